@@ -1,0 +1,35 @@
+"""Find the curve in your data, and how sure you can be.
+
+Only the names in `__all__` are public. Each is imported at first use, to keep start-up quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from unbend.errors import DataWarning, InputError
+
+if TYPE_CHECKING:
+    from unbend.models.ace.fitting import ace
+    from unbend.models.additive.fitting import fit
+    from unbend.models.modelfile import load
+
+__version__ = "0.1.0"
+__all__ = ["DataWarning", "InputError", "ace", "fit", "load"]
+
+_HOMES = {
+    "ace": "models.ace.fitting",
+    "fit": "models.additive.fitting",
+    "load": "models.modelfile",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'unbend' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"unbend.{_HOMES[name]}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

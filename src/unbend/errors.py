@@ -1,0 +1,47 @@
+"""What unbend raises and warns, and the wording that its messages share."""
+
+import difflib
+import inspect
+import warnings
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the cause and the remedy."""
+
+
+class DataWarning(UserWarning):
+    """Input that can be used but may mislead. A result keeps these in `warnings`."""
+
+
+def warn(messages: Iterable[str]) -> None:
+    """Issue each message as a DataWarning that points at the user's own line."""
+    frame, depth = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__package__", "") and _is_ours(frame.f_globals):
+        frame, depth = frame.f_back, depth + 1
+    for message in messages:
+        warnings.warn(message, DataWarning, stacklevel=depth)
+
+
+def _is_ours(scope: dict[str, str]) -> bool:
+    return scope["__package__"].split(".")[0] == __package__
+
+
+def listed(items: Iterable[object], most: int = 5) -> str:
+    """The first few items, quoted, for use in a sentence."""
+    items = list(items)
+    shown = ", ".join(repr(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def counted(count: float, noun: str) -> str:
+    """'1 row', '1,200 rows'."""
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def no_such(noun: str, name: str, names: Iterable[str]) -> str:
+    """Say that `name` is absent, and offer the nearest name there is."""
+    folded = {known.casefold(): known for known in names}
+    nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
+    hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+    return f"There is no {noun} {name!r}.{hint} The {noun}s are {listed(folded.values(), 12)}."

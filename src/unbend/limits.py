@@ -1,0 +1,5 @@
+"""The sizes past which input is refused. docs/files.md states them."""
+
+MOST_COLUMNS = 1_000  # predictors in one analysis
+MOST_LEVELS = 5_000  # in one column of `fit` or `ace`
+MOST_COEFFICIENTS = 8_000  # in one model: the solve grows with their cube
