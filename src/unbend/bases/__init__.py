@@ -1,0 +1,1 @@
+"""A column into basis functions. Plain descriptions: `moments` evaluates them on rows."""

@@ -1,0 +1,33 @@
+"""Where a column's values lie, with weights counted as repeats."""
+
+import numpy as np
+
+from unbend.arrays import Floats
+
+
+def distinct(x: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """The values present in x, rising, and the weight on each."""
+    present = ~np.isnan(x)
+    if weights is None:
+        values, counts = np.unique(x[present], return_counts=True)
+        return values, counts.astype(float)
+    values, which = np.unique(x[present], return_inverse=True)
+    return values, np.bincount(which, weights[present], len(values)).astype(float)
+
+
+def quantiles(values: Floats, mass: Floats, count: int) -> Floats:
+    """`count` of the rising `values` that each stand for an equal share of the mass."""
+    total = np.cumsum(mass)
+    return np.asarray(values[np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])])
+
+
+def quantile_knots(values: Floats, mass: Floats, intervals: int) -> Floats:
+    """Knots from the first value to the last, with about equal mass between them."""
+    if len(values) <= intervals + 1:
+        return values
+    # A heavy tie counts as one interval's worth, or it would swallow the knots.
+    heaviest = np.sort(mass)[::-1][:intervals]
+    rest = mass.sum() - np.cumsum(heaviest) + heaviest
+    mass = np.minimum(mass, np.min(rest / np.arange(intervals, 0, -1)))
+    ranks = np.cumsum(mass) - mass / 2
+    return np.unique(np.interp(np.linspace(ranks[0], ranks[-1], intervals + 1), ranks, values))

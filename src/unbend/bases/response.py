@@ -1,0 +1,123 @@
+"""The rising transform θ that makes a target additive, and its inverse."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unbend.arrays import Floats
+
+POWERS = {"identity": 1.0, "log": 0.0, "sqrt": 0.5, "square": 2.0, "reciprocal": -1.0}
+
+
+@dataclass(frozen=True)
+class Power:
+    """y, log y, √y, y² or -1/y. The positive powers are odd, so they rise everywhere."""
+
+    power: float
+
+    def forward(self, y: Floats) -> Floats:
+        if self.power <= 0:
+            return np.log(y) if self.power == 0 else -1 / y
+        return np.copysign(np.abs(y) ** self.power, y)
+
+    def inverse(self, z: Floats) -> Floats:
+        return np.exp(z) if self.power == 0 else Power(1 / self.power).forward(z)
+
+    def slope(self, y: Floats) -> Floats:
+        return (abs(self.power) or 1.0) * np.abs(y) ** (self.power - 1)
+
+
+@dataclass(frozen=True)
+class Polyline:
+    """Straight between `nodes`, at which θ runs evenly from `low` to `high`.
+
+    Even steps in θ make the inverse a look-up, which the predictive mean needs many times a row.
+    """
+
+    nodes: Floats
+    low: float
+    high: float
+
+    @property
+    def _step(self) -> float:
+        return (self.high - self.low) / (len(self.nodes) - 1)
+
+    def forward(self, y: Floats) -> Floats:
+        return np.interp(y, self.nodes, np.linspace(self.low, self.high, len(self.nodes)))
+
+    def inverse(self, z: Floats) -> Floats:
+        place = (z - self.low) / self._step
+        cell = np.fmin(place, len(self.nodes) - 2).astype(np.int64)
+        return self.nodes[cell] + (place - cell) * np.diff(self.nodes)[cell]
+
+    def slope(self, y: Floats) -> Floats:
+        return self._step / np.diff(self.nodes)[np.searchsorted(self.nodes[1:-1], y)]
+
+
+@dataclass(frozen=True)
+class Response:
+    """θ: from the target's units to the scale on which the terms add up.
+
+    It is `core` between `ends`, and goes on from there with the given `slopes`: straight above,
+    and straight below unless the target is `positive`, where a log keeps the inverse above 0.
+    With `censored`, the inverse stops at 0.
+
+    Attributes:
+        closest: "identity", "log", "sqrt", "square", "reciprocal" or None.
+
+    Example:
+        >>> import unbend
+        >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [2.6, 7.6, 20, 55, 150, 400]}
+        >>> response = unbend.fit(data, "y", response="log").response
+        >>> float(response(1.0)), float(response.inverse(0.0)), response.closest
+        (0.0, 1.0, 'log')
+    """
+
+    core: Power | Polyline
+    closest: str | None = None
+    ends: tuple[float, float] = (-np.inf, np.inf)
+    slopes: tuple[float, float] = (1.0, 1.0)
+    positive: bool = False
+    censored: bool = False
+
+    @np.errstate(all="ignore")
+    def __call__(self, y: Any) -> Floats:
+        """θ(y). It is -∞ where a positive target cannot go."""
+        y = np.asarray(y, float)
+        (low, high), (under, over) = self.ends, self.slopes
+        z = self.core.forward(y.clip(low, high))
+        z = np.where(y > high, z + (y - high) * over, z)
+        z = np.where(y < low, z + (low * np.log(y / low) if self.positive else y - low) * under, z)
+        return np.where(self.positive & (y <= 0), -np.inf, z)[()]
+
+    @np.errstate(all="ignore")
+    def inverse(self, z: Any) -> Floats:
+        """The y at which θ(y) = z."""
+        z = np.asarray(z, float)
+        (low, high), (under, over) = self.ends, self.slopes
+        bottom = self(low) if np.isfinite(low) else -np.inf
+        top = self(high) if np.isfinite(high) else np.inf
+        y = np.asarray(self.core.inverse(z.clip(bottom, top)))
+        above, below = z > top, z < bottom
+        y[above] = high + (z[above] - top) / over
+        short = (z[below] - bottom) / under
+        y[below] = low * np.exp(short / low) if self.positive else low + short
+        if self.positive:  # not even by rounding does it reach 0
+            return np.maximum(y, np.finfo(float).tiny)[()]
+        return (np.maximum(y, 0) if self.censored else y)[()]
+
+    @np.errstate(all="ignore")
+    def slope(self, y: Any) -> Floats:
+        """dθ/dy."""
+        y = np.asarray(y, float)
+        (low, high), (under, over) = self.ends, self.slopes
+        slope = np.where(y > high, over, self.core.slope(y.clip(low, high)))
+        return np.where(y < low, under * low / y if self.positive else under, slope)[()]
+
+    @property
+    def is_identity(self) -> bool:
+        return self.core == Power(1.0)
+
+
+IDENTITY = Response(Power(1.0), "identity")

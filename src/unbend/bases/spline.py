@@ -1,0 +1,163 @@
+"""Cubic B-splines for a numeric column, and the priors that keep their sum smooth."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from unbend.arrays import Floats, Ints
+
+_STRETCH = 4.0  # how much more a shape may bend between its sparsest knots than its densest
+
+
+class Pieces(NamedTuple):
+    """A basis as cubics. Piece k is used where k knots lie at or below x; the last is for NaN."""
+
+    origin: Floats
+    scale: Floats  # the local position is u = (x - origin) * scale
+    start: Ints  # the first of the four functions that are not zero here
+    cubics: Floats  # [piece, power of u, function]
+
+
+@dataclass(frozen=True)
+class Spline:
+    """B-splines on `knots`, in slots: [under] B0 … Bk [over] [missing].
+
+    Beyond the knots the B-splines hold still. With `extends`, the slots `under` and `over` hold
+    the distance past each end, so that a straight line can go on. With `periodic`, the knots are
+    evenly spaced and span one period.
+    """
+
+    knots: Floats
+    extends: bool = False
+    periodic: bool = False
+    missing: bool = False
+
+    @property
+    def n_splines(self) -> int:
+        return len(self.knots) + 2
+
+    @property
+    def size(self) -> int:
+        return self.n_splines + 2 * self.extends + self.missing
+
+    @property
+    def splines(self) -> slice:
+        """The slots of the B-splines."""
+        return slice(int(self.extends), self.extends + self.n_splines)
+
+    @property
+    def unit(self) -> Floats:
+        """The coefficients of the constant 1."""
+        return self._slots(np.ones((self.n_splines, 1)), missing=1.0)[:, 0]
+
+    @cached_property
+    def _padded(self) -> Floats:
+        """The knots on [0, 1], with three more at each end."""
+        inner = (self.knots - self.knots[0]) / (self.knots[-1] - self.knots[0])
+        beyond = np.arange(1, 4) * inner[1] * self.periodic
+        return np.concatenate([-beyond[::-1], inner, 1 + beyond])
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        knots, shift = self.knots, int(self.extends)
+        intervals = len(knots) - 1
+        cubics = np.zeros((intervals + 3, 4, 4))
+        cubics[1:-2] = _cubics(self._padded)
+        cubics[0, 0, shift:] = cubics[1, 0, : 4 - shift]
+        cubics[-2, 0, : 4 - shift] = cubics[-3].sum(axis=0)[shift:]
+        cubics[0, 1, 0] = cubics[-2, 1, 3] = shift
+        cubics[-1, 0, 0] = self.missing
+        span = knots[-1] - knots[0]
+        inner = shift + np.arange(intervals)
+        return Pieces(
+            origin=np.r_[knots[0], knots, 0.0],
+            scale=1 / np.r_[span, np.diff(knots), span, 1.0],
+            start=np.r_[0, inner, inner[-1] + shift, self.size - 1],
+            cubics=cubics,
+        )
+
+    @property
+    def _centres(self) -> Floats:
+        """Greville's abscissae: as coefficients, they give the straight line from 0 to 1."""
+        padded = self._padded
+        return (padded[1:-3] + padded[2:-2] + padded[3:-1]) / 3
+
+    def line(self) -> Floats:
+        """The coefficients of a straight line, as one column."""
+        return self._slots(self._centres[:, None] - 0.5, slopes=(1.0, 1.0))
+
+    def rank_line(self) -> Floats:
+        """A line in the rank of x, which is how a log looks on a skewed column."""
+        ranks = Spline(np.arange(float(len(self.knots))))._centres
+        quarter = max(1, len(ranks) // 4)
+        # Past each end it goes on no faster than it rose there, nor than it rose overall.
+        under, over = (
+            min(1.0, (ranks[a] - ranks[b]) / (self._centres[a] - self._centres[b]))
+            for a, b in [(0, quarter), (-1, -1 - quarter)]
+        )
+        return self._slots(ranks[:, None] - 0.5, slopes=(under, over))
+
+    def bends(self) -> Floats:
+        """Curves, smoothest first, whose sum with N(0, 1) weights is an integrated random walk."""
+        if self.periodic:
+            return self._waves()
+        ranks = Spline(np.arange(float(len(self.knots))))._centres
+        # The walk runs on an axis between x and its rank: detail goes where the rows are, and
+        # the sparse ends still have room to bend.
+        sparseness = np.diff(self._centres).clip(1e-300) / np.diff(ranks)
+        power = np.log(_STRETCH) / max(np.ptp(np.log(sparseness)), np.log(_STRETCH))
+        gaps = np.diff(ranks) * sparseness**power
+        axis = np.r_[0, np.cumsum(gaps)] / gaps.sum()
+        hinges = np.maximum(axis[:, None] - axis[1:-1], 0) * np.sqrt(axis[2:] - axis[:-2])
+        straight = np.linalg.qr(np.vander(axis, 2)).Q
+        shapes, sizes, _ = np.linalg.svd(hinges - straight @ (straight.T @ hinges), False)
+        return self._slots(shapes * sizes / sizes[0] * np.sqrt(len(axis)) / 2)
+
+    def _waves(self) -> Floats:
+        intervals = len(self.knots) - 1
+        order = np.arange(2, intervals + 1)
+        cycles = order // 2
+        angle = 2 * np.pi * np.outer(np.arange(self.n_splines) % intervals, cycles) / intervals
+        return self._slots(np.where(order % 2, np.sin(angle), np.cos(angle)) / cycles**2)
+
+    def steps(self) -> Floats:
+        """Smooth steps from 0 to 1. Any mix of them with no negative weight rises."""
+        return self._slots(np.tri(self.n_splines)[:, 1:])
+
+    def gap(self) -> Floats:
+        """The indicator of a missing value, as one column."""
+        return self._slots(np.zeros((self.n_splines, 1)), missing=1.0)
+
+    def rises(self) -> Floats:
+        """Rows A such that coefficients c give a rising function wherever A c ≥ 0."""
+        slots = np.eye(self.size)
+        steps = np.diff(slots[self.splines], axis=0)
+        return np.vstack([steps, slots[[0, self.n_splines + 1]]]) if self.extends else steps
+
+    def _slots(
+        self, splines: Floats, slopes: tuple[float, float] = (0.0, 0.0), missing: float = 0.0
+    ) -> Floats:
+        slots = np.full((self.size, splines.shape[1]), missing)
+        slots[self.splines] = splines
+        if self.extends:
+            slots[0], slots[self.n_splines + 1] = slopes
+        return slots
+
+
+def _cubics(padded: Floats) -> Floats:
+    """The Cox-de Boor recursion, run on each interval's polynomials in its local position."""
+    at = np.arange(3, len(padded) - 4)
+    left, width = padded[at], padded[at + 1] - padded[at]
+    cubics = np.zeros((len(at), 4, 4))
+    cubics[:, 0, 0] = 1
+    for degree in range(1, 4):
+        lower, cubics = cubics, np.zeros_like(cubics)
+        for k in range(degree):
+            first, last = padded[at - degree + 1 + k], padded[at + 1 + k]
+            share = lower[:, :, k] / (last - first)[:, None]
+            times_u = np.roll(share, 1, axis=1) * width[:, None]
+            cubics[:, :, k] += share * (last - left)[:, None] - times_u
+            cubics[:, :, k + 1] += share * (left - first)[:, None] + times_u
+    return cubics

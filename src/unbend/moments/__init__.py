@@ -1,0 +1,1 @@
+"""Rows into sums that merge, and the threads that compute them."""

@@ -1,0 +1,87 @@
+"""How kernels are compiled, and the four-wide vector that they compute with.
+
+LLVM does not vectorise a scattered update by itself, so the kernels spell it out with `load`,
+`store`, `splat` and `fma`. These lower to whatever vector instructions the processor has.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, register_model
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a serial loop that releases the GIL, and cache it where a folder is writable."""
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def _primitive(function: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(function))
+
+
+class _Four(types.Type):
+    """Four doubles in one register."""
+
+
+_FOUR = _Four("four")
+_VECTOR = ir.VectorType(ir.DoubleType(), 4)
+register_model(_Four)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
+
+
+@_primitive
+def load(_: Any, array: Any, at: Any) -> Any:
+    """array.flat[at : at + 4], for a C-contiguous array."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=8)
+
+    return _FOUR(array, types.intp), build
+
+
+@_primitive
+def store(_: Any, array: Any, at: Any, four: Any) -> Any:
+    """array.flat[at : at + 4] = four."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _address(context, builder, signature, args), align=8)
+
+    return types.void(array, types.intp, four), build
+
+
+@_primitive
+def splat(_: Any, value: Any) -> Any:
+    """Four copies of a number."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        four = ir.Constant(_VECTOR, ir.Undefined)
+        for lane in range(4):
+            four = builder.insert_element(four, args[0], ir.IntType(32)(lane))
+        return four
+
+    return _FOUR(types.float64), build
+
+
+@_primitive
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, lane by lane."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v4f64")
+        return builder.call(function, args)
+
+    return _FOUR(a, b, c), build

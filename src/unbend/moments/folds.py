@@ -1,0 +1,41 @@
+"""Which rows are held out together. A row's fold follows from its number, not from its chunk."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from unbend.arrays import Floats, Ints
+
+N_FOLDS = 5
+
+
+def fold_of(rows: Ints, seed: int) -> Ints:
+    """Each run of five rows covers the five folds, from a pseudo-random one onward."""
+    run, place = np.divmod(rows.astype(np.uint64), np.uint64(N_FOLDS))
+    mixed = (run + np.uint64((seed * 0x2545F491 + 1) % 2**32)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.asarray(((mixed >> np.uint64(40)) + place) % np.uint64(N_FOLDS), np.int64)
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Each row's fold. With `dealt`, a weighted row is dealt out from there as repeats would be."""
+
+    first: Ints
+    weights: Floats | None
+    dealt: bool
+
+    def share(self, fold: int) -> Floats:
+        """The weight that each row puts in this fold."""
+        if self.weights is None or not self.dealt:
+            return np.where(self.first == fold, 1.0 if self.weights is None else self.weights, 0)
+        rounds, rest = np.divmod(self.weights, N_FOLDS)
+        return rounds + np.clip(rest - (fold - self.first) % N_FOLDS, 0, 1)
+
+    def __iter__(self) -> Iterator[tuple[Ints, Floats]]:
+        """Each fold's rows and their weights."""
+        for fold in range(N_FOLDS):
+            share = self.share(fold)
+            rows = np.flatnonzero(share > 0)
+            yield rows, share[rows]

@@ -1,0 +1,85 @@
+"""Run a task on each part of a table, on threads, and merge the results in a fixed order."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, reduce
+from itertools import chain, islice
+from typing import Any, Protocol, Self, TypeVar
+
+
+class Merges(Protocol):
+    def merge(self, other: Self) -> Self: ...
+
+
+Item = TypeVar("Item")
+Out = TypeVar("Out")
+Moments = TypeVar("Moments", bound=Merges)
+
+_local = threading.local()
+
+
+def n_threads() -> int:
+    if getattr(_local, "in_pool", False):
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_order(task: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
+    """Like `map`, on all cores, with only a few items in hand at once."""
+    items, threads = iter(items), n_threads()
+    first = list(islice(items, 2))
+    if threads == 1 or len(first) < 2:
+        yield from map(task, chain(first, items))
+        return
+    # A pool for each call leaves no threads behind, so a fork is safe.
+    pool = ThreadPoolExecutor(threads, initializer=lambda: setattr(_local, "in_pool", True))
+    pending: deque[Future[Out]] = deque()
+    try:
+        for item in chain(first, items):
+            pending.append(pool.submit(task, item))
+            if len(pending) > threads + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def merged(results: Iterable[Moments]) -> Moments:
+    return reduce(lambda total, more: total.merge(more), results)
+
+
+class _Blas:
+    """Who has BLAS on one thread. The setting is global, so the last one out restores it."""
+
+    lock = threading.Lock()
+    users = 0
+    limit: Any = None
+
+
+@cache
+def _controller() -> Any:
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on one thread: its own threads spin against ours, and slow small solves."""
+    with _Blas.lock:
+        if not _Blas.users:
+            _Blas.limit = _controller().limit(limits=1)
+        _Blas.users += 1
+    try:
+        yield
+    finally:
+        with _Blas.lock:
+            _Blas.users -= 1
+            if not _Blas.users:
+                _Blas.limit.restore_original_limits()

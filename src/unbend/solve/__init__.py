@@ -1,0 +1,1 @@
+"""Moments into answers, as pure functions of small arrays."""

@@ -1,0 +1,27 @@
+"""The simple function that a shape is close to, if any."""
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.bases.response import POWERS, Power
+
+_CLOSE = 0.02  # the share of a shape's variance that the simple function may miss
+_STRAIGHT = 0.002  # within this of a line, other names add nothing
+
+
+def closest(x: Floats, shape: Floats) -> str | None:
+    """The name of g for which a + b g(x) is close to `shape`. x is spread as the data are."""
+    if np.ptp(shape) == 0 or np.ptp(x) == 0:
+        return None
+    x = x / np.abs(x).max()
+    missed = {}
+    for name, power in POWERS.items():
+        if power in (1, 2) or x.min() > 0 or (power > 0 and x.min() == 0):
+            simple = x**2 if power == 2 else Power(power).forward(x)
+            if np.ptp(simple) > 0:
+                scaled = [simple / np.ptp(simple), shape / np.ptp(shape)]
+                missed[name] = 1 - float(np.corrcoef(scaled[0], scaled[1])[0, 1]) ** 2
+    best = min(missed, key=missed.__getitem__)
+    if missed["identity"] < min(max(_STRAIGHT, 2 * missed[best]), _CLOSE):
+        return "identity"
+    return best if missed[best] < _CLOSE else None

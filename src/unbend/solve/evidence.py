@@ -1,0 +1,129 @@
+"""Choose each block's prior precision λ by the evidence, together with the response.
+
+    log evidence = value(Q) + log(|Λ| / |XᵀX + Λ|) / 2
+
+`value` is the response's own best log likelihood for the misfit Q. A few fixed-point steps
+(MacKay 1992) find the right orders of magnitude, and Newton's method on log λ finishes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from unbend.arrays import Floats, Ints
+from unbend.solve.ridge import Centred, Ridge
+
+# From Q and the residual degrees of freedom: γ, scaled to unit noise, and its log likelihood.
+Respond = Callable[[Floats, float], tuple[Floats, float]]
+
+# A useless block keeps this many degrees of freedom, where the evidence alone would send its λ
+# to infinity. The optimum is then finite, and Newton's method converges to it quickly.
+_KEPT = 0.02
+_UNSEEN = 8.0  # an effect that can hide, as a squared multiple of its standard error
+_FIXED_POINT_STEPS = 4
+_LONGEST_STEP = 4.0
+
+
+@dataclass(frozen=True)
+class Tuned:
+    precision: Floats  # one for each block
+    ridge: Ridge
+    mix: Floats
+    log_evidence: float
+
+    @property
+    def objective(self) -> float:
+        return self.log_evidence - _KEPT / 2 * float(np.log(self.precision).sum())
+
+
+def one_response(misfit: Floats, dof: float) -> tuple[Floats, float]:
+    """A fixed θ, where only the size of the noise is unknown."""
+    variance = float(misfit[0, 0]) / dof
+    return np.array([variance**-0.5]), -dof / 2 * (1 + float(np.log(variance)))
+
+
+def is_delicate(count: float, blocks: Ints) -> bool:
+    """Whether there are so few rows a precision that a held-out fit must choose its own."""
+    return count < 50 * len(blocks)
+
+
+def at(data: Centred, blocks: Ints, precision: Floats, respond: Respond = one_response) -> Tuned:
+    """The fit with the precisions held where they are."""
+    ridge = Ridge(data, np.repeat(precision, blocks))
+    mix, value = respond(ridge.misfit, data.count - 1)
+    return Tuned(precision, ridge, mix, value + ridge.log_occam)
+
+
+def tune(
+    data: Centred,
+    blocks: Ints,
+    respond: Respond = one_response,
+    start: Floats | None = None,
+    tolerance: float = 1e-3,
+) -> Tuned:
+    """The precisions of highest evidence, to within `tolerance` of its log.
+
+    Blocks for which `start` is NaN or absent begin lightly smoothed.
+    """
+    if not len(blocks):
+        return at(data, blocks, np.zeros(0), respond)
+    firsts = np.cumsum(blocks) - blocks
+    size = np.add.reduceat(np.diag(data.xx), firsts).clip(1e-6 * data.mass)
+    # The lower bound keeps the matrix definite under rounding; features are of order 1.
+    bounds = np.maximum(1e-10 * size / blocks, 1e-12 * data.mass), 1e5 * size
+    fresh = np.ones(len(blocks), bool) if start is None else np.isnan(start)
+    begin = np.where(fresh, 3 * size / min(data.count, 1e4) ** 0.75, 0 if start is None else start)
+    now = at(data, blocks, begin.clip(*bounds), respond)
+    for count in range(100):
+        gradient, curvature, jump = _slopes(now, blocks, firsts)
+        stuck = np.where(gradient < 0, now.precision <= bounds[0], now.precision >= bounds[1])
+        step = np.zeros(len(blocks))
+        step[~stuck] = _newton(gradient[~stuck], curvature[np.ix_(~stuck, ~stuck)])
+        if gradient @ step < tolerance:
+            break
+        steps = [jump] if fresh.any() and count < _FIXED_POINT_STEPS else []
+        for move in [*steps, step, step / 3, step / 10, gradient.clip(-1, 1) / 10]:
+            trial = at(data, blocks, (now.precision * np.exp(move)).clip(*bounds), respond)
+            if trial.objective > now.objective:
+                now = trial
+                break
+        else:
+            break
+    return now
+
+
+def cautious(ridge: Ridge, blocks: Ints) -> Ridge:
+    """The same fit with no block shrunk past what the data can rule out, for its covariance.
+
+    The evidence drops an effect that is too weak to see. A band must still hold it.
+    """
+    size = np.add.reduceat(np.diag(ridge.data.xx), np.cumsum(blocks) - blocks)
+    most = np.repeat(size.clip(1e-6 * ridge.data.mass) / _UNSEEN, blocks)
+    return Ridge(ridge.data, np.minimum(ridge.precision, most))
+
+
+def _slopes(now: Tuned, blocks: Ints, firsts: Ints) -> tuple[Floats, Floats, Floats]:
+    """The gradient in log λ, minus the Hessian, and the fixed-point step."""
+    covariance, precision = now.ridge.covariance, now.precision
+    w = now.ridge.coefficients(now.mix)
+    used = precision * np.add.reduceat(w**2, firsts)
+    unused = precision * np.add.reduceat(np.diag(covariance), firsts)
+    gradient = (blocks - unused - used - _KEPT) / 2
+
+    pairs = np.outer(2 * w, w)
+    pairs += covariance
+    pairs *= covariance
+    pairs = np.add.reduceat(np.add.reduceat(pairs, firsts, axis=1), firsts, axis=0)
+    coupling = np.outer(precision, precision) * pairs
+    coupling += np.outer(used, used) / (now.ridge.data.count - 1)
+    curvature = (np.diag(unused + used) - coupling) / 2
+    jump = np.log((blocks - unused).clip(1e-9) / (used + _KEPT))
+    return gradient, curvature, jump.clip(-2 * _LONGEST_STEP, _LONGEST_STEP)
+
+
+def _newton(gradient: Floats, curvature: Floats) -> Floats:
+    """Newton's step, turned uphill and kept short along each axis of the curvature."""
+    sizes, axes = np.linalg.eigh(curvature)
+    slopes = axes.T @ gradient
+    return np.asarray(axes @ (slopes / np.hypot(np.hypot(sizes, slopes / _LONGEST_STEP), 1e-4)))

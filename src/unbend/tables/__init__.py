@@ -1,0 +1,1 @@
+"""Files and data frames into typed columns, a chunk at a time."""

@@ -1,0 +1,110 @@
+"""A typed column: numbers, dates or levels, always held as floats with NaN for missing."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.errors import InputError
+
+Kind = Literal["number", "date", "level"]
+Label = str | int | float | bool | None
+
+_MICROSECONDS_A_DAY = 86_400e6
+
+
+@dataclass(frozen=True)
+class Column:
+    """Dates count days from 1970. For levels, a value is a position in `labels`."""
+
+    kind: Kind
+    values: Floats
+    labels: tuple[Label, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Any) -> "Column":
+        return Column(self.kind, self.values[rows], self.labels)
+
+    def recode(self, codes: Iterable[float], missing: float = np.nan) -> Floats:
+        """For levels: `codes[k]` wherever the k-th label stands."""
+        table = np.array([*codes, missing], float)
+        return table[np.nan_to_num(self.values, nan=-1).astype(np.int64)]
+
+    def as_kind(self, kind: Kind | None, name: str) -> "Column":
+        """The same values as another kind, or an InputError that shows one that is not."""
+        if kind in (None, self.kind):
+            return self
+        assert kind is not None
+        if kind == "level":
+            return levels_of(self.values, dates=self.kind == "date")
+        if self.kind == "level":
+            return Column(kind, self.recode(_parse(label, kind, name) for label in self.labels))
+        if np.isnan(self.values).all():
+            return Column(kind, self.values)
+        raise InputError(
+            f"Column {name!r} holds {self.kind}s where {kind}s are needed. Convert it."
+        )
+
+
+def levels_of(values: Any, dates: bool = False) -> Column:
+    """An array of numbers as levels."""
+    present = values == values
+    found, codes = np.unique(values[present], return_inverse=True)
+    column = np.full(len(values), np.nan)
+    column[present] = codes
+    labels = date_labels(found) if dates else [plain(number) for number in found.tolist()]
+    return Column("level", column, tuple(labels))
+
+
+def stack(columns: Sequence[Column]) -> Column:
+    """Columns of one kind, end to end."""
+    first = columns[0]
+    if all(column.labels == first.labels for column in columns):
+        return Column(first.kind, np.concatenate([c.values for c in columns]), first.labels)
+    index: dict[Label, int] = {}
+    parts = [c.recode([index.setdefault(k, len(index)) for k in c.labels]) for c in columns]
+    return Column("level", np.concatenate(parts), tuple(index))
+
+
+def plain(value: Any) -> Label:
+    """A value as a label that JSON can hold. 4.0 and 4 are one label."""
+    value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    return value if isinstance(value, str | int) else str(value)
+
+
+def label_order(label: Label) -> tuple[int, float, str]:
+    """Numbers first, then text, then the missing level."""
+    if isinstance(label, int | float):
+        return 0, label, ""
+    return (2, 0, "") if label is None else (1, 0, label)
+
+
+def days(dates: Any) -> Floats:
+    stamps = np.asarray(dates, "datetime64[us]")
+    return np.where(np.isnat(stamps), np.nan, stamps.astype(np.int64) / _MICROSECONDS_A_DAY)
+
+
+def dates(days: Floats) -> Any:
+    """The inverse of `days`, to the millisecond: all that a float holds of it."""
+    stamps = np.round(np.nan_to_num(days) * 86_400e3).astype(np.int64).astype("datetime64[ms]")
+    return np.where(np.isnan(days), np.datetime64("NaT", "ms"), stamps)
+
+
+def date_labels(days: Floats) -> list[Label]:
+    return list(np.datetime_as_string(dates(days), unit="auto").tolist())
+
+
+def _parse(label: Label, kind: Kind, name: str) -> float:
+    try:
+        return float(days(str(label)) if kind == "date" else str(label) if label is None else label)
+    except ValueError:
+        raise InputError(
+            f"Column {name!r} holds the text {label!r} where a {kind} is needed. "
+            "Correct it, or leave it empty."
+        ) from None

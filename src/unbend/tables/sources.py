@@ -1,0 +1,87 @@
+"""Whatever a user passes as `data`, as a Table."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from unbend.errors import InputError, listed
+from unbend.tables.table import Frame, Table
+
+
+def open_table(data: Any) -> Table:
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, str | os.PathLike):
+        from unbend.tables.files import open_file
+
+        return open_file(data)
+    if isinstance(data, Mapping):
+        return _from_columns(data)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        names = dict.fromkeys(name for record in data for name in record)
+        return _from_columns({name: [record.get(name) for record in data] for name in names})
+    if isinstance(data, np.ndarray | list | tuple):
+        return _from_array(data)
+    return _from_frame(data)
+
+
+def _names(given: Iterable[Any]) -> list[str]:
+    names = [str(name) for name in given]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"More than one column is named {listed(repeated)}. Rename them.")
+    return names
+
+
+def _from_columns(columns: Mapping[Any, Any]) -> Frame:
+    cells = {
+        name: values if _is_column(values) else [values]
+        for name, values in zip(_names(columns), columns.values(), strict=True)
+    }
+    lengths = {len(values): name for name, values in reversed(cells.items())}
+    if len(lengths) > 1:
+        sizes = " and ".join(f"{name!r} has {n:,}" for n, name in reversed(lengths.items()))
+        raise InputError(f"The columns' lengths differ: {sizes} values. Give them one length.")
+    return Frame(cells, next(iter(lengths), 0))
+
+
+def _is_column(values: Any) -> bool:
+    return (
+        hasattr(values, "__len__")
+        and not isinstance(values, str)
+        and getattr(values, "ndim", 1) > 0
+    )
+
+
+def _from_array(data: Any) -> Frame:
+    array = np.asanyarray(data, dtype=None if isinstance(data, np.ndarray) else object)
+    if array.dtype.names:
+        return _from_columns({name: array[name] for name in array.dtype.names})
+    if array.ndim == 1:
+        array = array[:, None]
+    if array.ndim != 2:
+        raise InputError(f"The data has the shape {array.shape}. Give rows by columns.")
+    return Frame({f"x{j}": array[:, j] for j in range(array.shape[1])}, len(array), array.shape[1])
+
+
+def _from_frame(data: Any) -> Frame:
+    import narwhals as nw
+
+    try:
+        frame = nw.from_native(data, pass_through=True, allow_series=True)
+    except nw.exceptions.DuplicateError:
+        _names(getattr(data, "column_names", data.columns))
+        raise
+    if isinstance(frame, nw.Series):
+        return Frame({str(frame.name or "x0"): data}, len(frame))
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        raise InputError(
+            f"Cannot read a {type(data).__name__} as a table. Give a data frame, a dict of "
+            "columns, a 2-D array or a file's path."
+        )
+    columns = (series.to_native() for series in frame.iter_columns())
+    return Frame(dict(zip(_names(frame.columns), columns, strict=True)), len(frame))

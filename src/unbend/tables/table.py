@@ -1,0 +1,146 @@
+"""A table: named columns that can be read again and again, a part at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from unbend.arrays import Ints
+from unbend.errors import InputError, no_such
+from unbend.tables.column import Column, Kind, stack
+from unbend.tables.values import to_column
+
+CHUNK_ROWS = 2**17
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows of a table, with their numbers in it."""
+
+    rows: Ints
+    columns: Mapping[str, Column]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns[name]
+
+    def take(self, which: Any) -> "Chunk":
+        return Chunk(self.rows[which], {k: c.take(which) for k, c in self.columns.items()})
+
+    @staticmethod
+    def stack(chunks: Iterable["Chunk"]) -> "Chunk":
+        parts = list(chunks)
+        columns = {name: stack([part[name] for part in parts]) for name in parts[0].columns}
+        return Chunk(np.concatenate([part.rows for part in parts]), columns)
+
+
+# Reads its chunk when called, so that the reading can happen on another thread.
+Part = Callable[[], Chunk]
+
+
+class Table(ABC):
+    names: list[str]
+    n_rows: int
+    array_width: int | None = None  # for a bare array, whose columns have only their places
+
+    @abstractmethod
+    def kind(self, name: str) -> Kind:
+        """What the column holds, left to itself."""
+
+    @abstractmethod
+    def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        """The named columns, read as the given kinds. An empty table has one empty part."""
+
+    def place(self, row: int) -> str:
+        """Where the user will find a row."""
+        return f"row {row} (counting from 0)"
+
+    def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
+        """Warnings about how these columns were read."""
+        return []
+
+    def require(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.names:
+                raise InputError(no_such("column", name, self.names))
+
+
+@dataclass
+class Frame(Table):
+    """Columns in memory. Each is typed when first asked for, so the rest may hold anything."""
+
+    cells: Mapping[str, Any]
+    n_rows: int
+    array_width: int | None = None
+    _typed: dict[tuple[str, Kind | None], Column] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.names = list(self.cells)
+
+    def column(self, name: str, kind: Kind | None = None) -> Column:
+        if (name, kind) not in self._typed:
+            column = to_column(self.cells[name], name, kind)
+            self._typed[name, kind] = self._typed[name, column.kind] = column
+        return self._typed[name, kind]
+
+    def kind(self, name: str) -> Kind:
+        return self.column(name).kind
+
+    def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        columns = {name: self.column(name, kind) for name, kind in kinds.items()}
+        for first in range(0, max(self.n_rows, 1), CHUNK_ROWS):
+            yield partial(_cut, columns, first, min(first + CHUNK_ROWS, self.n_rows))
+
+
+def _cut(columns: Mapping[str, Column], first: int, stop: int) -> Chunk:
+    cut = {
+        name: Column(column.kind, np.ascontiguousarray(column.values[first:stop]), column.labels)
+        for name, column in columns.items()
+    }
+    return Chunk(np.arange(first, stop), cut)
+
+
+class Joined(Table):
+    """A table, and arrays that were given beside it as its target, weights or groups."""
+
+    def __init__(self, table: Table, beside: Mapping[str, Any]) -> None:
+        self.table, self.beside = table, Frame(beside, table.n_rows)
+        self.names, self.n_rows = [*table.names, *beside], table.n_rows
+        self.array_width = table.array_width
+        for name in beside:
+            if (length := len(self.beside.column(name))) != table.n_rows:
+                raise InputError(
+                    f"The lengths differ: {name!r} has {length:,} values and the table has "
+                    f"{table.n_rows:,} rows. Give one value for each row."
+                )
+
+    def kind(self, name: str) -> Kind:
+        return (self.beside if name in self.beside.names else self.table).kind(name)
+
+    def _own(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
+        return {name: kind for name, kind in kinds.items() if name not in self.beside.names}
+
+    def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        more = {
+            name: self.beside.column(name, kinds[name])
+            for name in self.beside.names
+            if name in kinds
+        }
+        for part in self.table.parts(self._own(kinds)):
+            yield partial(_join, part, more)
+
+    def place(self, row: int) -> str:
+        return self.table.place(row)
+
+    def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
+        return self.table.notes(self._own(kinds))
+
+
+def _join(part: Part, more: Mapping[str, Column]) -> Chunk:
+    chunk = part()
+    return Chunk(chunk.rows, {**chunk.columns, **{k: c.take(chunk.rows) for k, c in more.items()}})

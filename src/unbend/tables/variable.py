@@ -1,0 +1,99 @@
+"""What was learned about a column at fitting, reused to read it the same way ever after."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.errors import InputError
+from unbend.tables.column import Column, Kind, Label, date_labels, dates, label_order, plain
+from unbend.tables.survey import Tally
+from unbend.tables.values import to_column
+
+UNSEEN = -1.0
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column's name, kind and range or levels. Among levels, None is the missing one."""
+
+    name: str
+    kind: Kind
+    labels: tuple[Label, ...] = ()
+    low: float = np.inf
+    high: float = -np.inf
+    has_missing: bool = False
+    periodic: bool = False
+
+    def seeing(self, tally: Tally) -> Self:
+        """With these rows seen too. Levels keep their codes, and new ones follow."""
+        missing = self.has_missing or tally.n_missing > 0
+        if self.kind != "level":
+            low, high = min(self.low, tally.lowest[0]), max(self.high, tally.highest[0])
+            return replace(self, low=low, high=high, has_missing=missing)
+        met = sorted([*(tally.levels or ()), *[None] * missing], key=label_order)
+        new = [label for label, code in zip(met, self._codes(met), strict=True) if code == UNSEEN]
+        return replace(self, labels=(*self.labels, *new), has_missing=missing)
+
+    def encode(self, column: Column) -> Floats:
+        """Numbers as they are; levels as their codes, or UNSEEN."""
+        if self.kind != "level":
+            return column.values
+        *codes, missing = self._codes([*column.labels, None])
+        return column.recode(codes, missing)
+
+    def read(self, values: Any) -> Floats:
+        """Encode values that a user passes by themselves."""
+        column = to_column(values, self.name, self.kind)
+        if np.isinf(column.values).any():
+            raise InputError(f"{self.name!r} holds infinity. Give finite values.")
+        return self.encode(column)
+
+    def is_missing(self, values: Any) -> Any:
+        return np.isnan(to_column(values, self.name, self.kind).values)
+
+    def decode(self, x: Floats) -> Any:
+        if self.kind == "level":
+            return np.array(self.labels, object)[x.astype(np.int64)]
+        return dates(x) if self.kind == "date" else x
+
+    def show(self, x: float, digits: int = 6) -> str:
+        if self.kind == "level":
+            label = self.labels[int(x)]
+            return "(missing)" if label is None else str(label)
+        return str(date_labels(np.array([x]))[0]) if self.kind == "date" else f"{x:.{digits}g}"
+
+    def unknown(self, x: Floats) -> Any:
+        """Which encoded values the fit never met: a new level, or a first missing value."""
+        return x == UNSEEN if self.kind == "level" else np.isnan(x) & (not self.has_missing)
+
+    def outside(self, x: Floats) -> Any:
+        """Which encoded values lie beyond those that the fit met."""
+        if self.kind == "level" or self.periodic:
+            return np.zeros(len(x), bool)
+        return (x < self.low) | (x > self.high)
+
+    def _codes(self, labels: Sequence[Label]) -> list[float]:
+        exact = {label: code for code, label in enumerate(self.labels)}
+        # A file spells as text what a data frame held as a number or a boolean.
+        spelled = {_spelled(k): code for k, code in exact.items() if isinstance(k, str)}
+        return [
+            exact[label]
+            if label in exact
+            else (
+                exact.get(_spelled(label), UNSEEN)
+                if isinstance(label, str)
+                else spelled.get(label, UNSEEN)
+            )
+            for label in labels
+        ]
+
+
+def _spelled(text: str) -> Label:
+    """The number or boolean that the text spells, or else the text."""
+    try:
+        return int(text) if text.isdecimal() else plain(float(text))
+    except ValueError:
+        return {"true": True, "false": False}.get(text.lower(), text)

@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import settings
+
+from unbend.cli.main import main
+
+settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def run(capfd):
+    """Run the command line, and return its exit code, stdout and stderr."""
+
+    def run(*args):
+        with pytest.raises(SystemExit) as stop:
+            main([str(arg) for arg in args])
+        return (stop.value.code, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """Call this to make every later pass run over many chunks."""
+    return lambda rows=97: monkeypatch.setattr("unbend.tables.table.CHUNK_ROWS", rows)

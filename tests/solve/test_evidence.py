@@ -1,0 +1,38 @@
+import numpy as np
+from numpy.testing import assert_allclose
+from scipy import linalg, optimize, stats
+
+from unbend.solve import evidence
+from unbend.solve.ridge import Centred, Ridge
+
+
+def planted(n=80):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(n, 9))
+    y = 5 + x[:, :4] @ rng.normal(0, 2, 4) + x[:, 4:] @ rng.normal(0, 0.5, 5) + rng.normal(size=n)
+    matrix = np.column_stack([x, np.ones(n), y])
+    return x, y, Centred.of(matrix.T @ matrix, n, np.eye(2))
+
+
+def test_the_precisions_maximise_the_dense_marginal_likelihood():
+    (x, y, data), blocks = planted(), np.array([4, 5])
+    contrasts = linalg.null_space(np.ones((1, len(y)))).T
+
+    def loss(logs):
+        covariance = np.eye(len(y)) + x / np.repeat(np.exp(logs[:2]), blocks) @ x.T
+        covariance = np.exp(logs[2]) * contrasts @ covariance @ contrasts.T
+        return -stats.multivariate_normal.logpdf(contrasts @ y, cov=covariance)
+
+    best, tuned = optimize.minimize(loss, np.zeros(3)), evidence.tune(data, blocks, tolerance=1e-9)
+    assert_allclose(tuned.precision, np.exp(best.x[:2]), rtol=0.02)
+    assert_allclose(tuned.log_evidence - 79 / 2 * np.log(2 * np.pi), -best.fun, atol=1e-3)
+
+
+def test_constrained_coefficients_match_bounded_least_squares():
+    x, y, data = planted()
+    stacked, target = np.vstack([x - x.mean(axis=0), np.eye(9)]), np.r_[y - y.mean(), np.zeros(9)]
+    expected = optimize.lsq_linear(stacked, target, (0, np.inf), "bvls").x
+    assert expected.min() == 0
+    assert_allclose(
+        Ridge(data, np.ones(9)).coefficients(np.ones(1), np.eye(9)), expected, atol=1e-9
+    )

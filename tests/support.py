@@ -1,0 +1,47 @@
+"""Simulated tables, and the public ones that are not part of the project."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+ROOT = Path(__file__).parents[1]
+CARS = ROOT / "examples" / "cars.csv"
+
+seeds = st.integers(0, 2**32 - 1)
+factors = st.sampled_from([1e-9, 1e-3, 7.0, 1e9])
+
+
+def public(name):
+    """The path of a public table under $UNBEND_DATA. The test skips without it."""
+    path = Path(os.environ.get("UNBEND_DATA", "")) / name
+    if "UNBEND_DATA" not in os.environ or not path.exists():
+        pytest.skip("set UNBEND_DATA to a folder of the public tables (docs/benchmarks.md)")
+    return path
+
+
+def correlation(a, b):
+    return np.corrcoef(a, b)[0, 1]
+
+
+def mixed(n=400, seed=0):
+    """Two curves, three levels and a column of noise, with noise of sd 0.3."""
+    rng = np.random.default_rng(seed)
+    a, b, noise = rng.uniform(-2, 2, (3, n))
+    kind = rng.integers(0, 3, n)
+    y = np.sin(2 * a) + b**2 / 2 + np.array([-1, 0, 1])[kind] + 0.3 * rng.normal(size=n)
+    return {"a": a, "b": b, "kind": np.array(["p", "q", "r"])[kind], "noise": noise, "y": y}
+
+
+def rows(data, which):
+    return {name: np.asarray(column)[which] for name, column in data.items()}
+
+
+def wang_murphy(n, seed=0):
+    """Wang and Murphy (2004): x, y and the five true shapes."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-1, 1, (n, 5))
+    shapes = np.array([np.sin(4 * x[:, 0]), abs(x[:, 1]), x[:, 2] ** 2, x[:, 3] ** 3, x[:, 4]])
+    return x, np.log(4 + shapes.sum(axis=0) + 0.1 * rng.normal(size=n)), shapes
