@@ -1,0 +1,42 @@
+"""What the benchmarks share: timing, the simulated table, and running R."""
+
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+
+def best_time(work, repeats=5):
+    """The least of `repeats` warm timings, and the result."""
+    result, times = work(), []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def wang_murphy(n, columns=10, seed=0):
+    """Wang and Murphy (2004), padded with columns of noise: x, the additive truth, and it noisy."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-1, 1, (columns, n))
+    truth = 4 + np.sin(4 * x[0]) + abs(x[1]) + x[2] ** 2 + x[3] ** 3 + x[4]
+    return {f"x{j}": column for j, column in enumerate(x)}, truth, truth + 0.1 * rng.normal(size=n)
+
+
+def in_r(script, columns):
+    """Run R with the columns in the data frame `d`, and return the numbers that it prints."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "columns.bin"
+        table = np.array(list(columns.values()))
+        table.tofile(path)
+        names = ", ".join(f'"{name}"' for name in columns)
+        load = (
+            f'd <- as.data.frame(matrix(readBin("{path}", "double", {table.size}), '
+            f"ncol = {len(table)})); names(d) <- c({names});"
+        )
+        command = [os.environ.get("RSCRIPT", "Rscript"), "-e", load + " ".join(script.split())]
+        return [float(word) for word in subprocess.check_output(command, text=True).split()]

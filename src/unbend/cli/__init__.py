@@ -1,0 +1,1 @@
+"""Arguments in, results out. Nothing heavy is imported until a command runs."""

@@ -1,0 +1,69 @@
+"""The commands that use a saved model."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+import unbend
+from unbend.cli import flags
+from unbend.cli.output import check_outputs, deliver, print_json, write_rows
+from unbend.errors import InputError
+
+
+def predict(
+    model: flags.ModelFile,
+    file: flags.File,
+    level: flags.Level = 0.95,
+    quantiles: Annotated[str, Option(metavar="0.1,0.9", help="Add these quantiles.")] = "",
+    out: flags.Out = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Predict each row of a file, with an interval, as CSV.
+
+    Example: unbend predict cars.unbend new.csv --level 0.9 --out predicted.csv
+    """
+    from unbend.models.forecast import forecast_columns
+    from unbend.tables.files import open_file
+
+    check_outputs([model, file], out)
+    fitted, table = _load(model, "predict"), open_file(file)
+    wanted = [flags.number("--quantiles", q) for q in flags.split([quantiles], [])]
+    chunks = forecast_columns(fitted, table, level, wanted)
+    if as_json:
+        kept = list(chunks)
+        print_json({name: [v for chunk in kept for v in chunk[name].tolist()] for name in kept[0]})
+        chunks = iter(kept)
+    if out or not as_json:
+        write_rows(table, chunks, out)
+
+
+def update(
+    model: flags.ModelFile,
+    file: flags.File,
+    weights: flags.Weights = None,
+    to: Annotated[
+        str | None, Option("--model", metavar="OUT", help="Save here, and leave MODEL as it is.")
+    ] = None,
+    report: flags.Report = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Teach a saved model more rows, and save it again.
+
+    Example: unbend update cars.unbend more.csv
+    """
+    from unbend.tables.files import open_file
+
+    check_outputs([file], to or model, report)
+    check_outputs([model], report)
+    fitted = _load(model, "update")
+    fitted.update(open_file(file), weights=weights)
+    deliver(fitted, as_json, report, to or model)
+
+
+def _load(path: str, verb: str) -> Any:
+    model = unbend.load(path)
+    if not hasattr(model, verb):
+        raise InputError(
+            f"{path} holds a result that cannot {verb}. Make a model with `unbend fit`."
+        )
+    return model

@@ -1,0 +1,95 @@
+"""`unbend fit` and `unbend ace`."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+import unbend
+from unbend.cli import flags
+from unbend.cli.output import check_outputs, deliver, write_rows
+
+Linear = Annotated[list[str] | None, flags.columns("Keep these columns' effects straight.")]
+Monotone = Annotated[
+    list[str] | None, Option(metavar="COL=+1", help="Must rise (+1) or fall (-1).")
+]
+Periodic = Annotated[list[str] | None, Option(metavar="COL=24", help="Repeats with this period.")]
+Groups = Annotated[str | None, flags.column("Hold out each group's rows together.")]
+
+
+def fit(
+    file: flags.File,
+    target: flags.Target,
+    features: flags.Features = None,
+    exclude: flags.Exclude = None,
+    categorical: flags.Categorical = None,
+    linear: Linear = None,
+    monotone: Monotone = None,
+    periodic: Periodic = None,
+    weights: flags.Weights = None,
+    groups: Groups = None,
+    response: Annotated[str, Option(help="The target's scale: auto, identity or log.")] = "auto",
+    seed: flags.Seed = 0,
+    model: flags.ModelOut = None,
+    report: flags.Report = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Find each column's effect, and a model that predicts with intervals.
+
+    Example: unbend fit cars.csv --target mpg --model cars.unbend --report cars.html
+    """
+    from unbend.tables.files import open_file
+
+    check_outputs([file], model, report)
+    table = open_file(file)
+    options = _options(table.names, features, exclude, categorical, linear, monotone, periodic)
+    result = unbend.fit(
+        table, target, weights=weights, groups=groups, response=response, seed=seed, **options
+    )
+    deliver(result, as_json, report, model)
+
+
+def ace(
+    file: flags.File,
+    target: flags.Target,
+    modes: Annotated[int, Option(help="How many solutions to find.")] = 1,
+    features: flags.Features = None,
+    exclude: flags.Exclude = None,
+    categorical: flags.Categorical = None,
+    linear: Linear = None,
+    monotone: Monotone = None,
+    periodic: Periodic = None,
+    weights: flags.Weights = None,
+    groups: Groups = None,
+    seed: flags.Seed = 0,
+    out: flags.Out = None,
+    model: flags.ModelOut = None,
+    report: flags.Report = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Find the transformations that make a relation straight.
+
+    Example: unbend ace cars.csv --target mpg --out transformed.csv
+    """
+    from unbend.tables.files import open_file
+
+    check_outputs([file], out, model, report)
+    table = open_file(file)
+    options = _options(table.names, features, exclude, categorical, linear, monotone, periodic)
+    result = unbend.ace(
+        table, target, modes=modes, weights=weights, groups=groups, seed=seed, **options
+    )
+    if out:
+        write_rows(table, result._columns(table), out)
+    deliver(result, as_json, report, model)
+
+
+def _options(known: list[str], *given: list[str] | None) -> dict[str, Any]:
+    features, exclude, categorical, linear, monotone, periodic = given
+    return {
+        "features": flags.split(features, known) or None,
+        "exclude": flags.split(exclude, known),
+        "categorical": flags.split(categorical, known),
+        "linear": flags.split(linear, known),
+        "monotone": flags.assignments("--monotone", monotone, known),
+        "periodic": flags.assignments("--periodic", periodic, known),
+    }

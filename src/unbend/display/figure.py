@@ -1,0 +1,126 @@
+"""Panels as a Matplotlib figure. No pyplot, so no window opens and no global state changes."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from unbend.display.page import Band, Estimates, Layer, Line, Panel, Points, printable
+
+INK, MUTED, BLUE, GRID = "#1c2430", "#5b6675", "#1763ad", "#e6e9ee"
+_PANEL = (3.9, 2.9)  # inches
+_MOST_NAMES = 16
+
+
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """Show in a notebook, even where pyplot was never imported."""
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=110)
+        return image.getvalue()
+
+
+def draw(panels: Sequence[Panel]) -> Figure:
+    """Wide panels take two cells each way, and the rest fill in around them."""
+    cells = sum(4 if panel.wide else 1 for panel in panels)
+    across = 2 if cells in (2, 4) else min(3, max(cells, 1)) if cells <= 12 else 4
+    free = np.ones((2 * len(panels) + 1, across), bool)
+    places = []
+    for panel in panels:
+        side = 2 if panel.wide else 1
+        top, left = next(
+            (row, column)
+            for row, column in np.argwhere(free)
+            if free[row : row + side, column : column + side].sum() == side**2
+        )
+        places.append(np.s_[top : top + side, left : left + side])
+        free[places[-1]] = False
+    down = max(1, int((~free).any(axis=1).sum()))
+    figure = _Figure(figsize=(_PANEL[0] * across, _PANEL[1] * down), layout="constrained")
+    grid = figure.add_gridspec(down, across)
+    for panel, place in zip(panels, places, strict=True):
+        _fill(figure.add_subplot(grid[place]), panel)
+    return figure
+
+
+def svg(panel: Panel) -> bytes:
+    """One panel, with its text left for the browser to set: it has fonts for every script."""
+    figure, image = draw([panel]), io.BytesIO()
+    if panel.wide:
+        figure.set_size_inches(6.4, 4.6)
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "unbend"}
+    with mpl.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        blank = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        figure.savefig(image, format="svg", dpi=150, metadata=blank)
+    return image.getvalue()
+
+
+def _text(text: str, most: int = 40) -> str:
+    """Shortened to fit, with $ escaped so that Matplotlib does not read mathematics into it."""
+    text = printable(text)
+    if len(text) > most:
+        text = f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
+    return text.replace("$", r"\$")
+
+
+def _fill(axes: Any, panel: Panel) -> None:
+    axes.set_title(
+        _text(panel.title, 64 if panel.wide else 38),
+        loc="left",
+        color=INK,
+        size=10.5,
+        weight="bold",
+    )
+    axes.set_xlabel(_text(panel.x_label), color=MUTED, size=9.5)
+    axes.set_ylabel(_text(panel.y_label, 30), color=MUTED, size=9.5)
+    axes.set(
+        axisbelow=True,
+        xscale="log" if panel.log_x else "linear",
+        yscale="log" if panel.log_y else "linear",
+    )
+    axes.tick_params(which="both", colors=MUTED, labelsize=8.5, length=0)
+    axes.spines[:].set_visible(False)
+    axes.grid(color=GRID, linewidth=0.8)
+    if not panel.log_x:
+        axes.locator_params(axis="x", nbins=5)
+    named = [(_add(axes, layer), getattr(layer, "label", "")) for layer in panel.layers]
+    if any(np.asarray(getattr(layer, "x", 0)).dtype.kind == "M" for layer in panel.layers):
+        locator = AutoDateLocator(minticks=3, maxticks=7)
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    if legend := [(artist, _text(label, 24)) for artist, label in named if label]:
+        axes.legend(*zip(*legend, strict=True), fontsize=8, edgecolor="none", labelcolor=MUTED)
+
+
+def _add(axes: Any, layer: Layer) -> Any:
+    match layer:
+        case Line(x, y, _, faint):
+            style = {"color": MUTED, "linewidth": 1, "dashes": (4, 3)} if faint else {"color": BLUE}
+            return axes.plot(x, y, **style)[0]
+        case Band(x, lower, upper, _, faint):
+            return axes.fill_between(
+                x, lower, upper, color=BLUE, alpha=0.1 if faint else 0.25, lw=0
+            )
+        case Points(x, y, _):
+            size, alpha = (18, 0.8) if len(y) <= 60 else (8, 0.4) if len(y) <= 500 else (6, 0.25)
+            return axes.scatter(x, y, size, MUTED, alpha=alpha, lw=0, rasterized=len(y) > 200)
+        case Estimates():
+            return _estimates(axes, layer)
+
+
+def _estimates(axes: Any, layer: Estimates) -> None:
+    order = np.argsort(layer.values, kind="stable")
+    if len(order) > _MOST_NAMES:
+        axes.set_ylabel(f"the {_MOST_NAMES} most extreme of {len(order):,}")
+        order = np.r_[order[: _MOST_NAMES // 2], order[-_MOST_NAMES // 2 :]]
+    places = np.arange(len(order))
+    if layer.lower is not None and layer.upper is not None:
+        axes.hlines(places, layer.lower[order], layer.upper[order], BLUE, alpha=0.35, linewidth=5)
+    axes.scatter(layer.values[order], places, 24, BLUE, zorder=3)
+    axes.set_yticks(places, [_text(layer.names[k], 18) for k in order])
+    axes.set_ylim(-0.6, len(order) - 0.4)

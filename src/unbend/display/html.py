@@ -1,0 +1,37 @@
+"""A page as HTML: a whole report that works offline, or a fragment for a notebook."""
+
+import base64
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from unbend import __version__
+from unbend.display.page import Page, Panel, printable
+
+
+def document(page: Page) -> str:
+    return _templates().get_template("report.html").render(page=page, version=__version__)
+
+
+def fragment(page: Page) -> str:
+    return _templates().get_template("notebook.html").render(page=page)
+
+
+def _image(panel: Panel) -> str:
+    from unbend.display.figure import svg
+
+    return "data:image/svg+xml;base64," + base64.b64encode(svg(panel)).decode()
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("unbend.display"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    templates.filters["image"] = _image
+    return templates

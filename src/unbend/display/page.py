@@ -1,0 +1,105 @@
+"""What a result has to say, as plain data. Every string here is text, never markup."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from unbend.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Line:
+    x: Any  # numbers or dates
+    y: Floats
+    label: str = ""
+    faint: bool = False
+
+
+@dataclass(frozen=True)
+class Band:
+    x: Any
+    lower: Floats
+    upper: Floats
+    label: str = ""
+    faint: bool = False
+
+
+@dataclass(frozen=True)
+class Points:
+    x: Any
+    y: Any
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """A value for each name, with its interval where there is one."""
+
+    names: Sequence[str]
+    values: Floats
+    lower: Floats | None = None
+    upper: Floats | None = None
+
+
+Layer = Line | Band | Points | Estimates
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    x_label: str
+    y_label: str
+    layers: Sequence[Layer]
+    log_x: bool = False
+    log_y: bool = False
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    numeric: Sequence[int] = ()  # the columns to align right
+
+
+@dataclass(frozen=True)
+class Section:
+    """`guide` says how to read the section. The panels are made only if they will be drawn."""
+
+    title: str
+    guide: Sequence[str]
+    tables: Sequence[Table]
+    panels: Callable[[], Sequence[Panel]] = list
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    subtitle: str
+    findings: Sequence[str]
+    warnings: Sequence[str]
+    sections: Sequence[Section]
+    handling: Sequence[str]  # what was done to the data
+
+    def panels(self) -> Sequence[Panel]:
+        """The pictures of the first section, which make a result's figure."""
+        return self.sections[0].panels()
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which would otherwise steer a terminal or break an image."""
+    steering = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff"
+    return "".join(
+        ascii(char)[1:-1]
+        if unicodedata.category(char) in ("Cc", "Cs") or char in steering
+        else char
+        for char in text
+    )
+
+
+def figures(value: float, digits: int = 3) -> str:
+    """A number to so many significant digits, with no exponent at everyday sizes."""
+    if 10**digits <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value:#.{digits}g}".removesuffix(".")

@@ -1,0 +1,45 @@
+"""A page as plain text."""
+
+import textwrap
+
+from rich.cells import cell_len
+
+from unbend.display.page import Page, Table, printable
+
+_WIDTH = 96
+_MOST_ROWS = 40
+
+
+def summary(page: Page, warnings: bool = True) -> str:
+    blocks = [
+        f"{printable(page.title)}\n{printable(page.subtitle)}",
+        "\n".join(_wrapped(finding) for finding in page.findings),
+        *(table(each) for section in page.sections for each in section.tables),
+        "\n".join(_wrapped(f"Warning: {text}") for text in page.warnings if warnings),
+    ]
+    return "\n\n".join(block for block in blocks if block)
+
+
+def table(shown: Table) -> str:
+    rows = [[printable(cell) for cell in row] for row in [shown.header, *shown.rows[:_MOST_ROWS]]]
+    widths = [max(cell_len(cell) for cell in column) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+
+    def padded(cell: str, column: int) -> str:
+        space = " " * (widths[column] - cell_len(cell))
+        return space + cell if column in shown.numeric else cell + space
+
+    lines = ["  ".join(padded(cell, k) for k, cell in enumerate(row)).rstrip() for row in rows]
+    if len(shown.rows) > _MOST_ROWS:
+        lines.append(f"... and {len(shown.rows) - _MOST_ROWS:,} more")
+    return "\n".join(lines)
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(
+        printable(text),
+        _WIDTH,
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

@@ -1,0 +1,1 @@
+"""What users hold: the analyses, their results and the model file."""

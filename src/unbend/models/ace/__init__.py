@@ -1,0 +1,1 @@
+"""ACE: the transformations of target and predictors that make their relation straight."""

@@ -1,0 +1,140 @@
+"""What `fit` returns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from unbend.arrays import Floats
+from unbend.bases.response import Response
+from unbend.display.page import Page
+from unbend.errors import warn
+from unbend.models.additive.checks import Checks
+from unbend.models.additive.predictor import Predictor
+from unbend.models.additive.regression import Regression
+from unbend.models.arguments import tails
+from unbend.models.distribution import Predictive
+from unbend.models.result import Model
+from unbend.models.schema import Schema
+from unbend.models.scores import Scores
+from unbend.models.shapes import words
+from unbend.models.shapes.novelty import Novelty
+from unbend.models.shapes.pictures import Glimpse
+from unbend.models.shapes.rows import Encoder
+from unbend.models.shapes.term import Terms
+from unbend.models.shapes.transform import by_chunk, on_rows
+from unbend.moments.passes import merged, serial_blas
+from unbend.tables.table import Chunk
+
+
+@dataclass(repr=False, eq=False)
+class AdditiveModel(Model):
+    """θ(y) = intercept + Σ terms + noise, where θ is `response`.
+
+    New data is matched by column name, and extra columns are ignored.
+    """
+
+    n_rows: int
+    n_dropped: int
+    warnings: list[str]
+    _schema: Schema
+    _regression: Regression
+    _predictor: Predictor
+    _checks: Checks
+    _marks: dict[str, Floats]
+    _glimpse: Glimpse
+
+    @property
+    def target(self) -> str:
+        return self._schema.target.name
+
+    @property
+    def response(self) -> Response:
+        """θ: `response(y)`, `response.inverse(z)` and `response.closest`."""
+        return self._predictor.response
+
+    @property
+    def intercept(self) -> float:
+        return self._predictor.origin + self._regression.surface.intercept
+
+    @property
+    def terms(self) -> Terms:
+        """Each term, by name. Their values are on the scale of `response`."""
+        return Terms.of([self._regression.surface], self._schema.variables, self._marks)
+
+    def transform(self, data: Any) -> Floats:
+        """Rows by terms. `response.inverse(intercept + row sum)` is the median."""
+        return on_rows(self._schema, data, self._regression.surface.terms).T
+
+    def predict(self, data: Any) -> Floats:
+        """The predictive mean of each row."""
+        return self.predict_dist(data).mean()
+
+    def predict_quantiles(self, data: Any, quantiles: Any) -> Floats:
+        """Rows by quantiles, for probabilities such as [0.1, 0.5, 0.9]."""
+        return self.predict_dist(data).quantiles(quantiles)
+
+    def predict_dist(self, data: Any) -> Predictive:
+        """The predictive distribution of each row, used like a frozen SciPy distribution."""
+        return self._distribution(on_rows(self._schema, data, self._locate))
+
+    def evaluate(
+        self, data: Any, y: Any = None, *, level: float = 0.95, weights: Any = None
+    ) -> dict[str, float]:
+        """Score the model on rows with a known target.
+
+        Returns:
+            "rmse" and "r2" of the mean; "nll", the mean negative log density; and "coverage",
+            the share of rows inside their interval of this `level`.
+        """
+        tails(level)
+        source, roles = self._schema.labelled(data, y, weights)
+        with serial_blas():
+            found = [*source.map(partial(self._score, self._schema.encoder(roles), level))]
+        scores, novelty = (merged(each) for each in zip(*found, strict=True))
+        warn(source.notes() + novelty.warnings())
+        return dict(scores.value())
+
+    def update(self, data: Any, y: Any = None, *, weights: Any = None) -> None:
+        """Learn from more rows, in place. The knots, θ and the smoothness stay as they are.
+
+        Args:
+            data: The new rows, with the target among their columns unless `y` is given.
+            y: The target's values, or the name of their column.
+            weights: As in `fit`. By default, the column that `fit` used, if it is there.
+        """
+        from unbend.models.additive.updating import updated
+
+        with serial_blas():
+            model = updated(self, *self._schema.labelled(data, y, weights))
+        warn(model.warnings[len(self.warnings) :])  # first, since warnings may be set to raise
+        model.warnings = list(dict.fromkeys(model.warnings))
+        vars(self).update(vars(model))
+
+    def _forecasts(self, data: Any) -> Iterator[Predictive]:
+        return map(self._distribution, by_chunk(self._schema, data, self._locate))
+
+    def _locate(self, x: dict[str, Floats]) -> Floats:
+        return self._predictor.locate(self._regression.surface, self._schema.variables, x)
+
+    def _distribution(self, located: Floats) -> Predictive:
+        return self._predictor.distribution(self._regression.surface, located)
+
+    def _score(self, encode: Encoder, level: float, chunk: Chunk) -> tuple[Scores, Novelty]:
+        rows = encode(chunk)
+        predicted = self._distribution(self._locate(dict(rows.x)))
+        novelty = Novelty.of(self._schema.variables, rows.x, chunk)
+        return Scores.of(predicted, rows.y, rows.repeats, level), novelty
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "target": self.target,
+            "response": {"closest": self.response.closest},
+            "intercept": self.intercept,
+            "terms": words.term_facts(self.terms),
+        }
+
+    def _page(self) -> Page:
+        from unbend.models.additive.page import page
+
+        return page(self)

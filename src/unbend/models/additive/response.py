@@ -1,0 +1,148 @@
+"""Choose θ for `fit`: a flexible rising curve, unless a simple one is as good."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.bases.design import Design
+from unbend.bases.quantiles import quantile_knots, quantiles
+from unbend.bases.response import POWERS, Polyline, Power, Response
+from unbend.bases.spline import Spline
+from unbend.errors import InputError
+from unbend.models.additive.regression import centred
+from unbend.models.shapes.layout import spread_of
+from unbend.models.shapes.rows import Rows, dense
+from unbend.moments import strips
+from unbend.solve import evidence
+from unbend.solve.closest import closest
+from unbend.solve.rising import rising_response
+from unbend.tables.variable import Variable
+
+_INTERVALS = 8
+_BINS = 1024
+_NODES = 4097
+_IDENTITY_BONUS = 2.0  # in log evidence: a narrow range of y cannot tell the powers apart
+
+
+def named_response(name: str, target: Variable) -> Response:
+    """The θ that the user asked for."""
+    if name == "log" and target.low <= 0:
+        raise InputError(
+            f"The log response needs a positive target, and {target.name!r} goes down to "
+            f"{target.low:g}. Use response='auto'."
+        )
+    log = name == "log"
+    return Response(Power(POWERS[name]), name, positive=log, censored=not log and target.low >= 0)
+
+
+class Candidates:
+    """Rising functions of the target: the simple ones, then smooth steps to mix with them."""
+
+    def __init__(self, target: Variable, rows: Rows) -> None:
+        self.target = target
+        self.values, self.mass = spread_of(target, rows.y, rows)
+        self.marks = quantiles(self.values, self.mass, 200)
+        self.simple = ["identity", "log", "sqrt", "reciprocal"] if target.low > 0 else ["identity"]
+        intervals = int(np.clip(self.mass.sum() / 25, 1, _INTERVALS))
+        self.spline = Spline(quantile_knots(self.values, self.mass, intervals))
+        n_simple, n_steps = len(self.simple), self.spline.n_splines - 1
+        self.flexible = np.r_[: min(2, n_simple), n_simple : n_simple + n_steps]
+        self._slopes, self._bin_mass = self._binned_slopes()
+
+    def at(self, y: Floats) -> Floats:
+        """Rows by candidates, each running from 0 to 1 over the target's range."""
+        columns = []
+        for name in self.simple:
+            low, high = Power(POWERS[name]).forward(self.values[[0, -1]])
+            columns.append((Power(POWERS[name]).forward(y) - low) / (high - low or 1))
+        return np.column_stack([*columns, strips.matrix(self.spline, y) @ self.spline.steps()])
+
+    def _binned_slopes(self) -> tuple[Floats, Floats]:
+        """Slopes across the step in which y is recorded, or ties would pull θ into stairs."""
+        y, knots, gaps = self.values, self.spline.knots, np.diff(self.values)
+        step = np.minimum(np.minimum(np.r_[np.inf, gaps], np.r_[gaps, np.inf]), np.median(gaps))
+        least = 1e-4 * np.diff(knots)[np.searchsorted(knots[1:-1], y)]
+        step = np.maximum(step, np.minimum(least, 1e-2 * y) if y[0] > 0 else least)
+        step = np.maximum(step, 4 * np.spacing(np.abs(y)))
+        below, above = np.maximum(y - step / 2, y[0]), np.minimum(y + step / 2, y[-1])
+        slopes = (self.at(above) - self.at(below)).clip(0) * ((y[-1] - y[0]) / (above - below))[
+            :, None
+        ]
+        # The bins narrow toward the ends, where the slopes change fastest.
+        rank = (np.cumsum(self.mass) - self.mass / 2) / self.mass.sum()
+        bins = np.floor(np.arcsin(np.sqrt(rank.clip(0, 1))) * 2 / np.pi * _BINS)
+        firsts = np.flatnonzero(np.diff(bins, prepend=-1))
+        mass = np.add.reduceat(self.mass, firsts)
+        return np.add.reduceat(slopes * self.mass[:, None], firsts) / mass[:, None] + 1e-300, mass
+
+    def choose(
+        self,
+        design: Design,
+        rows: Rows,
+        precision: Floats | None = None,
+        start: Floats | None = None,
+    ) -> tuple[Response, Floats]:
+        """The best θ for this design, and the blocks' precisions that go with it."""
+        data = centred(rows.gram(design, dense(self.at(rows.y)), precision), design)
+        each, dof = np.eye(len(data.yy)), data.count - 1
+
+        def log_likelihood(mix: Floats, misfit: Any) -> float:
+            jacobian = np.average(np.log(self._slopes @ mix), weights=self._bin_mass)
+            return float(dof * (jacobian - np.log(misfit) / 2))
+
+        respond = rising_response(self._slopes[:, self.flexible], self._bin_mass)
+        free = evidence.tune(
+            data.along(each[:, self.flexible]), design.blocks, respond, start, 0.02
+        )
+        mix = each[:, self.flexible] @ free.mix
+        best = log_likelihood(mix, free.mix @ free.ridge.misfit @ free.mix) + free.ridge.log_occam
+        # On a simple truth, each free weight gains half a unit by chance; charge it 1.25.
+        best -= 1.25 * len(self.flexible)
+        choice = self._tabulated(mix), free.precision
+
+        simple = data.along(each[:, : len(self.simple)])
+        misfits = np.diag(evidence.at(simple, design.blocks, free.precision).ridge.misfit)
+        bonus = _IDENTITY_BONUS * each[0]
+        rough = np.array([log_likelihood(each[k], q) + bonus[k] for k, q in enumerate(misfits)])
+        for k in np.argsort(-rough)[:2]:
+            if rough[k] + free.ridge.log_occam < best - 20:
+                break
+            tuned = evidence.tune(
+                data.along(each[:, [k]]), design.blocks, start=free.precision, tolerance=0.02
+            )
+            found = log_likelihood(each[k], tuned.ridge.misfit[0, 0]) + tuned.ridge.log_occam
+            if found + bonus[k] > best:
+                best, choice = found + bonus[k], (self.power(self.simple[k]), tuned.precision)
+        return choice
+
+    def power(self, name: str) -> Response:
+        low, high = self.target.low, self.target.high
+        if name == "log" or low <= 0:
+            return named_response(name, self.target)
+        core = Power(POWERS[name])
+        # Well below the data a log takes over, and -1/y must not flatten out above them.
+        ends = np.array([low / 10, 2 * high if name == "reciprocal" else np.inf])
+        slopes = core.slope(ends)
+        return Response(
+            core, name, (ends[0], ends[1]), (slopes[0], slopes[1] or 1.0), positive=True
+        )
+
+    def _tabulated(self, mix: Floats) -> Response:
+        """The mix as a polyline of mean 0 and variance 1."""
+        knots, low, high = self.spline.knots, self.target.low, self.target.high
+        y = np.linspace(knots[:-1], knots[1:], 1000).ravel()
+        y = np.unique(np.r_[y, np.geomspace(low, high, 8000) if low > 0 else []].clip(low, high))
+        z = np.maximum.accumulate(self.at(y) @ mix)
+        seen = np.interp(self.values, y, z)
+        mean = np.average(seen, weights=self.mass)
+        z = (z - mean) / np.sqrt(np.average((seen - mean) ** 2, weights=self.mass))
+        core = Polyline(np.interp(np.linspace(z[0], z[-1], _NODES), z, y), z[0], z[-1])
+        # Beyond the data θ goes on as it rose over its last few rows: its very end is too noisy.
+        ends, inside = np.array([low, high]), np.interp([0.9, 0.1], [0, 1], z[[-1, 0]])
+        under, over = (core.forward(ends) - inside) / (ends - core.inverse(inside))
+        if low > 0:
+            under = (z[0] - inside[0]) / np.log(low / core.inverse(inside)[0]) / low
+        response = Response(core, None, (low, high), (under, over), low > 0, low == 0)
+        return replace(response, closest=closest(self.marks, response(self.marks)))

@@ -1,0 +1,103 @@
+"""Checks on the arguments that several analyses take."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.errors import InputError, counted, listed
+from unbend.limits import MOST_COLUMNS
+from unbend.tables.sources import open_table
+from unbend.tables.table import Joined, Table
+
+Names = str | Iterable[str]
+
+
+def names(given: Names | None) -> list[str]:
+    """One name or several, each once."""
+    if given is None:
+        return []
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return list(dict.fromkeys(str(name) for name in (given if several else [given])))
+
+
+def with_roles(data: Any, **roles: Any) -> tuple[Table, dict[str, str]]:
+    """Open `data`, and name the column in each role. A role given as an array joins the table."""
+    table = open_table(data)
+    columns: dict[str, str] = {}
+    beside: dict[str, Any] = {}
+    for role, given in roles.items():
+        if isinstance(given, str | Integral):
+            table.require([str(given)])
+            columns[role] = str(given)
+        elif given is not None:
+            own = getattr(given, "name", None)
+            name = own if own and isinstance(own, str) else "y" if role == "target" else role
+            while name in table.names or name in beside:
+                name += "_"
+            columns[role], beside[name] = name, given
+    if len(set(columns.values())) < len(columns):
+        raise InputError(f"One column cannot play two roles: {columns}. Name different columns.")
+    return Joined(table, beside) if beside else table, columns
+
+
+def predictors(
+    table: Table, roles: Mapping[str, str], features: Names | None, exclude: Names | None
+) -> list[str]:
+    """The `features`, or else every column without a role, less those to `exclude`."""
+    wanted, unwanted = names(features), names(exclude)
+    table.require(wanted + unwanted)
+    if roles.get("target") in wanted:
+        raise InputError(f"{roles['target']!r} is the target. Take it out of `features`.")
+    if features is None:
+        wanted = [name for name in table.names if name not in roles.values()]
+    chosen = [name for name in wanted if name not in unwanted]
+    if len(chosen) > MOST_COLUMNS:
+        raise InputError(
+            f"{counted(len(chosen), 'column')} are more than the limit of {MOST_COLUMNS:,}. "
+            "Choose some with `features` or `exclude`."
+        )
+    return chosen
+
+
+def whole(name: str, value: Any, least: int = 0, most: float = np.inf) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        span = f"{least} or more" if most == np.inf else f"from {least} to {most:,}"
+        raise InputError(f"`{name}` must be a whole number, {span}; it is {value!r}.")
+    return int(value)
+
+
+def positive(name: str, value: Any, *, zero: bool = False) -> float:
+    if not isinstance(value, Real) or not (0 < float(value) < np.inf or (zero and value == 0)):
+        least = "0 or more" if zero else "above 0"
+        raise InputError(f"`{name}` must be a finite number, {least}; it is {value!r}.")
+    return float(value)
+
+
+def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"`{name}` must be one of {listed(choices)}; it is {value!r}.")
+    return value
+
+
+def tails(level: Any) -> Floats:
+    """The two probabilities between which a central interval holds `level`."""
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise InputError(f"`level` must lie between 0 and 1, such as 0.95; it is {level!r}.")
+    return np.array([(1 - float(level)) / 2, (1 + float(level)) / 2])
+
+
+def probabilities(given: Any) -> Floats:
+    try:
+        q = np.asarray(given, float)
+    except (TypeError, ValueError):
+        q = np.array(np.nan)
+    if not np.all((q >= 0) & (q <= 1)):
+        raise InputError(f"Quantiles must lie between 0 and 1, such as 0.9; they are {given!r}.")
+    return q

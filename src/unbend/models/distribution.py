@@ -1,0 +1,151 @@
+"""The predictive distribution, for every model that predicts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from unbend.arrays import Floats
+from unbend.bases.response import IDENTITY, Response
+from unbend.errors import InputError
+from unbend.models.arguments import probabilities, tails
+from unbend.moments.passes import in_order
+
+_REACH = 4.0  # scales from the centre, past which `mean` and `std` straighten the response
+_NODES = 24
+_TILE = 2048
+
+
+@dataclass(frozen=True)
+class Predictive:
+    """The distribution of y for each row, where θ(y) = centre + scale · T.
+
+    T is Student's t with `dof` degrees of freedom, or normal where that is infinite. The methods
+    are those of a frozen SciPy distribution, in the target's own units. For a target that stops at
+    0, all that would lie below is put at 0, and `logpdf(0)` is the log of that probability.
+
+    Example:
+        >>> import numpy as np
+        >>> normal = Predictive(np.array([10.0]), np.array([2.0]))
+        >>> [end.round(2) for end in normal.interval(0.95)]
+        [array([6.08]), array([13.92])]
+    """
+
+    centre: Floats
+    scale: Floats
+    dof: float = np.inf
+    response: Response = IDENTITY
+
+    def __len__(self) -> int:
+        return len(self.centre)
+
+    def median(self) -> Floats:
+        return self.response.inverse(self.centre)
+
+    def mean(self) -> Floats:
+        """E y. Past four scales, y goes on along its chord from the median, so this is finite."""
+        return self.centre.copy() if self.response == IDENTITY else self._moments(False)
+
+    def var(self) -> Floats:
+        """The variance, under the same rule as `mean`."""
+        if self.response != IDENTITY:
+            return self._moments(True)
+        return self.scale**2 / (1 - 2 / self.dof) if self.dof > 2 else self.scale + np.inf
+
+    def std(self) -> Floats:
+        return np.sqrt(self.var())
+
+    def ppf(self, q: Any) -> Floats:
+        return self.response.inverse(self.centre + self.scale * self._ppf(probabilities(q)))
+
+    def isf(self, q: Any) -> Floats:
+        return self.response.inverse(self.centre - self.scale * self._ppf(probabilities(q)))
+
+    def quantiles(self, q: Any) -> Floats:
+        """Rows by quantiles."""
+        return self.ppf(probabilities(q).reshape(-1, 1)).T
+
+    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """The central interval that holds `level` of the probability."""
+        lower, upper = self.ppf(tails(level)[:, None])
+        return lower, upper
+
+    def cdf(self, y: Any) -> Floats:
+        return self._cdf(self._standard(y))
+
+    def sf(self, y: Any) -> Floats:
+        return self._cdf(-self._standard(y))
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def logpdf(self, y: Any) -> Floats:
+        t = self._standard(y)
+        density = self._logpdf(t) + np.log(self.response.slope(y) / self.scale)
+        if self.response.censored:
+            density = np.where(np.asarray(y) == 0, np.log(self._cdf(t).clip(1e-300)), density)
+        return np.where(np.isinf(t), -np.inf, density)
+
+    def pdf(self, y: Any) -> Floats:
+        return np.exp(self.logpdf(y))
+
+    def rvs(self, size: Any = None, random_state: Any = None, *, rng: Any = None) -> Floats:
+        """One draw a row, or `size=(draws, rows)`. Fresh unless given a seed or generator."""
+        generator = np.random.default_rng(random_state if rng is None else rng)
+        shape = (len(self),) if size is None else tuple(np.atleast_1d(size))
+        if len(self) not in (1, shape[-1]):
+            raise InputError(f"`size` must end in the number of rows, as in ({size}, {len(self)}).")
+        normal = np.isinf(self.dof)
+        t = generator.standard_normal(shape) if normal else generator.standard_t(self.dof, shape)
+        return self.response.inverse(self.centre + self.scale * t)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _standard(self, y: Any) -> Floats:
+        y = np.asarray(y, float)
+        t = (self.response(y) - self.centre) / self.scale
+        return np.where(self.response.censored & (y < 0), -np.inf, t)
+
+    def _ppf(self, q: Floats) -> Floats:
+        inside = special.ndtri(q) if np.isinf(self.dof) else special.stdtrit(self.dof, q)
+        return np.where(q == 0, -np.inf, inside)
+
+    def _cdf(self, t: Any) -> Floats:
+        return np.asarray(special.ndtr(t) if np.isinf(self.dof) else special.stdtr(self.dof, t))
+
+    def _logpdf(self, t: Any) -> Floats:
+        return student_logpdf(t, self.dof)
+
+    @cached_property
+    def _rule(self) -> tuple[Floats, Floats]:
+        """Nodes in T, and their weights for the first and second powers of y less its median."""
+        nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+        beyond, edge = float(self._cdf(-_REACH)), float(np.exp(self._logpdf(_REACH)))
+        weights = weights * np.exp(self._logpdf(_REACH * nodes))
+        weights *= (1 - 2 * beyond) / weights.sum()
+        # E[T; T > c] and E[T²; T > c], by parts.
+        first = edge * (1 + _REACH**2 / self.dof) / (1 - 1 / self.dof)
+        second = (_REACH * first * (1 - 1 / self.dof) + beyond) / (1 - 2 / self.dof)
+        ends = np.array([[first / _REACH], [second / _REACH**2]])
+        return _REACH * np.r_[-1, nodes, 1], np.hstack([ends, [weights, weights], ends])
+
+    def _moments(self, variance: bool) -> Floats:
+        nodes, weights = self._rule
+
+        def tile(first: int) -> Floats:
+            centre, scale = self.centre[first : first + _TILE], self.scale[first : first + _TILE]
+            median = self.response.inverse(centre)
+            offsets = self.response.inverse(centre + scale * nodes[:, None]) - median
+            shift = np.einsum("k,ki->i", weights[0], offsets)
+            if variance:
+                return np.asarray(np.einsum("k,ki->i", weights[1], offsets**2) - shift**2).clip(0)
+            mean: Floats = median + shift
+            return np.maximum(mean, 0) if self.response.censored else mean
+
+        return np.concatenate([*in_order(tile, range(0, max(len(self), 1), _TILE))])
+
+
+def student_logpdf(t: Any, dof: float) -> Floats:
+    if np.isinf(dof):
+        return np.asarray(-(np.square(t) + np.log(2 * np.pi)) / 2)
+    constant = -special.betaln(dof / 2, 0.5) - np.log(dof) / 2
+    return np.asarray(constant - (dof + 1) / 2 * np.log1p(np.square(t) / dof))

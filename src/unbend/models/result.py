@@ -1,0 +1,89 @@
+"""What every result can do."""
+
+import datetime as dt
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from unbend.atomic import FilePath, replacing
+from unbend.display.page import Page
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Result(ABC):
+    """
+    Attributes:
+        n_rows: The rows used.
+        n_dropped: The rows left out for a missing value or a weight of 0.
+        warnings: The text of each DataWarning that the analysis gave.
+    """
+
+    n_rows: int
+    n_dropped: int
+    warnings: list[str]
+
+    @abstractmethod
+    def _page(self) -> Page:
+        """The findings, for the summary, the figure and the report."""
+
+    @abstractmethod
+    def _facts(self) -> dict[str, Any]:
+        """What `to_dict` holds besides the attributes that all results have."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings as JSON's own types. A number that is not finite is None."""
+        common = {"n_rows": self.n_rows, "n_dropped": self.n_dropped, "warnings": self.warnings}
+        return dict(jsonable(self._facts() | common))
+
+    def plot(self) -> "Figure":
+        """A Matplotlib figure of the findings."""
+        from unbend.display.figure import draw
+
+        return draw(self._page().panels())
+
+    def report(self, path: FilePath) -> None:
+        """Write one HTML file that works offline."""
+        from unbend.display.html import document
+
+        text = document(self._page())
+        with replacing(path) as file:
+            file.write(text.encode(errors="replace"))
+
+    def __repr__(self) -> str:
+        from unbend.display.text import summary
+
+        return summary(self._page())
+
+    def _repr_html_(self) -> str:
+        from unbend.display.html import fragment
+
+        return fragment(self._page())
+
+
+class Model(Result):
+    """A result that can be saved."""
+
+    def save(self, path: FilePath) -> None:
+        """Write the model to one file, which `unbend.load` opens."""
+        from unbend.models.modelfile import save
+
+        save(self, path)
+
+
+def jsonable(value: Any) -> Any:
+    match value:
+        case Mapping():
+            return {str(key): jsonable(item) for key, item in value.items()}
+        case np.ndarray() | np.generic():
+            return jsonable(value.tolist())
+        case list() | tuple():
+            return [jsonable(item) for item in value]
+        case float() if not np.isfinite(value):
+            return None
+        case dt.date():
+            return value.isoformat()
+    return value

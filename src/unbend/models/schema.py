@@ -1,0 +1,66 @@
+"""The columns that a fitted model reads from new data."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from unbend.arrays import Floats
+from unbend.errors import InputError, counted, no_such
+from unbend.models.arguments import with_roles
+from unbend.models.shapes.rows import Encoder
+from unbend.models.source import Screen, Source
+from unbend.tables.column import Kind
+from unbend.tables.sources import open_table
+from unbend.tables.table import Chunk, Table
+from unbend.tables.variable import Variable
+
+
+@dataclass(frozen=True)
+class Schema:
+    target: Variable
+    variables: tuple[Variable, ...]
+    weights: str | None = None
+    array_width: int | None = None
+
+    def encode(self, chunk: Chunk) -> dict[str, Floats]:
+        return {v.name: v.encode(chunk[v.name]) for v in self.variables}
+
+    def encoder(self, roles: dict[str, str]) -> Encoder:
+        """For labelled rows, whose target may stand under another name."""
+        target = replace(self.target, name=roles["target"])
+        return Encoder(target, self.variables, roles.get("weights"))
+
+    def source(self, data: Any) -> Source:
+        """New rows to predict."""
+        table = open_table(data)
+        return Source(table, self.kinds(table))
+
+    def labelled(
+        self, data: Any, y: Any, weights: Any, **more: Any
+    ) -> tuple[Source, dict[str, str]]:
+        """New rows with their target, and the column in each role. Roles default to the fit's."""
+        table = open_table(data)
+        if weights is None and self.weights in table.names:
+            weights = self.weights
+        if y is None and self.target.name not in table.names:
+            absent = no_such("column", self.target.name, table.names)
+            raise InputError(f"{absent} Put the target in the data, or give it as `y`.")
+        table, roles = with_roles(
+            table, target=self.target.name if y is None else y, weights=weights, **more
+        )
+        kinds = self.kinds(table)
+        kinds.update((name, "number") for name in roles.values())
+        return Source(table, kinds, Screen((roles["target"],), roles.get("weights"))), roles
+
+    def kinds(self, table: Table) -> dict[str, Kind]:
+        if self.array_width is not None and table.array_width is not None:
+            target_was_last = self.target.name == f"x{self.array_width - 1}"
+            if table.array_width not in (self.array_width, self.array_width - target_was_last):
+                raise InputError(
+                    f"The model was fitted on {counted(self.array_width, 'feature column')}, and "
+                    f"this array has {table.array_width}. Give rows by the same columns."
+                )
+        for v in self.variables:
+            if v.name not in table.names:
+                absent = no_such("column", v.name, table.names)
+                raise InputError(f"{absent} The model needs {v.name!r}: add it to the data.")
+        return {v.name: v.kind for v in self.variables}

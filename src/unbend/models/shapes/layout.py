@@ -1,0 +1,68 @@
+"""Choose each column's basis from the sample."""
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.bases.design import Component, Design, level_component, spline_component
+from unbend.bases.quantiles import distinct, quantile_knots, quantiles
+from unbend.bases.spline import Spline
+from unbend.errors import InputError
+from unbend.limits import MOST_COEFFICIENTS
+from unbend.models.shapes.rows import Rows
+from unbend.models.shapes.study import Study
+from unbend.moments import strips
+from unbend.tables.variable import Variable
+
+_INTERVALS = 20
+_FEATURES_WANTED = 1500  # wide tables get fewer knots a column, to keep the solve quick
+_MARKS = 200
+
+
+class Layout:
+    """Where each numeric column's values lie, and the bases that follow from that."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        numeric = [v for v in study.variables if v.kind != "level"]
+        self._values = {v.name: spread_of(v, study.sample.x[v.name], study.sample) for v in numeric}
+        self.marks = {name: quantiles(*found, _MARKS) for name, found in self._values.items()}
+
+    def main_effects(self) -> Design:
+        by_width = _FEATURES_WANTED // max(1, len(self._values)) - 2
+        intervals = int(np.clip(min(by_width, self.study.survey.mass / 4), 3, _INTERVALS))
+        widths = (len(v.labels) or intervals + 3 for v in self.study.variables)
+        if (size := sum(widths)) > MOST_COEFFICIENTS:
+            raise InputError(
+                f"The model would have {size:,} coefficients, and the limit is "
+                f"{MOST_COEFFICIENTS:,}. Exclude some columns, or pool rare levels."
+            )
+        return Design(tuple(self.component(v, intervals) for v in self.study.variables))
+
+    def component(self, variable: Variable, intervals: int, main: bool = True) -> Component:
+        """One column's basis. Only a `main` effect is monotone, or goes on past the data."""
+        name, options = variable.name, self.study.options
+        if variable.kind == "level":
+            return level_component(name, len(variable.labels))
+        values, mass = self._values[name]
+        straight = name in options.linear or len(values) <= 2
+        if name in options.periodic:
+            knots = values[0] + np.linspace(0, options.periodic[name], max(intervals, 6) + 1)
+            basis = Spline(knots, periodic=True, missing=variable.has_missing)
+        else:
+            knots = quantile_knots(values, mass, 1 if straight else intervals)
+            if len(knots) == 1:  # only whether it is missing varies
+                knots = np.r_[knots, knots[0] + max(1.0, abs(knots[0]))]
+            basis = Spline(knots, extends=main, missing=variable.has_missing)
+        typical = strips.matrix(basis, self.marks[name]).mean(axis=0)
+        direction = options.monotone.get(name, 0) if main else 0
+        return spline_component(name, basis, typical, straight, direction)
+
+
+def spread_of(variable: Variable, x: Floats, sample: Rows) -> tuple[Floats, Floats]:
+    """The sample's distinct values and their weights, with the extremes that it missed."""
+    values, mass = distinct(x, sample.weights)
+    if not len(values) or variable.low < values[0]:
+        values, mass = np.r_[variable.low, values], np.r_[1e-9, mass]
+    if variable.high > values[-1]:
+        values, mass = np.r_[values, variable.high], np.r_[mass, 1e-9]
+    return values, mass

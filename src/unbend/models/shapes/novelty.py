@@ -1,0 +1,65 @@
+"""What new rows hold that the training rows did not."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.errors import counted, listed
+from unbend.tables.column import Label
+from unbend.tables.table import Chunk
+from unbend.tables.variable import Variable
+
+
+@dataclass(frozen=True)
+class Novelty:
+    """Counts of rows, by column, with a value never met or outside the range. It merges."""
+
+    variables: Sequence[Variable]
+    unknown: Counter[str]
+    outside: Counter[str]
+    examples: dict[str, list[Label]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, variables: Sequence[Variable], x: Mapping[str, Floats], chunk: Chunk | None = None
+    ) -> Self:
+        found = cls(variables, Counter(), Counter())
+        for v in variables:
+            unknown = v.unknown(x[v.name])
+            found.unknown[v.name] = int(np.count_nonzero(unknown))
+            found.outside[v.name] = int(np.count_nonzero(v.outside(x[v.name])))
+            if chunk is not None and v.kind == "level" and found.unknown[v.name]:
+                column = chunk[v.name]
+                codes = np.unique(column.values[unknown])[:5]
+                found.examples[v.name] = [
+                    None if np.isnan(k) else column.labels[int(k)] for k in codes
+                ]
+        return found
+
+    def merge(self, other: Self) -> Self:
+        unknown, outside = self.unknown + other.unknown, self.outside + other.outside
+        return type(self)(self.variables, unknown, outside, other.examples | self.examples)
+
+    def warnings(self, ranges: bool = True) -> list[str]:
+        found = []
+        for v in self.variables:
+            if count := self.unknown[v.name]:
+                what = "a missing value, where the training rows had none"
+                if v.kind == "level" and self.examples.get(v.name) != [None]:
+                    some = f" ({listed(self.examples[v.name])})" if v.name in self.examples else ""
+                    what = f"a level not seen in training{some}"
+                found.append(
+                    f"Column {v.name!r} has, in {counted(count, 'row')}, {what}. "
+                    "Its effect is taken as 0, the average. To learn it, fit with such rows."
+                )
+            if ranges and (count := self.outside[v.name]):
+                found.append(
+                    f"Column {v.name!r} is outside the range of the training data "
+                    f"({v.show(v.low)} to {v.show(v.high)}) in {counted(count, 'row')}. "
+                    "These are extrapolated, so trust them less."
+                )
+        return found

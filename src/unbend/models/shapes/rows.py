@@ -1,0 +1,104 @@
+"""Chunks of a table as the encoded rows that the engine sums."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unbend.arrays import Floats, Ints
+from unbend.bases.design import Basis, Design
+from unbend.bases.simple import Dense
+from unbend.moments import strips
+from unbend.moments.folds import N_FOLDS, Folds, fold_of
+from unbend.moments.gram import Gram
+from unbend.tables.column import Label
+from unbend.tables.table import Chunk
+from unbend.tables.variable import Variable
+
+
+@dataclass(frozen=True)
+class Rows:
+    numbers: Ints  # in the table
+    x: Mapping[str, Floats]
+    y: Floats
+    weights: Floats | None
+    group_folds: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def repeats(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def take(self, which: Any, weights: Floats | None = None) -> "Rows":
+        """Some of the rows, with other weights if those are given."""
+        return Rows(
+            self.numbers[which],
+            {name: x[which] for name, x in self.x.items()},
+            self.y[which],
+            self.weights[which] if weights is None and self.weights is not None else weights,
+            None if self.group_folds is None else self.group_folds[which],
+        )
+
+    def thinned(self, most: int) -> "Rows":
+        return self.take(slice(None, None, max(1, -(-len(self) // most))))
+
+    def folds(self, seed: int) -> Folds:
+        if self.group_folds is None:
+            return Folds(fold_of(self.numbers, seed), self.weights, dealt=True)
+        return Folds(self.group_folds, self.weights, dealt=False)
+
+    def gram(
+        self,
+        design: Design,
+        response: tuple[Basis, Floats],
+        precision: Floats | None = None,
+        folds: Folds | None = None,
+    ) -> Gram:
+        """Products of the design's features and the response's slots; by fold, if given."""
+        inputs = [*design.read(self.x), response]
+
+        def summed(rows: Ints | None, weights: Floats) -> Gram:
+            scaled = weights if precision is None else weights * precision[rows].ravel()
+            return Gram(design.reduce(strips.products(inputs, scaled, rows)), weights.sum())
+
+        if folds is None:
+            return summed(None, self.repeats)
+        return Gram.stack([summed(rows, weights) for rows, weights in folds])
+
+
+def dense(*columns: Floats) -> tuple[Basis, Floats]:
+    """Response columns, after the constant 1."""
+    matrix = np.column_stack([np.ones(len(columns[0])), *columns])
+    return Dense(matrix.shape[1]), matrix
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Turns a chunk into Rows. `group_folds` holds the groups that the sample met."""
+
+    target: Variable
+    variables: tuple[Variable, ...]
+    weights: str | None = None
+    groups: str | None = None
+    group_folds: Mapping[Label, int] | None = None
+
+    def __call__(self, chunk: Chunk) -> Rows:
+        rows = Rows(
+            chunk.rows,
+            {v.name: v.encode(chunk[v.name]) for v in self.variables},
+            self.target.encode(chunk[self.target.name]),
+            None if self.weights is None else chunk[self.weights].values,
+        )
+        if self.groups is None or self.group_folds is None:
+            return rows
+        known, groups = self.group_folds, chunk[self.groups].as_kind("level", self.groups)
+        folds = (known[k] if k in known else _hashed(k) for k in groups.labels)
+        return replace(rows, group_folds=groups.recode(folds, known[None]).astype(np.int64))
+
+
+def _hashed(label: Label) -> int:
+    return zlib.crc32(str(label).encode(errors="replace")) % N_FOLDS

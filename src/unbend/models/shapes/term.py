@@ -1,0 +1,154 @@
+"""One term of a model, as a function that users can call."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy.special import stdtrit
+
+from unbend.arrays import Floats
+from unbend.bases.spline import Spline
+from unbend.errors import InputError, no_such, warn
+from unbend.models.arguments import tails, whole
+from unbend.models.shapes.novelty import Novelty
+from unbend.models.shapes.surface import Surface
+from unbend.solve.closest import closest
+from unbend.tables.variable import Variable
+
+
+@dataclass(frozen=True, repr=False)
+class Term:
+    """The effect f(x) of one column, with mean 0 over the training rows.
+
+    Example:
+        >>> import unbend
+        >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
+        >>> term = unbend.fit(data, "y", response="identity").terms["x"]
+        >>> term([2, 6]).round(1), term.closest
+        (array([-4.,  4.]), 'identity')
+    """
+
+    _surfaces: Sequence[Surface]  # one for each mode
+    _index: int
+    _variables: tuple[Variable, ...]
+    _marks: Mapping[str, Floats]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self._variables)
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.columns)
+
+    @property
+    def importance(self) -> float:
+        """var f / (the sum of all terms' variances and the noise's): a share, from 0 to 1."""
+        surface = self._surfaces[0]
+        return float(surface.variances[self._index] / (surface.variances.sum() + surface.noise))
+
+    @cached_property
+    def closest(self) -> str | None:
+        """ "identity", "log", "sqrt", "square" or "reciprocal", if f is close to a + b times it."""
+        if self.name not in self._marks or not self._is_clear:
+            return None
+        x = self._marks[self.name]
+        name = closest(x, self._surfaces[0].term(self._index, {self.name: x}))
+        return name if self._variables[0].kind == "number" or name == "identity" else None
+
+    def __call__(self, *x: Any, mode: int = 0) -> Floats:
+        """f at the given values."""
+        return shaped_like(self._surface(mode).term(self._index, self._read(x)), x)
+
+    def band(self, x: Any, level: float = 0.95, *, mode: int = 0) -> tuple[Floats, Floats]:
+        """The lower and upper ends of f's pointwise interval."""
+        given = (x,) if len(self._variables) == 1 else tuple(x)
+        _, lower, upper = self._estimate(self._read(given), level, mode)
+        return shaped_like(lower, given), shaped_like(upper, given)
+
+    def table(self, points: int = 50, level: float = 0.95, *, mode: int = 0) -> dict[str, Any]:
+        """A look-up: the column's levels or `points` of its values, then effect, lower, upper."""
+        x = self._grid(whole("points", points, 2))
+        table = {v.name: v.decode(x[v.name]) for v in self._variables}
+        for key, values in zip(
+            ("effect", "lower", "upper"), self._estimate(x, level, mode), strict=True
+        ):
+            table[key + "_" * (key in table)] = values
+        return table
+
+    def __repr__(self) -> str:
+        return f"<Term {self.name!r}, importance {self.importance:.3f}>"
+
+    def _surface(self, mode: int) -> Surface:
+        return self._surfaces[whole("mode", mode, 0, len(self._surfaces) - 1)]
+
+    def _read(self, given: Sequence[Any]) -> dict[str, Floats]:
+        if len(given) != len(self._variables):
+            raise InputError(f"The term {self.name!r} takes one array for each of {self.columns}.")
+        columns = [v.read(values) for v, values in zip(self._variables, given, strict=True)]
+        if len({len(column) for column in columns} - {1}) > 1:
+            raise InputError(f"The lengths differ: give {self.columns} the same number of values.")
+        x = dict(zip(self.columns, np.broadcast_arrays(*columns), strict=True))
+        warn(Novelty.of(self._variables, x).warnings(ranges=False))
+        return x
+
+    def _estimate(self, x: Mapping[str, Floats], level: float, mode: int = 0) -> Floats:
+        """The effect, and the lower and upper ends of its band."""
+        surface = self._surface(mode)
+        effect, variance = surface.term_and_variance(self._index, x)
+        unknown = np.any([v.unknown(x[v.name]) for v in self._variables], axis=0)
+        variance += unknown * surface.unknown_variance(self._index)
+        lower, upper = np.outer(stdtrit(surface.dof, tails(level)), np.sqrt(variance))
+        return np.array([effect, effect + lower, effect + upper])
+
+    @cached_property
+    def _is_clear(self) -> bool:
+        """Whether the term stands out from its own uncertainty."""
+        x = self._grid(50)
+        effect, variance = self._surfaces[0].term_and_variance(self._index, x)
+        return bool(np.any(effect**2 > 4 * variance)) and self.importance > 1e-4
+
+    def _axis(self, variable: Variable, points: int) -> Floats:
+        """Every level, or values spread half evenly and half as the data are."""
+        if variable.kind == "level":
+            return np.arange(float(len(variable.labels)))
+        basis = self._surfaces[0].design.components[self._index].basis
+        if isinstance(basis, Spline) and basis.periodic and variable.high > basis.knots[-1]:
+            return np.linspace(basis.knots[0], basis.knots[-1], points)
+        x = np.unique(np.r_[variable.low, self._marks[variable.name], variable.high])
+        if len(x) == 1:
+            return x
+        place = np.linspace(0, 1, len(x)) + (x - x[0]) / (x[-1] - x[0])
+        return np.asarray(np.interp(np.linspace(0, 2, points), place, x))
+
+    def _grid(self, points: int) -> dict[str, Floats]:
+        axes = np.meshgrid(*(self._axis(v, points) for v in self._variables), indexing="ij")
+        return {name: axis.ravel() for name, axis in zip(self.columns, axes, strict=True)}
+
+
+def shaped_like(values: Floats, given: Sequence[Any]) -> Floats:
+    """One number for one value."""
+    alone = all(isinstance(x, str) or not hasattr(x, "__len__") for x in given)
+    return values[0] if alone else values
+
+
+class Terms(dict[str, Term]):
+    """The terms by name, in the order of the columns that `transform` returns."""
+
+    @classmethod
+    def of(
+        cls, surfaces: Sequence[Surface], variables: Sequence[Variable], marks: Mapping[str, Floats]
+    ) -> "Terms":
+        known = {variable.name: variable for variable in variables}
+        return cls(
+            (part.name, Term(surfaces, j, tuple(known[name] for name in part.columns), marks))
+            for j, part in enumerate(surfaces[0].design.components)
+        )
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise KeyError(no_such("term", str(name), self))
+
+    def ranked(self) -> list[Term]:
+        return sorted(self.values(), key=lambda term: -term.importance)

@@ -1,0 +1,100 @@
+"""The rows that an analysis can use, and passes over them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from unbend.arrays import Bools, Floats, Ints
+from unbend.errors import InputError
+from unbend.moments.passes import Moments, in_order, merged
+from unbend.tables.column import Kind
+from unbend.tables.survey import SAMPLE_ROWS, Survey, draw
+from unbend.tables.table import Chunk, Part, Table
+
+Out = TypeVar("Out")
+
+FRACTIONAL_WEIGHTS = (
+    "Some weights in {!r} are not whole numbers. Weights count repeats of a row, so their size "
+    "sets the uncertainty. For readings of known precision, use `sigma` in fit_curve or fit_linear."
+)
+
+
+class BadRowError(Exception):
+    """(row, what is wrong, remedy), from a task that cannot know where the user finds the row."""
+
+
+def refuse(chunk: Chunk, bad: Bools, fault: str, remedy: str) -> None:
+    if bad.any():
+        raise BadRowError(int(chunk.rows[bad.argmax()]), fault, remedy)
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Refuses infinity and bad weights. Drops rows of no weight, or without a `needed` value."""
+
+    needed: tuple[str, ...] = ()
+    weights: str | None = None
+
+    def weights_of(self, chunk: Chunk) -> Floats | None:
+        return None if self.weights is None else chunk[self.weights].values
+
+    def __call__(self, chunk: Chunk) -> Chunk:
+        for name, column in chunk.columns.items():
+            values = column.values
+            if np.inf in column.labels or -np.inf in column.labels:
+                values = column.recode(k if isinstance(k, float) else 0 for k in column.labels)
+            remedy = "Correct it, or leave it empty."
+            refuse(chunk, np.isinf(values), f"Column {name!r} holds infinity", remedy)
+        usable = np.ones(len(chunk), bool)
+        for name in self.needed:
+            usable &= ~np.isnan(chunk[name].values)
+        if (weights := self.weights_of(chunk)) is not None:
+            fault = f"The weight in {self.weights!r} is negative or missing"
+            refuse(chunk, usable & ~(weights >= 0), fault, "Weights count repeats: give 0 or more.")
+            usable &= weights > 0
+        return chunk if usable.all() else chunk.take(usable)
+
+
+@dataclass(frozen=True)
+class Source:
+    table: Table
+    kinds: Mapping[str, Kind]
+    screen: Screen = Screen()
+
+    def map(self, task: Callable[[Chunk], Out]) -> Iterator[Out]:
+        """The task's result for each chunk of usable rows, in the table's order."""
+        self.table.require(self.kinds)
+        try:
+            yield from in_order(partial(_run, self.screen, task), self.table.parts(self.kinds))
+        except BadRowError as error:
+            row, fault, remedy = error.args
+            raise InputError(f"{fault} at {self.table.place(row)}. {remedy}") from None
+
+    def total(self, task: Callable[[Chunk], Moments]) -> Moments:
+        return merged(self.map(task))
+
+    def survey(self, seed: int, most_levels: int, size: int = SAMPLE_ROWS) -> Survey:
+        """Tally every column, and sample about `size` usable rows."""
+        n_rows = self.table.n_rows
+        found = self.total(partial(_survey, self.screen, draw(n_rows, size, seed), most_levels))
+        if n_rows > size and 0 < found.n_rows < 0.8 * n_rows:  # unusable rows thinned the sample
+            wanted = draw(n_rows, size * n_rows // found.n_rows, seed)
+            found = self.total(partial(_survey, self.screen, wanted, most_levels))
+        return found
+
+    def notes(self, survey: Survey | None = None) -> list[str]:
+        """Warnings about how the rows were read."""
+        fractional = survey is not None and survey.fractional
+        weights = [FRACTIONAL_WEIGHTS.format(self.screen.weights)] if fractional else []
+        return self.table.notes(self.kinds) + weights
+
+
+def _run(screen: Screen, task: Callable[[Chunk], Out], part: Part) -> Out:
+    return task(screen(part()))
+
+
+def _survey(screen: Screen, wanted: Ints | None, most: int, chunk: Chunk) -> Survey:
+    return Survey.of(chunk, screen.weights_of(chunk), wanted, most)

@@ -1,0 +1,91 @@
+import json
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support import CARS, mixed
+
+import unbend
+from unbend import InputError
+
+
+@pytest.fixture
+def saved(tmp_path):
+    unbend.fit(mixed(60), "y", features=["a"]).save(tmp_path / "m.unbend")
+    return tmp_path / "m.unbend"
+
+
+def rewritten(path, change):
+    with zipfile.ZipFile(path) as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    entries["model.json"] = change(entries["model.json"].decode())
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in entries.items():
+            archive.writestr(name, content)
+    return path
+
+
+def test_a_model_loads_to_identical_predictions_and_goes_on_learning(tmp_path):
+    model = unbend.fit(CARS, "mpg", categorical=["cylinders"], monotone={"weight": -1})
+    model.save(tmp_path / "m")
+    copies = [model, unbend.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))]
+    for _ in range(2):
+        for other in copies[1:]:
+            assert_array_equal(
+                other.predict_dist(CARS).interval(), model.predict_dist(CARS).interval()
+            )
+            assert other.to_dict() == model.to_dict()
+            assert str(other) == str(model)
+        for each in copies:
+            each.update(CARS)
+
+
+def test_an_ace_result_loads(tmp_path):
+    shapes = unbend.ace(CARS, "origin", modes=2)
+    shapes.save(tmp_path / "m")
+    loaded = unbend.load(tmp_path / "m")
+    assert_array_equal(loaded.transform(CARS, mode=1), shapes.transform(CARS, mode=1))
+    assert loaded.to_dict() == shapes.to_dict()
+
+
+def test_damage_anywhere_is_refused_or_harmless(saved):
+    good, expected, refused = saved.read_bytes(), unbend.load(saved).to_dict(), 0
+    for at in np.random.default_rng(0).integers(0, len(good), 60):
+        saved.write_bytes(good[:at] + bytes([good[at] ^ 0x55]) + good[at + 1 :])
+        try:
+            assert unbend.load(saved).to_dict() == expected
+        except InputError:
+            refused += 1
+    assert refused > 45
+
+
+@pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", pickle.dumps([1]), None])
+def test_what_is_no_model_is_refused(saved, content):
+    saved.write_bytes(saved.read_bytes()[:-200] if content is None else content)
+    with pytest.raises(InputError, match="damaged, or is not an unbend model"):
+        unbend.load(saved)
+
+
+def test_a_newer_format_is_refused(saved):
+    with pytest.raises(InputError, match="version 99, from a newer unbend"):
+        unbend.load(rewritten(saved, lambda text: json.dumps(json.loads(text) | {"version": 99})))
+
+
+def test_only_known_classes_are_built(saved):
+    with pytest.raises(InputError, match="damaged"):
+        unbend.load(rewritten(saved, lambda text: text.replace('"Schema"', '"Path"')))
+
+
+def test_a_failed_save_keeps_the_old_file(saved, monkeypatch):
+    before, model = saved.read_bytes(), unbend.load(saved)
+
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(np, "save", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        model.save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
