@@ -44,7 +44,7 @@ def test_flags_are_the_python_arguments(run):
 
 def test_ace_writes_the_transformed_columns(run, tmp_path):
     _, out, _ = run("ace", CARS, "--target", "mpg", "--out", tmp_path / "t.csv", "--json")
-    table = pl.read_csv(tmp_path / "t.csv").drop_nulls("mpg_ace")
+    table = pl.read_csv(tmp_path / "t.csv", infer_schema_length=None).drop_nulls("mpg_ace")
     total = table.select(pl.sum_horizontal(pl.col("^.*_ace$").exclude("mpg_ace"))).to_series()
     assert len(table) == 398
     assert_allclose(pl.select(pl.corr(total, table["mpg_ace"])).item() ** 2, json.loads(out)["r2"])

@@ -44,13 +44,13 @@ def test_bands_and_intervals_cover():
         data = mixed(400, seed)
         model = unbend.fit(data, "y")
         scale = (model.response(2.0) - model.response(-1.0)) / 3
-        for name, truth in [
+        for name, shape in [
             ("a", np.sin(2 * data["a"])),
             ("b", data["b"] ** 2 / 2),
             ("noise", 0 * data["b"]),
         ]:
             lower, upper = model.terms[name].band(data[name])
-            truth = scale * (truth - truth.mean())
+            truth = scale * (shape - shape.mean())
             bands.append(np.mean((lower <= truth) & (truth <= upper)))
         intervals.append(model.evaluate(mixed(1000, 100 + seed), level=0.9)["coverage"])
     assert np.reshape(bands, (-1, 3)).mean(axis=0).min() >= 0.9

@@ -21,8 +21,11 @@ def quantiles(values: Floats, mass: Floats, count: int) -> Floats:
     return np.asarray(values[np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])])
 
 
-def quantile_knots(values: Floats, mass: Floats, intervals: int) -> Floats:
-    """Knots from the first value to the last, with about equal mass between them."""
+def quantile_knots(values: Floats, mass: Floats, intervals: int, tails: bool = False) -> Floats:
+    """Knots from the first value to the last, with about equal mass between them.
+
+    With `tails` they crowd toward the ends, where a response bends most.
+    """
     if len(values) <= intervals + 1:
         return values
     # A heavy tie counts as one interval's worth, or it would swallow the knots.
@@ -30,4 +33,7 @@ def quantile_knots(values: Floats, mass: Floats, intervals: int) -> Floats:
     rest = mass.sum() - np.cumsum(heaviest) + heaviest
     mass = np.minimum(mass, np.min(rest / np.arange(intervals, 0, -1)))
     ranks = np.cumsum(mass) - mass / 2
-    return np.unique(np.interp(np.linspace(ranks[0], ranks[-1], intervals + 1), ranks, values))
+    shares = np.linspace(0, 1, intervals + 1)
+    if tails:
+        shares = np.sin(np.pi / 2 * shares) ** 2
+    return np.unique(np.interp(shares, (ranks - ranks[0]) / np.ptp(ranks), values))

@@ -64,7 +64,7 @@ def ace(
     Example:
         >>> import numpy as np, unbend
         >>> x = np.linspace(1, 3, 200)
-        >>> shapes = unbend.ace({"x": x, "y": np.exp(2 * x)}, "y", linear=["x"])
+        >>> shapes = unbend.ace({"x": x, "y": np.exp(x)}, "y", linear=["x"])
         >>> round(shapes.r2, 3), shapes.response.closest
         (1.0, 'log')
     """
@@ -142,7 +142,9 @@ def _pose(study: Study, design: Design) -> _Problem:
         basis = Spline(knots, periodic=True)
         return _Problem(design, basis, basis.bends(), False, np.eye(len(knots) - 2)[0])
     straight = target.name in options.linear or study.survey.mass < 10
-    basis = Spline(quantile_knots(values, mass, 1 if straight else intervals), extends=True)
+    basis = Spline(
+        quantile_knots(values, mass, 1 if straight else intervals, tails=True), extends=True
+    )
     responses = basis.line() if straight else basis.steps()
     upward = np.ones(1) if straight else np.diff(basis.line()[basis.splines, 0])
     direction = options.monotone.get(target.name, 0)

@@ -46,7 +46,7 @@ class Candidates:
         self.marks = quantiles(self.values, self.mass, 200)
         self.simple = ["identity", "log", "sqrt", "reciprocal"] if target.low > 0 else ["identity"]
         intervals = int(np.clip(self.mass.sum() / 25, 1, _INTERVALS))
-        self.spline = Spline(quantile_knots(self.values, self.mass, intervals))
+        self.spline = Spline(quantile_knots(self.values, self.mass, intervals, tails=True))
         n_simple, n_steps = len(self.simple), self.spline.n_splines - 1
         self.flexible = np.r_[: min(2, n_simple), n_simple : n_simple + n_steps]
         self._slopes, self._bin_mass = self._binned_slopes()
