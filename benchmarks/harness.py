@@ -40,3 +40,7 @@ def in_r(script, columns):
         )
         command = [os.environ.get("RSCRIPT", "Rscript"), "-e", load + " ".join(script.split())]
         return [float(word) for word in subprocess.check_output(command, text=True).split()]
+
+
+def compare(task, ours, peer, theirs):
+    print(f"{task}: unbend {ours:.3g} s, {peer} {theirs:.3g} s, {theirs / ours:.1f}x", flush=True)

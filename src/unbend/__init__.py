@@ -11,14 +11,29 @@ from unbend.errors import DataWarning, InputError
 if TYPE_CHECKING:
     from unbend.models.ace.fitting import ace
     from unbend.models.additive.fitting import fit
+    from unbend.models.linear.fitting import curve_prior, fit_curve, fit_linear, linear_prior
     from unbend.models.modelfile import load
 
 __version__ = "0.1.0"
-__all__ = ["DataWarning", "InputError", "ace", "fit", "load"]
+__all__ = [
+    "DataWarning",
+    "InputError",
+    "ace",
+    "curve_prior",
+    "fit",
+    "fit_curve",
+    "fit_linear",
+    "linear_prior",
+    "load",
+]
 
 _HOMES = {
     "ace": "models.ace.fitting",
     "fit": "models.additive.fitting",
+    "curve_prior": "models.linear.fitting",
+    "fit_curve": "models.linear.fitting",
+    "fit_linear": "models.linear.fitting",
+    "linear_prior": "models.linear.fitting",
     "load": "models.modelfile",
 }
 

@@ -3,3 +3,5 @@
 MOST_COLUMNS = 1_000  # predictors in one analysis
 MOST_LEVELS = 5_000  # in one column of `fit` or `ace`
 MOST_COEFFICIENTS = 8_000  # in one model: the solve grows with their cube
+MOST_FEATURES = 2_000  # in `fit_linear`, with each level's indicator counted
+MOST_DEGREE = 30

@@ -23,6 +23,9 @@ Features = Annotated[list[str] | None, columns("Use only these columns: a,b,c.")
 Exclude = Annotated[list[str] | None, columns("Leave these columns out.")]
 Categorical = Annotated[list[str] | None, columns("Treat these columns as levels.")]
 Weights = Annotated[str | None, column("How many times each row counts.")]
+Sigma = Annotated[
+    str | None, Option(metavar="COL|NUMBER", help="The known standard deviation of a reading.")
+]
 Seed = Annotated[int, Option(help="Sets the folds and samples.")]
 Level = Annotated[float, Option(help="The probability that an interval holds.")]
 
@@ -59,3 +62,15 @@ def number(flag: str, text: str) -> float:
         return float(text)
     except ValueError:
         raise InputError(f"{flag} takes numbers, and {text!r} is not one.") from None
+
+
+def auto_or(flag: str, text: str) -> Any:
+    """The word auto, or a number."""
+    return text if text == "auto" else int(text) if text.isdecimal() else number(flag, text)
+
+
+def column_or_number(text: str | None, known: list[str]) -> str | float | None:
+    try:
+        return text if text is None or text in known else float(text)
+    except ValueError:
+        return text

@@ -15,6 +15,7 @@ def predict(
     file: flags.File,
     level: flags.Level = 0.95,
     quantiles: Annotated[str, Option(metavar="0.1,0.9", help="Add these quantiles.")] = "",
+    sigma: flags.Sigma = None,
     out: flags.Out = None,
     as_json: flags.Json = False,
 ) -> None:
@@ -26,9 +27,9 @@ def predict(
     from unbend.tables.files import open_file
 
     check_outputs([model, file], out)
-    fitted, table = _load(model, "predict"), open_file(file)
+    fitted, table = load_model(model, "predict"), open_file(file)
     wanted = [flags.number("--quantiles", q) for q in flags.split([quantiles], [])]
-    chunks = forecast_columns(fitted, table, level, wanted)
+    chunks = forecast_columns(fitted, table, level, wanted, **_noise(fitted, sigma, table.names))
     if as_json:
         kept = list(chunks)
         print_json({name: [v for chunk in kept for v in chunk[name].tolist()] for name in kept[0]})
@@ -41,6 +42,7 @@ def update(
     model: flags.ModelFile,
     file: flags.File,
     weights: flags.Weights = None,
+    sigma: flags.Sigma = None,
     to: Annotated[
         str | None, Option("--model", metavar="OUT", help="Save here, and leave MODEL as it is.")
     ] = None,
@@ -55,15 +57,20 @@ def update(
 
     check_outputs([file], to or model, report)
     check_outputs([model], report)
-    fitted = _load(model, "update")
-    fitted.update(open_file(file), weights=weights)
+    fitted, table = load_model(model, "update"), open_file(file)
+    fitted.update(table, weights=weights, **_noise(fitted, sigma, table.names))
     deliver(fitted, as_json, report, to or model)
 
 
-def _load(path: str, verb: str) -> Any:
+def load_model(path: str, verb: str) -> Any:
     model = unbend.load(path)
     if not hasattr(model, verb):
-        raise InputError(
-            f"{path} holds a result that cannot {verb}. Make a model with `unbend fit`."
-        )
+        makers = "`unbend curve`" if verb == "invert" else "`unbend fit` or `unbend curve`"
+        raise InputError(f"{path} holds a result that cannot {verb}. Make a model with {makers}.")
     return model
+
+
+def _noise(model: Any, sigma: str | None, known: list[str]) -> dict[str, Any]:
+    if sigma is not None and not hasattr(model, "noise_sd"):
+        raise InputError("--sigma is for curves and linear models. Leave it out for this one.")
+    return {} if sigma is None else {"sigma": flags.column_or_number(sigma, known)}

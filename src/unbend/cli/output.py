@@ -73,6 +73,13 @@ def write_rows(table: "CsvFile", added: Iterable[Columns], out: str | None) -> N
             first += len(more)
 
 
+def write_table(columns: Columns, out: str | None) -> None:
+    import polars as pl
+
+    with destination(out) as file:
+        file.write(pl.DataFrame(dict(columns), nan_to_null=True).write_csv().encode())
+
+
 def _unused(wanted: list[str], taken: list[str], tell: bool) -> list[str]:
     names = []
     for name in wanted:

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from unbend.display.page import Band, Estimates, Layer, Line, Panel, Points, printable
+from unbend.display.page import Band, Bars, Estimates, Layer, Line, Panel, Points, printable
 
 INK, MUTED, BLUE, GRID = "#1c2430", "#5b6675", "#1763ad", "#e6e9ee"
 _PANEL = (3.9, 2.9)  # inches
@@ -109,6 +109,9 @@ def _add(axes: Any, layer: Layer) -> Any:
         case Points(x, y, _):
             size, alpha = (18, 0.8) if len(y) <= 60 else (8, 0.4) if len(y) <= 500 else (6, 0.25)
             return axes.scatter(x, y, size, MUTED, alpha=alpha, lw=0, rasterized=len(y) > 200)
+        case Bars(x, heights):
+            axes.set_xticks(x)
+            return axes.bar(x, heights, color=BLUE)
         case Estimates():
             return _estimates(axes, layer)
 

@@ -42,7 +42,13 @@ class Estimates:
     upper: Floats | None = None
 
 
-Layer = Line | Band | Points | Estimates
+@dataclass(frozen=True)
+class Bars:
+    x: Any  # whole numbers
+    heights: Floats
+
+
+Layer = Line | Band | Points | Estimates | Bars
 
 
 @dataclass(frozen=True)

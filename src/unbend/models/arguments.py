@@ -33,14 +33,32 @@ def with_roles(data: Any, **roles: Any) -> tuple[Table, dict[str, str]]:
             table.require([str(given)])
             columns[role] = str(given)
         elif given is not None:
-            own = getattr(given, "name", None)
-            name = own if own and isinstance(own, str) else "y" if role == "target" else role
+            name = _own_name(given) or ("y" if role == "target" else role)
             while name in table.names or name in beside:
                 name += "_"
             columns[role], beside[name] = name, given
     if len(set(columns.values())) < len(columns):
         raise InputError(f"One column cannot play two roles: {columns}. Name different columns.")
     return Joined(table, beside) if beside else table, columns
+
+
+def pair_table(x: Any, y: Any, data: Any) -> tuple[Table, str, str]:
+    """Two columns, given as arrays or as names in `data`: their table, and their names."""
+    if data is not None:
+        table, roles = with_roles(data, x=x, y=y)
+        return table, roles["x"], roles["y"]
+    if isinstance(x, str) or isinstance(y, str):
+        raise InputError("x and y must be arrays. To give columns' names, give `data` too.")
+    first, second = (_own_name(given) for given in (x, y))
+    first, second = (
+        (first or "x", second or "y") if (first or "x") != (second or "y") else ("x", "y")
+    )
+    return open_table({first: x, second: y}), first, second
+
+
+def _own_name(series: Any) -> str | None:
+    name = getattr(series, "name", None)
+    return name if name and isinstance(name, str) else None
 
 
 def predictors(

@@ -18,11 +18,11 @@ class Forecasts(Protocol):
 
 
 def forecast_columns(
-    model: Forecasts, table: Table, level: float, quantiles: Sequence[float]
+    model: Forecasts, table: Table, level: float, quantiles: Sequence[float], **options: Any
 ) -> Iterator[dict[str, Floats]]:
     wanted = {"median": 0.5, **dict(zip(("lower", "upper"), tails(level), strict=True))}
     wanted |= {f"q{100 * q:.10g}": q for q in probabilities(quantiles)}
-    for predicted in model._forecasts(table):
+    for predicted in model._forecasts(table, **options):
         found = zip(wanted, predicted.quantiles([*wanted.values()]).T, strict=True)
         columns = {"mean": predicted.mean(), **dict(found)}
         yield {f"{model.target}_{name}": values for name, values in columns.items()}

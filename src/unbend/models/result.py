@@ -22,9 +22,14 @@ class Result(ABC):
         warnings: The text of each DataWarning that the analysis gave.
     """
 
-    n_rows: int
-    n_dropped: int
-    warnings: list[str]
+    if TYPE_CHECKING:  # a field or a property, as suits the result
+
+        @property
+        def n_rows(self) -> int: ...
+        @property
+        def n_dropped(self) -> int: ...
+        @property
+        def warnings(self) -> list[str]: ...
 
     @abstractmethod
     def _page(self) -> Page:

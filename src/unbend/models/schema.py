@@ -1,12 +1,11 @@
 """The columns that a fitted model reads from new data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from unbend.arrays import Floats
 from unbend.errors import InputError, counted, no_such
 from unbend.models.arguments import with_roles
-from unbend.models.shapes.rows import Encoder
 from unbend.models.source import Screen, Source
 from unbend.tables.column import Kind
 from unbend.tables.sources import open_table
@@ -23,11 +22,6 @@ class Schema:
 
     def encode(self, chunk: Chunk) -> dict[str, Floats]:
         return {v.name: v.encode(chunk[v.name]) for v in self.variables}
-
-    def encoder(self, roles: dict[str, str]) -> Encoder:
-        """For labelled rows, whose target may stand under another name."""
-        target = replace(self.target, name=roles["target"])
-        return Encoder(target, self.variables, roles.get("weights"))
 
     def source(self, data: Any) -> Source:
         """New rows to predict."""

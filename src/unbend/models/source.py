@@ -42,15 +42,17 @@ class Screen:
         return None if self.weights is None else chunk[self.weights].values
 
     def __call__(self, chunk: Chunk) -> Chunk:
+        usable = np.ones(len(chunk), bool)
         for name, column in chunk.columns.items():
             values = column.values
             if np.inf in column.labels or -np.inf in column.labels:
                 values = column.recode(k if isinstance(k, float) else 0 for k in column.labels)
+            if np.isfinite(values).all():
+                continue
             remedy = "Correct it, or leave it empty."
             refuse(chunk, np.isinf(values), f"Column {name!r} holds infinity", remedy)
-        usable = np.ones(len(chunk), bool)
-        for name in self.needed:
-            usable &= ~np.isnan(chunk[name].values)
+            if name in self.needed:
+                usable &= ~np.isnan(values)
         if (weights := self.weights_of(chunk)) is not None:
             fault = f"The weight in {self.weights!r} is negative or missing"
             refuse(chunk, usable & ~(weights >= 0), fault, "Weights count repeats: give 0 or more.")
@@ -75,6 +77,10 @@ class Source:
 
     def total(self, task: Callable[[Chunk], Moments]) -> Moments:
         return merged(self.map(task))
+
+    def gathered(self, task: Callable[[Chunk], Chunk] = lambda chunk: chunk) -> Chunk:
+        """All the usable rows at once, for a table that is known to be small."""
+        return Chunk.stack(self.map(task))
 
     def survey(self, seed: int, most_levels: int, size: int = SAMPLE_ROWS) -> Survey:
         """Tally every column, and sample about `size` usable rows."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unbend.errors import InputError, listed
-from unbend.tables.table import Frame, Table
+from unbend.tables.table import Frame, Matrix, Table
 
 
 def open_table(data: Any) -> Table:
@@ -26,6 +26,15 @@ def open_table(data: Any) -> Table:
     if isinstance(data, np.ndarray | list | tuple):
         return _from_array(data)
     return _from_frame(data)
+
+
+def is_table(data: Any) -> bool:
+    """Whether the data brings its own columns' names, unlike an array or a series."""
+    if isinstance(data, list | tuple):
+        return bool(data) and isinstance(data[0], Mapping)
+    if isinstance(data, np.ndarray):
+        return bool(data.dtype.names)
+    return isinstance(data, Table | str | os.PathLike | Mapping) or hasattr(type(data), "columns")
 
 
 def _names(given: Iterable[Any]) -> list[str]:
@@ -63,6 +72,8 @@ def _from_array(data: Any) -> Frame:
         array = array[:, None]
     if array.ndim != 2:
         raise InputError(f"The data has the shape {array.shape}. Give rows by columns.")
+    if type(array) is np.ndarray and array.dtype.kind == "f" and array.flags.c_contiguous:
+        return Matrix(array)
     return Frame({f"x{j}": array[:, j] for j in range(array.shape[1])}, len(array), array.shape[1])
 
 

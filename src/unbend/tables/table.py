@@ -8,12 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from unbend.arrays import Ints
+from unbend.arrays import Floats, Ints
 from unbend.errors import InputError, no_such
 from unbend.tables.column import Column, Kind, stack
 from unbend.tables.values import to_column
 
 CHUNK_ROWS = 2**17
+_CHUNK_CELLS = 2**22
+_FEWEST_CHUNK_ROWS = 2**14
+
+
+def spans(n_rows: int, n_columns: int) -> Iterator[tuple[int, int]]:
+    """The first and the end row of each chunk. Wide tables get shorter chunks."""
+    size = min(CHUNK_ROWS, max(_CHUNK_CELLS // max(n_columns, 1), _FEWEST_CHUNK_ROWS))
+    return ((first, min(first + size, n_rows)) for first in range(0, max(n_rows, 1), size))
 
 
 @dataclass(frozen=True)
@@ -93,8 +101,8 @@ class Frame(Table):
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
         columns = {name: self.column(name, kind) for name, kind in kinds.items()}
-        for first in range(0, max(self.n_rows, 1), CHUNK_ROWS):
-            yield partial(_cut, columns, first, min(first + CHUNK_ROWS, self.n_rows))
+        for span in spans(self.n_rows, len(kinds)):
+            yield partial(_cut, columns, *span)
 
 
 def _cut(columns: Mapping[str, Column], first: int, stop: int) -> Chunk:
@@ -103,6 +111,30 @@ def _cut(columns: Mapping[str, Column], first: int, stop: int) -> Chunk:
         for name, column in columns.items()
     }
     return Chunk(np.arange(first, stop), cut)
+
+
+class Matrix(Frame):
+    """A 2-D array of floats that is stored row by row."""
+
+    def __init__(self, array: Floats) -> None:
+        super().__init__({f"x{j}": column for j, column in enumerate(array.T)}, *array.shape)
+        self.array = array
+
+    def kind(self, name: str) -> Kind:
+        return "number"
+
+    def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        if {*kinds.values()} != {"number"} or 4 * len(kinds) < len(self.names):
+            return super().parts(kinds)
+        return (partial(self._turned, kinds, *span) for span in spans(self.n_rows, len(kinds)))
+
+    def _turned(self, names: Iterable[str], first: int, stop: int) -> Chunk:
+        # A column at a time would read the whole chunk from memory again for each column.
+        block, turned = self.array[first:stop], np.empty((len(self.names), stop - first))
+        for at in range(0, len(block), 1024):
+            turned[:, at : at + 1024] = block[at : at + 1024].T
+        columns = {name: Column("number", turned[int(name[1:])]) for name in names}
+        return Chunk(np.arange(first, stop), columns)
 
 
 class Joined(Table):

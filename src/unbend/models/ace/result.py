@@ -13,10 +13,10 @@ from unbend.bases.spline import Spline
 from unbend.display.page import Estimates, Layer, Line, Page, Panel, Points, Section
 from unbend.errors import counted, warn
 from unbend.models.arguments import whole
+from unbend.models.novelty import Novelty
 from unbend.models.result import Model
 from unbend.models.schema import Schema
 from unbend.models.shapes import pictures, words
-from unbend.models.shapes.novelty import Novelty
 from unbend.models.shapes.pictures import Glimpse
 from unbend.models.shapes.surface import Surface
 from unbend.models.shapes.term import Terms, shaped_like

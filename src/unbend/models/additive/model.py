@@ -14,11 +14,11 @@ from unbend.models.additive.predictor import Predictor
 from unbend.models.additive.regression import Regression
 from unbend.models.arguments import tails
 from unbend.models.distribution import Predictive
+from unbend.models.novelty import Novelty
 from unbend.models.result import Model
 from unbend.models.schema import Schema
 from unbend.models.scores import Scores
 from unbend.models.shapes import words
-from unbend.models.shapes.novelty import Novelty
 from unbend.models.shapes.pictures import Glimpse
 from unbend.models.shapes.rows import Encoder
 from unbend.models.shapes.term import Terms
@@ -90,7 +90,7 @@ class AdditiveModel(Model):
         tails(level)
         source, roles = self._schema.labelled(data, y, weights)
         with serial_blas():
-            found = [*source.map(partial(self._score, self._schema.encoder(roles), level))]
+            found = [*source.map(partial(self._score, Encoder.of(self._schema, roles), level))]
         scores, novelty = (merged(each) for each in zip(*found, strict=True))
         warn(source.notes() + novelty.warnings())
         return dict(scores.value())

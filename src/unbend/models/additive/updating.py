@@ -9,6 +9,7 @@ from unbend.errors import InputError, counted
 from unbend.limits import MOST_COEFFICIENTS, MOST_LEVELS
 from unbend.models.additive.model import AdditiveModel
 from unbend.models.additive.regression import centred, moments
+from unbend.models.shapes.rows import Encoder
 from unbend.models.shapes.surface import Usage
 from unbend.models.source import Source
 from unbend.tables.survey import Tally
@@ -44,7 +45,7 @@ def updated(model: AdditiveModel, source: Source, roles: dict[str, str]) -> Addi
             f"New levels would pass the limit of {MOST_COEFFICIENTS:,} coefficients. Pool some."
         )
     predictor = replace(model._predictor, response=_reaching(model, target, source))
-    gram = source.total(partial(moments, schema.encoder(roles), design, predictor))
+    gram = source.total(partial(moments, Encoder.of(schema, roles), design, predictor))
     warnings = source.notes(survey)
     if n_dropped:
         warnings.append(

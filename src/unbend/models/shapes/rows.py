@@ -10,6 +10,7 @@ import numpy as np
 from unbend.arrays import Floats, Ints
 from unbend.bases.design import Basis, Design
 from unbend.bases.simple import Dense
+from unbend.models.schema import Schema
 from unbend.moments import strips
 from unbend.moments.folds import N_FOLDS, Folds, fold_of
 from unbend.moments.gram import Gram
@@ -85,6 +86,13 @@ class Encoder:
     weights: str | None = None
     groups: str | None = None
     group_folds: Mapping[Label, int] | None = None
+
+    @classmethod
+    def of(cls, schema: Schema, roles: Mapping[str, str]) -> "Encoder":
+        """For new labelled rows, whose target may stand under another name."""
+        return cls(
+            replace(schema.target, name=roles["target"]), schema.variables, roles.get("weights")
+        )
 
     def __call__(self, chunk: Chunk) -> Rows:
         rows = Rows(

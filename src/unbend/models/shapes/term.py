@@ -12,7 +12,7 @@ from unbend.arrays import Floats
 from unbend.bases.spline import Spline
 from unbend.errors import InputError, no_such, warn
 from unbend.models.arguments import tails, whole
-from unbend.models.shapes.novelty import Novelty
+from unbend.models.novelty import Novelty
 from unbend.models.shapes.surface import Surface
 from unbend.solve.closest import closest
 from unbend.tables.variable import Variable

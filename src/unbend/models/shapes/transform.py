@@ -8,8 +8,8 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.errors import warn
+from unbend.models.novelty import Novelty
 from unbend.models.schema import Schema
-from unbend.models.shapes.novelty import Novelty
 from unbend.moments.passes import merged, serial_blas
 from unbend.tables.table import Chunk
 

@@ -1,0 +1,137 @@
+"""All that a model keeps of its rows. Its size does not grow with them, and it merges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.bases.affine import Affine
+from unbend.bases.polynomial import Polynomial
+from unbend.models.linear.smooth import Smooth
+from unbend.moments.factor import STEPS, Factor
+
+Features = Polynomial | Affine | Smooth
+
+_KEPT = 500  # rows, to draw
+_REMEMBERED = 6.0  # standard deviations of x, past which faded rows no longer set the basis
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows: the features one by one, the target, and how much each row counts."""
+
+    x: Sequence[Floats]
+    y: Floats
+    weights: Floats | None
+    sigma: Floats | float
+
+
+@dataclass(frozen=True)
+class Record:
+    """The factor of [basis(x), y - origin]. The prior is added only when an answer is wanted.
+
+    `seen` has the columns x, y and sigma. Its rows are the lowest values, the highest values,
+    and then a sample.
+    """
+
+    basis: Features
+    origin: float
+    factor: Factor
+    seen: Floats
+
+    @classmethod
+    def empty(cls, basis: Features, forgetting: float) -> Self:
+        width = len(basis.centre) if isinstance(basis, Affine) else 1
+        seen = np.zeros((2 + _KEPT, width + 2))
+        seen[0], seen[1] = np.inf, -np.inf
+        return cls(basis, 0.0, Factor.empty(basis.size + 1, forgetting), seen)
+
+    @classmethod
+    def of(cls, basis: Any, forgetting: float, rows: Batch) -> Self:
+        """In the basis that suits these rows, so that no pass has to come first."""
+        n_rows, blank = len(rows.y), cls.empty(basis, forgetting)
+        if not n_rows:
+            return blank
+        seen, shown = blank.seen, _spread(n_rows, _KEPT)
+        for j, column in enumerate([*rows.x, rows.y, np.broadcast_to(rows.sigma, n_rows)]):
+            seen[:2, j], seen[2 : 2 + len(shown), j] = (column.min(), column.max()), column[shown]
+        if isinstance(basis, Affine):  # a typical value, where the midpoint may be far from all
+            typical = np.median(seen[2 : 2 + min(len(shown), 31), :-2], axis=0)
+            basis = basis.on(typical, typical)
+        else:
+            basis = basis.on(*_reach(rows.x[0], seen, forgetting))
+        origin = float(rows.y[-1]) if basis.intercept else 0.0
+        columns = np.empty((basis.size + 1, n_rows))
+        for j, column in enumerate(basis.columns(rows.x)):
+            columns[j] = column
+        columns[-1] = rows.y - origin
+        return cls(basis, origin, Factor.of(columns, rows.weights, rows.sigma, forgetting), seen)
+
+    @property
+    def n_rows(self) -> int:
+        return self.factor.n_rows
+
+    @property
+    def low(self) -> Floats:
+        return self.seen[0, :-2]
+
+    @property
+    def high(self) -> Floats:
+        return self.seen[1, :-2]
+
+    @property
+    def sample(self) -> Floats:
+        return self.seen[2 : 2 + self.n_rows]
+
+    def merge(self, later: Self) -> Self:
+        if not self.n_rows or not later.n_rows:
+            one = self if self.n_rows else later
+            return one.moved(one.basis, one.origin)
+        seen = np.zeros_like(self.seen)
+        seen[0] = np.minimum(self.seen[0], later.seen[0])
+        seen[1] = np.maximum(self.seen[1], later.seen[1])
+        share = _KEPT * self.n_rows // (self.n_rows + later.n_rows)
+        old = self.sample[_spread(len(self.sample), max(share, _KEPT - later.n_rows))]
+        kept = np.vstack([old, later.sample[_spread(len(later.sample), _KEPT - len(old))]])
+        seen[2 : 2 + len(kept)] = kept
+
+        (low, high), ends = later.span(), self.span()
+        if self.factor.forgetting ** later.factor.sums[STEPS] > 1e-30:
+            low, high = np.minimum(low, ends[0]), np.maximum(high, ends[1])
+        basis = self.basis.on(low, high)
+        first, second = (each.moved(basis, later.origin).factor for each in (self, later))
+        return type(self)(basis, later.origin, first.merge(second), seen)
+
+    def moved(self, basis: Any, origin: float) -> Self:
+        """The same rows in another basis, with another origin for the target."""
+        change = np.eye(basis.size + 1)
+        change[:-1, :-1] = self.basis.change(basis, bool(np.any(self.low < self.high)))
+        change[0, -1] = self.origin - origin
+        return type(self)(basis, origin, self.factor.times(change), self.seen.copy())
+
+    def span(self) -> tuple[Floats, Floats]:
+        """The range of x that matters. With forgetting, it follows the rows as they drift."""
+        basis, upper = self.basis, self.factor.upper
+        if self.factor.forgetting < 1 and isinstance(basis, Polynomial) and basis.size > 1:
+            mean, sd = upper[:2, 1] / (upper[0, 0] or np.inf) * basis.radius
+            if sd and self.low < self.high:
+                ends = basis.centre + mean + _REMEMBERED * abs(sd) * np.array([[-1], [1]])
+                return ends[0].clip(self.low, self.high), ends[1].clip(self.low, self.high)
+        return self.low, self.high
+
+
+def _spread(n: int, size: int) -> Any:
+    """Up to `size` of n places, evenly spread."""
+    return np.arange(min(n, size)) * n // max(min(n, size), 1)
+
+
+def _reach(x: Floats, seen: Floats, forgetting: float) -> tuple[Floats, Floats]:
+    """The range of the rows that have not faded past rounding."""
+    if forgetting == 1:
+        return seen[0], seen[1]
+    recent = x[-2 - int(20 / (1 - forgetting)) :]
+    if recent.min() == recent.max():
+        return seen[0], seen[1]
+    return recent.min(keepdims=True), recent.max(keepdims=True)

@@ -1,0 +1,112 @@
+"""One more row into a factor, in place, by Givens rotations.
+
+A call from Python costs about a microsecond, which NumPy's checks would multiply by ten. So each
+kernel checks its own row, and returns False, with nothing changed, for one that it cannot take.
+"""
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.moments.compiled import kernel
+from unbend.moments.factor import COUNT, LOG_VARIANCE, N_ROWS, STEPS, VARIANCE
+
+_LARGEST = 1e150  # squares must not overflow
+
+
+@kernel
+def add_affine(
+    upper: Floats,
+    sums: Floats,
+    forgetting: float,
+    seen: Floats,
+    origin: float,
+    centre: Floats,
+    x: Floats,
+    y: float,
+    sigma: float,
+) -> bool:
+    """A row of `Affine` features."""
+    if len(x) != len(centre):
+        return False
+    row = np.ones(len(upper))
+    shift = len(upper) - 1 - len(x)
+    for j in range(len(x)):
+        row[shift + j] = x[j] - centre[j]
+    row[-1] = y - origin
+    return _add(upper, sums, forgetting, seen, row, x, y, sigma)
+
+
+@kernel
+def add_polynomial(
+    upper: Floats,
+    sums: Floats,
+    forgetting: float,
+    seen: Floats,
+    origin: float,
+    centre: float,
+    radius: float,
+    intercept: bool,
+    x: float,
+    y: float,
+    sigma: float,
+) -> bool:
+    """A row of `Polynomial` features, unless x is beyond the range that the basis suits."""
+    u = (x - centre) / radius
+    if not abs(u) <= 1 + 1e-9 or seen[0, 0] >= seen[1, 0] != x:
+        return False
+    row = np.empty(len(upper))
+    before, now = 0.0, 1.0 if intercept else x
+    for k in range(len(row) - 1):
+        row[k] = now
+        before, now = now, (now * u * (2 * k + 1) - before * k) / (k + 1)
+    row[-1] = y - origin
+    return _add(upper, sums, forgetting, seen, row, np.full(1, x), y, sigma)
+
+
+@kernel
+def _add(
+    upper: Floats,
+    sums: Floats,
+    forgetting: float,
+    seen: Floats,
+    row: Floats,
+    x: Floats,
+    y: float,
+    sigma: float,
+) -> bool:
+    if not sums[N_ROWS] or not 0 < sigma < np.inf:
+        return False
+    for j in range(len(row)):
+        row[j] /= sigma
+        if not abs(row[j]) < _LARGEST:
+            return False
+    fade = np.sqrt(forgetting)
+    for j in range(len(row)):
+        pivot = fade * upper[j, j]
+        length = np.sqrt(pivot**2 + row[j] ** 2)
+        if not 1 / _LARGEST < length < _LARGEST:
+            length = np.hypot(pivot, row[j])
+        cos, sin = (pivot / length, row[j] / length) if length > 1e-300 else (1.0, 0.0)
+        upper[j, j] = length
+        for k in range(j + 1, len(row)):
+            above = fade * upper[j, k]
+            upper[j, k], row[k] = cos * above + sin * row[k], cos * row[k] - sin * above
+    _remember(seen, int(sums[N_ROWS]), x, y, sigma)
+    sums[COUNT] = forgetting * sums[COUNT] + 1
+    sums[LOG_VARIANCE] = forgetting * sums[LOG_VARIANCE] + 2 * np.log(sigma)
+    sums[VARIANCE] = forgetting * sums[VARIANCE] + sigma**2
+    sums[STEPS] += 1
+    sums[N_ROWS] += 1
+    return True
+
+
+@kernel
+def _remember(seen: Floats, n_rows: int, x: Floats, y: float, sigma: float) -> None:
+    """Widen the ranges in the first two rows of `seen`, and keep a reservoir sample in the rest."""
+    golden = (n_rows * 0.6180339887498949) % 1
+    slot = 2 + (n_rows if n_rows < len(seen) - 2 else int(golden * (n_rows + 1)))
+    for j in range(len(x) + 2):
+        value = x[j] if j < len(x) else y if j == len(x) else sigma
+        seen[0, j], seen[1, j] = min(seen[0, j], value), max(seen[1, j], value)
+        if slot < len(seen):
+            seen[slot, j] = value

@@ -1,0 +1,74 @@
+"""From a reading back to x: where a curve equals it, and where the curve's band holds it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from unbend.arrays import Floats
+
+# The curve's mean and variance at some values of x.
+Curve = Callable[[Floats], tuple[Floats, Floats]]
+Found = tuple[Floats, list[tuple[float, float]]]  # the roots, and the intervals
+
+_GRID = 2001
+_HALVINGS = 60
+
+
+def on_line(line: Floats, covariance: Floats, y: float, noise: float, reach: float) -> Found:
+    """Fieller's answer for a + b u: the u at which (a + b u - y)² ≤ reach² (variance + noise)."""
+    gap, slope = line[0] - y, line[1]
+    roots = np.array([-gap / slope] if slope else [])
+    # About the root, or a precise line would lose its interval to cancellation.
+    at = float(roots[0]) if len(roots) and slope**2 > reach**2 * covariance[1, 1] else 0.0
+    gap, point = gap + slope * at, np.array([1, at])
+    a = slope**2 - reach**2 * covariance[1, 1]
+    b = gap * slope - reach**2 * covariance[1] @ point
+    c = gap**2 - reach**2 * (point @ covariance @ point + noise)
+    if b**2 <= a * c:
+        return roots, [(-np.inf, np.inf)] if c <= 0 else []
+    larger = -b - np.copysign(np.sqrt(b**2 - a * c), b)
+    low, high = sorted([at + (larger / a if a else np.copysign(np.inf, larger)), at + c / larger])
+    return roots, [(low, high)] if a >= 0 else [(-np.inf, low), (high, np.inf)]
+
+
+def on_curve(
+    curve: Curve, low: float, high: float, y: Floats, noise: Floats, reach: float
+) -> list[Found]:
+    """Roots between `low` and `high`, and the intervals that reach into that range.
+
+    An interval is followed past the data for half their range, and beyond that is unbounded.
+    """
+    span = high - low
+    grid = np.unique(np.r_[np.linspace(low - span / 2, high + span / 2, _GRID), low, high])
+    mean, variance = curve(grid)
+    turns = np.flatnonzero(np.diff(np.diff(mean) > 0))  # two roots may hide in a cell near one
+    grid = np.unique(np.r_[grid, np.linspace(grid[turns], grid[turns + 2], 200).ravel()])
+    mean, variance = curve(grid)
+
+    # Each crossing of the lower edge, the mean or the upper edge: its reading, side and cell.
+    sides, crossings = np.array([-1.0, 0.0, 1.0]), [np.zeros((0, 4), np.int64)]
+    for k in range(len(y)):
+        above = mean + np.outer(sides, reach * np.sqrt(variance + noise[k])) > y[k]
+        side, cell = np.nonzero(np.diff(above))
+        crossings.append(np.column_stack([np.full(len(side), k), side, cell, above[side, cell]]))
+    which, side, cell, was_above = np.vstack(crossings).T
+    left, right = grid[cell], grid[cell + 1]
+    for _ in range(_HALVINGS):
+        middle = (left + right) / 2
+        centre, spread = curve(middle)
+        same = (
+            centre + sides[side] * reach * np.sqrt(spread + noise[which]) > y[which]
+        ) == was_above
+        left, right = np.where(same, middle, left), np.where(same, right, middle)
+
+    found: list[Found] = []
+    starts, slack = np.searchsorted(which, np.arange(len(y) + 1)), 1e-9 * span
+    for k in range(len(y)):
+        x, is_root = left[starts[k] : starts[k + 1]], side[starts[k] : starts[k + 1]] == 1
+        inside = abs(mean[0] - y[k]) <= reach * np.sqrt(variance[0] + noise[k])
+        ends = [-np.inf] * int(inside) + sorted(x[~is_root].tolist()) + [np.inf]
+        pairs = [
+            (a, b) for a, b in zip(ends[::2], ends[1::2], strict=False) if a <= high and b >= low
+        ]
+        found.append((x[is_root & (x >= low - slack) & (x <= high + slack)], pairs))
+    return found

@@ -1,0 +1,63 @@
+"""The Gaussian posterior from a triangular factor, without ever squaring it.
+
+With the data's factor [R r] and a prior written as rows [P p], the mean v minimises
+‖Rv - r‖² + ‖Pv - p‖², and the covariance is S = (RᵀR + PᵀP)⁻¹ in units of the noise variance.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular
+
+from unbend.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Posterior:
+    mean: Floats
+    root: Floats  # S = root @ root.T
+    residual: float  # ‖Rv - r‖²
+    misfit: float  # the same, plus the prior's part
+    edf: float  # the trace of the hat matrix
+    log_det: float  # of S⁻¹
+
+
+def posterior(upper: Floats, prior: Floats) -> Posterior:
+    size = upper.shape[1] - 1
+    rows = np.vstack([upper, prior])
+    # A prior on raw powers has rows of wildly different sizes. With the rows sorted and the
+    # columns pivoted, each keeps its own digits (Cox and Higham 1998).
+    order = np.argsort(-np.abs(rows[:, :-1]).max(axis=1, initial=0), kind="stable")
+    q, r, pivots = qr(rows[order, :-1], mode="economic", pivoting=True, check_finite=False)
+    mean, root = np.empty(size), np.empty((size, size))
+    mean[pivots] = solve_triangular(r, q.T @ rows[order, -1], check_finite=False)
+    root[pivots] = solve_triangular(r, np.eye(size), check_finite=False)
+    # Projecting is safer than subtracting Pv, whose terms may be huge and cancel.
+    left = (rows[order, -1] - q @ (q.T @ rows[order, -1])) ** 2
+    data = order < len(upper)
+    log_det = 2 * float(np.log(np.abs(np.diag(r))).sum())
+    return Posterior(
+        mean, root, float(left[data].sum()), float(left.sum()), float(np.sum(q[data] ** 2)), log_det
+    )
+
+
+def first_undetermined(upper: Floats) -> int | None:
+    """The first feature that those before it already explain, to rounding."""
+    lengths = np.linalg.norm(upper[:, :-1], axis=0)
+    lost = np.abs(np.diag(upper)[:-1]) <= 1e-11 * lengths
+    return int(lost.argmax()) if lost.any() else None
+
+
+def explaining(upper: Floats, feature: int) -> list[int]:
+    """The earlier features of which an undetermined one is a mix."""
+    before = upper[:feature, :feature]
+    shares = np.abs(np.linalg.solve(before, upper[:feature, feature])) * np.linalg.norm(
+        before, axis=0
+    )
+    return list(np.flatnonzero(shares > 1e-6 * shares.max(initial=0)).tolist())
+
+
+def keeping(upper: Floats, features: Ints) -> Floats:
+    """The factor of some features and the target."""
+    kept = qr(upper[:, np.r_[features, -1]], mode="r", check_finite=False)[0]
+    return np.asarray(kept[: len(features) + 1], float)

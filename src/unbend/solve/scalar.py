@@ -1,0 +1,29 @@
+"""Searches along one number. SciPy's take longer to import than a small fit takes to run."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from unbend.arrays import Floats
+
+Function = Callable[[float], float]
+
+
+def root(function: Function, a: float, b: float) -> float:
+    """Where the function is 0, between ends of opposite sign, by the Illinois method."""
+    at_a, at_b = function(a), function(b)
+    for _ in range(100):
+        step = at_b * (a - b) / (at_b - at_a)
+        if abs(step) < 1e-13 * max(1, abs(b)):
+            break
+        found = function(b + step)
+        a, at_a = (b, at_b) if found * at_b < 0 else (a, at_a / 2)
+        b, at_b = b + step, found
+    return float(b)
+
+
+def peak(value: Function, slope: Function, grid: Floats) -> float:
+    """The highest point: a grid finds the hill, and the root of the slope its very top."""
+    best = int(np.argmax([value(point) for point in grid]))
+    low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    return root(slope, low, high) if slope(low) > 0 > slope(high) else float(grid[best])

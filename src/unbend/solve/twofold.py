@@ -1,0 +1,66 @@
+"""Arrays of numbers held as two floats, for about 32 digits on any processor.
+
+The sums are Knuth's and the products Dekker's: each gives its own rounding error exactly.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unbend.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Twofold:
+    high: Floats
+    low: Floats
+
+    @staticmethod
+    def of(value: Any) -> "Twofold":
+        if isinstance(value, Twofold):
+            return value
+        return Twofold(np.asarray(value, float), np.zeros(np.shape(value)))
+
+    def __getitem__(self, which: Any) -> "Twofold":
+        return Twofold(self.high[which], self.low[which])
+
+    def __add__(self, other: Any) -> "Twofold":
+        other = Twofold.of(other)
+        total = _exact_sum(self.high, other.high)
+        return _exact_sum(total.high, total.low + (self.low + other.low))
+
+    def __sub__(self, other: Any) -> "Twofold":
+        other = Twofold.of(other)
+        return self + Twofold(-other.high, -other.low)
+
+    def __mul__(self, other: Any) -> "Twofold":
+        other = Twofold.of(other)
+        (a, b), (c, d), product = _halves(self.high), _halves(other.high), self.high * other.high
+        error = a * c - product + a * d + b * c + b * d
+        return _exact_sum(product, error + (self.high * other.low + self.low * other.high))
+
+    def __truediv__(self, divisor: float) -> "Twofold":
+        rough = self.high / divisor
+        return _exact_sum(rough, (self - Twofold.of(rough) * divisor).high / divisor)
+
+    def total(self) -> float:
+        """The sum of a vector, added in pairs, and rounded only at the end."""
+        size = 1 << (len(self.high) - 1).bit_length()
+        sums = Twofold(*(np.pad(part, (0, size - len(part))) for part in (self.high, self.low)))
+        while len(sums.high) > 1:
+            sums = sums[::2] + sums[1::2]
+        return float(sums.high[0])
+
+
+def _exact_sum(a: Floats, b: Floats) -> Twofold:
+    total = a + b
+    from_b = total - a
+    return Twofold(total, (a - (total - from_b)) + (b - from_b))
+
+
+def _halves(a: Floats) -> tuple[Floats, Floats]:
+    """Two parts of 26 bits each, whose products are exact."""
+    spread = a * (2.0**27 + 1)
+    head = spread - (spread - a)
+    return head, a - head
