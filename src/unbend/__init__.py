@@ -11,6 +11,8 @@ from unbend.errors import DataWarning, InputError
 if TYPE_CHECKING:
     from unbend.models.ace.fitting import ace
     from unbend.models.additive.fitting import fit
+    from unbend.models.dependence.correlation import maximal_correlation
+    from unbend.models.dependence.scanning import scan
     from unbend.models.linear.fitting import curve_prior, fit_curve, fit_linear, linear_prior
     from unbend.models.modelfile import load
 
@@ -25,6 +27,8 @@ __all__ = [
     "fit_linear",
     "linear_prior",
     "load",
+    "maximal_correlation",
+    "scan",
 ]
 
 _HOMES = {
@@ -35,6 +39,8 @@ _HOMES = {
     "fit_linear": "models.linear.fitting",
     "linear_prior": "models.linear.fitting",
     "load": "models.modelfile",
+    "maximal_correlation": "models.dependence.correlation",
+    "scan": "models.dependence.scanning",
 }
 
 if not TYPE_CHECKING:

@@ -1,7 +1,8 @@
 """The sizes past which input is refused. docs/files.md states them."""
 
 MOST_COLUMNS = 1_000  # predictors in one analysis
-MOST_LEVELS = 5_000  # in one column of `fit` or `ace`
+MOST_LEVELS = 5_000  # in one column of `fit`, `ace` or `scan`
 MOST_COEFFICIENTS = 8_000  # in one model: the solve grows with their cube
 MOST_FEATURES = 2_000  # in `fit_linear`, with each level's indicator counted
 MOST_DEGREE = 30
+MOST_PAIR_LEVELS = 1_000_000  # on one side of `maximal_correlation`

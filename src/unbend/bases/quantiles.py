@@ -5,14 +5,25 @@ import numpy as np
 from unbend.arrays import Floats
 
 
-def distinct(x: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
-    """The values present in x, rising, and the weight on each."""
+def distinct(
+    x: Floats, weights: Floats | None, ends: tuple[float, float] = (np.inf, -np.inf)
+) -> tuple[Floats, Floats]:
+    """The values present in x, rising, and the weight on each.
+
+    Where x is a sample that missed the column's `ends`, they join it with next to no weight.
+    """
     present = ~np.isnan(x)
     if weights is None:
         values, counts = np.unique(x[present], return_counts=True)
-        return values, counts.astype(float)
-    values, which = np.unique(x[present], return_inverse=True)
-    return values, np.bincount(which, weights[present], len(values)).astype(float)
+        mass = counts.astype(float)
+    else:
+        values, which = np.unique(x[present], return_inverse=True)
+        mass = np.bincount(which, weights[present], len(values)).astype(float)
+    if ends[0] < values[:1].min(initial=np.inf):
+        values, mass = np.r_[ends[0], values], np.r_[1e-9, mass]
+    if ends[1] > values[-1:].max(initial=-np.inf):
+        values, mass = np.r_[values, ends[1]], np.r_[mass, 1e-9]
+    return values, mass
 
 
 def quantiles(values: Floats, mass: Floats, count: int) -> Floats:

@@ -54,7 +54,7 @@ def curve(
         relative_sigma=relative_sigma,
         weights=weights,
         forgetting=forgetting,
-        mean=[flags.number("--mean", text) for text in mean.split(",")],
+        mean=flags.numbers("--mean", mean),
     )
     deliver(result, as_json, report, model)
 

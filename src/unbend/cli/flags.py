@@ -26,6 +26,7 @@ Weights = Annotated[str | None, column("How many times each row counts.")]
 Sigma = Annotated[
     str | None, Option(metavar="COL|NUMBER", help="The known standard deviation of a reading.")
 ]
+Modes = Annotated[int, Option(help="How many solutions to find.")]
 Seed = Annotated[int, Option(help="Sets the folds and samples.")]
 Level = Annotated[float, Option(help="The probability that an interval holds.")]
 
@@ -45,6 +46,12 @@ def split(given: list[str] | None, known: list[str]) -> list[str]:
     ]
 
 
+def chosen(known: list[str], *given: list[str] | None) -> dict[str, Any]:
+    """--features, --exclude and --categorical, as Python's arguments."""
+    features, exclude, categorical = (split(names, known) for names in given)
+    return {"features": features or None, "exclude": exclude, "categorical": categorical}
+
+
 def assignments(flag: str, given: list[str] | None, known: list[str]) -> dict[str, float]:
     """COL=NUMBER pairs."""
     found = {}
@@ -62,6 +69,10 @@ def number(flag: str, text: str) -> float:
         return float(text)
     except ValueError:
         raise InputError(f"{flag} takes numbers, and {text!r} is not one.") from None
+
+
+def numbers(flag: str, text: str) -> list[float]:
+    return [number(flag, each) for each in split([text], [])]
 
 
 def auto_or(flag: str, text: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from unbend import __version__
-from unbend.cli import curves, models, shapes
+from unbend.cli import curves, dependence, models, shapes
 from unbend.display.page import printable
 from unbend.errors import DataWarning, InputError
 
@@ -20,7 +20,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (shapes.fit, models.predict, models.update, shapes.ace, curves.curve, curves.invert):
+for command in (
+    *(dependence.scan, dependence.corr, shapes.fit, models.predict, models.update),
+    *(shapes.ace, curves.curve, curves.invert),
+):
     app.command()(command)
 
 

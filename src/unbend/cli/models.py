@@ -28,7 +28,7 @@ def predict(
 
     check_outputs([model, file], out)
     fitted, table = load_model(model, "predict"), open_file(file)
-    wanted = [flags.number("--quantiles", q) for q in flags.split([quantiles], [])]
+    wanted = flags.numbers("--quantiles", quantiles)
     chunks = forecast_columns(fitted, table, level, wanted, **_noise(fitted, sigma, table.names))
     if as_json:
         kept = list(chunks)

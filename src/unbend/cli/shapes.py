@@ -51,7 +51,7 @@ def fit(
 def ace(
     file: flags.File,
     target: flags.Target,
-    modes: Annotated[int, Option(help="How many solutions to find.")] = 1,
+    modes: flags.Modes = 1,
     features: flags.Features = None,
     exclude: flags.Exclude = None,
     categorical: flags.Categorical = None,
@@ -84,11 +84,8 @@ def ace(
 
 
 def _options(known: list[str], *given: list[str] | None) -> dict[str, Any]:
-    features, exclude, categorical, linear, monotone, periodic = given
-    return {
-        "features": flags.split(features, known) or None,
-        "exclude": flags.split(exclude, known),
-        "categorical": flags.split(categorical, known),
+    *columns, linear, monotone, periodic = given
+    return flags.chosen(known, *columns) | {
         "linear": flags.split(linear, known),
         "monotone": flags.assignments("--monotone", monotone, known),
         "periodic": flags.assignments("--periodic", periodic, known),

@@ -10,9 +10,21 @@ import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from unbend.display.page import Band, Bars, Estimates, Layer, Line, Panel, Points, printable
+from unbend.display.page import (
+    Band,
+    Bars,
+    Estimates,
+    Heat,
+    Labels,
+    Layer,
+    Line,
+    Panel,
+    Points,
+    printable,
+)
 
 INK, MUTED, BLUE, GRID = "#1c2430", "#5b6675", "#1763ad", "#e6e9ee"
+ORANGE = "#b85c00"
 _PANEL = (3.9, 2.9)  # inches
 _MOST_NAMES = 16
 
@@ -106,14 +118,52 @@ def _add(axes: Any, layer: Layer) -> Any:
             return axes.fill_between(
                 x, lower, upper, color=BLUE, alpha=0.1 if faint else 0.25, lw=0
             )
+        case Points(x, y, _, weights) if weights is not None:
+            return axes.scatter(x, y, 4 + 250 * weights / weights.max(), MUTED, alpha=0.45, lw=0)
         case Points(x, y, _):
             size, alpha = (18, 0.8) if len(y) <= 60 else (8, 0.4) if len(y) <= 500 else (6, 0.25)
             return axes.scatter(x, y, size, MUTED, alpha=alpha, lw=0, rasterized=len(y) > 200)
         case Bars(x, heights):
             axes.set_xticks(x)
             return axes.bar(x, heights, color=BLUE)
+        case Labels():
+            return _labels(axes, layer)
+        case Heat():
+            return _heat(axes, layer)
         case Estimates():
             return _estimates(axes, layer)
+
+
+def _labels(axes: Any, layer: Labels) -> Any:
+    colour, marker, lift = (ORANGE, "s", -10) if layer.second else (BLUE, "o", 5)
+    style = {"textcoords": "offset points", "ha": "center", "color": colour, "size": 8}
+    for x, y, name in zip(layer.x, layer.y, layer.names, strict=True):
+        axes.annotate(_text(name, 14), (x, y), (0, lift), **style)
+    axes.margins(0.15)
+    return axes.scatter(layer.x, layer.y, 16, colour, marker)
+
+
+def _heat(axes: Any, layer: Heat) -> None:
+    (height, width), (low, high) = layer.values.shape, layer.limits or (0, None)
+    colours = mpl.colormaps["Blues"].with_extremes(bad="#d5d5d5")
+    mesh = axes.pcolormesh(
+        range(width), range(height), layer.values, cmap=colours, vmin=low, vmax=high
+    )
+    size = 8.5 if max(height, width) <= 14 else 6.5
+    across, down = ([_text(name, 14) for name in names] for names in (layer.across, layer.down))
+    slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(range(width), across, size=size, **slanted if len("".join(across)) > 24 else {})
+    axes.set_yticks(range(height), down, size=size)
+    axes.invert_yaxis()
+    axes.grid(False)
+    _colour_bar(axes, mesh, layer.scale)
+
+
+def _colour_bar(axes: Any, mesh: Any, label: str) -> None:
+    bar = axes.figure.colorbar(mesh, ax=axes, aspect=30, pad=0.02)
+    bar.set_label(_text(label, 30), color=MUTED, size=8.5)
+    bar.ax.tick_params(colors=MUTED, labelsize=8, length=0)
+    bar.outline.set_visible(False)
 
 
 def _estimates(axes: Any, layer: Estimates) -> None:

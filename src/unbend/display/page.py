@@ -30,6 +30,29 @@ class Points:
     x: Any
     y: Any
     label: str = ""
+    weights: Floats | None = None  # drawn as areas
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Named points. A `second` set has another colour and shape."""
+
+    x: Floats
+    y: Floats
+    names: Sequence[str]
+    label: str
+    second: bool = False
+
+
+@dataclass(frozen=True)
+class Heat:
+    """Named columns by named rows, the first row on top."""
+
+    values: Floats
+    across: Sequence[str]
+    down: Sequence[str]
+    scale: str
+    limits: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -48,7 +71,7 @@ class Bars:
     heights: Floats
 
 
-Layer = Line | Band | Points | Estimates | Bars
+Layer = Line | Band | Points | Labels | Heat | Estimates | Bars
 
 
 @dataclass(frozen=True)

@@ -119,3 +119,9 @@ def probabilities(given: Any) -> Floats:
     if not np.all((q >= 0) & (q <= 1)):
         raise InputError(f"Quantiles must lie between 0 and 1, such as 0.9; they are {given!r}.")
     return q
+
+
+def shaped_like(values: Floats, given: Iterable[Any]) -> Floats:
+    """One number for one value."""
+    alone = all(isinstance(x, str) or not hasattr(x, "__len__") for x in given)
+    return values[0] if alone else values

@@ -9,6 +9,10 @@ from unbend.tables.table import Chunk
 _FEWEST_IDENTIFIERS = 8
 
 
+def is_identifier(n_levels: int, n_rows: float) -> bool:
+    return n_levels >= _FEWEST_IDENTIFIERS and n_levels > n_rows / 2
+
+
 def unusable(
     name: str, survey: Survey, sample: Chunk, screen: Screen, missing_counts: bool
 ) -> str | None:
@@ -29,6 +33,6 @@ def unusable(
         present, weights = ~np.isnan(column.values), screen.weights_of(sample)
         n_rows = present.sum() if weights is None else np.ceil(weights[present]).sum()
         n_levels = len(np.unique(column.values[present]))
-        if n_levels >= _FEWEST_IDENTIFIERS and n_levels > n_rows / 2:
+        if is_identifier(n_levels, n_rows):
             return f"looks like an identifier ({n_levels:,} different values in {n_rows:,.0f} rows)"
     return None

@@ -30,6 +30,12 @@ _CLASSES = {
     "AceResult": "models.ace.result",
     "AdditiveModel": "models.additive.model",
     "Affine": "bases.affine",
+    "Axis": "models.dependence.crosstab",
+    "Bins": "bases.ranks",
+    "Crosstab": "models.dependence.crosstab",
+    "History": "models.dependence.pair",
+    "MaximalCorrelation": "models.dependence.pair",
+    "Strength": "solve.strength",
     "Curve": "models.linear.curve",
     "Factor": "moments.factor",
     "Inputs": "models.linear.inputs",
@@ -141,6 +147,9 @@ def _pack(value: Any, arrays: list[Any]) -> Any:
             return {"tuple": _pack(list(value), arrays)}
         case Mapping():
             return {"dict": _pack([list(pair) for pair in value.items()], arrays)}
+        case _ if hasattr(value, "indptr"):
+            rows = value.tocsr()
+            return {"sparse": _pack([rows.data, rows.indices, rows.indptr, rows.shape], arrays)}
         case _ if is_dataclass(value):
             state = {f.name.lstrip("_"): getattr(value, f.name) for f in fields(value)}
             return {type(value).__name__: {k: _pack(v, arrays) for k, v in state.items()}}
@@ -156,6 +165,13 @@ def _unpack(packed: Any, archive: zipfile.ZipFile) -> Any:
     if tag == "array":
         with archive.open(f"{content}.npy") as entry:
             return np.lib.format.read_array(entry, allow_pickle=False)
+    if tag == "sparse":
+        from scipy.sparse import csr_array
+
+        data, indices, ends, shape = _unpack(content, archive)
+        table = csr_array((data, indices, ends), shape=shape)
+        table.check_format(full_check=True)
+        return table
     if tag in (plain := {"float": float, "tuple": tuple, "dict": dict}):
         return plain[tag](_unpack(content, archive))
     kind = getattr(import_module(f"unbend.{_CLASSES[tag]}"), tag)

@@ -1,7 +1,7 @@
 """A table: named columns that can be read again and again, a part at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -55,6 +55,7 @@ class Table(ABC):
     names: list[str]
     n_rows: int
     array_width: int | None = None  # for a bare array, whose columns have only their places
+    unnamed: Sequence[str] = ()  # the columns that a file gave no heading
 
     @abstractmethod
     def kind(self, name: str) -> Kind:

@@ -12,14 +12,15 @@ from unbend.bases.simple import Levels
 from unbend.bases.spline import Spline
 from unbend.display.page import Estimates, Layer, Line, Page, Panel, Points, Section
 from unbend.errors import counted, warn
-from unbend.models.arguments import whole
+from unbend.models.arguments import shaped_like, whole
+from unbend.models.glimpse import wants_log
 from unbend.models.novelty import Novelty
 from unbend.models.result import Model
 from unbend.models.schema import Schema
 from unbend.models.shapes import pictures, words
 from unbend.models.shapes.pictures import Glimpse
 from unbend.models.shapes.surface import Surface
-from unbend.models.shapes.term import Terms, shaped_like
+from unbend.models.shapes.term import Terms
 from unbend.models.shapes.transform import on_rows
 from unbend.models.source import Source
 from unbend.moments import strips
@@ -182,4 +183,4 @@ class AceResult(Model):
         if target.kind == "level":
             return Panel(title, "score", "", [Estimates([target.show(k) for k in y], scores)])
         line = Line(target.decode(y), scores)
-        return Panel(title, self.target, "score", [line], log_x=pictures.wants_log(target, y))
+        return Panel(title, self.target, "score", [line], log_x=wants_log(target, y))

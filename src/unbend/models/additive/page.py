@@ -6,6 +6,7 @@ from unbend.display.page import Line, Page, Panel, Section, figures
 from unbend.errors import counted
 from unbend.models.additive.checks import LEVEL
 from unbend.models.additive.model import AdditiveModel
+from unbend.models.glimpse import wants_log
 from unbend.models.shapes import pictures, words
 
 
@@ -52,7 +53,7 @@ def _scale(model: AdditiveModel) -> str:
 def _response_panel(model: AdditiveModel) -> Panel:
     target, response = model._schema.target, model.response
     z = np.linspace(response(target.low), response(target.high), 200)
-    log_x = pictures.wants_log(target, model._glimpse.y)
+    log_x = wants_log(target, model._glimpse.y)
     return Panel(
         f"The scale for {model.target}",
         model.target,

@@ -60,9 +60,4 @@ class Layout:
 
 def spread_of(variable: Variable, x: Floats, sample: Rows) -> tuple[Floats, Floats]:
     """The sample's distinct values and their weights, with the extremes that it missed."""
-    values, mass = distinct(x, sample.weights)
-    if not len(values) or variable.low < values[0]:
-        values, mass = np.r_[variable.low, values], np.r_[1e-9, mass]
-    if variable.high > values[-1]:
-        values, mass = np.r_[values, variable.high], np.r_[mass, 1e-9]
-    return values, mass
+    return distinct(x, sample.weights, (variable.low, variable.high))

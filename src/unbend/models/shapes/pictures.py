@@ -3,16 +3,13 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from unbend.arrays import Floats
 from unbend.display.page import Band, Estimates, Layer, Line, Panel, Points
+from unbend.models.glimpse import glimpse_rows, wants_log
 from unbend.models.shapes.rows import Rows
 from unbend.models.shapes.term import Term, Terms
 from unbend.models.shapes.words import percent
-from unbend.tables.variable import Variable
 
-_DOTS = 1000
 _MOST_PANELS = 23
 
 
@@ -25,18 +22,8 @@ class Glimpse:
 
     @classmethod
     def of(cls, sample: Rows) -> Self:
-        chosen = np.sort(np.random.default_rng(0).permutation(len(sample))[:_DOTS])
-        rows = sample.take(chosen)
+        rows = sample.take(glimpse_rows(len(sample)))
         return cls(dict(rows.x), rows.y)
-
-
-def wants_log(variable: Variable, typical: Floats) -> bool:
-    """Whether an even axis would crowd most of the rows into its first few percent."""
-    return (
-        variable.kind == "number"
-        and variable.low > 0
-        and (float(np.median(typical)) < variable.high / 20)
-    )
 
 
 def term_panels(terms: Terms, shown: Glimpse, left: Floats | None, label: str) -> list[Panel]:

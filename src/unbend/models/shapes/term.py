@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from unbend.arrays import Floats
 from unbend.bases.spline import Spline
 from unbend.errors import InputError, no_such, warn
-from unbend.models.arguments import tails, whole
+from unbend.models.arguments import shaped_like, tails, whole
 from unbend.models.novelty import Novelty
 from unbend.models.shapes.surface import Surface
 from unbend.solve.closest import closest
@@ -126,12 +126,6 @@ class Term:
     def _grid(self, points: int) -> dict[str, Floats]:
         axes = np.meshgrid(*(self._axis(v, points) for v in self._variables), indexing="ij")
         return {name: axis.ravel() for name, axis in zip(self.columns, axes, strict=True)}
-
-
-def shaped_like(values: Floats, given: Sequence[Any]) -> Floats:
-    """One number for one value."""
-    alone = all(isinstance(x, str) or not hasattr(x, "__len__") for x in given)
-    return values[0] if alone else values
 
 
 class Terms(dict[str, Term]):

@@ -1,0 +1,58 @@
+"""Tables of counts, and the sums behind Pearson's correlation."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from unbend.arrays import Floats, Ints
+
+LARGEST_DENSE = 2**16  # cells
+
+
+def cross(x: Ints, y: Ints, shape: tuple[int, int], weights: Floats | None) -> Any:
+    """How often each pair of codes occurs. A code one past the last stands for missing."""
+    height, width = shape
+    if height * width <= LARGEST_DENSE:
+        cells = np.bincount(x * (width + 1) + y, weights, (height + 1) * (width + 1))
+        return cells.reshape(-1, width + 1)[:-1, :-1].astype(float)
+    from scipy.sparse import csr_array
+
+    both = (x < height) & (y < width)
+    repeats = np.ones(np.count_nonzero(both)) if weights is None else weights[both]
+    return csr_array((repeats, (x[both].astype(np.int32), y[both].astype(np.int32))), shape=shape)
+
+
+@dataclass(frozen=True)
+class PairSums:
+    """For every two columns, sums over the rows where both are present."""
+
+    sums: Floats  # rows, weight, Σx, Σx² and Σxy, each with x down the rows
+
+    @classmethod
+    def of(cls, columns: Floats, weights: Floats | None) -> Self:
+        """From columns by rows, each near 0 so that its squares do not cancel."""
+        missing = np.isnan(columns)
+        gaps = bool(missing.any())
+        present = ~missing * 1.0 if gaps else np.ones((1, columns.shape[1]))
+        x = np.where(missing, 0, columns) if gaps else columns
+        counted, weighted = (present, x) if weights is None else (present * weights, x * weights)
+        sums = [left @ present.T for left in (present, counted, weighted, weighted * x)]
+        return cls(np.array(np.broadcast_arrays(*sums, weighted @ x.T)))
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(self.sums + other.sums)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def pearson(self) -> Floats:
+        _, weight, x, xx, xy = self.sums
+        spread = np.sqrt(xx - x**2 / weight)
+        return np.asarray((xy - x * x.T / weight) / (spread * spread.T)).clip(-1, 1)
+
+
+@dataclass(frozen=True)
+class Tables:
+    tables: tuple[Any, ...]
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(tuple(a + b for a, b in zip(self.tables, other.tables, strict=True)))

@@ -1,0 +1,133 @@
+"""The modes of dependence in a table: the singular triples of B = P / √(pₓ pᵧ), less the trivial.
+
+Each side's coordinates leave out the constant, so every step of every route is centred.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.solve.sides import Counts, Side
+
+_LARGEST_DENSE = 1e9  # rows × columns × the lesser of them: about a second
+_LANCZOS_NUMBERS = 6e7  # kept in memory
+_LANCZOS_TOLERANCE = 1e-8  # on the residual; the value's error is about its square
+_MOST_TRACED = 200  # levels, up to which each step's functions are kept
+
+# From one side's coordinates to the other's: (table, from, to, coordinates).
+Step = Callable[[Counts, Side, Side, Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Modes:
+    """`values` falls, and may go on past the modes whose functions are the columns of f and g."""
+
+    values: Floats
+    f: Floats
+    g: Floats
+    converged: bool = True
+    steps: tuple[tuple[float, Floats | None, Floats | None], ...] = ()
+
+
+def multiply(table: Counts, source: Side, to: Side, coordinates: Floats) -> Floats:
+    """v ← Bᵀu."""
+    u = source.vectors(coordinates)
+    return to.coordinates(table.T @ (u / source.root) / (to.root * to.counts.sum()))
+
+
+def condition(table: Counts, source: Side, to: Side, coordinates: Floats) -> Floats:
+    """g(y) ← E[f(X) | Y = y]."""
+    f = source.vectors(coordinates) / source.root
+    return to.coordinates(to.root * (table.T @ f / to.counts[:, None]))
+
+
+def is_small(x: Side, y: Side) -> bool:
+    return x.size * y.size * min(x.size, y.size) <= _LARGEST_DENSE and x.size * y.size <= 4e7
+
+
+def decompose(table: Counts, x: Side, y: Side, modes: int, seed: int = 0) -> Modes:
+    """By a dense SVD where that is quick, and otherwise by Lanczos's method."""
+    if x.size > y.size:
+        turned = decompose(table.T, y, x, modes, seed)
+        return replace(turned, f=turned.g, g=turned.f)
+    u, converged = np.eye(x.size), True
+    if not is_small(x, y):
+        u, rng = np.zeros((x.size, 0)), np.random.default_rng(seed)
+        for _ in range(modes):  # one at a time, or equal values would hide each other
+            more, settled = _lanczos(partial(_round_trip, table, x, y, u), rng.normal(size=x.size))
+            u, converged = np.linalg.qr(np.column_stack([u, more])).Q, converged and settled
+    v, values, turn = np.linalg.svd(multiply(table, x, y, u), full_matrices=False)
+    return _modes(x, y, values, u @ turn[:modes].T, v[:, :modes], converged)
+
+
+def _round_trip(table: Counts, x: Side, y: Side, taken: Floats, u: Floats) -> Floats:
+    u = u - taken @ (taken.T @ u)
+    back = multiply(table.T, y, x, multiply(table, x, y, u[:, None]))[:, 0]
+    return back - taken @ (taken.T @ back)
+
+
+def _lanczos(times: Callable[[Floats], Floats], start: Floats) -> tuple[Floats, bool]:
+    """The top eigenvector, and whether it settled. Unlike ARPACK, it keeps its best try."""
+    from scipy.linalg import eigh_tridiagonal
+
+    basis, diagonal, beside = [start / np.linalg.norm(start)], list[float](), list[float]()
+    while True:
+        new = times(basis[-1]) - (beside[-1] * basis[-2] if beside else 0)
+        diagonal.append(float(new @ basis[-1]))
+        new -= diagonal[-1] * basis[-1]
+        top, length = len(beside), float(np.linalg.norm(new))
+        mix = eigh_tridiagonal(diagonal, beside, select="i", select_range=(top, top))[1][:, 0]
+        settled = bool(length * abs(mix[-1]) < _LANCZOS_TOLERANCE)
+        if settled or len(basis) > np.clip(_LANCZOS_NUMBERS / len(start), 100, 3000):
+            return np.asarray(sum(share * q for share, q in zip(mix, basis, strict=True))), settled
+        beside.append(length)
+        basis.append(new / length)
+
+
+def iterate(
+    table: Counts, x: Side, y: Side, step: Step, start: Floats, tol: float, max_iter: int
+) -> Modes:
+    """Go back and forth from `start`, a column a mode, until a step changes less than `tol`."""
+    u = np.linalg.qr(start).Q
+    steps: list[tuple[float, Floats | None, Floats | None]] = []
+    traced = len(x.counts) + len(y.counts) <= _MOST_TRACED
+    for _ in range(max_iter):
+        v, values, turn = np.linalg.svd(step(table, x, y, u), full_matrices=False)
+        signs = np.copysign(1, np.diag(turn))  # so that the functions do not flip between steps
+        u, v = u @ turn.T * signs, v * signs
+        back = step(table.T, y, x, v)
+        found = _modes(x, y, values, u, v, bool(np.abs(back - u * values).max() <= tol))
+        rho = float(found.values[0])
+        steps.append((rho, found.f[:, 0], found.g[:, 0]) if traced else (rho, None, None))
+        if found.converged:
+            break
+        u, triangle = np.linalg.qr(back)
+        u *= np.copysign(1, np.diag(triangle))
+    return replace(found, steps=tuple(steps))
+
+
+def _modes(x: Side, y: Side, values: Floats, u: Floats, v: Floats, converged: bool) -> Modes:
+    return Modes(values.clip(0, 1), x.vectors(u) / x.root, y.vectors(v) / y.root, converged)
+
+
+def oriented(found: Modes, x: Side, y: Side) -> Modes:
+    """Fix each mode's sign: f rises, or else g does, or else their long tails are upward.
+
+    Short of an exact symmetry, neither the order nor the names of levels have a say.
+    """
+    signs = []
+    for f, g in zip(found.f.T, found.g.T, strict=True):
+        clues = [
+            s.p @ (h * s.functions[:, 0]) for s, h in [(x, f), (y, g)] if s.functions is not None
+        ]
+        clues += [x.p @ f**3 + y.p @ g**3, x.p @ f**3, x.p**2 @ f + y.p**2 @ g, x.p**2 @ f]
+        last = f[np.abs(f) > 1e-6][-1]
+        signs.append(next(np.sign(clue) for clue in [*clues, last] if abs(clue) > 1e-6))
+    steps = tuple(
+        (rho, None, None) if f is None or g is None else (rho, f * signs[0], g * signs[0])
+        for rho, f, g in found.steps
+    )
+    return replace(found, f=found.f * signs, g=found.g * signs, steps=steps)

@@ -1,0 +1,73 @@
+"""How strong a dependence is, once what chance adds is taken off, and its interval.
+
+With i and j functions on n rows, a true value s shows as r, where (Benaych-Georges and
+Nadakuditi 2012)
+
+    r² = (s² + a)(s² + b) / s²      a = i(1 - r²) / n      b = j(1 - r²) / n
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from unbend.arrays import Floats
+from unbend.solve.scalar import root
+from unbend.solve.sides import Counts, Side
+from unbend.solve.spectrum import Modes
+
+
+@dataclass(frozen=True)
+class Strength:
+    r: float
+    sizes: tuple[int, int]
+    n: float
+    pvalue: float
+    moments: Floats  # E f²g², E fg(f² + g²) and E f⁴ + g⁴
+    rivals: int  # modes that may be as strong as the first, itself included
+
+    @classmethod
+    def of(cls, table: Counts, x: Side, y: Side, modes: Modes, pvalue: float) -> Self:
+        f, g, n, r = modes.f[:, 0], modes.g[:, 0], float(x.counts.sum()), float(modes.values[0])
+        f2, g2 = f * f, g * g
+        joint = f2 @ (table @ g2), (f2 * f) @ (table @ g) + f @ (table @ (g2 * g))
+        moments = np.array([joint[0] / n, joint[1] / n, x.p @ (f2 * f2) + y.p @ (g2 * g2)])
+        # Equal modes spread over about 2√(2m) standard errors, and the top one is taken.
+        spread = (2 * np.sqrt(2 * np.arange(1, len(modes.values) + 1)) + 1) / np.sqrt(n)
+        close = r - modes.values <= spread * _deviation(moments, r, r - min(r, 2 / n))
+        return cls(r, (x.size, y.size), n, pvalue, moments, int(np.cumprod(close).sum()))
+
+    @property
+    def adjusted(self) -> float:
+        return self._true(self.r) if self.pvalue <= 0.05 else 0.0
+
+    def interval(self, upper_tail: float) -> tuple[float, float]:
+        z = float(ndtri(upper_tail)) / np.sqrt(self.n)
+        high = min(1.0, self.r + z * _deviation(self.moments, self.r, self.r))
+        # A value below this one cannot be told from none.
+        hidden = (self.sizes[0] * self.sizes[1]) ** 0.25 * np.sqrt((1 - high**2) / self.n)
+        high = max(self._true(high), min(float(hidden), 1.0), self.adjusted)
+        z += (np.sqrt(2 * self.rivals) - np.sqrt(2)) / np.sqrt(self.n)
+        if self.pvalue > 2 * (1 - upper_tail) or self.r <= z:
+            return 0.0, high
+
+        # As in Wilson's interval, the error is the one at the value being tried.
+        def excess(tried: float) -> float:
+            return float(self.r - tried - z * _deviation(self.moments, self.r, tried))
+
+        return self._true(root(excess, 0.0, self.r - 1e-3 * z**2)), high
+
+    def _true(self, r: float) -> float:
+        a, b = (size * (1 - r**2) / self.n for size in self.sizes)
+        if r <= np.sqrt(a) + np.sqrt(b):
+            return 0.0
+        middle = (r**2 - a - b) / 2
+        return float(np.sqrt(middle + np.sqrt(max(middle**2 - a * b, 0))))
+
+
+def _deviation(moments: Floats, r: float, s: float) -> float:
+    """The sd of a row's influence, fg - s(f² + g²)/2, with the table diluted from r down to s."""
+    kept = s / r if r else 0.0
+    both, odd = kept * moments[0] + 1 - kept, kept * moments[1]
+    return float(np.sqrt(max(both - s * odd + s**2 * (moments[2] + 2 * both) / 4, 0)))
