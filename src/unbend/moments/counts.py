@@ -4,18 +4,43 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from unbend.arrays import Floats, Ints
+from unbend.arrays import Floats
+from unbend.moments.compiled import kernel
+
+Codes = NDArray[np.uint32]
 
 LARGEST_DENSE = 2**16  # cells
 
 
-def cross(x: Ints, y: Ints, shape: tuple[int, int], weights: Floats | None) -> Any:
+@kernel
+def _count(x: Codes, y: Codes, weights: Floats, cells: Floats) -> None:
+    for i in range(len(x)):
+        cells[x[i], y[i]] += weights[i] if len(weights) else 1.0
+
+
+@kernel
+def bin_codes(x: Floats, lows: Floats) -> Codes:
+    """The last bin whose low end x reaches, or else the first. NaN goes one past the last."""
+    codes = np.zeros(len(x), np.uint32)
+    for first in range(0, len(x), 512):
+        run, found = x[first : first + 512], codes[first : first + 512]
+        for low in lows[1:]:  # counting vectorises, where a search would not
+            for i in range(len(run)):
+                found[i] += run[i] >= low
+        for i in range(len(run)):
+            found[i] = found[i] if run[i] == run[i] else len(lows)
+    return codes
+
+
+def cross(x: Codes, y: Codes, shape: tuple[int, int], weights: Floats | None) -> Any:
     """How often each pair of codes occurs. A code one past the last stands for missing."""
     height, width = shape
     if height * width <= LARGEST_DENSE:
-        cells = np.bincount(x * (width + 1) + y, weights, (height + 1) * (width + 1))
-        return cells.reshape(-1, width + 1)[:-1, :-1].astype(float)
+        cells = np.zeros((height + 1, width + 1))
+        _count(x, y, np.zeros(0) if weights is None else np.array(weights), cells)
+        return cells[:-1, :-1].copy()
     from scipy.sparse import csr_array
 
     both = (x < height) & (y < width)

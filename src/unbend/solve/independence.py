@@ -28,11 +28,13 @@ class Verdict:
     at_floor: bool = False  # no random table was as extreme, so more draws would lower it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Profile:
     """What the test needs of one side, at each size. K is the sum of φ(a)φ(b) over functions."""
 
     side: Side
+    least: float  # count
+    whole: bool  # whether every count is
     sizes: Ints
     leverage_square: Floats  # E K(a, a)²
     leverage_skew: Floats  # the third central moment of K(a, a)
@@ -48,7 +50,8 @@ class Profile:
             sizes = np.unique(np.minimum(2 ** np.arange(6), side.size))
             kernels = np.array([side.functions[:, :k] @ side.functions[:, :k].T for k in sizes])
             leverage, cubes = kernels.diagonal(0, 1, 2).T, (kernels * kernels * kernels) @ p @ p
-        return cls(side, sizes, p @ leverage**2, np.abs(p @ (leverage - sizes) ** 3), cubes)
+        skew, whole = np.abs(p @ (leverage - sizes) ** 3), not np.any(side.counts % 1)
+        return cls(side, side.counts.min(), whole, sizes, p @ leverage**2, skew, cubes)
 
     def variance_factors(self, n: float) -> tuple[Floats, Floats]:
         """This side's share in the two terms of the exact variance (Kazi-Aoual et al. 1995)."""
@@ -80,7 +83,11 @@ class _Null:
         if self.mean.size == 1:
             return p[..., 0, 0]
         cauchy = (self.weights / np.tan(np.pi * p.clip(1e-300, 0.99))).sum(axis=(-2, -1))
-        return np.asarray(np.arctan2(self.weights.sum(), cauchy) / np.pi)
+        # Nested blocks overlap, so the rule alone rejects too often: by this factor, in simulation.
+        excess = 1 + 0.08 * np.log(self.mean.size)
+        return np.asarray(
+            -np.expm1(excess * np.log1p(-np.arctan2(self.weights.sum(), cauchy) / np.pi))
+        )
 
     def extremity(self, table: Counts) -> Floats:
         statistic = self.statistic(table)
@@ -92,8 +99,7 @@ def verdict(table: Counts, x: Profile, y: Profile, seed: int, draws: int = DRAWS
     if n < 4:
         return Verdict(1.0)
     null = _Null(x, y)
-    expected = x.side.counts.min() * y.side.counts.min() / n
-    whole = not np.any(x.side.counts % 1) and not np.any(y.side.counts % 1) and n < 1e9
+    expected, whole = x.least * y.least / n, x.whole and y.whole and n < 1e9
     if whole and cells == 4 and expected < 1000:
         return Verdict(_exact(null, table))
     discrete = "bins" not in (x.side.scale, y.side.scale)

@@ -28,6 +28,7 @@ class Modes:
     values: Floats
     f: Floats
     g: Floats
+    sizes: tuple[int, int]  # how many functions each side had to choose from
     converged: bool = True
     steps: tuple[tuple[float, Floats | None, Floats | None], ...] = ()
 
@@ -44,17 +45,15 @@ def condition(table: Counts, source: Side, to: Side, coordinates: Floats) -> Flo
     return to.coordinates(to.root * (table.T @ f / to.counts[:, None]))
 
 
-def is_small(x: Side, y: Side) -> bool:
-    return x.size * y.size * min(x.size, y.size) <= _LARGEST_DENSE and x.size * y.size <= 4e7
-
-
 def decompose(table: Counts, x: Side, y: Side, modes: int, seed: int = 0) -> Modes:
     """By a dense SVD where that is quick, and otherwise by Lanczos's method."""
     if x.size > y.size:
         turned = decompose(table.T, y, x, modes, seed)
-        return replace(turned, f=turned.g, g=turned.f)
-    u, converged = np.eye(x.size), True
-    if not is_small(x, y):
+        return replace(turned, f=turned.g, g=turned.f, sizes=(x.size, y.size))
+    converged = True
+    if x.size**2 * y.size <= _LARGEST_DENSE and x.size * y.size <= _LANCZOS_NUMBERS / 3:
+        u = np.eye(x.size)
+    else:
         u, rng = np.zeros((x.size, 0)), np.random.default_rng(seed)
         for _ in range(modes):  # one at a time, or equal values would hide each other
             more, settled = _lanczos(partial(_round_trip, table, x, y, u), rng.normal(size=x.size))
@@ -110,7 +109,8 @@ def iterate(
 
 
 def _modes(x: Side, y: Side, values: Floats, u: Floats, v: Floats, converged: bool) -> Modes:
-    return Modes(values.clip(0, 1), x.vectors(u) / x.root, y.vectors(v) / y.root, converged)
+    f, g = x.vectors(u) / x.root, y.vectors(v) / y.root
+    return Modes(values.clip(0, 1), f, g, (x.size, y.size), converged)
 
 
 def oriented(found: Modes, x: Side, y: Side) -> Modes:

@@ -14,7 +14,7 @@ from scipy.special import ndtri
 
 from unbend.arrays import Floats
 from unbend.solve.scalar import root
-from unbend.solve.sides import Counts, Side
+from unbend.solve.sides import Counts
 from unbend.solve.spectrum import Modes
 
 
@@ -28,15 +28,15 @@ class Strength:
     rivals: int  # modes that may be as strong as the first, itself included
 
     @classmethod
-    def of(cls, table: Counts, x: Side, y: Side, modes: Modes, pvalue: float) -> Self:
-        f, g, n, r = modes.f[:, 0], modes.g[:, 0], float(x.counts.sum()), float(modes.values[0])
+    def of(cls, table: Counts, margins: tuple[Floats, Floats], modes: Modes, pvalue: float) -> Self:
+        f, g, n, r = modes.f[:, 0], modes.g[:, 0], float(margins[0].sum()), float(modes.values[0])
         f2, g2 = f * f, g * g
         joint = f2 @ (table @ g2), (f2 * f) @ (table @ g) + f @ (table @ (g2 * g))
-        moments = np.array([joint[0] / n, joint[1] / n, x.p @ (f2 * f2) + y.p @ (g2 * g2)])
+        moments = np.array([*joint, margins[0] @ (f2 * f2) + margins[1] @ (g2 * g2)]) / n
         # Equal modes spread over about 2√(2m) standard errors, and the top one is taken.
         spread = (2 * np.sqrt(2 * np.arange(1, len(modes.values) + 1)) + 1) / np.sqrt(n)
         close = r - modes.values <= spread * _deviation(moments, r, r - min(r, 2 / n))
-        return cls(r, (x.size, y.size), n, pvalue, moments, int(np.cumprod(close).sum()))
+        return cls(r, modes.sizes, n, pvalue, moments, int(np.cumprod(close).sum()))
 
     @property
     def adjusted(self) -> float:
@@ -44,22 +44,24 @@ class Strength:
 
     def interval(self, upper_tail: float) -> tuple[float, float]:
         z = float(ndtri(upper_tail)) / np.sqrt(self.n)
-        high = min(1.0, self.r + z * _deviation(self.moments, self.r, self.r))
+        high = self.r
+        for _ in range(2):  # as in Wilson's interval, the error is the one at the value tried
+            errors = (_deviation(self.moments, self.r, tried) for tried in (self.r, high))
+            high = min(1.0, self.r + z * max(errors))
         # A value below this one cannot be told from none.
         hidden = (self.sizes[0] * self.sizes[1]) ** 0.25 * np.sqrt((1 - high**2) / self.n)
-        high = max(self._true(high), min(float(hidden), 1.0), self.adjusted)
+        high = max(self._true(high, spared=1), min(float(hidden), 1.0))
         z += (np.sqrt(2 * self.rivals) - np.sqrt(2)) / np.sqrt(self.n)
         if self.pvalue > 2 * (1 - upper_tail) or self.r <= z:
             return 0.0, high
 
-        # As in Wilson's interval, the error is the one at the value being tried.
         def excess(tried: float) -> float:
             return float(self.r - tried - z * _deviation(self.moments, self.r, tried))
 
         return self._true(root(excess, 0.0, self.r - 1e-3 * z**2)), high
 
-    def _true(self, r: float) -> float:
-        a, b = (size * (1 - r**2) / self.n for size in self.sizes)
+    def _true(self, r: float, spared: int = 0) -> float:
+        a, b = ((size - spared) * (1 - r**2) / self.n for size in self.sizes)
         if r <= np.sqrt(a) + np.sqrt(b):
             return 0.0
         middle = (r**2 - a - b) / 2
@@ -68,6 +70,6 @@ class Strength:
 
 def _deviation(moments: Floats, r: float, s: float) -> float:
     """The sd of a row's influence, fg - s(f² + g²)/2, with the table diluted from r down to s."""
-    kept = s / r if r else 0.0
+    kept = s / r if r > 1e-9 else 0.0
     both, odd = kept * moments[0] + 1 - kept, kept * moments[1]
     return float(np.sqrt(max(both - s * odd + s**2 * (moments[2] + 2 * both) / 4, 0)))

@@ -31,7 +31,7 @@ class Column:
 
     def recode(self, codes: Iterable[float], missing: float = np.nan) -> Floats:
         """For levels: `codes[k]` wherever the k-th label stands."""
-        table = np.array([*codes, missing], float)
+        table = np.append(codes if isinstance(codes, np.ndarray) else [*codes], float(missing))
         return table[np.nan_to_num(self.values, nan=-1).astype(np.int64)]
 
     def as_kind(self, kind: Kind | None, name: str) -> "Column":

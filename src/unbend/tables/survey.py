@@ -1,7 +1,7 @@
 """The first pass over a table: each column's range or levels, and a bounded sample of rows."""
 
-from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,40 +15,60 @@ SAMPLE_ROWS = 2**16
 
 @dataclass(frozen=True)
 class Tally:
-    """One column over all rows. An end is (value, row). `levels` is None once past `most`."""
+    """One column over all rows. An end is (value, row). `mass` is None once past `most` levels."""
 
     lowest: tuple[float, int]
     highest: tuple[float, int]
     n_missing: int
-    levels: Counter[Label] | None
+    labels: tuple[Label, ...]
+    mass: Floats | None  # on each label
     most: int
 
     @classmethod
     def of(cls, column: Column, rows: Ints, weights: Floats | None, most: int) -> Self:
-        values, levels = column.values, Counter[Label]()
-        if n_missing := int(np.count_nonzero(np.isnan(values))):
+        values, labels = column.values, column.labels
+        first = int(values.argmin()) if len(values) else 0  # NaN, if there is any
+        if n_missing := int(np.isnan(values[first : first + 1]).any() and np.isnan(values).sum()):
             present = ~np.isnan(values)
             values, rows = values[present], rows[present]
             weights = None if weights is None else weights[present]
         if not len(values):
-            return cls((np.inf, -1), (-np.inf, -1), n_missing, levels, most)
-        if column.kind == "level":
-            mass = np.bincount(values.astype(np.int64), weights)
-            levels.update({column.labels[k]: mass[k] for k in np.flatnonzero(mass)[: most + 1]})
-        low, high = (
-            (float(values[at]), int(rows[at])) for at in (values.argmin(), values.argmax())
-        )
-        return cls(low, high, n_missing, levels if len(levels) <= most else None, most)
+            return cls((np.inf, -1), (-np.inf, -1), n_missing, (), np.zeros(0), most)
+        ends = values.argmin() if n_missing else first, values.argmax()
+        low, high = ((float(values[at]), int(rows[at])) for at in ends)
+        mass = np.bincount(values.astype(np.int64), weights, len(labels)) if labels else np.zeros(0)
+        return cls(low, high, n_missing, *_bounded(labels, mass.astype(float), most), most)
 
     def merge(self, other: Self) -> Self:
-        levels = None if self.levels is None or other.levels is None else self.levels + other.levels
+        labels, mass = self.labels, None
+        if self.mass is not None and other.mass is not None:
+            if other.labels is labels:  # as for all the chunks of a table in memory
+                mass = self.mass + other.mass
+            else:
+                index = {label: code for code, label in enumerate(labels)}
+                codes = [index.setdefault(label, len(index)) for label in other.labels]
+                labels, mass = tuple(index), np.r_[self.mass, np.zeros(len(index) - len(labels))]
+                mass[codes] += other.mass
         return type(self)(
             min(self.lowest, other.lowest, key=lambda end: end[0]),
             max(self.highest, other.highest, key=lambda end: end[0]),
             self.n_missing + other.n_missing,
-            levels if len(levels or ()) <= self.most else None,
+            *_bounded(labels, mass, self.most),
             self.most,
         )
+
+    @cached_property
+    def levels(self) -> dict[Label, float] | None:
+        """The weight on each level that some row has, or None if there are too many."""
+        if self.mass is None:
+            return None
+        return {self.labels[k]: self.mass[k] for k in np.flatnonzero(self.mass).tolist()}
+
+
+def _bounded(
+    labels: tuple[Label, ...], mass: Floats | None, most: int
+) -> tuple[tuple[Label, ...], Floats | None]:
+    return ((), None) if mass is None or np.count_nonzero(mass) > most else (labels, mass)
 
 
 @dataclass(frozen=True)

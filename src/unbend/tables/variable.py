@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -41,8 +42,11 @@ class Variable:
         """Numbers as they are; levels as their codes, or UNSEEN."""
         if self.kind != "level":
             return column.values
-        *codes, missing = self._codes([*column.labels, None])
-        return column.recode(codes, missing)
+        labels, codes = self._last[0]
+        if labels is not column.labels:
+            codes = np.array(self._codes([*column.labels, None]), float)
+            self._last[0] = column.labels, codes
+        return column.recode(codes[:-1], codes[-1])
 
     def read(self, values: Any) -> Floats:
         """Encode values that a user passes by themselves."""
@@ -74,6 +78,11 @@ class Variable:
         if self.kind == "level" or self.periodic:
             return np.zeros(len(x), bool)
         return (x < self.low) | (x > self.high)
+
+    @cached_property
+    def _last(self) -> list[tuple[Any, Floats]]:
+        """The labels last encoded, and their codes. The next chunk often has the same."""
+        return [(None, np.zeros(0))]
 
     def _codes(self, labels: Sequence[Label]) -> list[float]:
         exact = {label: code for code, label in enumerate(self.labels)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,8 @@ from unbend.arrays import Floats, Ints
 from unbend.bases.quantiles import distinct
 from unbend.bases.ranks import Bins
 from unbend.models.source import Screen, Source
-from unbend.moments.counts import LARGEST_DENSE, Tables, cross
+from unbend.moments.counts import LARGEST_DENSE, Codes, Tables, bin_codes, cross
+from unbend.moments.passes import in_order
 from unbend.solve.sides import Counts, Scale
 from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
@@ -48,13 +49,11 @@ class Axis:
             np.arange(float(len(self.variable.labels))) if self.bins is None else self.bins.middles
         )
 
-    def codes(self, x: Floats) -> Ints:
+    def codes(self, x: Floats) -> Codes:
         """Each encoded value's row. One past the last stands for a missing or unknown value."""
         if self.bins is None:
-            return np.where(x < 0, len(self.variable.labels), x).astype(np.int64)
-        return np.where(
-            np.isnan(x), len(self.bins.lows), self.bins.lows[1:].searchsorted(x, "right")
-        )
+            return np.where(x < 0, len(self.variable.labels), x).astype(np.uint32)
+        return bin_codes(np.array(x), self.bins.lows)
 
     def take(self, rows: Ints) -> Self:
         if self.bins is None:
@@ -65,8 +64,10 @@ class Axis:
 
     def rare(self, counts: Floats) -> Any:
         """Which rows of the table are too thin to trust. Bins are so only beside a heavy tie."""
-        usual = np.median(counts) / 4 if self.scale == "bins" else np.inf
-        return counts < min(FEWEST_LEVEL_ROWS, usual)
+        thin = counts < FEWEST_LEVEL_ROWS
+        return (
+            thin & (counts < np.median(counts) / 4) if self.scale == "bins" and thin.any() else thin
+        )
 
 
 @dataclass(frozen=True)
@@ -83,14 +84,18 @@ class Crosstab:
     def varies(self) -> bool:
         return bool(min(self.counts.shape) > 1)
 
+    @cached_property
+    def margins(self) -> tuple[Floats, Floats]:
+        return self.counts.sum(axis=1), self.counts.sum(axis=0)
+
     def without_empty(self) -> Self:
-        return self._keeping(self.counts.sum(axis=1) > 0, self.counts.sum(axis=0) > 0)
+        return self._keeping(*(margin > 0 for margin in self.margins))
 
     def without_rare(self) -> Self:
         """The same object, if nothing is rare. Leaving a level out can make another one rare."""
         table = self
         while table.varies:
-            rows, columns = table.counts.sum(axis=1), table.counts.sum(axis=0)
+            rows, columns = table.margins
             kept = table._keeping(~table.x.rare(rows), ~table.y.rare(columns))
             if kept is table:
                 break
@@ -114,14 +119,9 @@ def tabulate(source: Source, pairs: Sequence[tuple[Axis, Axis]]) -> list[Crossta
 
 
 def _count(screen: Screen, pairs: Sequence[tuple[Axis, Axis]], chunk: Chunk) -> Tables:
-    codes: dict[Axis, Any] = {}
-    for axis in dict.fromkeys(axis for pair in pairs for axis in pair):
-        found = axis.codes(axis.variable.encode(chunk[axis.name]))
-        codes[axis] = found.astype(np.min_scalar_type(len(axis.points)))
-    weights = screen.weights_of(chunk)
+    axes = dict.fromkeys(axis for pair in pairs for axis in pair)
+    found = in_order(lambda axis: axis.codes(axis.variable.encode(chunk[axis.name])), axes)
+    codes, weights = dict(zip(axes, found, strict=True)), screen.weights_of(chunk)
     return Tables(
-        tuple(
-            cross(codes[x].astype(np.int64), codes[y], (len(x.points), len(y.points)), weights)
-            for x, y in pairs
-        )
+        tuple(cross(codes[x], codes[y], (len(x.points), len(y.points)), weights) for x, y in pairs)
     )

@@ -21,7 +21,10 @@ class Gauge:
     _profiles: dict[tuple[Scale, bytes], Profile] = field(default_factory=dict)
 
     def top_mode(self, table: Crosstab) -> Modes:
-        return spectrum.decompose(table.counts, *self._sides(table), 1, self.seed)
+        x, y = self._both(table)
+        return spectrum.decompose(
+            table.counts, *smoothed(table.counts, x.side, y.side), 1, self.seed
+        )
 
     def judge(
         self, table: Crosstab, top: Modes, draws: int = DRAWS
@@ -37,17 +40,13 @@ class Gauge:
             # Random tables cannot show a very small p. The common levels can, at half the level.
             if whole.at_floor and 2 * rest < whole.pvalue:
                 whole = Verdict(2 * rest)
-        return whole, Strength.of(common.counts, *self._sides(common), top, pvalue)
+        return whole, Strength.of(common.counts, common.margins, top, pvalue)
 
     def _test(self, table: Crosstab, draws: int) -> Verdict:
         return verdict(table.counts, *self._both(table), self.seed, draws)
 
-    def _sides(self, table: Crosstab) -> tuple[Side, Side]:
-        x, y = self._both(table)
-        return smoothed(table.counts, x.side, y.side)
-
     def _both(self, table: Crosstab) -> tuple[Profile, Profile]:
-        rows, columns = table.counts.sum(axis=1), table.counts.sum(axis=0)
+        rows, columns = table.margins
         return self._profile(rows, table.x.scale), self._profile(columns, table.y.scale)
 
     def _profile(self, counts: Floats, scale: Scale) -> Profile:

@@ -111,11 +111,11 @@ class MaximalCorrelation(Model):
     @property
     def px(self) -> Floats:
         """The probability of each of `x_levels`."""
-        return np.asarray(self._table.counts.sum(axis=1) / self._table.counts.sum())
+        return np.asarray(self._table.margins[0] / self._table.counts.sum())
 
     @property
     def py(self) -> Floats:
-        return np.asarray(self._table.counts.sum(axis=0) / self._table.counts.sum())
+        return np.asarray(self._table.margins[1] / self._table.counts.sum())
 
     @property
     def x_vectors(self) -> Floats:

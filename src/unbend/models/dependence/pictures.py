@@ -17,9 +17,7 @@ def raw_panel(title: str, table: Crosstab, dots: Floats | None) -> Panel:
         points = Points(x.variable.decode(dots[0]), y.variable.decode(dots[1]))
         logs = [wants_log(axis.variable, axis.points) for axis in (x, y)]
         return Panel(title, x.name, y.name, [points], *logs)
-    (columns, across), (rows, down) = (
-        _pooled(axis, table.counts.sum(axis=k)) for axis, k in [(x, 1), (y, 0)]
-    )
+    (columns, across), (rows, down) = map(_pooled, (x, y), table.margins)
     counts = (columns @ table.counts @ rows.T).T[::-1]
     shares = counts / counts.sum(axis=0).clip(1e-300)
     return Panel(title, x.name, y.name, [Heat(shares, across, down[::-1], "share of the column")])

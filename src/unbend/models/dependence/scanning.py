@@ -20,7 +20,7 @@ from unbend.models.dependence.scan import Scan
 from unbend.models.glimpse import glimpse_rows
 from unbend.models.source import Screen, Source
 from unbend.moments.counts import LARGEST_DENSE, PairSums
-from unbend.moments.passes import serial_blas
+from unbend.moments.passes import in_order, serial_blas
 from unbend.solve.independence import DRAWS, qvalues
 from unbend.tables.column import Kind
 from unbend.tables.survey import Survey
@@ -102,7 +102,7 @@ class _Columns:
         self.survey, sample = survey, survey.sample
         self.weights = source.screen.weights_of(sample)
         self.x: dict[str, Floats] = {}
-        self.axes: dict[str, Axis] = {}
+        variables = []
         for name in (name for name in wanted if name not in skipped):
             if fault := unusable(name, survey, sample, source.screen, missing_counts=False):
                 skipped[name] = fault
@@ -112,7 +112,9 @@ class _Columns:
                 variable = Variable(name, source.kinds[name]).seeing(survey.tallies[name])
                 x = variable.encode(sample[name])
                 self.x[name] = np.where(np.isnan(sample[name].values), np.nan, x)
-                self.axes[name] = Axis.of(variable, x, self.weights)
+                variables.append(variable)
+        axes = in_order(lambda v: Axis.of(v, self.x[v.name], self.weights), variables)
+        self.axes = {axis.name: axis for axis in axes}
         kept = {k: v for k, v in source.kinds.items() if k in (*self.axes, source.screen.weights)}
         self.source, self.notes = replace(source, kinds=kept), source.notes(survey)
 
