@@ -74,8 +74,51 @@ def power(n=200, repeats=1000):
     print(table.assign(mean=table.mean(axis=1)).round(2).to_string())
 
 
+def level(repeats=2000):
+    draws = {
+        "numbers": lambda rng, n: rng.normal(size=n),
+        "heavy ties": lambda rng, n: np.maximum(rng.normal(size=n), 0.3),
+        "sparse tables": lambda rng, n: rng.geometric(0.3, n),
+    }
+    rng = np.random.default_rng(0)
+    for name, draw in draws.items():
+        rates = []
+        for n in (20, 100, 1000, 10_000):
+            pairs = ((draw(rng, n), draw(rng, n)) for _ in range(repeats))
+            pvalues = [
+                unbend.maximal_correlation(x, y, categorical="tables" in name).pvalue
+                for x, y in pairs
+                if np.ptp(x) and np.ptp(y)
+            ]
+            rates.append(f"n = {n}: {np.mean(np.less_equal(pvalues, 0.05)):.3f}")
+        print(f"rejected at 5%, {name}:", ", ".join(rates), flush=True)
+
+
+def coverage(repeats=500):
+    rng = np.random.default_rng(0)
+
+    def normal(rho, n):
+        x, e = rng.normal(size=(2, n))
+        return {"x": x, "y": rho * x + np.sqrt(1 - rho**2) * e}
+
+    def table(rho, n):
+        p = rho * np.eye(4) / 4 + (1 - rho) / 16
+        return {"counts": rng.multinomial(n, p.ravel()).reshape(4, 4)}
+
+    for draw in (normal, table):
+        for n in (200, 2000):
+            held = []
+            for rho in (0, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9):
+                pairs = (unbend.maximal_correlation(**draw(rho, n)) for _ in range(repeats))
+                lower, upper = np.transpose([pair.interval() for pair in pairs])
+                held.append(np.mean((lower <= rho) & (rho <= upper)))
+            print(f"95% intervals held, {draw.__name__}, n = {n}:", np.round(held, 3), flush=True)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     large_table()
     speed()
     power()
+    level()
+    coverage()

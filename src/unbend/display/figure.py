@@ -140,7 +140,7 @@ def _labels(axes: Any, layer: Labels) -> Any:
     for x, y, name in zip(layer.x, layer.y, layer.names, strict=True):
         axes.annotate(_text(name, 14), (x, y), (0, lift), **style)
     axes.margins(0.15)
-    return axes.scatter(layer.x, layer.y, 16, colour, marker)
+    return axes.scatter(layer.x, layer.y, 16, colour, marker=marker)
 
 
 def _heat(axes: Any, layer: Heat) -> None:

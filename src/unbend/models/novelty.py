@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from unbend.arrays import Floats
 from unbend.errors import counted, listed
 from unbend.tables.column import Label
 from unbend.tables.table import Chunk
+from unbend.tables.values import to_column
 from unbend.tables.variable import Variable
 
 
@@ -24,21 +25,27 @@ class Novelty:
     examples: dict[str, list[Label]] = field(default_factory=dict)
 
     @classmethod
-    def of(
-        cls, variables: Sequence[Variable], x: Mapping[str, Floats], chunk: Chunk | None = None
-    ) -> Self:
+    def of(cls, variables: Sequence[Variable], x: Mapping[str, Floats], chunk: Chunk) -> Self:
         found = cls(variables, Counter(), Counter())
         for v in variables:
             unknown = v.unknown(x[v.name])
             found.unknown[v.name] = int(np.count_nonzero(unknown))
             found.outside[v.name] = int(np.count_nonzero(v.outside(x[v.name])))
-            if chunk is not None and v.kind == "level" and found.unknown[v.name]:
+            if v.kind == "level" and found.unknown[v.name]:
                 column = chunk[v.name]
                 codes = np.unique(column.values[unknown])[:5]
                 found.examples[v.name] = [
                     None if np.isnan(k) else column.labels[int(k)] for k in codes
                 ]
         return found
+
+    @classmethod
+    def of_values(cls, variable: Variable, values: Any, skip_missing: bool = False) -> Self:
+        """For values that a user passes by themselves."""
+        column = to_column(values, variable.name, variable.kind)
+        chunk = Chunk(np.arange(len(column)), {variable.name: column})
+        chunk = chunk.take(~np.isnan(column.values)) if skip_missing else chunk
+        return cls.of([variable], {variable.name: variable.encode(chunk[variable.name])}, chunk)
 
     def merge(self, other: Self) -> Self:
         unknown, outside = self.unknown + other.unknown, self.outside + other.outside

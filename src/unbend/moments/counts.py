@@ -16,8 +16,14 @@ LARGEST_DENSE = 2**16  # cells
 
 @kernel
 def _count(x: Codes, y: Codes, weights: Floats, cells: Floats) -> None:
+    if len(weights):
+        for i in range(len(x)):
+            cells[x[i], y[i]] += weights[i]
+        return
+    whole = np.zeros(cells.shape, np.uint32)  # half the size, so it stays in the nearest cache
     for i in range(len(x)):
-        cells[x[i], y[i]] += weights[i] if len(weights) else 1.0
+        whole[x[i], y[i]] += np.uint32(1)
+    cells += whole
 
 
 @kernel

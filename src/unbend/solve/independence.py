@@ -7,6 +7,7 @@ rule (Liu and Xie 2020). Where a few rows could decide the matter, random tables
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -94,11 +95,14 @@ class _Null:
         return statistic[..., 0, 0] if self.mean.size == 1 else -np.log(self.pvalue(statistic))
 
 
+_null = lru_cache(maxsize=64)(_Null)  # columns without ties all share one profile
+
+
 def verdict(table: Counts, x: Profile, y: Profile, seed: int, draws: int = DRAWS) -> Verdict:
     n, cells = x.side.counts.sum(), len(x.side.counts) * len(y.side.counts)
     if n < 4:
         return Verdict(1.0)
-    null = _Null(x, y)
+    null = _null(x, y)
     expected, whole = x.least * y.least / n, x.whole and y.whole and n < 1e9
     if whole and cells == 4 and expected < 1000:
         return Verdict(_exact(null, table))

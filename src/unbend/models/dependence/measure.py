@@ -27,11 +27,14 @@ class Gauge:
         )
 
     def judge(
-        self, table: Crosstab, top: Modes, draws: int = DRAWS
+        self, table: Crosstab, top: Modes, draws: int = DRAWS, level: float = 1.0
     ) -> tuple[Verdict, Strength | None]:
-        """The test of the whole table, and the strength among its levels that are not rare."""
+        """The test of the whole table, and the strength among its levels that are not rare.
+
+        The strength is left out unless the test rejects at `level`.
+        """
         whole, common = self._test(table, draws), table.without_rare()
-        if not common.varies:
+        if not common.varies or whole.pvalue > level:
             return whole, None
         pvalue = whole.pvalue
         if common is not table:

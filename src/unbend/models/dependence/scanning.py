@@ -203,7 +203,7 @@ def _measured(columns: _Columns, pairs: list[Pair], gauge: Gauge) -> Floats:
     for k, table in enumerate(columns.tables(pairs)):
         if table.varies:
             top = gauge.top_mode(table)
-            verdict, strength = gauge.judge(table, top)
+            verdict, strength = gauge.judge(table, top, level=0.05)
             found[:, k] = top.values[0], strength.adjusted if strength else 0, verdict.pvalue
             floored += [k] * verdict.at_floor
     # A few real pairs among many need smaller p-values than the usual draws can show.

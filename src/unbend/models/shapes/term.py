@@ -91,7 +91,8 @@ class Term:
         if len({len(column) for column in columns} - {1}) > 1:
             raise InputError(f"The lengths differ: give {self.columns} the same number of values.")
         x = dict(zip(self.columns, np.broadcast_arrays(*columns), strict=True))
-        warn(Novelty.of(self._variables, x).warnings(ranges=False))
+        for variable, values in zip(self._variables, given, strict=True):
+            warn(Novelty.of_values(variable, values).warnings(ranges=False))
         return x
 
     def _estimate(self, x: Mapping[str, Floats], level: float, mode: int = 0) -> Floats:

@@ -1,0 +1,71 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import false_discovery_control
+from support import CARS, mixed
+
+import unbend
+from unbend import DataWarning, InputError
+
+
+def test_a_scan_is_its_pairs(small_chunks):
+    data = mixed()
+    data["a"][::7] = np.nan
+    small_chunks()
+    found = unbend.scan(data)
+    pairs = pd.DataFrame(found.pairs)
+    for row in pairs.itertuples():
+        pair = unbend.maximal_correlation(data[row.x], data[row.y])
+        assert (row.rho, row.rho_adjusted, row.pvalue, row.n_rows) == pytest.approx(
+            (pair.rho, pair.rho_adjusted, pair.pvalue, pair.n_rows)
+        )
+        assert (
+            found.matrix[found.columns.index(row.y), found.columns.index(row.x)] == row.rho_adjusted
+        )
+        if "kind" not in (row.x, row.y):
+            assert row.pearson == pytest.approx(pd.Series(data[row.x]).corr(pd.Series(data[row.y])))
+    assert pairs.qvalue.to_numpy() == pytest.approx(false_discovery_control(pairs.pvalue))
+    assert pairs.rho_adjusted.is_monotonic_decreasing
+
+
+def test_a_target_gives_one_row_and_names_what_pearson_misses():
+    found = unbend.scan(mixed(2000), "y")
+    assert found.columns == ["a", "b", "kind", "noise"]
+    assert (found.matrix > 0.3).tolist() == [[True, True, True, False]]
+    assert ("b", "y") in found.pearson_misses
+
+
+def test_noise_gives_no_discoveries():
+    found = unbend.scan(np.random.default_rng(0).normal(size=(200, 25)))
+    assert found.pairs["qvalue"].min() > 0.05
+    assert "none shows more dependence" in str(found)
+
+
+def test_unusable_columns_are_reported_and_the_rest_scanned():
+    bad = {"id": [f"n{k}" for k in range(400)], "one": [1] * 400, "lists": [[1]] * 400}
+    with pytest.warns(DataWarning):
+        found = unbend.scan({**mixed(), **bad, "none": [None] * 400})
+    assert set(found.skipped) == {*bad, "none"}
+    assert "identifier" in found.skipped["id"]
+    assert found.matrix == pytest.approx(unbend.scan(mixed()).matrix)
+    with pytest.raises(InputError, match="target 'one' is constant"):
+        unbend.scan({**mixed(), **bad}, "one")
+
+
+def test_weights_are_repeats():
+    data, repeats = mixed(), np.random.default_rng(0).integers(1, 4, 400)
+    repeated = unbend.scan({name: np.repeat(values, repeats) for name, values in data.items()})
+    assert unbend.scan(data, weights=repeats).matrix == pytest.approx(repeated.matrix)
+
+
+def test_the_commands(run, tmp_path):
+    code, out, _ = run("scan", CARS, "--target", "mpg", "--json", "--report", tmp_path / "s.html")
+    found = json.loads(out)
+    assert (code, list(found["skipped"])) == (0, ["name"])
+    pair = json.loads(run("corr", CARS, "--x", "weight", "--y", "mpg", "--json")[1])
+    assert pair["rho"] == pytest.approx(found["pairs"]["rho"][found["pairs"]["x"].index("weight")])
+    (tmp_path / "counts.csv").write_text("sent,zero,one\nzero,45,5\none,5,45\n")
+    assert "rho = 0.8000" in run("corr", tmp_path / "counts.csv", "--counts")[1]
+    assert run("corr", CARS, "--x", "weight")[0] == 2
