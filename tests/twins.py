@@ -5,9 +5,13 @@ from scipy.interpolate import BSpline
 
 from unbend.bases.simple import Levels
 from unbend.bases.spline import Spline
+from unbend.bases.tensor import Tensor
 
 
 def dense_basis(basis, x):
+    if isinstance(basis, Tensor):
+        first, second = dense_basis(basis.first, x[0]), dense_basis(basis.second, x[1])
+        return np.einsum("ij,ik->ijk", first, second).reshape(len(first), -1)
     if isinstance(basis, Levels):
         return (x[:, None] == np.arange(basis.size)).astype(float)
     if not isinstance(basis, Spline):

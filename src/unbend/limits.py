@@ -6,3 +6,4 @@ MOST_COEFFICIENTS = 8_000  # in one model: the solve grows with their cube
 MOST_FEATURES = 2_000  # in `fit_linear`, with each level's indicator counted
 MOST_DEGREE = 30
 MOST_PAIR_LEVELS = 1_000_000  # on one side of `maximal_correlation`
+MOST_PAIR_SLOTS = 2_500  # in a named interaction: levels by levels, or by 13 for a number

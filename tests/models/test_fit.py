@@ -9,7 +9,7 @@ from twins import dense_features, dense_posterior
 import unbend
 from unbend import DataWarning, InputError
 
-PLAIN = {}
+PLAIN = {"interactions": 0, "spread": False, "heavy_tails": False}
 
 
 def test_fit_and_update_match_the_dense_posterior():

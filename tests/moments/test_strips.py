@@ -8,12 +8,14 @@ from twins import dense_basis
 
 from unbend.bases.simple import Dense, Levels
 from unbend.bases.spline import Spline
+from unbend.bases.tensor import Tensor
 from unbend.moments import strips
 
 
 def every_basis(rng, n):
     x = np.where(rng.random((4, n)) < 0.1, np.nan, rng.normal(size=(4, n)))
     knots = np.sort(rng.normal(size=9))
+    codes = rng.integers(-1, 3, n).astype(float)
     return [
         (Spline(knots, extends=True, missing=True), x[0]),
         (Spline(knots[:2], extends=True), x[1]),
@@ -21,6 +23,9 @@ def every_basis(rng, n):
         (Spline(np.linspace(0, 1, 7), periodic=True, missing=True), x[3]),
         (Levels(3), rng.integers(-1, 3, n).astype(float)),
         (Levels(150), rng.integers(0, 150, n).astype(float)),
+        (Tensor(Spline(knots, missing=True), Spline(knots[:3], missing=True)), (x[0], x[1])),
+        (Tensor(Levels(3), Spline(knots)), (codes, x[2])),
+        (Tensor(Spline(knots), Levels(3)), (x[2], codes)),
         (Dense(6), rng.normal(size=(n, 6))),
     ]
 

@@ -8,14 +8,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
 from unbend.arrays import Floats, Ints
 from unbend.bases.simple import Dense, Levels
 from unbend.bases.spline import Spline
+from unbend.bases.tensor import Tensor
 
-Basis = Spline | Levels | Dense
+Basis = Spline | Levels | Tensor | Dense
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ class Component:
     def is_levels(self) -> bool:
         return isinstance(self.basis, Levels)
 
-    def read(self, x: Mapping[str, Floats]) -> tuple[Basis, Floats]:
+    def read(self, x: Mapping[str, Floats]) -> tuple[Basis, Any]:
+        if isinstance(self.basis, Tensor):
+            return self.basis, tuple(x[name] for name in self.columns)
         return self.basis, x[self.columns[0]]
 
     def grown(self, n_levels: int, missing: bool) -> "Component":
@@ -97,11 +101,16 @@ class Design:
     def blocks(self) -> Ints:
         return np.array([size for part in self.components for size in part.blocks], np.int64)
 
+    @cached_property
+    def block_spans(self) -> list[slice]:
+        """Where each component's blocks stand among `blocks`."""
+        return _slices([len(part.blocks) for part in self.components])
+
     @property
     def n_features(self) -> int:
         return int(self.blocks.sum())
 
-    def read(self, x: Mapping[str, Floats]) -> list[tuple[Basis, Floats]]:
+    def read(self, x: Mapping[str, Floats]) -> list[tuple[Basis, Any]]:
         return [part.read(x) for part in self.components]
 
     def reduce(self, products: Floats) -> Floats:

@@ -48,3 +48,8 @@ def quantile_knots(values: Floats, mass: Floats, intervals: int, tails: bool = F
     if tails:
         shares = np.sin(np.pi / 2 * shares) ** 2
     return np.unique(np.interp(shares, (ranks - ranks[0]) / np.ptp(ranks), values))
+
+
+def middle(x: Floats, weights: Floats | None) -> float:
+    """The median, with each value counted as often as its weight says."""
+    return float(np.quantile(x, 0.5, weights=weights, method="inverted_cdf"))

@@ -15,6 +15,9 @@ def predict(
     file: flags.File,
     level: flags.Level = 0.95,
     quantiles: Annotated[str, Option(metavar="0.1,0.9", help="Add these quantiles.")] = "",
+    outside: Annotated[
+        bool, Option("--outside", help="Mark rows beyond the training data.")
+    ] = False,
     sigma: flags.Sigma = None,
     out: flags.Out = None,
     as_json: flags.Json = False,
@@ -29,7 +32,10 @@ def predict(
     check_outputs([model, file], out)
     fitted, table = load_model(model, "predict"), open_file(file)
     wanted = flags.numbers("--quantiles", quantiles)
-    chunks = forecast_columns(fitted, table, level, wanted, **_noise(fitted, sigma, table.names))
+    marked = fitted.outside(table) if outside else None
+    chunks = forecast_columns(
+        fitted, table, level, wanted, marked, **_noise(fitted, sigma, table.names)
+    )
     if as_json:
         kept = list(chunks)
         print_json({name: [v for chunk in kept for v in chunk[name].tolist()] for name in kept[0]})

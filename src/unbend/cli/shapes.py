@@ -7,6 +7,7 @@ from typer import Option
 import unbend
 from unbend.cli import flags
 from unbend.cli.output import check_outputs, deliver, write_rows
+from unbend.errors import InputError
 
 Linear = Annotated[list[str] | None, flags.columns("Keep these columns' effects straight.")]
 Monotone = Annotated[
@@ -28,6 +29,12 @@ def fit(
     weights: flags.Weights = None,
     groups: Groups = None,
     response: Annotated[str, Option(help="The target's scale: auto, identity or log.")] = "auto",
+    interactions: Annotated[
+        list[str] | None,
+        Option(metavar="auto|N|A:B", help="Find pairs, at most N of them, or name them: a:b,c:d."),
+    ] = None,
+    spread: Annotated[bool, Option(help="Let the noise's size vary with the columns.")] = True,
+    heavy_tails: Annotated[bool, Option(help="Keep outliers from bending the curves.")] = True,
     seed: flags.Seed = 0,
     model: flags.ModelOut = None,
     report: flags.Report = None,
@@ -43,7 +50,16 @@ def fit(
     table = open_file(file)
     options = _options(table.names, features, exclude, categorical, linear, monotone, periodic)
     result = unbend.fit(
-        table, target, weights=weights, groups=groups, response=response, seed=seed, **options
+        table,
+        target,
+        weights=weights,
+        groups=groups,
+        response=response,
+        interactions=_pairs(interactions, table.names),
+        spread=spread,
+        heavy_tails=heavy_tails,
+        seed=seed,
+        **options,
     )
     deliver(result, as_json, report, model)
 
@@ -90,3 +106,19 @@ def _options(known: list[str], *given: list[str] | None) -> dict[str, Any]:
         "monotone": flags.assignments("--monotone", monotone, known),
         "periodic": flags.assignments("--periodic", periodic, known),
     }
+
+
+def _pairs(given: list[str] | None, known: list[str]) -> Any:
+    """--interactions, as Python's argument. A column's own name may hold a colon or a comma."""
+    if not given or given == ["auto"] or (len(given) == 1 and given[0].isdecimal()):
+        return flags.auto_or("--interactions", (given or ["auto"])[0])
+
+    def readings(text: str) -> list[tuple[str, str]]:
+        cuts = [(text[:k].strip(), text[k + 1 :].strip()) for k, c in enumerate(text) if c == ":"]
+        return sorted(cuts, key=lambda pair: not {*pair} <= {*known})
+
+    whole = [text for text in given if readings(text) and {*readings(text)[0]} <= {*known}]
+    texts = flags.split(given, whole)
+    if not all(map(readings, texts)):
+        raise InputError("--interactions takes auto, the most to add, or pairs such as a:b,c:d.")
+    return [readings(text)[0] for text in texts]

@@ -102,9 +102,10 @@ def _fill(axes: Any, panel: Panel) -> None:
     if not panel.log_x:
         axes.locator_params(axis="x", nbins=5)
     named = [(_add(axes, layer), getattr(layer, "label", "")) for layer in panel.layers]
-    if any(np.asarray(getattr(layer, "x", 0)).dtype.kind == "M" for layer in panel.layers):
-        locator = AutoDateLocator(minticks=3, maxticks=7)
-        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    for side, axis in [("x", axes.xaxis), ("y", axes.yaxis)]:
+        if any(np.asarray(getattr(layer, side, 0)).dtype.kind == "M" for layer in panel.layers):
+            locator = AutoDateLocator(minticks=3, maxticks=7)
+            axis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     if legend := [(artist, _text(label, 24)) for artist, label in named if label]:
         axes.legend(*zip(*legend, strict=True), fontsize=8, edgecolor="none", labelcolor=MUTED)
 
@@ -144,17 +145,21 @@ def _labels(axes: Any, layer: Labels) -> Any:
 
 
 def _heat(axes: Any, layer: Heat) -> None:
-    (height, width), (low, high) = layer.values.shape, layer.limits or (0, None)
-    colours = mpl.colormaps["Blues"].with_extremes(bad="#d5d5d5")
-    mesh = axes.pcolormesh(
-        range(width), range(height), layer.values, cmap=colours, vmin=low, vmax=high
-    )
-    size = 8.5 if max(height, width) <= 14 else 6.5
-    across, down = ([_text(name, 14) for name in names] for names in (layer.across, layer.down))
-    slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    axes.set_xticks(range(width), across, size=size, **slanted if len("".join(across)) > 24 else {})
-    axes.set_yticks(range(height), down, size=size)
-    axes.invert_yaxis()
+    low, high = layer.limits or (0, None)
+    colours = mpl.colormaps["RdBu_r" if low < 0 else "Blues"].with_extremes(bad="#d5d5d5")
+    sides = layer.across, layer.down
+    x, y = (side if isinstance(side, np.ndarray) else range(len(side)) for side in sides)
+    mesh = axes.pcolormesh(x, y, layer.values, cmap=colours, vmin=low, vmax=high, rasterized=True)
+    for axis, side, places in zip((axes.xaxis, axes.yaxis), sides, (x, y), strict=True):
+        if places is side:
+            (axes.set_xlim if axis is axes.xaxis else axes.set_ylim)(side[0], side[-1])
+            continue
+        step = -(-len(side) // 40)
+        names, size = [_text(name, 14) for name in side[::step]], 8.5 if len(side) <= 14 else 6.5
+        crowded = axis is axes.xaxis and len("".join(names)) > 24
+        slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        axis.set_ticks(places[::step], names, size=size, **slanted)
+        axis.set_inverted(axis is axes.yaxis)
     axes.grid(False)
     _colour_bar(axes, mesh, layer.scale)
 

@@ -46,11 +46,14 @@ class Labels:
 
 @dataclass(frozen=True)
 class Heat:
-    """Named columns by named rows, the first row on top."""
+    """Values in colour, about white at 0 if the limits straddle it.
+
+    Each axis is a list of names, the first at the left or on top, or else an array of places.
+    """
 
     values: Floats
-    across: Sequence[str]
-    down: Sequence[str]
+    across: Any
+    down: Any
     scale: str
     limits: tuple[float, float] | None = None
 

@@ -98,6 +98,12 @@ def positive(name: str, value: Any, *, zero: bool = False) -> float:
     return float(value)
 
 
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"`{name}` must be True or False; it is {value!r}.")
+    return bool(value)
+
+
 def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"`{name}` must be one of {listed(choices)}; it is {value!r}.")

@@ -8,12 +8,14 @@ import numpy as np
 from scipy import special
 
 from unbend.arrays import Floats
-from unbend.bases.response import IDENTITY, Response
+from unbend.bases.response import IDENTITY, Power, Response
 from unbend.errors import InputError
 from unbend.models.arguments import probabilities, tails
 from unbend.moments.passes import in_order
+from unbend.solve import student
 
 _REACH = 4.0  # scales from the centre, past which `mean` and `std` straighten the response
+_CEILING = 10.0
 _NODES = 24
 _TILE = 2048
 
@@ -37,6 +39,7 @@ class Predictive:
     scale: Floats
     dof: float = np.inf
     response: Response = IDENTITY
+    highest: float = np.inf  # the target's largest value in training
 
     def __len__(self) -> int:
         return len(self.centre)
@@ -45,7 +48,11 @@ class Predictive:
         return self.response.inverse(self.centre)
 
     def mean(self) -> Floats:
-        """E y. Past four scales, y goes on along its chord from the median, so this is finite."""
+        """E y, with the far tail capped so that it is finite and useful.
+
+        Past four scales, y goes on along its chord from the median. Under a log response, y up to
+        there counts as at most ten times the median or the largest training value.
+        """
         return self.centre.copy() if self.response == IDENTITY else self._moments(False)
 
     def var(self) -> Floats:
@@ -113,7 +120,7 @@ class Predictive:
         return np.asarray(special.ndtr(t) if np.isinf(self.dof) else special.stdtr(self.dof, t))
 
     def _logpdf(self, t: Any) -> Floats:
-        return student_logpdf(t, self.dof)
+        return student.logpdf(np.square(t), self.dof)
 
     @cached_property
     def _rule(self) -> tuple[Floats, Floats]:
@@ -134,7 +141,10 @@ class Predictive:
         def tile(first: int) -> Floats:
             centre, scale = self.centre[first : first + _TILE], self.scale[first : first + _TILE]
             median = self.response.inverse(centre)
-            offsets = self.response.inverse(centre + scale * nodes[:, None]) - median
+            offsets = self.response.inverse(centre + scale * nodes[:, None])
+            if self.response.core == Power(0.0):
+                np.minimum(offsets, _CEILING * np.maximum(median, self.highest), out=offsets)
+            offsets -= median
             shift = np.einsum("k,ki->i", weights[0], offsets)
             if variance:
                 return np.asarray(np.einsum("k,ki->i", weights[1], offsets**2) - shift**2).clip(0)
@@ -142,10 +152,3 @@ class Predictive:
             return np.maximum(mean, 0) if self.response.censored else mean
 
         return np.concatenate([*in_order(tile, range(0, max(len(self), 1), _TILE))])
-
-
-def student_logpdf(t: Any, dof: float) -> Floats:
-    if np.isinf(dof):
-        return np.asarray(-(np.square(t) + np.log(2 * np.pi)) / 2)
-    constant = -special.betaln(dof / 2, 0.5) - np.log(dof) / 2
-    return np.asarray(constant - (dof + 1) / 2 * np.log1p(np.square(t) / dof))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-from unbend.arrays import Floats
+from unbend.arrays import Bools
 from unbend.models.arguments import probabilities, tails
 from unbend.models.distribution import Predictive
 from unbend.tables.table import Table
@@ -18,11 +18,19 @@ class Forecasts(Protocol):
 
 
 def forecast_columns(
-    model: Forecasts, table: Table, level: float, quantiles: Sequence[float], **options: Any
-) -> Iterator[dict[str, Floats]]:
+    model: Forecasts,
+    table: Table,
+    level: float,
+    quantiles: Sequence[float],
+    outside: Bools | None,
+    **options: Any,
+) -> Iterator[dict[str, Any]]:
     wanted = {"median": 0.5, **dict(zip(("lower", "upper"), tails(level), strict=True))}
     wanted |= {f"q{100 * q:.10g}": q for q in probabilities(quantiles)}
+    first = 0
     for predicted in model._forecasts(table, **options):
         found = zip(wanted, predicted.quantiles([*wanted.values()]).T, strict=True)
-        columns = {"mean": predicted.mean(), **dict(found)}
+        columns: dict[str, Any] = {"mean": predicted.mean(), **dict(found)}
+        if outside is not None:
+            columns["outside"] = outside[first : (first := first + len(predicted))]
         yield {f"{model.target}_{name}": values for name, values in columns.items()}

@@ -1,7 +1,7 @@
 """What new rows hold that the training rows did not."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -23,6 +23,7 @@ class Novelty:
     unknown: Counter[str]
     outside: Counter[str]
     examples: dict[str, list[Label]] = field(default_factory=dict)
+    first_outside: dict[str, list[int]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, variables: Sequence[Variable], x: Mapping[str, Floats], chunk: Chunk) -> Self:
@@ -30,7 +31,8 @@ class Novelty:
         for v in variables:
             unknown = v.unknown(x[v.name])
             found.unknown[v.name] = int(np.count_nonzero(unknown))
-            found.outside[v.name] = int(np.count_nonzero(v.outside(x[v.name])))
+            rows = chunk.rows[v.outside(x[v.name])]
+            found.outside[v.name], found.first_outside[v.name] = len(rows), rows[:1].tolist()
             if v.kind == "level" and found.unknown[v.name]:
                 column = chunk[v.name]
                 codes = np.unique(column.values[unknown])[:5]
@@ -49,9 +51,13 @@ class Novelty:
 
     def merge(self, other: Self) -> Self:
         unknown, outside = self.unknown + other.unknown, self.outside + other.outside
-        return type(self)(self.variables, unknown, outside, other.examples | self.examples)
+        first = {
+            name: rows or other.first_outside[name] for name, rows in self.first_outside.items()
+        }
+        return type(self)(self.variables, unknown, outside, other.examples | self.examples, first)
 
-    def warnings(self, ranges: bool = True) -> list[str]:
+    def warnings(self, place: Callable[[int], str] | None = None) -> list[str]:
+        """With `place`, which says where the user finds a row, they cover the ranges too."""
         found = []
         for v in self.variables:
             if count := self.unknown[v.name]:
@@ -63,10 +69,11 @@ class Novelty:
                     f"Column {v.name!r} has, in {counted(count, 'row')}, {what}. "
                     "Its effect is taken as 0, the average. To learn it, fit with such rows."
                 )
-            if ranges and (count := self.outside[v.name]):
+            if place and (count := self.outside[v.name]):
                 found.append(
                     f"Column {v.name!r} is outside the range of the training data "
-                    f"({v.show(v.low)} to {v.show(v.high)}) in {counted(count, 'row')}. "
+                    f"({v.show(v.low)} to {v.show(v.high)}) in {counted(count, 'row')}, "
+                    f"first at {place(self.first_outside[v.name][0])}. "
                     "These are extrapolated, so trust them less."
                 )
         return found

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from unbend.arrays import Floats
+import numpy as np
+
+from unbend.arrays import Bools, Floats
 from unbend.errors import InputError, counted, no_such
 from unbend.models.arguments import with_roles
 from unbend.models.source import Screen, Source
@@ -22,6 +24,15 @@ class Schema:
 
     def encode(self, chunk: Chunk) -> dict[str, Floats]:
         return {v.name: v.encode(chunk[v.name]) for v in self.variables}
+
+    def outside(self, data: Any) -> Bools:
+        """Which rows have a value that the fit never met, or beyond those that it did."""
+        return np.concatenate([*self.source(data).map(self._outside)])
+
+    def _outside(self, chunk: Chunk) -> Bools:
+        x = self.encode(chunk)
+        flags = [v.outside(x[v.name]) | v.unknown(x[v.name]) for v in self.variables]
+        return np.asarray(np.any(flags, axis=0))
 
     def source(self, data: Any) -> Source:
         """New rows to predict."""

@@ -15,12 +15,13 @@ class Scores:
     count: float
     y_mean: float
     y_squares: float  # about the mean
-    losses: Floats  # squared error, negative log density, and rows inside their interval
+    losses: Floats  # squared error, negative log density, rows inside their interval, and error
 
     @classmethod
     def of(cls, predicted: Predictive, y: Floats, weights: Floats, level: float) -> Self:
         lower, upper = predicted.interval(level)
-        losses = [(y - predicted.mean()) ** 2, -predicted.logpdf(y), (lower <= y) & (y <= upper)]
+        error = predicted.mean() - y
+        losses = [error**2, -predicted.logpdf(y), (lower <= y) & (y <= upper), error]
         count = float(weights.sum())
         mean = float(weights @ y) / (count or 1)
         return cls(count, mean, float(weights @ (y - mean) ** 2), np.array(losses) @ weights)
@@ -31,9 +32,21 @@ class Scores:
         squares = self.y_squares + other.y_squares + gap**2 * self.count * share
         return type(self)(count, self.y_mean + gap * share, squares, self.losses + other.losses)
 
+    @property
+    def bias(self) -> float:
+        return float(self.losses[3] / self.count)
+
+    def warnings(self, target: str) -> list[str]:
+        if np.isfinite(self.losses[1]):
+            return []
+        return [
+            f"Some rows have a {target!r} that the model rules out, so nll is infinite. A target "
+            "that is positive in training stays so. If it can pass 0, fit with such rows."
+        ]
+
     def value(self) -> dict[str, float]:
         if not self.count:
             raise InputError("No row has a value for the target, so there is nothing to score.")
-        error, nll, coverage = (self.losses / self.count).tolist()
+        error, nll, coverage, _ = (self.losses / self.count).tolist()
         r2 = 1 - error * self.count / self.y_squares if self.y_squares else np.nan
         return {"rmse": error**0.5, "r2": r2, "nll": nll, "coverage": coverage}

@@ -82,9 +82,9 @@ class Source:
         """All the usable rows at once, for a table that is known to be small."""
         return Chunk.stack(self.map(task))
 
-    def survey(self, seed: int, most_levels: int, size: int = SAMPLE_ROWS) -> Survey:
+    def survey(self, seed: int, most_levels: int, size: int | None = None) -> Survey:
         """Tally every column, and sample about `size` usable rows."""
-        n_rows = self.table.n_rows
+        n_rows, size = self.table.n_rows, size or SAMPLE_ROWS
         found = self.total(partial(_survey, self.screen, draw(n_rows, size, seed), most_levels))
         if n_rows > size and 0 < found.n_rows < 0.8 * n_rows:  # unusable rows thinned the sample
             wanted = draw(n_rows, size * n_rows // found.n_rows, seed)

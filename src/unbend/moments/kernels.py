@@ -46,6 +46,18 @@ def evaluate_cubics(
 
 
 @kernel
+def multiply(
+    slots: Ints, fours: Floats, slot: int, height: int, width: int, starts: Ints, values: Floats
+) -> None:
+    """Fill a tensor's strips: each of one margin's four functions times the other's strip."""
+    for k in range(len(starts)):
+        right, out = fours[1], values[k]
+        for i in range(slots.shape[1]):
+            starts[k, i] = slot + min(slots[0, i] + k, height - 1) * width + slots[1, i]
+            store(out, 4 * i, fma(splat(fours[0, i, k]), load(right, 4 * i), splat(0.0)))
+
+
+@kernel
 def add_products(starts: Ints, values: Floats, weights: Floats, half: Floats) -> None:
     """Add each pair of strips once, so that half + half.T gains XᵀWX."""
     n_strips, n_rows = starts.shape

@@ -1,6 +1,7 @@
 """Bases on rows: XᵀWX, Xc and diag(XMXᵀ), a tile of rows at a time and without building X."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,10 +9,11 @@ from unbend.arrays import Floats, Ints
 from unbend.bases.design import Basis
 from unbend.bases.simple import Dense, Levels
 from unbend.bases.spline import Spline
+from unbend.bases.tensor import Tensor
 from unbend.moments import kernels
 
-# A basis and the column that it reads. Rows run down the first axis.
-Inputs = Sequence[tuple[Basis, Floats]]
+# A basis and what it reads: an array with the rows down its first axis, or two for a tensor.
+Inputs = Sequence[tuple[Basis, Any]]
 
 _TILE = 4096  # rows; a dozen strips of them fit in the second-level cache
 _SPARE = 3
@@ -29,7 +31,7 @@ def products(inputs: Inputs, weights: Floats | None, rows: Ints | None = None) -
 
 def linear_form(inputs: Inputs, coefficients: Floats) -> Floats:
     """X c."""
-    padded, out = _padded(inputs, coefficients), np.empty(len(inputs[0][1]))
+    padded, out = _padded(inputs, coefficients), np.empty(_length(inputs))
     for tile, starts, values in _tiles(inputs):
         kernels.linear_form(starts, values, padded, out[tile])
     return out
@@ -38,7 +40,7 @@ def linear_form(inputs: Inputs, coefficients: Floats) -> Floats:
 def both_forms(inputs: Inputs, coefficients: Floats, matrix: Floats) -> tuple[Floats, Floats]:
     """X c and diag(X M Xᵀ): the mean and variance of a function with uncertain coefficients."""
     coefficients, matrix = _padded(inputs, coefficients), _padded(inputs, matrix)
-    mean, variance = np.empty((2, len(inputs[0][1])))
+    mean, variance = np.empty((2, _length(inputs)))
     for tile, starts, values in _tiles(inputs):
         kernels.linear_form(starts, values, coefficients, mean[tile])
         kernels.quadratic_form(starts, values, matrix, variance[tile])
@@ -52,6 +54,11 @@ def matrix(basis: Basis, x: Floats) -> Floats:
         for slots, four in zip(starts, values, strict=True):
             out[tile][np.arange(len(slots))[:, None], slots[:, None] + np.arange(4)] += four
     return out[:, : basis.size]
+
+
+def _length(inputs: Inputs) -> int:
+    basis, x = inputs[0]
+    return len(x[0] if isinstance(basis, Tensor) else x)
 
 
 def _size(inputs: Inputs) -> int:
@@ -68,7 +75,7 @@ def _padded(inputs: Inputs, array: Floats) -> Floats:
 
 def _tiles(inputs: Inputs, rows: Ints | None = None) -> Iterator[tuple[slice, Ints, Floats]]:
     """Each tile's strips. The arrays are reused from one tile to the next."""
-    n_rows = len(inputs[0][1] if rows is None else rows)
+    n_rows = _length(inputs) if rows is None else len(rows)
     counts = [_count(basis) for basis, _ in inputs]
     length = 0
     for first in range(0, n_rows, _TILE):
@@ -80,17 +87,24 @@ def _tiles(inputs: Inputs, rows: Ints | None = None) -> Iterator[tuple[slice, In
         strip = slot = 0
         for (basis, x), count in zip(inputs, counts, strict=True):
             mine = slice(strip, strip + count)
-            part = x[tile].copy() if rows is None else x.take(rows[tile], axis=0)
-            _fill(basis, part, slot, starts[mine], values[mine])
+            _fill(basis, _cut(x, tile, rows), slot, starts[mine], values[mine])
             strip, slot = strip + count, slot + basis.size
         yield tile, starts, values
 
 
+def _cut(x: Any, tile: slice, rows: Ints | None) -> Any:
+    if isinstance(x, tuple):
+        return tuple(_cut(each, tile, rows) for each in x)
+    return x[tile].copy() if rows is None else x.take(rows[tile], axis=0)
+
+
 def _count(basis: Basis) -> int:
+    if isinstance(basis, Tensor):
+        return 1 if isinstance(basis.first, Levels) else 4
     return -(-basis.size // 4) if isinstance(basis, Dense) else 1
 
 
-def _fill(basis: Basis, x: Floats, slot: int, starts: Ints, values: Floats) -> None:
+def _fill(basis: Basis, x: Any, slot: int, starts: Ints, values: Floats) -> None:
     match basis:
         case Spline(knots=knots):
             if basis.periodic:
@@ -104,8 +118,13 @@ def _fill(basis: Basis, x: Floats, slot: int, starts: Ints, values: Floats) -> N
             starts[0] = slot + np.where(known, x, 0)
             values[0] = 0
             values[0, :, 0] = known
+        case Tensor(first, second):
+            slots, fours = np.empty((2, len(x[0])), np.int64), np.empty((2, len(x[0]), 4))
+            for k, margin in enumerate((first, second)):
+                _fill(margin, x[k], 0, slots[k : k + 1], fours[k : k + 1])
+            kernels.multiply(slots, fours, slot, first.size, second.size, starts, values)
         case Dense():
             values[:] = 0
-            for strip, first in enumerate(range(0, basis.size, 4)):
-                starts[strip] = slot + first
-                values[strip, :, : basis.size - first] = x[:, first : first + 4]
+            for strip, at in enumerate(range(0, basis.size, 4)):
+                starts[strip] = slot + at
+                values[strip, :, : basis.size - at] = x[:, at : at + 4]

@@ -93,6 +93,23 @@ def tune(
     return now
 
 
+def worth(tuned: Tuned, features: slice) -> float:
+    """The log evidence that some features add to the rest, at these precisions."""
+    w = tuned.ridge.coefficients(tuned.mix)[features]
+    lower = np.linalg.cholesky(tuned.ridge.covariance[features, features])
+    cost = -np.log(np.diag(lower)).sum() - np.log(tuned.ridge.precision[features]).sum() / 2
+    dof, explained = tuned.ridge.data.count - 1, np.sum(np.linalg.solve(lower, w) ** 2)
+    return float(dof / 2 * np.log1p(explained / dof) - cost)
+
+
+def promise(xx: Floats, xr: Floats) -> float:
+    """The most log evidence that features could add on residuals r of variance 1."""
+    sizes, axes = np.linalg.eigh(xx)
+    totals = sizes.clip(0) + np.geomspace(1e-7, 10, 25)[:, None] * max(sizes[-1], 1e-300)
+    ratios = totals / (totals[:, :1] - max(sizes[0], 0))
+    return float(np.max(np.sum((xr @ axes) ** 2 / totals - np.log(ratios), axis=1)) / 2)
+
+
 def cautious(ridge: Ridge, blocks: Ints) -> Ridge:
     """The same fit with no block shrunk past what the data can rule out, for its covariance.
 

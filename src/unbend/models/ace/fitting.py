@@ -16,7 +16,7 @@ from unbend.errors import InputError, counted, warn
 from unbend.models.ace.result import AceResult, Scoring
 from unbend.models.arguments import Names, whole
 from unbend.models.schema import Schema
-from unbend.models.shapes.layout import Layout, spread_of
+from unbend.models.shapes.layout import Layout, values_of
 from unbend.models.shapes.options import Options
 from unbend.models.shapes.pictures import Glimpse
 from unbend.models.shapes.rows import Encoder
@@ -134,7 +134,7 @@ def _pose(study: Study, design: Design) -> _Problem:
     target, options = study.target, study.options
     if target.kind == "level":
         return _Problem(design, Levels(len(target.labels)), np.eye(len(target.labels)), False, None)
-    values, mass = spread_of(target, study.sample.y, study.sample)
+    values, mass = values_of(target, study.sample.y, study.sample)
     # Every knot of θ is free, with no prior to hold it, so small tables get few.
     intervals = int(np.clip(study.survey.mass ** (1 / 3) / 2, 1, 16))
     if target.periodic:
@@ -180,7 +180,7 @@ def _analyse(study: Study, modes: int) -> AceResult:
     slots = problem.responses @ taken - np.outer(problem.basis.unit, data.y_mean @ taken)
     response, sample = Scoring(study.target, problem.basis, slots.T.copy()), study.sample
     if study.target.kind == "number":
-        marks = quantiles(*spread_of(study.target, sample.y, sample), 200)
+        marks = quantiles(*values_of(study.target, sample.y, sample), 200)
         response = replace(response, closest=closest(marks, response(marks)))
     return AceResult(
         r2_modes=np.array(r2),

@@ -44,7 +44,7 @@ class Scoring:
     def __call__(self, y: Any, mode: int = 0) -> Floats:
         """θ(y). It holds still beyond the data, and is NaN where y is missing."""
         codes, missing = self._target.read(y), self._target.is_missing(y)
-        warn(Novelty.of_values(self._target, y, skip_missing=True).warnings(ranges=False))
+        warn(Novelty.of_values(self._target, y, skip_missing=True).warnings())
         scores = self._at(codes, whole("mode", mode, 0, len(self._coefficients) - 1))
         return shaped_like(np.where(missing, np.nan, scores), [y])
 

@@ -1,29 +1,26 @@
-"""`fit`: learn θ on the sample, sum the moments of all rows, and solve."""
+"""`fit`: learn the model's form on the sample, sum the moments of all rows, and solve."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from unbend.arrays import Floats
-from unbend.bases.design import Design
 from unbend.errors import InputError, warn
-from unbend.models.additive.checks import Checks
+from unbend.models.additive.cautions import cautions
+from unbend.models.additive.checks import calibrated
+from unbend.models.additive.copies import with_copies
+from unbend.models.additive.draft import centred
+from unbend.models.additive.interactions import wanted
+from unbend.models.additive.learning import Form, Learner
 from unbend.models.additive.model import AdditiveModel
 from unbend.models.additive.predictor import Predictor
-from unbend.models.additive.regression import Regression, centred, moments
-from unbend.models.additive.response import Candidates, named_response
-from unbend.models.arguments import Names, one_of
+from unbend.models.additive.regression import Regression, Sums, sums
+from unbend.models.arguments import Names, flag, one_of
 from unbend.models.schema import Schema
 from unbend.models.shapes.layout import Layout
 from unbend.models.shapes.options import Options
 from unbend.models.shapes.pictures import Glimpse
-from unbend.models.shapes.rows import dense
 from unbend.models.shapes.study import Study, open_study
-from unbend.models.shapes.surface import Surface, Usage
-from unbend.moments.gram import Gram
 from unbend.moments.passes import serial_blas
 from unbend.solve import evidence
 
@@ -41,9 +38,12 @@ def fit(
     weights: Any = None,
     groups: Any = None,
     response: str = "auto",
+    interactions: str | int | Sequence[Sequence[str]] = "auto",
+    spread: bool = True,
+    heavy_tails: bool = True,
     seed: int = 0,
 ) -> AdditiveModel:
-    """Fit θ(y) = b + Σ fⱼ(xⱼ) + noise, with θ rising, and predict y with intervals.
+    """Fit θ(y) = b + Σ fⱼ(xⱼ) + Σ fⱼₖ(xⱼ, xₖ) + σ(x) T, with θ rising, to predict y.
 
     Args:
         data: A data frame, a dict of columns, a 2-D array or a file's path.
@@ -57,6 +57,10 @@ def fit(
         weights: How many times each row counts: a column's name or an array.
         groups: Rows of one group are held out together when the model is checked.
         response: θ. "auto" learns it; "identity" and "log" fix it.
+        interactions: "auto" adds the pairs of columns that the evidence supports. Or give the most
+            to add, or a list of pairs of names.
+        spread: Let σ vary with the columns, where the evidence supports it.
+        heavy_tails: Let T be Student's t, so that outliers do not bend the curves.
         seed: Sets the folds, and the sample of a large table.
 
     Example:
@@ -69,7 +73,12 @@ def fit(
         >>> model.predict_quantiles({"x": [3]}, [0.05, 0.5, 0.95]).round()
         array([[ 6.,  9., 12.]])
     """
-    one_of("response", response, ("auto", "identity", "log"))
+    form = Form(
+        one_of("response", response, ("auto", "identity", "log")),
+        *wanted(interactions),
+        flag("spread", spread),
+        flag("heavy_tails", heavy_tails),
+    )
     options = Options.of(categorical, linear, monotone, periodic)
     with serial_blas():
         study = open_study(
@@ -85,65 +94,33 @@ def fit(
         )
         if (name := study.target.name) in [*options.linear, *options.monotone, *options.periodic]:
             raise InputError(f"{name!r} is the target. Set its shape with `response` instead.")
-        model = _fit(study, response)
+        model = _fit(study, form)
     warn(model.warnings)
     return model
 
 
-def _fit(study: Study, scale: str) -> AdditiveModel:
-    layout, sample = Layout(study), study.sample
-    design, start = layout.main_effects(), None
-    if scale == "auto":
-        response, start = Candidates(study.target, sample).choose(design, sample)
+def _fit(study: Study, form: Form) -> AdditiveModel:
+    study = replace(study, sample=with_copies(study.sample, study.seed))
+    layout = Layout(study)
+    learner = Learner(layout, form).run()
+    draft, noise, design = learner.draft, learner.noise, learner.draft.design
+    tails = noise.dof if learner.form.heavy_tails else None
+    predictor = Predictor(learner.response, learner.origin, study.target.high, noise.spread, tails)
+    if study.sample_is_all:
+        total = Sums.of(design, draft.gram, study.sample, draft.weights is not None)
     else:
-        response = named_response(scale, study.target)
-    z = response(sample.y)
-    predictor = Predictor(response, float(np.average(z, weights=sample.weights)))
-    folds = sample.gram(design, dense(z - predictor.origin), folds=sample.folds(study.seed))
-    gram = folds.total()
-    if not study.sample_is_all:
-        gram = study.source.total(partial(moments, study.encode, design, predictor))
-    data = centred(gram, design)
-    precision = evidence.tune(data, design.blocks, start=start).precision
-    regression = Regression.solve(design, gram, Usage.of(design, data), precision)
-    predictor, checks = _check(study, design, folds, precision, predictor, regression.surface)
+        total = study.source.total(partial(sums, study.encode, design, predictor, draft.surface))
+    tuned = evidence.tune(centred(total.gram, design), design.blocks, start=draft.tuned.precision)
+    predictor, checks = calibrated(learner, predictor)
     weights, width = study.encode.weights, study.source.table.array_width
     return AdditiveModel(
         n_rows=study.survey.n_rows,
         n_dropped=study.n_dropped,
-        warnings=list(study.warnings),
+        warnings=study.warnings + cautions(learner, checks),
         _schema=Schema(study.target, study.variables, weights, width),
-        _regression=regression,
+        _regression=Regression.solve(design, total, tuned.precision, tails),
         _predictor=predictor,
         _checks=checks,
-        _marks=layout.marks,
-        _glimpse=Glimpse.of(sample),
+        _marks={v.name: layout.marks[v.name] for v in study.variables if v.kind != "level"},
+        _glimpse=Glimpse.of(study.sample),
     )
-
-
-def _check(
-    study: Study,
-    design: Design,
-    folds: Gram,
-    precision: Floats,
-    predictor: Predictor,
-    mean: Surface,
-) -> tuple[Predictor, Checks]:
-    """Predict each fold from the others, and widen the intervals to what those errors need."""
-    sample, held = study.sample, list(study.sample.folds(study.seed))
-    located = []
-    for fold, (which, _) in enumerate(held):
-        rest = centred(folds.without(fold), design)
-        if evidence.is_delicate(rest.count, design.blocks):
-            tuned = evidence.tune(rest, design.blocks, tolerance=0.05)
-        else:
-            tuned = evidence.at(rest, design.blocks, precision)
-        surface = Surface.of(design, tuned.ridge, np.ones(1))
-        located.append(predictor.locate(surface, study.variables, sample.take(which).x))
-    rows = sample.take(*map(np.concatenate, zip(*held, strict=True)))
-    centre, scale = np.hstack(located)
-    squares = ((predictor.response(rows.y) - centre) / scale) ** 2
-    width = float(np.sqrt(np.average(squares, weights=rows.weights) * (1 - 2 / max(mean.dof, 3))))
-    predictor = replace(predictor, width=max(1.0, width))
-    predicted = predictor.distribution(mean, np.array([centre, predictor.width * scale]))
-    return predictor, Checks.of(rows, predicted, study.survey.n_rows)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from unbend.arrays import Floats
+from unbend.arrays import Bools, Floats
 from unbend.bases.response import Response
 from unbend.display.page import Page
 from unbend.errors import warn
@@ -62,6 +62,41 @@ class AdditiveModel(Model):
         """Each term, by name. Their values are on the scale of `response`."""
         return Terms.of([self._regression.surface], self._schema.variables, self._marks)
 
+    @property
+    def interactions(self) -> list[tuple[str, ...]]:
+        """The pairs of columns that have a term together. That of (a, b) is `terms["a:b"]`."""
+        return [term.columns for term in self.terms.values() if len(term.columns) == 2]
+
+    @property
+    def spread(self) -> Terms:
+        """The terms of log σ, where σ is the noise's sd on the scale of `response`.
+
+        It is empty where σ is constant. One term may be of the model's own median, named
+        "predicted" and then the target's name.
+        """
+        if (found := self._predictor.spread) is None:
+            return Terms()
+        marks = self._marks | {found.median.name: found.marks}
+        return Terms.of([found.surface], (*self._schema.variables, found.median), marks)
+
+    @property
+    def tail_dof(self) -> float:
+        """The degrees of freedom of the noise's t distribution; infinite if it is normal."""
+        return self._predictor.dof
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """How the model did on held-out rows, before any `update`.
+
+        The keys are those of `evaluate` at "level"; "calibration", the coverage at other levels;
+        "worst_rows"; "groups", the column by which rows were held out; and "n_rows" checked.
+        """
+        return self._checks.facts()
+
+    def outside(self, data: Any) -> Bools:
+        """For each row, whether a column lies outside its training range or has a new level."""
+        return self._schema.outside(data)
+
     def transform(self, data: Any) -> Floats:
         """Rows by terms. `response.inverse(intercept + row sum)` is the median."""
         return on_rows(self._schema, data, self._regression.surface.terms).T
@@ -92,11 +127,11 @@ class AdditiveModel(Model):
         with serial_blas():
             found = [*source.map(partial(self._score, Encoder.of(self._schema, roles), level))]
         scores, novelty = (merged(each) for each in zip(*found, strict=True))
-        warn(source.notes() + novelty.warnings())
+        warn(source.notes() + novelty.warnings(source.table.place) + scores.warnings(self.target))
         return dict(scores.value())
 
     def update(self, data: Any, y: Any = None, *, weights: Any = None) -> None:
-        """Learn from more rows, in place. The knots, θ and the smoothness stay as they are.
+        """Learn from more rows, in place. Knots, θ, smoothness, pairs and spread stay as they are.
 
         Args:
             data: The new rows, with the target among their columns unless `y` is given.
@@ -132,6 +167,10 @@ class AdditiveModel(Model):
             "response": {"closest": self.response.closest},
             "intercept": self.intercept,
             "terms": words.term_facts(self.terms),
+            "interactions": self.interactions,
+            "spread": words.term_facts(self.spread),
+            "tail_dof": self.tail_dof,
+            "diagnostics": self.diagnostics,
         }
 
     def _page(self) -> Page:

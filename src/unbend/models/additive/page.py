@@ -1,25 +1,31 @@
 """An additive model in words and pictures."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from unbend.display.page import Line, Page, Panel, Section, figures
+from unbend.display.page import Line, Page, Panel, Points, Section, Table, figures
 from unbend.errors import counted
-from unbend.models.additive.checks import LEVEL
+from unbend.models.additive.checks import LEVEL, LEVELS
 from unbend.models.additive.model import AdditiveModel
 from unbend.models.glimpse import wants_log
 from unbend.models.shapes import pictures, words
 
+_LISTED = 5
+
 
 def page(model: AdditiveModel) -> Page:
-    name, terms, scores = model.target, model.terms, model._checks.scores
+    name, terms, checks = model.target, model.terms, model._checks
+    held_out = f"held-out groups of {checks.groups}" if checks.groups else "held-out rows"
     findings = [
-        f"On held-out rows the model explains {max(scores['r2'], 0):.0%} of the variance of "
-        f"{name}, with a typical error (RMSE) of {figures(scores['rmse'])}. Its {LEVEL:.0%} "
-        f"intervals hold {scores['coverage']:.0%} of those rows.",
+        f"On {held_out} the model explains {_share(checks.scores['r2'])} of the variance of "
+        f"{name}, with a typical error (RMSE) of {figures(checks.scores['rmse'])}. Its "
+        f"{LEVEL:.0%} intervals hold {checks.scores['coverage']:.0%} of those rows.",
         words.response_sentence(name, model.response.closest),
         *words.leading_terms(terms),
+        *_noise_sentences(model),
     ]
-    if newer := model.n_rows - model._checks.n_rows:
+    if newer := model.n_rows - checks.n_rows:
         findings.append(
             f"The held-out checks predate the last {counted(newer, 'row')}, which came by update."
         )
@@ -32,14 +38,101 @@ def page(model: AdditiveModel) -> Page:
             *pictures.term_panels(terms, shown, left, f"effect on {_scale(model)}"),
         ]
 
+    guide = [words.SHAPES, *[words.PAIRS] * bool(model.interactions)]
+    sections = [Section("Shapes", guide, [words.term_table(terms)], shapes)]
     return Page(
         f"A model of {name}",
         f"{counted(model.n_rows, 'row')}, {counted(len(terms), 'term')}",
         findings,
         model.warnings,
-        [Section("Shapes", [words.SHAPES], [words.term_table(terms)], shapes)],
+        [*sections, *([_spread(model)] if model.spread else []), _checks(model)],
         words.handling(model._schema, model.n_rows, model.n_dropped),
     )
+
+
+def _share(r2: float) -> str:
+    return "over 99.9%" if r2 > 0.999 else f"{r2:.1%}" if r2 > 0.99 else f"{max(r2, 0):.0%}"
+
+
+def _noise_sentences(model: AdditiveModel) -> list[str]:
+    found = []
+    if spread := model._predictor.spread:
+        found.append(
+            f"The noise is not even: its spread varies {np.exp(np.ptp(spread.limits)):.1f}-fold, "
+            f"most of all with {model.spread.ranked()[0].name}. The intervals follow it."
+        )
+    if model.tail_dof <= 10:
+        found.append(
+            f"The errors have heavy tails (t with {model.tail_dof:g} degrees of freedom): a few "
+            "rows miss by much more than the rest."
+        )
+    return found
+
+
+def _spread(model: AdditiveModel) -> Section:
+    rows = [[term.name, words.shape(term)] for term in model.spread.ranked()]
+    return Section(
+        "Spread",
+        [
+            "Each picture shows how the noise's standard deviation (sd) changes with one column. "
+            "A rise of 0.7 doubles it."
+        ],
+        [Table(["spread with", "shape"], rows)],
+        lambda: [
+            replace(panel, title=f"Spread with {term.name}")
+            for term, panel in zip(
+                model.spread.ranked(),
+                pictures.term_panels(model.spread, model._glimpse, None, "effect on log(sd)"),
+                strict=False,
+            )
+        ],
+    )
+
+
+def _checks(model: AdditiveModel) -> Section:
+    name, checks = model.target, model._checks
+    together = f", with each group of {checks.groups} kept together" if checks.groups else ""
+    guide = (
+        f"Each of {counted(checks.n_checked, 'row')} was predicted by a fit to four fifths of the "
+        f"others{together}. The intervals' width was set on these errors. A scaled error is the "
+        "error over the size that the model expected of it. The table lists the largest."
+    )
+    keys = "actual", "median", "lower", "upper"
+    rows = [
+        [row["place"].partition(" (")[0], *(figures(row[key], 4) for key in keys)]
+        for row in checks.worst[:_LISTED]
+    ]
+    header = ["fits worst", name, "predicted", f"{LEVEL:.0%} from", "to"]
+
+    def panels() -> list[Panel]:
+        y, median, errors = checks.dots
+        log = wants_log(model._schema.target, y) and median.min() > 0
+        ends, whole = np.array([median.min(), median.max()]), np.array([0.0, 100.0])
+        return [
+            Panel(
+                "Actual against predicted",
+                f"predicted {name}",
+                name,
+                [Points(median, y), Line(ends, ends)],
+                log_x=log,
+                log_y=log,
+            ),
+            Panel(
+                "Residuals",
+                f"predicted {name}",
+                "scaled error",
+                [Points(median, errors), Line(ends, 0 * ends)],
+                log_x=log,
+            ),
+            Panel(
+                "Calibration",
+                "interval (%)",
+                "rows that it held (%)",
+                [Line(whole, whole, faint=True), Points(100 * LEVELS, 100 * checks.held)],
+            ),
+        ]
+
+    return Section("Checks", [guide], [Table(header, rows, numeric=(1, 2, 3, 4))], panels)
 
 
 def _scale(model: AdditiveModel) -> str:

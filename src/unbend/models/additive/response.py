@@ -7,12 +7,11 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.bases.design import Design
-from unbend.bases.quantiles import quantile_knots, quantiles
+from unbend.bases.quantiles import distinct, quantile_knots, quantiles
 from unbend.bases.response import POWERS, Polyline, Power, Response
 from unbend.bases.spline import Spline
 from unbend.errors import InputError
-from unbend.models.additive.regression import centred
-from unbend.models.shapes.layout import spread_of
+from unbend.models.additive.draft import ROUGH, centred
 from unbend.models.shapes.rows import Rows, dense
 from unbend.moments import strips
 from unbend.solve import evidence
@@ -42,7 +41,7 @@ class Candidates:
 
     def __init__(self, target: Variable, rows: Rows) -> None:
         self.target = target
-        self.values, self.mass = spread_of(target, rows.y, rows)
+        self.values, self.mass = distinct(rows.y, rows.weights)
         self.marks = quantiles(self.values, self.mass, 200)
         self.simple = ["identity", "log", "sqrt", "reciprocal"] if target.low > 0 else ["identity"]
         intervals = int(np.clip(self.mass.sum() / 25, 1, _INTERVALS))
@@ -94,7 +93,7 @@ class Candidates:
 
         respond = rising_response(self._slopes[:, self.flexible], self._bin_mass)
         free = evidence.tune(
-            data.along(each[:, self.flexible]), design.blocks, respond, start, 0.02
+            data.along(each[:, self.flexible]), design.blocks, respond, start, ROUGH
         )
         mix = each[:, self.flexible] @ free.mix
         best = log_likelihood(mix, free.mix @ free.ridge.misfit @ free.mix) + free.ridge.log_occam
@@ -110,7 +109,7 @@ class Candidates:
             if rough[k] + free.ridge.log_occam < best - 20:
                 break
             tuned = evidence.tune(
-                data.along(each[:, [k]]), design.blocks, start=free.precision, tolerance=0.02
+                data.along(each[:, [k]]), design.blocks, start=free.precision, tolerance=ROUGH
             )
             found = log_likelihood(each[k], tuned.ridge.misfit[0, 0]) + tuned.ridge.log_occam
             if found + bonus[k] > best:
@@ -131,9 +130,10 @@ class Candidates:
 
     def _tabulated(self, mix: Floats) -> Response:
         """The mix as a polyline of mean 0 and variance 1."""
-        knots, low, high = self.spline.knots, self.target.low, self.target.high
+        knots, low, high = self.spline.knots, *self.values[[0, -1]]
+        positive, censored = self.target.low > 0, self.target.low == 0
         y = np.linspace(knots[:-1], knots[1:], 1000).ravel()
-        y = np.unique(np.r_[y, np.geomspace(low, high, 8000) if low > 0 else []].clip(low, high))
+        y = np.unique(np.r_[y, np.geomspace(low, high, 8000) if positive else []].clip(low, high))
         z = np.maximum.accumulate(self.at(y) @ mix)
         seen = np.interp(self.values, y, z)
         mean = np.average(seen, weights=self.mass)
@@ -142,7 +142,7 @@ class Candidates:
         # Beyond the data θ goes on as it rose over its last few rows: its very end is too noisy.
         ends, inside = np.array([low, high]), np.interp([0.9, 0.1], [0, 1], z[[-1, 0]])
         under, over = (core.forward(ends) - inside) / (ends - core.inverse(inside))
-        if low > 0:
+        if positive:
             under = (z[0] - inside[0]) / np.log(low / core.inverse(inside)[0]) / low
-        response = Response(core, None, (low, high), (under, over), low > 0, low == 0)
+        response = Response(core, None, (low, high), (under, over), positive, censored)
         return replace(response, closest=closest(self.marks, response(self.marks)))

@@ -8,10 +8,10 @@ from unbend.bases.response import IDENTITY, Response
 from unbend.errors import InputError, counted
 from unbend.limits import MOST_COEFFICIENTS, MOST_LEVELS
 from unbend.models.additive.model import AdditiveModel
-from unbend.models.additive.regression import centred, moments
+from unbend.models.additive.regression import sums
 from unbend.models.shapes.rows import Encoder
-from unbend.models.shapes.surface import Usage
 from unbend.models.source import Source
+from unbend.moments.passes import merged
 from unbend.tables.survey import Tally
 
 
@@ -44,8 +44,14 @@ def updated(model: AdditiveModel, source: Source, roles: dict[str, str]) -> Addi
         raise InputError(
             f"New levels would pass the limit of {MOST_COEFFICIENTS:,} coefficients. Pool some."
         )
-    predictor = replace(model._predictor, response=_reaching(model, target, source))
-    gram = source.total(partial(moments, Encoder.of(schema, roles), design, predictor))
+    predictor = replace(
+        model._predictor, response=_reaching(model, target, source), highest=schema.target.high
+    )
+    regression, encode = model._regression, Encoder.of(schema, roles)
+    # A row that surprises the old fit may suit the new one.
+    for _ in range(1 if predictor.tails is None else 3):
+        more = source.total(partial(sums, encode, design, predictor, regression.surface))
+        regression = model._regression.adding(design, more, predictor.tails)
     warnings = source.notes(survey)
     if n_dropped:
         warnings.append(
@@ -63,15 +69,29 @@ def updated(model: AdditiveModel, source: Source, roles: dict[str, str]) -> Addi
                 f"{old.show(old.high)}), where its shape can only go on straight. "
                 "Fit again to let it bend."
             )
-    return replace(
+    new_model = replace(
         model,
         n_rows=model.n_rows + survey.n_rows,
         n_dropped=model.n_dropped + n_dropped,
         warnings=model.warnings + warnings,
         _schema=schema,
-        _regression=model._regression.adding(design, gram, Usage.of(design, centred(gram, design))),
+        _regression=regression,
         _predictor=predictor,
     )
+    new_model.warnings += _surprise(new_model, source, encode)
+    return new_model
+
+
+def _surprise(model: AdditiveModel, source: Source, encode: Encoder) -> list[str]:
+    """Heavy tails would pass over a change in the process without a word."""
+    scores = merged(found for found, _ in source.map(partial(model._score, encode, 0.99)))
+    missed = 1 - scores.value()["coverage"]
+    if missed < 0.2 or missed * scores.count < 3:
+        return []
+    return [
+        f"Even after the update, {missed:.0%} of the new rows have {model.target!r} outside their "
+        "99% interval. If the process has changed, fit again on the recent rows."
+    ]
 
 
 def _reaching(model: AdditiveModel, target: Tally, source: Source) -> Response:

@@ -143,7 +143,7 @@ class MaximalCorrelation(Model):
     def _score(self, axis: Axis, scores: Floats, given: Any, mode: int) -> Floats:
         variable, scores = axis.variable, scores[:, whole("mode", mode, 0, scores.shape[1] - 1)]
         x, missing = variable.read(given), variable.is_missing(given)
-        warn(Novelty.of_values(variable, given, skip_missing=True).warnings(ranges=False))
+        warn(Novelty.of_values(variable, given, skip_missing=True).warnings())
         return shaped_like(np.where(missing, np.nan, at(axis, scores, x)), [given])
 
     def _facts(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from unbend.arrays import Floats
+from unbend.arrays import Bools, Floats
 from unbend.display.page import Page
 from unbend.errors import InputError, warn
 from unbend.models.arguments import whole
@@ -135,6 +135,12 @@ class LinearModel(Model):
         """
         centre, scale = np.hstack([*predicting.located(self, x, noise, sigma)])
         return Predictive(centre, scale, self.dof)
+
+    def outside(self, x: Any) -> Bools:
+        """For each row, whether a column lies outside its training range or has a new level."""
+        inputs = self._inputs
+        schema = replace(inputs.schema, variables=(*inputs.ranged(self._record),))
+        return schema.outside(inputs.table(x))
 
     def evaluate(
         self, x: Any, y: Any = None, *, level: float = 0.95, weights: Any = None, sigma: Any = None

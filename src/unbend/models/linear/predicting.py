@@ -44,7 +44,9 @@ def _over(
         met.append(novelty)
         missing += gaps
         yield out
-    notes = source.notes() + merged(met).warnings(ranges and model.n_rows > 0)
+    notes = source.notes() + merged(met).warnings(
+        source.table.place if ranges and model.n_rows else None
+    )
     notes += [
         f"Column {v.name!r} is missing in {counted(n, 'row')}, so the result there is NaN."
         for v, n in zip(variables, missing, strict=True)

@@ -11,6 +11,7 @@ from unbend.limits import MOST_COEFFICIENTS
 from unbend.models.shapes.rows import Rows
 from unbend.models.shapes.study import Study
 from unbend.moments import strips
+from unbend.moments.passes import in_order
 from unbend.tables.variable import Variable
 
 _INTERVALS = 20
@@ -23,9 +24,20 @@ class Layout:
 
     def __init__(self, study: Study) -> None:
         self.study = study
+        self._values: dict[str, tuple[Floats, Floats]] = {}
+        self.marks: dict[str, Floats] = {}
+        self._made: dict[tuple[Variable, int, bool], Component] = {}
         numeric = [v for v in study.variables if v.kind != "level"]
-        self._values = {v.name: spread_of(v, study.sample.x[v.name], study.sample) for v in numeric}
-        self.marks = {name: quantiles(*found, _MARKS) for name, found in self._values.items()}
+        for v, found in zip(numeric, in_order(self._distinct, numeric), strict=True):
+            self.place(v.name, *found)
+
+    def _distinct(self, variable: Variable) -> tuple[Floats, Floats]:
+        sample = self.study.sample
+        return values_of(variable, sample.x[variable.name], sample)
+
+    def place(self, name: str, values: Floats, mass: Floats) -> None:
+        """Take note of a column's distinct values, and the weight on each."""
+        self._values[name], self.marks[name] = (values, mass), quantiles(values, mass, _MARKS)
 
     def main_effects(self) -> Design:
         by_width = _FEATURES_WANTED // max(1, len(self._values)) - 2
@@ -40,6 +52,13 @@ class Layout:
 
     def component(self, variable: Variable, intervals: int, main: bool = True) -> Component:
         """One column's basis. Only a `main` effect is monotone, or goes on past the data."""
+        if variable not in self.study.variables:  # placed anew each time
+            return self._component(variable, intervals, main)
+        if (key := (variable, intervals, main)) not in self._made:
+            self._made[key] = self._component(*key)
+        return self._made[key]
+
+    def _component(self, variable: Variable, intervals: int, main: bool) -> Component:
         name, options = variable.name, self.study.options
         if variable.kind == "level":
             return level_component(name, len(variable.labels))
@@ -58,6 +77,6 @@ class Layout:
         return spline_component(name, basis, typical, straight, direction)
 
 
-def spread_of(variable: Variable, x: Floats, sample: Rows) -> tuple[Floats, Floats]:
+def values_of(variable: Variable, x: Floats, sample: Rows) -> tuple[Floats, Floats]:
     """The sample's distinct values and their weights, with the extremes that it missed."""
     return distinct(x, sample.weights, (variable.low, variable.high))

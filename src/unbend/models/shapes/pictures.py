@@ -1,14 +1,17 @@
 """Terms as pictures."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from unbend.arrays import Floats
-from unbend.display.page import Band, Estimates, Layer, Line, Panel, Points
+from unbend.display.page import Band, Estimates, Heat, Layer, Line, Panel, Points
 from unbend.models.glimpse import glimpse_rows, wants_log
 from unbend.models.shapes.rows import Rows
 from unbend.models.shapes.term import Term, Terms
 from unbend.models.shapes.words import percent
+from unbend.tables.variable import Variable
 
 _MOST_PANELS = 23
 
@@ -33,6 +36,8 @@ def term_panels(terms: Terms, shown: Glimpse, left: Floats | None, label: str) -
 
 def _panel(term: Term, shown: Glimpse, left: Floats | None, label: str) -> Panel:
     title, variable = f"{term.name} ({percent(term.importance)})", term._variables[0]
+    if len(term.columns) == 2:
+        return _map(term, shown, title, label)
     grid = term._grid(150)
     x, (effect, lower, upper) = grid[term.name], term._estimate(grid, 0.95)
     if variable.kind == "level":
@@ -41,8 +46,35 @@ def _panel(term: Term, shown: Glimpse, left: Floats | None, label: str) -> Panel
         )
     layers: list[Layer] = [Band(variable.decode(x), lower, upper), Line(variable.decode(x), effect)]
     if left is not None:
-        at = shown.x[term.name]
-        if variable.periodic and variable.high > x[-1]:
-            at = x[0] + (at - x[0]) % (x[-1] - x[0])
-        layers.insert(0, Points(variable.decode(at), term._estimate(shown.x, 0.95)[0] + left))
+        at = _wrapped(variable, shown.x[term.name], x)
+        layers.insert(0, Points(variable.decode(at), term._at(shown.x) + left))
     return Panel(title, term.name, label, layers, log_x=wants_log(variable, term._marks[term.name]))
+
+
+def _map(term: Term, shown: Glimpse, title: str, label: str) -> Panel:
+    """A pair's effect in colour. Levels go down the side, where their names fit."""
+    across, down = sorted(term._variables, key=lambda v: len(v.labels))
+    axes = {v.name: term._axis(v, 60) for v in (across, down)}
+    grid = dict(zip(axes, np.meshgrid(*axes.values()), strict=True))
+    effect = term._at({name: x.ravel() for name, x in grid.items()}).reshape(grid[down.name].shape)
+    # The rows set the colours: far from them the effect may be anything.
+    reach = float(np.quantile(np.abs(term._at(shown.x)), 0.99)) or 1.0
+    ticks: list[Any] = []
+    dots, jitter = [], np.random.default_rng(0).uniform(-0.3, 0.3, (2, len(shown.y)))
+    for v, shift in zip((across, down), jitter, strict=True):
+        axis, x, named = axes[v.name], shown.x[v.name], v.kind == "level"
+        ticks.append([v.show(k) for k in axis] if named else v.decode(axis))
+        dots.append((x + shift if named else v.decode(_wrapped(v, x, axis)))[:400])
+    layers: list[Layer] = [
+        Heat(effect, ticks[0], ticks[1], label, (-reach, reach)),
+        Points(dots[0], dots[1]),
+    ]
+    log_x, log_y = (v.kind != "level" and wants_log(v, term._marks[v.name]) for v in (across, down))
+    return Panel(title, across.name, down.name, layers, log_x, log_y)
+
+
+def _wrapped(variable: Variable, x: Floats, axis: Floats) -> Floats:
+    """Into the one period that the axis shows."""
+    if variable.periodic and variable.high > axis[-1]:
+        return np.asarray(axis[0] + (x - axis[0]) % (axis[-1] - axis[0]))
+    return x

@@ -14,9 +14,12 @@ from unbend.models.schema import Schema
 from unbend.moments import strips
 from unbend.moments.folds import N_FOLDS, Folds, fold_of
 from unbend.moments.gram import Gram
+from unbend.moments.passes import in_order, merged
 from unbend.tables.column import Label
 from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
+
+_WORTH_SHARING = 2e6  # rows times pairs of terms, from which threads gain
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Rows:
     y: Floats
     weights: Floats | None
     group_folds: Ints | None = None
+    copies: Floats | None = None  # how often each row occurs, where that is known and matters
 
     def __len__(self) -> int:
         return len(self.y)
@@ -33,6 +37,11 @@ class Rows:
     @property
     def repeats(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def redundancy(self) -> float:
+        """By what factor copies inflate the log evidence for a pattern in the noise."""
+        return 1.0 if self.copies is None else float(np.average(self.copies, weights=self.weights))
 
     def take(self, which: Any, weights: Floats | None = None) -> "Rows":
         """Some of the rows, with other weights if those are given."""
@@ -42,6 +51,7 @@ class Rows:
             self.y[which],
             self.weights[which] if weights is None and self.weights is not None else weights,
             None if self.group_folds is None else self.group_folds[which],
+            None if self.copies is None else self.copies[which],
         )
 
     def thinned(self, most: int) -> "Rows":
@@ -66,9 +76,12 @@ class Rows:
             scaled = weights if precision is None else weights * precision[rows].ravel()
             return Gram(design.reduce(strips.products(inputs, scaled, rows)), weights.sum())
 
-        if folds is None:
+        if folds is not None:
+            return Gram.stack([*in_order(lambda fold: summed(*fold), folds)])
+        if len(self) * len(inputs) ** 2 < _WORTH_SHARING:
             return summed(None, self.repeats)
-        return Gram.stack([summed(rows, weights) for rows, weights in folds])
+        halves = np.array_split(np.arange(len(self)), 2 if len(self) < 2**15 else 4)
+        return merged(in_order(lambda rows: summed(rows, self.repeats[rows]), halves))
 
 
 def dense(*columns: Floats) -> tuple[Basis, Floats]:

@@ -10,6 +10,7 @@ import numpy as np
 from unbend.arrays import Floats
 from unbend.bases.design import Design
 from unbend.bases.simple import Dense
+from unbend.models.shapes.rows import Rows
 from unbend.moments import strips
 from unbend.solve import evidence
 from unbend.solve.ridge import Centred, Ridge
@@ -29,6 +30,16 @@ class Usage:
         count, mean = count or data.count, data.x_mean
         squares = (data.xx[f, f] / data.mass + np.outer(mean[f], mean[f]) for f in design.features)
         return cls(count, count * mean, tuple(count * square for square in squares))
+
+    @classmethod
+    def of_rows(cls, design: Design, rows: Rows) -> Self:
+        """For when the regression weighs the rows otherwise than by their repeats."""
+        sums, squares = [], []
+        for part in design.components:
+            half = part.features.T @ strips.products([part.read(rows.x)], rows.weights)
+            sums.append(half @ part.basis.unit)
+            squares.append(half @ part.features)
+        return cls(float(rows.repeats.sum()), np.concatenate(sums), tuple(squares))
 
     def merge(self, other: Self) -> Self:
         squares = tuple(a + b for a, b in zip(self.squares, other.squares, strict=True))
@@ -115,6 +126,11 @@ class Surface:
 
     def value_and_variance(self, x: Mapping[str, Floats]) -> tuple[Floats, Floats]:
         return strips.both_forms(self._inputs(x), self._coefficients, self._slot_covariance)
+
+    def widened(self, factor: float) -> Self:
+        """With its covariance times the factor."""
+        bands = tuple(factor * band for band in self.bands)
+        return replace(self, covariance=factor * self.covariance, bands=bands)
 
     def term(self, j: int, x: Mapping[str, Floats]) -> Floats:
         inputs = [self.design.components[j].read(x)]

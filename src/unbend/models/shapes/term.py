@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from unbend.arrays import Floats
 from unbend.bases.spline import Spline
+from unbend.bases.tensor import Tensor
 from unbend.errors import InputError, no_such, warn
 from unbend.models.arguments import shaped_like, tails, whole
 from unbend.models.novelty import Novelty
@@ -20,7 +21,7 @@ from unbend.tables.variable import Variable
 
 @dataclass(frozen=True, repr=False)
 class Term:
-    """The effect f(x) of one column, with mean 0 over the training rows.
+    """The effect f(x) of one column, or f(x₁, x₂) of a pair, with mean 0 over the training rows.
 
     Example:
         >>> import unbend
@@ -52,10 +53,10 @@ class Term:
     @cached_property
     def closest(self) -> str | None:
         """ "identity", "log", "sqrt", "square" or "reciprocal", if f is close to a + b times it."""
-        if self.name not in self._marks or not self._is_clear:
+        if len(self._variables) > 1 or self.name not in self._marks or not self._is_clear:
             return None
         x = self._marks[self.name]
-        name = closest(x, self._surfaces[0].term(self._index, {self.name: x}))
+        name = closest(x, self._at({self.name: x}))
         return name if self._variables[0].kind == "number" or name == "identity" else None
 
     def __call__(self, *x: Any, mode: int = 0) -> Floats:
@@ -63,13 +64,13 @@ class Term:
         return shaped_like(self._surface(mode).term(self._index, self._read(x)), x)
 
     def band(self, x: Any, level: float = 0.95, *, mode: int = 0) -> tuple[Floats, Floats]:
-        """The lower and upper ends of f's pointwise interval."""
+        """The lower and upper ends of f's pointwise interval. For a pair, `x` is (x₁, x₂)."""
         given = (x,) if len(self._variables) == 1 else tuple(x)
         _, lower, upper = self._estimate(self._read(given), level, mode)
         return shaped_like(lower, given), shaped_like(upper, given)
 
     def table(self, points: int = 50, level: float = 0.95, *, mode: int = 0) -> dict[str, Any]:
-        """A look-up: the column's levels or `points` of its values, then effect, lower, upper."""
+        """A look-up: each column's levels or `points` of its values, then effect, lower, upper."""
         x = self._grid(whole("points", points, 2))
         table = {v.name: v.decode(x[v.name]) for v in self._variables}
         for key, values in zip(
@@ -92,7 +93,7 @@ class Term:
             raise InputError(f"The lengths differ: give {self.columns} the same number of values.")
         x = dict(zip(self.columns, np.broadcast_arrays(*columns), strict=True))
         for variable, values in zip(self._variables, given, strict=True):
-            warn(Novelty.of_values(variable, values).warnings(ranges=False))
+            warn(Novelty.of_values(variable, values).warnings())
         return x
 
     def _estimate(self, x: Mapping[str, Floats], level: float, mode: int = 0) -> Floats:
@@ -107,7 +108,7 @@ class Term:
     @cached_property
     def _is_clear(self) -> bool:
         """Whether the term stands out from its own uncertainty."""
-        x = self._grid(50)
+        x = self._grid(50 if len(self._variables) == 1 else 15)
         effect, variance = self._surfaces[0].term_and_variance(self._index, x)
         return bool(np.any(effect**2 > 4 * variance)) and self.importance > 1e-4
 
@@ -116,6 +117,8 @@ class Term:
         if variable.kind == "level":
             return np.arange(float(len(variable.labels)))
         basis = self._surfaces[0].design.components[self._index].basis
+        if isinstance(basis, Tensor):
+            basis = (basis.first, basis.second)[self._variables.index(variable)]
         if isinstance(basis, Spline) and basis.periodic and variable.high > basis.knots[-1]:
             return np.linspace(basis.knots[0], basis.knots[-1], points)
         x = np.unique(np.r_[variable.low, self._marks[variable.name], variable.high])
@@ -123,6 +126,9 @@ class Term:
             return x
         place = np.linspace(0, 1, len(x)) + (x - x[0]) / (x[-1] - x[0])
         return np.asarray(np.interp(np.linspace(0, 2, points), place, x))
+
+    def _at(self, x: Mapping[str, Floats]) -> Floats:
+        return self._surfaces[0].term(self._index, x)
 
     def _grid(self, points: int) -> dict[str, Floats]:
         axes = np.meshgrid(*(self._axis(v, points) for v in self._variables), indexing="ij")

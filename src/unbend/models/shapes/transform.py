@@ -23,7 +23,7 @@ def by_chunk(schema: Schema, data: Any, function: RowFunction) -> Iterator[Float
         for values, novelty in source.map(partial(_apply, schema, function)):
             met.append(novelty)
             yield values
-    warn(source.notes() + merged(met).warnings())
+    warn(source.notes() + merged(met).warnings(source.table.place))
 
 
 def on_rows(schema: Schema, data: Any, function: RowFunction) -> Floats:

@@ -14,6 +14,10 @@ SHAPES = (
     "one row: the effect plus what the model missed there. Importance is a term's share of the "
     "variance."
 )
+PAIRS = (
+    "A map shows what two columns do together, on top of their own effects. Trust it where there "
+    "are dots."
+)
 STRAIGHTNESS = "If the transformations do their job, the dots lie evenly about the line."
 
 _FUNCTIONS = {
@@ -40,19 +44,28 @@ def shape(term: Term) -> str:
     if not term._is_clear:
         return "no clear effect"
     variable = term._variables[0]
+    if len(term.columns) == 2:
+        return _together(term)
     if variable.kind == "level":
-        effect = term._estimate(term._grid(2), 0.95)[0]
-        high, low = variable.show(effect.argmax()), variable.show(effect.argmin())
+        effect = term._at(term._grid(2))
+        high, low = variable.show(int(effect.argmax())), variable.show(int(effect.argmin()))
         return f"highest for {high}, lowest for {low}"
-    effect = term._estimate({variable.name: term._marks[variable.name]}, 0.95)[0]
+    effect = term._at({variable.name: term._marks[variable.name]})
     if variable.periodic:
         x = term._grid(200)
-        peak = x[term.name][term._estimate(x, 0.95)[0].argmax()]
+        peak = x[term.name][term._at(x).argmax()]
         return f"repeats, with a peak at {variable.show(peak, 3)}"
     if np.ptp(effect) == 0:
         return "differs in a few rows, or where missing"
     course = _course(effect)
     return f"{course}, close to {_FUNCTIONS[term.closest]}" if term.closest else course
+
+
+def _together(term: Term) -> str:
+    first, second = term.columns
+    if term._variables[0].kind == "level":
+        first, second = second, first
+    return f"the effect of {first} depends on {second}"
 
 
 def _course(effect: Any) -> str:
@@ -84,9 +97,9 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.095 else f"{share:.1%}"
 
 
-def term_table(terms: Terms, heading: str = "term") -> Table:
+def term_table(terms: Terms) -> Table:
     rows = [[term.name, f"{term.importance:.1%}", shape(term)] for term in terms.ranked()]
-    return Table([heading, "importance", "shape"], rows, numeric=(1,))
+    return Table(["term", "importance", "shape"], rows, numeric=(1,))
 
 
 def term_facts(terms: Terms) -> dict[str, Any]:
