@@ -67,3 +67,23 @@ def test_bad_input_exits_with_2(run, args, message):
     code, out, err = run(*args)
     assert (code, out) == (2, "")
     assert message in err
+
+
+@pytest.mark.parametrize(
+    ("given", "pairs"),
+    [("0", []), ("weight:year, origin:weight", [["weight", "year"], ["origin", "weight"]])],
+)
+def test_the_form_of_the_model_has_flags(run, given, pairs):
+    flags = "--interactions", given, "--no-spread", "--no-heavy-tails", "--json"
+    found = json.loads(run("fit", CARS, "--target", "mpg", "--exclude", "name", *flags)[1])
+    assert (found["interactions"], found["spread"], found["tail_dof"]) == (pairs, {}, None)
+
+
+@pytest.mark.parametrize("command", [("fit", "--target", "y"), ("curve", "--x", "x", "--y", "y")])
+def test_predict_marks_rows_outside(run, tmp_path, command):
+    (tmp_path / "a.csv").write_text("x,y\n1,2\n2,4.1\n3,6\n4,7.9\n5,10\n6,12.2\n")
+    (tmp_path / "b.csv").write_text("x\n3\n30\n")
+    run(command[0], tmp_path / "a.csv", *command[1:], "--model", tmp_path / "m")
+    _, out, err = run("predict", tmp_path / "m", tmp_path / "b.csv", "--outside")
+    assert [line.split(",")[-1] for line in out.split()] == ["y_outside", "false", "true"]
+    assert "first at line 3" in err

@@ -59,14 +59,19 @@ def test_intervals_hold_with_fifty_rows():
 
 @pytest.mark.parametrize("most", [3, 10])
 def test_copies_of_rows_do_not_pass_for_a_lack_of_noise(most):
-    held = []
+    """A table's luck moves its coverage, so each is set against its own rows without copies."""
+    lost = []
     for seed in range(8):
         repeats = np.random.default_rng(seed).integers(0, most + 1, 150)
-        model = unbend.fit(rows(mixed(150, seed), np.repeat(np.arange(150), repeats)), "y")
-        held.append(model.evaluate(mixed(500, 99), level=0.9)["coverage"])
-        assert model.interactions == []
-    assert min(held) > 0.8
-    assert np.mean(held) < 0.97
+        copied, once = (
+            unbend.fit(rows(mixed(150, seed), which), "y")
+            for which in (np.repeat(np.arange(150), repeats), np.flatnonzero(repeats))
+        )
+        held = [m.evaluate(mixed(500, 99), level=0.9)["coverage"] for m in (once, copied)]
+        lost.append(held[0] - held[1])
+        assert copied.interactions == []
+    assert max(lost) < 0.06
+    assert abs(np.mean(lost)) < 0.02
 
 
 def test_diagnostics_foretell_new_rows():

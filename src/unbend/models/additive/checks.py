@@ -107,13 +107,11 @@ def calibrated(learner: Learner, predictor: Predictor) -> tuple[Predictor, Check
     rows = study.sample.take(*map(np.concatenate, zip(*held, strict=True)))
     centre, scale = np.hstack(located)
     squares = ((predictor.response(rows.y) - centre) / scale) ** 2
-    width, dof = _needed(
-        squares, rows.repeats / rows.redundancy, draft.surface.dof, learner.form.heavy_tails
-    )
+    width, dof = _needed(squares, rows.repeats, draft.surface.dof, learner.form.heavy_tails)
     predictor = replace(predictor, width=width, dof=dof)
     predicted = predictor.distribution(draft.surface, np.array([centre, width * scale]))
     # New rows will err a little more than these did, and get intervals wider by as much.
-    width *= 1 + min(_choices(learner, retune) * rows.redundancy / draft.gram.count / 2, 0.3)
+    width *= 1 + min(_choices(learner, retune) / draft.gram.count / 2, 0.3)
     return replace(predictor, width=width), Checks.of(study, rows, predicted)
 
 

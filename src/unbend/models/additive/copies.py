@@ -10,13 +10,14 @@ from unbend.moments.folds import fold_of
 _FEWEST = 20  # different rows; with fewer, the copies are taken for replicates
 
 
-def with_copies(rows: Rows, seed: int) -> Rows:
-    """The rows, knowing their copies, and with each set of copies held out together.
+def tempered(rows: Rows, seed: int) -> tuple[Rows, float]:
+    """The rows, with their weights divided by how often a typical row occurs; and that divisor.
 
-    Rows that agree in every predictor but not in the target are replicates, not copies.
+    Each set of copies is held out together. Rows that agree in every predictor but not in the
+    target are replicates, not copies.
     """
     if rows.weights is None and len(np.unique(rows.y)) == len(rows):
-        return rows
+        return rows, 1.0
     key = np.zeros(len(rows), np.uint64)
     for x in rows.x.values():
         key ^= (x + 0.0).view(np.uint64)
@@ -25,10 +26,11 @@ def with_copies(rows: Rows, seed: int) -> Rows:
     alike = (np.bincount(cell, rows.y != rows.y[first][cell]) == 0)[cell]
     copies = np.where(alike, np.bincount(cell, rows.repeats)[cell], 1.0).clip(1)
     if len(np.unique(cell[alike])) < _FEWEST or copies.max() == 1:
-        return rows
+        return rows, 1.0
     if rows.group_folds is None and np.average(alike, weights=rows.repeats) > 0.5:
         folds = np.where(
             alike, fold_of(first.argsort().argsort(), seed)[cell], fold_of(rows.numbers, seed)
         )
         rows = replace(rows, group_folds=folds)
-    return replace(rows, copies=copies)
+    divisor = float(np.average(copies, weights=rows.weights))
+    return replace(rows, weights=rows.repeats / divisor, copies=copies / divisor), divisor

@@ -63,7 +63,7 @@ class Draft:
     @cached_property
     def squares(self) -> Floats:
         """Squared residuals, each over 1 - leverage, so that a close fit does not flatter them."""
-        mean = self.tuned.ridge.edf / self.gram.count * self.rows.redundancy
+        mean = self.tuned.ridge.edf / self.gram.count
         if len(self.z) > _MANY and mean < 0.05:
             return np.asarray((self.z - self.fitted) ** 2 / (1 - mean))
         pieces = (self.rows.take(slice(k, k + _MANY)).x for k in range(0, len(self.z), _MANY))

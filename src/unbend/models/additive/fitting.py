@@ -5,10 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from unbend.errors import InputError, warn
 from unbend.models.additive.cautions import cautions
 from unbend.models.additive.checks import calibrated
-from unbend.models.additive.copies import with_copies
+from unbend.models.additive.copies import tempered
 from unbend.models.additive.draft import centred
 from unbend.models.additive.interactions import wanted
 from unbend.models.additive.learning import Form, Learner
@@ -21,6 +23,7 @@ from unbend.models.shapes.layout import Layout
 from unbend.models.shapes.options import Options
 from unbend.models.shapes.pictures import Glimpse
 from unbend.models.shapes.study import Study, open_study
+from unbend.moments.gram import Gram
 from unbend.moments.passes import serial_blas
 from unbend.solve import evidence
 
@@ -100,25 +103,35 @@ def fit(
 
 
 def _fit(study: Study, form: Form) -> AdditiveModel:
-    study = replace(study, sample=with_copies(study.sample, study.seed))
-    layout = Layout(study)
+    sample, divisor = tempered(study.sample, study.seed)
+    layout = Layout(replace(study, sample=sample))
     learner = Learner(layout, form).run()
     draft, noise, design = learner.draft, learner.noise, learner.draft.design
     tails = noise.dof if learner.form.heavy_tails else None
     predictor = Predictor(learner.response, learner.origin, study.target.high, noise.spread, tails)
-    if study.sample_is_all:
+    if study.sample_is_all and divisor == 1:
         total = Sums.of(design, draft.gram, study.sample, draft.weights is not None)
     else:
         total = study.source.total(partial(sums, study.encode, design, predictor, draft.surface))
-    tuned = evidence.tune(centred(total.gram, design), design.blocks, start=draft.tuned.precision)
+    data = centred(Gram(total.gram.matrix / divisor, total.gram.count / divisor), design)
+    precision = divisor * evidence.tune(data, design.blocks, start=draft.tuned.precision).precision
+    regression = Regression.solve(design, total, precision, tails)
     predictor, checks = calibrated(learner, predictor)
+    if divisor != 1:  # the bands count every copy, but the intervals stay as they were checked
+        x = sample.thinned(1000).x
+        checked, final = (
+            predictor.locate(mean, study.variables, x)[1]
+            for mean in (draft.surface, regression.surface)
+        )
+        ratio = np.average(checked / final, weights=sample.thinned(1000).repeats)
+        predictor = replace(predictor, width=predictor.width * float(ratio))
     weights, width = study.encode.weights, study.source.table.array_width
     return AdditiveModel(
         n_rows=study.survey.n_rows,
         n_dropped=study.n_dropped,
         warnings=study.warnings + cautions(learner, checks),
         _schema=Schema(study.target, study.variables, weights, width),
-        _regression=Regression.solve(design, total, tuned.precision, tails),
+        _regression=regression,
         _predictor=predictor,
         _checks=checks,
         _marks={v.name: layout.marks[v.name] for v in study.variables if v.kind != "level"},

@@ -108,8 +108,6 @@ class Search:
         """The log evidence that a pair must add. Among more pairs, chance gives more."""
         n_pairs = len(self.free) * (len(self.free) - 1) / 2
         chance = 4.5 + float(np.log(max(n_pairs, 3)))
-        # Copies count twice over: they also let the main effects eat some of the noise.
-        chance *= self.rows.redundancy * min(self.rows.redundancy, 3)
         return max(chance, _LEAST_GAIN * self.mass)
 
     def _ranked(self, draft: Draft, left: Floats) -> list[Pair]:

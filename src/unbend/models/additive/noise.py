@@ -55,11 +55,9 @@ def learn_noise(
     """Fit the tails and the spread in turn, the spread by Fisher's scoring."""
     rows, study = layout.study.sample, layout.study
 
-    independent = rows.repeats / rows.redundancy
-
     def fitted(variances: Floats) -> Noise:
         if tails:
-            return Noise(variances, *student.fitted(squares / variances, independent))
+            return Noise(variances, *student.fitted(squares / variances, rows.repeats))
         scale = float(np.average(squares / variances, weights=rows.weights))
         return Noise(variances, max(scale, 1e-200), np.inf)
 
@@ -127,5 +125,5 @@ def _design(layout: Layout, median: Variable, scored: Floats) -> Design:
 def _is_real(draft: Draft) -> bool:
     data, n_terms = draft.tuned.ridge.data, len(draft.design.components)
     flat = evidence.one_response(data.yy.clip(1e-200), data.count - 1)[1]
-    chance = (4 + n_terms / 4) * draft.rows.redundancy
+    chance = 4 + n_terms / 4
     return bool(draft.tuned.log_evidence - flat > max(chance, _LEAST_GAIN * data.count))

@@ -93,8 +93,8 @@ def _checks(model: AdditiveModel) -> Section:
     name, checks = model.target, model._checks
     together = f", with each group of {checks.groups} kept together" if checks.groups else ""
     guide = (
-        f"Each of {counted(checks.n_checked, 'row')} was predicted by a fit to four fifths of the "
-        f"others{together}. The intervals' width was set on these errors. A scaled error is the "
+        f"Each of {counted(checks.n_checked, 'row')} was predicted by a fit that had not seen "
+        f"it{together}. The intervals' width was set on these errors. A scaled error is the "
         "error over the size that the model expected of it. The table lists the largest."
     )
     keys = "actual", "median", "lower", "upper"

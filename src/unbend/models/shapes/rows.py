@@ -29,7 +29,7 @@ class Rows:
     y: Floats
     weights: Floats | None
     group_folds: Ints | None = None
-    copies: Floats | None = None  # how often each row occurs, where that is known and matters
+    copies: Floats | None = None  # the weight of each row with its exact copies, where it has any
 
     def __len__(self) -> int:
         return len(self.y)
@@ -37,11 +37,6 @@ class Rows:
     @property
     def repeats(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights
-
-    @property
-    def redundancy(self) -> float:
-        """By what factor copies inflate the log evidence for a pattern in the noise."""
-        return 1.0 if self.copies is None else float(np.average(self.copies, weights=self.weights))
 
     def take(self, which: Any, weights: Floats | None = None) -> "Rows":
         """Some of the rows, with other weights if those are given."""
