@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from unbend.models.dependence.scanning import scan
     from unbend.models.linear.fitting import curve_prior, fit_curve, fit_linear, linear_prior
     from unbend.models.modelfile import load
+    from unbend.passes.threads import set_threads
+    from unbend.tables.files.opening import open_file, read_table
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,7 +30,10 @@ __all__ = [
     "linear_prior",
     "load",
     "maximal_correlation",
+    "open_file",
+    "read_table",
     "scan",
+    "set_threads",
 ]
 
 _HOMES = {
@@ -40,7 +45,10 @@ _HOMES = {
     "linear_prior": "models.linear.fitting",
     "load": "models.modelfile",
     "maximal_correlation": "models.dependence.correlation",
+    "open_file": "tables.files.opening",
+    "read_table": "tables.files.opening",
     "scan": "models.dependence.scanning",
+    "set_threads": "passes.threads",
 }
 
 if not TYPE_CHECKING:

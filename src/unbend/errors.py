@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import unicodedata
 import warnings
 from collections.abc import Iterable
 
@@ -45,3 +46,14 @@ def no_such(noun: str, name: str, names: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
     hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
     return f"There is no {noun} {name!r}.{hint} The {noun}s are {listed(folded.values(), 12)}."
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which would otherwise steer a terminal or break an image."""
+    steering = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff"
+    return "".join(
+        ascii(char)[1:-1]
+        if unicodedata.category(char) in ("Cc", "Cs") or char in steering
+        else char
+        for char in text
+    )

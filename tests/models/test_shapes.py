@@ -30,7 +30,7 @@ def test_chunks_and_threads_change_nothing(analyse, small_chunks, monkeypatch):
     whole = analyse(data, "y").transform(data)
     small_chunks()
     for threads in (1, 5):
-        monkeypatch.setattr("unbend.moments.passes.n_threads", lambda threads=threads: threads)
+        monkeypatch.setattr("unbend.passes.threads.n_threads", lambda threads=threads: threads)
         assert_allclose(analyse(data, "y").transform(data), whole, atol=1e-8)
 
 

@@ -7,11 +7,11 @@ from typer import Option
 import unbend
 from unbend.cli import flags
 from unbend.cli.models import load_model
-from unbend.cli.output import check_outputs, deliver, print_json, write_rows, write_table
+from unbend.cli.output import check_outputs, deliver, print_json, write_rows
 
 
 def curve(
-    file: flags.File,
+    table: flags.Table,
     x: Annotated[str, flags.column("The column along the curve.", "--x")],
     y: Annotated[str, flags.column("The column to explain.", "--y")],
     degree: Annotated[str, Option(metavar="M", help="A whole number, or auto.")] = "auto",
@@ -37,10 +37,7 @@ def curve(
 
     Example: unbend curve standards.csv --x concentration --y signal --model assay.unbend
     """
-    from unbend.tables.files import open_file
-
-    check_outputs([file], model, report)
-    table = open_file(file)
+    check_outputs(table.paths, model, report)
     result = unbend.fit_curve(
         x,
         y,
@@ -61,7 +58,7 @@ def curve(
 
 def invert(
     model: flags.ModelFile,
-    file: flags.File,
+    table: flags.Table,
     y: Annotated[str, flags.column("The readings.", "--y")],
     by: Annotated[str | None, flags.column("Rows that share this are replicates.")] = None,
     replicates: Annotated[int, Option(help="How many readings each row is the mean of.")] = 1,
@@ -76,10 +73,9 @@ def invert(
     Example: unbend invert assay.unbend samples.csv --y signal --by sample
     """
     from unbend.models.linear.readings import invert_table
-    from unbend.tables.files import open_file
 
-    check_outputs([model, file], out, report)
-    fitted, table = load_model(model, "invert"), open_file(file)
+    check_outputs([model, *table.paths], out, report)
+    fitted = load_model(model, "invert")
     noise: Any = flags.column_or_number(sigma, table.names)
     found, samples, columns = invert_table(fitted, table, y, by, replicates, level, noise)
     if report:
@@ -87,6 +83,6 @@ def invert(
     if as_json:
         print_json(found.to_dict() | ({"samples": samples} if by else {}))
     if by and (out or not as_json):
-        write_table(samples | columns, out)
+        write_rows(None, [samples | columns], out)
     elif out or not as_json:
         write_rows(table, [columns], out)

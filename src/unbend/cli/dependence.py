@@ -11,7 +11,7 @@ from unbend.errors import InputError
 
 
 def corr(
-    file: flags.File,
+    table: flags.Table,
     x: Annotated[str | None, flags.column("One column.", "--x")] = None,
     y: Annotated[str | None, flags.column("The other.", "--y")] = None,
     counts: Annotated[
@@ -33,12 +33,9 @@ def corr(
 
     Example: unbend corr cars.csv --x weight --y origin --report pair.html
     """
-    from unbend.tables.files import open_file
-
     if (x is None, y is None) != (counts, counts):
         raise InputError("Give both --x and --y, or else --counts for a table of counts.")
-    check_outputs([file], model, report)
-    table = open_file(file)
+    check_outputs(table.paths, model, report)
     levels = flags.split(categorical, table.names)
     table.require(levels)
     given: dict[str, Any] = {"counts": table} if counts else {"x": x, "y": y, "data": table}
@@ -57,7 +54,7 @@ def corr(
 
 
 def scan(
-    file: flags.File,
+    table: flags.Table,
     target: Annotated[str | None, flags.column("Measure only the pairs with this column.")] = None,
     features: flags.Features = None,
     exclude: flags.Exclude = None,
@@ -71,9 +68,6 @@ def scan(
 
     Example: unbend scan cars.csv --target mpg --report scan.html
     """
-    from unbend.tables.files import open_file
-
-    check_outputs([file], report)
-    table = open_file(file)
+    check_outputs(table.paths, report)
     chosen = flags.chosen(table.names, features, exclude, categorical)
     deliver(unbend.scan(table, target, weights=weights, seed=seed, **chosen), as_json, report)

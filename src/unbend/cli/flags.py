@@ -1,10 +1,17 @@
 """The flags that commands share. Each is named after its Python argument."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from unbend.errors import InputError
+
+if TYPE_CHECKING:
+    from unbend.tables.files.series import File
+
+    Table = File
+else:
+    Table = object  # `with_file` opens it; to import it here would slow --help
 
 
 def column(text: str, *spelling: str) -> Any:
@@ -15,7 +22,6 @@ def columns(text: str) -> Any:
     return Option(metavar="COLS", help=text)
 
 
-File = Annotated[str, Argument(metavar="FILE", help="The table.")]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file that --model wrote.")]
 
 Target = Annotated[str, column("The column to explain.")]

@@ -1,14 +1,16 @@
 """The `unbend` program: its commands, and how warnings and errors reach the user."""
 
+import signal
 import sys
 import warnings
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from unbend import __version__
 from unbend.cli import curves, dependence, models, shapes
-from unbend.display.page import printable
+from unbend.cli.reader import with_file
+from unbend.cli.terminal import say
 from unbend.errors import DataWarning, InputError
 
 app = typer.Typer(
@@ -24,7 +26,7 @@ for command in (
     *(dependence.scan, dependence.corr, shapes.fit, models.predict, models.update),
     *(shapes.ace, curves.curve, curves.invert),
 ):
-    app.command()(command)
+    app.command()(with_file(command))
 
 
 def _version(asked: bool) -> None:
@@ -42,16 +44,14 @@ def _options(
     pass
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"Warning: {printable(str(message))}", file=sys.stderr)
-
-
 def main(args: list[str] | None = None) -> None:
+    if args is None:  # run as a program: a kill unwinds, as Ctrl-C does, and leaves no partial file
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with warnings.catch_warnings():
         warnings.simplefilter("always", DataWarning)
-        warnings.showwarning = _show_warning
+        warnings.showwarning = lambda message, *_, **__: say("Warning", message)
         try:
             app(args, prog_name="unbend")
         except InputError as error:
-            print(f"Error: {printable(str(error))}", file=sys.stderr)
+            say("Error", error)
             sys.exit(2)

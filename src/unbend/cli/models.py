@@ -12,7 +12,7 @@ from unbend.errors import InputError
 
 def predict(
     model: flags.ModelFile,
-    file: flags.File,
+    table: flags.Table,
     level: flags.Level = 0.95,
     quantiles: Annotated[str, Option(metavar="0.1,0.9", help="Add these quantiles.")] = "",
     outside: Annotated[
@@ -27,10 +27,9 @@ def predict(
     Example: unbend predict cars.unbend new.csv --level 0.9 --out predicted.csv
     """
     from unbend.models.forecast import forecast_columns
-    from unbend.tables.files import open_file
 
-    check_outputs([model, file], out)
-    fitted, table = load_model(model, "predict"), open_file(file)
+    check_outputs([model, *table.paths], out)
+    fitted = load_model(model, "predict")
     wanted = flags.numbers("--quantiles", quantiles)
     marked = fitted.outside(table) if outside else None
     chunks = forecast_columns(
@@ -46,7 +45,7 @@ def predict(
 
 def update(
     model: flags.ModelFile,
-    file: flags.File,
+    table: flags.Table,
     weights: flags.Weights = None,
     sigma: flags.Sigma = None,
     to: Annotated[
@@ -59,11 +58,9 @@ def update(
 
     Example: unbend update cars.unbend more.csv
     """
-    from unbend.tables.files import open_file
-
-    check_outputs([file], to or model, report)
+    check_outputs(table.paths, to or model, report)
     check_outputs([model], report)
-    fitted, table = load_model(model, "update"), open_file(file)
+    fitted = load_model(model, "update")
     fitted.update(table, weights=weights, **_noise(fitted, sigma, table.names))
     deliver(fitted, as_json, report, to or model)
 

@@ -7,18 +7,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from unbend.atomic import replacing
-from unbend.errors import InputError, warn
+from unbend.atomic import FilePath, replacing
+from unbend.cli.terminal import end_progress
+from unbend.errors import InputError
+from unbend.passes.progress import announce
 
 if TYPE_CHECKING:
-    from unbend.tables.files import CsvFile
+    from unbend.tables.files.series import File
 
 Columns = Mapping[str, Any]
 
 
-def check_outputs(inputs: Iterable[str], *outputs: str | None) -> None:
+def check_outputs(inputs: Iterable[FilePath], *outputs: str | None) -> None:
     """Refuse, before any work, an output that has no folder or would replace a file in use."""
-    used = {Path(path).resolve() for path in inputs}
+    used = {Path(path).expanduser().resolve() for path in inputs}
     for given in filter(None, outputs):
         path = Path(given).expanduser().resolve()
         if path in used:
@@ -26,6 +28,8 @@ def check_outputs(inputs: Iterable[str], *outputs: str | None) -> None:
         if path.is_dir() or not path.parent.is_dir():
             fault = "it is a folder" if path.is_dir() else "its folder does not exist"
             raise InputError(f"Cannot write {given}: {fault}.")
+        if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz"):
+            raise InputError(f"unbend writes no {path.suffix} files. For rows, name a .csv file.")
         used.add(path)
 
 
@@ -33,60 +37,42 @@ def deliver(result: Any, as_json: bool, report: str | None, model: str | None = 
     from unbend.display.text import summary
 
     if report:
+        announce("Drawing the report")
         result.report(report)
     if model:
         result.save(model)
     if as_json:
         print_json(result.to_dict())
-    else:  # the warnings went to stderr
-        text = summary(result._page(), warnings=False)
-        print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    else:  # the warnings and notes go to stderr
+        _print(summary(result._page()))
 
 
 def print_json(value: Any) -> None:
     from unbend.models.result import jsonable
 
-    print(json.dumps(jsonable(value), allow_nan=False))
+    _print(json.dumps(jsonable(value), allow_nan=False))
+
+
+def _print(text: str) -> None:
+    end_progress()
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+
+
+def write_rows(table: "File | None", added: Iterable[Columns], out: str | None) -> None:
+    """CSV: the table's own cells, if there is one, and beside them the chunks of `added`."""
+    from unbend.tables.files.writing import csv_pieces
+
+    with _destination(out) as file:
+        file.writelines(csv_pieces(table, added))
 
 
 @contextmanager
-def destination(out: str | None) -> Iterator[BinaryIO]:
+def _destination(out: str | None) -> Iterator[BinaryIO]:
     if out:
         with replacing(out) as file:
             yield file
     else:
+        if sys.stdout.isatty():
+            end_progress()
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-
-
-def write_rows(table: "CsvFile", added: Iterable[Columns], out: str | None) -> None:
-    """CSV: the file's own cells, and beside each chunk of them the columns `added`."""
-    import polars as pl
-
-    first = 0
-    with destination(out) as file:
-        for columns in added:
-            more = pl.DataFrame(dict(columns), nan_to_null=True)
-            more.columns = _unused(more.columns, table.names, tell=not first)
-            rows = table.cells.slice(first, len(more)).hstack(more)
-            file.write(rows.write_csv(include_header=not first).encode())
-            first += len(more)
-
-
-def write_table(columns: Columns, out: str | None) -> None:
-    import polars as pl
-
-    with destination(out) as file:
-        file.write(pl.DataFrame(dict(columns), nan_to_null=True).write_csv().encode())
-
-
-def _unused(wanted: list[str], taken: list[str], tell: bool) -> list[str]:
-    names = []
-    for name in wanted:
-        free = name
-        while free in taken:
-            free += "_new"
-        if tell and free != name:
-            warn([f"The input has a column {name!r} already, so the new one is {free!r}."])
-        names.append(free)
-    return names

@@ -18,7 +18,7 @@ Groups = Annotated[str | None, flags.column("Hold out each group's rows together
 
 
 def fit(
-    file: flags.File,
+    table: flags.Table,
     target: flags.Target,
     features: flags.Features = None,
     exclude: flags.Exclude = None,
@@ -44,10 +44,7 @@ def fit(
 
     Example: unbend fit cars.csv --target mpg --model cars.unbend --report cars.html
     """
-    from unbend.tables.files import open_file
-
-    check_outputs([file], model, report)
-    table = open_file(file)
+    check_outputs(table.paths, model, report)
     options = _options(table.names, features, exclude, categorical, linear, monotone, periodic)
     result = unbend.fit(
         table,
@@ -65,7 +62,7 @@ def fit(
 
 
 def ace(
-    file: flags.File,
+    table: flags.Table,
     target: flags.Target,
     modes: flags.Modes = 1,
     features: flags.Features = None,
@@ -86,10 +83,7 @@ def ace(
 
     Example: unbend ace cars.csv --target mpg --out transformed.csv
     """
-    from unbend.tables.files import open_file
-
-    check_outputs([file], out, model, report)
-    table = open_file(file)
+    check_outputs(table.paths, out, model, report)
     options = _options(table.names, features, exclude, categorical, linear, monotone, periodic)
     result = unbend.ace(
         table, target, modes=modes, weights=weights, groups=groups, seed=seed, **options

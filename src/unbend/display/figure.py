@@ -20,8 +20,8 @@ from unbend.display.page import (
     Line,
     Panel,
     Points,
-    printable,
 )
+from unbend.errors import printable
 
 INK, MUTED, BLUE, GRID = "#1c2430", "#5b6675", "#1763ad", "#e6e9ee"
 ORANGE = "#b85c00"

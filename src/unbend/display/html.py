@@ -6,15 +6,20 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unbend import __version__
-from unbend.display.page import Page, Panel, printable
+from unbend.display.page import Page, Panel
+from unbend.errors import printable
 
 
-def document(page: Page) -> str:
-    return _templates().get_template("report.html").render(page=page, version=__version__)
+def document(page: Page, remarks: list[str]) -> str:
+    return (
+        _templates()
+        .get_template("report.html")
+        .render(page=page, remarks=remarks, version=__version__)
+    )
 
 
-def fragment(page: Page) -> str:
-    return _templates().get_template("notebook.html").render(page=page)
+def fragment(page: Page, remarks: list[str]) -> str:
+    return _templates().get_template("notebook.html").render(page=page, remarks=remarks)
 
 
 def _image(panel: Panel) -> str:

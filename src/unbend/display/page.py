@@ -1,6 +1,5 @@
 """What a result has to say, as plain data. Every string here is text, never markup."""
 
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -117,17 +116,6 @@ class Page:
     def panels(self) -> Sequence[Panel]:
         """The pictures of the first section, which make a result's figure."""
         return self.sections[0].panels()
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, which would otherwise steer a terminal or break an image."""
-    steering = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff"
-    return "".join(
-        ascii(char)[1:-1]
-        if unicodedata.category(char) in ("Cc", "Cs") or char in steering
-        else char
-        for char in text
-    )
 
 
 def figures(value: float, digits: int = 3) -> str:

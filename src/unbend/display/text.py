@@ -1,21 +1,24 @@
 """A page as plain text."""
 
 import textwrap
+from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from unbend.display.page import Page, Table, printable
+from unbend.display.page import Page, Table
+from unbend.errors import printable
 
 _WIDTH = 96
 _MOST_ROWS = 40
 
 
-def summary(page: Page, warnings: bool = True) -> str:
+def summary(page: Page, warnings: Sequence[str] = (), remarks: Sequence[str] = ()) -> str:
     blocks = [
         f"{printable(page.title)}\n{printable(page.subtitle)}",
         "\n".join(_wrapped(finding) for finding in page.findings),
         *(table(each) for section in page.sections for each in section.tables),
-        "\n".join(_wrapped(f"Warning: {text}") for text in page.warnings if warnings),
+        "\n".join(_wrapped(f"Warning: {text}") for text in warnings),
+        "\n".join(_wrapped(f"Note: {text}") for text in remarks),
     ]
     return "\n\n".join(block for block in blocks if block)
 

@@ -10,7 +10,7 @@ from unbend.arrays import Floats
 from unbend.errors import InputError, counted, listed
 from unbend.limits import MOST_COLUMNS
 from unbend.tables.sources import open_table
-from unbend.tables.table import Joined, Table
+from unbend.tables.table import Table
 
 Names = str | Iterable[str]
 
@@ -39,7 +39,7 @@ def with_roles(data: Any, **roles: Any) -> tuple[Table, dict[str, str]]:
             columns[role], beside[name] = name, given
     if len(set(columns.values())) < len(columns):
         raise InputError(f"One column cannot play two roles: {columns}. Name different columns.")
-    return Joined(table, beside) if beside else table, columns
+    return table.joined(beside) if beside else table, columns
 
 
 def pair_table(x: Any, y: Any, data: Any) -> tuple[Table, str, str]:

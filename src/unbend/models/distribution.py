@@ -11,7 +11,7 @@ from unbend.arrays import Floats
 from unbend.bases.response import IDENTITY, Power, Response
 from unbend.errors import InputError
 from unbend.models.arguments import probabilities, tails
-from unbend.moments.passes import in_order
+from unbend.passes.threads import in_order
 from unbend.solve import student
 
 _REACH = 4.0  # scales from the centre, past which `mean` and `std` straighten the response

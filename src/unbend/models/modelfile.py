@@ -54,6 +54,7 @@ _CLASSES = {
     "Polyline": "bases.response",
     "Power": "bases.response",
     "Predictor": "models.additive.predictor",
+    "Reading": "tables.table",
     "Regression": "models.additive.regression",
     "Response": "bases.response",
     "Schema": "models.schema",

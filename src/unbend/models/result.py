@@ -20,6 +20,7 @@ class Result(ABC):
         n_rows: The rows used.
         n_dropped: The rows left out for a missing value or a weight of 0.
         warnings: The text of each DataWarning that the analysis gave.
+        remarks: What the reader made of a file: titles left out, decimal commas and the like.
     """
 
     if TYPE_CHECKING:  # a field or a property, as suits the result
@@ -30,6 +31,8 @@ class Result(ABC):
         def n_dropped(self) -> int: ...
         @property
         def warnings(self) -> list[str]: ...
+        @property
+        def remarks(self) -> list[str]: ...
 
     @abstractmethod
     def _page(self) -> Page:
@@ -41,7 +44,9 @@ class Result(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as JSON's own types. A number that is not finite is None."""
-        common = {"n_rows": self.n_rows, "n_dropped": self.n_dropped, "warnings": self.warnings}
+        common = {
+            name: getattr(self, name) for name in ("n_rows", "n_dropped", "warnings", "remarks")
+        }
         return dict(jsonable(self._facts() | common))
 
     def plot(self) -> "Figure":
@@ -54,19 +59,19 @@ class Result(ABC):
         """Write one HTML file that works offline."""
         from unbend.display.html import document
 
-        text = document(self._page())
+        text = document(self._page(), self.remarks)
         with replacing(path) as file:
             file.write(text.encode(errors="replace"))
 
     def __repr__(self) -> str:
         from unbend.display.text import summary
 
-        return summary(self._page())
+        return summary(self._page(), self.warnings, self.remarks)
 
     def _repr_html_(self) -> str:
         from unbend.display.html import fragment
 
-        return fragment(self._page())
+        return fragment(self._page(), self.remarks)
 
 
 class Model(Result):

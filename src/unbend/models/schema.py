@@ -1,6 +1,6 @@
 """The columns that a fitted model reads from new data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from unbend.models.arguments import with_roles
 from unbend.models.source import Screen, Source
 from unbend.tables.column import Kind
 from unbend.tables.sources import open_table
-from unbend.tables.table import Chunk, Table
+from unbend.tables.table import Chunk, Reading, Table
 from unbend.tables.variable import Variable
 
 
@@ -21,6 +21,7 @@ class Schema:
     variables: tuple[Variable, ...]
     weights: str | None = None
     array_width: int | None = None
+    reading: Reading = field(default_factory=Reading)
 
     def encode(self, chunk: Chunk) -> dict[str, Floats]:
         return {v.name: v.encode(chunk[v.name]) for v in self.variables}
@@ -34,16 +35,19 @@ class Schema:
         flags = [v.outside(x[v.name]) | v.unknown(x[v.name]) for v in self.variables]
         return np.asarray(np.any(flags, axis=0))
 
+    def table(self, data: Any) -> Table:
+        return open_table(data).as_at(self.reading)
+
     def source(self, data: Any) -> Source:
         """New rows to predict."""
-        table = open_table(data)
+        table = self.table(data)
         return Source(table, self.kinds(table))
 
     def labelled(
         self, data: Any, y: Any, weights: Any, **more: Any
     ) -> tuple[Source, dict[str, str]]:
         """New rows with their target, and the column in each role. Roles default to the fit's."""
-        table = open_table(data)
+        table = self.table(data)
         if weights is None and self.weights in table.names:
             weights = self.weights
         if y is None and self.target.name not in table.names:

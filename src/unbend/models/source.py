@@ -9,10 +9,11 @@ import numpy as np
 
 from unbend.arrays import Bools, Floats, Ints
 from unbend.errors import InputError
-from unbend.moments.passes import Moments, in_order, merged
+from unbend.passes.progress import announce
+from unbend.passes.threads import Moments, merged
 from unbend.tables.column import Kind
 from unbend.tables.survey import SAMPLE_ROWS, Survey, draw
-from unbend.tables.table import Chunk, Part, Table
+from unbend.tables.table import Chunk, Part, Reading, Table
 
 Out = TypeVar("Out")
 
@@ -22,7 +23,7 @@ FRACTIONAL_WEIGHTS = (
 )
 
 
-class BadRowError(Exception):
+class BadRowError(InputError):
     """(row, what is wrong, remedy), from a task that cannot know where the user finds the row."""
 
 
@@ -70,7 +71,11 @@ class Source:
         """The task's result for each chunk of usable rows, in the table's order."""
         self.table.require(self.kinds)
         try:
-            yield from in_order(partial(_run, self.screen, task), self.table.parts(self.kinds))
+            parts = self.table.parts(self.kinds)
+            for done, result in self.table.run(partial(_run, self.screen, task), parts):
+                announce("Working through the rows", done / max(self.table.n_rows, 1))
+                yield result
+            announce("Solving")
         except BadRowError as error:
             row, fault, remedy = error.args
             raise InputError(f"{fault} at {self.table.place(row)}. {remedy}") from None
@@ -91,6 +96,10 @@ class Source:
             found = self.total(partial(_survey, self.screen, wanted, most_levels))
         return found
 
+    @property
+    def reading(self) -> Reading:
+        return self.table.reading(self.kinds)
+
     def notes(self, survey: Survey | None = None) -> list[str]:
         """Warnings about how the rows were read."""
         fractional = survey is not None and survey.fractional
@@ -98,8 +107,10 @@ class Source:
         return self.table.notes(self.kinds) + weights
 
 
-def _run(screen: Screen, task: Callable[[Chunk], Out], part: Part) -> Out:
-    return task(screen(part()))
+def _run(screen: Screen, task: Callable[[Chunk], Out], part: Part) -> tuple[int, Out]:
+    """How many of the table's rows are now done, and the task's result."""
+    chunk = part()
+    return int(chunk.rows[-1:].sum()) + 1, task(screen(chunk))
 
 
 def _survey(screen: Screen, wanted: Ints | None, most: int, chunk: Chunk) -> Survey:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from unbend.errors import InputError, listed
+from unbend.tables.partitioned import Partitioned, is_dask
 from unbend.tables.table import Frame, Matrix, Table
 
 
@@ -15,9 +16,12 @@ def open_table(data: Any) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):
-        from unbend.tables.files import open_file
+        from unbend.tables.files.opening import open_file
 
         return open_file(data)
+    if isinstance(data, Mapping) and data and all(map(is_dask, data.values())):
+        (first, series), *rest = zip(_names(data), data.values(), strict=True)
+        return Partitioned(series.to_frame(first), [first]).joined(dict(rest))
     if isinstance(data, Mapping):
         return _from_columns(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
@@ -25,6 +29,9 @@ def open_table(data: Any) -> Table:
         return _from_columns({name: [record.get(name) for record in data] for name in names})
     if isinstance(data, np.ndarray | list | tuple):
         return _from_array(data)
+    if is_dask(data) and hasattr(data, "dtypes"):
+        frame = data if data.ndim == 2 else data.to_frame()
+        return Partitioned(frame, _names(frame.columns))
     return _from_frame(data)
 
 
@@ -77,7 +84,7 @@ def _from_array(data: Any) -> Frame:
     return Frame({f"x{j}": array[:, j] for j in range(array.shape[1])}, len(array), array.shape[1])
 
 
-def _from_frame(data: Any) -> Frame:
+def _from_frame(data: Any) -> Table:
     import narwhals as nw
 
     try:
@@ -87,6 +94,10 @@ def _from_frame(data: Any) -> Frame:
         raise
     if isinstance(frame, nw.Series):
         return Frame({str(frame.name or "x0"): data}, len(frame))
+    if isinstance(frame, nw.LazyFrame) and frame.implementation.is_polars():
+        from unbend.tables.files.columnar import Lazy
+
+        return Lazy(frame.to_native())
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
     if not isinstance(frame, nw.DataFrame):

@@ -4,23 +4,31 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from unbend.arrays import Floats, Ints
 from unbend.errors import InputError, no_such
+from unbend.passes import cluster, threads
 from unbend.tables.column import Column, Kind, stack
 from unbend.tables.values import to_column
+
+Out = TypeVar("Out")
 
 CHUNK_ROWS = 2**17
 _CHUNK_CELLS = 2**22
 _FEWEST_CHUNK_ROWS = 2**14
 
 
+def chunk_rows(n_columns: int) -> int:
+    """Wide tables get shorter chunks."""
+    return min(CHUNK_ROWS, max(_CHUNK_CELLS // max(n_columns, 1), _FEWEST_CHUNK_ROWS))
+
+
 def spans(n_rows: int, n_columns: int) -> Iterator[tuple[int, int]]:
-    """The first and the end row of each chunk. Wide tables get shorter chunks."""
-    size = min(CHUNK_ROWS, max(_CHUNK_CELLS // max(n_columns, 1), _FEWEST_CHUNK_ROWS))
+    """The first and the end row of each chunk."""
+    size = chunk_rows(n_columns)
     return ((first, min(first + size, n_rows)) for first in range(0, max(n_rows, 1), size))
 
 
@@ -51,11 +59,26 @@ class Chunk:
 Part = Callable[[], Chunk]
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How a file was read: in words, and as what a later file is likely to share."""
+
+    remarks: list[str] = field(default_factory=list)
+    spellings: dict[str, str] = field(default_factory=dict)  # by column
+    na: tuple[str, ...] = ()
+    ignore_case: bool = False
+
+
 class Table(ABC):
     names: list[str]
-    n_rows: int
+    remote = False  # whether its passes run on Dask
     array_width: int | None = None  # for a bare array, whose columns have only their places
     unnamed: Sequence[str] = ()  # the columns that a file gave no heading
+
+    @property
+    @abstractmethod
+    def n_rows(self) -> int:
+        """To find this out may take a pass."""
 
     @abstractmethod
     def kind(self, name: str) -> Kind:
@@ -73,23 +96,38 @@ class Table(ABC):
         """Warnings about how these columns were read."""
         return []
 
+    def reading(self, kinds: Mapping[str, Kind]) -> Reading:
+        return Reading()
+
+    def as_at(self, fitting: Reading) -> "Table":
+        """The same table, to be read as a model's training file was."""
+        return self
+
+    def run(self, task: Callable[[Any], Out], items: Iterable[Any]) -> Iterator[Out]:
+        """Like `map`, wherever the table's passes run."""
+        return (cluster if self.remote else threads).in_order(task, items)
+
+    def joined(self, beside: Mapping[str, Any]) -> "Table":
+        """With these columns too."""
+        return Joined(self, beside)
+
     def require(self, names: Iterable[str]) -> None:
         for name in names:
             if name not in self.names:
                 raise InputError(no_such("column", name, self.names))
 
 
-@dataclass
 class Frame(Table):
     """Columns in memory. Each is typed when first asked for, so the rest may hold anything."""
 
-    cells: Mapping[str, Any]
-    n_rows: int
-    array_width: int | None = None
-    _typed: dict[tuple[str, Kind | None], Column] = field(default_factory=dict)
+    def __init__(self, cells: Mapping[str, Any], n_rows: int, array_width: int | None = None):
+        self.cells, self.names, self.array_width = cells, list(cells), array_width
+        self._n_rows = n_rows
+        self._typed: dict[tuple[str, Kind | None], Column] = {}
 
-    def __post_init__(self) -> None:
-        self.names = list(self.cells)
+    @property
+    def n_rows(self) -> int:
+        return self._n_rows
 
     def column(self, name: str, kind: Kind | None = None) -> Column:
         if (name, kind) not in self._typed:
@@ -143,14 +181,17 @@ class Joined(Table):
 
     def __init__(self, table: Table, beside: Mapping[str, Any]) -> None:
         self.table, self.beside = table, Frame(beside, table.n_rows)
-        self.names, self.n_rows = [*table.names, *beside], table.n_rows
-        self.array_width = table.array_width
+        self.names, self.array_width = [*table.names, *beside], table.array_width
         for name in beside:
             if (length := len(self.beside.column(name))) != table.n_rows:
                 raise InputError(
                     f"The lengths differ: {name!r} has {length:,} values and the table has "
                     f"{table.n_rows:,} rows. Give one value for each row."
                 )
+
+    @property
+    def n_rows(self) -> int:
+        return self.table.n_rows
 
     def kind(self, name: str) -> Kind:
         return (self.beside if name in self.beside.names else self.table).kind(name)
@@ -172,6 +213,9 @@ class Joined(Table):
 
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
         return self.table.notes(self._own(kinds))
+
+    def reading(self, kinds: Mapping[str, Kind]) -> Reading:
+        return self.table.reading(self._own(kinds))
 
 
 def _join(part: Part, more: Mapping[str, Column]) -> Chunk:

@@ -10,6 +10,8 @@ import numpy as np
 from unbend.errors import InputError
 from unbend.tables.column import Column, Kind, date_labels, days, levels_of, plain
 
+NESTED = "Column {!r} holds lists or records. Give it one value a row, or exclude it."
+
 
 def to_column(values: Any, name: str, kind: Kind | None = None) -> Column:
     """Read `values` as `kind`, or as what they are. Durations and times of day become seconds."""
@@ -68,9 +70,7 @@ def _from_objects(items: list[Any], name: str, kind: Kind | None) -> Column:
     try:
         index = {item: code for code, item in enumerate(dict.fromkeys(items))}
     except TypeError:
-        raise InputError(
-            f"Column {name!r} holds lists or records. Give it one value a row, or exclude it."
-        ) from None
+        raise InputError(NESTED.format(name)) from None
     coded = Column("level", np.fromiter(map(index.__getitem__, items), float, len(items)))
     found = {item: _typed(item, name) for item in index if not _is_missing(item)}
     kinds = {its_kind for its_kind, _ in found.values()} or {"number"}

@@ -24,7 +24,7 @@ from unbend.models.shapes.study import Study, open_study
 from unbend.models.shapes.surface import Surface
 from unbend.moments.folds import N_FOLDS
 from unbend.moments.gram import Gram
-from unbend.moments.passes import serial_blas
+from unbend.passes.threads import serial_blas
 from unbend.solve import canonical, evidence
 from unbend.solve.closest import closest
 from unbend.solve.ridge import Centred
@@ -189,7 +189,13 @@ def _analyse(study: Study, modes: int) -> AceResult:
         n_rows=study.survey.n_rows,
         n_dropped=study.n_dropped,
         warnings=study.warnings + _dominant_rows(study, response),
-        _schema=Schema(study.target, study.variables, None, study.source.table.array_width),
+        _schema=Schema(
+            study.target,
+            study.variables,
+            None,
+            study.source.table.array_width,
+            study.source.reading,
+        ),
         _surfaces=tuple(surfaces),
         _marks=layout.marks,
         _glimpse=Glimpse.of(sample),

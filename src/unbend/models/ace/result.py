@@ -90,6 +90,10 @@ class AceResult(Model):
         return self._schema.target.name
 
     @property
+    def remarks(self) -> list[str]:
+        return self._schema.reading.remarks
+
+    @property
     def r2(self) -> float:
         """The squared correlation of θ(y) with Σ fⱼ on the training rows."""
         return float(self.r2_modes[0])
@@ -106,7 +110,7 @@ class AceResult(Model):
 
     def _columns(self, table: Table) -> Iterator[dict[str, Floats]]:
         """What `unbend ace --out` adds: each column transformed, a chunk at a time."""
-        target = self._schema.target
+        target, table = self._schema.target, self._schema.table(table)
         for chunk in Source(table, self._schema.kinds(table) | {target.name: target.kind}).map(
             lambda chunk: chunk
         ):

@@ -17,7 +17,7 @@ from unbend.models.scores import Scores
 from unbend.models.shapes.rows import Rows
 from unbend.models.shapes.study import Study
 from unbend.models.shapes.surface import Surface
-from unbend.moments.passes import in_order
+from unbend.passes.threads import in_order
 from unbend.solve import evidence, student
 
 LEVEL = 0.9

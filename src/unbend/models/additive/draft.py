@@ -12,7 +12,7 @@ from unbend.bases.design import Component, Design
 from unbend.models.shapes.rows import Rows, dense
 from unbend.models.shapes.surface import Surface
 from unbend.moments.gram import Gram
-from unbend.moments.passes import in_order
+from unbend.passes.threads import in_order
 from unbend.solve import evidence
 from unbend.solve.ridge import Centred
 

@@ -24,7 +24,7 @@ from unbend.models.shapes.options import Options
 from unbend.models.shapes.pictures import Glimpse
 from unbend.models.shapes.study import Study, open_study
 from unbend.moments.gram import Gram
-from unbend.moments.passes import serial_blas
+from unbend.passes.threads import serial_blas
 from unbend.solve import evidence
 
 
@@ -130,7 +130,7 @@ def _fit(study: Study, form: Form) -> AdditiveModel:
         n_rows=study.survey.n_rows,
         n_dropped=study.n_dropped,
         warnings=study.warnings + cautions(learner, checks),
-        _schema=Schema(study.target, study.variables, weights, width),
+        _schema=Schema(study.target, study.variables, weights, width, study.source.reading),
         _regression=regression,
         _predictor=predictor,
         _checks=checks,

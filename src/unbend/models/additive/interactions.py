@@ -18,7 +18,7 @@ from unbend.limits import MOST_PAIR_SLOTS
 from unbend.models.additive.draft import Draft
 from unbend.models.shapes.layout import Layout
 from unbend.moments import strips
-from unbend.moments.passes import in_order
+from unbend.passes.threads import in_order
 from unbend.solve import evidence
 
 Pair = tuple[str, str]

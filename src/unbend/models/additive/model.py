@@ -23,7 +23,7 @@ from unbend.models.shapes.pictures import Glimpse
 from unbend.models.shapes.rows import Encoder
 from unbend.models.shapes.term import Terms
 from unbend.models.shapes.transform import by_chunk, on_rows
-from unbend.moments.passes import merged, serial_blas
+from unbend.passes.threads import merged, serial_blas
 from unbend.tables.table import Chunk
 
 
@@ -47,6 +47,10 @@ class AdditiveModel(Model):
     @property
     def target(self) -> str:
         return self._schema.target.name
+
+    @property
+    def remarks(self) -> list[str]:
+        return self._schema.reading.remarks
 
     @property
     def response(self) -> Response:

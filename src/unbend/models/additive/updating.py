@@ -11,7 +11,7 @@ from unbend.models.additive.model import AdditiveModel
 from unbend.models.additive.regression import sums
 from unbend.models.shapes.rows import Encoder
 from unbend.models.source import Source
-from unbend.moments.passes import merged
+from unbend.passes.threads import merged
 from unbend.tables.survey import Tally
 
 

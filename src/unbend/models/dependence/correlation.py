@@ -16,11 +16,12 @@ from unbend.models.dependence.measure import Gauge
 from unbend.models.dependence.pair import History, MaximalCorrelation
 from unbend.models.glimpse import glimpse_rows
 from unbend.models.source import Screen, Source
-from unbend.moments.passes import serial_blas
+from unbend.passes.threads import serial_blas
 from unbend.solve import spectrum
 from unbend.solve.sides import Side, sides_of, smoothed
 from unbend.solve.spectrum import Modes
 from unbend.tables.column import Kind
+from unbend.tables.survey import Survey
 from unbend.tables.variable import Variable
 
 _STEPS = {"power": spectrum.multiply, "ace": spectrum.condition}
@@ -75,11 +76,11 @@ def maximal_correlation(
         raise InputError("`counts` stands in place of x, y, `data` and `weights`. Give one form.")
     with serial_blas():
         if counts is None:
-            table, notes, n_rows, n_dropped, dots = _from_rows(
-                x, y, data, categorical, weights, seed
-            )
+            source, survey, table, dots = _from_rows(x, y, data, categorical, weights, seed)
+            notes, remarks = source.notes(survey), source.reading.remarks
+            n_rows, n_dropped = survey.n_rows, source.table.n_rows - survey.n_rows
         else:
-            table, notes = read_counts(counts)
+            table, notes, remarks = read_counts(counts)
             n_rows, n_dropped, dots = _total(table, notes), 0, None
         for axis, size in zip((table.x, table.y), table.counts.shape, strict=True):
             if size < 2:
@@ -114,6 +115,7 @@ def maximal_correlation(
         n_rows=n_rows,
         n_dropped=n_dropped,
         warnings=notes,
+        remarks=remarks,
         _table=table,
         _scores=(found.f, found.g),
         _pvalue=pvalue,
@@ -124,7 +126,7 @@ def maximal_correlation(
 
 def _from_rows(
     x: Any, y: Any, data: Any, categorical: Any, weights: Any, seed: int
-) -> tuple[Crosstab, list[str], int, int, Floats]:
+) -> tuple[Source, Survey, Crosstab, Floats]:
     flags = categorical if isinstance(categorical, tuple | list) else [categorical] * 2
     if len(flags) != 2 or not all(isinstance(flag, bool | np.bool_) for flag in flags):
         raise InputError("`categorical` must be True, False, or a pair of them for x and y.")
@@ -153,7 +155,7 @@ def _from_rows(
         axes.append(Axis.of(variable, columns[-1], source.screen.weights_of(sample)))
     (counts,) = tabulate(source, [(axes[0], axes[1])])
     dots = np.array(columns)[:, glimpse_rows(len(sample))]
-    return counts, source.notes(survey), survey.n_rows, table.n_rows - survey.n_rows, dots
+    return source, survey, counts, dots
 
 
 def _total(table: Crosstab, notes: list[str]) -> int:

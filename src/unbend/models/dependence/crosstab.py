@@ -12,7 +12,7 @@ from unbend.bases.quantiles import distinct
 from unbend.bases.ranks import Bins
 from unbend.models.source import Screen, Source
 from unbend.moments.counts import LARGEST_DENSE, Codes, Tables, bin_codes, cross
-from unbend.moments.passes import in_order
+from unbend.passes.threads import in_order
 from unbend.solve.sides import Counts, Scale
 from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable

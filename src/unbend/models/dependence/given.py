@@ -14,9 +14,9 @@ from unbend.tables.sources import is_table, open_table
 from unbend.tables.variable import Variable
 
 
-def read_counts(given: Any) -> tuple[Crosstab, list[str]]:
-    """The table without its empty rows and columns, and warnings about it."""
-    names, labels, notes = ["x", "y"], None, list[str]()
+def read_counts(given: Any) -> tuple[Crosstab, list[str], list[str]]:
+    """The table without its empty rows and columns; warnings about it; and the reader's remarks."""
+    names, labels, notes, remarks = ["x", "y"], None, list[str](), list[str]()
     if hasattr(given, "tocsr"):
         from scipy.sparse import csr_array
 
@@ -26,7 +26,8 @@ def read_counts(given: Any) -> tuple[Crosstab, list[str]]:
         counts, labels = _numbers(given), [given.index, given.columns]
         names = [str(axis.name or name) for axis, name in zip(labels, names, strict=True)]
     elif is_table(given):
-        counts, labels, names[0], notes = _from_table(given)
+        counts, labels, names[0], source = _from_table(given, notes)
+        remarks = source.reading.remarks
     else:
         counts = _numbers(given)
     if counts.ndim != 2:
@@ -37,7 +38,7 @@ def read_counts(given: Any) -> tuple[Crosstab, list[str]]:
     table = Crosstab(
         x, y, counts if counts.shape[0] * counts.shape[1] > LARGEST_DENSE else _dense(counts)
     )
-    return table.without_empty(), notes + _margins(table)
+    return table.without_empty(), notes + _margins(table), remarks
 
 
 def _dense(counts: Any) -> Any:
@@ -58,7 +59,7 @@ def _numbers(given: Any) -> Any:
         ) from None
 
 
-def _from_table(given: Any) -> tuple[Any, list[Any], str, list[str]]:
+def _from_table(given: Any, notes: list[str]) -> tuple[Any, list[Any], str, Source]:
     """A table with no index. Its first column names the rows, if it is text or has no name."""
     table = open_table(given)
     if len(table.names) < 2:
@@ -68,17 +69,18 @@ def _from_table(given: Any) -> tuple[Any, list[Any], str, list[str]]:
     columns = rest if labelled else table.names
     kinds: dict[str, Kind] = {first: "level", **dict.fromkeys(columns, "number")}
     source = Source(table, kinds)
-    rows, notes = source.gathered(), source.notes()
+    rows = source.gathered()
+    notes += source.notes()
     counts = np.column_stack([rows[name].values for name in columns])
     if labelled:
         labels = [None if k != k else rows[first].labels[int(k)] for k in rows[first].values]
-        return counts, [labels, columns], "x" if first in table.unnamed else first, notes
+        return counts, [labels, columns], "x" if first in table.unnamed else first, source
     if not table.unnamed:
         notes.append(
             f"The first column, {first!r}, holds numbers, so it was read as counts. "
             "If it names the rows, leave its heading empty or write the names as text."
         )
-    return counts, [range(len(counts)), columns], "x", notes
+    return counts, [range(len(counts)), columns], "x", source
 
 
 def _axis(name: str, given: Sequence[Any]) -> Axis:

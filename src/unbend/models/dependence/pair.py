@@ -63,6 +63,7 @@ class MaximalCorrelation(Model):
     n_rows: int
     n_dropped: int
     warnings: list[str]
+    remarks: list[str]
     _table: Crosstab
     _scores: tuple[Floats, Floats]  # f and g, as levels by modes
     _pvalue: float | None

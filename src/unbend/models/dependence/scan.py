@@ -41,6 +41,7 @@ class Scan(Result):
     n_rows: int
     n_dropped: int
     warnings: list[str]
+    remarks: list[str]
     _shown: list[tuple[Crosstab, Floats]]
 
     @cached_property

@@ -20,7 +20,7 @@ from unbend.models.dependence.scan import Scan
 from unbend.models.glimpse import glimpse_rows
 from unbend.models.source import Screen, Source
 from unbend.moments.counts import LARGEST_DENSE, PairSums
-from unbend.moments.passes import in_order, serial_blas
+from unbend.passes.threads import in_order, serial_blas
 from unbend.solve.independence import DRAWS, qvalues
 from unbend.tables.column import Kind
 from unbend.tables.survey import Survey
@@ -193,6 +193,7 @@ def _scan(columns: _Columns, aim: str | None, skipped: dict[str, str], seed: int
         n_rows=columns.survey.n_rows,
         n_dropped=columns.source.table.n_rows - columns.survey.n_rows,
         warnings=columns.notes + notes,
+        remarks=columns.source.reading.remarks,
         _shown=[(t, columns.dots(t.x.name, t.y.name)) for t in columns.tables(shown)],
     )
 

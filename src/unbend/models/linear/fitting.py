@@ -211,7 +211,8 @@ def _source(table: Table, roles: dict[str, str], kinds: dict[str, Kind]) -> Sour
 
 def _inputs(source: Source, roles: dict[str, str], variables: list[Variable]) -> Inputs:
     target, width = Variable(roles["target"], "number"), source.table.array_width
-    return Inputs(Schema(target, tuple(variables), roles.get("weights"), width), roles.get("sigma"))
+    schema = Schema(target, tuple(variables), roles.get("weights"), width, source.reading)
+    return Inputs(schema, roles.get("sigma"))
 
 
 def _variables(
@@ -287,7 +288,9 @@ def _fit(
         )
     model = kind(n_dropped, notes + more, inputs, settings, record)
     solution = model._solution
-    small = source.table.n_rows * solution.basis.size <= polish.MOST_CELLS
+    small = (
+        source.table.n_rows * solution.basis.size <= polish.MOST_CELLS and not source.table.remote
+    )
     if settings.alpha == 0 and settings.forgetting == 1 and small and not isinstance(basis, Smooth):
         model._solved = polish.polished(solution, batch(source.gathered()))
     warn(model.warnings)

@@ -58,7 +58,7 @@ class Inputs:
         """A table is matched by name. Bare values are matched by place."""
         variables = self.schema.variables
         if is_table(data):
-            return open_table(data)
+            return self.schema.table(data)
         if len(variables) == 1 and np.ndim(data) < 2:
             return open_table({variables[0].name: data})
         rows = np.asarray(data, dtype=None if isinstance(data, np.ndarray) else object)

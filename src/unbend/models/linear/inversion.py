@@ -52,6 +52,10 @@ class Inversion(Result):
     _alone: bool
 
     @property
+    def remarks(self) -> list[str]:
+        return []
+
+    @property
     def n_rows(self) -> int:
         return len(self._y) - self.n_dropped
 

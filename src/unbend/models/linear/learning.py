@@ -15,7 +15,7 @@ from unbend.models.linear.record import Batch, Features, Record
 from unbend.models.linear.settings import is_number
 from unbend.models.linear.smooth import Smooth
 from unbend.models.source import FRACTIONAL_WEIGHTS, Source
-from unbend.moments.passes import serial_blas
+from unbend.passes.threads import serial_blas
 from unbend.tables.table import Chunk, Table
 
 if TYPE_CHECKING:

@@ -59,6 +59,10 @@ class LinearModel(Model):
         return self._notes + words.doubts(self)
 
     @property
+    def remarks(self) -> list[str]:
+        return self._inputs.schema.reading.remarks
+
+    @property
     def coef(self) -> Floats:
         """The intercept, then one for each feature, or for each ascending power of x."""
         return self._solution.coef.copy()

@@ -15,7 +15,7 @@ from unbend.models.linear.learning import sigma_for
 from unbend.models.novelty import Novelty
 from unbend.models.scores import Scores
 from unbend.models.source import Source
-from unbend.moments.passes import merged
+from unbend.passes.threads import merged
 from unbend.tables.table import Chunk, Table
 
 if TYPE_CHECKING:

@@ -18,6 +18,7 @@ def invert_table(
     curve: Curve, table: Table, y: str, by: str | None, replicates: int, level: float, sigma: Any
 ) -> tuple[Inversion, Columns, Columns]:
     """The inversion, the samples if rows were grouped `by` a column, and the answers' columns."""
+    table = curve._inputs.schema.table(table)
     if sigma is None and curve._inputs.sigma in table.names:
         sigma = curve._inputs.sigma
     kinds: dict[str, Kind] = {y: "number"}

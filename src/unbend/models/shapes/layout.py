@@ -11,7 +11,7 @@ from unbend.limits import MOST_COEFFICIENTS
 from unbend.models.shapes.rows import Rows
 from unbend.models.shapes.study import Study
 from unbend.moments import strips
-from unbend.moments.passes import in_order
+from unbend.passes.threads import in_order
 from unbend.tables.variable import Variable
 
 _INTERVALS = 20

@@ -14,7 +14,7 @@ from unbend.models.schema import Schema
 from unbend.moments import strips
 from unbend.moments.folds import N_FOLDS, Folds, fold_of
 from unbend.moments.gram import Gram
-from unbend.moments.passes import in_order, merged
+from unbend.passes.threads import in_order, merged
 from unbend.tables.column import Label
 from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable

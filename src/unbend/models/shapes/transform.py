@@ -10,7 +10,7 @@ from unbend.arrays import Floats
 from unbend.errors import warn
 from unbend.models.novelty import Novelty
 from unbend.models.schema import Schema
-from unbend.moments.passes import merged, serial_blas
+from unbend.passes.threads import merged, serial_blas
 from unbend.tables.table import Chunk
 
 # From encoded columns to an array with the rows along its last axis.

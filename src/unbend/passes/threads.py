@@ -10,6 +10,8 @@ from functools import cache, reduce
 from itertools import chain, islice
 from typing import Any, Protocol, Self, TypeVar
 
+from unbend.errors import InputError
+
 
 class Merges(Protocol):
     def merge(self, other: Self) -> Self: ...
@@ -22,10 +24,54 @@ Moments = TypeVar("Moments", bound=Merges)
 _local = threading.local()
 
 
+class _Limit:
+    threads: int | None = None
+
+
+def set_threads(threads: int | None) -> None:
+    """Limit the threads of every later call. Results do not depend on it.
+
+    Polars, which reads files, fixes its own limit when it is imported: call this before that.
+
+    Args:
+        threads: The most to use. None goes back to UNBEND_THREADS, or else to all the cores.
+
+    Example:
+        >>> import unbend
+        >>> unbend.set_threads(1)
+        >>> unbend.set_threads(None)
+    """
+    _Limit.threads = None if threads is None else _checked("`threads`", threads)
+
+
+def limit() -> int | None:
+    """The limit that the user set, if any."""
+    given = os.environ.get("UNBEND_THREADS")
+    return _Limit.threads or (_checked("UNBEND_THREADS", given) if given else None)
+
+
+def _checked(name: str, given: object) -> int:
+    if not str(given).isdecimal() or not int(str(given)):
+        raise InputError(f"{name} must be a whole number, 1 or more; it is {given!r}.")
+    return int(str(given))
+
+
 def n_threads() -> int:
     if getattr(_local, "in_pool", False):
         return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(limit() or cores or 1, cores or 1)
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Keep to this thread, as a task must when something else shares out the cores."""
+    before, _local.in_pool = getattr(_local, "in_pool", False), True
+    try:
+        with serial_blas():
+            yield
+    finally:
+        _local.in_pool = before
 
 
 def in_order(task: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
@@ -59,6 +105,10 @@ class _Blas:
     lock = threading.Lock()
     users = 0
     limit: Any = None
+
+
+if hasattr(os, "register_at_fork"):  # another thread may hold the lock at that moment
+    os.register_at_fork(after_in_child=lambda: setattr(_Blas, "lock", threading.Lock()))
 
 
 @cache

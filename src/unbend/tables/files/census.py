@@ -1,0 +1,120 @@
+"""What a column's cells could be. It merges, so the whole file has its say before any is cast."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from unbend.arrays import Bools, Floats
+from unbend.limits import MOST_LEVELS
+from unbend.tables.files import spellings
+from unbend.tables.files.extent import Extent, Place
+
+TOTAL = r"(?i)^(?:(?:grand |sub-? ?)?totals?|.+ (?:sub)?total):?$"
+_PROBE = 64  # cells that a spelling must do well on, before it is tried on the rest
+
+Cell = tuple[str, str]  # its place, and its text
+
+
+@dataclass(frozen=True)
+class Census:
+    n_filled: int = 0
+    fits: Counter[str] = field(default_factory=Counter)  # for each spelling
+    # The first cell of each sort: "not point" and the like; "open", which rival spellings read
+    # differently; "zeros", which has leading ones; "total"; "bare", which has no sign.
+    first: dict[str, Cell] = field(default_factory=dict)
+    signs: dict[str, Cell] = field(default_factory=dict)
+    absent: frozenset[str] = frozenset()  # the spellings of missing that it uses
+    words: dict[str, str] | None = field(default_factory=dict)  # with places; None if too many
+    extents: dict[str, Extent] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, raw: pl.Series, na: Sequence[str], place: Place) -> Self:
+        cells, plain, absent = _present(raw, na)
+        filled = cells.is_not_null().to_numpy()
+        if not (n_filled := int(filled.sum())):
+            return cls(absent=absent)
+        found = cls(n_filled, absent=absent)
+        rows = np.flatnonzero(filled)
+        rows = rows[:: -(-len(rows) // _PROBE)]
+
+        def note(sort: str, where: Bools) -> None:
+            if where.any():
+                at = int(where.argmax())
+                found.first[sort] = place(at), cells[at]
+
+        for rivals, parser in spellings.PARSERS.items():
+            read: dict[str, Floats] = {}
+            if n_filled not in found.fits.values():
+                probed = parser(cells.gather(rows), rivals)
+                likely = [way for way in rivals if np.isnan(probed[way]).mean() < 0.8]
+                read = {"point": plain} if likely == ["point"] and _all(plain, n_filled) else {}
+                read = read or (parser(cells, likely) if likely else {})
+            else:
+                probed = dict.fromkeys(rivals, np.full(len(rows), np.nan))
+            for way in rivals:
+                misfits = np.zeros(len(cells), bool)
+                misfits[rows] = np.isnan(probed[way])
+                misfits = np.isnan(read[way]) & filled if way in read else misfits
+                found.fits[way] = (n_filled - int(misfits.sum())) * (way in read)
+                note(f"not {way}", misfits)
+                if way in read and way in ("point", "comma"):
+                    found.extents[way] = Extent.of(spellings.declared(read[way], na), place)
+            if len(rivals) > 1 and rivals[0] in read and rivals[1] in read:
+                with np.errstate(invalid="ignore"):
+                    note("open", np.abs(read[rivals[0]] - read[rivals[1]]) > 0)
+
+        def matching(pattern: str) -> Bools:
+            return cells.str.contains(pattern).fill_null(False).to_numpy()
+
+        if found.fits["comma"]:  # as it does for whole numbers
+            note("zeros", matching(r"^0\d+$"))
+        if found.extents and not _all(plain, n_filled):
+            signs = cells.str.extract(f"({spellings.SIGN})")
+            for at in signs.arg_unique().to_list():
+                found.signs.update({signs[at]: (place(at), cells[at])} if signs[at] else {})
+        if found.extents:
+            note("bare", np.nan_to_num(spellings.declared(plain, na)) != 0)
+        if n_filled in found.fits.values():
+            return found
+        note("total", matching(TOTAL))
+        firsts = cells.arg_unique().to_list() if cells.n_unique() <= MOST_LEVELS else []
+        words = {word: place(at) for at in firsts if (word := cells[at])}
+        return cls(**vars(found) | {"words": words or None})
+
+    def merge(self, other: Self) -> Self:
+        words = None if self.words is None or other.words is None else self.words | other.words
+        return type(self)(
+            self.n_filled + other.n_filled,
+            self.fits + other.fits,
+            other.first | self.first,
+            other.signs | self.signs,
+            self.absent | other.absent,
+            words | (self.words or {}) if words is not None and len(words) <= MOST_LEVELS else None,
+            {
+                way: self.extents.get(way, Extent()).merge(other.extents.get(way, Extent()))
+                for way in self.extents | other.extents
+            },
+        )
+
+    def suits(self, spelling: str) -> bool:
+        return self.fits[spelling] == self.n_filled
+
+
+def _all(values: Floats, n_filled: int) -> bool:
+    return len(values) - int(np.isnan(values).sum()) == n_filled
+
+
+def _present(raw: pl.Series, na: Sequence[str]) -> tuple[pl.Series, Floats, frozenset[str]]:
+    """Trimmed cells, null where missing; those that are plain numbers; and what stood for null."""
+    plain = spellings.floats(raw)
+    if _all(plain, len(raw) - raw.null_count()) and not na:
+        return raw, plain, frozenset()
+    cells = raw.str.strip_chars()
+    gone = cells.str.to_lowercase().is_in(list(spellings.MISSING)) | cells.is_in(list(na))
+    absent = frozenset(cells.filter(gone).unique().to_list())
+    cells = cells.set(gone.fill_null(False), None)
+    return cells, spellings.floats(cells), absent

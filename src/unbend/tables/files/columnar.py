@@ -1,0 +1,177 @@
+"""Parquet files and Polars LazyFrames as Tables. Their columns come typed."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from unbend.errors import InputError, warn
+from unbend.passes.threads import merged
+from unbend.tables.column import Kind
+from unbend.tables.files import spellings
+from unbend.tables.files.extent import Extent
+from unbend.tables.files.options import Options
+from unbend.tables.files.plain import reading
+from unbend.tables.files.series import File, kind_of, typed
+from unbend.tables.table import Chunk, Part, Reading, Table, chunk_rows, spans
+
+SIGNATURE = b"PAR1"
+_FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One Parquet file. With `hive`, folders such as year=2024 are columns."""
+
+    path: Path
+    name: str
+    hive: bool = False
+
+    def scan(self) -> pl.LazyFrame:
+        return pl.scan_parquet(self.path, glob=False, hive_partitioning=self.hive)
+
+    def read(self, names: Sequence[str], first: int, stop: int) -> pl.DataFrame:
+        with reading(self.name, *_FAULTS):
+            rows = self.scan().slice(first, stop - first)
+            return rows.select(pl.selectors.by_name(names)).collect()
+
+
+class ParquetFile(File):
+    def __init__(self, files: list[Stored], options: Options) -> None:
+        self.files, self.na, self.ignore_case = files, options.na, options.ignore_case
+        self.schemas, self.counts = [], []
+        for file in files:
+            with reading(file.name, *_FAULTS):
+                self.schemas.append(file.scan().collect_schema())
+                self.counts.append(int(file.scan().select(pl.len()).collect().item()))
+        self.names = [name for name in self.schemas[0] if not is_index(name)]
+        self.firsts = np.cumsum([0, *self.counts]).tolist()
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.firsts[-1])
+
+    def as_at(self, fitting: Reading) -> Self:
+        table = copy.copy(self)
+        table.na, table.ignore_case = self.na + fitting.na, self.ignore_case or fitting.ignore_case
+        return table
+
+    def kind(self, name: str) -> Kind:
+        found = {
+            kind_of(name, schema[name]): file.name
+            for schema, file in zip(self.schemas, self.files, strict=True)
+            if schema[name] != pl.Null
+        }
+        if len(found) > 1:
+            where = " and ".join(f"{kind}s in {file}" for kind, file in found.items())
+            raise InputError(f"Column {name!r} holds {where}. Write the files with one type.")
+        return next(iter(found), "number")
+
+    def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        for file, count, offset in zip(self.files, self.counts, self.firsts, strict=False):
+            for first, stop in spans(count, len(kinds)):
+                yield partial(_stored, file, first, stop, offset, kinds, self.na, self.ignore_case)
+
+    def place(self, row: int) -> str:
+        at = int(np.searchsorted(self.firsts, row, "right")) - 1
+        return super().place(row - self.firsts[at]) + f" of {self.files[at].name}" * (
+            len(self.files) > 1
+        )
+
+    def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
+        """Codes for missing are looked for in the first, the middle and the last chunk."""
+        numbers = {name: kind for name, kind in kinds.items() if kind == "number"}
+        parts = list(self.parts(numbers)) if numbers else []
+        probed = [parts[k] for k in sorted({0, len(parts) // 2, len(parts) - 1})] if parts else []
+        chunks = [part() for part in probed]
+
+        def extent(name: str, chunk: Chunk) -> Extent:
+            return Extent.of(chunk[name].values, lambda row: self.place(int(chunk.rows[row])))
+
+        return [
+            told
+            for name in numbers
+            for told in merged(extent(name, c) for c in chunks).warnings(name)
+        ]
+
+    def reading(self, kinds: Mapping[str, Kind]) -> Reading:
+        return Reading(na=self.na, ignore_case=self.ignore_case)
+
+    def cells(self) -> Iterator[pl.DataFrame]:
+        for file, count in zip(self.files, self.counts, strict=True):
+            yield from (file.read(self.names, *span) for span in spans(count, len(self.names)))
+
+    def collect(self) -> pl.DataFrame:
+        frame = pl.concat(self.cells(), how="vertical_relaxed")
+        warn(self.notes({series.name: "number" for series in frame if series.dtype.is_numeric()}))
+        return _cleaned(frame, self.na, self.ignore_case)
+
+
+class Lazy(Table):
+    """The query runs again for each pass, on Polars' streaming engine."""
+
+    def __init__(self, frame: pl.LazyFrame) -> None:
+        with reading("the LazyFrame", *_FAULTS):
+            self.frame, self.schema = frame, frame.collect_schema()
+        self.names = self.schema.names()
+
+    @cached_property
+    def n_rows(self) -> int:
+        with reading("the LazyFrame", *_FAULTS):
+            return int(self.frame.select(pl.len()).collect(engine="streaming").item())
+
+    def kind(self, name: str) -> Kind:
+        return kind_of(name, self.schema[name])
+
+    def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        query, first = self.frame.select(pl.selectors.by_name(list(kinds) or self.names[:1])), 0
+        with reading("the LazyFrame", *_FAULTS):
+            for frame in query.collect_batches(chunk_size=chunk_rows(len(kinds))):
+                yield partial(_chunk, frame, first, kinds)
+                first += len(frame)
+        if first != self.n_rows:
+            raise InputError("The LazyFrame gives other rows each time it runs. Collect it first.")
+        if not first:
+            yield partial(_chunk, pl.DataFrame(schema=self.schema), 0, kinds)
+
+
+def is_index(name: str) -> bool:
+    """pandas and Dask store a frame's row labels as a column."""
+    return name == "__null_dask_index__" or name.startswith("__index_level_")
+
+
+def _stored(
+    file: Stored,
+    first: int,
+    stop: int,
+    offset: int,
+    kinds: Mapping[str, Kind],
+    na: tuple[str, ...],
+    ignore_case: bool,
+) -> Chunk:
+    frame = _cleaned(file.read(list(kinds), first, stop), na, ignore_case)
+    return Chunk(offset + np.arange(first, stop), _chunk(frame, 0, kinds).columns)
+
+
+def _chunk(frame: pl.DataFrame, first: int, kinds: Mapping[str, Kind]) -> Chunk:
+    columns = {name: typed(frame[name], kind) for name, kind in kinds.items()}
+    return Chunk(first + np.arange(len(frame)), columns)
+
+
+def _cleaned(frame: pl.DataFrame, na: tuple[str, ...], ignore_case: bool) -> pl.DataFrame:
+    def cleaned(series: pl.Series) -> pl.Series:
+        if series.dtype in (pl.String, pl.Categorical, pl.Enum):
+            series = series.cast(pl.String).replace(list(dict.fromkeys(na)), None)
+            return series.str.to_lowercase() if ignore_case else series
+        if not series.dtype.is_numeric():
+            return series
+        # By way of text, a single-precision -999.9 is the code that it was meant to be.
+        values = spellings.floats(series.cast(pl.String) if series.dtype == pl.Float32 else series)
+        return series.set(pl.Series(np.isnan(spellings.declared(values, na))), None)
+
+    return pl.DataFrame([*map(cleaned, frame)]) if na or ignore_case else frame

@@ -1,0 +1,64 @@
+"""The span of a column of numbers, and the values in it that are likely codes for missing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from unbend.arrays import Floats
+
+_NINES = [999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999, 1e30, 9.9e37]
+_CODES = np.array([*_NINES, *(-np.array(_NINES)), -99, -99.9, -99.99, -999.25, -32767, -32768])
+
+Place = Callable[[int], str]  # where the user finds a row of the block
+
+
+@dataclass(frozen=True)
+class Extent:
+    """`low` and `high` leave the codes out. It merges."""
+
+    total: float = 0.0
+    low: float = np.inf
+    high: float = -np.inf
+    peak: tuple[float, str] = (0.0, "")  # the value furthest from 0, and its place
+    codes: dict[float, str] = field(default_factory=dict)  # each at its first place
+
+    @classmethod
+    def of(cls, values: Floats, place: Place) -> Self:
+        rows = np.flatnonzero(np.isfinite(values))
+        if not len(values := values[rows]):
+            return cls()
+        sizes = np.abs(values)
+        top = int(sizes.argmax())
+        coded = np.isin(values, _CODES) if sizes[top] >= 99 else np.zeros(len(values), bool)
+        codes, firsts = np.unique(values[coded], return_index=True)
+        places = dict(zip(codes.tolist(), map(place, rows[coded][firsts].tolist()), strict=True))
+        rest = values[~coded] if places else values
+        low, high = float(rest.min(initial=np.inf)), float(rest.max(initial=-np.inf))
+        with np.errstate(over="ignore"):
+            return cls(
+                float(values.sum()), low, high, (float(values[top]), place(rows[top])), places
+            )
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(
+            self.total + other.total,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            max(self.peak, other.peak, key=lambda peak: abs(peak[0])),
+            other.codes | self.codes,
+        )
+
+    def warnings(self, name: str) -> list[str]:
+        """Of each code that stands apart from the other values."""
+        span = max(self.high - self.low, 0)
+        return [
+            f"Column {name!r} holds {code:.10g}, first at {place}, which looks like a code for a "
+            f"missing value. It was read as a number. To declare it missing, give --na={code:.10g}."
+            for code, place in self.codes.items()
+            if code > self.high + span
+            or code < self.low - span
+            or (code <= -999 and code < self.low and self.low > code / 2)
+            or code < 0 <= self.low
+        ]

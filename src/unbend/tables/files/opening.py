@@ -1,0 +1,171 @@
+"""From a path, a folder, a pattern or standard input to a Table."""
+
+import glob
+import os
+import re
+import sys
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from unbend.atomic import FilePath
+from unbend.errors import InputError, listed
+from unbend.tables.files import columnar, plain, workbook
+from unbend.tables.files.columnar import ParquetFile, Stored
+from unbend.tables.files.delimited import open_delimited
+from unbend.tables.files.grid import Grid
+from unbend.tables.files.options import Options
+from unbend.tables.files.series import File
+from unbend.tables.files.text import TextFile
+
+_PARQUET = (".parquet", ".parq", ".pq")
+_ENDINGS = (*_PARQUET, ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx")
+
+
+def open_file(
+    path: FilePath,
+    *,
+    sep: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    na: Any = (),
+    decimal: str | None = None,
+    dates: str | None = None,
+    header: int | None = None,
+    names: Iterable[str] = (),
+    skip_lines: Iterable[int] = (),
+    keep_lines: Iterable[int] = (),
+    ragged: str | None = None,
+    ignore_case: bool = False,
+) -> File:
+    """Open a file to pass as `data`. Analyses read it in chunks, so it need not fit in memory.
+
+    A path alone does the same. This is for when the reader must be told something.
+
+    Args:
+        path: CSV or TSV (gzipped or not), Excel or Parquet; a folder or a glob of such files; or
+            "-" for standard input.
+        sep: The separator.
+        encoding: Such as "utf-8" or "cp1251".
+        sheet: A workbook's sheet: its name, or its number from 1.
+        na: More values that stand for missing, such as [-999].
+        decimal: The decimal mark, "." or ",".
+        dates: The order in 01/02/03: "dmy", "mdy" or "ymd".
+        header: The line that holds the names, counted from 1; or 0 if none does.
+        names: Names for all the columns.
+        skip_lines: Lines to leave out.
+        keep_lines: Lines that are data, though they look like units, totals or footnotes.
+        ragged: "skip" rows with too few or too many cells, or "fill" short ones with missing.
+        ignore_case: Read levels in lower case, so that Red and RED are one.
+
+    Example:
+        >>> import pathlib, tempfile, unbend
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "log.csv")
+        ...     _ = path.write_text("x;y\\n1;2,5\\n2;-999\\n3;6,5\\n4;8,5\\n")
+        ...     table = unbend.open_file(path, na=[-999])
+        ...     unbend.fit_curve("x", "y", data=table, degree=1).coef.round(3)
+        array([0.5, 2. ])
+    """
+    given: Any = names, skip_lines, keep_lines
+    options = Options(sep, encoding, sheet, na, decimal, dates, header, *given, ragged, ignore_case)
+    options, spool, name = options.checked(), plain.Spool(), os.fspath(path)
+    paths = _paths(name)
+    hive = Path(name).expanduser().is_dir()
+    opened = [_open(each, name if len(paths) == 1 else str(each), options, spool) for each in paths]
+    stored = [replace(each, hive=hive) for each in opened if isinstance(each, Stored)]
+    grids = [each for each in opened if isinstance(each, Grid)]
+    if stored and grids:
+        raise InputError(
+            f"{stored[0].name} is Parquet and {grids[0].name} is not. Choose one kind with a "
+            "pattern such as '*.parquet'."
+        )
+    table: File
+    if stored:
+        table = found = ParquetFile(stored, options)
+        _check_alike(
+            {f.name: s.names() for f, s in zip(stored, found.schemas, strict=True)}, found.names
+        )
+    else:
+        table = TextFile(grids, options)
+        _check_alike({grid.name: grid.layout.names for grid in grids}, table.names)
+    table.paths, table.spool = paths, spool if spool.folder else None
+    return table
+
+
+def read_table(path: FilePath, **options: Any) -> pl.DataFrame:
+    """Read a whole file into a Polars DataFrame, as the analyses would read it.
+
+    A column that cannot be typed safely stays text, with a warning.
+
+    Args:
+        path: As for `open_file`.
+        options: Those of `open_file`: `sep`, `encoding`, `sheet`, `na` and the rest.
+
+    Example:
+        >>> import pathlib, tempfile, unbend
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "prices.csv")
+        ...     _ = path.write_text("Prices\\n\\nitem;price\\ntea;1.200,50\\njam;n/a\\n")
+        ...     unbend.read_table(path).to_dict(as_series=False)
+        {'item': ['tea', 'jam'], 'price': [1200.5, None]}
+    """
+    return open_file(path, **options).collect()
+
+
+def _paths(name: str) -> list[Path]:
+    path = Path(name).expanduser()
+    if name == "-" or (os.path.lexists(path) and not path.is_dir()):
+        return [path]
+    if path.is_dir():
+        inside = (each for each in path.rglob("*") if each.name.lower().endswith(_ENDINGS))
+        found = [p for p in inside if not any(k[0] in "._~" for k in p.relative_to(path).parts)]
+        fault = f"The folder {name} holds no CSV, TSV, Excel or Parquet file."
+    else:
+        found = [*map(Path, glob.glob(str(path), recursive=True))]  # noqa: PTH207
+        fault = f"Cannot read {name}: there is no such file. Check its name and its folder."
+    if not (found := [each for each in found if each.is_file()]):
+        raise InputError(fault)
+    return sorted(found, key=_natural)
+
+
+def _natural(path: Path) -> list[str]:
+    """part.2 comes before part.10."""
+    return [
+        piece.zfill(20) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", str(path))
+    ]
+
+
+def _open(path: Path, name: str, options: Options, spool: plain.Spool) -> Grid | Stored:
+    name = "standard input" if name == "-" else name
+    ending = path.suffix.lower()
+    with plain.reading(name):
+        if str(path) == "-":
+            path = spool.copy(sys.stdin.buffer)
+        elif not path.is_file():  # a pipe can be read only once
+            with path.open("rb") as pipe:
+                path = spool.copy(pipe)
+        path = plain.unzipped(path.absolute(), spool)
+        if plain.signature(path) in workbook.SIGNATURES:
+            return workbook.open_workbook(path, name, options)
+        if options.sheet is not None:
+            raise InputError(f"{name} is not a workbook, so it has no sheets. Leave --sheet out.")
+        if plain.signature(path) == columnar.SIGNATURE or ending in _PARQUET:
+            return Stored(path, name)
+        path, remarks = plain.as_utf8(path, options.encoding, spool)
+        grid = open_delimited(path, name, options)
+    grid.layout.remarks.extend(remarks)
+    return grid
+
+
+def _check_alike(columns: dict[str, list[str]], wanted: Collection[str]) -> None:
+    first = next(iter(columns))
+    for name, names in columns.items():
+        if odd := sorted({*wanted} ^ {k for k in names if not columnar.is_index(k)}):
+            raise InputError(
+                f"{name} and {first} do not have the same columns: only one has {listed(odd)}. "
+                "Correct the file, or move it away."
+            )

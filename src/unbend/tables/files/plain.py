@@ -1,0 +1,85 @@
+"""Any text as a UTF-8 file on disk, which can be read again and from any offset."""
+
+import gzip
+import shutil
+import tempfile
+import weakref
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from charset_normalizer import from_bytes
+
+from unbend.errors import InputError
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # where several fit, the first is right
+_SAMPLE = 2**20
+
+
+class Spool:
+    """Temporary files that last as long as the table that reads them."""
+
+    folder: Path | None = None
+
+    def copy(self, source: IO[Any], text: bool = False) -> Path:
+        if self.folder is None:
+            self.folder = Path(tempfile.mkdtemp(prefix="unbend-"))
+            weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        how: Any = {"mode": "w", "encoding": "utf-8", "newline": ""} if text else {}
+        with tempfile.NamedTemporaryFile(dir=self.folder, delete=False, **how) as file:
+            shutil.copyfileobj(source, file)
+        return Path(file.name)
+
+
+@contextmanager
+def reading(name: str, *faults: type[BaseException]) -> Iterator[None]:
+    """Turn a library's complaint about a file into an InputError that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except UnicodeError as error:
+        raise InputError(
+            f"Cannot read {name} as {getattr(error, 'encoding', 'text')}. Give its encoding with "
+            "--encoding, or save it as UTF-8."
+        ) from None
+    except (OSError, EOFError, zlib.error, *faults) as error:
+        if reason := getattr(error, "strerror", None):
+            raise InputError(f"Cannot read {name}: {reason}.") from None
+        reason = str(error).partition("\n")[0][:200]
+        raise InputError(f"Cannot read {name}, which may be damaged: {reason}.") from None
+
+
+def signature(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(4)
+
+
+def unzipped(path: Path, spool: Spool) -> Path:
+    if not signature(path).startswith(b"\x1f\x8b"):
+        return path
+    with gzip.open(path) as file:
+        return spool.copy(file)
+
+
+def as_utf8(path: Path, encoding: str | None, spool: Spool) -> tuple[Path, list[str]]:
+    """The file or its copy, and a remark if its encoding was a guess."""
+    if encoding is None:
+        found = from_bytes(_telling(path), cp_isolation=_ENCODINGS, threshold=float("inf"))
+        fitting = (name for name in _ENCODINGS for m in found if name in m.could_be_from_charset)
+        name = next(fitting, "utf_8")
+    if (name := encoding or name) == "utf_8":
+        return path, []
+    with path.open(encoding=name, newline="") as file:
+        remark = "The text was read as Windows-1252. If letters look wrong, give --encoding."
+        return spool.copy(file, text=True), [remark] * (not encoding and name == "cp1252")
+
+
+def _telling(path: Path) -> bytes:
+    """The first stretch of the file that is more than ASCII, up to a character's end."""
+    with path.open("rb") as file:
+        while (piece := file.read(_SAMPLE)) and piece.isascii():
+            pass
+        return piece if b"\0" in piece else piece + file.readline(_SAMPLE)

@@ -1,0 +1,55 @@
+"""Polars series as typed columns, and the base of the tables that Polars reads."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from unbend.errors import InputError
+from unbend.tables.column import Column, Kind
+from unbend.tables.table import Table
+from unbend.tables.values import NESTED, to_column
+
+
+class File(Table):
+    """One file or several. Nothing but the first rows is read until an analysis needs it."""
+
+    paths: list[Path]
+    spool: object = None  # keeps temporary copies alive
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the reader made of the file's layout, and of the columns read so far."""
+        return []
+
+    @abstractmethod
+    def cells(self) -> Iterator[pl.DataFrame]:
+        """The rows as they were written, in order."""
+
+    @abstractmethod
+    def collect(self) -> pl.DataFrame:
+        """The whole table in memory, with each column typed."""
+
+
+def levels(cells: pl.Series) -> Column:
+    labels = cells.drop_nulls().unique(maintain_order=True)
+    codes = cells.cast(pl.Enum(labels)).to_physical().cast(pl.Float64)
+    return Column("level", codes.to_numpy(), tuple(labels))
+
+
+def typed(series: pl.Series, kind: Kind | None) -> Column:
+    if series.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return levels(series.cast(pl.String)).as_kind(kind, series.name)
+    if series.dtype.is_float():
+        return Column("number", series.cast(pl.Float64).to_numpy()).as_kind(kind, series.name)
+    series = series.cast(pl.Datetime("us")) if series.dtype == pl.Date else series
+    return to_column(series, series.name, kind)
+
+
+def kind_of(name: str, dtype: pl.DataType) -> Kind:
+    if dtype.is_nested():
+        raise InputError(NESTED.format(name))
+    if dtype in (pl.Date, pl.Datetime):
+        return "date"
+    return "number" if dtype.is_numeric() or dtype in (pl.Duration, pl.Time, pl.Null) else "level"

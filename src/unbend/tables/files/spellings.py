@@ -1,0 +1,149 @@
+"""The ways that people write numbers, dates and nothing. Each parser gives NaN for a misfit."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from unbend.arrays import Floats
+
+# Among words these are missing as written. Among values, so is all of MISSING, in any case.
+SURELY_MISSING = frozenset(
+    ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>", "\\N"]
+)
+MISSING = frozenset(text.lower() for text in SURELY_MISSING) | {
+    *("none", "nil", "missing", "n.a.", "n.a", "nat", "-nan", "#null!", "#na", "(null)", "(blank)"),
+    *("-", "--", "---", "–", "—", "?", "."),
+}
+
+SIGN = r"[%‰$€£¥₹₩₽₺₪฿]|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|kr|zł)\b\.?"
+_SIGNED = rf"\s*(?:(?:\bR|\bUS|\b[AC])\$|{SIGN})\s*"
+_GAP = r"\s'’"
+_NUMBER = {
+    spelling: rf"^[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}{_GAP}]\d{{3}})+"
+    rf"|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?$"
+    for spelling, group, mark in [("point", ",", r"\."), ("comma", r"\.", ",")]
+}
+
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH = {
+    name[:length]: float(number)
+    for number, name in enumerate(_MONTHS.split(), 1)
+    for length in (3, 4, 9)
+}
+_CLOCK = r"(?P<h>\d{1,2}):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?))?\s*(?:(?P<half>[ap])\.?m\.?)?"
+_DATE = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
+    r"(?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/. ]+(?P<b>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
+    rf"(?:[-/., ]+(?P<c>\d{{1,4}}))?(?:(?:t|,?\s+){_CLOCK}"
+    r"\s*(?:z|utc|gmt)?(?:(?P<east>[-+])(?P<zh>\d\d):?(?P<zm>\d\d)?)?)?$"
+)
+_VALUE = re.compile(rf"[-+−(]*[.,]?\d[\d.,{_GAP}]*(e[-+]?\d+)?[-)]?|[-+]?inf|true|false|{_CLOCK}")
+
+
+def looks_like_value(cell: str) -> bool:
+    """Roughly, for telling a header from the rows below it."""
+    if _VALUE.fullmatch(re.sub(_SIGNED, "", cell).lower()):
+        return True
+    date = re.match(_DATE, cell.lower())
+    return bool(date and all(k.isdigit() or k in _MONTH for k in date.group("a", "b")))
+
+
+def floats(cells: pl.Series) -> Floats:
+    return cells.cast(pl.Float64, strict=False).to_numpy()
+
+
+def number(cells: pl.Series, spelling: str) -> Floats:
+    """With a decimal "point" or "comma", any grouping of thousands, and a currency or percent."""
+    simple = cells
+    if spelling == "comma":
+        simple = cells.str.replace(".", "!", literal=True).str.replace(",", ".", literal=True)
+    values = floats(simple)
+    if len(rest := np.flatnonzero(np.isnan(values) & cells.is_not_null().to_numpy())):
+        text = cells.gather(rest).str.replace(_SIGNED, "").str.replace(r"^[−–]", "-")
+        text = text.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"^(\d.*)-$", "-$1")
+        bare = text.str.replace_all(f"[{',' if spelling == 'point' else '.'}{_GAP}]", "")
+        values, valid = values.copy(), text.str.contains(_NUMBER[spelling]).to_numpy()
+        values[rest] = np.where(valid, floats(bare.str.replace(",", ".", literal=True)), np.nan)
+    return values
+
+
+def dates(cells: pl.Series, orders: Sequence[str]) -> dict[str, Floats]:
+    """Days from 1970 for each order, such as "dmy". It matters only where the text leaves it open."""
+    for pattern in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
+        if cells.head(1).str.contains(r"^\d{4}-").all():
+            with suppress(pl.exceptions.PolarsError):
+                stamps = cells.str.to_datetime(pattern, time_unit="us", cache=False)
+                return dict.fromkeys(orders, floats(stamps.to_physical()) / 86_400e6)
+    found = cells.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
+    digits = np.array([floats(found[key]) for key in "abc"])
+    named = np.array([_looked_up(found[key], _MONTH) for key in "abc"])
+    long = np.array([floats(found[key].str.len_chars()) for key in "abc"]) * np.isnan(named)
+    a, b, c = np.where(np.isnan(named), digits, named)
+    zone = np.nan_to_num(60 * floats(found["zh"])) + np.nan_to_num(floats(found["zm"]))
+    zone *= np.nan_to_num(_looked_up(found["east"], {"+": 60.0, "-": -60.0}))
+    time = np.where(found["h"].is_null().to_numpy(), 0, _seconds(found) - zone) / 86_400
+    dotted = cells.str.contains(r"^(\d\.|\d+\.\d\.|\d+\.\d+$)").fill_null(False).to_numpy()
+    # A month of a year has no day. 1.2.10 is a version, and 2020.01 a number.
+    monthly = np.isnan(long[2]) & ~dotted & ((long[0] == 4) | (long[1] == 4))
+    results = {}
+    for order in orders:
+        year_first = (long[0] == 4) | ((order == "ymd") & (long[0] == 2) & (long[2] < 4))
+        month_first = (long[0] == 0) | ((order == "mdy") & (long[1] > 0))
+        year = np.where(year_first, a, np.where(monthly, b, c))
+        month = np.where(~year_first & (month_first | monthly), a, b)
+        day = np.where(monthly, 1, np.where(year_first, c, np.where(month_first, b, a)))
+        width = np.where(year_first, long[0], np.where(monthly, 4, long[2]))
+        century = np.where((width == 2) & ~dotted, np.where(year < 69, 2000, 1900), np.nan)
+        results[order] = _days(np.where(width == 4, year, century + year), month, day) + time
+    return results
+
+
+def clock(cells: pl.Series) -> Floats:
+    """Seconds from midnight."""
+    return _seconds(cells.str.to_lowercase().str.extract_groups(f"^{_CLOCK}$").struct.unnest())
+
+
+def truth(cells: pl.Series) -> Floats:
+    return _looked_up(cells.str.to_lowercase(), {"false": 0.0, "true": 1.0})
+
+
+# Rivals share a parser, which reads the cells in each way.
+PARSERS: dict[tuple[str, ...], Callable[[pl.Series, Sequence[str]], dict[str, Floats]]] = {
+    ("point", "comma"): lambda cells, ways: {way: number(cells, way) for way in ways},
+    ("dmy", "mdy", "ymd"): dates,
+    ("clock",): lambda cells, _: {"clock": clock(cells)},
+    ("truth",): lambda cells, _: {"truth": truth(cells)},
+}
+
+
+def parse(cells: pl.Series, spelling: str) -> Floats:
+    parser = next(parser for rivals, parser in PARSERS.items() if spelling in rivals)
+    return parser(cells, [spelling])[spelling]
+
+
+def declared(values: Floats, na: Sequence[str]) -> Floats:
+    """Without the user's codes for missing, however a cell spells them: -999 is -999.0."""
+    codes = number(pl.Series(na, dtype=pl.String).str.replace(",", "."), "point") if na else []
+    return np.where(np.isin(values, codes), np.nan, values) if na else values
+
+
+def _looked_up(cells: pl.Series, table: dict[str, float]) -> Floats:
+    return floats(cells.replace_strict(table, default=None, return_dtype=pl.Float64))
+
+
+def _seconds(found: pl.DataFrame) -> Floats:
+    hours, minutes = floats(found["h"]), floats(found["m"])
+    half = _looked_up(found["half"], {"a": 0.0, "p": 12.0})
+    hours = np.where(np.isnan(half), hours, np.where(hours <= 12, hours % 12 + half, np.nan))
+    seconds = np.nan_to_num(floats(found["s"].str.replace(",", ".")))
+    return np.where((minutes < 60) & (seconds < 61), 3600 * hours + 60 * minutes + seconds, np.nan)
+
+
+def _days(year: Floats, month: Floats, day: Floats) -> Floats:
+    months = np.nan_to_num(12 * (year - 1970) + month - 1).astype("datetime64[M]")
+    first, after = ((months + k).astype("datetime64[D]").astype(float) for k in (0, 1))
+    valid = (year >= 1000) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= after - first)
+    return np.where(valid, first + day - 1, np.nan)

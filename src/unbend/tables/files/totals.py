@@ -1,0 +1,110 @@
+"""Rows at the foot of a table that are not data: totals, averages and footnotes."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+
+import numpy as np
+
+from unbend.tables.files import spellings
+from unbend.tables.files.census import Census
+from unbend.tables.files.grid import Cells
+
+_FOOT = 12  # rows
+_TOTAL = re.compile(
+    r"(?i)((grand |sub-? ?)?totals?|sum|average|avg|mean|summe|gesamt|totale|totaal|somme|suma)"
+    r"( ?\(.*\))?\s*:?"
+)
+_STATISTIC = re.compile(r"(?i)(min|max)(imum)?|median|count|n|sd|std(ev)?\.?( dev)?")
+
+Line = Callable[[int], str]  # where the user finds a line
+
+
+def labelled(cells: Cells, kept: Collection[int], where: Line) -> dict[int, str]:
+    """The last lines that say what they are, each with its warning."""
+    found: dict[int, str] = {}
+    doubtful: dict[int, str] = {}  # Max may be a person, unless a total stands above him
+    for at in range(len(cells) - 1, max(len(cells) - _FOOT, 0), -1):
+        line, row = int(cells.lines[at]), [(cell or "").strip() for cell in cells.frame.row(at)]
+        told = f"Left out {where(line)} as {{}}. If it is data, give --keep-lines {line}."
+        label = next(
+            (j for j, k in enumerate(row) if _TOTAL.fullmatch(k) or _STATISTIC.fullmatch(k)), None
+        )
+        if line in kept:
+            break
+        if (
+            label is not None
+            and (cells.frame.to_series(label) == cells.frame[at, label]).sum() == 1
+        ):
+            doubtful[line] = told.format(f"a total or summary row ({row[label]!r})")
+            found |= doubtful if _TOTAL.fullmatch(row[label]) else {}
+        elif _is_footnote(cells, at, row):
+            found[line] = told.format("a footnote")
+        else:
+            break
+    return dict(sorted(found.items()))
+
+
+def _is_footnote(cells: Cells, at: int, row: list[str]) -> bool:
+    if len(row) < 2 or any(row[1:]) or spellings.looks_like_value(row[0]):
+        return False
+    apart = np.any(np.diff(cells.lines[max(at - 3, 0) : at + 1]) > 1)
+    return bool(apart or ":" in row[0] or len(row[0].split()) > 3 or row[0][:1] in "#*(")
+
+
+def unlabelled(cells: Cells, censuses: Mapping[str, Census], where: Line) -> tuple[bool, list[str]]:
+    """Whether the last row is surely the sum of the others, and a warning if it may be."""
+    n_rows = max((census.n_filled for census in censuses.values()), default=0) - 1
+    if n_rows < 3 or len(cells) < 2:
+        return False, []
+    n_numbers = n_sums = n_striking = 0
+    gap = False
+    for name, census in censuses.items():
+        text = (cells.frame[name][-1] or "").strip()
+        gap |= not text and census.n_filled == n_rows
+        way = max(census.extents, key=lambda way: census.fits[way], default=None)
+        values = (
+            spellings.number(cells.frame[name].tail(1000).str.strip_chars(), way) if way else []
+        )
+        if way is None or not np.isfinite(last := values[-1]):
+            continue
+        largest = float(np.nan_to_num(np.abs(values[:-1])).max())
+        decimals = re.search(r"\.(\d+)" if way == "point" else r",(\d+)", text)
+        miss = abs(census.extents[way].total - 2 * last)
+        rounding = 10.0 ** -len(decimals[1]) * (1 + n_rows**0.5) / 2 if decimals else 0
+        # In a doubling series each row is nearly the sum of those before it.
+        loose = abs(last) > 2.5 * largest or rounding < 1e-3 * largest
+        is_sum = miss <= 1e-9 * (abs(last) + largest) + rounding * loose
+        n_numbers, n_sums = n_numbers + 1, n_sums + is_sum
+        n_striking += is_sum and (abs(last) > 1.2 * largest or 0 < rounding < 1e-3 * largest)
+    line, most = int(cells.lines[-1]), 2 * n_sums > n_numbers
+    if not n_striking or not (most or n_rows >= 10) or (n_rows < 5 and n_sums < 2):
+        return False, []
+    if (most and (gap or n_rows >= 10)) or (gap and n_rows >= 10):
+        return True, [
+            f"Left out {where(line)} as a total row: it holds the sums of the rows above. "
+            f"If it is data, give --keep-lines {line}."
+        ]
+    return False, [_kept(where(line), "it holds the sums of the rows above")]
+
+
+def elsewhere(censuses: Mapping[str, Census]) -> list[str]:
+    """Warnings of totals among the other rows, which are kept since they are less sure."""
+    for name, census in censuses.items():
+        if cell := census.first.get("total"):
+            return [_kept(cell[0], f"column {name!r} says {cell[1]!r}")]
+    peaks = Counter(
+        extent.peak[1]
+        for census in censuses.values()
+        for extent in list(census.extents.values())[:1]
+        if census.n_filled > 10
+        and 1e-4 * abs(extent.total) > abs(extent.total - 2 * extent.peak[0])
+    )
+    return [_kept(place, "it holds the sums of the others") for place, n in peaks.items() if n > 1]
+
+
+def _kept(place: str, reason: str) -> str:
+    return (
+        f"There may be a total row at {place}: {reason}. It was kept as data. Leave it out with "
+        "--skip-lines, or confirm it with --keep-lines."
+    )

@@ -1,0 +1,72 @@
+"""A Dask data frame as a Table. Its rows stay on the workers."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from unbend.errors import InputError
+from unbend.passes import cluster
+from unbend.tables.column import Kind
+from unbend.tables.table import Chunk, Part, Table
+from unbend.tables.values import to_column
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "npartitions") and hasattr(type(data), "to_delayed")
+
+
+class Partitioned(Table):
+    remote = True
+
+    def __init__(self, frame: Any, names: list[str]) -> None:
+        self.names, self.frame = names, frame.rename(columns=str)
+
+    @cached_property
+    def _firsts(self) -> list[int]:
+        lengths = cluster.in_order(len, self.frame[self.names[:1]].to_delayed())
+        return [0, *np.cumsum([*lengths]).tolist()]
+
+    @property
+    def n_rows(self) -> int:
+        return self._firsts[-1]
+
+    def joined(self, beside: Mapping[str, Any]) -> Table:
+        for name, values in beside.items():
+            if not is_dask(values):
+                raise InputError(
+                    f"With a Dask data frame, give {name!r} as a column's name or a Dask series."
+                )
+        return Partitioned(self.frame.assign(**beside), [*self.names, *beside])
+
+    def kind(self, name: str) -> Kind:
+        if self.frame[name].dtype != object:
+            return _kind(self.frame[name]._meta_nonempty) or "level"
+        found = set(cluster.in_order(_kind, self.frame[name].to_delayed())) - {None}
+        return "level" if len(found) > 1 else found.pop() if found else "number"
+
+    def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        """Each is a Delayed, which the worker turns into a Part."""
+        import dask
+
+        delayed: Callable[..., Any] = dask.delayed
+        # Selecting columns must not let Dask's optimiser cut the partitions anew.
+        whole = self.frame.optimize()
+        frames = whole.map_partitions(_select, list(kinds), meta=whole._meta[list(kinds)])
+        for frame, first in zip(frames.to_delayed(), self._firsts, strict=False):
+            yield delayed(partial)(_chunk, frame, first, dict(kinds))
+
+
+def _select(frame: Any, names: list[str]) -> Any:
+    return frame[names]
+
+
+def _kind(series: Any) -> Kind | None:
+    column = to_column(series, str(series.name))
+    return None if np.isnan(column.values).all() else column.kind
+
+
+def _chunk(frame: Any, first: int, kinds: Mapping[str, Kind]) -> Chunk:
+    columns = {name: to_column(frame[name], name, kind) for name, kind in kinds.items()}
+    return Chunk(first + np.arange(len(frame)), columns)
