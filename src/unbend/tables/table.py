@@ -105,7 +105,7 @@ class Table(ABC):
 
     def run(self, task: Callable[[Any], Out], items: Iterable[Any]) -> Iterator[Out]:
         """Like `map`, wherever the table's passes run."""
-        return (cluster if self.remote else threads).in_order(task, items)
+        return cluster.in_order(task, items) if self.remote else threads.in_order(task, items)
 
     def joined(self, beside: Mapping[str, Any]) -> "Table":
         """With these columns too."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -83,7 +83,7 @@ class Census:
         note("total", matching(TOTAL))
         firsts = cells.arg_unique().to_list() if cells.n_unique() <= MOST_LEVELS else []
         words = {word: place(at) for at in firsts if (word := cells[at])}
-        return cls(**vars(found) | {"words": words or None})
+        return replace(found, words=words or None)
 
     def merge(self, other: Self) -> Self:
         words = None if self.words is None or other.words is None else self.words | other.words

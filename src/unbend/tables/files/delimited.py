@@ -128,7 +128,7 @@ class Span:
 
 
 def _spans(path: Path, name: str, sep: str, start: int, line: int, size: int) -> list[Span]:
-    spans, end = [], path.stat().st_size
+    spans, end = list[Span](), path.stat().st_size
     with path.open("rb") as file:
         while start < end or not spans:
             file.seek(start)

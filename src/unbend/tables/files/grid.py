@@ -58,7 +58,7 @@ class Cells:
 
 
 def _equal(columns: list[pl.Series], first: pl.Series, wanted: list[str]) -> Bools:
-    """Which rows are these cells. Most fail at the first, so the rest is looked at only for a few."""
+    """Which rows are these cells. Most fail at the first cell, and need no second look."""
     rows = np.flatnonzero((first == wanted[0]).to_numpy())
     for column, text in zip(columns[1:], wanted[1:], strict=False):
         if len(rows):

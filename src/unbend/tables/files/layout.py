@@ -44,7 +44,7 @@ def find_layout(head: list[Row], name: str, options: Options, noun: str = "line"
         at = next((k for k, (line, _) in enumerate(rows) if line == options.header), None)
         if options.header and at is None:
             raise InputError(f"--header names {noun} {options.header}, which is empty in {name}.")
-    remarks, warnings = [], []
+    remarks, warnings = list[str](), list[str]()
     first = top.first_wide() if at is None else at + 1
     if above := rows[: first if at is None else at]:
         told = warnings if sum(top.is_data(cells) for _, cells in above) > 1 else remarks
@@ -69,8 +69,8 @@ def find_layout(head: list[Row], name: str, options: Options, noun: str = "line"
     names, unnamed, repeats = _names((heading + [""] * width)[:width], options)
     where = "" if at is None else f" at {noun} {rows[at][0]}"
     warnings += [
-        f"The header{where} has a duplicate name, {old!r}, so column {k + 1} is called {names[k]!r}. "
-        "Rename it, or give all the names with --names."
+        f"The header{where} has a duplicate name, {old!r}, so column {k + 1} is called "
+        f"{names[k]!r}. Rename it, or give all the names with --names."
         for k, old in repeats
     ]
     return Layout(names, first_line, heading[:width], unnamed, remarks, warnings)

@@ -70,9 +70,9 @@ def open_file(
         ...     unbend.fit_curve("x", "y", data=table, degree=1).coef.round(3)
         array([0.5, 2. ])
     """
-    given: Any = names, skip_lines, keep_lines
-    options = Options(sep, encoding, sheet, na, decimal, dates, header, *given, ragged, ignore_case)
-    options, spool, name = options.checked(), plain.Spool(), os.fspath(path)
+    given: list[Any] = [sep, encoding, sheet, na, decimal, dates, header, names]
+    given += skip_lines, keep_lines, ragged, ignore_case
+    options, spool, name = Options(*given).checked(), plain.Spool(), os.fspath(path)
     paths = _paths(name)
     hive = Path(name).expanduser().is_dir()
     opened = [_open(each, name if len(paths) == 1 else str(each), options, spool) for each in paths]

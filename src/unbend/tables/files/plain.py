@@ -23,7 +23,7 @@ class Spool:
 
     folder: Path | None = None
 
-    def copy(self, source: IO[Any], text: bool = False) -> Path:
+    def copy(self, source: IO[Any] | gzip.GzipFile, text: bool = False) -> Path:
         if self.folder is None:
             self.folder = Path(tempfile.mkdtemp(prefix="unbend-"))
             weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
@@ -36,6 +36,7 @@ class Spool:
 @contextmanager
 def reading(name: str, *faults: type[BaseException]) -> Iterator[None]:
     """Turn a library's complaint about a file into an InputError that names the file."""
+    complaints: tuple[type[BaseException], ...] = OSError, EOFError, zlib.error, *faults
     try:
         yield
     except InputError:
@@ -45,7 +46,7 @@ def reading(name: str, *faults: type[BaseException]) -> Iterator[None]:
             f"Cannot read {name} as {getattr(error, 'encoding', 'text')}. Give its encoding with "
             "--encoding, or save it as UTF-8."
         ) from None
-    except (OSError, EOFError, zlib.error, *faults) as error:
+    except complaints as error:
         if reason := getattr(error, "strerror", None):
             raise InputError(f"Cannot read {name}: {reason}.") from None
         reason = str(error).partition("\n")[0][:200]

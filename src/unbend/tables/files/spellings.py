@@ -71,7 +71,7 @@ def number(cells: pl.Series, spelling: str) -> Floats:
 
 
 def dates(cells: pl.Series, orders: Sequence[str]) -> dict[str, Floats]:
-    """Days from 1970 for each order, such as "dmy". It matters only where the text leaves it open."""
+    """Days from 1970 in each order, such as "dmy", which matters only where the text is unclear."""
     for pattern in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
         if cells.head(1).str.contains(r"^\d{4}-").all():
             with suppress(pl.exceptions.PolarsError):
@@ -126,8 +126,10 @@ def parse(cells: pl.Series, spelling: str) -> Floats:
 
 def declared(values: Floats, na: Sequence[str]) -> Floats:
     """Without the user's codes for missing, however a cell spells them: -999 is -999.0."""
-    codes = number(pl.Series(na, dtype=pl.String).str.replace(",", "."), "point") if na else []
-    return np.where(np.isin(values, codes), np.nan, values) if na else values
+    if not na:
+        return values
+    codes = number(pl.Series(na, dtype=pl.String).str.replace(",", "."), "point")
+    return np.where(np.isin(values, codes), np.nan, values)
 
 
 def _looked_up(cells: pl.Series, table: dict[str, float]) -> Floats:

@@ -86,7 +86,8 @@ class TextFile(File):
 
     @property
     def remarks(self) -> list[str]:
-        used = next((t for t in (self, *self._variants.values()) if "_account" in vars(t)), self)
+        tables: list[TextFile] = [self, *self._variants.values()]
+        used = next((table for table in tables if "_account" in vars(table)), self)
         return used._remarks(self.told)
 
     def cells(self) -> Iterator[pl.DataFrame]:

@@ -63,10 +63,10 @@ def unlabelled(cells: Cells, censuses: Mapping[str, Census], where: Line) -> tup
         text = (cells.frame[name][-1] or "").strip()
         gap |= not text and census.n_filled == n_rows
         way = max(census.extents, key=lambda way: census.fits[way], default=None)
-        values = (
-            spellings.number(cells.frame[name].tail(1000).str.strip_chars(), way) if way else []
-        )
-        if way is None or not np.isfinite(last := values[-1]):
+        if way is None:
+            continue
+        values = spellings.number(cells.frame[name].str.strip_chars(), way)
+        if not np.isfinite(last := values[-1]):
             continue
         largest = float(np.nan_to_num(np.abs(values[:-1])).max())
         decimals = re.search(r"\.(\d+)" if way == "point" else r",(\d+)", text)
