@@ -22,4 +22,21 @@ def run(capfd):
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Call this to make every later pass run over many chunks."""
-    return lambda rows=97: monkeypatch.setattr("unbend.tables.table.CHUNK_ROWS", rows)
+
+    def shrink(rows=97):
+        monkeypatch.setattr("unbend.tables.table.CHUNK_ROWS", rows)
+        monkeypatch.setattr("unbend.tables.files.delimited.BLOCK_BYTES", 40 * rows)
+
+    return shrink
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Write text or bytes to a file, and return its path."""
+
+    def save(content, name="table.csv"):
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 import unbend
 from unbend.cli import flags, terminal
+from unbend.errors import InputError
 
 
 def _flag(name: str, kind: Any, text: str, metavar: str | None = None) -> inspect.Parameter:
@@ -65,7 +66,10 @@ def with_file(command: Callable[..., None]) -> Callable[..., None]:
             stack.enter_context(terminal.progress())
             table = unbend.open_file(file, **options)
             table.remote = bool(scheduler) and table.spool is None  # workers cannot see a spool
-            command(table=table, **given)
+            try:
+                command(table=table, **given)
+            except InputError as error:
+                raise InputError(" ".join([str(error), *table.doubts[:3]])) from None
         if scheduler and not table.remote:
             terminal.say("Note", "The file had to be copied to be read, so it was read here.")
         for remark in table.remarks:

@@ -10,6 +10,7 @@ from unbend.arrays import Floats
 
 _NINES = [999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999, 1e30, 9.9e37]
 _CODES = np.array([*_NINES, *(-np.array(_NINES)), -99, -99.9, -99.99, -999.25, -32767, -32768])
+_CODES = np.r_[_CODES, _CODES.astype(np.float32)]  # as single precision stores them
 
 Place = Callable[[int], str]  # where the user finds a row of the block
 
@@ -54,8 +55,8 @@ class Extent:
         """Of each code that stands apart from the other values."""
         span = max(self.high - self.low, 0)
         return [
-            f"Column {name!r} holds {code:.10g}, first at {place}, which looks like a code for a "
-            f"missing value. It was read as a number. To declare it missing, give --na={code:.10g}."
+            f"Column {name!r} holds {code:.7g}, first at {place}, which looks like a code for a "
+            f"missing value. It was read as a number. To declare it missing, give --na={code:.7g}."
             for code, place in self.codes.items()
             if code > self.high + span
             or code < self.low - span

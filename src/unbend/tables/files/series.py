@@ -23,6 +23,11 @@ class File(Table):
         """What the reader made of the file's layout, and of the columns read so far."""
         return []
 
+    @property
+    def doubts(self) -> list[str]:
+        """Warnings about the header, which may explain why an analysis was refused."""
+        return []
+
     @abstractmethod
     def cells(self) -> Iterator[pl.DataFrame]:
         """The rows as they were written, in order."""

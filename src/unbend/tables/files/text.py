@@ -64,9 +64,12 @@ class TextFile(File):
         at = int(np.searchsorted(self._firsts, row, "right")) - 1
         return self._account.pieces[at].place(row - self._firsts[at])
 
+    @property
+    def doubts(self) -> list[str]:
+        return [told for grid in self.grids for told in grid.layout.warnings]
+
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
-        found = [told for grid in self.grids for told in grid.layout.warnings]
-        found += self._account.warnings
+        found = self.doubts + self._account.warnings
         found += [told for verdict in self._verdicts(kinds).values() for told in verdict.warnings]
         if len(self.unnamed) < len(self.names):
             found += [

@@ -1,0 +1,127 @@
+"""A table gives one result: in memory, streamed from files, and on a Dask cluster."""
+
+import json
+import os
+import signal
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+from support import mixed, rows
+
+import unbend
+
+NEW = mixed(50, seed=1)
+ANALYSES = {
+    "fit": lambda data: unbend.fit(data, "y").predict_quantiles(NEW, [0.1, 0.5]),
+    "ace": lambda data: unbend.ace(data, "y").transform(NEW),
+    "curve": lambda data: unbend.fit_curve("a", "y", data=data).coef,
+    "spline": lambda data: unbend.fit_curve("a", "y", data=data, basis="spline").predict(NEW["a"]),
+    "linear": lambda data: unbend.fit_linear(data, "y", features=["a", "b"]).coef,
+    "pair": lambda data: unbend.maximal_correlation("kind", "y", data=data).rho,
+    "scan": lambda data: unbend.scan(data).matrix,
+}
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Sorted, so that the last level comes only in the last chunks."""
+    return pl.DataFrame(mixed(1500)).sort("kind", "a")
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    options["scheduler_kwargs"] = {"dashboard": False}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def in_files(table, folder, ending):
+    for k, part in enumerate(table.iter_slices(130)):
+        getattr(part, f"write_{ending}")(folder / f"part.{k}.{ending}")
+    return folder
+
+
+def in_partitions(table):
+    return dd.from_pandas(table.to_pandas(), npartitions=7)
+
+
+@pytest.mark.parametrize("analysis", ANALYSES)
+@pytest.mark.parametrize("source", ["csv", "glob", "parquet", "lazy"])
+def test_streamed(analysis, source, table, tmp_path, small_chunks):
+    wanted = ANALYSES[analysis](table)
+    small_chunks()
+    data = {
+        "csv": lambda: table.write_csv(tmp_path / "all.csv") or tmp_path / "all.csv",
+        "glob": lambda: in_files(table, tmp_path, "csv") / "*.csv",
+        "parquet": lambda: in_files(table, tmp_path, "parquet"),
+        "lazy": table.lazy,
+    }[source]()
+    np.testing.assert_allclose(ANALYSES[analysis](data), wanted, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("analysis", ANALYSES)
+def test_on_dask(analysis, table, client):
+    found = ANALYSES[analysis](in_partitions(table))
+    np.testing.assert_allclose(found, ANALYSES[analysis](table), rtol=1e-5, atol=1e-6)
+
+
+def test_dask_series_and_empty_partitions(table, client):
+    frame, kept = in_partitions(table), table.filter(pl.col("kind") != "q")
+    frame = frame[frame["kind"] != "q"]
+    found = unbend.fit_curve(frame["a"], frame["y"], degree=3).coef
+    assert found == pytest.approx(unbend.fit_curve(kept["a"], kept["y"], degree=3).coef)
+
+
+def test_the_command_line_on_a_scheduler(table, client, tmp_path, run):
+    command = "ace", in_files(table, tmp_path, "csv"), "--target", "y", "--json"
+    before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+    there = run(*command, "--scheduler", client.scheduler.address)
+    assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
+    assert json.loads(there[1])["r2"] == pytest.approx(json.loads(run(*command)[1])["r2"])
+
+
+def test_a_killed_worker_changes_nothing(table, client, tmp_path):
+    def fatal_once(part):
+        count = len(list(tmp_path.iterdir()))
+        (tmp_path / f"{os.getpid()}-{count}").touch()
+        if count >= 10 and not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return part
+
+    frame = in_partitions(table)
+    found = ANALYSES["fit"](frame.map_partitions(fatal_once, meta=pd.DataFrame(frame.head(0))))
+    assert (tmp_path / "killed").exists()
+    np.testing.assert_allclose(found, ANALYSES["fit"](table), rtol=1e-5)
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_damaged_file_among_many_is_named(ending, table, tmp_path, run):
+    damaged = in_files(table, tmp_path, ending) / f"part.4.{ending}"
+    whole = damaged.read_bytes()
+    damaged.write_bytes(whole[: whole.rindex(b",") - 25 if ending == "csv" else -200])
+    code, _, err = run("fit", tmp_path, "--target", "y", "--model", tmp_path / "model.unbend")
+    assert code == 2
+    assert damaged.name in err
+    assert not (tmp_path / "model.unbend").exists()
+
+
+def test_what_the_sample_missed_is_still_learned(monkeypatch, small_chunks):
+    data = rows(data := mixed(20_000), np.argsort(data["a"]))
+    data["kind"][-3:], data["b"][5] = "s", 4.0
+    data["y"][-3:] = np.sin(2 * data["a"][-3:]) + data["b"][-3:] ** 2 / 2 + 1.8
+    data["y"][5] = np.sin(2 * data["a"][5]) + 8 + "pqr".index(data["kind"][5]) - 1
+    whole = unbend.fit(data, "y", response="identity").predict_dist(
+        NEW,
+    )
+    monkeypatch.setattr("unbend.models.source.SAMPLE_ROWS", 1000)
+    small_chunks(3000)
+    model = unbend.fit(data, "y", response="identity")
+    assert np.abs(model.predict(NEW) - whole.mean()).max() < 0.1 * whole.std().min()
+    assert not model.outside(data).any()
+    assert model.predict(rows(data, [5, -1])) == pytest.approx(data["y"][[5, -1]], abs=0.6)

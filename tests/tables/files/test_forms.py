@@ -1,0 +1,156 @@
+"""A file as people save it gives the clean file's table."""
+
+import csv
+import gzip
+import io
+from datetime import date, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+from support import public
+
+import unbend
+
+pytestmark = pytest.mark.filterwarnings("error::unbend.DataWarning")
+
+TABLE = pl.DataFrame(
+    {
+        "site": [["Zürich", "Århus", "São Paulo"][k % 3] for k in range(30)],
+        "day": [date(2024, 1 + k % 12, 1 + 5 * k % 28) for k in range(30)],
+        "load": [None if k == 7 else 1000.25 + 137.5 * (k * k % 17) for k in range(30)],
+        "count": [k * k % 23 - 4 for k in range(30)],
+    }
+)
+
+
+def written(sep=",", end="\n", day="%Y-%m-%d", load="{}".format, gap="", above=(), under=()):
+    text = io.StringIO()
+    rows = [
+        [site, when.strftime(day), gap if value is None else load(value), count]
+        for site, when, value, count in TABLE.rows()
+    ]
+    csv.writer(text, delimiter=sep, lineterminator=end).writerows(
+        [*above, TABLE.columns, *under, *rows]
+    )
+    return text.getvalue()
+
+
+def european(value):
+    return f"{value:,.2f}".translate(str.maketrans(",.", ".,"))
+
+
+CLEAN = written()
+LINES = CLEAN.splitlines()
+FORMS = {
+    "clean": CLEAN,
+    "semicolons": written(";"),
+    "tabs": written("\t"),
+    "bars": written("|"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "decimal commas": written(";", load=european),
+    "quoted decimal commas": written(load=european),
+    "thousands": written(load="{:,.2f}".format),
+    "thousands by spaces": written(load=lambda v: f"{v:,.2f}".replace(",", "\u202f")),
+    "exponents": written(load="{:.8E}".format),
+    "dollars": written(load="${:,.2f}".format),
+    "euros": written(";", load=lambda v: european(v) + " €"),
+    "percent": written(load="{}%".format),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": written("\t", "\r\n").encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "crlf": written(end="\r\n"),
+    "cr": written(end="\r"),
+    "mixed line ends": "".join(k + ["\n", "\r\n", "\r"][n % 3] for n, k in enumerate(LINES)),
+    "no last line end": CLEAN.rstrip(),
+    "title": written(above=[["Load test, second quarter"], []]),
+    "padded title": written(above=[["Load test", "", "", ""], ["", "", "", ""]]),
+    "comments": "# logger 7, firmware 2\n# a, b, c, d\n" + CLEAN,
+    "units": written(under=[["", "", "kN", "-"]]),
+    "blank rows": "\n\n".join(LINES) + "\n,,,\n\n",
+    "trailing separator": ",\n".join(LINES) + ",\n",
+    "spaces": CLEAN.replace(",", " , "),
+    "header again": "\n".join([*LINES[:12], LINES[0], *LINES[12:]]),
+    **{f"missing as {gap}": written(gap=gap) for gap in ["NA", "n/a", "NULL", "#N/A", "-", "?"]},
+    **{
+        f"dates as {day}": written(day=day)
+        for day in ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%y", "%B %d, %Y"]
+    },
+}
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize("form", FORMS)
+def test_forms(form, chunked, saved, small_chunks):
+    if chunked:
+        small_chunks(5)
+    assert_frame_equal(unbend.read_table(saved(FORMS[form])), TABLE)
+
+
+def test_parquet(tmp_path):
+    TABLE.write_parquet(tmp_path / "table.parquet")
+    assert_frame_equal(unbend.read_table(tmp_path / "table.parquet"), TABLE)
+
+
+def test_workbook_and_its_sheets(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        book.add_worksheet("About").write_column(0, 0, ["topic", "loads", "sites"])
+        TABLE.write_excel(book, "Loads", position="B3")
+        book.get_worksheet_by_name("Loads").write("B1", "Load test")
+    for sheet in ("Loads", 2):
+        assert_frame_equal(unbend.read_table(path, sheet=sheet), TABLE)
+    with pytest.warns(unbend.DataWarning, match="'Loads'.*--sheet"):
+        assert unbend.read_table(path).columns == ["topic"]
+    with pytest.raises(unbend.InputError, match="Loads"):
+        unbend.read_table(path, sheet="Load")
+
+
+def test_a_workbook_keeps_every_digit(tmp_path):
+    table = pl.DataFrame({"x": [1.23456789012e-12, 0.123456789012345, 3.0], "y": [4, 9, 2]})
+    table.write_excel(tmp_path / "book.xlsx")
+    assert_frame_equal(unbend.read_table(tmp_path / "book.xlsx"), table, check_exact=True)
+
+
+def test_a_late_decimal_is_not_rounded(saved, small_chunks):
+    small_chunks()
+    path = saved("x,y\n" + "".join(f"{k},{k % 7}\n" for k in range(5000)) + "1,2.5\n")
+    assert unbend.read_table(path)["y"][-1] == 2.5
+
+
+def test_times_and_zones(saved):
+    path = saved("at,v\n2024-03-01T12:30:00+02:00,1\n2024-03-01 1:05 PM,2\n")
+    wanted = [datetime(2024, 3, 1, 10, 30), datetime(2024, 3, 1, 13, 5)]
+    assert unbend.read_table(path)["at"].to_list() == wanted
+
+
+def test_namibia_is_not_missing(saved):
+    path = saved("country,v\nNA,1\nZA,5\nBW,2\nZM,7\n")
+    assert unbend.read_table(path)["country"][0] == "NA"
+
+
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.lists(st.text('ab ,;"\n', max_size=6).map("t{}t".format), min_size=3, max_size=30),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_any_text_survives_any_cut(saved, small_chunks, texts, sep, end, quoting):
+    small_chunks(2)
+    rows = [(k * k % 11, text, k + 0.5) for k, text in enumerate(texts)]
+    writer = csv.writer(text := io.StringIO(), delimiter=sep, lineterminator=end, quoting=quoting)
+    writer.writerows([("n", "note", "v"), *rows])
+    assert unbend.read_table(saved(text.getvalue()), sep=sep).rows() == rows
+
+
+def test_a_well_log_as_it_was_published():
+    path = public("field/volve_logs.csv")
+    plain = np.genfromtxt(path, delimiter=",", skip_header=2)
+    with pytest.warns(unbend.DataWarning, match="--na=-999"):
+        assert len(unbend.read_table(path)) == len(plain)
+    table = unbend.read_table(path, na=[-999]).cast(pl.Float64)
+    np.testing.assert_array_equal(table.to_numpy(), np.where(plain == -999, np.nan, plain))
