@@ -6,6 +6,7 @@ Only the names in `__all__` are public. Each is imported at first use, to keep s
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from unbend import forks  # noqa: F401  (it must be listening before a fork)
 from unbend.errors import DataWarning, InputError
 
 if TYPE_CHECKING:

@@ -113,15 +113,15 @@ def test_a_damaged_file_among_many_is_named(ending, table, tmp_path, run):
 
 def test_what_the_sample_missed_is_still_learned(monkeypatch, small_chunks):
     data = rows(data := mixed(20_000), np.argsort(data["a"]))
-    data["kind"][-3:], data["b"][5] = "s", 4.0
-    data["y"][-3:] = np.sin(2 * data["a"][-3:]) + data["b"][-3:] ** 2 / 2 + 1.8
-    data["y"][5] = np.sin(2 * data["a"][5]) + 8 + "pqr".index(data["kind"][5]) - 1
-    whole = unbend.fit(data, "y", response="identity").predict_dist(
-        NEW,
-    )
+    data["kind"][-4:], data["y"][-4:] = "s", 30.0
+    data["y"][5:8] += 8 - data["b"][5:8] ** 2 / 2
+    data["b"][5:8] = 4.0
+    probe = rows(data, np.r_[5, -1, 100:20_000:400])
+    whole = unbend.fit(data, "y", response="identity").predict_dist(probe)
     monkeypatch.setattr("unbend.models.source.SAMPLE_ROWS", 1000)
     small_chunks(3000)
     model = unbend.fit(data, "y", response="identity")
-    assert np.abs(model.predict(NEW) - whole.mean()).max() < 0.1 * whole.std().min()
     assert not model.outside(data).any()
-    assert model.predict(rows(data, [5, -1])) == pytest.approx(data["y"][[5, -1]], abs=0.6)
+    assert model.predict(probe)[:2] == pytest.approx([data["y"][5:8].mean(), 30], abs=0.5)
+    assert model.predict(probe) == pytest.approx(whole.mean(), abs=0.1 * 0.3)
+    assert model.predict_dist(probe).std() == pytest.approx(whole.std(), rel=0.1)

@@ -3,18 +3,23 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from unbend.errors import InputError, listed
+from unbend.forks import polars_would_hang
 from unbend.tables.partitioned import Partitioned, is_dask
+from unbend.tables.relay import Relay
 from unbend.tables.table import Frame, Matrix, Table
 
 
 def open_table(data: Any) -> Table:
     if isinstance(data, Table):
-        return data
+        return (
+            Relay(partial(open_table, data)) if data.uses_polars and polars_would_hang() else data
+        )
     if isinstance(data, str | os.PathLike):
         from unbend.tables.files.opening import open_file
 
@@ -97,7 +102,8 @@ def _from_frame(data: Any) -> Table:
     if isinstance(frame, nw.LazyFrame) and frame.implementation.is_polars():
         from unbend.tables.files.columnar import Lazy
 
-        return Lazy(frame.to_native())
+        opener = partial(Lazy, frame.to_native())
+        return Relay(opener) if polars_would_hang() else opener()
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
     if not isinstance(frame, nw.DataFrame):

@@ -72,6 +72,7 @@ class Reading:
 class Table(ABC):
     names: list[str]
     remote = False  # whether its passes run on Dask
+    uses_polars = False
     array_width: int | None = None  # for a bare array, whose columns have only their places
     unnamed: Sequence[str] = ()  # the columns that a file gave no heading
 

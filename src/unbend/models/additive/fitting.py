@@ -11,7 +11,7 @@ from unbend.errors import InputError, warn
 from unbend.models.additive.cautions import cautions
 from unbend.models.additive.checks import calibrated
 from unbend.models.additive.copies import tempered
-from unbend.models.additive.draft import centred
+from unbend.models.additive.draft import Draft, centred
 from unbend.models.additive.interactions import wanted
 from unbend.models.additive.learning import Form, Learner
 from unbend.models.additive.model import AdditiveModel
@@ -23,9 +23,13 @@ from unbend.models.shapes.layout import Layout
 from unbend.models.shapes.options import Options
 from unbend.models.shapes.pictures import Glimpse
 from unbend.models.shapes.study import Study, open_study
+from unbend.models.shapes.surface import Surface
 from unbend.moments.gram import Gram
 from unbend.passes.threads import serial_blas
 from unbend.solve import evidence
+from unbend.tables.variable import Variable
+
+_MOST_PASSES = 3
 
 
 def fit(
@@ -111,11 +115,9 @@ def _fit(study: Study, form: Form) -> AdditiveModel:
     predictor = Predictor(learner.response, learner.origin, study.target.high, noise.spread, tails)
     if study.sample_is_all and divisor == 1:
         total = Sums.of(design, draft.gram, study.sample, draft.weights is not None)
+        regression = _solved(draft, total, divisor, tails)
     else:
-        total = study.source.total(partial(sums, study.encode, design, predictor, draft.surface))
-    data = centred(Gram(total.gram.matrix / divisor, total.gram.count / divisor), design)
-    precision = divisor * evidence.tune(data, design.blocks, start=draft.tuned.precision).precision
-    regression = Regression.solve(design, total, precision, tails)
+        regression = _on_all_rows(study, draft, predictor, divisor)
     predictor, checks = calibrated(learner, predictor)
     if divisor != 1:  # the bands count every copy, but the intervals stay as they were checked
         x = sample.thinned(1000).x
@@ -137,3 +139,34 @@ def _fit(study: Study, form: Form) -> AdditiveModel:
         _marks={v.name: layout.marks[v.name] for v in study.variables if v.kind != "level"},
         _glimpse=Glimpse.of(study.sample),
     )
+
+
+def _on_all_rows(study: Study, draft: Draft, predictor: Predictor, divisor: float) -> Regression:
+    """Rows of a kind that the sample missed look like outliers to it, and get another hearing."""
+    pilot = draft.surface
+    for _ in range(_MOST_PASSES):
+        total = study.source.total(partial(sums, study.encode, draft.design, predictor, pilot))
+        regression = _solved(draft, total, divisor, predictor.tails)
+        if predictor.tails is None or not _moved(pilot, regression.surface, study.variables):
+            break
+        pilot = regression.surface
+    return regression
+
+
+def _solved(draft: Draft, total: Sums, divisor: float, tails: float | None) -> Regression:
+    design = draft.design
+    data = centred(Gram(total.gram.matrix / divisor, total.gram.count / divisor), design)
+    precision = divisor * evidence.tune(data, design.blocks, start=draft.tuned.precision).precision
+    return Regression.solve(design, total, precision, tails)
+
+
+def _moved(before: Surface, after: Surface, variables: Sequence[Variable]) -> bool:
+    """Whether some level, or an end of some range, has moved by more than the noise."""
+    for j, v in enumerate(variables):
+        ends = np.arange(float(len(v.labels))) if v.labels else np.array([v.low, v.high, np.nan])
+        if (
+            np.max((after.term(j, {v.name: ends}) - before.term(j, {v.name: ends})) ** 2)
+            > after.noise
+        ):
+            return True
+    return False

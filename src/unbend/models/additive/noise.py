@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.bases.design import Design
+from unbend.bases.design import Component, Design
 from unbend.bases.quantiles import distinct, middle
 from unbend.models.additive.draft import Draft
 from unbend.models.shapes.layout import Layout
+from unbend.models.shapes.rows import Rows
 from unbend.models.shapes.surface import Surface, Usage
 from unbend.solve import evidence, student
 from unbend.tables.variable import Variable
@@ -19,6 +20,7 @@ _INTERVALS = 8
 _WIDEST = 30.0  # sd over the median sd. With more, the fit gives up on its hardest rows
 _MOST_COLUMNS = 30
 _MOST_LEVELS = 200
+_FEWEST_IN_LEVEL = 5
 _LEAST_GAIN = 0.001  # in log evidence a row
 
 
@@ -111,7 +113,8 @@ def _design(layout: Layout, median: Variable, scored: Floats) -> Design:
     study = layout.study
     intervals = int(np.clip(0.7 * study.survey.mass**0.25, 2, _INTERVALS))
     usable = [v for v in study.variables if len(v.labels) <= _MOST_LEVELS]
-    parts = [layout.component(v, intervals, main=False) for v in usable]
+    parts = [_common(layout.component(v, intervals, main=False), study.sample) for v in usable]
+    parts = [part for part in parts if part.blocks]
     if len(parts) > _MOST_COLUMNS:
         rows = replace(study.sample, y=scored).thinned(2**13)
         alone = (Draft.of(rows, Design((part,)), rows.y, tolerance=1) for part in parts)
@@ -120,6 +123,14 @@ def _design(layout: Layout, median: Variable, scored: Floats) -> Design:
     if median.high > median.low or not parts:
         parts.append(layout.component(median, intervals, main=False))
     return Design(tuple(parts))
+
+
+def _common(part: Component, rows: Rows) -> Component:
+    """Without the levels whose few rows cannot tell a wide spread from a shifted mean."""
+    if not part.is_levels:
+        return part
+    mass = np.bincount(rows.x[part.name].astype(np.int64), rows.weights, part.basis.size)
+    return Component.of(part.columns, part.basis, [part.features[:, mass >= _FEWEST_IN_LEVEL]])
 
 
 def _is_real(draft: Draft) -> bool:

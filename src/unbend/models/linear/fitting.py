@@ -1,5 +1,6 @@
 """`fit_curve`, `fit_linear`, and the same two before any data."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -17,17 +18,18 @@ from unbend.models.linear import learning, polish
 from unbend.models.linear.curve import Curve
 from unbend.models.linear.inputs import Inputs
 from unbend.models.linear.model import LinearModel
-from unbend.models.linear.record import Features, Record
+from unbend.models.linear.record import Batch, Features, Record
 from unbend.models.linear.settings import Settings, is_number
 from unbend.models.linear.smooth import Smooth
 from unbend.models.schema import Schema
 from unbend.models.source import Screen, Source
 from unbend.tables.column import Kind
-from unbend.tables.table import Table
+from unbend.tables.table import Chunk, Table
 from unbend.tables.variable import Variable
 
 AUTO_DEGREE = 10  # the highest that degree="auto" tries
 
+Batcher = Callable[[Chunk], Batch]
 Fitted = TypeVar("Fitted", bound=LinearModel)
 
 
@@ -85,7 +87,7 @@ def fit_curve(
     if spline:
         features = _spline(source, name, settings)
     inputs = _inputs(source, roles, [Variable(name, kind)])
-    return _fit(Curve, source, roles, inputs, features, settings, [])
+    return _solved(*_read(Curve, source, roles, inputs, features, settings, []))
 
 
 def fit_linear(
@@ -123,21 +125,33 @@ def fit_linear(
     if target is None:
         raise InputError("`target` is missing. Give a column's name or an array.")
     table, roles = with_roles(data, target=target, weights=weights, sigma=_per_row(sigma))
+    columns = predictors(table, roles, features, exclude)
+    return _solved(*begin_linear(table, roles, columns, categorical, bool(intercept), settings))
+
+
+def begin_linear(
+    table: Table,
+    roles: dict[str, str],
+    columns: list[str],
+    categorical: Names,
+    intercept: bool,
+    settings: Settings,
+) -> tuple[LinearModel, Source, Batcher]:
+    """A linear model that has read its first rows, which may not yet determine it."""
     table.require(levels := names(categorical))
     kinds: dict[str, Kind] = {
-        name: "level" if name in levels else table.kind(name)
-        for name in predictors(table, roles, features, exclude)
+        name: "level" if name in levels else table.kind(name) for name in columns
     }
     variables, notes = _variables(table, roles, kinds)
     source = _source(table, roles, {v.name: v.kind for v in variables})
-    inputs = replace(_inputs(source, roles, variables), contrasts=alpha == 0 and bool(intercept))
+    inputs = replace(_inputs(source, roles, variables), contrasts=settings.alpha == 0 and intercept)
     if len(inputs.features) > MOST_FEATURES:
         raise InputError(
             f"The levels make {len(inputs.features):,} features, and the limit is "
             f"{MOST_FEATURES:,}. Exclude some columns, or pool rare levels."
         )
-    basis = Affine(np.zeros(len(inputs.features)), bool(intercept))
-    return _fit(LinearModel, source, roles, inputs, basis, settings, notes)
+    basis = Affine(np.zeros(len(inputs.features)), intercept)
+    return _read(LinearModel, source, roles, inputs, basis, settings, notes)
 
 
 def curve_prior(
@@ -257,7 +271,7 @@ def _prior(kind: type[Fitted], columns: list[str], basis: Features, settings: Se
     return kind(0, [], inputs, settings, Record.empty(basis, settings.forgetting))
 
 
-def _fit(
+def _read(
     kind: type[Fitted],
     source: Source,
     roles: dict[str, str],
@@ -265,7 +279,7 @@ def _fit(
     basis: Features,
     settings: Settings,
     notes: list[str],
-) -> Fitted:
+) -> tuple[Fitted, Source, Batcher]:
     settings.check_size(basis.size)
     batch = partial(inputs.batch, roles, settings.sigma, False)
     record, more = learning.read(source, batch, basis, settings.forgetting)
@@ -275,18 +289,22 @@ def _fit(
             f"Too few rows: none of the {counted(n_dropped, 'row')} has a value in {target!r} and "
             "in every feature. Fill the gaps, or exclude the columns that are empty."
         )
+    return kind(n_dropped, notes + more, inputs, settings, record), source, batch
+
+
+def _solved(model: Fitted, source: Source, batch: Batcher) -> Fitted:
+    record, settings, basis = model._record, model._settings, model._record.basis
     if settings.relative and record.n_rows > 1 and record.seen[0, -2] == record.seen[1, -2]:
         raise InputError(
-            f"The target {target!r} is constant, so it shows neither a curve nor its noise. "
-            "Choose another target, or give `beta` or `sigma`."
+            f"The target {model.target!r} is constant, so it shows neither a curve nor its "
+            "noise. Choose another target, or give `beta` or `sigma`."
         )
-    needs_slope = kind is Curve and basis.intercept and basis.size > 1 and not settings.alpha
-    if needs_slope and record.low == record.high:
+    needs_slope = isinstance(model, Curve) and basis.intercept and basis.size > 1
+    if needs_slope and not settings.alpha and record.low == record.high:
         raise InputError(
-            f"{inputs.names[0]!r} is constant, so it determines no curve. Give it two values "
+            f"{model._inputs.names[0]!r} is constant, so it determines no curve. Give it two values "
             "or more, or give `alpha` a number above 0."
         )
-    model = kind(n_dropped, notes + more, inputs, settings, record)
     solution = model._solution
     small = (
         source.table.n_rows * solution.basis.size <= polish.MOST_CELLS and not source.table.remote

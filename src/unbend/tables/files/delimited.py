@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -41,7 +42,7 @@ def open_delimited(path: Path, name: str, options: Options) -> Grid:
     if not start and lines:
         start = sizes[0] - len(lines[0].encode())  # the byte order mark
     size = BLOCK_BYTES * int(np.clip(len(layout.names) / 32, 1, 8))
-    return Grid(name, layout, lambda: _spans(path, name, sep, start, layout.first_line, size), sep)
+    return Grid(name, layout, partial(_spans, path, name, sep, start, layout.first_line, size), sep)
 
 
 def _leading(options: Options) -> list[int]:

@@ -6,13 +6,15 @@ import re
 import sys
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
 from unbend.atomic import FilePath
 from unbend.errors import InputError, listed
+from unbend.forks import polars_would_hang
 from unbend.tables.files import columnar, plain, workbook
 from unbend.tables.files.columnar import ParquetFile, Stored
 from unbend.tables.files.delimited import open_delimited
@@ -20,6 +22,7 @@ from unbend.tables.files.grid import Grid
 from unbend.tables.files.options import Options
 from unbend.tables.files.series import File
 from unbend.tables.files.text import TextFile
+from unbend.tables.relay import Relay
 
 _PARQUET = (".parquet", ".parq", ".pq")
 _ENDINGS = (*_PARQUET, ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx")
@@ -72,8 +75,12 @@ def open_file(
     """
     given: list[Any] = [sep, encoding, sheet, na, decimal, dates, header, names]
     given += skip_lines, keep_lines, ragged, ignore_case
-    options, spool, name = Options(*given).checked(), plain.Spool(), os.fspath(path)
-    paths = _paths(name)
+    opener = partial(_opened, os.fspath(path), Options(*given).checked())
+    return cast(File, Relay(opener)) if polars_would_hang() else opener()
+
+
+def _opened(name: str, options: Options) -> File:
+    paths, spool = _paths(name), plain.Spool()
     hive = Path(name).expanduser().is_dir()
     opened = [_open(each, name if len(paths) == 1 else str(each), options, spool) for each in paths]
     stored = [replace(each, hive=hive) for each in opened if isinstance(each, Stored)]
@@ -113,6 +120,11 @@ def read_table(path: FilePath, **options: Any) -> pl.DataFrame:
         ...     unbend.read_table(path).to_dict(as_series=False)
         {'item': ['tea', 'jam'], 'price': [1200.5, None]}
     """
+    if polars_would_hang():
+        raise InputError(
+            "`read_table` returns a Polars table, and Polars hangs in a forked process. Give the "
+            "analysis the path or `open_file(path)`, or start processes with 'spawn'."
+        )
     return open_file(path, **options).collect()
 
 

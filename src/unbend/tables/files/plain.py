@@ -1,6 +1,7 @@
 """Any text as a UTF-8 file on disk, which can be read again and from any offset."""
 
 import gzip
+import os
 import shutil
 import tempfile
 import weakref
@@ -26,11 +27,16 @@ class Spool:
     def copy(self, source: IO[Any] | gzip.GzipFile, text: bool = False) -> Path:
         if self.folder is None:
             self.folder = Path(tempfile.mkdtemp(prefix="unbend-"))
-            weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+            weakref.finalize(self, _remove, self.folder, os.getpid())
         how: Any = {"mode": "w", "encoding": "utf-8", "newline": ""} if text else {}
         with tempfile.NamedTemporaryFile(dir=self.folder, delete=False, **how) as file:
             shutil.copyfileobj(source, file)
         return Path(file.name)
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # not in a forked child, whose parent may still be reading
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from unbend.tables.values import NESTED, to_column
 class File(Table):
     """One file or several. Nothing but the first rows is read until an analysis needs it."""
 
+    uses_polars = True
     paths: list[Path]
     spool: object = None  # keeps temporary copies alive
 

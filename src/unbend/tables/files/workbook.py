@@ -33,7 +33,7 @@ def open_workbook(path: Path, name: str, options: Options) -> Grid:
         )
         layout = replace(layout, warnings=[told, *layout.warnings])
     block = partial(_cells, frame.slice(layout.first_line - 1), layout.first_line)
-    return Grid(name, layout, lambda: [block])
+    return Grid(name, layout, partial(list, [block]))
 
 
 def _candidates(sheets: list[str], wanted: str | int | None) -> list[str]:

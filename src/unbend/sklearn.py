@@ -1,0 +1,339 @@
+"""unbend as scikit-learn estimators. They need the `sklearn` extra.
+
+X may be a data frame with text, date and boolean columns. Options name a column, or give its
+place. Each estimator keeps unbend's own result, for its summary, `plot` and `report`.
+"""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from narwhals.dependencies import is_into_dataframe
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, RegressorMixin, TransformerMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+import unbend
+from unbend.arrays import Bools, Floats
+from unbend.errors import warn
+from unbend.models.arguments import positive, whole, with_roles
+from unbend.models.linear.fitting import begin_linear
+from unbend.models.linear.settings import Settings
+from unbend.tables.sources import open_table
+from unbend.tables.table import Frame
+
+__all__ = ["ACETransformer", "AdditiveRegressor", "BayesianRegressor", "MaximalCorrelationSelector"]
+
+
+class _Estimator(BaseEstimator):
+    """Checks X and y as scikit-learn expects, without turning a data frame into numbers."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required, tags.input_tags.allow_nan = True, True
+        return tags
+
+    @property
+    def _names(self) -> list[str]:
+        given = getattr(self, "feature_names_in_", None)
+        return [f"x{j}" for j in range(self.n_features_in_)] if given is None else [*given]
+
+    def _table(self, X: Any, reset: bool = False, fewest: int = 1) -> Any:
+        if not reset:
+            check_is_fitted(self)
+        if is_into_dataframe(X):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        else:
+            finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
+            X = validate_data(
+                self,
+                X,
+                reset=reset,
+                dtype=None if _has_text(X) else float,
+                ensure_all_finite=finite,
+                ensure_min_samples=fewest,
+            )
+        table = open_table(X)
+        assert isinstance(table, Frame)
+        if table.names == self._names:
+            return table
+        return dict(zip(self._names, table.cells.values(), strict=True))  # matched by place
+
+    def _target(self, y: Any, numeric: bool) -> Any:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        if hasattr(y, "name") and not numeric:  # a series may know that it holds levels
+            return y
+        dtype = float if numeric else None
+        return column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
+
+    def _options(self) -> dict[str, Any]:
+        """The parameters as unbend's own arguments."""
+        options: dict[str, Any] = self.get_params(deep=False)
+        for key in {"categorical", "linear", "monotone", "periodic"} & {*options}:
+            options[key] = self._named(options[key])
+        if isinstance(options.get("interactions"), list | tuple):
+            options["interactions"] = self._named(options["interactions"])
+        if "random_state" in options:
+            state = options.pop("random_state")
+            seed = (
+                state if isinstance(state, Integral) else check_random_state(state).randint(2**31)
+            )
+            options["seed"] = int(seed)
+        return options
+
+    def _named(self, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            return {self._named(key): value for key, value in given.items()}
+        if isinstance(given, list | tuple | np.ndarray):
+            return [self._named(each) for each in given]
+        if isinstance(given, Integral):
+            return self._names[whole("a column's place", given, 0, self.n_features_in_ - 1)]
+        return given
+
+
+def _has_text(X: Any) -> bool:
+    array = np.asarray(X)
+    return array.dtype.kind == "U" or (
+        array.dtype == object and any(isinstance(cell, str) for cell in array.flat)
+    )
+
+
+def _weights(given: Any) -> Any:
+    if given is None:
+        return None
+    weights = column_or_1d(check_array(given, ensure_2d=False, input_name="sample_weight"))
+    if not weights.any():
+        raise unbend.InputError("Every sample weight is zero. Give some row a weight.")
+    return weights
+
+
+class _Regressor(RegressorMixin, _Estimator):
+    model_: Any
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The predictive mean of each row; with `return_std`, its standard deviation too."""
+        table = self._table(X)
+        if not return_std:
+            return self.model_.predict(table)
+        predicted = self.model_.predict_dist(table)
+        return predicted.mean(), predicted.std()
+
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
+        """Rows by quantiles, for probabilities such as [0.1, 0.5, 0.9]."""
+        table = self._table(X)
+        return self.model_.predict_quantiles(table, quantiles)
+
+
+class AdditiveRegressor(_Regressor):
+    """θ(y) = b + Σ fⱼ(xⱼ) + Σ fⱼₖ(xⱼ, xₖ) + σ(x) T. The parameters are those of `unbend.fit`.
+
+    Attributes:
+        model_: What `unbend.fit` returned.
+
+    Example:
+        >>> x = np.linspace(0, 3, 100)[:, None]
+        >>> AdditiveRegressor().fit(x, 1 + x[:, 0] ** 2).predict([[2.0]]).round(1)
+        array([5.])
+    """
+
+    def __init__(
+        self,
+        *,
+        categorical: Any = (),
+        linear: Any = (),
+        monotone: Any = None,
+        periodic: Any = None,
+        response: str = "auto",
+        interactions: Any = "auto",
+        spread: bool = True,
+        heavy_tails: bool = True,
+        random_state: Any = 0,
+    ) -> None:
+        self.categorical, self.linear = categorical, linear
+        self.monotone, self.periodic = monotone, periodic
+        self.response, self.interactions = response, interactions
+        self.spread, self.heavy_tails, self.random_state = spread, heavy_tails, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """`sample_weight` counts repeats of a row. The rows of a group are held out together."""
+        table, y = self._table(X, True, 2), self._target(y, True)
+        weights = _weights(sample_weight)
+        self.model_ = unbend.fit(table, y, weights=weights, groups=groups, **self._options())
+        return self
+
+
+class BayesianRegressor(_Regressor):
+    """y = w₀ + Σ wⱼxⱼ + noise, by `unbend.fit_linear`.
+
+    Args:
+        prior_precision: That of the coefficients: `alpha` in `fit_linear`. 0 is least squares.
+        noise_precision: One over the noise's variance, if it is known: `beta` in `fit_linear`.
+        fit_intercept, forgetting, categorical: As in `fit_linear`.
+
+    Attributes:
+        model_: What `unbend.fit_linear` returned.
+        coef_, intercept_: The posterior means. `model_.coef_names` names them.
+
+    Example:
+        >>> line = BayesianRegressor(prior_precision=0).fit([[0], [1], [2]], [1, 3, 5])
+        >>> line.partial_fit([[3]], [7]).coef_.round(6)
+        array([2.])
+    """
+
+    def __init__(
+        self,
+        *,
+        prior_precision: float | str = "auto",
+        noise_precision: float | None = None,
+        fit_intercept: bool = True,
+        forgetting: float = 1.0,
+        categorical: Any = (),
+    ) -> None:
+        self.prior_precision, self.noise_precision = prior_precision, noise_precision
+        self.fit_intercept, self.forgetting = fit_intercept, forgetting
+        self.categorical = categorical
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = False
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        alpha, beta = self._precisions()
+        self.model_ = unbend.fit_linear(
+            self._table(X, True, 2 if alpha == "auto" or beta is None else 1),
+            self._target(y, True),
+            categorical=self._named(self.categorical),
+            intercept=self.fit_intercept,
+            alpha=alpha,
+            beta=beta,
+            weights=_weights(sample_weight),
+            forgetting=self.forgetting,
+        )
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from one row or many. The first call must meet every level of a text column."""
+        first, weights = not hasattr(self, "model_"), _weights(sample_weight)
+        table, y = self._table(X, first), self._target(y, True)
+        if not first:
+            self.model_.update(table, y, weights=weights)
+            return self
+        settings = Settings.of(*self._precisions(), None, False, 0, self.forgetting)
+        table, roles = with_roles(table, target=y, weights=weights)
+        levels = self._named(self.categorical)
+        self.model_ = begin_linear(table, roles, self._names, levels, self.fit_intercept, settings)[
+            0
+        ]
+        warn(self.model_._notes)
+        return self
+
+    def _precisions(self) -> tuple[float | str, float | None]:
+        alpha, beta = self.prior_precision, self.noise_precision
+        return (
+            alpha if alpha == "auto" else positive("prior_precision", alpha, zero=True),
+            None if beta is None else positive("noise_precision", beta),
+        )
+
+    @property
+    def coef_(self) -> Any:
+        return self.model_.coef[int(self.fit_intercept) :]
+
+    @property
+    def intercept_(self) -> float:
+        return float(self.model_.coef[0] * self.fit_intercept)
+
+
+class ACETransformer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
+    """Turn each xⱼ into the fⱼ(xⱼ) that minimise E[θ(y) - Σ fⱼ(xⱼ)]², by `unbend.ace`.
+
+    Columns keep their names. One that `ace` leaves out, such as a constant, becomes 0.
+
+    Attributes:
+        result_: What `unbend.ace` returned. θ is `result_.response`.
+
+    Example:
+        >>> x = np.linspace(-1, 1, 100)[:, None]
+        >>> straightened = ACETransformer().fit_transform(x, x[:, 0] ** 2)
+        >>> bool(np.corrcoef(straightened[:, 0], x[:, 0] ** 2)[0, 1] > 0.99)
+        True
+    """
+
+    def __init__(
+        self,
+        *,
+        categorical: Any = (),
+        linear: Any = (),
+        monotone: Any = None,
+        periodic: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.categorical, self.linear = categorical, linear
+        self.monotone, self.periodic, self.random_state = monotone, periodic, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        table, y = self._table(X, True, 2), self._target(y, False)
+        self.result_ = unbend.ace(table, y, weights=_weights(sample_weight), **self._options())
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        table = self._table(X)
+        terms = self.result_.transform(table)
+        columns = np.zeros((len(terms), self.n_features_in_))
+        columns[:, [self._names.index(name) for name in self.result_.terms]] = terms
+        return columns
+
+
+class MaximalCorrelationSelector(SelectorMixin, _Estimator):
+    """Keep the columns of highest ρ = max corr(f(xⱼ), g(y)), by `unbend.scan`.
+
+    Args:
+        k: Keep at most so many, or "all".
+        fdr: Keep only those found at this false discovery rate. With neither, it is 0.05.
+        categorical, random_state: As `categorical` and `seed` in `scan`.
+
+    Attributes:
+        scores_, pvalues_, qvalues_: For each column; the score is `rho_adjusted`.
+        result_: What `unbend.scan` returned.
+
+    Example:
+        >>> x = np.random.default_rng(0).normal(size=(300, 3))
+        >>> MaximalCorrelationSelector(k=1).fit(x, x[:, 1] ** 2).get_support()
+        array([False,  True, False])
+    """
+
+    def __init__(
+        self,
+        k: int | str | None = None,
+        *,
+        fdr: float | None = None,
+        categorical: Any = (),
+        random_state: Any = 0,
+    ) -> None:
+        self.k, self.fdr, self.categorical, self.random_state = k, fdr, categorical, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        table, y, options = self._table(X, True, 2), self._target(y, False), self._options()
+        k, fdr = options.pop("k"), options.pop("fdr")
+        most = self.n_features_in_ if k in (None, "all") else whole("k", k)
+        rate = positive("fdr", fdr) if fdr is not None else 0.05 if k is None else 1.0
+        if rate > 1:
+            raise unbend.InputError(f"`fdr` is a share, such as 0.05; it is {fdr!r}.")
+        self.result_ = unbend.scan(table, y, weights=_weights(sample_weight), **options)
+        pairs = self.result_.pairs
+        ranked = np.array([self._names.index(name) for name in pairs["x"]], int)
+        found = np.tile([[0.0], [1.0], [1.0]], self.n_features_in_)
+        found[:, ranked] = pairs["rho_adjusted"], pairs["pvalue"], pairs["qvalue"]
+        self.scores_, self.pvalues_, self.qvalues_ = found
+        kept = ranked[pairs["qvalue"] <= rate][:most]
+        self._support = np.isin(np.arange(self.n_features_in_), kept)
+        return self
+
+    def _get_support_mask(self) -> Bools:
+        check_is_fitted(self)
+        return self._support

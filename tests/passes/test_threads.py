@@ -1,0 +1,59 @@
+import multiprocessing
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import CARS, mixed
+
+import unbend
+from unbend.passes.threads import in_order
+
+
+def predicted(seed):
+    data = mixed(seed=seed)
+    return unbend.fit(data, "y").predict(data)
+
+
+def test_calls_from_several_threads(small_chunks):
+    small_chunks()
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(predicted, range(8)))
+    np.testing.assert_allclose(found, [*map(predicted, range(8))], rtol=1e-9)
+
+
+def test_the_limit_on_threads(monkeypatch):
+    monkeypatch.setenv("UNBEND_THREADS", "1")
+    assert {*in_order(lambda _: threading.get_ident(), range(50))} == {threading.get_ident()}
+    monkeypatch.setenv("UNBEND_THREADS", "many")
+    with pytest.raises(unbend.InputError, match="UNBEND_THREADS"):
+        unbend.fit(mixed(), "y")
+
+
+FORKED = """
+import multiprocessing, sys
+import numpy, polars, unbend
+
+cars = sys.argv[1]
+unbend.read_table(cars).write_parquet("cars.parquet")
+sources = [cars, "cars.parquet", unbend.open_file(cars), unbend.read_table(cars)]
+sources += [polars.scan_parquet("cars.parquet"), sources[-1].to_pandas()]
+
+def predicted(k):
+    return unbend.fit(sources[k], "mpg", exclude="name", interactions=0).predict(sources[k])
+
+wanted = [predicted(k) for k in range(len(sources))]
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    found = pool.map_async(predicted, range(len(sources))).get(120)
+numpy.testing.assert_allclose(found, wanted, rtol=1e-9)
+"""
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")
+def test_calls_after_a_fork(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-c", FORKED, CARS], cwd=tmp_path, capture_output=True, check=False
+    )
+    assert done.returncode == 0, done.stderr.decode()

@@ -1,0 +1,108 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import mixed
+
+import unbend
+from unbend.sklearn import (
+    ACETransformer,
+    AdditiveRegressor,
+    BayesianRegressor,
+    MaximalCorrelationSelector,
+)
+
+DATA = pd.DataFrame(mixed())
+X, Y = DATA.drop(columns="y"), DATA["y"]
+ESTIMATORS = [
+    AdditiveRegressor(),
+    BayesianRegressor(),
+    ACETransformer(),
+    MaximalCorrelationSelector(k=2),
+]
+
+
+def expected_failures(estimator):
+    reason = "with 30 columns on 15 rows, many θ fit exactly, and rounding picks among them"
+    failing = isinstance(estimator, AdditiveRegressor | ACETransformer)
+    return {"check_sample_weight_equivalence_on_dense_data": reason} if failing else {}
+
+
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("frame", [X, pl.from_pandas(X), X.to_numpy()], ids=["pd", "pl", "array"])
+def test_text_columns_and_the_spread_of_a_prediction(frame):
+    mean, sd = AdditiveRegressor().fit(frame, Y).predict(frame, return_std=True)
+    assert mean == pytest.approx(unbend.fit(DATA, "y").predict(DATA))
+    assert np.median(sd) == pytest.approx(0.3, rel=0.15)
+
+
+def test_known_precisions_give_the_closed_form():
+    x = X[["a", "b"]].to_numpy()
+    line = BayesianRegressor(prior_precision=2, noise_precision=5, fit_intercept=False)
+    for rows in np.split(np.arange(len(x)), [1, 2, 150]):
+        line.partial_fit(x[rows], Y.to_numpy()[rows])
+    covariance = np.linalg.inv(2 * np.eye(2) + 5 * x.T @ x)
+    assert line.coef_ == pytest.approx(5 * covariance @ x.T @ Y)
+    wanted = np.sqrt(1 / 5 + np.sum(x @ covariance * x, axis=1))
+    assert line.predict(x, return_std=True)[1] == pytest.approx(wanted)
+
+
+def test_partial_fit_a_row_at_a_time_equals_one_fit():
+    x, y, line = X[["a", "b"]].to_numpy()[:30], Y.to_numpy()[:30], BayesianRegressor()
+    for k in range(len(x)):
+        line.partial_fit(x[k : k + 1], y[k : k + 1])
+    assert line.coef_ == pytest.approx(BayesianRegressor().fit(x, y).coef_)
+
+
+def test_the_transformer_keeps_names_and_index():
+    frame = X.assign(same=1.0).set_index(X.index + 7)
+    found = ACETransformer().set_output(transform="pandas").fit_transform(frame, Y)
+    assert [*found.columns] == [*frame.columns]
+    assert found.index.equals(frame.index)
+    assert not found["same"].any()
+    assert np.corrcoef(found["b"], X["b"] ** 2)[0, 1] > 0.98
+
+
+def test_columns_can_be_given_by_place():
+    model = AdditiveRegressor(linear=[1], interactions=[(0, 1)]).fit(X, Y).model_
+    assert model.interactions == [("a", "b")]
+    assert np.diff(model.terms["b"]([-1, 0, 1]), 2) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("options", [{"k": 3}, {"fdr": 0.01}, {}])
+def test_the_selector_drops_the_noise(options):
+    selector = MaximalCorrelationSelector(**options).fit(X, Y)
+    assert [*selector.get_feature_names_out()] == ["a", "b", "kind"]
+
+
+def test_a_grid_search_over_a_pipeline_in_two_processes():
+    steps = MaximalCorrelationSelector(), ACETransformer(), BayesianRegressor()
+    grid = {"maximalcorrelationselector__k": [1, 3]}
+    search = GridSearchCV(make_pipeline(*steps), grid, cv=3, n_jobs=2, error_score="raise")
+    assert search.fit(X, Y).best_params_ == {"maximalcorrelationselector__k": 3}
+    assert search.best_score_ > 0.85
+
+
+@pytest.mark.parametrize(
+    "analyse",
+    [
+        lambda: unbend.fit(DATA, "y"),
+        lambda: unbend.ace(DATA, "y"),
+        lambda: unbend.fit_linear(DATA, "y"),
+        lambda: unbend.fit_curve(X["a"], Y, basis="spline"),
+        lambda: unbend.maximal_correlation(X["a"], Y),
+        lambda: unbend.scan(DATA),
+    ],
+)
+def test_results_pickle(analyse):
+    facts = (result := analyse()).to_dict()
+    assert pickle.loads(pickle.dumps(result)).to_dict() == facts
