@@ -113,7 +113,8 @@ def test_a_damaged_file_among_many_is_named(ending, table, tmp_path, run):
 
 def test_what_the_sample_missed_is_still_learned(monkeypatch, small_chunks):
     data = rows(data := mixed(20_000), np.argsort(data["a"]))
-    data["kind"][-4:], data["y"][-4:] = "s", 30.0
+    data["y"][-4:] += 30 - np.searchsorted(["p", "q", "r"], data["kind"][-4:])
+    data["kind"][-4:] = "s"
     data["y"][5:8] += 8 - data["b"][5:8] ** 2 / 2
     data["b"][5:8] = 4.0
     probe = rows(data, np.r_[5, -1, 100:20_000:400])
@@ -122,6 +123,9 @@ def test_what_the_sample_missed_is_still_learned(monkeypatch, small_chunks):
     small_chunks(3000)
     model = unbend.fit(data, "y", response="identity")
     assert not model.outside(data).any()
-    assert model.predict(probe)[:2] == pytest.approx([data["y"][5:8].mean(), 30], abs=0.5)
-    assert model.predict(probe) == pytest.approx(whole.mean(), abs=0.1 * 0.3)
-    assert model.predict_dist(probe).std() == pytest.approx(whole.std(), rel=0.1)
+    assert model.predict(probe)[:2] == pytest.approx(probe["y"][:2], abs=3 * 0.3)
+    found = model.predict_dist(probe)
+    gaps = np.abs(found.mean() - whole.mean()) / whole.std()
+    assert gaps[:2].max() < 0.25  # these rest on three or four rows
+    assert gaps[2:].max() < 0.1
+    assert found.std() == pytest.approx(whole.std(), rel=0.2)

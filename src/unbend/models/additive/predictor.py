@@ -51,7 +51,10 @@ class Predictor:
         spread = self._spread(rows.x, centre) * np.ones(len(rows))
         if self.tails is None:
             return 1 / spread
-        return student.trust((z - centre) ** 2 / (mean.noise * spread), self.tails) / spread
+        squares, variance = (z - centre) ** 2, mean.noise * spread
+        if len(far := np.flatnonzero(squares > 9 * variance)):  # the fault may be the mean's
+            variance[far] += mean.value_and_variance(rows.take(far).x)[1]
+        return student.trust(squares / variance, self.tails) / spread
 
     def _spread(self, x: Mapping[str, Floats], centre: Floats) -> Floats | float:
         if self.spread is None:

@@ -302,8 +302,8 @@ def _solved(model: Fitted, source: Source, batch: Batcher) -> Fitted:
     needs_slope = isinstance(model, Curve) and basis.intercept and basis.size > 1
     if needs_slope and not settings.alpha and record.low == record.high:
         raise InputError(
-            f"{model._inputs.names[0]!r} is constant, so it determines no curve. Give it two values "
-            "or more, or give `alpha` a number above 0."
+            f"{model._inputs.names[0]!r} is constant, so it determines no curve. Give it two "
+            "values or more, or give `alpha` a number above 0."
         )
     solution = model._solution
     small = (
