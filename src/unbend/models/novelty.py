@@ -29,6 +29,9 @@ class Novelty:
     def of(cls, variables: Sequence[Variable], x: Mapping[str, Floats], chunk: Chunk) -> Self:
         found = cls(variables, Counter(), Counter())
         for v in variables:
+            found.first_outside[v.name] = []
+            if v.low <= x[v.name].min(initial=np.inf) and x[v.name].max(initial=-np.inf) <= v.high:
+                continue
             unknown = v.unknown(x[v.name])
             found.unknown[v.name] = int(np.count_nonzero(unknown))
             rows = chunk.rows[v.outside(x[v.name])]

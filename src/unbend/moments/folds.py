@@ -6,16 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from unbend.arrays import Floats, Ints
+from unbend.moments.compiled import kernel
 
 N_FOLDS = 5
 
 
 def fold_of(rows: Ints, seed: int) -> Ints:
     """Each run of five rows covers the five folds, from a pseudo-random one onward."""
-    run, place = np.divmod(rows.astype(np.uint64), np.uint64(N_FOLDS))
-    mixed = (run + np.uint64((seed * 0x2545F491 + 1) % 2**32)) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.asarray(((mixed >> np.uint64(40)) + place) % np.uint64(N_FOLDS), np.int64)
+    return _folds(np.require(rows, np.int64, ["C", "W"]), (seed * 0x2545F491 + 1) % 2**32)
+
+
+@kernel
+def _folds(rows: Ints, offset: int) -> Ints:
+    folds, count = np.empty(len(rows), np.int64), np.uint64(N_FOLDS)
+    for i in range(len(rows)):
+        run, place = np.uint64(rows[i]) // count, np.uint64(rows[i]) % count
+        mixed = (run + np.uint64(offset)) * np.uint64(0x9E3779B97F4A7C15)
+        mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
+        folds[i] = ((mixed >> np.uint64(40)) + place) % count
+    return folds
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,10 @@ class Folds:
     def __iter__(self) -> Iterator[tuple[Ints, Floats]]:
         """Each fold's rows and their weights."""
         for fold in range(N_FOLDS):
+            if self.weights is None:
+                rows = np.flatnonzero(self.first == fold)
+                yield rows, np.ones(len(rows))
+                continue
             share = self.share(fold)
             rows = np.flatnonzero(share > 0)
             yield rows, share[rows]

@@ -1,38 +1,42 @@
 """The Gram matrix of a design and a response."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
-
-import numpy as np
+from typing import Self
 
 from unbend.arrays import Floats
+from unbend.bases.design import Design
+from unbend.passes.threads import in_order, merged
 
 
 @dataclass(frozen=True)
 class Gram:
-    """Sums of products over the rows, and the number of rows that they stand for.
-
-    With a leading axis, there is one matrix and one count for each fold.
-    """
+    """Sums of products over the rows, and the number of rows that they stand for."""
 
     matrix: Floats
-    count: Any
-
-    @classmethod
-    def stack(cls, folds: Sequence[Self]) -> Self:
-        return cls(np.stack([f.matrix for f in folds]), np.array([f.count for f in folds]))
+    count: float
 
     def merge(self, other: Self) -> Self:
         return type(self)(self.matrix + other.matrix, self.count + other.count)
 
-    def total(self) -> Self:
-        """All the folds together."""
-        return type(self)(self.matrix.sum(axis=0), self.count.sum())
+    def reduced(self, design: Design) -> Self:
+        """From products of the design's slots to those of its features."""
+        return type(self)(design.reduce(self.matrix), self.count)
 
-    def fold(self, fold: int) -> Self:
-        return type(self)(self.matrix[fold], self.count[fold])
 
-    def without(self, fold: int) -> Self:
-        others = np.arange(len(self.count)) != fold
-        return type(self)(self.matrix[others], self.count[others]).total()
+@dataclass(frozen=True)
+class Folded:
+    """A Gram matrix for each fold."""
+
+    folds: tuple[Gram, ...]
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(tuple(map(Gram.merge, self.folds, other.folds)))
+
+    def reduced(self, design: Design) -> Self:
+        return type(self)(tuple(in_order(lambda gram: gram.reduced(design), self.folds)))
+
+    def total(self) -> Gram:
+        return merged(self.folds)
+
+    def without(self, fold: int) -> Gram:
+        return merged(self.folds[:fold] + self.folds[fold + 1 :])

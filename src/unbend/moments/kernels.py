@@ -6,48 +6,93 @@ A strip may overhang the last slot with zeros, so arrays of slots carry three sp
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unbend.arrays import Floats, Ints
 from unbend.moments.compiled import fma, kernel, load, splat, store
 
 _RUN = 512  # rows whose search stays in the first-level cache
 
+Slots = NDArray[np.uint32]  # unsigned, so that indexing with them needs no test for a negative
+
+
+@kernel
+def _find_pieces(x: Floats, knots: Floats, pieces: Ints) -> None:
+    """Count the knots at or below each x: that vectorises, and has no branch to mispredict."""
+    last = len(knots) - 1
+    for i in range(len(x)):
+        pieces[i] = 0 if x[i] == x[i] else last + 2
+    for k in range(0, last - 6, 8):
+        a, b, c, d = knots[k], knots[k + 1], knots[k + 2], knots[k + 3]
+        e, f, g, h = knots[k + 4], knots[k + 5], knots[k + 6], knots[k + 7]
+        for i in range(len(x)):
+            v = x[i]
+            low = np.int64(v >= a) + np.int64(v >= b) + np.int64(v >= c) + np.int64(v >= d)
+            high = np.int64(v >= e) + np.int64(v >= f) + np.int64(v >= g) + np.int64(v >= h)
+            pieces[i] += low + high
+    for knot in knots[len(knots) // 8 * 8 :]:
+        for i in range(len(x)):
+            pieces[i] += x[i] >= knot
+
 
 @kernel
 def evaluate_cubics(
+    x: Floats,
+    rows: Ints,
+    knots: Floats,
+    origin: Floats,
+    scale: Floats,
+    start: Ints,
+    cubics: Floats,
+    slot: int,
+    starts: Slots,
+    values: Floats,
+) -> None:
+    """Fill one strip, for x[rows], from a basis of piecewise cubics that begins at `slot`."""
+    pieces, held = np.empty(_RUN, np.int64), np.empty(_RUN)
+    for first in range(0, len(rows), _RUN):
+        wanted, run_starts = rows[first : first + _RUN], starts[first : first + _RUN]
+        run = held[: len(wanted)]
+        for i in range(len(run)):
+            run[i] = x[np.uint64(wanted[i])]
+        _find_pieces(run, knots, pieces)
+        for i in range(len(run)):
+            piece = np.uint64(pieces[i])
+            u = splat((run[i] - origin[piece]) * scale[piece] if run[i] == run[i] else 0.0)
+            at = 16 * np.int64(piece)
+            value = fma(load(cubics, at + 12), u, load(cubics, at + 8))
+            value = fma(fma(value, u, load(cubics, at + 4)), u, load(cubics, at))
+            store(values, 4 * (first + i), value)
+            run_starts[i] = slot + start[piece]
+
+
+@kernel
+def add_curve(
     x: Floats,
     knots: Floats,
     origin: Floats,
     scale: Floats,
     start: Ints,
     cubics: Floats,
-    starts: Ints,
-    values: Floats,
+    coefficients: Floats,
+    out: Floats,
 ) -> None:
-    """Fill one strip from a basis of piecewise cubics."""
-    pieces = np.empty(_RUN, np.int64)
+    """out += X c for one basis of piecewise cubics, whose mix is one cubic on each piece."""
+    mix, pieces = np.zeros((len(start), 4)), np.empty(_RUN, np.int64)
+    for k, power, j in np.ndindex(cubics.shape):
+        mix[k, power] += cubics[k, power, j] * coefficients[start[k] + j]
     for first in range(0, len(x), _RUN):
-        run = x[first : first + _RUN]
-        # Counting knots vectorises, and unlike a search it has no branch to mispredict.
-        pieces[:] = 0
-        for knot in knots:
-            for i in range(len(run)):
-                pieces[i] += run[i] >= knot
-        run_starts = starts[first : first + _RUN]
+        run, sums = x[first : first + _RUN], out[first : first + _RUN]
+        _find_pieces(run, knots, pieces)
         for i in range(len(run)):
-            present = run[i] == run[i]
-            piece = np.uint64(pieces[i] if present else len(knots) + 1)
-            u = splat((run[i] - origin[piece]) * scale[piece] if present else 0.0)
-            at = 16 * np.int64(piece)
-            value = fma(load(cubics, at + 12), u, load(cubics, at + 8))
-            value = fma(fma(value, u, load(cubics, at + 4)), u, load(cubics, at))
-            store(values, 4 * (first + i), value)
-            run_starts[i] = start[piece]
+            piece = np.uint64(pieces[i])
+            u = (run[i] - origin[piece]) * scale[piece] if run[i] == run[i] else 0.0
+            sums[i] += ((mix[piece, 3] * u + mix[piece, 2]) * u + mix[piece, 1]) * u + mix[piece, 0]
 
 
 @kernel
 def multiply(
-    slots: Ints, fours: Floats, slot: int, height: int, width: int, starts: Ints, values: Floats
+    slots: Slots, fours: Floats, slot: int, height: int, width: int, starts: Slots, values: Floats
 ) -> None:
     """Fill a tensor's strips: each of one margin's four functions times the other's strip."""
     for k in range(len(starts)):
@@ -58,52 +103,83 @@ def multiply(
 
 
 @kernel
-def add_products(starts: Ints, values: Floats, weights: Floats, half: Floats) -> None:
-    """Add each pair of strips once, so that half + half.T gains XᵀWX."""
+def copy_columns(x: Floats, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
+    """Fill strips with the columns of x[rows], four to a strip."""
+    for k in range(len(starts)):
+        starts[k], out, count = slot + 4 * k, values[k], min(4, x.shape[1] - 4 * k)
+        for i in range(len(rows)):
+            store(out, 4 * i, splat(0.0))
+            for j in range(count):
+                out[i, j] = x[np.uint64(rows[i]), np.uint64(4 * k + j)]
+
+
+@kernel
+def weigh(values: Floats, roots: Floats) -> None:
+    """Scale each row of every strip."""
+    for strip in values:
+        for i in range(len(roots)):
+            store(strip, 4 * i, fma(load(strip, 4 * i), splat(roots[i]), splat(0.0)))
+
+
+@kernel
+def add_products(starts: Slots, values: Floats, half: Floats) -> None:
+    """Add each pair of strips once, so that half + half.T gains XᵀX."""
     n_strips, n_rows = starts.shape
     width, sums = half.shape[1], half.ravel()
     low, span = np.empty(n_strips, np.int64), np.empty(n_strips, np.int64)
     for a in range(n_strips):
-        low[a] = starts[a].min()
-        span[a] = starts[a].max() - low[a] + 1
-    scratch = np.zeros(8 * n_rows + 4)
-    weighted = np.empty((n_rows, 4))
+        least = most = starts[a, 0]
+        for i in range(n_rows):
+            least, most = min(least, starts[a, i]), max(most, starts[a, i])
+        low[a], span[a] = least, most - least + 1
+    scratch = np.zeros(min((span.max() + 3) * span.max(), 2 * n_rows) * 4)
     for a in range(n_strips):
         for b in range(a, n_strips):
-            if b <= a + 1:
-                share, left = 0.5 if b == a else 1.0, values[a]
-                for i in range(n_rows):
-                    product = fma(load(left, 4 * i), splat(share * weights[i]), splat(0.0))
-                    store(weighted, 4 * i, product)
-            height = span[a] + 3
+            share, height = 0.5 if b == a else 1.0, span[a] + 3
             if height * span[b] > 2 * n_rows:
-                _scatter(starts[a], weighted, starts[b], values[b], sums, 0, width, 1)
+                _scatter(starts[a], values[a], starts[b], values[b], share, sums, 0, width, 1)
                 continue
             # In `half`, the updates of neighbouring intervals partly overlap, which stalls the
             # processor. In the scratch each interval of b has lanes of its own.
             zero = -4 * (low[a] + height * low[b])
-            _scatter(starts[a], weighted, starts[b], values[b], scratch, zero, 4, 4 * height)
-            for j in range(span[b]):
-                for k in range(height):
-                    at, to = 4 * (k + height * j), (low[a] + k) * width + low[b] + j
-                    store(sums, to, fma(load(scratch, at), splat(1.0), load(sums, to)))
-                    store(scratch, at, splat(0.0))
+            _scatter(
+                starts[a], values[a], starts[b], values[b], share, scratch, zero, 4, 4 * height
+            )
+            for k in range(height):
+                _gather(scratch[4 * k :], 4 * height, half[low[a] + k, low[b] :], span[b])
+            scratch[: 4 * height * span[b]] = 0.0
+
+
+@kernel
+def _gather(fours: Floats, step: int, sums: Floats, count: int) -> None:
+    """Add fours[j · step :][:4] to sums[j:][:4] for each j, and touch each sum once."""
+    a = b = c = 0.0
+    for j in range(count):
+        at = np.uint64(j * step)
+        sums[j] += a + fours[at]
+        a, b = b + fours[at + np.uint64(1)], c + fours[at + np.uint64(2)]
+        c = fours[at + np.uint64(3)]
+    sums[count] += a
+    sums[count + 1] += b
+    sums[count + 2] += c
 
 
 @kernel
 def _scatter(
-    rows: Ints,
+    rows: Slots,
     left: Floats,
-    columns: Ints,
+    columns: Slots,
     right: Floats,
+    share: float,
     sums: Floats,
     zero: int,
     down: int,
     across: int,
 ) -> None:
-    """Add each row's 4 by 4 outer product to sums[zero + row * down + column * across]."""
+    """Add a share of each row's 4 by 4 outer product to sums[zero + row·down + column·across]."""
     for i in range(len(rows)):
-        at, four = zero + rows[i] * down + columns[i] * across, load(right, 4 * i)
+        at = zero + np.int64(rows[i]) * down + np.int64(columns[i]) * across
+        four = fma(load(right, 4 * i), splat(share), splat(-0.0))
         first = fma(splat(left[i, 0]), four, load(sums, at))
         second = fma(splat(left[i, 1]), four, load(sums, at + down))
         third = fma(splat(left[i, 2]), four, load(sums, at + 2 * down))
@@ -115,9 +191,8 @@ def _scatter(
 
 
 @kernel
-def linear_form(starts: Ints, values: Floats, coefficients: Floats, out: Floats) -> None:
-    """out = X c."""
-    out[:] = 0.0
+def add_form(starts: Slots, values: Floats, coefficients: Floats, out: Floats) -> None:
+    """out += X c."""
     for a in range(len(starts)):
         slots, four = starts[a], values[a]
         for i in range(len(out)):
@@ -128,7 +203,7 @@ def linear_form(starts: Ints, values: Floats, coefficients: Floats, out: Floats)
 
 
 @kernel
-def quadratic_form(starts: Ints, values: Floats, matrix: Floats, out: Floats) -> None:
+def quadratic_form(starts: Slots, values: Floats, matrix: Floats, out: Floats) -> None:
     """out = diag(X M Xᵀ), for a symmetric M."""
     n_strips, n_rows = starts.shape
     width = matrix.shape[1]

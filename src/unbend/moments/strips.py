@@ -11,38 +11,45 @@ from unbend.bases.simple import Dense, Levels
 from unbend.bases.spline import Spline
 from unbend.bases.tensor import Tensor
 from unbend.moments import kernels
+from unbend.moments.kernels import Slots
 
 # A basis and what it reads: an array with the rows down its first axis, or two for a tensor.
 Inputs = Sequence[tuple[Basis, Any]]
 
-_TILE = 4096  # rows; a dozen strips of them fit in the second-level cache
+_TILE = 8192  # rows: enough to pay for emptying the scratch, and a strip still fits in the cache
 _SPARE = 3
 
 
 def products(inputs: Inputs, weights: Floats | None, rows: Ints | None = None) -> Floats:
-    """XᵀWX over the given rows, or over all. `weights` has an entry for each row used."""
+    """XᵀWX over the given rows, or over all. `weights`, at least 0, has one for each row used."""
     size = _size(inputs)
     half = np.zeros((size + _SPARE, size + _SPARE))
     for tile, starts, values in _tiles(inputs, rows):
-        shares = np.ones(starts.shape[1]) if weights is None else np.array(weights[tile])
-        kernels.add_products(starts, values, shares, half)
+        if weights is not None:
+            kernels.weigh(values, np.sqrt(weights[tile]))
+        kernels.add_products(starts, values, half)
     return half[:size, :size] + half[:size, :size].T
 
 
 def linear_form(inputs: Inputs, coefficients: Floats) -> Floats:
     """X c."""
-    padded, out = _padded(inputs, coefficients), np.empty(_length(inputs))
-    for tile, starts, values in _tiles(inputs):
-        kernels.linear_form(starts, values, padded, out[tile])
+    padded, out = _padded(inputs, coefficients), np.zeros(_length(inputs))
+    for basis, x in inputs:
+        if isinstance(basis, Spline):
+            kernels.add_curve(_ready(basis, x), basis.knots, *basis.pieces, padded, out)
+        else:
+            for tile, starts, values in _tiles([(basis, x)]):
+                kernels.add_form(starts, values, padded, out[tile])
+        padded = padded[basis.size :]
     return out
 
 
 def both_forms(inputs: Inputs, coefficients: Floats, matrix: Floats) -> tuple[Floats, Floats]:
     """X c and diag(X M Xᵀ): the mean and variance of a function with uncertain coefficients."""
     coefficients, matrix = _padded(inputs, coefficients), _padded(inputs, matrix)
-    mean, variance = np.empty((2, _length(inputs)))
+    mean, variance = np.zeros((2, _length(inputs)))
     for tile, starts, values in _tiles(inputs):
-        kernels.linear_form(starts, values, coefficients, mean[tile])
+        kernels.add_form(starts, values, coefficients, mean[tile])
         kernels.quadratic_form(starts, values, matrix, variance[tile])
     return mean, np.maximum(variance, 0)
 
@@ -73,29 +80,32 @@ def _padded(inputs: Inputs, array: Floats) -> Floats:
     return padded
 
 
-def _tiles(inputs: Inputs, rows: Ints | None = None) -> Iterator[tuple[slice, Ints, Floats]]:
+def _tiles(inputs: Inputs, rows: Ints | None = None) -> Iterator[tuple[slice, Slots, Floats]]:
     """Each tile's strips. The arrays are reused from one tile to the next."""
-    n_rows = _length(inputs) if rows is None else len(rows)
-    counts = [_count(basis) for basis, _ in inputs]
-    length = 0
-    for first in range(0, n_rows, _TILE):
-        tile = slice(first, min(first + _TILE, n_rows))
-        if length != tile.stop - first:
-            length = tile.stop - first
-            starts = np.empty((sum(counts), length), np.int64)
-            values = np.empty((sum(counts), length, 4))
+    rows = np.arange(_length(inputs)) if rows is None else rows
+    ready = [(basis, _ready(basis, x), basis.size, _count(basis)) for basis, x in inputs]
+    n_strips, n_tiles = sum(each[3] for each in ready), -(-len(rows) // _TILE)
+    length = -(-len(rows) // max(n_tiles, 1))
+    all_starts, all_values = np.empty(n_strips * length, np.uint32), np.empty(4 * n_strips * length)
+    for first in range(0, len(rows), length or 1):
+        some = rows[(tile := slice(first, first + length))]
+        starts = all_starts[: n_strips * len(some)].reshape(n_strips, -1)
+        values = all_values[: 4 * starts.size].reshape(n_strips, -1, 4)
         strip = slot = 0
-        for (basis, x), count in zip(inputs, counts, strict=True):
+        for basis, x, size, count in ready:
             mine = slice(strip, strip + count)
-            _fill(basis, _cut(x, tile, rows), slot, starts[mine], values[mine])
-            strip, slot = strip + count, slot + basis.size
+            _fill(basis, x, some, slot, starts[mine], values[mine])
+            strip, slot = strip + count, slot + size
         yield tile, starts, values
 
 
-def _cut(x: Any, tile: slice, rows: Ints | None) -> Any:
-    if isinstance(x, tuple):
-        return tuple(_cut(each, tile, rows) for each in x)
-    return x[tile].copy() if rows is None else x.take(rows[tile], axis=0)
+def _ready(basis: Basis, x: Any) -> Any:
+    """In one layout, since each would compile the kernels anew; and within one period."""
+    if isinstance(basis, Tensor):
+        return _ready(basis.first, x[0]), _ready(basis.second, x[1])
+    if isinstance(basis, Spline) and basis.periodic:
+        return basis.knots[0] + (x - basis.knots[0]) % (basis.knots[-1] - basis.knots[0])
+    return np.require(x, float, ["C", "W"])
 
 
 def _count(basis: Basis) -> int:
@@ -104,27 +114,20 @@ def _count(basis: Basis) -> int:
     return -(-basis.size // 4) if isinstance(basis, Dense) else 1
 
 
-def _fill(basis: Basis, x: Any, slot: int, starts: Ints, values: Floats) -> None:
+def _fill(basis: Basis, x: Any, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
     match basis:
-        case Spline(knots=knots):
-            if basis.periodic:
-                x = knots[0] + (x - knots[0]) % (knots[-1] - knots[0])
-            origin, scale, start, cubics = basis.pieces
-            kernels.evaluate_cubics(
-                x, knots, origin, scale, start + slot, cubics, starts[0], values[0]
-            )
+        case Spline():
+            kernels.evaluate_cubics(x, rows, basis.knots, *basis.pieces, slot, starts[0], values[0])
         case Levels():
-            known = (x >= 0) & (x < basis.size)
-            starts[0] = slot + np.where(known, x, 0)
+            codes = x[rows]
+            known = (codes >= 0) & (codes < basis.size)
+            starts[0] = slot + np.where(known, codes, 0)
             values[0] = 0
             values[0, :, 0] = known
         case Tensor(first, second):
-            slots, fours = np.empty((2, len(x[0])), np.int64), np.empty((2, len(x[0]), 4))
+            slots, fours = np.empty((2, len(rows)), np.uint32), np.empty((2, len(rows), 4))
             for k, margin in enumerate((first, second)):
-                _fill(margin, x[k], 0, slots[k : k + 1], fours[k : k + 1])
+                _fill(margin, x[k], rows, 0, slots[k : k + 1], fours[k : k + 1])
             kernels.multiply(slots, fours, slot, first.size, second.size, starts, values)
         case Dense():
-            values[:] = 0
-            for strip, at in enumerate(range(0, basis.size, 4)):
-                starts[strip] = slot + at
-                values[strip, :, : basis.size - at] = x[:, at : at + 4]
+            kernels.copy_columns(x, rows, slot, starts, values)

@@ -71,7 +71,9 @@ class Variable:
 
     def unknown(self, x: Floats) -> Any:
         """Which encoded values the fit never met: a new level, or a first missing value."""
-        return x == UNSEEN if self.kind == "level" else np.isnan(x) & (not self.has_missing)
+        if self.kind == "level":
+            return x == UNSEEN
+        return np.zeros(len(x), bool) if self.has_missing else np.isnan(x)
 
     def outside(self, x: Floats) -> Any:
         """Which encoded values lie beyond those that the fit met."""

@@ -22,14 +22,14 @@ from unbend.models.shapes.pictures import Glimpse
 from unbend.models.shapes.rows import Encoder
 from unbend.models.shapes.study import Study, open_study
 from unbend.models.shapes.surface import Surface
-from unbend.moments.folds import N_FOLDS
-from unbend.moments.gram import Gram
-from unbend.passes.threads import serial_blas
+from unbend.moments.gram import Folded, Gram
+from unbend.passes.threads import in_order, serial_blas
 from unbend.solve import canonical, evidence
 from unbend.solve.closest import closest
 from unbend.solve.ridge import Centred
 from unbend.tables.table import Chunk
 
+_SAMPLE_ROWS = 2**14  # enough for knots, which is all that rests on them
 _DOMINANT = 0.25  # the share of θ's variance that one row should not hold
 
 
@@ -80,6 +80,7 @@ def ace(
             groups=groups,
             seed=seed,
             numeric_target=False,
+            sample_rows=_SAMPLE_ROWS,
         )
         result = _analyse(study, modes)
     warn(result.warnings)
@@ -151,15 +152,16 @@ def _pose(study: Study, design: Design) -> _Problem:
     return _Problem(design, basis, responses * (direction or 1), bool(direction), upward)
 
 
-def _moments(encode: Encoder, problem: _Problem, seed: int, chunk: Chunk) -> Gram:
+def _moments(encode: Encoder, problem: _Problem, seed: int, chunk: Chunk) -> Folded:
     rows = encode(chunk)
-    return rows.gram(problem.design, (problem.basis, rows.y), folds=rows.folds(seed))
+    return rows.folded(problem.design, (problem.basis, rows.y), seed)
 
 
 def _analyse(study: Study, modes: int) -> AceResult:
     layout = Layout(study)
     problem = _pose(study, layout.main_effects())
     folds = study.source.total(partial(_moments, study.encode, problem, study.seed))
+    folds = folds.reduced(problem.design)
     data = problem.centred(folds.total())
     taken = np.zeros((len(data.yy), 0))
     most = 1 if problem.rising else canonical.whitening(data.yy, taken).shape[1]
@@ -210,20 +212,20 @@ def _correlation(data: Centred, mix: Floats, w: Floats) -> float:
     return float(np.clip(w @ data.xy @ mix / np.sqrt(spread), -1, 1))
 
 
-def _held_out(problem: _Problem, folds: Gram, precision: Floats) -> float:
+def _held_out(problem: _Problem, folded: Folded, precision: Floats) -> float:
     """The square of the mean correlation on each fold, of a fit to the other four."""
-    held = None if evidence.is_delicate(folds.count.sum(), problem.design.blocks) else precision
-    found = []
-    for fold in range(N_FOLDS):
-        if folds.count[fold] < 2:
-            continue
-        rest = problem.centred(folds.without(fold))
+    counts = [gram.count for gram in folded.folds]
+    held = None if evidence.is_delicate(sum(counts), problem.design.blocks) else precision
+
+    def correlation(fold: int) -> float:
+        rest = problem.centred(folded.without(fold))
         if np.trace(rest.yy) < 1e-12 * rest.mass:  # the target varies only inside this fold
-            found.append(0.0)
-            continue
+            return 0.0
         tuned, mix = problem.solve(rest, np.zeros((len(rest.yy), 0)), held)
         w = tuned.ridge.coefficients(mix, problem.design.constraints())
-        found.append(_correlation(problem.centred(folds.fold(fold)), mix, w))
+        return _correlation(problem.centred(folded.folds[fold]), mix, w)
+
+    found = [*in_order(correlation, (k for k, count in enumerate(counts) if count >= 2))]
     return max(0.0, float(np.mean(found))) ** 2 if found else 0.0
 
 

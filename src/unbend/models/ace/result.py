@@ -44,9 +44,11 @@ class Scoring:
     def __call__(self, y: Any, mode: int = 0) -> Floats:
         """θ(y). It holds still beyond the data, and is NaN where y is missing."""
         codes, missing = self._target.read(y), self._target.is_missing(y)
-        warn(Novelty.of_values(self._target, y, skip_missing=True).warnings())
+        if self._target.kind == "level":
+            warn(Novelty.of_values(self._target, y, skip_missing=True).warnings())
         scores = self._at(codes, whole("mode", mode, 0, len(self._coefficients) - 1))
-        return shaped_like(np.where(missing, np.nan, scores), [y])
+        scores[missing] = np.nan
+        return shaped_like(scores, [y])
 
     def table(self, points: int = 50, *, mode: int = 0) -> dict[str, Any]:
         """A look-up: the target's levels or `points` of its values, then θ as "score"."""
@@ -106,7 +108,7 @@ class AceResult(Model):
     def transform(self, data: Any, mode: int = 0) -> Floats:
         """Rows by terms: fⱼ(xⱼ), in the order of `terms`."""
         surface = self._surfaces[whole("mode", mode, 0, len(self._surfaces) - 1)]
-        return on_rows(self._schema, data, surface.terms).T
+        return on_rows(self._schema, data, surface.terms, len(surface.design.components)).T
 
     def _columns(self, table: Table) -> Iterator[dict[str, Floats]]:
         """What `unbend ace --out` adds: each column transformed, a chunk at a time."""

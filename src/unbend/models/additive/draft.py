@@ -100,7 +100,8 @@ class Draft:
 
     def without_each_fold(self, seed: int, retune: bool = False) -> Iterator[Surface]:
         """The fit to the other four folds, for each fold. `retune` chooses its smoothness too."""
-        folds = self.rows.gram(self.design, dense(self.z), self.weights, self.rows.folds(seed))
+        folds = self.rows.folded(self.design, dense(self.z), seed, self.weights)
+        folds = folds.reduced(self.design)
 
         def without(fold: int) -> Surface:
             rest = centred(folds.without(fold), self.design)
@@ -110,4 +111,4 @@ class Draft:
                 tuned = evidence.at(rest, self.design.blocks, self.tuned.precision)
             return Surface.of(self.design, tuned.ridge, np.ones(1))
 
-        return in_order(without, range(len(folds.count)))
+        return in_order(without, range(len(folds.folds)))

@@ -103,7 +103,7 @@ class AdditiveModel(Model):
 
     def transform(self, data: Any) -> Floats:
         """Rows by terms. `response.inverse(intercept + row sum)` is the median."""
-        return on_rows(self._schema, data, self._regression.surface.terms).T
+        return on_rows(self._schema, data, self._regression.surface.terms, len(self.terms)).T
 
     def predict(self, data: Any) -> Floats:
         """The predictive mean of each row."""
@@ -115,7 +115,7 @@ class AdditiveModel(Model):
 
     def predict_dist(self, data: Any) -> Predictive:
         """The predictive distribution of each row, used like a frozen SciPy distribution."""
-        return self._distribution(on_rows(self._schema, data, self._locate))
+        return self._distribution(on_rows(self._schema, data, self._locate, 2))
 
     def evaluate(
         self, data: Any, y: Any = None, *, level: float = 0.95, weights: Any = None

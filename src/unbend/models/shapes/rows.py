@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,16 @@ from unbend.bases.simple import Dense
 from unbend.models.schema import Schema
 from unbend.moments import strips
 from unbend.moments.folds import N_FOLDS, Folds, fold_of
-from unbend.moments.gram import Gram
-from unbend.passes.threads import in_order, merged
+from unbend.moments.gram import Folded, Gram
+from unbend.moments.strips import Inputs
+from unbend.passes.threads import in_order, merged, n_threads
 from unbend.tables.column import Label
 from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
 
 _WORTH_SHARING = 2e6  # rows times pairs of terms, from which threads gain
+
+Response = tuple[Basis, Floats]  # a basis, and what it reads
 
 
 @dataclass(frozen=True)
@@ -57,29 +61,29 @@ class Rows:
             return Folds(fold_of(self.numbers, seed), self.weights, dealt=True)
         return Folds(self.group_folds, self.weights, dealt=False)
 
-    def gram(
-        self,
-        design: Design,
-        response: tuple[Basis, Floats],
-        precision: Floats | None = None,
-        folds: Folds | None = None,
-    ) -> Gram:
-        """Products of the design's features and the response's slots; by fold, if given."""
+    def gram(self, design: Design, response: Response, precision: Floats | None = None) -> Gram:
+        """Products of the design's features and the response's slots."""
         inputs = [*design.read(self.x), response]
+        worth = len(self) * len(inputs) ** 2 >= _WORTH_SHARING
+        shares = np.array_split(np.arange(len(self)), min(n_threads(), 4) if worth else 1)
+        work = ((rows, self.repeats[rows]) for rows in shares)
+        return merged(in_order(partial(self._summed, inputs, precision), work)).reduced(design)
 
-        def summed(rows: Ints | None, weights: Floats) -> Gram:
-            scaled = weights if precision is None else weights * precision[rows].ravel()
-            return Gram(design.reduce(strips.products(inputs, scaled, rows)), weights.sum())
+    def folded(
+        self, design: Design, response: Response, seed: int, precision: Floats | None = None
+    ) -> Folded:
+        """The same for each fold, and not yet reduced from the design's slots."""
+        task = partial(self._summed, [*design.read(self.x), response], precision)
+        return Folded(tuple(in_order(task, self.folds(seed))))
 
-        if folds is not None:
-            return Gram.stack([*in_order(lambda fold: summed(*fold), folds)])
-        if len(self) * len(inputs) ** 2 < _WORTH_SHARING:
-            return summed(None, self.repeats)
-        halves = np.array_split(np.arange(len(self)), 2 if len(self) < 2**15 else 4)
-        return merged(in_order(lambda rows: summed(rows, self.repeats[rows]), halves))
+    def _summed(self, inputs: Inputs, precision: Floats | None, part: tuple[Ints, Floats]) -> Gram:
+        rows, weights = part
+        scaled = weights if precision is None else weights * precision[rows]
+        even = precision is None and self.weights is None
+        return Gram(strips.products(inputs, None if even else scaled, rows), float(weights.sum()))
 
 
-def dense(*columns: Floats) -> tuple[Basis, Floats]:
+def dense(*columns: Floats) -> Response:
     """Response columns, after the constant 1."""
     matrix = np.column_stack([np.ones(len(columns[0])), *columns])
     return Dense(matrix.shape[1]), matrix

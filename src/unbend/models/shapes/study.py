@@ -58,6 +58,7 @@ def open_study(
     groups: Any,
     seed: int,
     numeric_target: bool,
+    sample_rows: int | None = None,
 ) -> Study:
     if target is None:
         raise InputError("`target` is missing. Give a column's name or an array.")
@@ -74,7 +75,7 @@ def open_study(
     if "groups" in roles:
         kinds.setdefault(roles["groups"], "level")
     source = Source(table, kinds, Screen((name,), roles.get("weights")))
-    survey = source.survey(whole("seed", seed), MOST_LEVELS)
+    survey = source.survey(whole("seed", seed), MOST_LEVELS, sample_rows)
     _check_size(survey, name)
 
     sample, warnings = survey.sample, source.notes(survey)

@@ -1,6 +1,6 @@
 """A fitted sum of terms, b + Σ fⱼ(xⱼ), and its uncertainty."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -122,7 +122,9 @@ class Surface:
         return [*self.design.read(x), (Dense(1), np.ones((len(next(iter(x.values()))), 1)))]
 
     def value(self, x: Mapping[str, Floats]) -> Floats:
-        return strips.linear_form(self._inputs(x), self._coefficients)
+        if not self.design.components:
+            return np.full(len(next(iter(x.values()))), self.intercept)
+        return strips.linear_form(self.design.read(x), self._coefficients[:-1]) + self.intercept
 
     def value_and_variance(self, x: Mapping[str, Floats]) -> tuple[Floats, Floats]:
         return strips.both_forms(self._inputs(x), self._coefficients, self._slot_covariance)
@@ -141,9 +143,8 @@ class Surface:
         covariance = Design((part,)).expand(self.bands[j])
         return strips.both_forms([part.read(x)], part.features @ self.weights[f], covariance)
 
-    def terms(self, x: Mapping[str, Floats]) -> Floats:
-        """Terms by rows."""
-        return np.array([self.term(j, x) for j in range(len(self.design.components))])
+    def terms(self, x: Mapping[str, Floats]) -> Iterator[Floats]:
+        return (self.term(j, x) for j in range(len(self.design.components)))
 
     def unknown_variance(self, j: int) -> float:
         """The variance of the term at a value never met: that of a new draw from its effects."""
