@@ -12,6 +12,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from harness import PLAIN
 
 import unbend
 
@@ -49,9 +50,7 @@ def explainable(x, y):
 
 MODELS = {
     "unbend": lambda x, y: unbend.fit(x, y).predict_dist,
-    "plain": lambda x, y: (
-        unbend.fit(x, y, interactions=0, spread=False, heavy_tails=False).predict_dist
-    ),
+    "plain": lambda x, y: unbend.fit(x, y, **PLAIN).predict_dist,
     "ngboost": ngboost,
     "histogram": histogram,
     "explainable": explainable,

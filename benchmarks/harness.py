@@ -2,11 +2,14 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+
+PLAIN = {"interactions": 0, "spread": False, "heavy_tails": False}
 
 
 def best_time(work, repeats=5):
@@ -27,7 +30,7 @@ def wang_murphy(n, columns=10, seed=0):
     return {f"x{j}": column for j, column in enumerate(x)}, truth, truth + 0.1 * rng.normal(size=n)
 
 
-def in_r(script, columns):
+def in_r(script, columns, **environment):
     """Run R with the columns in the data frame `d`, and return the numbers that it prints."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "columns.bin"
@@ -39,7 +42,14 @@ def in_r(script, columns):
             f"ncol = {len(table)})); names(d) <- c({names});"
         )
         command = [os.environ.get("RSCRIPT", "Rscript"), "-e", load + " ".join(script.split())]
-        return [float(word) for word in subprocess.check_output(command, text=True).split()]
+        printed = subprocess.check_output(command, text=True, env=os.environ | environment)
+        return [float(word) for word in printed.split()]
+
+
+def peak_memory(code):
+    """The most gigabytes that a fresh Python holds while it runs the code. It needs Linux."""
+    status = "; print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    return int(subprocess.check_output([sys.executable, "-c", code + status]).split()[-1]) / 976_562
 
 
 def compare(task, ours, peer, theirs):

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,9 +28,9 @@ def chunk_rows(n_columns: int) -> int:
 
 
 def spans(n_rows: int, n_columns: int) -> Iterator[tuple[int, int]]:
-    """The first and the end row of each chunk."""
-    size = chunk_rows(n_columns)
-    return ((first, min(first + size, n_rows)) for first in range(0, max(n_rows, 1), size))
+    """The first and the end row of each chunk. Their lengths are alike, to share out evenly."""
+    count = max(-(-n_rows // chunk_rows(n_columns)), 1)
+    return pairwise(k * n_rows // count for k in range(count + 1))
 
 
 @dataclass(frozen=True)
