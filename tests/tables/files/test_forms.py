@@ -71,6 +71,7 @@ FORMS = {
     "padded title": written(above=[["Load test", "", "", ""], ["", "", "", ""]]),
     "comments": "# logger 7, firmware 2\n# a, b, c, d\n" + CLEAN,
     "units": written(under=[["", "", "kN", "-"]]),
+    "no units": written(under=[["", "", "-", "-"]]),
     "blank rows": "\n\n".join(LINES) + "\n,,,\n\n",
     "trailing separator": ",\n".join(LINES) + ",\n",
     "spaces": CLEAN.replace(",", " , "),
@@ -119,6 +120,11 @@ def test_a_late_decimal_is_not_rounded(saved, small_chunks):
     small_chunks()
     path = saved("x,y\n" + "".join(f"{k},{k % 7}\n" for k in range(5000)) + "1,2.5\n")
     assert unbend.read_table(path)["y"][-1] == 2.5
+
+
+def test_grouped_and_bracketed_whole_numbers(saved):
+    found = unbend.read_table(saved('n,k\n"1,200,000",1\n(5),7\n−3,2\n'))["n"]
+    assert (found.dtype, found.to_list()) == (pl.Int64, [1_200_000, -5, -3])
 
 
 def test_times_and_zones(saved):

@@ -17,6 +17,7 @@ from unbend.models.scores import Scores
 from unbend.models.shapes.rows import Rows
 from unbend.models.shapes.study import Study
 from unbend.models.shapes.surface import Surface
+from unbend.passes.progress import announce
 from unbend.passes.threads import in_order
 from unbend.solve import evidence, student
 
@@ -89,6 +90,7 @@ class Checks:
 def calibrated(learner: Learner, predictor: Predictor) -> tuple[Predictor, Checks]:
     """The predictor with the width and the tails that its held-out errors call for."""
     study, draft, noise = learner.layout.study, learner.draft, learner.noise
+    announce("Checking on held-out rows")
     held = list(study.sample.folds(study.seed))
     simple = all(len(part.columns) == 1 for part in draft.design.components)
     retune = evidence.is_delicate(draft.gram.count, draft.design.blocks) and (

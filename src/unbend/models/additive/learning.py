@@ -16,6 +16,7 @@ from unbend.models.additive.interactions import Pair, Search
 from unbend.models.additive.noise import Noise, learn_noise
 from unbend.models.additive.response import Candidates, named_response
 from unbend.models.shapes.layout import Layout
+from unbend.passes.progress import announce
 from unbend.solve import student
 
 _ROUNDS = 4
@@ -71,6 +72,7 @@ class Learner:
             self._refit(self.draft.design, self.draft.tuned.precision)
         settled = False
         for step in range(_ROUNDS):
+            announce("Refining the model", step / _ROUNDS)
             before, likelihood = self.draft, self._likelihood()
             self._weigh()
             more = self.search.candidates(before, self.weights)

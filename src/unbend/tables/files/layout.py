@@ -125,6 +125,8 @@ class _Top:
         if k >= len(self.rows) or self.rows[k][0].startswith("#"):
             return False
         cells = [cell for cell in self.rows[k] if cell != "1"]  # the unit of a pure number
+        if {*self.rows[k]} <= {"", "-"}:  # and so is this
+            return True
         if not self._tally(self.rows[k])[1] or any(map(looks_like_value, cells)):
             return False
         return _unit_like(cells) or self._tally(self.rows[k])[1] > 1

@@ -158,6 +158,9 @@ def _series(raw: pl.Series, verdict: Verdict) -> pl.Series:
     numbers = pl.Series(raw.name, values, nan_to_null=True)
     if verdict.spelling == "truth":
         return numbers.cast(pl.Boolean)
-    whole = verdict.text(raw).cast(pl.Int64, strict=False)  # long ones would not survive as floats
+    text = verdict.text(raw)
+    whole = text.cast(pl.Int64, strict=False)  # long ones would not survive as floats
+    if not text.str.contains(r"[eE,]" if verdict.spelling == "comma" else r"[eE.]").any():
+        whole = whole.fill_null(numbers.cast(pl.Int64, strict=False))  # as for 1,200
     exact = (whole.is_null() == numbers.is_null()).all() and whole.null_count() < len(whole)
-    return whole if exact else numbers
+    return whole if exact and not (whole != numbers).any() else numbers
