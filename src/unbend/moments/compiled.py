@@ -1,7 +1,7 @@
 """How kernels are compiled, and the four-wide vector that they compute with.
 
 LLVM does not vectorise a scattered update by itself, so the kernels spell it out with `load`,
-`store`, `splat` and `fma`. These lower to whatever vector instructions the processor has.
+`store`, `splat`, `splats` and `fma`. These lower to whatever vector instructions the processor has.
 """
 
 from collections.abc import Callable
@@ -68,11 +68,24 @@ def splat(_: Any, value: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         four = ir.Constant(_VECTOR, ir.Undefined)
-        for lane in range(4):
-            four = builder.insert_element(four, args[0], ir.IntType(32)(lane))
+        for k in range(4):
+            four = builder.insert_element(four, args[0], ir.IntType(32)(k))
         return four
 
     return _FOUR(types.float64), build
+
+
+@_primitive
+def splats(_: Any, four: Any) -> Any:
+    """The `splat` of each lane in turn."""
+    kind = types.UniTuple(_FOUR, 4)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        masks = (ir.Constant(ir.VectorType(ir.IntType(32), 4), [k] * 4) for k in range(4))
+        each = [builder.shuffle_vector(args[0], args[0], mask) for mask in masks]
+        return context.make_tuple(builder, kind, each)
+
+    return kind(four), build
 
 
 @_primitive

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unbend.arrays import Floats, Ints
-from unbend.moments.compiled import fma, kernel, load, splat, store
+from unbend.moments.compiled import fma, kernel, load, splat, splats, store
 
 _RUN = 512  # rows whose search stays in the first-level cache
 
@@ -179,15 +179,13 @@ def _scatter(
     """Add a share of each row's 4 by 4 outer product to sums[zero + row·down + column·across]."""
     for i in range(len(rows)):
         at = zero + np.int64(rows[i]) * down + np.int64(columns[i]) * across
-        four = fma(load(right, 4 * i), splat(share), splat(-0.0))
-        first = fma(splat(left[i, 0]), four, load(sums, at))
-        second = fma(splat(left[i, 1]), four, load(sums, at + down))
-        third = fma(splat(left[i, 2]), four, load(sums, at + 2 * down))
-        fourth = fma(splat(left[i, 3]), four, load(sums, at + 3 * down))
-        store(sums, at, first)
-        store(sums, at + down, second)
-        store(sums, at + 2 * down, third)
-        store(sums, at + 3 * down, fourth)
+        # Loads limit this loop, so `left` is read once, and not a number at a time.
+        a, b, c, d = splats(fma(load(left, 4 * i), splat(share), splat(-0.0)))
+        four = load(right, 4 * i)
+        store(sums, at, fma(a, four, load(sums, at)))
+        store(sums, at + down, fma(b, four, load(sums, at + down)))
+        store(sums, at + 2 * down, fma(c, four, load(sums, at + 2 * down)))
+        store(sums, at + 3 * down, fma(d, four, load(sums, at + 3 * down)))
 
 
 @kernel

@@ -86,7 +86,9 @@ def _tiles(inputs: Inputs, rows: Ints | None = None) -> Iterator[tuple[slice, Sl
     ready = [(basis, _ready(basis, x), basis.size, _count(basis)) for basis, x in inputs]
     n_strips, n_tiles = sum(each[3] for each in ready), -(-len(rows) // _TILE)
     length = -(-len(rows) // max(n_tiles, 1))
-    all_starts, all_values = np.empty(n_strips * length, np.uint32), np.empty(4 * n_strips * length)
+    all_starts = np.empty(n_strips * length, np.uint32)
+    all_values = np.empty(4 * n_strips * length + 4)
+    all_values = all_values[-all_values.ctypes.data % 32 // 8 :]  # no four straddles a cache line
     for first in range(0, len(rows), length or 1):
         some = rows[(tile := slice(first, first + length))]
         starts = all_starts[: n_strips * len(some)].reshape(n_strips, -1)

@@ -1,7 +1,7 @@
 """One reader for every file. Cells are read as text, counted, and then cast on purpose.
 
 opening ─► plain, delimited | workbook ─► layout ─► grid ─► census ─► verdict ─► text
-        └► parquet
+        └► columnar
 """
 
 import os
