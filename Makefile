@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/core
 	mkdir -p build
@@ -18,6 +18,12 @@ lint: .venv/test .venv/lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The first two need R, and the last the public tables: see docs/benchmarks.md.
+bench: .venv/bench
+	for name in ace additive linear dependence kernel scale; do \
+		$(BIN)/python benchmarks/$$name.py || exit; done
+	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/accuracy.py $(UNBEND_DATA)/uci)
 
 .venv/core: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,7 @@
-"""`fit` against mgcv's bam on a million rows by ten columns; prediction; and a wide table."""
+"""`fit` against mgcv's bam on a million rows by ten columns; prediction; and other shapes."""
 
 import os
+from functools import partial
 
 import numpy as np
 from harness import PLAIN, best_time, compare, in_r, wang_murphy
@@ -26,7 +27,7 @@ def main():
         for own, blas in [(cores, "1"), ("1", cores)]
     )
     for name, options in [("default fit", {}), ("plain fit", PLAIN)]:
-        seconds, model = best_time(lambda options=options: unbend.fit(x, y, **options), 3)
+        seconds, model = best_time(partial(unbend.fit, x, y, **options), 3)
         compare(name, seconds, "bam", peer_seconds)
         error = np.sqrt(np.mean((model.predict(x) - truth) ** 2))
         print(f"  error from the true mean: unbend {error:.5f}, bam {peer_error:.5f}")
@@ -40,10 +41,10 @@ def main():
 
         print(f"means and intervals, {response}: {1e6 / best_time(predict)[0]:,.0f} rows a second")
 
-    x, _, y = wang_murphy(100_000, columns=100)
-    print(
-        f"100,000 rows by 100 columns: {best_time(lambda: unbend.fit(x, y, **PLAIN), 1)[0]:.1f} s"
-    )
+    for name, n, columns, options in [("plain", 100_000, 100, PLAIN), ("default", 1000, 10, {})]:
+        x, _, y = wang_murphy(n, columns)
+        seconds = best_time(partial(unbend.fit, x, y, **options), 2)[0]
+        print(f"{name} fit of {n:,} rows by {columns} columns: {seconds:.2f} s")
 
 
 if __name__ == "__main__":
