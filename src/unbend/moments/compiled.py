@@ -78,7 +78,7 @@ def splat(_: Any, value: Any) -> Any:
 @_primitive
 def splats(_: Any, four: Any) -> Any:
     """The `splat` of each lane in turn."""
-    kind = types.UniTuple(_FOUR, 4)
+    kind = numba.types.UniTuple(_FOUR, 4)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         masks = (ir.Constant(ir.VectorType(ir.IntType(32), 4), [k] * 4) for k in range(4))
