@@ -15,6 +15,9 @@ from unbend.passes.threads import in_order
 from unbend.tables.variable import Variable
 
 _INTERVALS = 20
+_MOST_INTERVALS = 40  # where the columns are few, and the rows many
+_INTERVALS_IN_ALL = 200
+_ROWS_AN_INTERVAL = 50
 _FEATURES_WANTED = 1500  # wide tables get fewer knots a column, to keep the solve quick
 _MARKS = 200
 
@@ -40,8 +43,11 @@ class Layout:
         self._values[name], self.marks[name] = (values, mass), quantiles(values, mass, _MARKS)
 
     def main_effects(self) -> Design:
+        width, mass = max(1, len(self.study.variables)), self.study.survey.mass
         by_width = _FEATURES_WANTED // max(1, len(self._values)) - 2
-        intervals = int(np.clip(min(by_width, self.study.survey.mass / 4), 3, _INTERVALS))
+        usual = np.clip(min(by_width, mass / 4), 3, _INTERVALS)
+        finer = min(_MOST_INTERVALS, _INTERVALS_IN_ALL / width, mass / _ROWS_AN_INTERVAL)
+        intervals = int(max(usual, finer))
         widths = (len(v.labels) or intervals + 3 for v in self.study.variables)
         if (size := sum(widths)) > MOST_COEFFICIENTS:
             raise InputError(
