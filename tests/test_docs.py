@@ -1,12 +1,17 @@
 """Every example in the README and the manual runs, page by page, in a scratch folder."""
 
+import inspect
 import re
 import runpy
 import shlex
 import shutil
 
 import pytest
+import typer
 from support import ROOT
+
+import unbend
+from unbend.cli.main import app
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -18,17 +23,43 @@ def scratch(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_links_lead_somewhere(page, run):
-    text, scope = page.read_text(encoding="utf-8"), {}
+def test_examples_run_and_print_what_is_shown(page, run):
+    text, scope, printed = page.read_text(encoding="utf-8"), {}, ""
     for language, code in re.findall(r"^```(\w*)\n(.*?)^```", text, re.S | re.M):
         if language == "python":
             exec(compile(code, page.name, "exec"), scope)
         for line in code.replace("\\\n", "").splitlines() if language == "sh" else []:
             if line.startswith("unbend "):
-                exit_code, _, err = run(*shlex.split(line, comments=True)[1:])
+                exit_code, printed, err = run(*shlex.split(line, comments=True)[1:])
                 assert exit_code == 0, f"{line}\n{err}"
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / link).exists(), link
+        if language == "text" and printed:
+            assert " ".join(code.split()) in " ".join(printed.split())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!http)([^)]+)", page.read_text(encoding="utf-8")):
+        name, _, anchor = link.partition("#")
+        assert (target := page.parent / (name or page.name)).exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_reference_has_every_signature_and_flag():
+    text = " ".join((ROOT / "docs/reference.md").read_text(encoding="utf-8").split())
+    for name in unbend.__all__:
+        if inspect.isfunction(public := getattr(unbend, name)):
+            bare = [
+                p.replace(annotation=p.empty) for p in inspect.signature(public).parameters.values()
+            ]
+            name += str(inspect.Signature(bare))
+        assert name in text
+    commands = typer.main.get_command(app).commands.values()
+    flags = {flag for command in commands for option in command.params for flag in option.opts}
+    assert {flag for flag in flags if flag.startswith("--")} == set(
+        re.findall(r"--\w[\w-]*", text)
+    ) - {"--help"}
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda s: s.name)
