@@ -40,7 +40,8 @@ def test_examples_run_and_print_what_is_shown(page, run):
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!http)([^)]+)", page.read_text(encoding="utf-8")):
         name, _, anchor = link.partition("#")
-        assert (target := page.parent / (name or page.name)).exists(), link
+        target = page.parent / (name or page.name)
+        assert target.exists(), link
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
@@ -49,17 +50,16 @@ def test_links_lead_somewhere(page):
 def test_the_reference_has_every_signature_and_flag():
     text = " ".join((ROOT / "docs/reference.md").read_text(encoding="utf-8").split())
     for name in unbend.__all__:
-        if inspect.isfunction(public := getattr(unbend, name)):
-            bare = [
-                p.replace(annotation=p.empty) for p in inspect.signature(public).parameters.values()
-            ]
-            name += str(inspect.Signature(bare))
         assert name in text
+        if inspect.isfunction(public := getattr(unbend, name)):
+            parameters = inspect.signature(public).parameters.values()
+            bare = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+            assert f"{name}{bare}" in text
     commands = typer.main.get_command(app).commands.values()
-    flags = {flag for command in commands for option in command.params for flag in option.opts}
-    assert {flag for flag in flags if flag.startswith("--")} == set(
-        re.findall(r"--\w[\w-]*", text)
-    ) - {"--help"}
+    flags = {(p.secondary_opts or p.opts)[0] for command in commands for p in command.params}
+    assert {f for f in flags if f.startswith("--")} == set(re.findall(r"--\w[\w-]*", text)) - {
+        "--help"
+    }
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda s: s.name)
