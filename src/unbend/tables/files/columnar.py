@@ -38,7 +38,8 @@ class Stored:
     def read(self, names: Sequence[str], first: int, stop: int) -> pl.DataFrame:
         with reading(self.name, *_FAULTS):
             rows = self.scan().slice(first, stop - first)
-            return rows.select(pl.selectors.by_name(names)).collect()
+            # The streaming engine holds a whole row group to return a slice of it.
+            return rows.select(pl.selectors.by_name(names)).collect(engine="in-memory")
 
 
 class ParquetFile(File):
