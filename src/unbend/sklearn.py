@@ -204,6 +204,7 @@ class BayesianRegressor(_Regressor):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Start afresh. `sample_weight` counts repeats of a row."""
         alpha, beta = self._precisions()
         self.model_ = unbend.fit_linear(
             self._table(X, True, 2 if alpha == "auto" or beta is None else 1),
@@ -227,9 +228,9 @@ class BayesianRegressor(_Regressor):
         settings = Settings.of(*self._precisions(), None, False, 0, self.forgetting)
         table, roles = with_roles(table, target=y, weights=weights)
         levels = self._named(self.categorical)
-        self.model_ = begin_linear(table, roles, self._names, levels, self.fit_intercept, settings)[
-            0
-        ]
+        self.model_, *_ = begin_linear(
+            table, roles, self._names, levels, self.fit_intercept, settings
+        )
         warn(self.model_._notes)
         return self
 
@@ -254,6 +255,10 @@ class ACETransformer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
 
     Columns keep their names. One that `ace` leaves out, such as a constant, becomes 0.
 
+    Args:
+        categorical, linear, monotone, periodic: As in `unbend.ace`.
+        random_state: Its `seed`.
+
     Attributes:
         result_: What `unbend.ace` returned. θ is `result_.response`.
 
@@ -277,11 +282,13 @@ class ACETransformer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         self.monotone, self.periodic, self.random_state = monotone, periodic, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """y may hold numbers or levels. `sample_weight` counts repeats of a row."""
         table, y = self._table(X, True, 2), self._target(y, False)
         self.result_ = unbend.ace(table, y, weights=_weights(sample_weight), **self._options())
         return self
 
     def transform(self, X: Any) -> Floats:
+        """Rows by columns: each fⱼ(xⱼ)."""
         table = self._table(X)
         terms = self.result_.transform(table)
         columns = np.zeros((len(terms), self.n_features_in_))
@@ -318,6 +325,7 @@ class MaximalCorrelationSelector(SelectorMixin, _Estimator):
         self.k, self.fdr, self.categorical, self.random_state = k, fdr, categorical, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """y may hold numbers or levels. `sample_weight` counts repeats of a row."""
         table, y, options = self._table(X, True, 2), self._target(y, False), self._options()
         k, fdr = options.pop("k"), options.pop("fdr")
         most = self.n_features_in_ if k in (None, "all") else whole("k", k)

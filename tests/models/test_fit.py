@@ -138,7 +138,7 @@ def test_evaluate_matches_its_definitions(small_chunks):
 @pytest.mark.parametrize("novel", [{"kind": "new"}, {"a": np.nan}])
 def test_a_value_never_met_widens_the_interval(novel):
     model, row = unbend.fit(mixed(), "y"), {"a": 0, "b": 0, "kind": "q", "noise": 0}
-    with pytest.warns(DataWarning, match="effect is taken as 0"):
+    with pytest.warns(DataWarning, match="given the average effect"):
         assert model.predict_dist(row | novel).std() > 2 * model.predict_dist(row).std()
 
 

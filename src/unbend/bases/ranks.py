@@ -10,6 +10,7 @@ from unbend.arrays import Floats
 
 _BINS = 64
 _FEW_VALUES = 12
+FEWEST_LEVEL_ROWS = 5  # that can stand by themselves
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Bins:
     @classmethod
     def of(cls, values: Floats, mass: Floats) -> Self:
         """From the distinct values, rising, and their weights. Ties stay together."""
-        if len(values) <= 2 or len(values) <= min(_FEW_VALUES, mass.sum() / 2):
+        if len(values) <= 2 or len(values) <= min(_FEW_VALUES, mass.sum() / FEWEST_LEVEL_ROWS):
             return cls(values, values, True)
         total = np.cumsum(mass)
         cuts = np.searchsorted(total - mass / 2, np.arange(_BINS) * total[-1] / _BINS)

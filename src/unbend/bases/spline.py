@@ -8,7 +8,17 @@ import numpy as np
 
 from unbend.arrays import Floats, Ints
 
-_STRETCH = 4.0  # how much more a shape may bend between its sparsest knots than its densest
+_INTERVALS = 20
+_MOST_INTERVALS = 40
+_ROWS_AN_INTERVAL = 50  # for each one past the usual number
+# How much more a shape may bend between its sparsest knots than its densest. It grows with the
+# intervals, or finer knots would stiffen a sparse end.
+_STRETCH = 4.0
+
+
+def n_intervals(mass: float) -> int:
+    """The most that so many rows call for."""
+    return int(np.clip(mass / _ROWS_AN_INTERVAL, _INTERVALS, _MOST_INTERVALS))
 
 
 class Pieces(NamedTuple):
@@ -107,7 +117,8 @@ class Spline:
         # The walk runs on an axis between x and its rank: detail goes where the rows are, and
         # the sparse ends still have room to bend.
         sparseness = np.diff(self._centres).clip(1e-300) / np.diff(ranks)
-        power = np.log(_STRETCH) / max(np.ptp(np.log(sparseness)), np.log(_STRETCH))
+        stretch = np.log(_STRETCH * max(1, (len(self.knots) - 1) / _INTERVALS))
+        power = stretch / max(np.ptp(np.log(sparseness)), stretch)
         gaps = np.diff(ranks) * sparseness**power
         axis = np.r_[0, np.cumsum(gaps)] / gaps.sum()
         hinges = np.maximum(axis[:, None] - axis[1:-1], 0) * np.sqrt(axis[2:] - axis[:-2])

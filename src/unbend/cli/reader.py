@@ -1,6 +1,7 @@
 """What every command shares: its FILE, the flags that say how to read it, and where to work."""
 
 import inspect
+import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import wraps
@@ -46,6 +47,16 @@ _RUNNING = [
 ]
 
 
+def _check_codes(given: list[str]) -> None:
+    for text in given:
+        if re.fullmatch(r"[-+]?\d+,\d+", text):
+            one, two = text.split(",")
+            raise InputError(
+                f"--na={text} could be one code or two. Give --na={one}.{two} for one, whatever "
+                f"the file's decimal mark, or --na={one} --na={two} for two."
+            )
+
+
 def with_file(command: Callable[..., None]) -> Callable[..., None]:
     """Turn a function of an open `table` into a command that takes FILE and the reader's flags."""
 
@@ -54,9 +65,8 @@ def with_file(command: Callable[..., None]) -> Callable[..., None]:
         from unbend.passes import cluster
 
         options = {flag.name: given.pop(flag.name) for flag in _READING}
-        whole = options["na"] or []  # -999,25 may be one code, with a decimal comma
+        _check_codes(options["na"] or [])
         options |= {name: flags.split(options[name], []) for name in _LISTS}
-        options["na"] += [code for code in whole if code not in options["na"]]
         with ExitStack() as stack:
             if threads is not None:
                 unbend.set_threads(threads)

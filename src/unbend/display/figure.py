@@ -112,14 +112,14 @@ def _fill(axes: Any, panel: Panel) -> None:
 
 def _add(axes: Any, layer: Layer) -> Any:
     match layer:
-        case Line(x, y, _, faint):
+        case Line(x, y, faint):
             style = {"color": MUTED, "linewidth": 1, "dashes": (4, 3)} if faint else {"color": BLUE}
             return axes.plot(x, y, **style)[0]
         case Band(x, lower, upper, _, faint):
             return axes.fill_between(
                 x, lower, upper, color=BLUE, alpha=0.1 if faint else 0.25, lw=0
             )
-        case Points(x, y, _, weights) if weights is not None:
+        case Points(x, y, weights) if weights is not None:
             return axes.scatter(x, y, 4 + 250 * weights / weights.max(), MUTED, alpha=0.45, lw=0)
         case Points(x, y, _):
             size, alpha = (18, 0.8) if len(y) <= 60 else (8, 0.4) if len(y) <= 500 else (6, 0.25)

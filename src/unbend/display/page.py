@@ -11,7 +11,6 @@ from unbend.arrays import Floats
 class Line:
     x: Any  # numbers or dates
     y: Floats
-    label: str = ""
     faint: bool = False
 
 
@@ -28,7 +27,6 @@ class Band:
 class Points:
     x: Any
     y: Any
-    label: str = ""
     weights: Floats | None = None  # drawn as areas
 
 

@@ -32,6 +32,8 @@ def with_roles(data: Any, **roles: Any) -> tuple[Table, dict[str, str]]:
         if isinstance(given, str | Integral):
             table.require([str(given)])
             columns[role] = str(given)
+        elif (own := _own_name(given)) and own not in columns.values() and table.holds(own, given):
+            columns[role] = own  # or it would stay a predictor of itself
         elif given is not None:
             name = _own_name(given) or ("y" if role == "target" else role)
             while name in table.names or name in beside:

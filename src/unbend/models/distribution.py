@@ -9,7 +9,7 @@ from scipy import special
 
 from unbend.arrays import Floats
 from unbend.bases.response import IDENTITY, Power, Response
-from unbend.errors import InputError
+from unbend.errors import InputError, counted
 from unbend.models.arguments import probabilities, tails
 from unbend.passes.threads import in_order
 from unbend.solve import student
@@ -20,7 +20,7 @@ _NODES = 24
 _TILE = 2048
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Predictive:
     """The distribution of y for each row, where θ(y) = centre + scale · T.
 
@@ -44,7 +44,11 @@ class Predictive:
     def __len__(self) -> int:
         return len(self.centre)
 
+    def __repr__(self) -> str:
+        return f"<Predictive distribution of {counted(len(self), 'row')}>"
+
     def median(self) -> Floats:
+        """θ⁻¹(centre)."""
         return self.response.inverse(self.centre)
 
     def mean(self) -> Floats:
@@ -62,12 +66,15 @@ class Predictive:
         return self.scale**2 / (1 - 2 / self.dof) if self.dof > 2 else self.scale + np.inf
 
     def std(self) -> Floats:
+        """The square root of `var`."""
         return np.sqrt(self.var())
 
     def ppf(self, q: Any) -> Floats:
+        """The y that has probability `q` below it. `q` is one number, or one for each row."""
         return self.response.inverse(self.centre + self.scale * self._ppf(probabilities(q)))
 
     def isf(self, q: Any) -> Floats:
+        """The y that has probability `q` above it."""
         return self.response.inverse(self.centre - self.scale * self._ppf(probabilities(q)))
 
     def quantiles(self, q: Any) -> Floats:
@@ -80,13 +87,16 @@ class Predictive:
         return lower, upper
 
     def cdf(self, y: Any) -> Floats:
+        """P(Y ≤ y). `y` is one number, or one for each row."""
         return self._cdf(self._standard(y))
 
     def sf(self, y: Any) -> Floats:
+        """P(Y > y)."""
         return self._cdf(-self._standard(y))
 
     @np.errstate(divide="ignore", invalid="ignore")
     def logpdf(self, y: Any) -> Floats:
+        """The log of `pdf`."""
         t = self._standard(y)
         density = self._logpdf(t) + np.log(self.response.slope(y) / self.scale)
         if self.response.censored:
@@ -94,6 +104,7 @@ class Predictive:
         return np.where(np.isinf(t), -np.inf, density)
 
     def pdf(self, y: Any) -> Floats:
+        """The density in the target's units: that of T, times θ'(y) / scale."""
         return np.exp(self.logpdf(y))
 
     def rvs(self, size: Any = None, random_state: Any = None, *, rng: Any = None) -> Floats:

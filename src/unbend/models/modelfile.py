@@ -92,6 +92,13 @@ def load(path: FilePath) -> Any:
 
     Raises:
         InputError: If the file is damaged, is not a model, or comes from a newer unbend.
+
+    Example:
+        >>> import tempfile, unbend
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     unbend.fit_curve([0, 1, 2], [1, 3, 5], degree=1, alpha=0).save(f"{folder}/line")
+        ...     unbend.load(f"{folder}/line").predict([1.5]).round(6)
+        array([4.])
     """
     try:
         file = Path(path).expanduser().open("rb")

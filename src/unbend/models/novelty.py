@@ -70,7 +70,7 @@ class Novelty:
                     what = f"a level not seen in training{some}"
                 found.append(
                     f"Column {v.name!r} has, in {counted(count, 'row')}, {what}. "
-                    "Its effect is taken as 0, the average. To learn it, fit with such rows."
+                    "It is given the average effect. To learn it, fit with such rows."
                 )
             if place and (count := self.outside[v.name]):
                 found.append(

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 
 class Result(ABC):
-    """
+    """What an analysis returns. Print it for its summary.
+
     Attributes:
         n_rows: The rows used.
         n_dropped: The rows left out for a missing value or a weight of 0.

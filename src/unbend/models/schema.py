@@ -35,8 +35,13 @@ class Schema:
         flags = [v.outside(x[v.name]) | v.unknown(x[v.name]) for v in self.variables]
         return np.asarray(np.any(flags, axis=0))
 
+    def is_row(self, data: Any) -> bool:
+        """Whether it is a pandas Series of one row, with the columns' names as its index."""
+        series = hasattr(type(data), "iat") and data.ndim == 1
+        return series and any(v.name in data.index for v in self.variables)
+
     def table(self, data: Any) -> Table:
-        return open_table(data).as_at(self.reading)
+        return open_table(data.to_dict() if self.is_row(data) else data).as_at(self.reading)
 
     def source(self, data: Any) -> Source:
         """New rows to predict."""

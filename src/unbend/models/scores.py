@@ -46,7 +46,9 @@ class Scores:
 
     def value(self) -> dict[str, float]:
         if not self.count:
-            raise InputError("No row has a value for the target, so there is nothing to score.")
+            raise InputError(
+                "No row has both a target and a prediction, so there is nothing to score."
+            )
         error, nll, coverage, _ = (self.losses / self.count).tolist()
         r2 = 1 - error * self.count / self.y_squares if self.y_squares else np.nan
         return {"rmse": error**0.5, "r2": r2, "nll": nll, "coverage": coverage}

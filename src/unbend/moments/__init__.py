@@ -1,1 +1,1 @@
-"""Rows into sums that merge, and the threads that compute them."""
+"""Rows into sums that merge."""

@@ -37,6 +37,7 @@ def on_curve(
     """Roots between `low` and `high`, and the intervals that reach into that range.
 
     An interval is followed past the data for half their range, and beyond that is unbounded.
+    Failing any other root, one that lies past the data in such an interval counts.
     """
     span = high - low
     grid = np.unique(np.r_[np.linspace(low - span / 2, high + span / 2, _GRID), low, high])
@@ -70,5 +71,10 @@ def on_curve(
         pairs = [
             (a, b) for a, b in zip(ends[::2], ends[1::2], strict=False) if a <= high and b >= low
         ]
-        found.append((x[is_root & (x >= low - slack) & (x <= high + slack)], pairs))
+        roots, past = x[is_root], np.maximum(low - x[is_root], x[is_root] - high)
+        kept = past <= slack
+        if len(roots) and not kept.any():  # as for a blank, which noise may put just below the data
+            nearest = past.argmin()
+            kept[nearest] = any(a <= roots[nearest] <= b for a, b in pairs)
+        found.append((roots[kept], pairs))
     return found

@@ -21,12 +21,18 @@ class Partitioned(Table):
     remote = True
 
     def __init__(self, frame: Any, names: list[str]) -> None:
-        self.names, self.frame = names, frame.rename(columns=str)
+        self.names, self.given, self.frame = names, frame, frame.rename(columns=str)
 
     @cached_property
     def _firsts(self) -> list[int]:
         lengths = cluster.in_order(len, self.frame[self.names[:1]].to_delayed())
-        return [0, *np.cumsum([*lengths]).tolist()]
+        try:
+            return [0, *np.cumsum([*lengths]).tolist()]
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Dask cannot read a part of the data frame ({error}). If a file is damaged, give "
+                "unbend the folder's path, and it will name the file."
+            ) from error
 
     @property
     def n_rows(self) -> int:
@@ -39,6 +45,11 @@ class Partitioned(Table):
                     f"With a Dask data frame, give {name!r} as a column's name or a Dask series."
                 )
         return Partitioned(self.frame.assign(**beside), [*self.names, *beside])
+
+    def holds(self, name: str, values: Any) -> bool:
+        from dask.base import tokenize
+
+        return name in self.names and tokenize(self.given[name]) == tokenize(values)
 
     def kind(self, name: str) -> Kind:
         if self.frame[name].dtype != object:

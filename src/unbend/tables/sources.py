@@ -32,6 +32,10 @@ def open_table(data: Any) -> Table:
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         names = dict.fromkeys(name for record in data for name in record)
         return _from_columns({name: [record.get(name) for record in data] for name in names})
+    if isinstance(data, list | tuple) and data and all(map(_is_file, data)):
+        raise InputError(
+            "The data is a list of files. Give their folder, or a glob such as '*.csv'."
+        )
     if isinstance(data, np.ndarray | list | tuple):
         return _from_array(data)
     if is_dask(data) and hasattr(data, "dtypes"):
@@ -47,6 +51,10 @@ def is_table(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return bool(data.dtype.names)
     return isinstance(data, Table | str | os.PathLike | Mapping) or hasattr(type(data), "columns")
+
+
+def _is_file(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike) and os.path.isfile(item)  # noqa: PTH113
 
 
 def _names(given: Iterable[Any]) -> list[str]:

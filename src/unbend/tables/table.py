@@ -113,6 +113,10 @@ class Table(ABC):
         """With these columns too."""
         return Joined(self, beside)
 
+    def holds(self, name: str, values: Any) -> bool:
+        """Whether these values are known to be the table's own column of that name."""
+        return False
+
     def require(self, names: Iterable[str]) -> None:
         for name in names:
             if name not in self.names:
@@ -139,6 +143,12 @@ class Frame(Table):
 
     def kind(self, name: str) -> Kind:
         return self.column(name).kind
+
+    def holds(self, name: str, values: Any) -> bool:
+        if name not in self.cells:
+            return False
+        own, given = self.column(name), to_column(values, name)
+        return own.labels == given.labels and np.array_equal(own.values, given.values, True)
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
         columns = {name: self.column(name, kind) for name, kind in kinds.items()}

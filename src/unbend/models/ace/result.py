@@ -12,6 +12,7 @@ from unbend.bases.simple import Levels
 from unbend.bases.spline import Spline
 from unbend.display.page import Estimates, Layer, Line, Page, Panel, Points, Section
 from unbend.errors import counted, warn
+from unbend.models.applying import on_rows
 from unbend.models.arguments import shaped_like, whole
 from unbend.models.glimpse import wants_log
 from unbend.models.novelty import Novelty
@@ -21,7 +22,6 @@ from unbend.models.shapes import pictures, words
 from unbend.models.shapes.pictures import Glimpse
 from unbend.models.shapes.surface import Surface
 from unbend.models.shapes.term import Terms
-from unbend.models.shapes.transform import on_rows
 from unbend.models.source import Source
 from unbend.moments import strips
 from unbend.tables.table import Table
@@ -42,7 +42,7 @@ class Scoring:
     closest: str | None = None
 
     def __call__(self, y: Any, mode: int = 0) -> Floats:
-        """θ(y). It holds still beyond the data, and is NaN where y is missing."""
+        """θ(y), or NaN for a missing y. Unless it is linear, it holds still beyond the data."""
         codes, missing = self._target.read(y), self._target.is_missing(y)
         if self._target.kind == "level":
             warn(Novelty.of_values(self._target, y, skip_missing=True).warnings())
@@ -89,6 +89,7 @@ class AceResult(Model):
 
     @property
     def target(self) -> str:
+        """The name of the column that θ transforms."""
         return self._schema.target.name
 
     @property
@@ -106,7 +107,7 @@ class AceResult(Model):
         return Terms.of(self._surfaces, self._schema.variables, self._marks)
 
     def transform(self, data: Any, mode: int = 0) -> Floats:
-        """Rows by terms: fⱼ(xⱼ), in the order of `terms`."""
+        """Rows by terms: fⱼ(xⱼ), in the order of `terms`. `mode` counts from 0."""
         surface = self._surfaces[whole("mode", mode, 0, len(self._surfaces) - 1)]
         return on_rows(self._schema, data, surface.terms, len(surface.design.components)).T
 

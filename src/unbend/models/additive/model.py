@@ -12,9 +12,9 @@ from unbend.errors import warn
 from unbend.models.additive.checks import Checks
 from unbend.models.additive.predictor import Predictor
 from unbend.models.additive.regression import Regression
+from unbend.models.applying import Encoded, by_chunk, on_rows, watched
 from unbend.models.arguments import tails
 from unbend.models.distribution import Predictive
-from unbend.models.novelty import Novelty
 from unbend.models.result import Model
 from unbend.models.schema import Schema
 from unbend.models.scores import Scores
@@ -22,7 +22,6 @@ from unbend.models.shapes import words
 from unbend.models.shapes.pictures import Glimpse
 from unbend.models.shapes.rows import Encoder
 from unbend.models.shapes.term import Terms
-from unbend.models.shapes.transform import by_chunk, on_rows
 from unbend.passes.threads import merged, serial_blas
 from unbend.tables.table import Chunk
 
@@ -46,6 +45,7 @@ class AdditiveModel(Model):
 
     @property
     def target(self) -> str:
+        """The name of the column that is predicted."""
         return self._schema.target.name
 
     @property
@@ -59,6 +59,7 @@ class AdditiveModel(Model):
 
     @property
     def intercept(self) -> float:
+        """The mean level, on the scale of `response`."""
         return self._predictor.origin + self._regression.surface.intercept
 
     @property
@@ -114,7 +115,16 @@ class AdditiveModel(Model):
         return self.predict_dist(data).quantiles(quantiles)
 
     def predict_dist(self, data: Any) -> Predictive:
-        """The predictive distribution of each row, used like a frozen SciPy distribution."""
+        """The predictive distribution of each row, used like a frozen SciPy distribution.
+
+        Example:
+            >>> import unbend
+            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
+            >>> model = unbend.fit(data, "y", response="identity")
+            >>> predicted = model.predict_dist({"x": [2.5, 5.5]})
+            >>> predicted.median().round(1), predicted.sf(8).round(2)
+            (array([ 5., 11.]), array([0., 1.]))
+        """
         return self._distribution(on_rows(self._schema, data, self._locate, 2))
 
     def evaluate(
@@ -122,16 +132,26 @@ class AdditiveModel(Model):
     ) -> dict[str, float]:
         """Score the model on rows with a known target.
 
+        Args:
+            data, y, weights: The rows, as for `update`.
+            level: That of the intervals whose coverage is counted.
+
         Returns:
             "rmse" and "r2" of the mean; "nll", the mean negative log density; and "coverage",
-            the share of rows inside their interval of this `level`.
+            the share of rows inside their interval.
+
+        Example:
+            >>> import unbend
+            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
+            >>> model = unbend.fit(data, "y", response="identity")
+            >>> model.evaluate({"x": [2.5, 5.5], "y": [5, 20]})["coverage"]
+            0.5
         """
         tails(level)
         source, roles = self._schema.labelled(data, y, weights)
-        with serial_blas():
-            found = [*source.map(partial(self._score, Encoder.of(self._schema, roles), level))]
-        scores, novelty = (merged(each) for each in zip(*found, strict=True))
-        warn(source.notes() + novelty.warnings(source.table.place) + scores.warnings(self.target))
+        score = partial(self._score, Encoder.of(self._schema, roles), level)
+        scores = merged(watched(source, self._schema.variables, self._schema.encode, score))
+        warn(scores.warnings(self.target))
         return dict(scores.value())
 
     def update(self, data: Any, y: Any = None, *, weights: Any = None) -> None:
@@ -141,6 +161,14 @@ class AdditiveModel(Model):
             data: The new rows, with the target among their columns unless `y` is given.
             y: The target's values, or the name of their column.
             weights: As in `fit`. By default, the column that `fit` used, if it is there.
+
+        Example:
+            >>> import unbend
+            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
+            >>> model = unbend.fit(data, "y", response="identity")
+            >>> model.update({"x": [2.5, 5.5], "y": [5.0, 11.1]})
+            >>> model.n_rows
+            9
         """
         from unbend.models.additive.updating import updated
 
@@ -159,11 +187,9 @@ class AdditiveModel(Model):
     def _distribution(self, located: Floats) -> Predictive:
         return self._predictor.distribution(self._regression.surface, located)
 
-    def _score(self, encode: Encoder, level: float, chunk: Chunk) -> tuple[Scores, Novelty]:
+    def _score(self, encode: Encoder, level: float, x: Encoded, chunk: Chunk) -> Scores:
         rows = encode(chunk)
-        predicted = self._distribution(self._locate(dict(rows.x)))
-        novelty = Novelty.of(self._schema.variables, rows.x, chunk)
-        return Scores.of(predicted, rows.y, rows.repeats, level), novelty
+        return Scores.of(self._distribution(self._locate(x)), rows.y, rows.repeats, level)
 
     def _facts(self) -> dict[str, Any]:
         return {

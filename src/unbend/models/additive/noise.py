@@ -52,7 +52,7 @@ class Noise:
 
 
 def learn_noise(
-    layout: Layout, squares: Floats, median: Floats, spread: bool, tails: bool, last: Noise | None
+    layout: Layout, squares: Floats, median: Floats, spread: bool, tails: bool, last: Noise
 ) -> Noise:
     """Fit the tails and the spread in turn, the spread by Fisher's scoring."""
     rows, study = layout.study.sample, layout.study
@@ -75,7 +75,7 @@ def learn_noise(
     # Errors far below the rest are exact ties, which would draw the spread down without end.
     squares = squares + 0.01 * even.scale
 
-    noise, draft = (fitted(last.variances) if last and last.spread else even), None
+    noise, draft = (fitted(last.variances) if last.spread else even), None
     design = _design(layout, variable, _scored(squares, even))
     for step in range(_STEPS):
         z = np.log(noise.variances) / 2 + _scored(squares, noise)

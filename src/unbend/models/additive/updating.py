@@ -11,7 +11,6 @@ from unbend.models.additive.model import AdditiveModel
 from unbend.models.additive.regression import sums
 from unbend.models.shapes.rows import Encoder
 from unbend.models.source import Source
-from unbend.passes.threads import merged
 from unbend.tables.survey import Tally
 
 
@@ -84,7 +83,9 @@ def updated(model: AdditiveModel, source: Source, roles: dict[str, str]) -> Addi
 
 def _surprise(model: AdditiveModel, source: Source, encode: Encoder) -> list[str]:
     """Heavy tails would pass over a change in the process without a word."""
-    scores = merged(found for found, _ in source.map(partial(model._score, encode, 0.99)))
+    scores = source.total(
+        lambda chunk: model._score(encode, 0.99, model._schema.encode(chunk), chunk)
+    )
     missed = 1 - scores.value()["coverage"]
     if missed < 0.2 or missed * scores.count < 3:
         return []

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Floats, Ints
+from unbend.bases.ranks import FEWEST_LEVEL_ROWS
 from unbend.errors import counted, listed
 from unbend.models.columns import is_identifier
-from unbend.models.dependence.crosstab import FEWEST_LEVEL_ROWS, Axis, Crosstab
+from unbend.models.dependence.crosstab import Axis, Crosstab
 
 
 def rare_levels(axis: Axis, counts: Floats) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from unbend.arrays import Floats, Ints
 from unbend.bases.quantiles import distinct
-from unbend.bases.ranks import Bins
+from unbend.bases.ranks import FEWEST_LEVEL_ROWS, Bins
 from unbend.models.source import Screen, Source
 from unbend.moments.counts import LARGEST_DENSE, Codes, Tables, bin_codes, cross
 from unbend.passes.threads import in_order
@@ -18,7 +18,6 @@ from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
 
 SAMPLE_ROWS = 2**18  # that set the bins
-FEWEST_LEVEL_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ def read_counts(given: Any) -> tuple[Crosstab, list[str], list[str]]:
 
         counts: Any = csr_array(given, dtype=float, copy=True)
         counts.sum_duplicates()
-    elif hasattr(given, "iloc") and given.ndim == 2 and not _has_text(given):
+    elif hasattr(given, "iloc") and given.ndim == 2 and not _names_in_first(given):
         counts, labels = _numbers(given), [given.index, given.columns]
         names = [str(axis.name or name) for axis, name in zip(labels, names, strict=True)]
     elif is_table(given):
@@ -45,8 +45,13 @@ def _dense(counts: Any) -> Any:
     return counts if isinstance(counts, np.ndarray) else counts.toarray()
 
 
-def _has_text(frame: Any) -> bool:
-    return bool(frame.size) and isinstance(frame.iloc[0, 0], str)
+def _names_in_first(frame: Any) -> bool:
+    """Whether the first column may name the rows, as it does after `reset_index`."""
+    if not frame.size or isinstance(frame.iloc[0, 0], str):
+        return bool(frame.size)
+    first, bare = frame.iloc[:, 0], list(frame.index) == list(range(len(frame)))
+    rising = len(first) > 2 and first.is_unique and first.is_monotonic_increasing
+    return bare and rising and isinstance(first.name, str)
 
 
 def _numbers(given: Any) -> Any:
@@ -102,7 +107,7 @@ def _check_cells(counts: Any, x: Axis, y: Axis) -> None:
         fault = "negative" if values[at] < 0 else "infinite" if values[at] > 0 else "missing (NaN)"
         raise InputError(
             f"The count in row {x.variable.labels[row]!r}, column {y.variable.labels[column]!r} is "
-            f"{fault}. Counts must be finite, and 0 or more."
+            f"{fault}. Counts must be finite, and 0 or more. Fill an empty cell with 0."
         )
     if not values.any():
         raise InputError("The table of counts is empty or all zeros. Give it some counts.")

@@ -88,13 +88,24 @@ class MaximalCorrelation(Model):
         return self._need_counts("p-value")
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """The lower and upper ends of an interval for the true maximal correlation."""
+        """The lower and upper ends of an interval for the true maximal correlation.
+
+        Args:
+            level: The probability that it holds.
+
+        Example:
+            >>> import unbend
+            >>> pair = unbend.maximal_correlation(counts=[[400, 100], [100, 400]])
+            >>> lower, upper = pair.interval(0.95)
+            >>> 0.5 < lower < 0.6 < upper < 0.7
+            True
+        """
         self._need_counts("interval")
         upper_tail = float(tails(level)[1])
         return self._strength.interval(upper_tail) if self._strength else (0.0, 1.0)
 
     def f(self, x: Any, mode: int = 0) -> Floats:
-        """f(x): NaN where x is missing, and 0 for a level that was not seen."""
+        """f(x): NaN where x is missing, and 0 for an unseen level. `mode` counts from 0."""
         return self._score(self._table.x, self._scores[0], x, mode)
 
     def g(self, y: Any, mode: int = 0) -> Floats:
@@ -103,10 +114,12 @@ class MaximalCorrelation(Model):
 
     @property
     def x_levels(self) -> Any:
+        """x's levels, or the middles of its bins."""
         return _levels(self._table.x)
 
     @property
     def y_levels(self) -> Any:
+        """As `x_levels`."""
         return _levels(self._table.y)
 
     @property
@@ -116,6 +129,7 @@ class MaximalCorrelation(Model):
 
     @property
     def py(self) -> Floats:
+        """The probability of each of `y_levels`."""
         return np.asarray(self._table.margins[1] / self._table.counts.sum())
 
     @property
@@ -125,6 +139,7 @@ class MaximalCorrelation(Model):
 
     @property
     def y_vectors(self) -> Floats:
+        """As `x_vectors`: √py · g."""
         return np.sqrt(self.py)[:, None] * self._scores[1]
 
     @property

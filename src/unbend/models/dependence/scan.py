@@ -98,6 +98,11 @@ class Scan(Result):
     def _findings(self) -> list[str]:
         pairs, real = self.pairs, np.flatnonzero(self._real)
         tested = counted(np.isfinite(pairs["pvalue"]).sum(), "pair")
+        if not len(real) and (pairs["qvalue"] <= RATE).any():
+            return [
+                f"Of {tested}, none is established. Some have a small q-value, but on too few "
+                "rows, or too rare levels, to tell the strength."
+            ]
         if not len(real):
             return [f"Of {tested}, none shows more dependence than chance would give."]
 

@@ -16,7 +16,7 @@ from unbend.models.columns import unusable
 from unbend.models.dependence import cautions
 from unbend.models.dependence.crosstab import SAMPLE_ROWS, Axis, Crosstab, tabulate
 from unbend.models.dependence.measure import Gauge
-from unbend.models.dependence.scan import Scan
+from unbend.models.dependence.scan import RATE, Scan
 from unbend.models.glimpse import glimpse_rows
 from unbend.models.source import Screen, Source
 from unbend.moments.counts import LARGEST_DENSE, PairSums
@@ -176,7 +176,7 @@ def _scan(columns: _Columns, aim: str | None, skipped: dict[str, str], seed: int
         "n_rows": sums.sums[0, i, j].round().astype(np.int64),
     }
     order = np.lexsort([-rho, pvalue, -adjusted])
-    shown = [pairs[k] for k in order if found["qvalue"][k] <= 0.05 and adjusted[k]][:_PICTURES]
+    shown = [pairs[k] for k in order if found["qvalue"][k] <= RATE and adjusted[k]][:_PICTURES]
     if untested := [f"{x} with {y}" for (x, y), r in zip(pairs, rho, strict=True) if np.isnan(r)]:
         notes.append(
             f"In {counted(len(untested), 'pair')}, too few rows have both values, or one column is "

@@ -27,11 +27,7 @@ class Curve(LinearModel):
     @property
     def degree_probabilities(self) -> Floats | None:
         """The probability of each degree from 0 up, among those tried. None for a spline."""
-        by_degree = self._solution.by_degree
-        if not len(by_degree):
-            return None
-        odds = np.exp(by_degree - by_degree.max())
-        return np.asarray(odds / odds.sum())
+        return self._solution.degree_probabilities if len(self._solution.by_degree) else None
 
     def invert(
         self, y: Any, *, replicates: Any = 1, level: float = 0.95, sigma: Any = None

@@ -12,7 +12,16 @@ from unbend.bases.polynomial import Polynomial
 from unbend.bases.quantiles import distinct
 from unbend.errors import InputError, counted, warn
 from unbend.limits import MOST_COLUMNS, MOST_DEGREE, MOST_FEATURES, MOST_LEVELS
-from unbend.models.arguments import Names, names, one_of, pair_table, predictors, whole, with_roles
+from unbend.models.arguments import (
+    Names,
+    flag,
+    names,
+    one_of,
+    pair_table,
+    predictors,
+    whole,
+    with_roles,
+)
 from unbend.models.columns import unusable
 from unbend.models.linear import learning, polish
 from unbend.models.linear.curve import Curve
@@ -126,7 +135,7 @@ def fit_linear(
         raise InputError("`target` is missing. Give a column's name or an array.")
     table, roles = with_roles(data, target=target, weights=weights, sigma=_per_row(sigma))
     columns = predictors(table, roles, features, exclude)
-    return _solved(*begin_linear(table, roles, columns, categorical, bool(intercept), settings))
+    return _solved(*begin_linear(table, roles, columns, categorical, intercept, settings))
 
 
 def begin_linear(
@@ -138,13 +147,14 @@ def begin_linear(
     settings: Settings,
 ) -> tuple[LinearModel, Source, Batcher]:
     """A linear model that has read its first rows, which may not yet determine it."""
+    intercept = flag("intercept", intercept)
     table.require(levels := names(categorical))
     kinds: dict[str, Kind] = {
         name: "level" if name in levels else table.kind(name) for name in columns
     }
     variables, notes = _variables(table, roles, kinds)
     source = _source(table, roles, {v.name: v.kind for v in variables})
-    inputs = replace(_inputs(source, roles, variables), contrasts=settings.alpha == 0 and intercept)
+    inputs = _inputs(source, roles, variables).contrasted(intercept, prior=settings.alpha != 0)
     if len(inputs.features) > MOST_FEATURES:
         raise InputError(
             f"The levels make {len(inputs.features):,} features, and the limit is "
@@ -207,11 +217,13 @@ def linear_prior(
     given = [given] if isinstance(given, str) else list(given)
     if len(columns := names(given)) != whole("the number of features", len(given), 1, MOST_COLUMNS):
         raise InputError("`features` names a column twice. Give each name once.")
-    return _prior(LinearModel, columns, Affine(np.zeros(len(columns)), bool(intercept)), settings)
+    basis = Affine(np.zeros(len(columns)), flag("intercept", intercept))
+    return _prior(LinearModel, columns, basis, settings)
 
 
 def _polynomial(degree: Any, intercept: bool) -> Polynomial:
-    return Polynomial(whole("degree", degree, int(not intercept), MOST_DEGREE), bool(intercept))
+    intercept = flag("intercept", intercept)
+    return Polynomial(whole("degree", degree, int(not intercept), MOST_DEGREE), intercept)
 
 
 def _per_row(sigma: Any) -> Any:
@@ -241,6 +253,8 @@ def _variables(
         for name in levels:
             tally = replace(survey.tallies[name], n_missing=0)
             fault = unusable(name, survey, survey.sample, source.screen, missing_counts=False)
+            if fault == "is constant":  # kept, as a number is, so that an update cannot ignore it
+                fault = None
             if fault := fault or ("has too many levels" if tally.levels is None else None):
                 notes.append(f"Column {name!r} {fault}, so it is left out.")
                 del variables[name]

@@ -1,9 +1,9 @@
 """How a user's columns become the features of a linear model, at fitting and ever after."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,15 +19,21 @@ from unbend.tables.variable import UNSEEN, Variable
 
 @dataclass(frozen=True)
 class Inputs:
-    """A number or date is one feature. Levels are indicators, all but the first if `contrasts`."""
+    """A number or date is one feature, and each level an indicator."""
 
     schema: Schema
     sigma: str | None = None  # the column that held it
-    contrasts: bool = False
+    contrasts: tuple[str, ...] = ()  # the columns whose first level has no indicator
+
+    def contrasted(self, intercept: bool, prior: bool) -> Self:
+        """Least squares needs a baseline level, and two levels read best with one."""
+        levels = [v for v in self.schema.variables if v.kind == "level"]
+        levels = levels[not intercept :]  # the first such column stands in for the intercept
+        chosen = (v.name for v in levels if len(v.labels) == 2 or (len(v.labels) > 2 and not prior))
+        return replace(self, contrasts=(*chosen,))
 
     def levels(self, variable: Variable) -> range:
-        n_levels = len(variable.labels)
-        return range(int(self.contrasts or n_levels == 2), n_levels)
+        return range(int(variable.name in self.contrasts), len(variable.labels))
 
     @cached_property
     def features(self) -> list[tuple[Variable, int | None]]:
@@ -45,8 +51,10 @@ class Inputs:
     @cached_property
     def plain(self) -> list[str] | None:
         """The columns' names, if all hold numbers, so that a row can skip the table's checks."""
-        numeric = all(v.kind == "number" for v in self.schema.variables)
-        return [v.name for v in self.schema.variables] if numeric else None
+        names = [v.name for v in self.schema.variables]
+        if self.schema.array_width == len(names) and names != [f"x{j}" for j in range(len(names))]:
+            return None  # a row comes in the array's order, which is not the features'
+        return names if all(v.kind == "number" for v in self.schema.variables) else None
 
     def ranged(self, record: Record) -> list[Variable]:
         """The variables, with the ranges that the record has seen."""
@@ -57,7 +65,7 @@ class Inputs:
     def table(self, data: Any) -> Table:
         """A table is matched by name. Bare values are matched by place."""
         variables = self.schema.variables
-        if is_table(data):
+        if is_table(data) or self.schema.is_row(data):
             return self.schema.table(data)
         if len(variables) == 1 and np.ndim(data) < 2:
             return open_table({variables[0].name: data})
@@ -74,11 +82,28 @@ class Inputs:
         return open_table(dict(zip((v.name for v in variables), table.cells.values(), strict=True)))
 
     def expand(self, x: Mapping[str, Floats]) -> list[Floats]:
-        """Encoded columns as features. A missing level is NaN in each of its indicators."""
+        """Encoded columns as features. A missing level is NaN, and a new one an even blend."""
+        blends = {
+            v.name: np.where(x[v.name] == UNSEEN, 1 / len(v.labels), 0 * x[v.name])
+            for v in self.schema.variables
+            if v.kind == "level"
+        }
         return [
-            x[v.name] if code is None else (x[v.name] == code) + 0 * x[v.name]
+            x[v.name] if code is None else (x[v.name] == code) + blends[v.name]
             for v, code in self.features
         ]
+
+    def unseen_variance(self, features: Sequence[Floats], slopes: Floats) -> Floats | float:
+        """A new level may be as far from the blend as the known ones are."""
+        total: Floats | float = 0.0
+        for v in self.schema.variables:
+            if (n_levels := len(v.labels)) > 1:
+                own = [k for k, (column, _) in enumerate(self.features) if column is v]
+                effects = np.pad(slopes[own], (n_levels - len(own), 0))
+                total = total + (features[own[0]] % 1 > 0) * effects.var(ddof=1) * (
+                    1 + 1 / n_levels
+                )
+        return total
 
     def encode(self, chunk: Chunk) -> dict[str, Floats]:
         x = self.schema.encode(chunk)

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 _NOTES = {
     "beyond": "beyond the curve over the range of the data, so there is no estimate. "
-    "Calibrate over a wider range, or dilute the sample.",
-    "extrapolated": "outside the range of the data, so the line is extrapolated.",
+    "Calibrate over a wider range, or bring the sample into this one.",
+    "extrapolated": "outside the range of the data, so the curve is extrapolated.",
     "ambiguous": "matched by several separate values of x. The estimate and interval are for "
     "the one nearest the middle of the data; `roots` and `intervals` list them all.",
     "unbounded": "matched by an unbounded interval: the curve is too flat or too uncertain there.",
@@ -35,6 +35,8 @@ _NOTES = {
 class Inversion(Result):
     """For one reading each attribute is one answer, and for several it has one for each.
 
+    Where x holds dates, so do the answers, and an unbounded end is NaT.
+
     Attributes:
         estimate: The root nearest the middle of the data, or NaN where there is none.
         lower, upper: The ends of the interval that holds the estimate.
@@ -44,16 +46,13 @@ class Inversion(Result):
 
     level: float
     warnings: list[str]
+    remarks: list[str]
     _curve: "LinearModel"
     _y: Floats
     _found: list[calibration.Found]
     _chosen: Floats  # estimate, lower and upper, by readings
     _notes: list[list[str]]
     _alone: bool
-
-    @property
-    def remarks(self) -> list[str]:
-        return []
 
     @property
     def n_rows(self) -> int:
@@ -65,23 +64,27 @@ class Inversion(Result):
 
     @property
     def estimate(self) -> Any:
-        return self._shaped(self._chosen[0])
+        return self._shaped(self._as_x(self._chosen[0]))
 
     @property
     def lower(self) -> Any:
-        return self._shaped(self._chosen[1])
+        return self._shaped(self._as_x(self._chosen[1]))
 
     @property
     def upper(self) -> Any:
-        return self._shaped(self._chosen[2])
+        return self._shaped(self._as_x(self._chosen[2]))
 
     @property
     def roots(self) -> Any:
-        return self._shaped([roots for roots, _ in self._found])
+        return self._shaped([self._as_x(roots) for roots, _ in self._found])
 
     @property
     def intervals(self) -> Any:
-        return self._shaped([intervals for _, intervals in self._found])
+        return self._shaped([[(*self._as_x(ends),) for ends in its] for _, its in self._found])
+
+    def _as_x(self, values: Any) -> Any:
+        x = self._curve._inputs.schema.variables[0]
+        return x.decode(np.where(np.isinf(values), np.nan, values)) if x.kind == "date" else values
 
     def _shaped(self, values: Any) -> Any:
         return values[0] if self._alone else values
@@ -147,12 +150,13 @@ def invert(
         raise InputError("The curve has no range of x to search yet. Give it rows with `update`.")
 
     chosen, notes = np.full((3, len(y)), np.nan), [list[str]() for _ in y]
+    middle = np.median(record.sample[:, 0]) if record.n_rows else 0.0
     for k in np.flatnonzero(~np.isnan(y)):
         roots, intervals = found[k]
         if not len(roots):
             notes[k].append("beyond")
             continue
-        root = roots[np.abs(roots - (low + high) / 2).argmin()] if len(roots) > 1 else roots[0]
+        root = roots[np.abs(roots - middle).argmin()]
         ends = min(
             intervals or [(root, root)], key=lambda ends: max(ends[0] - root, root - ends[1])
         )
@@ -165,7 +169,8 @@ def invert(
             more = f" (and {len(which) - 1:,} more)" * (len(which) > 1)
             warnings.append(f"The reading {y[which[0]]:g}{more} is {text}")
     warn(warnings)
-    return Inversion(level, warnings, curve.copy(), y, found, chosen, notes, np.ndim(given) == 0)
+    alone = np.ndim(given) == 0
+    return Inversion(level, warnings, [], curve.copy(), y, found, chosen, notes, alone)
 
 
 def _on_line(

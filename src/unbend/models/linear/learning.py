@@ -141,7 +141,12 @@ def check_alike(model: "LinearModel", other: Any) -> None:
         ):
             unlike.append("degree")
     elif model._inputs.names != other._inputs.names:
-        unlike.append(f"features ({listed(model._inputs.names)}; {listed(other._inputs.names)})")
+        odd = sorted({*model._inputs.names} ^ {*other._inputs.names})
+        unlike.append(f"features (only one has {listed(odd)})" if odd else "the features' order")
+    named = [(m.target, m._inputs.names[0]) for m in (model, other)]
+    for (one, two), role in zip(zip(*named, strict=True), "yx", strict=True):
+        if not unlike and len({one, two} - {role, role + "_"}) > 1:  # bare arrays go with any name
+            unlike.append(f"their columns ({one!r}; {two!r})")
     kinds = [[v.kind for v in m._inputs.schema.variables] for m in (model, other)]
     unlike += ["kinds of column"] * (not unlike and kinds[0] != kinds[1])
     unlike += ["intercept"] * (mine.intercept != theirs.intercept)

@@ -22,6 +22,8 @@ from unbend.models.linear.solution import Solution, solve, to_raw
 from unbend.models.result import Model
 from unbend.moments.factor import VARIANCE
 
+_QUICK_TO_SOLVE = 100  # coefficients; past this, an update leaves its doubts in `warnings`
+
 
 @cache
 def kernels() -> Any:
@@ -48,6 +50,7 @@ class LinearModel(Model):
 
     @property
     def target(self) -> str:
+        """The name of the column that is predicted."""
         return self._inputs.schema.target.name
 
     @property
@@ -56,6 +59,7 @@ class LinearModel(Model):
 
     @property
     def warnings(self) -> list[str]:
+        """What the reading gave, and any doubts about the model as it now stands."""
         return self._notes + words.doubts(self)
 
     @property
@@ -69,14 +73,17 @@ class LinearModel(Model):
 
     @property
     def coef_names(self) -> list[str]:
+        """The name of each of `coef`. A level's is "column=level"."""
         return self._names()[: len(self._solution.coef)]
 
     @property
     def coef_sd(self) -> Floats:
+        """The square roots of the diagonal of `coef_cov`."""
         return np.asarray(np.hypot.reduce(self._solution.coef_root, axis=1, initial=0))
 
     @property
     def coef_cov(self) -> Floats:
+        """S = (αI + βΦᵀΦ)⁻¹, for the raw coefficients."""
         return self._solution.coef_root @ self._solution.coef_root.T
 
     @property
@@ -118,6 +125,11 @@ class LinearModel(Model):
 
         Args:
             cells: What to call each column, such as "A2". By default, x or the columns' names.
+
+        Example:
+            >>> import unbend
+            >>> unbend.curve_prior(1, alpha=1, beta=1, mean=[1, 2]).formula("A2")
+            '=1.0+2.0*A2'
         """
         return formula(self._solution, self._inputs, self._record, cells)
 
@@ -136,6 +148,12 @@ class LinearModel(Model):
             x: The new rows.
             noise: False leaves out 1/β, for the uncertainty of the curve itself.
             sigma: The standard deviation of the new readings: a number, an array or a column.
+
+        Example:
+            >>> import unbend
+            >>> line = unbend.fit_curve([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1], degree=1, alpha=0)
+            >>> [end.round(2) for end in line.predict_dist([1.5]).interval(0.95)]
+            [array([3.32]), array([4.68])]
         """
         centre, scale = np.hstack([*predicting.located(self, x, noise, sigma)])
         return Predictive(centre, scale, self.dof)
@@ -149,15 +167,36 @@ class LinearModel(Model):
     def evaluate(
         self, x: Any, y: Any = None, *, level: float = 0.95, weights: Any = None, sigma: Any = None
     ) -> dict[str, float]:
-        """ "rmse", "r2", "nll" and "coverage" on rows with a known target, as `fit` gives them."""
+        """Score the model: "rmse", "r2", "nll" and "coverage", as for a model from `fit`.
+
+        Args:
+            x, y, weights, sigma: Rows with a known target, as for `update`.
+            level: That of the intervals whose coverage is counted.
+        """
         return predicting.scored(self, x, y, level, weights, sigma).value()
 
     def sample_coef(self, size: int = 1, rng: Any = None) -> Floats:
-        """Draws by coefficients, from the posterior. Fresh unless given a seed or generator."""
+        """Draws by coefficients, from the posterior.
+
+        Args:
+            size: How many draws.
+            rng: A seed or a NumPy generator. Without one, each call is fresh.
+        """
         return self.coef + self._draws(size, rng) @ to_raw(self._solution.basis).T
 
     def sample(self, x: Any, size: int = 1, rng: Any = None) -> Floats:
-        """Draws by rows: whole curves from the posterior, without noise."""
+        """Draws by rows: whole curves from the posterior, without noise.
+
+        Args:
+            x: The rows at which to give each curve.
+            size, rng: As for `sample_coef`.
+
+        Example:
+            >>> import unbend
+            >>> line = unbend.fit_curve([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1], degree=1, alpha=0)
+            >>> line.sample([0, 1, 2], size=5).shape
+            (5, 3)
+        """
         solution = self._solution
         draws = solution.mean + self._draws(size, rng)
         return solution.origin + draws @ predicting.on_rows(self, x, solution.features)
@@ -169,18 +208,39 @@ class LinearModel(Model):
             x: The new rows, with the target among their columns unless `y` is given.
             y: The target's values, or the name of their column.
             weights, sigma: As at fitting. By default, the columns used then.
+
+        Example:
+            >>> import unbend
+            >>> line = unbend.fit_curve([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1], degree=1, alpha=0)
+            >>> line.update(4, 9.0)
+            >>> line.n_rows, line.coef.round(2)
+            (5, array([1., 2.]))
         """
         if weights is None and sigma is None and self._took_one(x, y):
             self._solved = None
             return
         record, n_dropped, notes = learning.more(self, x, y, weights, sigma)
-        warn(notes)  # first, since warnings may be set to raise
-        self._record, self._solved = record, None
+        after, doubts = replace(self, _record=record, _solved=None), []
+        if record.n_rows > self.n_rows + 1 and record.basis.size <= _QUICK_TO_SOLVE:
+            before = words.doubts(self)
+            doubts = [doubt for doubt in words.doubts(after) if doubt not in before]
+        warn(notes + doubts)  # first, since warnings may be set to raise
+        self._record, self._solved = record, after._solved
         self._notes = list(dict.fromkeys(self._notes + notes))
         self.n_dropped += n_dropped
 
     def merge(self, other: Self) -> Self:
-        """A new model of both sets of rows. With forgetting, the other's rows come later."""
+        """A new model of both sets of rows. With forgetting, the other's rows come later.
+
+        Args:
+            other: A model with the same basis, prior and noise.
+
+        Example:
+            >>> import unbend
+            >>> line = unbend.fit_curve([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1], degree=1, alpha=0)
+            >>> line.merge(unbend.fit_curve([4, 5, 6], [9, 11.1, 13], degree=1, alpha=0)).n_rows
+            7
+        """
         learning.check_alike(self, other)
         return replace(
             self,
@@ -191,6 +251,7 @@ class LinearModel(Model):
         )
 
     def copy(self) -> Self:
+        """A model that learns apart from this one."""
         return copy.deepcopy(self)
 
     def __copy__(self) -> Self:
@@ -202,6 +263,8 @@ class LinearModel(Model):
         if type(y) is not float:
             y = learning.one_number(y)
         if y is None or names is None or sigma is None:
+            return False
+        if type(x) is dict and self._inputs.schema.weights in x:
             return False
         if type(x) is not np.ndarray or x.ndim != 1 or x.dtype is not learning.FLOAT:
             x = learning.one_row(x, names)

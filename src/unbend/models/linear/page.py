@@ -66,11 +66,16 @@ def _findings(model: "LinearModel") -> list[str]:
     if terms:
         equation = " + ".join(f"{value:.6g} {factor}".strip() for value, factor in terms)
         found.append(f"{model.target} = {equation.replace('+ -', '- ')}")
-    if settings.choose_degree:
-        odds = np.exp(solution.by_degree - solution.by_degree.max())
+    if isinstance(basis, Affine) and settings.alpha is None and solution.edf < 0.95 * basis.size:
         found.append(
-            f"The evidence favours degree {odds.argmax()}, with probability {1 / odds.sum():.0%} "
-            f"among the degrees up to {len(odds) - 1}."
+            "The prior pulls the coefficients toward 0. That helps prediction, but understates a "
+            "strong effect among weak ones: to report coefficients, fit with alpha=0."
+        )
+    if settings.choose_degree:
+        chances = solution.degree_probabilities
+        found.append(
+            f"The evidence favours degree {chances.argmax()}, with probability {chances.max():.0%} "
+            f"among the degrees up to {len(chances) - 1}."
         )
     if not np.isnan(solution.variance):
         how = (
@@ -141,8 +146,7 @@ def _curve_panels(model: "LinearModel") -> list[Panel]:
         x = model._inputs.schema.variables[0].decode(record.sample[:, 0])
         panels.append(_residuals(model, x, name))
     if model._settings.choose_degree:
-        odds = np.exp(solution.by_degree - solution.by_degree.max())
-        bars = Bars(np.arange(len(odds)), odds / odds.sum())
+        bars = Bars(np.arange(len(solution.by_degree)), solution.degree_probabilities)
         panels.append(Panel("Evidence by degree", "degree", "probability", [bars]))
     return panels
 

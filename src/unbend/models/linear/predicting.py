@@ -1,18 +1,17 @@
 """Run a linear model over new rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from unbend.arrays import Floats
 from unbend.errors import counted, warn
+from unbend.models.applying import Encoded, watched
 from unbend.models.arguments import tails, with_roles
 from unbend.models.distribution import Predictive
 from unbend.models.linear.inputs import sigmas
 from unbend.models.linear.learning import sigma_for
-from unbend.models.novelty import Novelty
 from unbend.models.scores import Scores
 from unbend.models.source import Source
 from unbend.passes.threads import merged
@@ -34,25 +33,21 @@ def _over(
 ) -> Iterator[Out]:
     inputs, variables = model._inputs, model._inputs.ranged(model._record)
 
-    def run(chunk: Chunk) -> tuple[Out, Novelty, list[int]]:
-        x = inputs.encode(chunk)
-        gaps = [int(np.isnan(values).sum()) for values in x.values()]
-        return task(inputs.expand(x), chunk), Novelty.of(variables, x, chunk), gaps
+    def run(x: Encoded, chunk: Chunk) -> tuple[Out, list[int]]:
+        return task(inputs.expand(x), chunk), [int(np.isnan(each).sum()) for each in x.values()]
 
-    met, missing = [], np.zeros(len(variables))
-    for out, novelty, gaps in source.map(run):
-        met.append(novelty)
+    missing = np.zeros(len(variables))
+    for out, gaps in watched(source, variables, inputs.encode, run, ranges and model.n_rows > 0):
         missing += gaps
         yield out
-    notes = source.notes() + merged(met).warnings(
-        source.table.place if ranges and model.n_rows else None
+    warn(
+        [
+            f"Column {v.name!r} is missing in {counted(n, 'row')}, which the model cannot predict. "
+            "Results there are NaN, and scores leave them out."
+            for v, n in zip(variables, missing, strict=True)
+            if n
+        ]
     )
-    notes += [
-        f"Column {v.name!r} is missing in {counted(n, 'row')}, so the result there is NaN."
-        for v, n in zip(variables, missing, strict=True)
-        if n
-    ]
-    warn(notes)
 
 
 def on_rows(
@@ -74,6 +69,8 @@ def _sigma(model: "LinearModel", table: Table, sigma: Any) -> tuple[Any, float |
 
 def _locate(model: "LinearModel", features: list[Floats], sigma: Floats | float) -> Floats:
     centre, variance = model._solution.at(features)
+    slopes = model._solution.coef[int(model._record.basis.intercept) :]
+    variance = variance + model._inputs.unseen_variance(features, slopes)
     return np.array([centre, np.sqrt(variance + model._solution.variance * sigma**2)])
 
 
@@ -98,14 +95,13 @@ def scored(model: "LinearModel", x: Any, y: Any, level: float, weights: Any, sig
     schema, table = model._inputs.schema, model._inputs.table(x)
     column, number = _sigma(model, table, sigma)
     source, roles = schema.labelled(table, y, weights, sigma=column)
-    needed = (*source.screen.needed, *(v.name for v in schema.variables))
-    source = replace(source, screen=replace(source.screen, needed=needed))
 
     def task(features: list[Floats], chunk: Chunk) -> Scores:
         centre, scale = _locate(model, features, sigmas(chunk, roles.get("sigma"), number))
         repeats = source.screen.weights_of(chunk)
         repeats = np.ones(len(chunk)) if repeats is None else repeats
-        predicted = Predictive(centre, scale, model.dof)
-        return Scores.of(predicted, chunk[roles["target"]].values, repeats, level)
+        whole = ~np.isnan(centre)
+        predicted = Predictive(centre[whole], scale[whole], model.dof)
+        return Scores.of(predicted, chunk[roles["target"]].values[whole], repeats[whole], level)
 
     return merged(_over(model, source, task, ranges=True))

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.errors import InputError, counted
-from unbend.models.arguments import positive
+from unbend.models.arguments import flag, positive
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Settings:
             sigma = positive("sigma", sigma) if is_number(sigma) else None
         else:
             sigma = positive("beta", beta) ** -0.5 if stated else 1.0
-        relative = bool(relative_sigma) or not stated
+        relative = flag("relative_sigma", relative_sigma) or not stated
         return cls(
             alpha, _mean(mean, alpha), sigma, relative, stated, float(forgetting), choose_degree
         )

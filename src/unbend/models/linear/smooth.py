@@ -9,9 +9,7 @@ import numpy as np
 from unbend.arrays import Floats
 from unbend.bases.design import Component, spline_component
 from unbend.bases.quantiles import quantile_knots
-from unbend.bases.spline import Spline
-
-_INTERVALS = 20
+from unbend.bases.spline import Spline, n_intervals
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Smooth:
     @classmethod
     def of(cls, name: str, values: Floats, mass: Floats, tuned: bool) -> Self:
         """Only a `tuned` prior can hold features that overlap, or more of them than values."""
-        most = min(mass.sum() / 2, _INTERVALS) if tuned else min(len(values) // 4, _INTERVALS)
+        most = min(mass.sum() / 2 if tuned else len(values) // 4, n_intervals(mass.sum()))
         spline = Spline(quantile_knots(values, mass, max(int(most), 1)), extends=True)
         if tuned:
             return cls(spline_component(name, spline, np.zeros(spline.size), straight=False))

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from unbend.arrays import Floats, Ints
 from unbend.bases.affine import Affine
@@ -41,6 +42,10 @@ class Solution:
     @cached_property
     def coef_root(self) -> Floats:
         return np.asarray(to_raw(self.basis) @ self.root * np.sqrt(self.variance))
+
+    @property
+    def degree_probabilities(self) -> Floats:
+        return np.asarray(softmax(self.by_degree))
 
     def features(self, x: Any) -> Floats:
         return np.array([*self.basis.columns(x)])

@@ -61,6 +61,11 @@ def doubts(model: "LinearModel") -> list[str]:
             "There are as many coefficients as rows, so the noise is hard to tell from the "
             "signal. Give `beta` or `sigma` if you know it."
         )
+    if settings.choose_degree and len(solution.by_degree) == 1 and record.low < record.high:
+        found.append(
+            "There are too few rows to weigh a slope against the noise, so the curve is flat. For "
+            "the line through them, give degree=1 and alpha=0."
+        )
     if settings.choose_degree and solution.basis.size == record.basis.size:
         found.append(
             f"The evidence chose degree {solution.by_degree.argmax()}, the highest that is tried, "
@@ -68,7 +73,39 @@ def doubts(model: "LinearModel") -> list[str]:
         )
     if isinstance(solution.basis, Affine) and record.n_rows > 1:
         found += _redundant(model)
+    elif record.n_rows > 1 and settings.forgetting == 1:
+        found += _swings(model) + _misses(model)
     return found
+
+
+def _swings(model: "LinearModel") -> list[str]:
+    record, (low, high) = model._record, model._record.seen[:2, -2]
+    if model._solution.basis.size < 4 or low == high:
+        return []
+    mean = model._solution.at([np.linspace(record.low[0], record.high[0], 200)])[0]
+    far = mean[np.abs(mean - (low + high) / 2).argmax()]
+    fitted = model._solution.at([record.sample[:, 0]])[0]
+    if max(fitted.min() - far, far - fitted.max(), 0) < (high - low) / 2 or low <= far <= high:
+        return []
+    return [
+        f"Between the rows the curve swings to {far:.3g}, though {model.target!r} runs only from "
+        f"{low:.3g} to {high:.3g}. Lower the degree, try basis='spline', or take the log of x."
+    ]
+
+
+def _misses(model: "LinearModel") -> list[str]:
+    """Von Neumann's test: independent residuals differ from their neighbours by twice as much."""
+    x, y, sigma = model._record.sample[np.argsort(model._record.sample[:, 0], kind="stable")].T
+    left = (y - model._solution.at([x])[0]) / sigma
+    if not np.mean(left**2) > max(model._solution.variance / 2, 1e-6 * np.var(y / sigma)):
+        return []  # too small to matter
+    alike = 1 - np.sum(np.diff(left) ** 2) / (2 * np.sum(left**2))
+    if alike < max(0.4, 4.5 / np.sqrt(len(x))):
+        return []
+    return [
+        f"Neighbouring rows miss the curve alike (their residuals correlate by {alike:.2f}), so "
+        "the bands are not to be trusted. The shape is too stiff, or the noise drifts."
+    ]
 
 
 def _redundant(model: "LinearModel") -> list[str]:

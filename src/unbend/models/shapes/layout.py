@@ -5,7 +5,7 @@ import numpy as np
 from unbend.arrays import Floats
 from unbend.bases.design import Component, Design, level_component, spline_component
 from unbend.bases.quantiles import distinct, quantile_knots, quantiles
-from unbend.bases.spline import Spline
+from unbend.bases.spline import Spline, n_intervals
 from unbend.errors import InputError
 from unbend.limits import MOST_COEFFICIENTS
 from unbend.models.shapes.rows import Rows
@@ -14,10 +14,7 @@ from unbend.moments import strips
 from unbend.passes.threads import in_order
 from unbend.tables.variable import Variable
 
-_INTERVALS = 20
-_MOST_INTERVALS = 40  # where the columns are few, and the rows many
-_INTERVALS_IN_ALL = 200
-_ROWS_AN_INTERVAL = 50
+_INTERVALS_IN_ALL = 200  # past which no column gets more than a small table's would
 _FEATURES_WANTED = 1500  # wide tables get fewer knots a column, to keep the solve quick
 _MARKS = 200
 
@@ -45,9 +42,8 @@ class Layout:
     def main_effects(self) -> Design:
         width, mass = max(1, len(self.study.variables)), self.study.survey.mass
         by_width = _FEATURES_WANTED // max(1, len(self._values)) - 2
-        usual = np.clip(min(by_width, mass / 4), 3, _INTERVALS)
-        finer = min(_MOST_INTERVALS, _INTERVALS_IN_ALL / width, mass / _ROWS_AN_INTERVAL)
-        intervals = int(max(usual, finer))
+        most = np.clip(_INTERVALS_IN_ALL / width, n_intervals(0), n_intervals(mass))
+        intervals = int(np.clip(min(by_width, mass / 4), 3, most))
         widths = (len(v.labels) or intervals + 3 for v in self.study.variables)
         if (size := sum(widths)) > MOST_COEFFICIENTS:
             raise InputError(

@@ -25,9 +25,8 @@ class Usage:
     squares: tuple[Floats, ...]
 
     @classmethod
-    def of(cls, design: Design, data: Centred, count: float | None = None) -> Self:
-        """From products, scaled to stand for `count` rows."""
-        count, mean = count or data.count, data.x_mean
+    def of(cls, design: Design, data: Centred) -> Self:
+        count, mean = data.count, data.x_mean
         squares = (data.xx[f, f] / data.mass + np.outer(mean[f], mean[f]) for f in design.features)
         return cls(count, count * mean, tuple(count * square for square in squares))
 

@@ -38,10 +38,12 @@ class Term:
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """The names of its column, or of its two."""
         return tuple(variable.name for variable in self._variables)
 
     @property
     def name(self) -> str:
+        """Its key in `terms`: the column, or "a:b" for a pair."""
         return ":".join(self.columns)
 
     @property
@@ -60,17 +62,28 @@ class Term:
         return name if self._variables[0].kind == "number" or name == "identity" else None
 
     def __call__(self, *x: Any, mode: int = 0) -> Floats:
-        """f at the given values."""
+        """f at the given values. `mode` picks among the solutions of `ace`, from 0."""
         return shaped_like(self._surface(mode).term(self._index, self._read(x)), x)
 
     def band(self, x: Any, level: float = 0.95, *, mode: int = 0) -> tuple[Floats, Floats]:
-        """The lower and upper ends of f's pointwise interval. For a pair, `x` is (x₁, x₂)."""
+        """The lower and upper ends of f's pointwise interval.
+
+        Args:
+            x: The column's values. For a pair, (x₁, x₂).
+            level: The probability that the interval holds f, at each x by itself.
+            mode: Which solution of `ace`, from 0.
+        """
         given = (x,) if len(self._variables) == 1 else tuple(x)
         _, lower, upper = self._estimate(self._read(given), level, mode)
         return shaped_like(lower, given), shaped_like(upper, given)
 
     def table(self, points: int = 50, level: float = 0.95, *, mode: int = 0) -> dict[str, Any]:
-        """A look-up: each column's levels or `points` of its values, then effect, lower, upper."""
+        """A look-up, as a dict of columns: the term's own, then "effect", "lower" and "upper".
+
+        Args:
+            points: How many values of a number or a date. Levels are all listed.
+            level, mode: As for `band`.
+        """
         x = self._grid(whole("points", points, 2))
         table = {v.name: v.decode(x[v.name]) for v in self._variables}
         for key, values in zip(

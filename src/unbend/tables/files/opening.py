@@ -104,9 +104,10 @@ def _opened(name: str, options: Options) -> File:
 
 
 def read_table(path: FilePath, **options: Any) -> pl.DataFrame:
-    """Read a whole file into a Polars DataFrame, as the analyses would read it.
+    """Read a whole file into a Polars DataFrame, with the analyses' reader.
 
-    A column that cannot be typed safely stays text, with a warning.
+    A column that cannot be typed safely stays text, with a warning. Codes with leading zeros stay
+    text too, so that nothing is lost.
 
     Args:
         path: As for `open_file`.
@@ -166,6 +167,11 @@ def _open(path: Path, name: str, options: Options, spool: plain.Spool) -> Grid |
         if options.sheet is not None:
             raise InputError(f"{name} is not a workbook, so it has no sheets. Leave --sheet out.")
         if plain.signature(path) == columnar.SIGNATURE or ending in _PARQUET:
+            if options.names or options.skip_lines:
+                raise InputError(
+                    f"{name} is Parquet, which has its own names and no lines. Leave out --names "
+                    "and --skip-lines."
+                )
             return Stored(path, name)
         path, remarks = plain.as_utf8(path, options.encoding, spool)
         grid = open_delimited(path, name, options)

@@ -1,5 +1,6 @@
 """Any text as a UTF-8 file on disk, which can be read again and from any offset."""
 
+import codecs
 import gzip
 import os
 import shutil
@@ -15,7 +16,8 @@ from charset_normalizer import from_bytes
 
 from unbend.errors import InputError
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # where several fit, the first is right
+# Where several fit, the first is right. The library's own ranking takes a UTF-8 "Δp" for cp1252.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _SAMPLE = 2**20
 
 
@@ -77,7 +79,7 @@ def as_utf8(path: Path, encoding: str | None, spool: Spool) -> tuple[Path, list[
         found = from_bytes(_telling(path), cp_isolation=_ENCODINGS, threshold=float("inf"))
         fitting = (name for name in _ENCODINGS for m in found if name in m.could_be_from_charset)
         name = next(fitting, "utf_8")
-    if (name := encoding or name) == "utf_8":
+    if codecs.lookup(name := encoding or name).name == "utf-8":
         return path, []
     with path.open(encoding=name, newline="") as file:
         remark = "The text was read as Windows-1252. If letters look wrong, give --encoding."

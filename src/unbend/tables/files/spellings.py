@@ -95,6 +95,8 @@ def dates(cells: pl.Series, orders: Sequence[str]) -> dict[str, Floats]:
         year = np.where(year_first, a, np.where(monthly, b, c))
         month = np.where(~year_first & (month_first | monthly), a, b)
         day = np.where(monthly, 1, np.where(year_first, c, np.where(month_first, b, a)))
+        if order == "ymd":  # which says nothing of 01/02/2024
+            day = np.where((long[2] == 4) & (long[0] > 0) & (long[1] > 0), np.nan, day)
         width = np.where(year_first, long[0], np.where(monthly, 4, long[2]))
         century = np.where((width == 2) & ~dotted, np.where(year < 69, 2000, 1900), np.nan)
         results[order] = _days(np.where(width == 4, year, century + year), month, day) + time

@@ -95,7 +95,7 @@ class TextFile(File):
 
     def cells(self) -> Iterator[pl.DataFrame]:
         used = next(iter(self._variants.values()), self)
-        return (piece.cells().frame for piece in used._account.pieces)
+        return (piece.cells().frame[self.names] for piece in used._account.pieces)
 
     def collect(self) -> pl.DataFrame:
         kinds, doubts = dict[str, Kind](), []

@@ -73,7 +73,7 @@ class Judge:
             if learned == "text" or "zeros" in census.first or long or verdict.spelling == "clock":
                 return self._text(name, census)
             return replace(verdict, warnings=[]) if verdict.kind != "level" else verdict
-        ways = [way for way in self._ways() if kind in (None, _KINDS[way]) or way == "truth"]
+        ways = [way for way in self._ways(learned) if kind in (None, _KINDS[way]) or way == "truth"]
         best = max(ways, key=lambda way: census.fits[way])
         if not census.suits(best):
             if kind is None and 2 * max(census.fits.values(), default=0) <= census.n_filled:
@@ -90,16 +90,17 @@ class Judge:
         self._explain(name, census, verdict)
         return verdict
 
-    def _ways(self) -> list[str]:
+    def _ways(self, learned: str | None) -> list[str]:
         marks = [way for way, mark in _MARKS.items() if self.options.decimal in (None, mark)]
-        orders = [self.options.dates] if self.options.dates else ["dmy", "mdy"]
+        usual = ["ymd"] * (learned == "ymd") + ["dmy", "mdy"]
+        orders = [self.options.dates] if self.options.dates else usual
         return [*marks, *orders, "clock", "truth"]
 
     def _settled(self, name: str, census: Census, verdict: Verdict, learned: str | None) -> Verdict:
         """Between two spellings that both fit every cell."""
         place, text = census.first["open"]
         if verdict.kind == "date":
-            if learned in ("dmy", "mdy", "ymd"):
+            if learned in ("dmy", "mdy", "ymd") and census.suits(learned):
                 return replace(verdict, spelling=learned)
             raise InputError(
                 f"Column {name!r} holds dates such as {text!r} at {place}, which could be "

@@ -1,8 +1,8 @@
 """Run a fitted model over new rows, and warn of what it has not met."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,9 +13,32 @@ from unbend.models.schema import Schema
 from unbend.models.source import Source
 from unbend.passes.threads import merged, serial_blas
 from unbend.tables.table import Chunk
+from unbend.tables.variable import Variable
 
-# From encoded columns to some new ones.
-RowFunction = Callable[[dict[str, Floats]], Iterable[Floats]]
+Out = TypeVar("Out")
+Encoded = dict[str, Floats]
+RowFunction = Callable[[Encoded], Iterable[Floats]]  # gives some new columns
+
+
+def watched(
+    source: Source,
+    variables: Sequence[Variable],
+    encode: Callable[[Chunk], Encoded],
+    task: Callable[[Encoded, Chunk], Out],
+    ranges: bool = True,
+) -> Iterator[Out]:
+    """The task's result for each chunk. The warnings come after the last."""
+
+    def run(chunk: Chunk) -> tuple[Out, Novelty]:
+        x = encode(chunk)
+        return task(x, chunk), Novelty.of(variables, x, chunk)
+
+    met = []
+    with serial_blas():
+        for out, novelty in source.map(run):
+            met.append(novelty)
+            yield out
+    warn(source.notes() + merged(met).warnings(source.table.place if ranges else None))
 
 
 def by_chunk(schema: Schema, data: Any, function: RowFunction) -> Iterator[Floats]:
@@ -37,21 +60,13 @@ def on_rows(schema: Schema, data: Any, function: RowFunction, n_columns: int) ->
 def _checked(
     schema: Schema, source: Source, function: RowFunction, out: Floats | None
 ) -> Iterator[Floats]:
-    met = []
-    with serial_blas():
-        for values, novelty in source.map(partial(_apply, schema, function, out)):
-            met.append(novelty)
-            yield values
-    warn(source.notes() + merged(met).warnings(source.table.place))
+    return watched(source, schema.variables, schema.encode, partial(_apply, function, out))
 
 
-def _apply(
-    schema: Schema, function: RowFunction, out: Floats | None, chunk: Chunk
-) -> tuple[Floats, Novelty]:
-    x, first = schema.encode(chunk), int(chunk.rows[:1].sum())
-    novelty = Novelty.of(schema.variables, x, chunk)
+def _apply(function: RowFunction, out: Floats | None, x: Encoded, chunk: Chunk) -> Floats:
     if out is None:
-        return np.array([*function(x)]), novelty
+        return np.array([*function(x)])
+    first = int(chunk.rows[:1].sum())
     for column, values in zip(out, function(x), strict=True):
         column[first : first + len(chunk)] = values
-    return out, novelty
+    return out
