@@ -191,3 +191,16 @@ def test_dates_and_booleans_work_as_they_come():
 def test_bad_input_names_its_cause(options, message):
     with pytest.raises(InputError, match=message):
         unbend.fit(mixed(), **{"target": "y"} | options)
+
+
+@pytest.mark.filterwarnings("ignore::unbend.UnbendWarning")
+@pytest.mark.parametrize(("n", "width"), [(12, 8), (20, 10)])
+def test_a_small_wide_table_is_not_interpolated(n, width):
+    held = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(n + 300, width))
+        y = 5 + 3 * x[:, 0] + 0.3 * rng.normal(size=len(x))
+        held.append(unbend.fit(x[:n], y[:n]).evaluate(x[n:], y[n:], level=0.9)["coverage"])
+    assert np.mean(held) >= 0.85
+    assert min(held) >= 0.5

@@ -12,7 +12,7 @@ _INTERVALS = 20
 _MOST_INTERVALS = 40
 _ROWS_AN_INTERVAL = 50  # for each one past the usual number
 # How much more a shape may bend between its sparsest knots than its densest. It grows with the
-# intervals, or finer knots would stiffen a sparse end.
+# square of the intervals, or finer knots would stiffen a sparse end.
 _STRETCH = 4.0
 
 
@@ -117,7 +117,7 @@ class Spline:
         # The walk runs on an axis between x and its rank: detail goes where the rows are, and
         # the sparse ends still have room to bend.
         sparseness = np.diff(self._centres).clip(1e-300) / np.diff(ranks)
-        stretch = np.log(_STRETCH * max(1, (len(self.knots) - 1) / _INTERVALS))
+        stretch = np.log(_STRETCH * max(1, (len(self.knots) - 1) / _INTERVALS) ** 2)
         power = stretch / max(np.ptp(np.log(sparseness)), stretch)
         gaps = np.diff(ranks) * sparseness**power
         axis = np.r_[0, np.cumsum(gaps)] / gaps.sum()

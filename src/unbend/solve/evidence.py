@@ -33,8 +33,18 @@ class Tuned:
     log_evidence: float
 
     @property
+    def doubt(self) -> float:
+        """What the likelihood is divided by, in choosing the precisions.
+
+        With nearly as many precisions as rows, the evidence alone finds some that pass through
+        every row, and leaves no noise. With many rows this is 1.
+        """
+        return 1 + min(1.0, len(self.precision) / self.ridge.data.count) ** 2
+
+    @property
     def objective(self) -> float:
-        return self.log_evidence - _KEPT / 2 * float(np.log(self.precision).sum())
+        occam, kept = self.ridge.log_occam, _KEPT / 2 * float(np.log(self.precision).sum())
+        return (self.log_evidence - occam) / self.doubt + occam - kept
 
 
 def one_response(misfit: Floats, dof: float) -> tuple[Floats, float]:
@@ -123,7 +133,7 @@ def cautious(ridge: Ridge, blocks: Ints) -> Ridge:
 def _slopes(now: Tuned, blocks: Ints, firsts: Ints) -> tuple[Floats, Floats, Floats]:
     """The gradient in log λ, minus the Hessian, and the fixed-point step."""
     covariance, precision = now.ridge.covariance, now.precision
-    w = now.ridge.coefficients(now.mix)
+    w = now.ridge.coefficients(now.mix) / np.sqrt(now.doubt)
     used = precision * np.add.reduceat(w**2, firsts)
     unused = precision * np.add.reduceat(np.diag(covariance), firsts)
     gradient = (blocks - unused - used - _KEPT) / 2
@@ -133,7 +143,7 @@ def _slopes(now: Tuned, blocks: Ints, firsts: Ints) -> tuple[Floats, Floats, Flo
     pairs *= covariance
     pairs = np.add.reduceat(np.add.reduceat(pairs, firsts, axis=1), firsts, axis=0)
     coupling = np.outer(precision, precision) * pairs
-    coupling += np.outer(used, used) / (now.ridge.data.count - 1)
+    coupling += np.outer(used, used) * now.doubt / (now.ridge.data.count - 1)
     curvature = (np.diag(unused + used) - coupling) / 2
     jump = np.log((blocks - unused).clip(1e-9) / (used + _KEPT))
     return gradient, curvature, jump.clip(-2 * _LONGEST_STEP, _LONGEST_STEP)
