@@ -1,6 +1,8 @@
 # Each target sets up what it needs in .venv, so Python 3.11 or later and make are enough.
 PYTHON ?= python3
 BIN := .venv/bin
+# Modules are compiled when first imported, which is quicker than compiling all at install.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench
 
@@ -10,8 +12,9 @@ demo: .venv/core
 		--model build/cars.unbend --report build/cars.html
 	@echo "\nThe report is build/cars.html"
 
+# Each core has a worker, so BLAS's own threads would only spin against them.
 test: .venv/test
-	$(BIN)/pytest -q -n auto
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check .

@@ -52,3 +52,10 @@ def test_flags_are_the_python_arguments(run):
     code, _, err = run(*CURVE, "--degree", "two")
     assert code == 2
     assert "--degree" in err
+
+
+def test_replicates_that_disagree_are_named(run, saved, tmp_path):
+    run(*CURVE, "--model", tmp_path / "m")
+    path = saved("sample,absorbance\nwell,0.2\nwell,0.6\ntap,0.3\ntap,0.301\n")
+    _, _, err = run("invert", tmp_path / "m", path, "--y", "absorbance", "--by", "sample")
+    assert "replicates of 'well' disagree" in err

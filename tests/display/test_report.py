@@ -80,3 +80,9 @@ def test_a_million_rows_make_a_small_report(tmp_path):
     for result in (unbend.fit(x[:, :10], y), unbend.scan(x), unbend.fit_curve(x[:, 0], y)):
         result.report(tmp_path / "report.html")
         assert (tmp_path / "report.html").stat().st_size < 3e6
+
+
+def test_a_report_is_not_passed_off_as_a_pdf(tmp_path):
+    with pytest.raises(unbend.InputError, match="HTML"):
+        unbend.maximal_correlation(counts=[[40, 10], [10, 40]]).report(tmp_path / "r.pdf")
+    assert not list(tmp_path.iterdir())

@@ -193,7 +193,7 @@ def test_bad_input_names_its_cause(options, message):
         unbend.fit(mixed(), **{"target": "y"} | options)
 
 
-@pytest.mark.filterwarnings("ignore::unbend.UnbendWarning")
+@pytest.mark.filterwarnings("ignore::unbend.DataWarning")
 @pytest.mark.parametrize(("n", "width"), [(12, 8), (20, 10)])
 def test_a_small_wide_table_is_not_interpolated(n, width):
     held = []
@@ -204,3 +204,18 @@ def test_a_small_wide_table_is_not_interpolated(n, width):
         held.append(unbend.fit(x[:n], y[:n]).evaluate(x[n:], y[n:], level=0.9)["coverage"])
     assert np.mean(held) >= 0.85
     assert min(held) >= 0.5
+
+
+def test_the_effect_of_being_missing_is_told():
+    rng = np.random.default_rng(0)
+    x, y = rng.random(1000), rng.normal(0, 0.3, 1000)
+    x[::5], y[::5] = np.nan, y[::5] + 2
+    model = unbend.fit({"x": x, "y": y}, "y", response="identity")
+    assert model.terms["x"].missing == pytest.approx(2 * 0.8, abs=0.05)
+    assert "x matters most (importance 88%): higher where missing." in str(model)
+
+
+def test_an_update_from_a_changed_process_warns():
+    model, later = unbend.fit(mixed(1000), "y", response="identity"), mixed(500, seed=1)
+    with pytest.warns(unbend.DataWarning, match="process has changed"):
+        model.update(later | {"y": later["y"] + 5})

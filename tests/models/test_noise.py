@@ -128,3 +128,13 @@ def test_an_update_from_a_changed_process_is_not_passed_over():
     model, more = unbend.fit(mixed(), "y"), mixed(40, 1)
     with pytest.warns(DataWarning, match="process has changed"):
         model.update(more, more["y"] + 6)
+
+
+def test_two_causes_of_noise_do_not_multiply():
+    rng = np.random.default_rng(0)
+    x, kind = rng.random(3000), rng.choice(["a", "b", "c"], 3000)
+    y = np.exp(3 + 2 * x + np.where(kind == "c", 0.6, 0.1) * rng.normal(size=3000))
+    x[::17] = np.nan
+    model = unbend.fit({"x": x, "kind": kind, "y": y}, "y")
+    expected = np.exp(4 + 0.6**2 / 2) * np.sinh(1)
+    assert model.predict({"x": [np.nan], "kind": ["c"]}) == pytest.approx([expected], rel=0.2)

@@ -58,6 +58,16 @@ def pair_table(x: Any, y: Any, data: Any) -> tuple[Table, str, str]:
     return open_table({first: x, second: y}), first, second
 
 
+def namesake(target: Any, columns: list[str]) -> list[str]:
+    """A warning for a target such as log(df.y), while y is still among the predictors."""
+    if (name := _own_name(target)) not in columns:
+        return []
+    return [
+        f"The target is a series named {name!r}, and the column {name!r} is a predictor. If the "
+        "target was made from it, exclude it."
+    ]
+
+
 def _own_name(series: Any) -> str | None:
     name = getattr(series, "name", None)
     return name if name and isinstance(name, str) else None

@@ -3,12 +3,14 @@
 import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from unbend.atomic import FilePath, replacing
 from unbend.display.page import Page
+from unbend.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -60,6 +62,10 @@ class Result(ABC):
         """Write one HTML file that works offline."""
         from unbend.display.html import document
 
+        if (ending := Path(path).suffix.lower()) in (".pdf", ".docx", ".pptx", ".png", ".svg"):
+            raise InputError(
+                f"A report is HTML, not {ending}. Name an .html file; a browser prints it to PDF."
+            )
         text = document(self._page(), self.remarks)
         with replacing(path) as file:
             file.write(text.encode(errors="replace"))

@@ -67,7 +67,9 @@ class Variable:
         if self.kind == "level":
             label = self.labels[int(x)]
             return "(missing)" if label is None else str(label)
-        return str(date_labels(np.array([x]))[0]) if self.kind == "date" else f"{x:.{digits}g}"
+        if self.kind == "date":
+            return str(date_labels(np.array([x]))[0])
+        return f"{x:.0f}" if 10**digits <= abs(x) < 1e9 else f"{x:.{digits}g}"
 
     def unknown(self, x: Floats) -> Any:
         """Which encoded values the fit never met: a new level, or a first missing value."""

@@ -69,3 +69,9 @@ def test_the_commands(run, tmp_path):
     (tmp_path / "counts.csv").write_text("sent,zero,one\nzero,45,5\none,5,45\n")
     assert "rho = 0.8000" in run("corr", tmp_path / "counts.csv", "--counts")[1]
     assert run("corr", CARS, "--x", "weight")[0] == 2
+
+
+def test_doses_in_triplicate_are_scanned():
+    dose = np.repeat(np.arange(12.0), 3)
+    effect = (dose - 5.5) ** 2 + np.random.default_rng(0).normal(0, 1, 36)
+    assert unbend.scan({"dose": dose, "effect": effect}).matrix[0, 1] > 0.7

@@ -48,3 +48,16 @@ def test_two_roots_and_none():
         assert np.isnan(curve.invert(9).estimate)
     with pytest.raises(InputError, match="replicates"):
         curve.invert(1, replicates=0)
+
+
+def test_a_curve_in_dates_gives_a_date():
+    days = np.datetime64("2024-03-01") + np.arange(10)
+    curve = unbend.fit_curve(days, np.arange(10.0), degree=1, alpha=0, sigma=0.01)
+    assert abs(curve.invert(4).estimate - days[4]) < np.timedelta64(1, "s")
+
+
+def test_of_two_roots_the_one_among_the_standards_is_chosen():
+    x = np.array([0, 0.5, 1, 1.5, 2, 2.5, 3, 12])
+    curve = unbend.fit_curve(x, x * (10 - x), degree=2, alpha=0, sigma=1e-3)
+    with pytest.warns(DataWarning, match="several"):
+        assert curve.invert(16).estimate == pytest.approx(2)

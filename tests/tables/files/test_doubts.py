@@ -112,3 +112,28 @@ def test_too_many_columns_are_refused(saved):
     rows = "\n".join(",".join(map(str, row)) for row in np.random.default_rng(0).random((9, 1200)))
     with pytest.raises(unbend.InputError, match="1,000"):
         unbend.fit(saved(f"{names}\n{rows}"), "c0")
+
+
+def test_measurements_that_are_mostly_one_word_are_not_levels(saved):
+    path = saved("x,y\n" + "".join(f"{'ND' if k % 3 else k / 8},{k}\n" for k in range(60)))
+    with pytest.raises(unbend.InputError, match="--na='ND'"):
+        unbend.fit(path, "y")
+
+
+@pytest.mark.parametrize(("name", "cause"), [("t.zip", "Unpack"), ("m.unbend", "is a model")])
+def test_a_file_that_is_no_table_is_named_for_what_it_is(name, cause, saved):
+    with pytest.raises(unbend.InputError, match=cause):
+        unbend.read_table(saved(b"PK\x03\x04", name))
+
+
+def test_parquet_has_no_lines_to_skip(tmp_path):
+    pl.DataFrame({"x": X}).write_parquet(tmp_path / "t.parquet")
+    with pytest.raises(unbend.InputError, match="--skip-lines"):
+        unbend.read_table(tmp_path / "t.parquet", skip_lines=[2])
+
+
+def test_a_point_where_the_fit_had_commas_is_told(saved):
+    path = saved("x;y\n" + "".join(f"{k},5;{y:.0f}\n" for k, y in enumerate(Y)))
+    curve = unbend.fit_curve("x", "y", data=path, degree=1)
+    with pytest.warns(unbend.DataWarning, match="--decimal"):
+        curve.predict(saved("x\n1.500\n2.250\n", "new.csv"))

@@ -160,3 +160,21 @@ def test_a_well_log_as_it_was_published():
         assert len(unbend.read_table(path)) == len(plain)
     table = unbend.read_table(path, na=[-999]).cast(pl.Float64)
     np.testing.assert_array_equal(table.to_numpy(), np.where(plain == -999, np.nan, plain))
+
+
+def test_numpys_own_header(tmp_path):
+    np.savetxt(tmp_path / "t.txt", np.arange(12.0).reshape(4, 3), header="x y z")
+    found = unbend.read_table(tmp_path / "t.txt")
+    assert (found.columns, found["z"].to_list()) == (["x", "y", "z"], [2, 5, 8, 11])
+
+
+def test_files_in_a_folder_may_order_their_columns_differently(saved):
+    saved("a,b\n1,10\n2,20\n", "logs/1.csv")
+    folder = saved("b,a\n30,3\n40,4\n", "logs/2.csv").parent
+    assert unbend.read_table(folder).rows() == [(1, 10), (2, 20), (3, 30), (4, 40)]
+
+
+def test_the_order_of_dates_is_remembered(saved):
+    path = saved("day,y\n" + "".join(f"24/01/{k:02},{k}\n" for k in range(1, 12)))
+    curve = unbend.fit_curve("day", "y", data=unbend.open_file(path, dates="ymd"), degree=1)
+    assert curve.predict(saved("day\n24/01/05\n", "new.csv")) == pytest.approx([5], abs=1e-3)

@@ -148,9 +148,12 @@ class AceResult(Model):
         ]
         if self.r2 - self.r2_cv > 0.1:
             findings.append("The gap between the two is chance that was fitted: trust r2_cv.")
-        if self._schema.target.kind != "level":
-            findings.append(words.response_sentence(name, self.response.closest))
-        findings += words.leading_terms(self.terms)
+        if self.r2_cv < min(0.01, self.r2 / 2):
+            findings.append("Next to nothing holds on held-out rows, so the shapes may be chance.")
+        else:
+            if self._schema.target.kind != "level":
+                findings.append(words.response_sentence(name, self.response.closest))
+            findings += words.leading_terms(self.terms)
         if len(self.r2_modes) > 1:
             further = ", ".join(f"{r2:.3f}" for r2 in self.r2_modes[1:])
             findings.append(f"Further modes have r2 = {further}.")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from unbend.bases.quantiles import distinct
+from unbend.display.page import figures
 from unbend.models.additive.checks import LEVEL, Checks
 from unbend.models.additive.learning import Learner
 
@@ -44,10 +45,10 @@ def cautions(learner: Learner, checks: Checks) -> list[str]:
             "Ask for a higher level, and look at the rows that fit worst."
         )
     (bias, error), mean = checks.bias, float(shares @ values)
-    if values[0] >= 0 and abs(bias) > max(0.15 * mean, 2 * error):
+    if abs(bias) > max(0.15 * float(shares @ np.abs(values)), 2 * error):
         found.append(
-            f"On held-out rows, the predicted means of {name!r} average {1 + bias / mean:.0%} of "
-            "the actual mean. Use the quantiles; for totals, fit with response='identity' and "
-            "heavy_tails=False."
+            f"On held-out rows, the predicted means of {name!r} average {figures(mean + bias)}, "
+            f"and the actual values {figures(mean)}. Use the quantiles; for totals, fit with "
+            "response='identity' and heavy_tails=False."
         )
     return found

@@ -7,7 +7,7 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.bases.design import Component, Design
-from unbend.bases.quantiles import distinct, middle
+from unbend.bases.quantiles import distinct, middle, quantiles
 from unbend.models.additive.draft import Draft
 from unbend.models.shapes.layout import Layout
 from unbend.models.shapes.rows import Rows
@@ -63,6 +63,11 @@ def learn_noise(
         scale = float(np.average(squares / variances, weights=rows.weights))
         return Noise(variances, max(scale, 1e-200), np.inf)
 
+    def following(log_sd: Floats) -> tuple[Noise, float]:
+        variances = np.exp(2 * log_sd)
+        typical = float(np.average(variances, weights=rows.weights))
+        return fitted(variances / typical), typical
+
     even = fitted(np.ones(len(rows)))
     if not spread or study.survey.mass < 30:
         return even
@@ -92,15 +97,27 @@ def learn_noise(
         log_sd = draft.fitted.clip(
             *middle(draft.fitted, rows.weights) + np.log([1 / _WIDEST, _WIDEST])
         )
-        variances = np.exp(2 * log_sd)
-        typical = float(np.average(variances, weights=rows.weights))
-        noise = fitted(variances / typical)
+        noise, typical = following(log_sd)
     assert draft is not None
     usage = Usage.of(design, draft.tuned.ridge.data)
     surface = Surface.of(design, draft.tuned.ridge, np.ones(1), usage, banded=True)
-    limits = float(log_sd.min()), float(log_sd.max())
-    found = Spread(surface, variable, layout.marks[name], limits, typical)
+    if (cap := _cap(log_sd, squares, noise, rows.repeats)) < log_sd.max():
+        log_sd = log_sd.clip(max=cap)
+        noise, typical = following(log_sd)
+    found = Spread(surface, variable, layout.marks[name], (float(log_sd.min()), cap), typical)
     return replace(noise, spread=found, draft=draft)
+
+
+def _cap(log_sd: Floats, squares: Floats, noise: Noise, repeats: Floats) -> float:
+    """Where log sd stops. Two causes of noise multiply in the sum, though they may only add."""
+
+    def likelihood(cap: float) -> float:
+        cut = (log_sd - cap).clip(0)
+        t2 = squares * np.exp(2 * cut) / (noise.scale * noise.variances)
+        return float(repeats @ (student.logpdf(t2, noise.dof) + cut) - 2 * cut.any())
+
+    caps = quantiles(*distinct(log_sd, repeats), 50)[-5:]
+    return float(max([log_sd.max(), *caps], key=likelihood))
 
 
 def _scored(squares: Floats, noise: Noise) -> Floats:

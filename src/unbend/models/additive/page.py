@@ -18,8 +18,8 @@ def page(model: AdditiveModel) -> Page:
     name, terms, checks = model.target, model.terms, model._checks
     held_out = f"held-out groups of {checks.groups}" if checks.groups else "held-out rows"
     findings = [
-        f"On {held_out} the model explains {_share(checks.scores['r2'])} of the variance of "
-        f"{name}, with a typical error (RMSE) of {figures(checks.scores['rmse'])}. Its "
+        f"On {held_out} the model {_verdict(checks.scores['r2'], name)}, with a typical error "
+        f"(RMSE) of {figures(checks.scores['rmse'])}. Its "
         f"{LEVEL:.0%} intervals hold {checks.scores['coverage']:.0%} of those rows.",
         words.response_sentence(name, model.response.closest),
         *words.leading_terms(terms),
@@ -50,8 +50,11 @@ def page(model: AdditiveModel) -> Page:
     )
 
 
-def _share(r2: float) -> str:
-    return "over 99.9%" if r2 > 0.999 else f"{r2:.1%}" if r2 > 0.99 else f"{max(r2, 0):.0%}"
+def _verdict(r2: float, name: str) -> str:
+    if r2 < 0.005:
+        return f"predicts {name} no better than its mean does"
+    share = "over 99.9%" if r2 > 0.999 else f"{r2:.1%}" if r2 > 0.99 else f"{r2:.0%}"
+    return f"explains {share} of the variance of {name}"
 
 
 def _noise_sentences(model: AdditiveModel) -> list[str]:

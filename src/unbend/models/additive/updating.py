@@ -77,12 +77,15 @@ def updated(model: AdditiveModel, source: Source, roles: dict[str, str]) -> Addi
         _regression=regression,
         _predictor=predictor,
     )
-    new_model.warnings += _surprise(new_model, source, encode)
+    new_model.warnings += _surprise(new_model, model._regression.surface.noise, source, encode)
     return new_model
 
 
-def _surprise(model: AdditiveModel, source: Source, encode: Encoder) -> list[str]:
-    """Heavy tails would pass over a change in the process without a word."""
+def _surprise(model: AdditiveModel, old_noise: float, source: Source, encode: Encoder) -> list[str]:
+    """Heavy tails, or a wider noise, would absorb a change in the process without a word."""
+    narrower = min(1.0, old_noise / model._regression.surface.noise) ** 0.5
+    predictor = replace(model._predictor, width=model._predictor.width * narrower)
+    model = replace(model, _predictor=predictor)
     scores = source.total(
         lambda chunk: model._score(encode, 0.99, model._schema.encode(chunk), chunk)
     )
@@ -90,8 +93,8 @@ def _surprise(model: AdditiveModel, source: Source, encode: Encoder) -> list[str
     if missed < 0.2 or missed * scores.count < 3:
         return []
     return [
-        f"Even after the update, {missed:.0%} of the new rows have {model.target!r} outside their "
-        "99% interval. If the process has changed, fit again on the recent rows."
+        f"Even after the update, {missed:.0%} of the new rows have {model.target!r} outside a 99% "
+        "interval of the old width. If the process has changed, fit again on the recent rows."
     ]
 
 

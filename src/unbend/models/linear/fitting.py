@@ -1,6 +1,6 @@
 """`fit_curve`, `fit_linear`, and the same two before any data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from unbend.models.arguments import (
     Names,
     flag,
     names,
+    namesake,
     one_of,
     pair_table,
     predictors,
@@ -135,7 +136,8 @@ def fit_linear(
         raise InputError("`target` is missing. Give a column's name or an array.")
     table, roles = with_roles(data, target=target, weights=weights, sigma=_per_row(sigma))
     columns = predictors(table, roles, features, exclude)
-    return _solved(*begin_linear(table, roles, columns, categorical, intercept, settings))
+    notes = namesake(target, columns)
+    return _solved(*begin_linear(table, roles, columns, categorical, intercept, settings, notes))
 
 
 def begin_linear(
@@ -145,6 +147,7 @@ def begin_linear(
     categorical: Names,
     intercept: bool,
     settings: Settings,
+    notes: Sequence[str] = (),
 ) -> tuple[LinearModel, Source, Batcher]:
     """A linear model that has read its first rows, which may not yet determine it."""
     intercept = flag("intercept", intercept)
@@ -152,7 +155,7 @@ def begin_linear(
     kinds: dict[str, Kind] = {
         name: "level" if name in levels else table.kind(name) for name in columns
     }
-    variables, notes = _variables(table, roles, kinds)
+    variables, left_out = _variables(table, roles, kinds)
     source = _source(table, roles, {v.name: v.kind for v in variables})
     inputs = _inputs(source, roles, variables).contrasted(intercept, prior=settings.alpha != 0)
     if len(inputs.features) > MOST_FEATURES:
@@ -161,7 +164,7 @@ def begin_linear(
             f"{MOST_FEATURES:,}. Exclude some columns, or pool rare levels."
         )
     basis = Affine(np.zeros(len(inputs.features)), intercept)
-    return _read(LinearModel, source, roles, inputs, basis, settings, notes)
+    return _read(LinearModel, source, roles, inputs, basis, settings, [*notes, *left_out])
 
 
 def curve_prior(

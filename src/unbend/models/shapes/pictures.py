@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.display.page import Band, Estimates, Heat, Layer, Line, Panel, Points
+from unbend.display.page import Band, Estimates, Heat, Layer, Line, Panel, Points, figures
 from unbend.models.glimpse import glimpse_rows, wants_log
 from unbend.models.shapes.rows import Rows
 from unbend.models.shapes.term import Term, Terms
@@ -48,7 +48,9 @@ def _panel(term: Term, shown: Glimpse, left: Floats | None, label: str) -> Panel
     if left is not None:
         at = _wrapped(variable, shown.x[term.name], x)
         layers.insert(0, Points(variable.decode(at), term._at(shown.x) + left))
-    return Panel(title, term.name, label, layers, log_x=wants_log(variable, term._marks[term.name]))
+    gap = "" if term.missing is None else f" (where missing: {figures(term.missing, 2)})"
+    log_x = wants_log(variable, term._marks[term.name])
+    return Panel(title, term.name + gap, label, layers, log_x=log_x)
 
 
 def _map(term: Term, shown: Glimpse, title: str, label: str) -> Panel:

@@ -7,7 +7,7 @@ import numpy as np
 
 from unbend.errors import InputError, counted, listed
 from unbend.limits import MOST_LEVELS
-from unbend.models.arguments import Names, predictors, whole, with_roles
+from unbend.models.arguments import Names, namesake, predictors, whole, with_roles
 from unbend.models.columns import unusable
 from unbend.models.shapes.options import Options
 from unbend.models.shapes.rows import Encoder, Rows
@@ -78,7 +78,7 @@ def open_study(
     survey = source.survey(whole("seed", seed), MOST_LEVELS, sample_rows)
     _check_size(survey, name)
 
-    sample, warnings = survey.sample, source.notes(survey)
+    sample, warnings = survey.sample, source.notes(survey) + namesake(target, names)
     variables = {}
     for column in [name, *names]:
         fault = unusable(column, survey, sample, source.screen, missing_counts=True)

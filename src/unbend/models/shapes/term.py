@@ -50,12 +50,14 @@ class Term:
     def importance(self) -> float:
         """var f / (the sum of all terms' variances and the noise's): a share, from 0 to 1."""
         surface = self._surfaces[0]
-        return float(surface.variances[self._index] / (surface.variances.sum() + surface.noise))
+        return float(self._variance / (surface.variances.sum() + surface.noise))
 
     @cached_property
     def closest(self) -> str | None:
         """ "identity", "log", "sqrt", "square" or "reciprocal", if f is close to a + b times it."""
         if len(self._variables) > 1 or self.name not in self._marks or not self._is_clear:
+            return None
+        if self._is_flat:
             return None
         x = self._marks[self.name]
         name = closest(x, self._at({self.name: x}))
@@ -119,9 +121,33 @@ class Term:
         return np.array([effect, effect + lower, effect + upper])
 
     @cached_property
+    def missing(self) -> float | None:
+        """f where a number or a date is missing; None unless some training row was so."""
+        variable = self._variables[0]
+        if len(self._variables) > 1 or variable.kind == "level" or not variable.has_missing:
+            return None
+        return float(self._at({self.name: np.array([np.nan])})[0])
+
+    @cached_property
     def _is_clear(self) -> bool:
         """Whether the term stands out from its own uncertainty."""
-        x = self._grid(50 if len(self._variables) == 1 else 15)
+        return self._gap_is_clear or self._stands_out(self._grid(15 if self.columns[1:] else 50))
+
+    @property
+    def _gap_is_clear(self) -> bool:
+        return self.missing is not None and self._stands_out({self.name: np.array([np.nan])})
+
+    @property
+    def _is_flat(self) -> bool:
+        """Whether the curve says next to nothing, beside the effect of a missing value."""
+        effect = self._at({self.name: self._marks[self.name]})
+        return self._gap_is_clear and bool(effect.var() < 0.02 * self._variance)
+
+    @property
+    def _variance(self) -> float:
+        return float(self._surfaces[0].variances[self._index])
+
+    def _stands_out(self, x: Mapping[str, Floats]) -> bool:
         effect, variance = self._surfaces[0].term_and_variance(self._index, x)
         return bool(np.any(effect**2 > 4 * variance)) and self.importance > 1e-4
 

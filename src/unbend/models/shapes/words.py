@@ -11,8 +11,8 @@ from unbend.models.shapes.term import Term, Terms
 
 SHAPES = (
     "Each picture shows one column's effect with the others held fixed, and its 95% band. A dot is "
-    "one row: the effect plus what the model missed there. Importance is a term's share of the "
-    "variance."
+    "one row: the effect plus what the model missed there. Importance is a term's variance, as "
+    "a share of that of all the terms and the noise."
 )
 PAIRS = (
     "A map shows what two columns do together, on top of their own effects. Trust it where there "
@@ -50,13 +50,21 @@ def shape(term: Term) -> str:
         effect = term._at(term._grid(2))
         high, low = variable.show(int(effect.argmax())), variable.show(int(effect.argmin()))
         return f"highest for {high}, lowest for {low}"
+    if not term._gap_is_clear:
+        return _curve(term)
+    gap = f"{'higher' if (term.missing or 0) > 0 else 'lower'} where missing"
+    return gap if term._is_flat else f"{_curve(term)}; {gap}"
+
+
+def _curve(term: Term) -> str:
+    variable = term._variables[0]
     effect = term._at({variable.name: term._marks[variable.name]})
     if variable.periodic:
         x = term._grid(200)
         peak = x[term.name][term._at(x).argmax()]
         return f"repeats, with a peak at {variable.show(peak, 3)}"
     if np.ptp(effect) == 0:
-        return "differs in a few rows, or where missing"
+        return "differs in a few rows"
     course = _course(effect)
     return f"{course}, close to {_FUNCTIONS[term.closest]}" if term.closest else course
 
@@ -86,7 +94,7 @@ def leading_terms(terms: Terms) -> list[str]:
     if not clear:
         return ["No column has a clear effect."]
     first, *rest = clear[:3]
-    found = [f"{first.name} matters most ({first.importance:.0%} of the variance): {shape(first)}."]
+    found = [f"{first.name} matters most (importance {percent(first.importance)}): {shape(first)}."]
     if rest:
         names = " and ".join(f"{term.name} ({percent(term.importance)})" for term in rest)
         found.append(f"Next come{'s' * (len(rest) == 1)} {names}.")
@@ -108,6 +116,7 @@ def term_facts(terms: Terms) -> dict[str, Any]:
             "columns": term.columns,
             "importance": term.importance,
             "closest": term.closest,
+            "missing": term.missing,
             "table": term.table(50 if len(term.columns) == 1 else 12),
         }
         for name, term in terms.items()

@@ -55,6 +55,8 @@ def _rows(lines: Iterable[str], sep: str, first_line: int) -> Iterator[Row]:
         lines = (line.rstrip() + "\n" for line in lines)
     reader, line = csv.reader(lines, delimiter=sep, skipinitialspace=True), first_line
     for cells in reader:
+        if sep == " " and cells[:1] == ["#"]:  # NumPy's mark on a header is not a column
+            cells[:2] = [" ".join(cells[:2])]
         yield line, cells
         line = first_line + reader.line_num
 

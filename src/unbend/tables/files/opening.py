@@ -154,7 +154,10 @@ def _natural(path: Path) -> list[str]:
 
 def _open(path: Path, name: str, options: Options, spool: plain.Spool) -> Grid | Stored:
     name = "standard input" if name == "-" else name
-    ending = path.suffix.lower()
+    if (ending := path.suffix.lower()) in (".zip", ".7z", ".bz2", ".xz", ".zst"):
+        raise InputError(f"{name} is packed, and unbend unpacks only gzip. Unpack it first.")
+    if ending == ".unbend":
+        raise InputError(f"{name} is a model, where a table is needed. Check the files' order.")
     with plain.reading(name):
         if str(path) == "-":
             path = spool.copy(sys.stdin.buffer)

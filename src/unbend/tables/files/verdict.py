@@ -76,7 +76,10 @@ class Judge:
         ways = [way for way in self._ways(learned) if kind in (None, _KINDS[way]) or way == "truth"]
         best = max(ways, key=lambda way: census.fits[way])
         if not census.suits(best):
-            if kind is None and 2 * max(census.fits.values(), default=0) <= census.n_filled:
+            worded = 2 * max(census.fits.values(), default=0) <= census.n_filled
+            if kind is None and worded and _is_censored(census):
+                raise InputError(self._stray(name, census, [*_MARKS], free=True))
+            if kind is None and worded:
                 return self._text(name, census)
             if kind is None and best == "truth":
                 return self._text(name, census)
@@ -106,9 +109,10 @@ class Judge:
                 f"Column {name!r} holds dates such as {text!r} at {place}, which could be "
                 "day-first or month-first. Give --dates dmy or --dates mdy."
             )
-        if "." in text and self.sep in (",", " ", None):
+        pointed = "." in text and self.sep in (",", " ", None)
+        if pointed and (learned != "comma" or self.decimal == "point"):
             return replace(verdict, telling=False)
-        if known := self.decimal or (learned if learned in _MARKS else None):
+        if not pointed and (known := self.decimal or (learned if learned in _MARKS else None)):
             return replace(verdict, spelling=known)
         way, other = ("comma", ".") if "," in text and self.sep == ";" else ("point", ",")
         value = spellings.number(pl.Series([text]), way)[0]
@@ -117,7 +121,8 @@ class Judge:
             f"decimal or a thousands separator. It was read as {value:.10g}. Give --decimal "
             f"'{_MARKS[way]}' to confirm that, or --decimal '{other}'."
         )
-        return replace(verdict, spelling=way, warnings=[told] * ("," in text or self.sep == ";"))
+        doubtful = "," in text or self.sep == ";" or pointed
+        return replace(verdict, spelling=way, warnings=[told] * doubtful)
 
     def _explain(self, name: str, census: Census, verdict: Verdict) -> None:
         said = {"clock": "times, as seconds"}
@@ -168,6 +173,13 @@ class Judge:
                 )
                 break
         return verdict
+
+
+def _is_censored(census: Census) -> bool:
+    """Whether the cells are measurements, though most are a word such as ND or <0.5."""
+    words = pl.Series([*(census.words or {})], dtype=pl.String)
+    numbers = max(np.isfinite(spellings.number(words, way)).sum() for way in _MARKS)
+    return bool(numbers >= 8 and len(words) - numbers <= 3)
 
 
 def _check_signs(name: str, census: Census) -> None:
