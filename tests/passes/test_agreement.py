@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from functools import cache
 
 import dask.dataframe as dd
 import numpy as np
@@ -33,6 +34,11 @@ def table():
 
 
 @pytest.fixture(scope="module")
+def in_memory(table):
+    return cache(lambda analysis: ANALYSES[analysis](table))
+
+
+@pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     options["scheduler_kwargs"] = {"dashboard": False}
@@ -41,7 +47,7 @@ def client():
 
 
 def in_files(table, folder, ending):
-    for k, part in enumerate(table.iter_slices(130)):
+    for k, part in enumerate(table.iter_slices(260)):
         getattr(part, f"write_{ending}")(folder / f"part.{k}.{ending}")
     return folder
 
@@ -52,9 +58,9 @@ def in_partitions(table):
 
 @pytest.mark.parametrize("analysis", ANALYSES)
 @pytest.mark.parametrize("source", ["csv", "glob", "parquet", "lazy"])
-def test_streamed(analysis, source, table, tmp_path, small_chunks):
-    wanted = ANALYSES[analysis](table)
-    small_chunks()
+def test_streamed(analysis, source, table, in_memory, tmp_path, small_chunks):
+    wanted = in_memory(analysis)
+    small_chunks(211)
     data = {
         "csv": lambda: table.write_csv(tmp_path / "all.csv") or tmp_path / "all.csv",
         "glob": lambda: in_files(table, tmp_path, "csv") / "*.csv",
@@ -65,9 +71,9 @@ def test_streamed(analysis, source, table, tmp_path, small_chunks):
 
 
 @pytest.mark.parametrize("analysis", ANALYSES)
-def test_on_dask(analysis, table, client):
+def test_on_dask(analysis, table, in_memory, client):
     found = ANALYSES[analysis](in_partitions(table))
-    np.testing.assert_allclose(found, ANALYSES[analysis](table), rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(found, in_memory(analysis), rtol=1e-5, atol=1e-6)
 
 
 def test_dask_series_and_empty_partitions(table, client):

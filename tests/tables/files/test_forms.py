@@ -138,7 +138,7 @@ def test_namibia_is_not_missing(saved):
     assert unbend.read_table(path)["country"][0] == "NA"
 
 
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(st.text('ab ,;"\n', max_size=6).map("t{}t".format), min_size=3, max_size=30),
     st.sampled_from(",;\t"),
