@@ -21,6 +21,7 @@ from unbend.tables.files.series import File, kind_of, typed
 from unbend.tables.table import Chunk, Part, Reading, Table, chunk_rows, spans
 
 SIGNATURE = b"PAR1"
+_READS = 4  # for each chunk
 _FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException
 
 
@@ -38,8 +39,12 @@ class Stored:
     def read(self, names: Sequence[str], first: int, stop: int) -> pl.DataFrame:
         with reading(self.name, *_FAULTS):
             rows = self.scan().slice(first, stop - first)
-            # The streaming engine holds a whole row group to return a slice of it.
-            return rows.select(pl.selectors.by_name(names)).collect(engine="in-memory")
+            # Polars fetches a whole row group for a slice of it, so the columns come a few at a
+            # time. The streaming engine would also decode it all.
+            step = -(-len(names) // _READS) or 1
+            some = (names[k : k + step] for k in range(0, len(names), step))
+            picked = (rows.select(pl.selectors.by_name(each)) for each in some)
+            return pl.DataFrame([s for each in picked for s in each.collect(engine="in-memory")])
 
 
 class ParquetFile(File):
