@@ -48,7 +48,7 @@ def _panel(term: Term, shown: Glimpse, left: Floats | None, label: str) -> Panel
     if left is not None:
         at = _wrapped(variable, shown.x[term.name], x)
         layers.insert(0, Points(variable.decode(at), term._at(shown.x) + left))
-    gap = "" if term.missing is None else f" (where missing: {figures(term.missing, 2)})"
+    gap = f" (effect if missing: {figures(term.missing or 0, 2)})" * term._gap_is_clear
     log_x = wants_log(variable, term._marks[term.name])
     return Panel(title, term.name + gap, label, layers, log_x=log_x)
 
