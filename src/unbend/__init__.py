@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from unbend.models.dependence.correlation import maximal_correlation
     from unbend.models.dependence.scanning import scan
     from unbend.models.linear.fitting import curve_prior, fit_curve, fit_linear, linear_prior
-    from unbend.models.modelfile import load
+    from unbend.models.loading import load
     from unbend.passes.threads import set_threads
     from unbend.tables.files.opening import open_file, read_table
 
@@ -44,7 +44,7 @@ _HOMES = {
     "fit_curve": "models.linear.fitting",
     "fit_linear": "models.linear.fitting",
     "linear_prior": "models.linear.fitting",
-    "load": "models.modelfile",
+    "load": "models.loading",
     "maximal_correlation": "models.dependence.correlation",
     "open_file": "tables.files.opening",
     "read_table": "tables.files.opening",

@@ -1,4 +1,6 @@
-"""Names for the array types that every layer passes around."""
+"""Names for the types that every layer passes around."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,3 +8,6 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+# What the model file holds: JSON's own types, and arrays. A key is never the user's text.
+Record = dict[str, Any]

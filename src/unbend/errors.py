@@ -4,7 +4,10 @@ import difflib
 import inspect
 import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+Kind = TypeVar("Kind")
 
 
 class InputError(ValueError):
@@ -46,6 +49,16 @@ def no_such(noun: str, name: str, names: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
     hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
     return f"There is no {noun} {name!r}.{hint} The {noun}s are {listed(folded.values(), 12)}."
+
+
+def known_kind(noun: str, name: str, known: Mapping[str, Kind]) -> Kind:
+    """What a model file names, unless it is something that only a later release has."""
+    if name not in known:
+        raise InputError(
+            f"The model file has a {noun} of the kind {name!r}, which this unbend does not know. "
+            "Upgrade unbend to open it."
+        )
+    return known[name]
 
 
 def printable(text: str) -> str:

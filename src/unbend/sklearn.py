@@ -16,11 +16,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 import unbend
+from unbend.arguments import positive, whole
 from unbend.arrays import Bools, Floats
 from unbend.errors import warn
-from unbend.models.arguments import positive, whole, with_roles
 from unbend.models.linear.fitting import begin_linear
 from unbend.models.linear.settings import Settings
+from unbend.tables.roles import with_roles
 from unbend.tables.sources import open_table
 from unbend.tables.table import Frame
 

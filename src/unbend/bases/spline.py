@@ -94,6 +94,20 @@ class Spline:
         padded = self._padded
         return (padded[1:-3] + padded[2:-2] + padded[3:-1]) / 3
 
+    def blocks(self, typical: Floats, straight: bool = False) -> list[Floats]:
+        """Slots by features, in blocks that each earn their own prior precision.
+
+        `typical` is the mean of the slots over the rows. Features are centred on it, so that a
+        missing value has the average effect until the data say otherwise.
+        """
+        if self.periodic:
+            blocks = np.split(self.bends(), [2], axis=1)
+        else:
+            blocks = [self.line()] if straight else [self.line(), self.rank_line(), self.bends()]
+        present = self.unit - self.gap()[:, 0]
+        centred = [block - np.outer(present, typical @ block) for block in blocks]
+        return centred + [self.gap()] * self.missing
+
     def line(self) -> Floats:
         """The coefficients of a straight line, as one column."""
         return self._slots(self._centres[:, None] - 0.5, slopes=(1.0, 1.0))

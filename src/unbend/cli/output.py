@@ -44,7 +44,7 @@ def deliver(result: Any, as_json: bool, report: str | None, model: str | None = 
     if as_json:
         print_json(result.to_dict())
     else:  # the warnings and notes go to stderr
-        _print(summary(result._page()))
+        _print(summary(result.page()))
 
 
 def print_json(value: Any) -> None:

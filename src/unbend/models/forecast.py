@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
+from unbend.arguments import probabilities, tails
 from unbend.arrays import Bools
-from unbend.models.arguments import probabilities, tails
-from unbend.models.distribution import Predictive
+from unbend.predictive.student import Predictive
 from unbend.tables.table import Table
 
 
@@ -13,7 +13,7 @@ class Forecasts(Protocol):
     @property
     def target(self) -> str: ...
 
-    def _forecasts(self, data: Any) -> Iterator[Predictive]:
+    def forecasts(self, data: Any) -> Iterator[Predictive]:
         """The distribution for each chunk of rows."""
 
 
@@ -28,7 +28,7 @@ def forecast_columns(
     wanted = {"median": 0.5, **dict(zip(("lower", "upper"), tails(level), strict=True))}
     wanted |= {f"q{100 * q:.10g}": q for q in probabilities(quantiles)}
     first = 0
-    for predicted in model._forecasts(table, **options):
+    for predicted in model.forecasts(table, **options):
         found = zip(wanted, predicted.quantiles([*wanted.values()]).T, strict=True)
         columns: dict[str, Any] = {"mean": predicted.mean(), **dict(found)}
         if outside is not None:

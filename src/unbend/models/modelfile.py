@@ -57,7 +57,7 @@ _CLASSES = {
     "Reading": "tables.table",
     "Regression": "models.additive.regression",
     "Response": "bases.response",
-    "Schema": "models.schema",
+    "Schema": "tables.schema",
     "Scoring": "models.ace.result",
     "Spline": "bases.spline",
     "Spread": "models.additive.noise",

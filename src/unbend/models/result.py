@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from unbend.arrays import Record
 from unbend.atomic import FilePath, replacing
 from unbend.display.page import Page
 from unbend.errors import InputError
+from unbend.storage import archive
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,7 +40,7 @@ class Result(ABC):
         def remarks(self) -> list[str]: ...
 
     @abstractmethod
-    def _page(self) -> Page:
+    def page(self) -> Page:
         """The findings, for the summary, the figure and the report."""
 
     @abstractmethod
@@ -56,7 +58,7 @@ class Result(ABC):
         """A Matplotlib figure of the findings."""
         from unbend.display.figure import draw
 
-        return draw(self._page().panels())
+        return draw(self.page().panels())
 
     def report(self, path: FilePath) -> None:
         """Write one HTML file that works offline."""
@@ -66,19 +68,19 @@ class Result(ABC):
             raise InputError(
                 f"A report is HTML, not {ending}. Name an .html file; a browser prints it to PDF."
             )
-        text = document(self._page(), self.remarks)
+        text = document(self.page(), self.remarks)
         with replacing(path) as file:
             file.write(text.encode(errors="replace"))
 
     def __repr__(self) -> str:
         from unbend.display.text import summary
 
-        return summary(self._page(), self.warnings, self.remarks)
+        return summary(self.page(), self.warnings, self.remarks)
 
     def _repr_html_(self) -> str:
         from unbend.display.html import fragment
 
-        return fragment(self._page(), self.remarks)
+        return fragment(self.page(), self.remarks)
 
 
 class Model(Result):
@@ -88,7 +90,14 @@ class Model(Result):
         """Write the model to one file, which `unbend.load` opens."""
         from unbend.models.modelfile import save
 
-        save(self, path)
+        if record := self.record():
+            archive.write(path, record)
+        else:
+            save(self, path)
+
+    def record(self) -> Record:
+        """What the model file holds. The class method `restored` is its inverse."""
+        return {}
 
 
 def jsonable(value: Any) -> Any:

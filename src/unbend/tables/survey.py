@@ -11,6 +11,7 @@ from unbend.tables.column import Column, Label
 from unbend.tables.table import Chunk
 
 SAMPLE_ROWS = 2**16
+_DOTS = 1000  # more would only blacken a picture
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,11 @@ def draw(n_rows: int, size: int, seed: int) -> Ints | None:
         return None
     edges = np.arange(size + 1) * n_rows // size
     return np.random.default_rng(seed).integers(edges[:-1], edges[1:])
+
+
+def plotted_rows(n_rows: int) -> Ints:
+    """The few rows that a result keeps to draw as dots."""
+    return np.sort(np.random.default_rng(0).permutation(n_rows)[:_DOTS])
 
 
 def _pick(chunk: Chunk, wanted: Ints | None) -> Chunk:

@@ -83,6 +83,10 @@ class Variable:
             return np.zeros(len(x), bool)
         return (x < self.low) | (x > self.high)
 
+    def wants_log(self, typical: Floats) -> bool:
+        """Whether an even axis would crowd half the rows into its first twentieth."""
+        return self.kind == "number" and self.low > 0 and float(np.median(typical)) < self.high / 20
+
     @cached_property
     def _last(self) -> list[tuple[Any, Floats]]:
         """The labels last encoded, and their codes. The next chunk often has the same."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from unbend.arguments import Names, whole
 from unbend.arrays import Floats
 from unbend.bases.design import Design
 from unbend.bases.quantiles import quantile_knots, quantiles
@@ -14,8 +15,6 @@ from unbend.bases.simple import Levels
 from unbend.bases.spline import Spline
 from unbend.errors import InputError, counted, warn
 from unbend.models.ace.result import AceResult, Scoring
-from unbend.models.arguments import Names, whole
-from unbend.models.schema import Schema
 from unbend.models.shapes.layout import Layout, values_of
 from unbend.models.shapes.options import Options
 from unbend.models.shapes.pictures import Glimpse
@@ -27,6 +26,7 @@ from unbend.passes.threads import in_order, serial_blas
 from unbend.solve import canonical, evidence
 from unbend.solve.closest import closest
 from unbend.solve.ridge import Centred
+from unbend.tables.schema import Schema
 from unbend.tables.table import Chunk
 
 _SAMPLE_ROWS = 2**14  # enough for knots, which is all that rests on them

@@ -7,23 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from unbend.arguments import shaped_like, whole
 from unbend.arrays import Floats
 from unbend.bases.simple import Levels
 from unbend.bases.spline import Spline
 from unbend.display.page import Estimates, Layer, Line, Page, Panel, Points, Section
 from unbend.errors import counted, warn
-from unbend.models.applying import on_rows
-from unbend.models.arguments import shaped_like, whole
-from unbend.models.glimpse import wants_log
-from unbend.models.novelty import Novelty
 from unbend.models.result import Model
-from unbend.models.schema import Schema
 from unbend.models.shapes import pictures, words
 from unbend.models.shapes.pictures import Glimpse
 from unbend.models.shapes.surface import Surface
 from unbend.models.shapes.term import Terms
-from unbend.models.source import Source
 from unbend.moments import strips
+from unbend.tables.applying import on_rows
+from unbend.tables.novelty import Novelty
+from unbend.tables.schema import Schema
+from unbend.tables.source import Source
 from unbend.tables.table import Table
 from unbend.tables.variable import Variable
 
@@ -139,7 +138,7 @@ class AceResult(Model):
             "terms": words.term_facts(self.terms),
         }
 
-    def _page(self) -> Page:
+    def page(self) -> Page:
         name, shown = self.target, self._glimpse
         findings = [
             f"Transformed, the columns explain {self.r2:.1%} of the variance of the transformed "
@@ -191,4 +190,4 @@ class AceResult(Model):
         if target.kind == "level":
             return Panel(title, "score", "", [Estimates([target.show(k) for k in y], scores)])
         line = Line(target.decode(y), scores)
-        return Panel(title, self.target, "score", [line], log_x=wants_log(target, y))
+        return Panel(title, self.target, "score", [line], log_x=target.wants_log(y))

@@ -11,15 +11,15 @@ from unbend.bases.quantiles import distinct
 from unbend.bases.response import Polyline
 from unbend.models.additive.learning import Learner
 from unbend.models.additive.predictor import Predictor
-from unbend.models.distribution import Predictive
-from unbend.models.glimpse import glimpse_rows
-from unbend.models.scores import Scores
 from unbend.models.shapes.rows import Rows
 from unbend.models.shapes.study import Study
 from unbend.models.shapes.surface import Surface
 from unbend.passes.progress import announce
 from unbend.passes.threads import in_order
+from unbend.predictive.scores import Scores
+from unbend.predictive.student import Predictive
 from unbend.solve import evidence, student
+from unbend.tables.survey import plotted_rows
 
 LEVEL = 0.9
 LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
@@ -80,7 +80,7 @@ class Checks:
             (scores.bias, scores.value()["rmse"] / scores.count**0.5),
             np.array(held),
             worst,
-            np.array([rows.y, median, errors])[:, glimpse_rows(len(rows))],
+            np.array([rows.y, median, errors])[:, plotted_rows(len(rows))],
             study.encode.groups,
             len(study.sample),
             study.survey.n_rows,

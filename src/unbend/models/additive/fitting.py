@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from unbend.arguments import Names, flag, one_of
 from unbend.errors import InputError, warn
 from unbend.models.additive.cautions import cautions
 from unbend.models.additive.checks import calibrated
@@ -17,8 +18,6 @@ from unbend.models.additive.learning import Form, Learner
 from unbend.models.additive.model import AdditiveModel
 from unbend.models.additive.predictor import Predictor
 from unbend.models.additive.regression import Regression, Sums, sums
-from unbend.models.arguments import Names, flag, one_of
-from unbend.models.schema import Schema
 from unbend.models.shapes.layout import Layout
 from unbend.models.shapes.options import Options
 from unbend.models.shapes.pictures import Glimpse
@@ -27,6 +26,7 @@ from unbend.models.shapes.surface import Surface
 from unbend.moments.gram import Gram
 from unbend.passes.threads import serial_blas
 from unbend.solve import evidence
+from unbend.tables.schema import Schema
 from unbend.tables.variable import Variable
 
 _MOST_PASSES = 3

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from unbend.arguments import tails
 from unbend.arrays import Bools, Floats
 from unbend.bases.response import Response
 from unbend.display.page import Page
@@ -12,17 +13,16 @@ from unbend.errors import warn
 from unbend.models.additive.checks import Checks
 from unbend.models.additive.predictor import Predictor
 from unbend.models.additive.regression import Regression
-from unbend.models.applying import Encoded, by_chunk, on_rows, watched
-from unbend.models.arguments import tails
-from unbend.models.distribution import Predictive
 from unbend.models.result import Model
-from unbend.models.schema import Schema
-from unbend.models.scores import Scores
 from unbend.models.shapes import words
 from unbend.models.shapes.pictures import Glimpse
 from unbend.models.shapes.rows import Encoder
 from unbend.models.shapes.term import Terms
 from unbend.passes.threads import merged, serial_blas
+from unbend.predictive.scores import Scores
+from unbend.predictive.student import Predictive
+from unbend.tables.applying import Encoded, by_chunk, on_rows, watched
+from unbend.tables.schema import Schema
 from unbend.tables.table import Chunk
 
 
@@ -178,7 +178,7 @@ class AdditiveModel(Model):
         model.warnings = list(dict.fromkeys(model.warnings))
         vars(self).update(vars(model))
 
-    def _forecasts(self, data: Any) -> Iterator[Predictive]:
+    def forecasts(self, data: Any) -> Iterator[Predictive]:
         return map(self._distribution, by_chunk(self._schema, data, self._locate))
 
     def _locate(self, x: dict[str, Floats]) -> Floats:
@@ -203,7 +203,7 @@ class AdditiveModel(Model):
             "diagnostics": self.diagnostics,
         }
 
-    def _page(self) -> Page:
+    def page(self) -> Page:
         from unbend.models.additive.page import page
 
         return page(self)

@@ -8,7 +8,6 @@ from unbend.display.page import Line, Page, Panel, Points, Section, Table, figur
 from unbend.errors import counted
 from unbend.models.additive.checks import LEVEL, LEVELS
 from unbend.models.additive.model import AdditiveModel
-from unbend.models.glimpse import wants_log
 from unbend.models.shapes import pictures, words
 
 _LISTED = 5
@@ -109,7 +108,7 @@ def _checks(model: AdditiveModel) -> Section:
 
     def panels() -> list[Panel]:
         y, median, errors = checks.dots
-        log = wants_log(model._schema.target, y) and median.min() > 0
+        log = model._schema.target.wants_log(y) and median.min() > 0
         ends, whole = np.array([median.min(), median.max()]), np.array([0.0, 100.0])
         return [
             Panel(
@@ -149,7 +148,7 @@ def _scale(model: AdditiveModel) -> str:
 def _response_panel(model: AdditiveModel) -> Panel:
     target, response = model._schema.target, model.response
     z = np.linspace(response(target.low), response(target.high), 200)
-    log_x = wants_log(target, model._glimpse.y)
+    log_x = target.wants_log(model._glimpse.y)
     return Panel(
         f"The scale for {model.target}",
         model.target,

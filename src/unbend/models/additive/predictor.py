@@ -8,9 +8,9 @@ import numpy as np
 from unbend.arrays import Floats
 from unbend.bases.response import Response
 from unbend.models.additive.noise import Spread
-from unbend.models.distribution import Predictive
 from unbend.models.shapes.rows import Rows
 from unbend.models.shapes.surface import Surface
+from unbend.predictive.student import Predictive
 from unbend.solve import student
 from unbend.tables.variable import Variable
 

@@ -10,7 +10,7 @@ from unbend.limits import MOST_COEFFICIENTS, MOST_LEVELS
 from unbend.models.additive.model import AdditiveModel
 from unbend.models.additive.regression import sums
 from unbend.models.shapes.rows import Encoder
-from unbend.models.source import Source
+from unbend.tables.source import Source
 from unbend.tables.survey import Tally
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from unbend.arrays import Floats, Ints
 from unbend.bases.ranks import FEWEST_LEVEL_ROWS
 from unbend.errors import counted, listed
-from unbend.models.columns import is_identifier
 from unbend.models.dependence.crosstab import Axis, Crosstab
+from unbend.tables.usable import is_identifier
 
 
 def rare_levels(axis: Axis, counts: Floats) -> list[str]:

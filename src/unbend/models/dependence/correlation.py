@@ -5,23 +5,23 @@ from typing import Any
 
 import numpy as np
 
+from unbend.arguments import one_of, positive, whole
 from unbend.arrays import Floats
 from unbend.errors import InputError, counted, warn
 from unbend.limits import MOST_PAIR_LEVELS
-from unbend.models.arguments import one_of, pair_table, positive, whole, with_roles
 from unbend.models.dependence import cautions
 from unbend.models.dependence.crosstab import SAMPLE_ROWS, Axis, Crosstab, tabulate
 from unbend.models.dependence.given import read_counts
 from unbend.models.dependence.measure import Gauge
 from unbend.models.dependence.pair import History, MaximalCorrelation
-from unbend.models.glimpse import glimpse_rows
-from unbend.models.source import Screen, Source
 from unbend.passes.threads import serial_blas
 from unbend.solve import spectrum
 from unbend.solve.sides import Side, sides_of, smoothed
 from unbend.solve.spectrum import Modes
 from unbend.tables.column import Kind
-from unbend.tables.survey import Survey
+from unbend.tables.roles import pair_table, with_roles
+from unbend.tables.source import Screen, Source
+from unbend.tables.survey import Survey, plotted_rows
 from unbend.tables.variable import Variable
 
 _STEPS = {"power": spectrum.multiply, "ace": spectrum.condition}
@@ -154,7 +154,7 @@ def _from_rows(
         columns.append(variable.encode(sample[name]))
         axes.append(Axis.of(variable, columns[-1], source.screen.weights_of(sample)))
     (counts,) = tabulate(source, [(axes[0], axes[1])])
-    dots = np.array(columns)[:, glimpse_rows(len(sample))]
+    dots = np.array(columns)[:, plotted_rows(len(sample))]
     return source, survey, counts, dots
 
 

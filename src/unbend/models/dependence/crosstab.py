@@ -10,10 +10,10 @@ import numpy as np
 from unbend.arrays import Floats, Ints
 from unbend.bases.quantiles import distinct
 from unbend.bases.ranks import FEWEST_LEVEL_ROWS, Bins
-from unbend.models.source import Screen, Source
 from unbend.moments.counts import LARGEST_DENSE, Codes, Tables, bin_codes, cross
 from unbend.passes.threads import in_order
 from unbend.solve.sides import Counts, Scale
+from unbend.tables.source import Screen, Source
 from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
 

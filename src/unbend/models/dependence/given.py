@@ -7,9 +7,9 @@ import numpy as np
 
 from unbend.errors import InputError, listed
 from unbend.models.dependence.crosstab import Axis, Crosstab
-from unbend.models.source import Source
 from unbend.moments.counts import LARGEST_DENSE
 from unbend.tables.column import Kind, Label, plain
+from unbend.tables.source import Source
 from unbend.tables.sources import is_table, open_table
 from unbend.tables.variable import Variable
 

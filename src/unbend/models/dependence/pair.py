@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from unbend.arguments import shaped_like, tails, whole
 from unbend.arrays import Floats
 from unbend.display.page import Page
 from unbend.errors import InputError, warn
-from unbend.models.arguments import shaped_like, tails, whole
 from unbend.models.dependence.crosstab import Axis, Crosstab
-from unbend.models.novelty import Novelty
 from unbend.models.result import Model
 from unbend.solve.strength import Strength
+from unbend.tables.novelty import Novelty
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,7 @@ class MaximalCorrelation(Model):
             "history": self.history.rho,
         }
 
-    def _page(self) -> Page:
+    def page(self) -> Page:
         from unbend.models.dependence.pair_page import page
 
         return page(self)

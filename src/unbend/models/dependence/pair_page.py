@@ -18,7 +18,6 @@ from unbend.errors import counted
 from unbend.models.dependence.crosstab import Axis
 from unbend.models.dependence.pair import MaximalCorrelation, at
 from unbend.models.dependence.pictures import chance, commonest, raw_panel
-from unbend.models.glimpse import wants_log
 from unbend.solve import spectrum
 from unbend.solve.sides import sides_of
 
@@ -106,7 +105,7 @@ def _function(axis: Axis, scores: Floats, name: str) -> Panel:
         return Panel(title, name, "", [Estimates([variable.show(k) for k in axis.points], scores)])
     x = variable.decode(axis.points)
     layers: list[Layer] = [Line(x, scores), *[Points(x, scores)] * (axis.scale == "steps")]
-    return Panel(title, axis.name, name, layers, wants_log(variable, axis.points))
+    return Panel(title, axis.name, name, layers, variable.wants_log(axis.points))
 
 
 def _after(pair: MaximalCorrelation) -> Panel:

@@ -5,7 +5,6 @@ import numpy as np
 from unbend.arrays import Floats, Ints
 from unbend.display.page import Heat, Panel, Points
 from unbend.models.dependence.crosstab import Axis, Crosstab
-from unbend.models.glimpse import wants_log
 
 _MOST_LEVELS = 20
 
@@ -15,7 +14,7 @@ def raw_panel(title: str, table: Crosstab, dots: Floats | None) -> Panel:
     x, y = table.x, table.y
     if dots is not None and "levels" not in table.scales and "bins" in table.scales:
         points = Points(x.variable.decode(dots[0]), y.variable.decode(dots[1]))
-        logs = [wants_log(axis.variable, axis.points) for axis in (x, y)]
+        logs = [axis.variable.wants_log(axis.points) for axis in (x, y)]
         return Panel(title, x.name, y.name, [points], *logs)
     (columns, across), (rows, down) = map(_pooled, (x, y), table.margins)
     counts = (columns @ table.counts @ rows.T).T[::-1]

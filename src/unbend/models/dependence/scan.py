@@ -81,7 +81,7 @@ class Scan(Result):
         names = "columns", "target", "matrix", "pvalues", "pairs", "pearson_misses", "skipped"
         return {name: getattr(self, name) for name in names}
 
-    def _page(self) -> Page:
+    def page(self) -> Page:
         handling = [f"{counted(self.n_rows, 'row')} took part, less each pair's missing values."]
         if self.n_dropped:
             handling.append(f"{counted(self.n_dropped, 'row')} with no target or weight did not.")

@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from unbend.arguments import Names, names, whole
 from unbend.arrays import Floats
 from unbend.errors import InputError, counted, listed, warn
 from unbend.limits import MOST_LEVELS
-from unbend.models.arguments import Names, names, predictors, whole, with_roles
-from unbend.models.columns import unusable
 from unbend.models.dependence import cautions
 from unbend.models.dependence.crosstab import SAMPLE_ROWS, Axis, Crosstab, tabulate
 from unbend.models.dependence.measure import Gauge
 from unbend.models.dependence.scan import RATE, Scan
-from unbend.models.glimpse import glimpse_rows
-from unbend.models.source import Screen, Source
 from unbend.moments.counts import LARGEST_DENSE, PairSums
 from unbend.passes.threads import in_order, serial_blas
 from unbend.solve.independence import DRAWS, qvalues
 from unbend.tables.column import Kind
-from unbend.tables.survey import Survey
+from unbend.tables.roles import predictors, with_roles
+from unbend.tables.source import Screen, Source
+from unbend.tables.survey import Survey, plotted_rows
 from unbend.tables.table import Chunk
+from unbend.tables.usable import unusable
 from unbend.tables.variable import Variable
 
 _CELLS_A_PASS = 2**23
@@ -148,7 +148,7 @@ class _Columns:
     def dots(self, x: str, y: str) -> Floats:
         both = np.array([self.x[x], self.x[y]])
         both = both[:, ~np.isnan(both).any(axis=0)]
-        return both[:, glimpse_rows(both.shape[1])]
+        return both[:, plotted_rows(both.shape[1])]
 
 
 def _scan(columns: _Columns, aim: str | None, skipped: dict[str, str], seed: int) -> Scan:

@@ -7,23 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from unbend.arguments import Names, flag, names, one_of, whole
 from unbend.bases.affine import Affine
 from unbend.bases.polynomial import Polynomial
 from unbend.bases.quantiles import distinct
 from unbend.errors import InputError, counted, warn
 from unbend.limits import MOST_COLUMNS, MOST_DEGREE, MOST_FEATURES, MOST_LEVELS
-from unbend.models.arguments import (
-    Names,
-    flag,
-    names,
-    namesake,
-    one_of,
-    pair_table,
-    predictors,
-    whole,
-    with_roles,
-)
-from unbend.models.columns import unusable
 from unbend.models.linear import learning, polish
 from unbend.models.linear.curve import Curve
 from unbend.models.linear.inputs import Inputs
@@ -31,10 +20,12 @@ from unbend.models.linear.model import LinearModel
 from unbend.models.linear.record import Batch, Features, Record
 from unbend.models.linear.settings import Settings, is_number
 from unbend.models.linear.smooth import Smooth
-from unbend.models.schema import Schema
-from unbend.models.source import Screen, Source
 from unbend.tables.column import Kind
+from unbend.tables.roles import namesake, pair_table, predictors, with_roles
+from unbend.tables.schema import Schema
+from unbend.tables.source import Screen, Source
 from unbend.tables.table import Chunk, Table
+from unbend.tables.usable import unusable
 from unbend.tables.variable import Variable
 
 AUTO_DEGREE = 10  # the highest that degree="auto" tries

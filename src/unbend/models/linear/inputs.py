@@ -10,8 +10,8 @@ import numpy as np
 from unbend.arrays import Floats
 from unbend.errors import InputError, counted
 from unbend.models.linear.record import Batch, Record
-from unbend.models.schema import Schema
-from unbend.models.source import refuse
+from unbend.tables.schema import Schema
+from unbend.tables.source import refuse
 from unbend.tables.sources import is_table, open_table
 from unbend.tables.table import Chunk, Frame, Table
 from unbend.tables.variable import UNSEEN, Variable

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from unbend.arguments import tails
 from unbend.arrays import Floats
 from unbend.bases.polynomial import Polynomial
 from unbend.display.page import Line, Page, Panel, Section, Table
 from unbend.errors import InputError, counted, warn
-from unbend.models.arguments import tails
-from unbend.models.distribution import Predictive
 from unbend.models.linear.learning import check_takes_sigma
 from unbend.models.linear.page import curve_layers
 from unbend.models.linear.predicting import TYPICAL_SIGMA
 from unbend.models.result import Result
+from unbend.predictive.student import Predictive
 from unbend.solve import calibration
 from unbend.tables.variable import Variable
 
@@ -93,7 +93,7 @@ class Inversion(Result):
         names = ("estimate", "lower", "upper", "roots", "intervals", "level")
         return {name: getattr(self, name) for name in names}
 
-    def _page(self) -> Page:
+    def page(self) -> Page:
         curve, x = self._curve, self._curve._inputs.schema.variables[0]
 
         def shown(value: float) -> str:

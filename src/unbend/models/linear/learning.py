@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from unbend.arguments import positive
 from unbend.arrays import Floats
 from unbend.bases.polynomial import Polynomial
 from unbend.errors import InputError, listed
-from unbend.models.arguments import positive
 from unbend.models.linear.record import Batch, Features, Record
 from unbend.models.linear.settings import is_number
 from unbend.models.linear.smooth import Smooth
-from unbend.models.source import FRACTIONAL_WEIGHTS, Source
 from unbend.passes.threads import serial_blas
+from unbend.tables.source import FRACTIONAL_WEIGHTS, Source
 from unbend.tables.table import Chunk, Table
 
 if TYPE_CHECKING:

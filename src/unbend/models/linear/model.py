@@ -8,11 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from unbend.arguments import whole
 from unbend.arrays import Bools, Floats
 from unbend.display.page import Page
 from unbend.errors import InputError, warn
-from unbend.models.arguments import whole
-from unbend.models.distribution import Predictive
 from unbend.models.linear import learning, predicting, words
 from unbend.models.linear.formula import formula
 from unbend.models.linear.inputs import Inputs
@@ -21,6 +20,7 @@ from unbend.models.linear.settings import Settings
 from unbend.models.linear.solution import Solution, solve, to_raw
 from unbend.models.result import Model
 from unbend.moments.factor import VARIANCE
+from unbend.predictive.student import Predictive
 
 _QUICK_TO_SOLVE = 100  # coefficients; past this, an update leaves its doubts in `warnings`
 
@@ -307,14 +307,14 @@ class LinearModel(Model):
             draws /= np.sqrt(generator.chisquare(solution.dof, (size, 1)) / solution.dof)
         return np.asarray(np.sqrt(solution.variance) * draws @ solution.root.T)
 
-    def _forecasts(self, data: Any, sigma: Any = None) -> Iterator[Predictive]:
+    def forecasts(self, data: Any, sigma: Any = None) -> Iterator[Predictive]:
         for centre, scale in predicting.located(self, data, True, sigma):
             yield Predictive(centre, scale, self.dof)
 
     def _facts(self) -> dict[str, Any]:
         return words.facts(self)
 
-    def _page(self) -> Page:
+    def page(self) -> Page:
         from unbend.models.linear.page import page
 
         return page(self)

@@ -21,9 +21,9 @@ from unbend.display.page import (
     figures,
 )
 from unbend.errors import counted
-from unbend.models.distribution import Predictive
 from unbend.models.linear import words
 from unbend.models.linear.formula import powers
+from unbend.predictive.student import Predictive
 
 if TYPE_CHECKING:
     from unbend.models.linear.model import LinearModel

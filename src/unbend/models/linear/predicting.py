@@ -5,16 +5,17 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from unbend.arguments import tails
 from unbend.arrays import Floats
 from unbend.errors import counted, warn
-from unbend.models.applying import Encoded, watched
-from unbend.models.arguments import tails, with_roles
-from unbend.models.distribution import Predictive
 from unbend.models.linear.inputs import sigmas
 from unbend.models.linear.learning import sigma_for
-from unbend.models.scores import Scores
-from unbend.models.source import Source
 from unbend.passes.threads import merged
+from unbend.predictive.scores import Scores
+from unbend.predictive.student import Predictive
+from unbend.tables.applying import Encoded, watched
+from unbend.tables.roles import with_roles
+from unbend.tables.source import Source
 from unbend.tables.table import Chunk, Table
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from unbend.errors import listed, warn
 from unbend.models.linear.curve import Curve
 from unbend.models.linear.inputs import sigmas
 from unbend.models.linear.inversion import Inversion
-from unbend.models.source import Source, refuse
 from unbend.tables.column import Kind
+from unbend.tables.source import Source, refuse
 from unbend.tables.table import Chunk, Table
 
 Columns = dict[str, Any]

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from unbend.arguments import flag, positive
 from unbend.errors import InputError, counted
-from unbend.models.arguments import flag, positive
 
 
 @dataclass(frozen=True)

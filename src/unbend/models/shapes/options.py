@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from unbend.arguments import Names, names, positive
 from unbend.errors import InputError
-from unbend.models.arguments import Names, names, positive
 from unbend.tables.column import Kind
 from unbend.tables.table import Table
 

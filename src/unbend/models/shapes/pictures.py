@@ -7,10 +7,10 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.display.page import Band, Estimates, Heat, Layer, Line, Panel, Points, figures
-from unbend.models.glimpse import glimpse_rows, wants_log
 from unbend.models.shapes.rows import Rows
 from unbend.models.shapes.term import Term, Terms
 from unbend.models.shapes.words import percent
+from unbend.tables.survey import plotted_rows
 from unbend.tables.variable import Variable
 
 _MOST_PANELS = 23
@@ -25,7 +25,7 @@ class Glimpse:
 
     @classmethod
     def of(cls, sample: Rows) -> Self:
-        rows = sample.take(glimpse_rows(len(sample)))
+        rows = sample.take(plotted_rows(len(sample)))
         return cls(dict(rows.x), rows.y)
 
 
@@ -49,7 +49,7 @@ def _panel(term: Term, shown: Glimpse, left: Floats | None, label: str) -> Panel
         at = _wrapped(variable, shown.x[term.name], x)
         layers.insert(0, Points(variable.decode(at), term._at(shown.x) + left))
     gap = f" (effect if missing: {figures(term.missing or 0, 2)})" * term._gap_is_clear
-    log_x = wants_log(variable, term._marks[term.name])
+    log_x = variable.wants_log(term._marks[term.name])
     return Panel(title, term.name + gap, label, layers, log_x=log_x)
 
 
@@ -71,7 +71,7 @@ def _map(term: Term, shown: Glimpse, title: str, label: str) -> Panel:
         Heat(effect, ticks[0], ticks[1], label, (-reach, reach)),
         Points(dots[0], dots[1]),
     ]
-    log_x, log_y = (v.kind != "level" and wants_log(v, term._marks[v.name]) for v in (across, down))
+    log_x, log_y = (v.kind != "level" and v.wants_log(term._marks[v.name]) for v in (across, down))
     return Panel(title, across.name, down.name, layers, log_x, log_y)
 
 

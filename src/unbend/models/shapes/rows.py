@@ -11,13 +11,13 @@ import numpy as np
 from unbend.arrays import Floats, Ints
 from unbend.bases.design import Basis, Design
 from unbend.bases.simple import Dense
-from unbend.models.schema import Schema
 from unbend.moments import strips
 from unbend.moments.folds import N_FOLDS, Folds, fold_of
 from unbend.moments.gram import Folded, Gram
 from unbend.moments.strips import Inputs
 from unbend.passes.threads import in_order, merged, n_threads
 from unbend.tables.column import Label
+from unbend.tables.schema import Schema
 from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
 

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from unbend.arguments import Names, whole
 from unbend.errors import InputError, counted, listed
 from unbend.limits import MOST_LEVELS
-from unbend.models.arguments import Names, namesake, predictors, whole, with_roles
-from unbend.models.columns import unusable
 from unbend.models.shapes.options import Options
 from unbend.models.shapes.rows import Encoder, Rows
-from unbend.models.source import Screen, Source
 from unbend.moments.folds import N_FOLDS
 from unbend.tables.column import Column, Label, label_order
+from unbend.tables.roles import namesake, predictors, with_roles
+from unbend.tables.source import Screen, Source
 from unbend.tables.survey import Survey
+from unbend.tables.usable import unusable
 from unbend.tables.variable import Variable
 
 FEWEST_ROWS = 5

@@ -8,14 +8,14 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy.special import stdtrit
 
+from unbend.arguments import shaped_like, tails, whole
 from unbend.arrays import Floats
 from unbend.bases.spline import Spline
 from unbend.bases.tensor import Tensor
 from unbend.errors import InputError, no_such, warn
-from unbend.models.arguments import shaped_like, tails, whole
-from unbend.models.novelty import Novelty
 from unbend.models.shapes.surface import Surface
 from unbend.solve.closest import closest
+from unbend.tables.novelty import Novelty
 from unbend.tables.variable import Variable
 
 

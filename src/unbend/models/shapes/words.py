@@ -6,8 +6,8 @@ import numpy as np
 
 from unbend.display.page import Table
 from unbend.errors import counted
-from unbend.models.schema import Schema
 from unbend.models.shapes.term import Term, Terms
+from unbend.tables.schema import Schema
 
 SHAPES = (
     "Each picture shows one column's effect with the others held fixed, and its 95% band. A dot is "

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from unbend.arguments import probabilities, tails
 from unbend.arrays import Floats
 from unbend.bases.response import IDENTITY, Power, Response
 from unbend.errors import InputError, counted
-from unbend.models.arguments import probabilities, tails
 from unbend.passes.threads import in_order
 from unbend.solve import student
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from unbend.arrays import Bools, Floats
 from unbend.errors import InputError, counted, no_such
-from unbend.models.arguments import with_roles
-from unbend.models.source import Screen, Source
 from unbend.tables.column import Kind
+from unbend.tables.roles import with_roles
+from unbend.tables.source import Screen, Source
 from unbend.tables.sources import open_table
 from unbend.tables.table import Chunk, Reading, Table
 from unbend.tables.variable import Variable

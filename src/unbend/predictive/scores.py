@@ -7,7 +7,7 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.errors import InputError
-from unbend.models.distribution import Predictive
+from unbend.predictive.student import Predictive
 
 
 @dataclass(frozen=True)

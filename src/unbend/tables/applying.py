@@ -8,10 +8,10 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.errors import warn
-from unbend.models.novelty import Novelty
-from unbend.models.schema import Schema
-from unbend.models.source import Source
 from unbend.passes.threads import merged, serial_blas
+from unbend.tables.novelty import Novelty
+from unbend.tables.schema import Schema
+from unbend.tables.source import Source
 from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
 

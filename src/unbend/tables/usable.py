@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unbend.models.source import Screen
+from unbend.tables.source import Screen
 from unbend.tables.survey import Survey
 from unbend.tables.table import Chunk
 

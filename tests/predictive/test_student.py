@@ -5,7 +5,7 @@ from scipy import integrate, stats
 
 from unbend import InputError
 from unbend.bases.response import Polyline, Power, Response
-from unbend.models.distribution import Predictive
+from unbend.predictive.student import Predictive
 
 CENTRE, SCALE = np.array([0.5, 2.0]), np.array([0.3, 0.6])
 LOG = Response(Power(0.0), positive=True)

@@ -1,0 +1,55 @@
+"""`load`: from a model file to the model that it holds."""
+
+import json
+import zipfile
+from importlib import import_module
+from typing import Any
+
+from unbend.arrays import Record
+from unbend.atomic import FilePath
+from unbend.errors import known_kind
+from unbend.storage import archive, format1
+
+# By the kind of record. Each is imported at need, so that a curve does not wait for the kernels.
+_MODELS = {
+    "curve": "linear.curve.Curve",
+    "linear": "linear.model.LinearModel",
+    "maximal_correlation": "dependence.pair.MaximalCorrelation",
+}
+
+
+def load(path: FilePath) -> Any:
+    """Open a model that `save` wrote. It predicts exactly as it did, and can go on learning.
+
+    Args:
+        path: The model file.
+
+    Raises:
+        InputError: If the file is damaged, is not a model, or comes from a newer unbend.
+
+    Example:
+        >>> import tempfile, unbend
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     unbend.fit_curve([0, 1, 2], [1, 3, 5], degree=1, alpha=0).save(f"{folder}/line")
+        ...     unbend.load(f"{folder}/line").predict([1.5]).round(6)
+        array([4.])
+    """
+    if _has_no_record_yet(path):
+        from unbend.models import modelfile
+
+        return modelfile.load(path)
+    return archive.read(path, _restored)
+
+
+def _has_no_record_yet(path: FilePath) -> bool:
+    try:
+        with zipfile.ZipFile(path) as file:
+            head = json.loads(file.read("model.json"))
+        return head["version"] == 1 and not {*head["model"]} <= {*format1._READERS}
+    except Exception:
+        return False
+
+
+def _restored(record: Record) -> Any:
+    module, _, name = known_kind("model", record["kind"], _MODELS).rpartition(".")
+    return getattr(import_module(f"unbend.models.{module}"), name).restored(record)

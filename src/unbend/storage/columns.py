@@ -1,0 +1,47 @@
+"""The records of the columns that a model reads."""
+
+from unbend.arrays import Record
+from unbend.tables.schema import Schema
+from unbend.tables.table import Reading
+from unbend.tables.variable import Variable
+
+
+def column_record(column: Variable) -> Record:
+    return {
+        "name": column.name,
+        "kind": column.kind,
+        "levels": column.labels,
+        "range": [column.low, column.high],
+        "has_missing": column.has_missing,
+        "periodic": column.periodic,
+    }
+
+
+def restored_column(record: Record) -> Variable:
+    low, high = record["range"]
+    name, kind, levels = record["name"], record["kind"], tuple(record["levels"])
+    return Variable(name, kind, levels, low, high, record["has_missing"], record["periodic"])
+
+
+def schema_record(schema: Schema) -> Record:
+    return {
+        "target": column_record(schema.target),
+        "predictors": [column_record(column) for column in schema.variables],
+        "weights": schema.weights,
+        "array_width": schema.array_width,
+        "remarks": schema.reading.remarks,
+        "spellings": list(schema.reading.spellings.items()),
+        "missing_codes": schema.reading.na,
+        "ignore_case": schema.reading.ignore_case,
+    }
+
+
+def restored_schema(record: Record) -> Schema:
+    spellings, codes = dict(record["spellings"]), tuple(record["missing_codes"])
+    return Schema(
+        restored_column(record["target"]),
+        tuple(map(restored_column, record["predictors"])),
+        record["weights"],
+        record["array_width"],
+        Reading(record["remarks"], spellings, codes, record["ignore_case"]),
+    )
