@@ -10,10 +10,9 @@ from unbend import forks  # noqa: F401  (it must be listening before a fork)
 from unbend.errors import DataWarning, InputError
 
 if TYPE_CHECKING:
-    from unbend.models.ace.fitting import ace
-    from unbend.models.additive.fitting import fit
     from unbend.models.dependence.correlation import maximal_correlation
     from unbend.models.dependence.scanning import scan
+    from unbend.models.fit import ace, fit
     from unbend.models.linear.fitting import curve_prior, fit_curve, fit_linear, linear_prior
     from unbend.models.loading import load
     from unbend.passes.threads import set_threads
@@ -38,8 +37,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "ace": "models.ace.fitting",
-    "fit": "models.additive.fitting",
+    "ace": "models.fit",
+    "fit": "models.fit",
     "curve_prior": "models.linear.fitting",
     "fit_curve": "models.linear.fitting",
     "fit_linear": "models.linear.fitting",

@@ -1,5 +1,8 @@
 """The sizes past which input is refused. docs/files.md states them."""
 
+from unbend.errors import InputError
+
+FEWEST_ROWS = 5  # in `fit` and `ace`: one for each fold
 MOST_COLUMNS = 1_000  # predictors in one analysis
 MOST_LEVELS = 5_000  # in one column of `fit`, `ace` or `scan`
 MOST_COEFFICIENTS = 8_000  # in one model: the solve grows with their cube
@@ -7,3 +10,11 @@ MOST_FEATURES = 2_000  # in `fit_linear`, with each level's indicator counted
 MOST_DEGREE = 30
 MOST_PAIR_LEVELS = 1_000_000  # on one side of `maximal_correlation`
 MOST_PAIR_SLOTS = 2_500  # in a named interaction: levels by levels, or by 13 for a number
+
+
+def check_coefficients(size: int) -> None:
+    if size > MOST_COEFFICIENTS:
+        raise InputError(
+            f"The model would have {size:,} coefficients, and the limit is {MOST_COEFFICIENTS:,}. "
+            "Exclude some columns, pool rare levels, or name fewer interactions."
+        )

@@ -71,7 +71,7 @@ def test_update_sharpens_a_pair():
 def test_a_pass_over_all_rows_agrees_with_the_sample(monkeypatch):
     data, test = planted(("a", "b"), 6000), planted(("a", "b"), 500, 1)
     whole = unbend.fit(data, "y").predict(test)
-    monkeypatch.setattr("unbend.models.source.SAMPLE_ROWS", 1500)
+    monkeypatch.setattr("unbend.tables.source.SAMPLE_ROWS", 1500)
     assert np.std(unbend.fit(data, "y").predict(test) - whole) < 0.03
 
 

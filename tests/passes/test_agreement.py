@@ -125,7 +125,7 @@ def test_what_the_sample_missed_is_still_learned(monkeypatch, small_chunks):
     data["b"][5:8] = 4.0
     probe = rows(data, np.r_[5, -1, 100:20_000:400])
     whole = unbend.fit(data, "y", response="identity").predict_dist(probe)
-    monkeypatch.setattr("unbend.models.source.SAMPLE_ROWS", 1000)
+    monkeypatch.setattr("unbend.tables.source.SAMPLE_ROWS", 1000)
     small_chunks(3000)
     model = unbend.fit(data, "y", response="identity")
     assert not model.outside(data).any()

@@ -26,7 +26,7 @@ def distinct(
     return values, mass
 
 
-def quantiles(values: Floats, mass: Floats, count: int) -> Floats:
+def quantiles(values: Floats, mass: Floats, count: int = 200) -> Floats:
     """`count` of the rising `values` that each stand for an equal share of the mass."""
     total = np.cumsum(mass)
     return np.asarray(values[np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])])

@@ -94,6 +94,10 @@ class Spline:
         padded = self._padded
         return (padded[1:-3] + padded[2:-2] + padded[3:-1]) / 3
 
+    def wrapped(self, x: Floats) -> Floats:
+        """x, moved by whole periods to lie among the knots."""
+        return self.knots[0] + (x - self.knots[0]) % np.ptp(self.knots) if self.periodic else x
+
     def blocks(self, typical: Floats, straight: bool = False) -> list[Floats]:
         """Slots by features, in blocks that each earn their own prior precision.
 

@@ -1,5 +1,6 @@
 """The commands that use a saved model."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from typer import Option
@@ -26,21 +27,35 @@ def predict(
 
     Example: unbend predict cars.unbend new.csv --level 0.9 --out predicted.csv
     """
-    from unbend.models.forecast import forecast_columns
-
     check_outputs([model, *table.paths], out)
     fitted = load_model(model, "predict")
     wanted = flags.numbers("--quantiles", quantiles)
     marked = fitted.outside(table) if outside else None
-    chunks = forecast_columns(
-        fitted, table, level, wanted, marked, **_noise(fitted, sigma, table.names)
-    )
+    forecasts = fitted.forecasts(table, **_noise(fitted, sigma, table.names))
+    chunks = _columns(fitted.target, forecasts, level, wanted, marked)
     if as_json:
         kept = list(chunks)
         print_json({name: [v for chunk in kept for v in chunk[name].tolist()] for name in kept[0]})
         chunks = iter(kept)
     if out or not as_json:
         write_rows(table, chunks, out)
+
+
+def _columns(
+    target: str, forecasts: Iterator[Any], level: float, quantiles: list[float], outside: Any
+) -> Iterator[dict[str, Any]]:
+    """What `predict` adds to each chunk of rows."""
+    from unbend.arguments import probabilities, tails
+
+    wanted = {"median": 0.5, **dict(zip(("lower", "upper"), tails(level), strict=True))}
+    wanted |= {f"q{100 * q:.10g}": q for q in probabilities(quantiles)}
+    first = 0
+    for predicted in forecasts:
+        found = zip(wanted, predicted.quantiles([*wanted.values()]).T, strict=True)
+        columns = {"mean": predicted.mean(), **dict(found)}
+        if outside is not None:
+            columns["outside"] = outside[first : (first := first + len(predicted))]
+        yield {f"{target}_{name}": own for name, own in (columns | predicted.columns()).items()}
 
 
 def update(

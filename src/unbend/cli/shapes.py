@@ -28,6 +28,9 @@ def fit(
     periodic: Periodic = None,
     weights: flags.Weights = None,
     groups: Groups = None,
+    family: Annotated[
+        str | None, Option(help="The kind of target: auto, continuous or binary.")
+    ] = None,
     response: Annotated[str, Option(help="The target's scale: auto, identity or log.")] = "auto",
     interactions: Annotated[
         list[str] | None,
@@ -51,6 +54,7 @@ def fit(
         target,
         weights=weights,
         groups=groups,
+        family=family,
         response=response,
         interactions=_pairs(interactions, table.names),
         spread=spread,
@@ -89,7 +93,7 @@ def ace(
         table, target, modes=modes, weights=weights, groups=groups, seed=seed, **options
     )
     if out:
-        write_rows(table, result._columns(table), out)
+        write_rows(table, result.transformed_columns(table), out)
     deliver(result, as_json, report, model)
 
 

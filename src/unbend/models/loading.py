@@ -1,17 +1,17 @@
 """`load`: from a model file to the model that it holds."""
 
-import json
-import zipfile
 from importlib import import_module
 from typing import Any
 
 from unbend.arrays import Record
 from unbend.atomic import FilePath
 from unbend.errors import known_kind
-from unbend.storage import archive, format1
+from unbend.storage import archive
 
 # By the kind of record. Each is imported at need, so that a curve does not wait for the kernels.
 _MODELS = {
+    "ace": "ace.AceResult",
+    "additive": "additive.AdditiveModel",
     "curve": "linear.curve.Curve",
     "linear": "linear.model.LinearModel",
     "maximal_correlation": "dependence.pair.MaximalCorrelation",
@@ -34,20 +34,7 @@ def load(path: FilePath) -> Any:
         ...     unbend.load(f"{folder}/line").predict([1.5]).round(6)
         array([4.])
     """
-    if _has_no_record_yet(path):
-        from unbend.models import modelfile
-
-        return modelfile.load(path)
     return archive.read(path, _restored)
-
-
-def _has_no_record_yet(path: FilePath) -> bool:
-    try:
-        with zipfile.ZipFile(path) as file:
-            head = json.loads(file.read("model.json"))
-        return head["version"] == 1 and not {*head["model"]} <= {*format1._READERS}
-    except Exception:
-        return False
 
 
 def _restored(record: Record) -> Any:

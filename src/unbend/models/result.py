@@ -88,16 +88,11 @@ class Model(Result):
 
     def save(self, path: FilePath) -> None:
         """Write the model to one file, which `unbend.load` opens."""
-        from unbend.models.modelfile import save
+        archive.write(path, self.record())
 
-        if record := self.record():
-            archive.write(path, record)
-        else:
-            save(self, path)
-
+    @abstractmethod
     def record(self) -> Record:
         """What the model file holds. The class method `restored` is its inverse."""
-        return {}
 
 
 def jsonable(value: Any) -> Any:

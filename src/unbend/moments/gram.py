@@ -1,10 +1,10 @@
 """The Gram matrix of a design and a response."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 from unbend.arrays import Floats
-from unbend.bases.design import Design
 from unbend.passes.threads import in_order, merged
 
 
@@ -18,9 +18,9 @@ class Gram:
     def merge(self, other: Self) -> Self:
         return type(self)(self.matrix + other.matrix, self.count + other.count)
 
-    def reduced(self, design: Design) -> Self:
-        """From products of the design's slots to those of its features."""
-        return type(self)(design.reduce(self.matrix), self.count)
+    def reduced(self, reduce: Callable[[Floats], Floats]) -> Self:
+        """From products of a design's slots to those of its features."""
+        return type(self)(reduce(self.matrix), self.count)
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class Folded:
     def merge(self, other: Self) -> Self:
         return type(self)(tuple(map(Gram.merge, self.folds, other.folds)))
 
-    def reduced(self, design: Design) -> Self:
-        return type(self)(tuple(in_order(lambda gram: gram.reduced(design), self.folds)))
+    def reduced(self, reduce: Callable[[Floats], Floats]) -> Self:
+        return type(self)(tuple(in_order(lambda gram: gram.reduced(reduce), self.folds)))
 
     def total(self) -> Gram:
         return merged(self.folds)

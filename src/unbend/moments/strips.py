@@ -1,90 +1,141 @@
 """Bases on rows: XᵀWX, Xc and diag(XMXᵀ), a tile of rows at a time and without building X."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from unbend.arrays import Floats, Ints
-from unbend.bases.design import Basis
-from unbend.bases.simple import Dense, Levels
 from unbend.bases.spline import Spline
-from unbend.bases.tensor import Tensor
 from unbend.moments import kernels
 from unbend.moments.kernels import Slots
 
-# A basis and what it reads: an array with the rows down its first axis, or two for a tensor.
-Inputs = Sequence[tuple[Basis, Any]]
-
 _TILE = 8192  # rows: enough to pay for emptying the scratch, and a strip still fits in the cache
-_SPARE = 3
+_SPARE = 3  # slots, since a strip of four may start at the last one
 
 
-def products(inputs: Inputs, weights: Floats | None, rows: Ints | None = None) -> Floats:
+class Strips(ABC):
+    """A basis of `size` functions on some rows, as `count` strips of four neighbouring ones."""
+
+    width = 4  # how many of a strip's functions can be other than 0
+
+    def __init__(self, x: Floats, size: int, count: int = 1) -> None:
+        # In one layout, since each would compile the kernels anew.
+        self.x, self.size, self.count = np.require(x, float, ["C", "W"]), size, count
+
+    @abstractmethod
+    def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
+        """Write the strips of these rows, for a basis that begins at `slot`."""
+
+    def add_form(self, coefficients: Floats, out: Floats) -> None:
+        for tile, starts, values in _tiles([self]):
+            kernels.add_form(starts, values, coefficients, out[tile])
+
+
+class SplineStrips(Strips):
+    def __init__(self, spline: Spline, x: Floats) -> None:
+        super().__init__(spline.wrapped(x), spline.size)
+        self.pieces = spline.knots, *spline.pieces
+
+    def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
+        kernels.evaluate_cubics(self.x, rows, *self.pieces, slot, starts[0], values[0])
+
+    def add_form(self, coefficients: Floats, out: Floats) -> None:
+        kernels.add_curve(self.x, *self.pieces, coefficients, out)
+
+
+class LevelStrips(Strips):
+    """An indicator for each of the codes 0 … size - 1. Any other code gives all zeros."""
+
+    width = 1
+
+    def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
+        codes = self.x[rows]
+        known = (codes >= 0) & (codes < self.size)
+        starts[0] = slot + np.where(known, codes, 0)
+        values[0] = 0
+        values[0, :, 0] = known
+
+
+class ProductStrips(Strips):
+    """Slot i · second.size + j holds the first basis's slot i times the second's slot j."""
+
+    def __init__(self, first: Strips, second: Strips) -> None:
+        super().__init__(first.x, first.size * second.size, first.width)
+        self.margins = first, second
+
+    def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
+        slots, fours = np.empty((2, len(rows)), np.uint32), np.empty((2, len(rows), 4))
+        for k, margin in enumerate(self.margins):
+            margin.fill(rows, 0, slots[k : k + 1], fours[k : k + 1])
+        first, second = self.margins
+        kernels.multiply(slots, fours, slot, first.size, second.size, starts, values)
+
+
+class DenseStrips(Strips):
+    """The constant 1, and then the columns of a matrix."""
+
+    def __init__(self, columns: Floats) -> None:
+        x = np.column_stack([np.ones(len(columns)), columns])
+        super().__init__(x, x.shape[1], -(-x.shape[1] // 4))
+
+    def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
+        kernels.copy_columns(self.x, rows, slot, starts, values)
+
+
+def products(bases: Sequence[Strips], weights: Floats | None, rows: Ints | None = None) -> Floats:
     """XᵀWX over the given rows, or over all. `weights`, at least 0, has one for each row used."""
-    size = _size(inputs)
+    size = sum(basis.size for basis in bases)
     half = np.zeros((size + _SPARE, size + _SPARE))
-    for tile, starts, values in _tiles(inputs, rows):
+    for tile, starts, values in _tiles(bases, rows):
         if weights is not None:
             kernels.weigh(values, np.sqrt(weights[tile]))
         kernels.add_products(starts, values, half)
     return half[:size, :size] + half[:size, :size].T
 
 
-def linear_form(inputs: Inputs, coefficients: Floats) -> Floats:
+def linear_form(bases: Sequence[Strips], coefficients: Floats) -> Floats:
     """X c."""
-    padded, out = _padded(inputs, coefficients), np.zeros(_length(inputs))
-    for basis, x in inputs:
-        if isinstance(basis, Spline):
-            kernels.add_curve(_ready(basis, x), basis.knots, *basis.pieces, padded, out)
-        else:
-            for tile, starts, values in _tiles([(basis, x)]):
-                kernels.add_form(starts, values, padded, out[tile])
+    padded, out = _padded(bases, coefficients), np.zeros(len(bases[0].x))
+    for basis in bases:
+        basis.add_form(padded, out)
         padded = padded[basis.size :]
     return out
 
 
-def both_forms(inputs: Inputs, coefficients: Floats, matrix: Floats) -> tuple[Floats, Floats]:
+def both_forms(bases: Sequence[Strips], coefficients: Floats, matrix: Floats) -> Floats:
     """X c and diag(X M Xᵀ): the mean and variance of a function with uncertain coefficients."""
-    coefficients, matrix = _padded(inputs, coefficients), _padded(inputs, matrix)
-    mean, variance = np.zeros((2, _length(inputs)))
-    for tile, starts, values in _tiles(inputs):
+    coefficients, matrix = _padded(bases, coefficients), _padded(bases, matrix)
+    mean, variance = both = np.zeros((2, len(bases[0].x)))
+    for tile, starts, values in _tiles(bases):
         kernels.add_form(starts, values, coefficients, mean[tile])
         kernels.quadratic_form(starts, values, matrix, variance[tile])
-    return mean, np.maximum(variance, 0)
+    np.maximum(variance, 0, out=variance)
+    return both
 
 
-def matrix(basis: Basis, x: Floats) -> Floats:
+def matrix(spline: Spline, x: Floats) -> Floats:
     """X itself, for the few rows where that is the simpler way."""
-    out = np.zeros((len(x), basis.size + _SPARE))
-    for tile, starts, values in _tiles([(basis, x)]):
-        for slots, four in zip(starts, values, strict=True):
-            out[tile][np.arange(len(slots))[:, None], slots[:, None] + np.arange(4)] += four
-    return out[:, : basis.size]
+    out = np.zeros((len(x), spline.size + _SPARE))
+    for tile, (slots,), (four,) in _tiles([SplineStrips(spline, x)]):
+        out[tile][np.arange(len(slots))[:, None], slots[:, None] + np.arange(4)] = four
+    return out[:, : spline.size]
 
 
-def _length(inputs: Inputs) -> int:
-    basis, x = inputs[0]
-    return len(x[0] if isinstance(basis, Tensor) else x)
-
-
-def _size(inputs: Inputs) -> int:
-    return sum(basis.size for basis, _ in inputs)
-
-
-def _padded(inputs: Inputs, array: Floats) -> Floats:
-    if set(array.shape) != {_size(inputs)}:  # the kernels do not check their bounds
+def _padded(bases: Sequence[Strips], array: Floats) -> Floats:
+    if set(array.shape) != {sum(basis.size for basis in bases)}:  # kernels do not check bounds
         raise ValueError("The coefficients do not match the basis.")
     padded = np.zeros([length + _SPARE for length in array.shape])
     padded[(slice(-_SPARE),) * array.ndim] = array
     return padded
 
 
-def _tiles(inputs: Inputs, rows: Ints | None = None) -> Iterator[tuple[slice, Slots, Floats]]:
+def _tiles(
+    bases: Sequence[Strips], rows: Ints | None = None
+) -> Iterator[tuple[slice, Slots, Floats]]:
     """Each tile's strips. The arrays are reused from one tile to the next."""
-    rows = np.arange(_length(inputs)) if rows is None else rows
-    ready = [(basis, _ready(basis, x), basis.size, _count(basis)) for basis, x in inputs]
-    n_strips, n_tiles = sum(each[3] for each in ready), -(-len(rows) // _TILE)
+    rows = np.arange(len(bases[0].x)) if rows is None else rows
+    n_strips, n_tiles = sum(basis.count for basis in bases), -(-len(rows) // _TILE)
     length = -(-len(rows) // max(n_tiles, 1))
     all_starts = np.empty(n_strips * length, np.uint32)
     all_values = np.empty(4 * n_strips * length + 4)
@@ -94,42 +145,8 @@ def _tiles(inputs: Inputs, rows: Ints | None = None) -> Iterator[tuple[slice, Sl
         starts = all_starts[: n_strips * len(some)].reshape(n_strips, -1)
         values = all_values[: 4 * starts.size].reshape(n_strips, -1, 4)
         strip = slot = 0
-        for basis, x, size, count in ready:
-            mine = slice(strip, strip + count)
-            _fill(basis, x, some, slot, starts[mine], values[mine])
-            strip, slot = strip + count, slot + size
+        for basis in bases:
+            mine = slice(strip, strip + basis.count)
+            basis.fill(some, slot, starts[mine], values[mine])
+            strip, slot = strip + basis.count, slot + basis.size
         yield tile, starts, values
-
-
-def _ready(basis: Basis, x: Any) -> Any:
-    """In one layout, since each would compile the kernels anew; and within one period."""
-    if isinstance(basis, Tensor):
-        return _ready(basis.first, x[0]), _ready(basis.second, x[1])
-    if isinstance(basis, Spline) and basis.periodic:
-        return basis.knots[0] + (x - basis.knots[0]) % (basis.knots[-1] - basis.knots[0])
-    return np.require(x, float, ["C", "W"])
-
-
-def _count(basis: Basis) -> int:
-    if isinstance(basis, Tensor):
-        return 1 if isinstance(basis.first, Levels) else 4
-    return -(-basis.size // 4) if isinstance(basis, Dense) else 1
-
-
-def _fill(basis: Basis, x: Any, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
-    match basis:
-        case Spline():
-            kernels.evaluate_cubics(x, rows, basis.knots, *basis.pieces, slot, starts[0], values[0])
-        case Levels():
-            codes = x[rows]
-            known = (codes >= 0) & (codes < basis.size)
-            starts[0] = slot + np.where(known, codes, 0)
-            values[0] = 0
-            values[0, :, 0] = known
-        case Tensor(first, second):
-            slots, fours = np.empty((2, len(rows)), np.uint32), np.empty((2, len(rows), 4))
-            for k, margin in enumerate((first, second)):
-                _fill(margin, x[k], rows, 0, slots[k : k + 1], fours[k : k + 1])
-            kernels.multiply(slots, fours, slot, first.size, second.size, starts, values)
-        case Dense():
-            kernels.copy_columns(x, rows, slot, starts, values)

@@ -7,7 +7,7 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.errors import InputError
-from unbend.predictive.student import Predictive
+from unbend.predictive.distribution import Distribution
 
 
 @dataclass(frozen=True)
@@ -15,13 +15,12 @@ class Scores:
     count: float
     y_mean: float
     y_squares: float  # about the mean
-    losses: Floats  # squared error, negative log density, rows inside their interval, and error
+    losses: Floats  # squared error, negative log density, and rows inside their interval
 
     @classmethod
-    def of(cls, predicted: Predictive, y: Floats, weights: Floats, level: float) -> Self:
+    def of(cls, predicted: Distribution, y: Floats, weights: Floats, level: float) -> Self:
         lower, upper = predicted.interval(level)
-        error = predicted.mean() - y
-        losses = [error**2, -predicted.logpdf(y), (lower <= y) & (y <= upper), error]
+        losses = [(predicted.mean() - y) ** 2, -predicted.logpdf(y), (lower <= y) & (y <= upper)]
         count = float(weights.sum())
         mean = float(weights @ y) / (count or 1)
         return cls(count, mean, float(weights @ (y - mean) ** 2), np.array(losses) @ weights)
@@ -31,10 +30,6 @@ class Scores:
         share = other.count / (count or 1)
         squares = self.y_squares + other.y_squares + gap**2 * self.count * share
         return type(self)(count, self.y_mean + gap * share, squares, self.losses + other.losses)
-
-    @property
-    def bias(self) -> float:
-        return float(self.losses[3] / self.count)
 
     def warnings(self, target: str) -> list[str]:
         if np.isfinite(self.losses[1]):
@@ -49,6 +44,6 @@ class Scores:
             raise InputError(
                 "No row has both a target and a prediction, so there is nothing to score."
             )
-        error, nll, coverage, _ = (self.losses / self.count).tolist()
+        error, nll, coverage = (self.losses / self.count).tolist()
         r2 = 1 - error * self.count / self.y_squares if self.y_squares else np.nan
         return {"rmse": error**0.5, "r2": r2, "nll": nll, "coverage": coverage}

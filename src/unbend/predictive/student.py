@@ -1,4 +1,4 @@
-"""The predictive distribution, for every model that predicts."""
+"""Student's t on the scale of a rising transform: the distribution of a continuous target."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from unbend.arguments import probabilities, tails
+from unbend.arguments import probabilities
 from unbend.arrays import Floats
 from unbend.bases.response import IDENTITY, Power, Response
-from unbend.errors import InputError, counted
 from unbend.passes.threads import in_order
+from unbend.predictive.distribution import Distribution
 from unbend.solve import student
 
 _REACH = 4.0  # scales from the centre, past which `mean` and `std` straighten the response
-_CEILING = 10.0
-_NODES = 24
-_TILE = 2048
+_CEILING = 10.0  # times the largest value seen: past it, the mean would rest on no data
+_NODES = 24  # of Gauss and Legendre's rule
+_TILE = 2048  # rows, whose nodes fit in the cache
 
 
 @dataclass(frozen=True, repr=False)
-class Predictive:
+class Predictive(Distribution):
     """The distribution of y for each row, where θ(y) = centre + scale · T.
 
     T is Student's t with `dof` degrees of freedom, or normal where that is infinite. The methods
@@ -44,9 +44,6 @@ class Predictive:
     def __len__(self) -> int:
         return len(self.centre)
 
-    def __repr__(self) -> str:
-        return f"<Predictive distribution of {counted(len(self), 'row')}>"
-
     def median(self) -> Floats:
         """θ⁻¹(centre)."""
         return self.response.inverse(self.centre)
@@ -57,17 +54,13 @@ class Predictive:
         Past four scales, y goes on along its chord from the median. Under a log response, y up to
         there counts as at most ten times the median or the largest training value.
         """
-        return self.centre.copy() if self.response == IDENTITY else self._moments(False)
+        return (self.centre if self.response == IDENTITY else self._mean).copy()
 
     def var(self) -> Floats:
         """The variance, under the same rule as `mean`."""
         if self.response != IDENTITY:
             return self._moments(True)
         return self.scale**2 / (1 - 2 / self.dof) if self.dof > 2 else self.scale + np.inf
-
-    def std(self) -> Floats:
-        """The square root of `var`."""
-        return np.sqrt(self.var())
 
     def ppf(self, q: Any) -> Floats:
         """The y that has probability `q` below it. `q` is one number, or one for each row."""
@@ -76,15 +69,6 @@ class Predictive:
     def isf(self, q: Any) -> Floats:
         """The y that has probability `q` above it."""
         return self.response.inverse(self.centre - self.scale * self._ppf(probabilities(q)))
-
-    def quantiles(self, q: Any) -> Floats:
-        """Rows by quantiles."""
-        return self.ppf(probabilities(q).reshape(-1, 1)).T
-
-    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
-        """The central interval that holds `level` of the probability."""
-        lower, upper = self.ppf(tails(level)[:, None])
-        return lower, upper
 
     def cdf(self, y: Any) -> Floats:
         """P(Y ≤ y). `y` is one number, or one for each row."""
@@ -96,23 +80,18 @@ class Predictive:
 
     @np.errstate(divide="ignore", invalid="ignore")
     def logpdf(self, y: Any) -> Floats:
-        """The log of `pdf`."""
+        """The log of T's density times θ'(y) / scale."""
         t = self._standard(y)
         density = self._logpdf(t) + np.log(self.response.slope(y) / self.scale)
         if self.response.censored:
             density = np.where(np.asarray(y) == 0, np.log(self._cdf(t).clip(1e-300)), density)
         return np.where(np.isinf(t), -np.inf, density)
 
-    def pdf(self, y: Any) -> Floats:
-        """The density in the target's units: that of T, times θ'(y) / scale."""
-        return np.exp(self.logpdf(y))
+    def residuals(self, y: Floats) -> Floats:
+        t = self._standard(y)  # a zero is no error where zero is predicted
+        return np.where(self.response.censored & (y == 0), t.clip(max=0), t)
 
-    def rvs(self, size: Any = None, random_state: Any = None, *, rng: Any = None) -> Floats:
-        """One draw a row, or `size=(draws, rows)`. Fresh unless given a seed or generator."""
-        generator = np.random.default_rng(random_state if rng is None else rng)
-        shape = (len(self),) if size is None else tuple(np.atleast_1d(size))
-        if len(self) not in (1, shape[-1]):
-            raise InputError(f"`size` must end in the number of rows, as in ({size}, {len(self)}).")
+    def _draw(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Floats:
         normal = np.isinf(self.dof)
         t = generator.standard_normal(shape) if normal else generator.standard_t(self.dof, shape)
         return self.response.inverse(self.centre + self.scale * t)
@@ -132,6 +111,10 @@ class Predictive:
 
     def _logpdf(self, t: Any) -> Floats:
         return student.logpdf(np.square(t), self.dof)
+
+    @cached_property
+    def _mean(self) -> Floats:
+        return self._moments(False)
 
     @cached_property
     def _rule(self) -> tuple[Floats, Floats]:

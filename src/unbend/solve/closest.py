@@ -5,6 +5,13 @@ import numpy as np
 from unbend.arrays import Floats
 from unbend.bases.response import POWERS, Power
 
+FUNCTIONS = {
+    "identity": "a straight line",
+    "log": "log",
+    "sqrt": "a square root",
+    "square": "a square",
+    "reciprocal": "a reciprocal",
+}
 _CLOSE = 0.02  # the share of a shape's variance that the simple function may miss
 _STRAIGHT = 0.002  # within this of a line, other names add nothing
 
@@ -25,3 +32,13 @@ def closest(x: Floats, shape: Floats) -> str | None:
     if missed["identity"] < min(max(_STRAIGHT, 2 * missed[best]), _CLOSE):
         return "identity"
     return best if missed[best] < _CLOSE else None
+
+
+def scale_sentence(target: str, name: str | None) -> str:
+    """What it means that θ is close to the named function."""
+    if name is None:
+        return f"The effects add up on a curved scale of {target} that no simple function matches."
+    own = {"identity": f"{target} itself", "log": f"log({target}): they multiply {target}"}
+    return (
+        f"The effects add up on a scale close to {own.get(name, f'{FUNCTIONS[name]} of {target}')}."
+    )

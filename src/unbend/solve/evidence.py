@@ -53,6 +53,11 @@ def one_response(misfit: Floats, dof: float) -> tuple[Floats, float]:
     return np.array([variance**-0.5]), -dof / 2 * (1 + float(np.log(variance)))
 
 
+def known_noise(misfit: Floats, dof: float) -> tuple[Floats, float]:
+    """A fixed θ, whose noise has variance 1."""
+    return np.ones(1), -float(misfit[0, 0]) / 2
+
+
 def is_delicate(count: float, blocks: Ints) -> bool:
     """Whether there are so few rows a precision that a held-out fit must choose its own."""
     return count < 50 * len(blocks)
@@ -71,8 +76,9 @@ def tune(
     respond: Respond = one_response,
     start: Floats | None = None,
     tolerance: float = 1e-3,
+    floor: Floats | float = 0.0,
 ) -> Tuned:
-    """The precisions of highest evidence, to within `tolerance` of its log.
+    """The precisions of highest evidence, to within `tolerance` of its log, and at least `floor`.
 
     Blocks for which `start` is NaN or absent begin lightly smoothed.
     """
@@ -81,7 +87,8 @@ def tune(
     firsts = np.cumsum(blocks) - blocks
     size = np.add.reduceat(np.diag(data.xx), firsts).clip(1e-6 * data.mass)
     # The lower bound keeps the matrix definite under rounding; features are of order 1.
-    bounds = np.maximum(1e-10 * size / blocks, 1e-12 * data.mass), 1e5 * size
+    least = np.maximum(np.maximum(1e-10 * size / blocks, 1e-12 * data.mass), floor)
+    bounds = least, np.maximum(1e5 * size, least)
     fresh = np.ones(len(blocks), bool) if start is None else np.isnan(start)
     begin = np.where(fresh, 3 * size / min(data.count, 1e4) ** 0.75, 0 if start is None else start)
     now = at(data, blocks, begin.clip(*bounds), respond)

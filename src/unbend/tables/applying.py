@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from unbend.arrays import Floats
+from unbend.arrays import Encoded, Floats
 from unbend.errors import warn
 from unbend.passes.threads import merged, serial_blas
 from unbend.tables.novelty import Novelty
@@ -16,7 +16,6 @@ from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
 
 Out = TypeVar("Out")
-Encoded = dict[str, Floats]
 RowFunction = Callable[[Encoded], Iterable[Floats]]  # gives some new columns
 
 

@@ -63,6 +63,7 @@ class Schema:
         )
         kinds = self.kinds(table)
         kinds.update((name, "number") for name in roles.values())
+        kinds[roles["target"]] = self.target.kind
         return Source(table, kinds, Screen((roles["target"],), roles.get("weights"))), roles
 
     def kinds(self, table: Table) -> dict[str, Kind]:

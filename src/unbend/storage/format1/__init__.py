@@ -9,9 +9,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from unbend.arrays import Record
-from unbend.storage.format1 import curves, dependence
+from unbend.storage.format1 import additive, curves, dependence
 
-_READERS = curves.READERS | dependence.READERS
+_READERS = additive.READERS | curves.READERS | dependence.READERS
 
 
 def upgraded(packed: Any, array: Callable[[int], Any]) -> Record:

@@ -1,0 +1,142 @@
+"""What `fit` needs of a kind of target. Each file in `likelihoods/` has one such class."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from unbend.arrays import Encoded, Floats, Record
+from unbend.display.page import Panel, Section
+from unbend.gam.frame import ModelFrame
+from unbend.gam.irls import MEAN, Etas, Fit
+from unbend.gam.regression import Scale, Working
+from unbend.gam.rows import Rows
+from unbend.gam.validation import Checks, HeldOut
+from unbend.predictive.distribution import Distribution
+from unbend.tables.column import Label
+from unbend.tables.variable import Variable
+from unbend.terms.design import Design
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `fit` that are about the target."""
+
+    response: str = "auto"
+    spread: bool = True
+    heavy_tails: bool = True
+
+
+class Family(ABC):
+    """How the target arises from η. Its fields are its own parameters, and it never changes."""
+
+    name: ClassVar[str]  # as in `family=`, and in the model file
+    parts: ClassVar[tuple[str, ...]] = (MEAN,)  # the linear predictors that every row informs
+    discrete: ClassVar[bool] = True  # whether rows may agree by chance, and not only as copies
+
+    link: Any  # what users get as `response`: it is callable, and has `inverse` and `closest`
+    origin: float = 0.0  # added to η before `link.inverse`
+    tail_dof: float = np.inf
+
+    # Choosing it
+
+    @classmethod
+    @abstractmethod
+    def suits(cls, target: Variable, y: Floats) -> str | None:
+        """Why "auto" chooses it, as in 'has two values'; None if it does not. y is the sample's."""
+
+    @classmethod
+    @abstractmethod
+    def reads(cls, target: Variable, y: Floats) -> Variable:
+        """The target as this family reads it, or an InputError if it cannot."""
+
+    # Fitting it
+
+    @classmethod
+    @abstractmethod
+    def start(cls, frame: ModelFrame, design: Design, request: Request) -> Fit[Self]:
+        """A first fit to the sample."""
+
+    @abstractmethod
+    def working(self, part: str, rows: Rows, eta: Etas) -> Working: ...
+
+    @abstractmethod
+    def scale(self, part: str) -> Scale: ...
+
+    @abstractmethod
+    def tolerance(self, part: str, eta: Etas) -> float: ...
+
+    def refitted(self, frame: ModelFrame, fit: Fit[Self]) -> Fit[Self]:
+        """The fit with this family's own parameters estimated anew from the sample."""
+        return fit
+
+    def log_evidence(self, rows: Rows, fit: Fit[Self]) -> float:
+        """Laplace's approximation, up to a constant."""
+        total = 0.0
+        for part in self.parts:
+            ridge, w = fit.regressions[part].tuned.ridge, fit.eta[part].coefficients[:-1]
+            deviance = self.working(part, rows, fit.eta).deviance
+            total += ridge.log_occam - (deviance + ridge.precision @ w**2) / 2
+        return total
+
+    @property
+    def inflation(self) -> float:
+        """The posterior's variance, as a multiple of what the working weights imply."""
+        return 1.0
+
+    def seeing(self, old: Variable, new: Variable, place: str) -> Self:
+        """For an update. The target's range has grown, and `place` has its lowest new value."""
+        return self
+
+    # Predicting with it
+
+    @abstractmethod
+    def locate(self, x: Encoded, eta: Etas) -> Floats:
+        """The two parameters of each row's distribution."""
+
+    @abstractmethod
+    def distribution(
+        self, located: Floats, eta: Etas, classes: tuple[Label, ...] = ()
+    ) -> Distribution:
+        """Without `classes`, it knows the target's levels by their codes."""
+
+    def calibrated(
+        self, held: HeldOut, fit: Fit[Self], final: Etas
+    ) -> tuple[Self, Distribution, Record]:
+        """Itself, having learned from held-out rows; their distribution; and any further scores."""
+        return self, self.distribution(held.located, fit.eta), {}
+
+    # Telling of it
+
+    def cautions(
+        self, frame: ModelFrame, fit: Fit[Self], rows: Rows, predicted: Distribution
+    ) -> list[str]:
+        """Warnings, from the sample and from the held-out rows and their distribution."""
+        return []
+
+    @abstractmethod
+    def findings(self, target: Variable, checks: Checks, eta: Etas) -> tuple[list[str], list[str]]:
+        """The summary's sentences before those on the terms, and after."""
+
+    @abstractmethod
+    def axis(self, part: str, target: Variable) -> str:
+        """The name of the scale on which this part's terms add up."""
+
+    def overview(
+        self, target: Variable, shown: Rows, eta: Etas
+    ) -> tuple[list[Panel], Floats | None]:
+        """Pictures to put before the terms', and residuals of the shown rows to draw on those."""
+        return [], None
+
+    @abstractmethod
+    def checked(self, target: Variable, checks: Checks) -> Section:
+        """The report's section on the held-out rows."""
+
+    def record(self) -> Record:
+        """Its own parameters, for the model file."""
+        return {}
+
+    @classmethod
+    @abstractmethod
+    def restored(cls, record: Record) -> Self: ...

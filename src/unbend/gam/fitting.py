@@ -1,0 +1,132 @@
+"""A whole fit: choose the model's form on the sample, pass over all rows, and check it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from unbend.arrays import Encoded, Floats
+from unbend.gam.copies import tempered
+from unbend.gam.family import Family, Request
+from unbend.gam.frame import ModelFrame
+from unbend.gam.irls import Etas, Fit, Stream, irls
+from unbend.gam.pairs import LEAST_GAIN, Pair, PairSearch
+from unbend.gam.regression import Regression, Sums
+from unbend.gam.rows import Encoder, Rows
+from unbend.gam.validation import Checks, held_out
+from unbend.limits import check_coefficients
+from unbend.passes.progress import announce
+from unbend.predictive.distribution import Distribution
+from unbend.tables.schema import Schema
+from unbend.tables.survey import plotted_rows
+from unbend.tables.table import Chunk
+from unbend.terms.design import Design
+
+_ROUNDS = 4  # enough to add 25 pairs, and then to settle
+
+
+@dataclass(frozen=True)
+class Gam:
+    """A fitted model. `sums` and `precision` let each of the family's parts go on learning."""
+
+    schema: Schema
+    family: Family
+    eta: Etas
+    sums: Mapping[str, Sums]
+    precision: Mapping[str, Floats]
+    checks: Checks
+    shown: Rows  # a few training rows, to draw
+    n_rows: int
+    n_dropped: int
+    warnings: list[str]
+    reason: str = ""  # why this family, if it was chosen for the user
+
+    def locate(self, x: Encoded) -> Floats:
+        return self.family.locate(x, self.eta)
+
+    def distribution(self, located: Floats) -> Distribution:
+        return self.family.distribution(located, self.eta, self.schema.target.labels)
+
+
+def fitted(
+    frame: ModelFrame, kind: type[Family], request: Request, named: list[Pair], most_pairs: int
+) -> Gam:
+    shown = frame.sample.take(plotted_rows(len(frame.sample)))
+    sample, divisor = (frame.sample, 1.0) if kind.discrete else tempered(frame.sample, frame.seed)
+    frame = replace(frame, sample=sample)
+    search = PairSearch(frame, most_pairs)
+    design = Design((*frame.main_effects().terms, *map(search.named, named)))
+    check_coefficients(design.n_features)
+    fit = whole = _selected(frame, search, kind.start(frame, design, request))
+    family = fit.likelihood
+    if len(sample) < frame.survey.n_rows:
+        whole = irls(
+            Stream(frame.source, partial(_tempered, frame.encode, divisor)), fit, _designs(fit)
+        )
+    final = {part: _finished(whole.regressions[part], divisor) for part in family.parts}
+    eta = {
+        k: found.posterior(banded=True) for k, found in fit.regressions.items() if k not in final
+    }
+    eta = {**posteriors(family, final), **eta}
+
+    announce("Checking on held-out rows")
+    held = held_out(frame, fit, family.parts, family.locate)
+    family, predicted, scores = family.calibrated(held, fit, eta)
+    return Gam(
+        frame.schema,
+        family,
+        eta,
+        {part: found.sums for part, found in final.items()},
+        {part: found.tuned.precision for part, found in final.items()},
+        Checks.of(frame, held.rows, predicted, scores),
+        shown,
+        frame.survey.n_rows,
+        frame.n_dropped,
+        frame.warnings + family.cautions(frame, fit, held.rows, predicted),
+    )
+
+
+def posteriors(family: Family, regressions: Mapping[str, Regression]) -> Etas:
+    return {k: r.posterior(banded=True).scaled(family.inflation) for k, r in regressions.items()}
+
+
+def _selected(frame: ModelFrame, search: PairSearch, fit: Fit[Family]) -> Fit[Family]:
+    """In turn: the family's own parameters, new pairs, the coefficients, and which pairs stay."""
+    rows, parts = frame.sample, fit.likelihood.parts
+    for step in range(_ROUNDS):
+        announce("Refining the model", step / _ROUNDS)
+        before = fit.likelihood.log_evidence(rows, fit)
+        fit = fit.likelihood.refitted(frame, fit)
+        designs, settled = {}, True
+        for part in parts:
+            found, working = fit.regressions[part], fit.likelihood.working(part, rows, fit.eta)
+            more = search.proposed(found, working)
+            designs[part] = Design((*found.design.terms, *more))
+            settled &= not more and np.allclose(working.precision, found.sample.precision, 0.01)
+        if settled:
+            return fit
+        fit = irls(rows, fit, designs, steps=1)
+        fit = fit.having({part: search.pruned(fit.regressions[part]) for part in parts})
+        if step and fit.likelihood.log_evidence(rows, fit) - before < 3 * LEAST_GAIN * search.mass:
+            break
+    return irls(rows, fit.likelihood.refitted(frame, fit), _designs(fit))
+
+
+def _designs(fit: Fit[Family]) -> dict[str, Design]:
+    return {part: fit.eta[part].design for part in fit.likelihood.parts}
+
+
+def _tempered(encode: Encoder, divisor: float, chunk: Chunk) -> Rows:
+    rows = encode(chunk)
+    return rows if divisor == 1 else replace(rows, weights=rows.repeats / divisor)
+
+
+def _finished(found: Regression, divisor: float) -> Regression:
+    """Tuned closely. Copies of a row have no say in the smoothness, but the bands count them."""
+    design, scale = found.design, found.scale
+    found = Regression.of(design, found.sums, scale, found.tuned.precision, 1e-3)
+    if divisor == 1:
+        return found
+    sums, precision = found.sums.times(divisor), divisor * found.tuned.precision
+    return Regression.of(design, sums, scale, precision, None)

@@ -1,0 +1,203 @@
+"""The model frame: the columns that take part in a fit, a sample of the rows, and their terms."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from unbend.arguments import whole
+from unbend.bases.quantiles import distinct
+from unbend.bases.spline import n_intervals
+from unbend.errors import InputError, counted, listed
+from unbend.gam.options import Options
+from unbend.gam.rows import Encoder, Rows
+from unbend.limits import FEWEST_ROWS, MOST_LEVELS, check_coefficients
+from unbend.moments.folds import N_FOLDS
+from unbend.passes.threads import in_order
+from unbend.tables.column import Column, Label, label_order
+from unbend.tables.roles import namesake, predictors, with_roles
+from unbend.tables.schema import Schema
+from unbend.tables.source import Screen, Source
+from unbend.tables.survey import Survey
+from unbend.tables.usable import unusable
+from unbend.tables.variable import Variable
+from unbend.terms import term_for
+from unbend.terms.design import Design
+from unbend.terms.term import Covariate, MainEffect
+
+_INTERVALS_IN_ALL = 200  # past which no column gets more than a small table's would
+_FEATURES_WANTED = 1500  # wide tables get fewer knots a column, to keep the solve quick
+
+
+@dataclass(frozen=True)
+class ModelFrame:
+    source: Source
+    survey: Survey
+    encode: Encoder
+    sample: Rows
+    options: Options
+    seed: int
+    warnings: list[str]
+    _terms: dict[tuple[str, int, bool], MainEffect] = field(default_factory=dict)  # made so far
+
+    @property
+    def target(self) -> Variable:
+        return self.encode.target
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return self.encode.variables
+
+    @property
+    def schema(self) -> Schema:
+        width, reading = self.source.table.array_width, self.source.reading
+        return Schema(self.target, self.variables, self.encode.weights, width, reading)
+
+    @property
+    def n_dropped(self) -> int:
+        return self.source.table.n_rows - self.survey.n_rows
+
+    def reading_target_as(self, target: Variable) -> Self:
+        if target == self.target:
+            return self
+        source = replace(self.source, kinds={**self.source.kinds, target.name: target.kind})
+        y = target.encode(self.survey.sample[target.name].as_kind(target.kind, target.name))
+        encode = replace(self.encode, target=target)
+        return replace(self, source=source, encode=encode, sample=replace(self.sample, y=y))
+
+    def covariate(self, v: Variable) -> Covariate:
+        """A column's values in the sample, with the extremes that the sample missed."""
+        x, options = self.sample.x.get(v.name, self.sample.y), self.options
+        said = options.monotone.get(v.name, 0), options.periodic.get(v.name, 0.0)
+        values, mass = distinct(x, self.sample.weights, (v.low, v.high))
+        return Covariate(v, values, mass, v.name in options.linear, *said)
+
+    @cached_property
+    def covariates(self) -> dict[str, Covariate]:
+        return {each.variable.name: each for each in in_order(self.covariate, self.variables)}
+
+    def term(self, name: str, intervals: int, main: bool = False) -> MainEffect:
+        if (key := (name, intervals, main)) not in self._terms:
+            self._terms[key] = term_for(self.covariates[name], intervals, main)
+        return self._terms[key]
+
+    def main_effects(self) -> Design:
+        mass, n_smooth = self.survey.mass, sum(not v.labels for v in self.variables)
+        most = np.clip(_INTERVALS_IN_ALL / len(self.variables), n_intervals(0), n_intervals(mass))
+        intervals = int(np.clip(min(_FEATURES_WANTED // max(1, n_smooth) - 2, mass / 4), 3, most))
+        check_coefficients(sum(len(v.labels) or intervals + 3 for v in self.variables))
+        return Design(tuple(self.term(v.name, intervals, main=True) for v in self.variables))
+
+
+def model_frame(
+    data: Any,
+    target: Any,
+    options: Options,
+    weights: Any,
+    groups: Any,
+    seed: int,
+    sample_rows: int | None = None,
+) -> ModelFrame:
+    """Open the table and survey it."""
+    if target is None:
+        raise InputError("`target` is missing. Give a column's name or an array.")
+    table, roles = with_roles(data, target=target, weights=weights, groups=groups)
+    name, names = roles["target"], predictors(table, roles, options.features, options.exclude)
+    kinds = options.kinds(table, [*names, name])
+    if "weights" in roles:
+        kinds[roles["weights"]] = "number"
+    if "groups" in roles:
+        kinds.setdefault(roles["groups"], "level")
+    source = Source(table, kinds, Screen((name,), roles.get("weights")))
+    survey = source.survey(whole("seed", seed), MOST_LEVELS, sample_rows)
+    _check_size(survey, name)
+
+    sample, warnings = survey.sample, source.notes(survey) + namesake(target, names)
+    variables = {}
+    for column in [name, *names]:
+        fault = unusable(column, survey, sample, source.screen, missing_counts=True)
+        if fault and column == name:
+            raise InputError(f"The target {name!r} {fault}. Choose another target.")
+        if fault:
+            warnings.append(f"Column {column!r} {fault}, so it is left out.")
+        elif survey.tallies[column].levels is None:
+            raise InputError(
+                f"Column {column!r} has more levels than the limit of {MOST_LEVELS:,}. "
+                "Pool its rare levels, or exclude it."
+            )
+        else:
+            unseen = Variable(column, kinds[column], periodic=column in options.periodic)
+            variables[column] = unseen.seeing(survey.tallies[column])
+    if len(variables) == 1:
+        reasons = " ".join(warnings) or "Give the table a column besides the target."
+        raise InputError(f"There is no predictor to use for {name!r}. {reasons}")
+
+    by = roles.get("groups")
+    dealt = None if by is None else _deal_groups(by, sample[by].as_kind("level", by), seed)
+    encode = Encoder(variables.pop(name), (*variables.values(),), roles.get("weights"), by, dealt)
+    rows = encode(sample)
+    return ModelFrame(source, survey, encode, rows, options, seed, warnings + _twins(encode, rows))
+
+
+def _check_size(survey: Survey, target: str) -> None:
+    if survey.mass >= FEWEST_ROWS:
+        return
+    if survey.n_rows >= FEWEST_ROWS:
+        raise InputError(
+            f"The weights count repeats, and add up to {survey.mass:.3g}: too few rows. "
+            "Scale them so that they add up to the number of rows."
+        )
+    raise InputError(
+        f"Too few rows: {counted(survey.n_rows, 'row')} with a value for {target!r}, "
+        f"and at least {FEWEST_ROWS} are needed."
+    )
+
+
+def _deal_groups(name: str, groups: Column, seed: int) -> dict[Label, int]:
+    """Deal groups round the folds in a random order. Rows without a group form one together."""
+    codes = np.unique(groups.values)
+    labels = sorted(
+        (None if np.isnan(k) else groups.labels[int(k)] for k in codes), key=label_order
+    )
+    if len(labels) < 2:
+        raise InputError(f"{name!r} holds one group, so none can be held out. Leave `groups` out.")
+    order = np.random.default_rng(seed).permutation(len(labels)) % N_FOLDS
+    return {None: 0} | dict(zip(labels, order.tolist(), strict=True))
+
+
+def _twins(encode: Encoder, rows: Rows) -> list[str]:
+    """Warn of columns that say the same thing, up to units or the names of levels."""
+    variables = [*encode.variables, encode.target]
+
+    def alike(which: list[int], rows: Rows) -> Any:
+        columns = [rows.x.get(variables[k].name, rows.y) for k in which]
+        for j, k in enumerate(which):
+            if variables[k].kind == "level":  # recode by the first row in which each level stands
+                _, first, codes = np.unique(columns[j], return_index=True, return_inverse=True)
+                columns[j] = first.argsort().argsort()[codes].astype(float)
+        x = np.array(columns)
+        x = np.nan_to_num(x - np.nansum(x, 1)[:, None] / np.isfinite(x).sum(1).clip(1)[:, None])
+        x /= np.abs(x).max(axis=1, keepdims=True) + 1e-300
+        x /= np.linalg.norm(x, axis=1, keepdims=True) + 1e-300
+        return np.abs(x @ x.T) > 1 - 1e-9  # perfect, but for rounding
+
+    warnings, told = [], set[int]()
+    suspects = alike(list(range(len(variables))), rows.thinned(1000))
+    for first, row in enumerate(np.triu(suspects)):
+        which = np.flatnonzero(row).tolist()
+        if first in told or len(which) < 2:
+            continue
+        same = [k for k, twin in zip(which, alike(which, rows)[0], strict=True) if twin]
+        told.update(same)
+        names = listed(variables[k].name for k in same)
+        if len(same) > 1 and variables[same[-1]] is encode.target:
+            warnings.append(
+                f"Columns {names} are duplicates, and one is the target. Exclude its copy."
+            )
+        elif len(same) > 1:
+            warnings.append(
+                f"Columns {names} are duplicates (perfectly collinear), so they share one effect "
+                "between them. Exclude all but one."
+            )
+    return warnings

@@ -1,0 +1,148 @@
+"""A fitted linear predictor, η = b + Σ fⱼ(xⱼ), with the normal posterior of its coefficients."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from unbend.arrays import Encoded, Floats
+from unbend.gam.rows import Rows
+from unbend.moments import strips
+from unbend.solve.ridge import Centred, Ridge
+from unbend.tables.variable import Variable
+from unbend.terms.design import Design, block_product
+from unbend.terms.term import Effect
+
+
+@dataclass(frozen=True)
+class FeatureSums:
+    """Each term's features and their products, summed over the rows by their repeats alone.
+
+    They centre a term and give its variance, whatever weights the likelihood gave the rows.
+    """
+
+    count: float
+    sums: Floats
+    squares: tuple[Floats, ...]
+
+    @classmethod
+    def of(cls, design: Design, data: Centred) -> Self:
+        """From a regression that weighted its rows by their repeats."""
+        count, mean = data.count, data.x_mean
+        squares = (data.xx[f, f] / data.mass + np.outer(mean[f], mean[f]) for f in design.features)
+        return cls(count, count * mean, tuple(count * square for square in squares))
+
+    @classmethod
+    def of_rows(cls, design: Design, rows: Rows) -> Self:
+        sums, squares = [], []
+        for term in design.terms:
+            half = term.features.T @ strips.products([term.strips(rows.x)], rows.weights)
+            sums.append(half @ term.unit)
+            squares.append(half @ term.features)
+        return cls(float(rows.repeats.sum()), np.concatenate(sums), tuple(squares))
+
+    def merge(self, other: Self) -> Self:
+        squares = tuple(a + b for a, b in zip(self.squares, other.squares, strict=True))
+        return type(self)(self.count + other.count, self.sums + other.sums, squares)
+
+
+@dataclass(frozen=True)
+class LinearPredictor:
+    """Each term has mean 0 over the rows, so a value that the fit never met has no effect.
+
+    `coefficients` and `covariance` are those of the features, and then of the intercept.
+    """
+
+    design: Design
+    centre: Floats  # the mean of each feature
+    coefficients: Floats
+    covariance: Floats
+    bands: tuple[Floats, ...]  # the covariance behind each term's band
+    variances: Floats  # of each term, over the rows
+    dispersion: float  # the variance of the working response, at weight 1
+    dof: float
+
+    @classmethod
+    def constant(cls, value: float) -> Self:
+        none = np.zeros(0)
+        return cls(Design(), none, np.array([value]), np.zeros((1, 1)), (), none, 1.0, np.inf)
+
+    @classmethod
+    def of(
+        cls,
+        design: Design,
+        ridge: Ridge,
+        mix: Floats,
+        features: FeatureSums,
+        dispersion: float | None = None,
+        for_bands: Ridge | None = None,
+    ) -> Self:
+        """The posterior for the response Y @ mix. The dispersion is estimated unless given."""
+        data, w = ridge.data, ridge.coefficients(mix, design.constraints())
+        dof = np.inf if dispersion else max(data.count - ridge.edf, 1.0)
+        noise, centre = dispersion or ridge.residual(mix, w) / dof, features.sums / features.count
+        shift = centre - data.x_mean
+        cross = ridge.covariance @ shift
+        covariance = np.block(
+            [[ridge.covariance, cross[:, None]], [cross, shift @ cross + 1 / data.mass]]
+        )
+        bands = tuple(noise * (for_bands or ridge).covariance[f, f] for f in design.features)
+        variances = [
+            max(w[f] @ square @ w[f] / features.count - (w[f] @ centre[f]) ** 2, 0.0)
+            for f, square in zip(design.features, features.squares, strict=True)
+        ]
+        w = np.r_[w, data.y_mean @ mix + shift @ w]
+        return cls(design, centre, w, noise * covariance, bands, np.array(variances), noise, dof)
+
+    @property
+    def intercept(self) -> float:
+        return float(self.coefficients[-1])
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        shares = self.variances / (self.variances.sum() + self.dispersion)
+        each = self.design.terms, self.design.features, self.bands, self.variances, shares
+        return [
+            Effect(term, self.centre[f], self.coefficients[f], band, size, float(share), self.dof)
+            for term, f, band, size, share in zip(*each, strict=True)
+        ]
+
+    def __call__(self, x: Encoded) -> Floats:
+        return strips.linear_form(self._bases(x), self._slot_coefficients)
+
+    def moments(self, x: Encoded) -> Floats:
+        """The mean and variance of η in each row. A value never met adds to the variance."""
+        both = strips.both_forms(self._bases(x), self._slot_coefficients, self._slot_covariance)
+        both[1] += sum(effect.doubt(x) for effect in self.effects)
+        return both
+
+    def terms(self, x: Encoded) -> Iterator[Floats]:
+        return (effect(x) for effect in self.effects)
+
+    def uncentred(self, design: Design) -> Floats:
+        """The coefficients in a design that holds these terms, then η where its features are 0."""
+        w = self.coefficients[:-1]
+        return np.r_[design.carried(self.design, w, 0.0), self.intercept - self.centre @ w]
+
+    def scaled(self, factor: float) -> Self:
+        """With its covariance times the factor."""
+        bands = tuple(factor * band for band in self.bands)
+        return replace(self, covariance=factor * self.covariance, bands=bands)
+
+    def seeing(self, variables: Mapping[str, Variable]) -> Self:
+        return replace(self, design=Design(tuple(t.seeing(variables) for t in self.design.terms)))
+
+    def _bases(self, x: Encoded) -> list[strips.Strips]:
+        constant = strips.DenseStrips(np.zeros((len(next(iter(x.values()))), 0)))
+        return [*self.design.strips(x), constant]
+
+    @cached_property
+    def _slot_coefficients(self) -> Floats:
+        return block_product([effect.centred for effect in self.effects], self.coefficients)
+
+    @cached_property
+    def _slot_covariance(self) -> Floats:
+        maps = [effect.centred for effect in self.effects]
+        return block_product(maps, block_product(maps, self.covariance).T)

@@ -1,0 +1,110 @@
+"""Chunks of a table as the encoded rows that the engine sums."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unbend.arrays import Encoded, Floats, Ints
+from unbend.errors import listed
+from unbend.moments import strips
+from unbend.moments.folds import N_FOLDS, Folds, fold_of
+from unbend.moments.gram import Folded, Gram
+from unbend.passes.threads import in_order, merged, n_threads
+from unbend.tables.column import Label
+from unbend.tables.source import refuse
+from unbend.tables.table import Chunk
+from unbend.tables.variable import Variable
+
+_WORTH_SHARING = 2e6  # rows times pairs of terms, from which threads gain
+
+
+@dataclass(frozen=True)
+class Rows:
+    numbers: Ints  # in the table
+    x: Encoded
+    y: Floats
+    weights: Floats | None
+    group_folds: Ints | None = None
+    copies: Floats | None = None  # the weight of each row with its exact copies, where it has any
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def repeats(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def mean(self, values: Any) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    def take(self, which: Any, weights: Floats | None = None) -> "Rows":
+        """Some of the rows, with other weights if those are given."""
+        return Rows(
+            self.numbers[which],
+            {name: x[which] for name, x in self.x.items()},
+            self.y[which],
+            self.weights[which] if weights is None and self.weights is not None else weights,
+            None if self.group_folds is None else self.group_folds[which],
+            None if self.copies is None else self.copies[which],
+        )
+
+    def thinned(self, most: int) -> "Rows":
+        return self.take(slice(None, None, max(1, -(-len(self) // most))))
+
+    def folds(self, seed: int) -> Folds:
+        if self.group_folds is None:
+            return Folds(fold_of(self.numbers, seed), self.weights, dealt=True)
+        return Folds(self.group_folds, self.weights, dealt=False)
+
+    def gram(self, bases: list[strips.Strips], precision: Floats | None = None) -> Gram:
+        """Products of the bases' slots, with each row weighted by its repeats and precision."""
+        worth = len(self) * len(bases) ** 2 >= _WORTH_SHARING
+        shares = np.array_split(np.arange(len(self)), min(n_threads(), 4) if worth else 1)
+        return merged(self.grams(bases, precision, ((k, self.repeats[k]) for k in shares)).folds)
+
+    def grams(
+        self,
+        bases: list[strips.Strips],
+        precision: Floats | None,
+        parts: Iterable[tuple[Ints, Floats]],
+    ) -> Folded:
+        """The same for each of some parts, which are given as rows and their repeats."""
+
+        def summed(part: tuple[Ints, Floats]) -> Gram:
+            rows, repeats = part
+            weights = repeats if precision is None else repeats * precision[rows]
+            even = precision is None and self.weights is None
+            return Gram(strips.products(bases, None if even else weights, rows), repeats.sum())
+
+        return Folded(tuple(in_order(summed, parts)))
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Turns a chunk into Rows. `group_folds` holds the groups that the sample met."""
+
+    target: Variable
+    variables: tuple[Variable, ...]
+    weights: str | None = None
+    groups: str | None = None
+    group_folds: Mapping[Label, int] | None = None
+
+    def __call__(self, chunk: Chunk) -> Rows:
+        target, y = self.target, self.target.encode(chunk[self.target.name])
+        if target.labels:
+            fault = f"The target {target.name!r} is none of its classes ({listed(target.labels)})"
+            refuse(chunk, target.unknown(y), fault, "Correct it, or fit with another `family`.")
+        x = {v.name: v.encode(chunk[v.name]) for v in self.variables}
+        rows = Rows(chunk.rows, x, y, None if self.weights is None else chunk[self.weights].values)
+        if self.groups is None or self.group_folds is None:
+            return rows
+        known, groups = self.group_folds, chunk[self.groups].as_kind("level", self.groups)
+        folds = (known[k] if k in known else _hashed(k) for k in groups.labels)
+        return replace(rows, group_folds=groups.recode(folds, known[None]).astype(np.int64))
+
+
+def _hashed(label: Label) -> int:
+    return zlib.crc32(str(label).encode(errors="replace")) % N_FOLDS

@@ -1,0 +1,112 @@
+"""`update`: the driver runs over the new rows alone, and their sums join the model's."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from unbend.arrays import Encoded
+from unbend.errors import InputError, counted
+from unbend.gam.fitting import Gam, posteriors
+from unbend.gam.irls import Fit, Stream, irls
+from unbend.gam.rows import Encoder
+from unbend.limits import MOST_LEVELS, check_coefficients
+from unbend.passes.threads import merged
+from unbend.predictive.scores import Scores
+from unbend.tables.applying import watched
+from unbend.tables.source import Source
+from unbend.tables.table import Chunk
+from unbend.terms.design import Design
+
+
+def scored(gam: Gam, source: Source, roles: dict[str, str], level: float) -> Scores:
+    task = partial(_scores, gam, _encoder(gam, roles), level)
+    return merged(watched(source, gam.schema.variables, gam.schema.encode, task))
+
+
+def updated(old: Gam, source: Source, roles: dict[str, str]) -> Gam:
+    """A model that has also seen these rows. Its new warnings follow the old."""
+    survey, target = source.survey(0, MOST_LEVELS, size=1), old.schema.target
+    tally, n_dropped = survey.tallies[roles["target"]], source.table.n_rows - survey.n_rows
+    if not survey.n_rows:
+        if n_dropped and source.screen.weights is None:
+            raise InputError(f"The target {target.name!r} is NaN in every new row. Give it values.")
+        return replace(old, n_dropped=old.n_dropped + n_dropped)
+    variables = {v.name: v.seeing(survey.tallies[v.name]) for v in old.schema.variables}
+    for name, variable in variables.items():
+        if survey.tallies[name].levels is None or len(variable.labels) > MOST_LEVELS:
+            raise InputError(
+                f"{name!r} would pass the limit of {MOST_LEVELS:,} levels. Pool the rare ones."
+            )
+    target = target if target.labels else target.seeing(tally)  # the classes stay as they are
+    family = old.family.seeing(old.schema.target, target, source.table.place(tally.lowest[1]))
+    eta = {part: own.seeing(variables) for part, own in old.eta.items()}
+    designs, earlier, precision = {}, {}, {}
+    for part in family.parts:
+        had = eta[part].design
+        designs[part] = design = Design(tuple(term.grown() for term in had.terms))
+        check_coefficients(design.n_features)
+        earlier[part] = old.sums[part].carried(had, design)
+        # A first missing value gets a block of its own, free to be as large as the term.
+        free = 1 / (1 + eta[part].variances / eta[part].dispersion)
+        known = design.carried(had, old.precision[part], np.nan, by_block=True)
+        free = np.repeat(free, [len(term.blocks) for term in design.terms])
+        precision[part] = np.where(np.isnan(known), free, known)
+    new = replace(old, schema=replace(old.schema, target=target, variables=(*variables.values(),)))
+    encode = _encoder(new, roles)
+    found = irls(Stream(source, encode, earlier, precision), Fit(family, eta), designs).regressions
+    new = replace(
+        new,
+        family=family,
+        eta={**eta, **posteriors(family, found)},
+        sums={part: own.sums for part, own in found.items()},
+        precision=precision,
+        n_rows=old.n_rows + survey.n_rows,
+        n_dropped=old.n_dropped + n_dropped,
+    )
+    told = source.notes(survey) + _stretched(old, new) + _surprise(old, new, source, encode)
+    if n_dropped:
+        told += [
+            f"The update left out {counted(n_dropped, 'row')} with no {target.name!r} or weight."
+        ]
+    return replace(new, warnings=old.warnings + told)
+
+
+def _encoder(gam: Gam, roles: dict[str, str]) -> Encoder:
+    """For new rows, whose target may stand under another name."""
+    target = replace(gam.schema.target, name=roles["target"])
+    return Encoder(target, gam.schema.variables, roles.get("weights"))
+
+
+def _scores(gam: Gam, encode: Encoder, level: float, x: Encoded | None, chunk: Chunk) -> Scores:
+    rows = encode(chunk)
+    predicted = gam.family.distribution(gam.locate(rows.x), gam.eta)
+    return Scores.of(predicted, rows.y, rows.repeats, level)
+
+
+def _stretched(old: Gam, new: Gam) -> list[str]:
+    """Of each range that grew by over a tenth: new rows from the same source seldom go so far."""
+    return [
+        f"The new rows take {was.name!r} well outside its range ({was.show(was.low)} to "
+        f"{was.show(was.high)}), where its shape can only go on straight. Fit again to let it bend."
+        for was, now in zip(old.schema.variables, new.schema.variables, strict=True)
+        if not (was.labels or was.periodic)
+        and max(was.low - now.low, now.high - was.high) > (was.high - was.low) / 10
+    ]
+
+
+def _surprise(old: Gam, new: Gam, source: Source, encode: Encoder) -> list[str]:
+    """Heavy tails, or a wider noise, would absorb a change in the process without a word."""
+    eta = {
+        k: replace(own, dispersion=min(own.dispersion, old.eta[k].dispersion))
+        for k, own in new.eta.items()
+    }
+    scores = source.total(partial(_scores, replace(new, eta=eta), encode, 0.99, None))
+    missed = 1 - scores.value()["coverage"]
+    if missed < 0.2 or missed * scores.count < 3:  # an outlier or two is no change of process
+        return []
+    return [
+        f"Even after the update, {missed:.0%} of the new rows have {new.schema.target.name!r} "
+        "outside a 99% interval of the old width. If the process has changed, fit again on the "
+        "recent rows."
+    ]

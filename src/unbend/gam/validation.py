@@ -1,0 +1,115 @@
+"""Cross-validation: predict each fold from the others, and say how the model did."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from unbend.arrays import Encoded, Floats
+from unbend.errors import counted
+from unbend.gam.frame import ModelFrame
+from unbend.gam.irls import Etas, Fit, Likelihood
+from unbend.gam.rows import Rows
+from unbend.passes.threads import in_order
+from unbend.predictive.distribution import Distribution
+from unbend.predictive.scores import Scores
+from unbend.solve import evidence
+from unbend.tables.survey import plotted_rows
+
+LEVEL = 0.9
+LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
+_WORST = 10  # rows to name
+_QUICK_TO_RETUNE = 200  # rows, even with pairs
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The sample's rows, each with the parameters that a fit without its fold gave it."""
+
+    rows: Rows
+    located: Floats  # parameters by rows
+    retuned: bool  # whether those fits chose their own smoothness
+
+
+def held_out(
+    frame: ModelFrame,
+    fit: Fit[Likelihood],
+    parts: tuple[str, ...],
+    locate: Callable[[Encoded, Etas], Floats],
+) -> HeldOut:
+    """Each fold's fit is one IRLS step from the whole sample's, as in approximate leave-one-out."""
+    first, sample = fit.regressions[parts[0]], frame.sample
+    count, folds = first.sums.gram.count, list(sample.folds(frame.seed))
+    retune = evidence.is_delicate(count, first.design.blocks) and (
+        not first.design.pairs or count < _QUICK_TO_RETUNE
+    )
+    each = (
+        r.without_each_fold(frame.seed, retune and k in parts) for k, r in fit.regressions.items()
+    )
+
+    def located(fold: tuple[Any, ...]) -> Floats:
+        return locate(sample.take(fold[0][0]).x, dict(zip(fit.regressions, fold[1:], strict=True)))
+
+    found = np.hstack([*in_order(located, zip(folds, *each, strict=True))])
+    return HeldOut(sample.take(*map(np.concatenate, zip(*folds, strict=True))), found, retune)
+
+
+@dataclass(frozen=True)
+class Checks:
+    scores: dict[str, Any]
+    held: Floats  # the share of rows inside their interval, at each of LEVELS
+    worst: list[dict[str, Any]]
+    dots: Floats  # for some rows: the target, its predicted median, and the scaled error
+    groups: str | None
+    n_checked: int
+    n_rows: int  # those that the model had when it was checked
+
+    @property
+    def scope(self) -> str:
+        return f"held-out groups of {self.groups}" if self.groups else "held-out rows"
+
+    @property
+    def method(self) -> str:
+        rows, kept = (
+            counted(self.n_checked, "row"),
+            f", with each group of {self.groups} kept together",
+        )
+        return (
+            f"Each of {rows} was predicted by a fit that had not seen it{kept * bool(self.groups)}."
+        )
+
+    @property
+    def listed(self) -> list[tuple[str, dict[str, Any]]]:
+        """The five worst rows, each after its place."""
+        return [(row["place"].partition(" (")[0], row) for row in self.worst[:5]]
+
+    @classmethod
+    def of(cls, frame: ModelFrame, rows: Rows, predicted: Distribution, more: Any) -> Self:
+        """`more` holds the scores that only this kind of target has."""
+        ends, errors = (
+            predicted.quantiles((1 + np.r_[-LEVELS, LEVELS]) / 2),
+            predicted.residuals(rows.y),
+        )
+        lower, upper = np.split(ends.T, 2)
+        shown = {"actual": rows.y, "median": predicted.median()}
+        shown |= {"lower": lower[LEVELS == LEVEL][0], "upper": upper[LEVELS == LEVEL][0]}
+        order = np.argsort(-np.abs(errors), kind="stable")[
+            : 5 * _WORST
+        ]  # a row may be in each fold
+        order = order[np.sort(np.unique(rows.numbers[order], return_index=True)[1])][:_WORST]
+        shown["mean"] = predicted.mean()
+        worst = [
+            {"row": row, "place": frame.source.table.place(row)}
+            | {key: float(values[k]) for key, values in shown.items()}
+            for k, row in zip(order, rows.numbers[order].tolist(), strict=True)
+        ]
+        return cls(
+            Scores.of(predicted, rows.y, rows.repeats, LEVEL).value() | more,
+            ((lower <= rows.y) & (rows.y <= upper)) @ rows.repeats / rows.repeats.sum(),
+            worst,
+            np.array([rows.y, shown["median"], errors])[:, plotted_rows(len(rows))],
+            frame.encode.groups,
+            len(frame.sample),
+            frame.survey.n_rows,
+        )

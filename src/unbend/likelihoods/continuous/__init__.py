@@ -1,0 +1,1 @@
+"""A number, measured with noise: θ(y) = η + σ(x) T."""

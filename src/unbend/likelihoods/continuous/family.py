@@ -1,0 +1,251 @@
+"""The continuous likelihood, whose own parameters are θ, the spread, the tails and the width."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from unbend.arrays import Bools, Encoded, Floats, Record
+from unbend.bases.quantiles import distinct, middle
+from unbend.bases.response import IDENTITY, Polyline, Response
+from unbend.errors import InputError
+from unbend.gam.family import Family, Request
+from unbend.gam.frame import ModelFrame
+from unbend.gam.irls import MEAN, Etas, Fit
+from unbend.gam.regression import Regression, Scale, Working
+from unbend.gam.rows import Rows
+from unbend.gam.validation import HeldOut
+from unbend.likelihoods.continuous import outliers, transform, wording
+from unbend.likelihoods.continuous.spread import SPREAD, Noise, with_spread
+from unbend.likelihoods.continuous.width import optimism, width
+from unbend.predictive.student import Predictive
+from unbend.solve import student
+from unbend.tables.variable import Variable
+from unbend.terms.design import Design
+
+
+@dataclass(frozen=True)
+class Continuous(wording.Wording, Family):
+    """θ(y) = origin + η + width · √(dispersion · ratio(x) + var η) · T."""
+
+    name, discrete = "continuous", False
+
+    request: Request
+    highest: float  # of the target
+    median: str  # the name under which the spread reads the predicted median
+    link: Response = IDENTITY
+    origin: float = 0.0  # taken off θ before its squares are summed, so that they do not cancel
+    noise: Noise = Noise()  # noqa: RUF009  (it is frozen)
+    width: float = 1.0
+    tail_dof: float = np.inf  # of T, as held-out rows showed it
+    settled: bool = False  # whether θ has stopped moving
+
+    @classmethod
+    def suits(cls, target: Variable, y: Floats) -> str | None:
+        return "holds numbers of many values" if target.kind == "number" else None
+
+    @classmethod
+    def reads(cls, target: Variable, y: Floats) -> Variable:
+        if target.kind != "number":
+            raise InputError(
+                f"A continuous target holds numbers, and {target.name!r} does not. Give it as "
+                "numbers, or leave `family` out."
+            )
+        return target
+
+    @classmethod
+    def start(cls, frame: ModelFrame, design: Design, request: Request) -> Fit[Self]:
+        rows, median = frame.sample, f"predicted {frame.target.name}"
+        while median in rows.x:
+            median += "_"
+        if distinct(rows.y, rows.weights)[1].max() > rows.repeats.sum() / 2:
+            request = replace(
+                request, heavy_tails=False
+            )  # beside such a tie, all else is an outlier
+        own, far = (
+            cls(request, frame.target.high, median),
+            outliers.far_out(rows) & request.heavy_tails,
+        )
+        fit = own._transformed(frame, design, ~far, 1.0 * ~far if far.any() else None)
+        if (
+            far.any()
+            and (doubtful := far & ~outliers.foreseen(fit.regressions[MEAN], far)).sum() < far.sum()
+        ):
+            weights = 1.0 * ~doubtful if doubtful.any() else None
+            fit = own._transformed(
+                frame, design, ~doubtful, weights, fit.regressions[MEAN].tuned.precision
+            )
+        return fit
+
+    def working(self, part: str, rows: Rows, eta: Etas) -> Working:
+        """A row weighs less where the spread is wide, or where it lies far out in the tails."""
+        z, mean = self.link(rows.y) - self.origin, eta[MEAN]
+        if not (self.request.heavy_tails or SPREAD in eta):
+            return Working(rows, z)
+        centre = mean(rows.x)
+        weights = 1 / self._ratio(rows.x, centre, eta)
+        if self.request.heavy_tails:
+            squares, variance = (z - centre) ** 2, mean.dispersion / weights
+            if len(far := np.flatnonzero(squares > 9 * variance)):  # the fault may be the mean's
+                variance[far] += mean.moments(rows.take(far).x)[1]
+            weights *= student.trust(squares / variance, self.noise.dof)
+        return Working(rows, z, None if np.all(weights == 1) else weights)
+
+    def scale(self, part: str) -> Scale:
+        return Scale()
+
+    def tolerance(self, part: str, eta: Etas) -> float:
+        """A move of less than the noise makes no row an outlier, and pardons none."""
+        return float(np.sqrt(eta[MEAN].dispersion)) if self.request.heavy_tails else np.inf
+
+    def refitted(self, frame: ModelFrame, fit: Fit[Self]) -> Fit[Self]:
+        """θ, if pairs or weights have come since it was chosen; and then the noise."""
+        own, rows, found, request = self, frame.sample, fit.regressions[MEAN], self.request
+        reweighted = found.sample.weights is not None and self.noise != Noise()
+        if request.response == "auto" and not self.settled and (found.design.pairs or reweighted):
+            variances = found.eta.dispersion * self._ratio(rows.x, found.fitted, fit.eta)
+            kept = ~(outliers.gross(found.squares / variances, rows) & request.heavy_tails)
+            new = self._transformed(
+                frame, found.design, kept, found.sample.weights, found.tuned.precision
+            )
+            own = replace(new.likelihood, settled=_alike(found, new.regressions[MEAN], kept))
+            found = new.regressions[MEAN]
+        if not (request.spread or request.heavy_tails):
+            return Fit(own, {}).having({MEAN: found})
+        x = {**rows.x, own.median: own.link.inverse(own.origin + found.fitted)}
+        errors = replace(rows, x=x, y=found.squares + own._rounding(found))
+        noise = Fit(even := Noise.of(errors, np.zeros(len(rows)), request.heavy_tails), {})
+        if request.spread:
+            last = Fit(self.noise, fit.eta)
+            noise = with_spread(frame, errors, own.median, request.heavy_tails, even, last) or noise
+        # The next weights judge the errors by the noise's own variance, which outliers do not sway.
+        variance = noise.likelihood.variance
+        mean = replace(found.eta.scaled(variance / found.eta.dispersion), dispersion=variance)
+        own = replace(own, noise=noise.likelihood)
+        return Fit(own, {MEAN: mean, **noise.eta}, {MEAN: found, **noise.regressions})
+
+    def log_evidence(self, rows: Rows, fit: Fit[Self]) -> float:
+        """In the target's units, as if the weights were known. Gross outliers are left out."""
+        found = fit.regressions[MEAN]
+        trust = found.sample.precision * self._ratio(rows.x, found.fitted, fit.eta)
+        each = np.log((self.link.slope(rows.y) * np.sqrt(found.sample.precision)).clip(1e-300))
+        mean = np.average(each, weights=rows.repeats * (trust > trust.max() / 100))
+        return float(found.tuned.log_evidence + mean * rows.repeats.sum())
+
+    @property
+    def inflation(self) -> float:
+        """Under Student's t a row tells less than its weight says: (dof + 1) / (dof + 3) of it."""
+        return 1 + 2 / (1 + self.noise.dof)
+
+    def seeing(self, old: Variable, new: Variable, place: str) -> Self:
+        """The floor at 0 is lifted if the new rows go below it, and θ allows."""
+        if new.low > 0 or not self.link.positive:
+            link = replace(self.link, censored=self.link.censored and new.low >= 0)
+        elif self.link.is_identity and old.low >= self.link.ends[0]:
+            link = replace(IDENTITY, censored=new.low == 0)
+        else:
+            raise InputError(
+                f"{new.name!r} is {new.low:g} at {place}, and the model's response is for a "
+                "positive target. Correct the row, or fit again with all the rows."
+            )
+        return replace(self, link=link, highest=new.high)
+
+    def locate(self, x: Encoded, eta: Etas) -> Floats:
+        """The centre of θ(y), and its scale before `width`."""
+        centre, variance = eta[MEAN].moments(x)
+        variance += eta[MEAN].dispersion * self._ratio(x, centre, eta)
+        return np.array([self.origin + centre, np.sqrt(variance)])
+
+    def distribution(self, located: Floats, eta: Etas, classes: object = ()) -> Predictive:
+        dof = max(min(eta[MEAN].dof, self.tail_dof), student.FEWEST_DOF)
+        return Predictive(located[0], self.width * located[1], dof, self.link, self.highest)
+
+    def calibrated(
+        self, held: HeldOut, fit: Fit[Self], final: Etas
+    ) -> tuple[Self, Predictive, Record]:
+        (centre, scale), rows, design = held.located, held.rows, fit.eta[MEAN].design
+        squares = ((self.link(rows.y) - centre) / scale) ** 2
+        factor, dof = width(squares, rows.repeats, fit.eta[MEAN].dof, self.request.heavy_tails)
+        checked = replace(self, width=factor, tail_dof=dof)
+        # Choosing a pair or a spread counts as five parameters, and a free θ has about ten.
+        choices = len(design.blocks) * (not held.retuned) + 5 * len(design.pairs)
+        choices += 10 * isinstance(self.link.core, Polyline)
+        choices += 5 + len(fit.eta[SPREAD].design.blocks) if SPREAD in fit.eta else 0
+        factor *= optimism(choices, rows.repeats.sum())
+        if rows.copies is not None:  # the bands count every copy, but the intervals must not
+            some = rows.thinned(1000)
+            factor *= some.mean(self.locate(some.x, fit.eta)[1] / self.locate(some.x, final)[1])
+        return replace(checked, width=factor), checked.distribution(held.located, fit.eta), {}
+
+    def record(self) -> Record:
+        return {
+            "transform": transform.record(self.link),
+            "origin": self.origin,
+            "highest": self.highest,
+            "median_column": self.median,
+            "weight_dof": self.noise.dof if self.request.heavy_tails else None,
+            "spread_limits": self.noise.limits,
+            "spread_typical": self.noise.typical,
+            "width": self.width,
+            "tail_dof": self.tail_dof,
+        }
+
+    @classmethod
+    def restored(cls, record: Record) -> Self:
+        dof, (low, high) = record["weight_dof"], record["spread_limits"]
+        return cls(
+            Request(heavy_tails=dof is not None),
+            record["highest"],
+            record["median_column"],
+            transform.restored(record["transform"]),
+            record["origin"],
+            Noise(1.0, dof or np.inf, (low, high), record["spread_typical"]),
+            record["width"],
+            record["tail_dof"],
+        )
+
+    def _ratio(self, x: Encoded, centre: Floats, eta: Etas) -> Floats:
+        if SPREAD not in eta:
+            return np.ones(len(centre))
+        median = self.link.inverse(self.origin + centre)
+        return self.noise.ratio(eta[SPREAD]({**x, self.median: median}))
+
+    def _transformed(
+        self,
+        frame: ModelFrame,
+        design: Design,
+        kept: Bools,
+        weights: Floats | None,
+        start: Floats | None = None,
+    ) -> Fit[Self]:
+        """The fit under the θ that the `kept` rows choose, with the weights as they stand."""
+        rows = frame.sample
+        if self.request.response == "auto":
+            inner, among = (
+                rows if kept.all() else rows.take(kept),
+                None if weights is None else weights[kept],
+            )
+            link, start = transform.Candidates(frame.target, inner).choose(design, among, start)
+        else:
+            link = transform.named(self.request.response, frame.target)
+        origin = float(np.average(z := link(rows.y), weights=rows.repeats * kept))
+        found = Regression.on(design, Working(rows, z - origin, weights), start)
+        return Fit(replace(self, link=link, origin=origin), {}).having({MEAN: found})
+
+    def _rounding(self, found: Regression) -> Floats | float:
+        """The variance from recording the target in steps. Else ties look like no noise."""
+        rows, values = found.sample.rows, np.unique(found.sample.rows.y)
+        if len(values) > rows.repeats.sum() / 5:  # ties are too few to mislead
+            return 0.0
+        half = np.median(np.diff(values)) / 2
+        below, above = np.maximum(rows.y - half, values[0]), np.minimum(rows.y + half, values[-1])
+        variance = (2 * half * (self.link(above) - self.link(below)) / (above - below)) ** 2 / 12
+        # Errors smaller than rounding would leave show that the steps are exact.
+        return np.asarray(variance * (middle(variance, rows.weights) < rows.mean(found.squares)))
+
+
+def _alike(before: Regression, after: Regression, kept: Bools) -> bool:
+    """Whether θ has moved by under a twentieth of the noise's variance."""
+    rows, z = after.sample.rows, after.sample.z
+    (old, both), (_, new) = np.cov(before.sample.z, z, aweights=rows.repeats * kept, ddof=0)
+    return bool(new - both**2 / old < 0.05 * middle((z - after.fitted) ** 2, rows.weights))

@@ -1,0 +1,144 @@
+"""The noise: how heavy its tails are, and its spread, which is a second linear predictor."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.bases.quantiles import distinct, middle, quantiles
+from unbend.gam.frame import ModelFrame
+from unbend.gam.irls import Etas, Fit, irls
+from unbend.gam.pairs import LEAST_GAIN
+from unbend.gam.posterior import LinearPredictor
+from unbend.gam.regression import Regression, Scale, Working
+from unbend.gam.rows import Rows
+from unbend.solve import evidence, student
+from unbend.tables.variable import Variable
+from unbend.terms import term_for
+from unbend.terms.design import Design
+from unbend.terms.term import Covariate, Term
+
+SPREAD = "spread"
+
+_STEPS = 4  # of Fisher's scoring in each round; the next round goes on from there
+_WIDEST = 30.0  # sd over the median sd. With more, the fit gives up on its hardest rows
+_FEWEST_ROWS = 30  # fewer cannot tell even a doubled sd from chance
+_FEWEST_IN_LEVEL = 5  # fewer cannot tell a wide spread from a shifted mean
+_MOST_COLUMNS, _MOST_LEVELS = 30, 200  # these bound the time
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Errors are √(variance · ratio) T, where log(ratio) / 2 is a sum of terms.
+
+    To the driver it is the likelihood of rows whose target is the squared error.
+    """
+
+    variance: float = 1.0
+    dof: float = np.inf
+    limits: tuple[float, float] = (0.0, 0.0)  # as far as the sum went on the training rows
+    typical: float = 1.0  # the mean of exp(2 · sum) there
+
+    @classmethod
+    def of(cls, errors: Rows, log_sd: Floats, heavy: bool) -> Self:
+        typical = errors.mean(ratios := np.exp(2 * log_sd))
+        squares, limits = errors.y * typical / ratios, (float(log_sd.min()), float(log_sd.max()))
+        if heavy:
+            return cls(*student.fitted(squares, errors.repeats), limits, typical)
+        return cls(max(errors.mean(squares), 1e-200), np.inf, limits, typical)
+
+    def ratio(self, log_sd: Floats) -> Floats:
+        """The noise's variance in each row, as a multiple of the typical."""
+        return np.asarray(np.exp(2 * log_sd.clip(*self.limits)) / self.typical)
+
+    def working(self, part: str, rows: Rows, eta: Etas) -> Working:
+        """Fisher's scoring under Student's t, whose score is bounded, so no one row decides."""
+        ratio, dof = self.ratio(eta[part](rows.x)), min(self.dof, 30)
+        t2 = rows.y / (self.variance * ratio)
+        score = (student.trust(t2, dof) * t2 - 1) * (dof + 3) / (2 * dof)
+        return Working(rows, np.log(ratio) / 2 + score)
+
+    def scale(self, part: str) -> Scale:
+        return Scale()
+
+    def tolerance(self, part: str, eta: Etas) -> float:
+        return 0.0
+
+
+def with_spread(
+    frame: ModelFrame, errors: Rows, median: str, heavy: bool, even: Noise, last: Fit[Noise]
+) -> Fit[Noise] | None:
+    """The noise with a spread, if the evidence supports one. `median` is a column of `errors`."""
+    if frame.survey.mass < _FEWEST_ROWS:
+        return None
+    # Errors far below the rest are exact ties, which would draw the spread down without end.
+    errors = replace(errors, y=errors.y + 0.01 * even.variance)
+    flat = {SPREAD: LinearPredictor.constant(0.0)}
+    design, fit = _design(frame, even.working(SPREAD, errors, flat), median), Fit(even, flat)
+    if SPREAD in last.eta:
+        log_sd = last.eta[SPREAD](errors.x).clip(*last.likelihood.limits)
+        fit = Fit(Noise.of(errors, log_sd, heavy), last.eta)
+    for step in range(_STEPS):
+        found = irls(errors, fit, {SPREAD: design}, steps=1).regressions[SPREAD]
+        if not _is_real(found):
+            return None
+        if step == 1:
+            worth = [found.worth(j) for j in range(len(design.terms))]
+            least = min(max(1.0, LEAST_GAIN * found.sums.gram.count / 4), max(worth))
+            found = found.keeping(
+                [t for t, w in zip(design.terms, worth, strict=True) if w >= least]
+            )
+            design = found.design
+        ends = middle(found.fitted, errors.weights) + np.log([1 / _WIDEST, _WIDEST])
+        log_sd = found.fitted.clip(*ends)
+        fit = Fit(Noise.of(errors, log_sd, heavy), {}).having({SPREAD: found})
+    capped = log_sd.clip(max=_cap(errors, log_sd, fit.likelihood))
+    return replace(fit, likelihood=Noise.of(errors, capped, heavy))
+
+
+def _cap(errors: Rows, log_sd: Floats, noise: Noise) -> float:
+    """Where log sd stops. Two causes of noise multiply in the sum, though they may only add."""
+
+    def likelihood(cap: float) -> float:
+        cut = (log_sd - cap).clip(0)
+        t2 = errors.y * np.exp(2 * cut) / (noise.variance * noise.ratio(log_sd))
+        return float(errors.repeats @ (student.logpdf(t2, noise.dof) + cut) - 2 * cut.any())
+
+    caps = quantiles(*distinct(log_sd, errors.repeats), 50)[-5:]  # in the top tenth
+    return float(max([log_sd.max(), *caps], key=likelihood))
+
+
+def _design(frame: ModelFrame, scores: Working, median: str) -> Design:
+    """Coarser terms than the mean's, since a squared error tells far less than a value does."""
+    rows, intervals = scores.rows, int(np.clip(0.7 * frame.survey.mass**0.25, 2, 8))
+    usable = (
+        frame.term(v.name, intervals) for v in frame.variables if len(v.labels) <= _MOST_LEVELS
+    )
+    terms = [term for term in (_common(term, rows) for term in usable) if all(term.blocks)]
+    if len(terms) > _MOST_COLUMNS:
+        some = replace(rows, y=scores.z).thinned(2**13)
+        alone = (Regression.on(Design((term,)), Working(some, some.y)) for term in terms)
+        best = np.argsort([-found.tuned.log_evidence for found in alone])[:_MOST_COLUMNS]
+        terms = [terms[k] for k in np.sort(best)]
+    values, mass = distinct(rows.x[median], rows.weights)
+    if len(values) > 1 or not terms:
+        column = Variable(median, "number", low=values[0], high=values[-1])
+        terms.append(term_for(Covariate(column, values, mass), intervals, main=False))
+    return Design(tuple(terms))
+
+
+def _common(term: Term, rows: Rows) -> Term:
+    """Without its rare levels."""
+    if not term.variables[0].labels:
+        return term
+    mass = np.bincount(rows.x[term.name].astype(np.int64), rows.weights, len(term.features))
+    features = term.features[:, mass >= _FEWEST_IN_LEVEL]
+    return replace(term, features=features, blocks=features.shape[1:])
+
+
+def _is_real(found: Regression) -> bool:
+    """Whether it beats an even spread by more than chance would, which gains with each term."""
+    data, chance = found.tuned.ridge.data, 4 + len(found.design.terms) / 4
+    flat = evidence.one_response(data.yy.clip(1e-200), data.count - 1)[1]
+    return bool(found.tuned.log_evidence - flat > max(chance, LEAST_GAIN * data.count))

@@ -1,0 +1,192 @@
+"""Choose θ: a flexible rising spline, unless a simple power is as good."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from unbend.arrays import Floats, Record
+from unbend.bases.quantiles import distinct, quantile_knots, quantiles
+from unbend.bases.response import POWERS, Polyline, Power, Response
+from unbend.bases.spline import Spline
+from unbend.errors import InputError, known_kind
+from unbend.gam.regression import ROUGH, centred
+from unbend.gam.rows import Rows
+from unbend.moments import strips
+from unbend.solve import evidence
+from unbend.solve.closest import closest
+from unbend.solve.rising import rising_response
+from unbend.tables.variable import Variable
+from unbend.terms.design import Design
+
+_INTERVALS = 8  # at most, and with 25 rows for each: θ's knots have no prior to hold them
+_BINS = 1024  # of y, so that the Jacobian's cost does not grow with the rows
+_NODES = 4097  # of the look-up, which is then within about a millionth of the spline
+_IDENTITY_BONUS = 2.0  # in log evidence: a narrow range of y cannot tell the powers apart
+
+
+@dataclass(frozen=True)
+class RisingSpline(Polyline):
+    """θ(y) = Σ cₖBₖ(y) + a log(y / the first knot), with the look-up that it is computed by."""
+
+    knots: Floats
+    coefficients: Floats
+    log: float
+
+    @classmethod
+    def of(cls, knots: Floats, coefficients: Floats, log: float) -> Self:
+        low, high, y = knots[0], knots[-1], np.linspace(knots[:-1], knots[1:], 1000).ravel()
+        y = np.unique(np.r_[y, np.geomspace(low, high, 8000) if log else []].clip(low, high))
+        z = strips.linear_form([strips.SplineStrips(Spline(knots), y)], coefficients)
+        z = np.maximum.accumulate(z + log * np.log(y / low) if log else z)
+        nodes = np.interp(np.linspace(z[0], z[-1], _NODES), z, y)
+        return cls(nodes, z[0], z[-1], knots, coefficients, log)
+
+
+def record(theta: Response) -> Record:
+    match theta.core:
+        case RisingSpline(knots=knots, coefficients=coefficients, log=log):
+            core = {"kind": "spline", "knots": knots, "coefficients": coefficients, "log": log}
+        case Polyline(nodes, low, high):  # as format 1 kept it
+            core = {"kind": "table", "nodes": nodes, "from": low, "to": high}
+        case Power(power):
+            core = {"kind": "power", "power": power}
+    ends = {"ends": theta.ends, "end_slopes": theta.slopes, "closest": theta.closest}
+    return core | ends | {"positive": theta.positive, "stops_at_zero": theta.censored}
+
+
+def restored(held: Record) -> Response:
+    cores: dict[str, Any] = {
+        "spline": lambda: RisingSpline.of(held["knots"], held["coefficients"], held["log"]),
+        "table": lambda: Polyline(held["nodes"], held["from"], held["to"]),
+        "power": lambda: Power(held["power"]),
+    }
+    core, ends = (
+        known_kind("transform", held["kind"], cores)(),
+        map(tuple, (held["ends"], held["end_slopes"])),
+    )
+    return Response(core, held["closest"], *ends, held["positive"], held["stops_at_zero"])
+
+
+def named(name: str, target: Variable) -> Response:
+    """The θ that the user asked for."""
+    if name == "log" and target.low <= 0:
+        raise InputError(
+            f"The log response needs a positive target, and {target.name!r} goes down to "
+            f"{target.low:g}. Use response='auto'."
+        )
+    log = name == "log"
+    return Response(Power(POWERS[name]), name, positive=log, censored=not log and target.low >= 0)
+
+
+class Candidates:
+    """Rising functions of the target: the simple ones, then smooth steps to mix with them."""
+
+    def __init__(self, target: Variable, rows: Rows) -> None:
+        self.target, self.rows = target, rows
+        self.values, self.mass = distinct(rows.y, rows.weights)
+        self.simple = ["identity", "log", "sqrt", "reciprocal"] if target.low > 0 else ["identity"]
+        intervals = int(np.clip(self.mass.sum() / 25, 1, _INTERVALS))
+        self.spline = Spline(quantile_knots(self.values, self.mass, intervals, tails=True))
+        n_simple, n_steps = len(self.simple), self.spline.n_splines - 1
+        self.flexible = np.r_[: min(2, n_simple), n_simple : n_simple + n_steps]
+        self._slopes, self._bin_mass = self._binned_slopes()
+
+    def at(self, y: Floats) -> Floats:
+        """Rows by candidates, each running from 0 to 1 over the target's range."""
+        columns = []
+        for name in self.simple:
+            low, high = Power(POWERS[name]).forward(self.values[[0, -1]])
+            columns.append((Power(POWERS[name]).forward(y) - low) / (high - low or 1))
+        return np.column_stack([*columns, strips.matrix(self.spline, y) @ self.spline.steps()])
+
+    def _binned_slopes(self) -> tuple[Floats, Floats]:
+        """Slopes across the step in which y is recorded, or ties would pull θ into stairs."""
+        y, knots, gaps = self.values, self.spline.knots, np.diff(self.values)
+        step = np.minimum(np.minimum(np.r_[np.inf, gaps], np.r_[gaps, np.inf]), np.median(gaps))
+        least = 1e-4 * np.diff(knots)[np.searchsorted(knots[1:-1], y)]
+        step = np.maximum(step, np.minimum(least, 1e-2 * y) if y[0] > 0 else least)
+        step = np.maximum(step, 4 * np.spacing(np.abs(y)))
+        below, above = np.maximum(y - step / 2, y[0]), np.minimum(y + step / 2, y[-1])
+        slopes = (self.at(above) - self.at(below)).clip(0) * ((y[-1] - y[0]) / (above - below))[
+            :, None
+        ]
+        # The bins narrow toward the ends, where the slopes change fastest.
+        rank = (np.cumsum(self.mass) - self.mass / 2) / self.mass.sum()
+        bins = np.floor(np.arcsin(np.sqrt(rank.clip(0, 1))) * 2 / np.pi * _BINS)
+        firsts = np.flatnonzero(np.diff(bins, prepend=-1))
+        mass = np.add.reduceat(self.mass, firsts)
+        return np.add.reduceat(slopes * self.mass[:, None], firsts) / mass[:, None] + 1e-300, mass
+
+    def choose(
+        self, design: Design, weights: Floats | None, start: Floats | None
+    ) -> tuple[Response, Floats]:
+        """The best θ for this design, and the blocks' precisions that go with it."""
+        bases = [*design.strips(self.rows.x), strips.DenseStrips(self.at(self.rows.y))]
+        data = centred(self.rows.gram(bases, weights).reduced(design.reduce), design)
+        each, dof = np.eye(len(data.yy)), data.count - 1
+
+        def log_likelihood(mix: Floats, misfit: Any) -> float:
+            jacobian = np.average(np.log(self._slopes @ mix), weights=self._bin_mass)
+            return float(dof * (jacobian - np.log(misfit) / 2))
+
+        respond = rising_response(self._slopes[:, self.flexible], self._bin_mass)
+        free = evidence.tune(
+            data.along(each[:, self.flexible]), design.blocks, respond, start, ROUGH
+        )
+        mix = each[:, self.flexible] @ free.mix
+        best = log_likelihood(mix, free.mix @ free.ridge.misfit @ free.mix) + free.ridge.log_occam
+        # On a simple truth, each free weight gains half a unit by chance; charge it 1.25.
+        best -= 1.25 * len(self.flexible)
+        choice: tuple[Response | None, Floats] = None, free.precision
+
+        simple = data.along(each[:, : len(self.simple)])
+        misfits = np.diag(evidence.at(simple, design.blocks, free.precision).ridge.misfit)
+        bonus = _IDENTITY_BONUS * each[0]
+        rough = np.array([log_likelihood(each[k], q) + bonus[k] for k, q in enumerate(misfits)])
+        for k in np.argsort(-rough)[:2]:
+            if rough[k] + free.ridge.log_occam < best - 20:  # more than tuning would gain
+                break
+            tuned = evidence.tune(
+                data.along(each[:, [k]]), design.blocks, start=free.precision, tolerance=ROUGH
+            )
+            found = log_likelihood(each[k], tuned.ridge.misfit[0, 0]) + tuned.ridge.log_occam
+            if found + bonus[k] > best:
+                best, choice = found + bonus[k], (self.power(self.simple[k]), tuned.precision)
+        return choice[0] or self._spline(mix), choice[1]
+
+    def power(self, name: str) -> Response:
+        low, high = self.target.low, self.target.high
+        if name == "log" or low <= 0:
+            return named(name, self.target)
+        core = Power(POWERS[name])
+        # Well below the data a log takes over, and -1/y must not flatten out above them.
+        ends = np.array([low / 10, 2 * high if name == "reciprocal" else np.inf])
+        slopes = core.slope(ends)
+        return Response(
+            core, name, (ends[0], ends[1]), (slopes[0], slopes[1] or 1.0), positive=True
+        )
+
+    def _spline(self, mix: Floats) -> Response:
+        """The mix, with mean 0 and variance 1."""
+        positive, censored, (low, high) = (
+            self.target.low > 0,
+            self.target.low == 0,
+            self.values[[0, -1]],
+        )
+        mean = np.average(seen := self.at(self.values) @ mix, weights=self.mass)
+        sd = np.sqrt(np.average((seen - mean) ** 2, weights=self.mass))
+        rising = (
+            mix[0] * (self.spline.line()[:, 0] + 0.5)
+            + self.spline.steps() @ mix[len(self.simple) :]
+        )
+        log = mix[1] / (np.log(high / low) or np.inf) if positive else 0.0
+        core = RisingSpline.of(self.spline.knots, (rising - mean) / sd, log / sd)
+        # Beyond the data θ goes on as it rose over its last few rows: its very end is too noisy.
+        ends, inside = np.array([low, high]), np.interp([0.9, 0.1], [0, 1], [core.high, core.low])
+        under, over = (core.forward(ends) - inside) / (ends - core.inverse(inside))
+        if positive:
+            under = (core.low - inside[0]) / np.log(low / core.inverse(inside)[0]) / low
+        response = Response(core, None, (low, high), (under, over), positive, censored)
+        marks = quantiles(self.values, self.mass)
+        return replace(response, closest=closest(marks, response(marks)))

@@ -1,0 +1,36 @@
+"""How wide the intervals are: the one place that sets it, from the errors on held-out rows."""
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.bases.quantiles import distinct
+from unbend.gam.validation import LEVEL
+from unbend.solve import student
+
+_ENOUGH_ROWS = 300  # at which a share of 90% is known to within two points
+_MOST_OPTIMISM = 0.3
+
+
+def width(squares: Floats, repeats: Floats, dof: float, heavy: bool) -> tuple[float, float]:
+    """The factor on the scale, and T's degrees of freedom, that these squared errors call for.
+
+    `dof` is what the fit's own estimate of the noise has.
+    """
+    variance, tails = student.fitted(squares, repeats) if heavy else (0, np.inf)
+    if tails >= dof:
+        tails = np.inf
+        variance = max(1.0, np.average(squares, weights=repeats) * (1 - 2 / max(dof, 3)))
+    # Where the errors are not quite t, enough rows can set the width by what it must hold.
+    values, mass = distinct(squares, repeats)
+    reached = values[np.searchsorted(np.cumsum(mass), LEVEL * mass.sum())]
+    holding = max(reached / student.reach(LEVEL, min(tails, dof)) ** 2, 1e-4 * variance)
+    share = mass.sum() / (mass.sum() + _ENOUGH_ROWS)
+    return float(np.sqrt(variance ** (1 - share) * holding**share)), tails
+
+
+def optimism(choices: int, count: float) -> float:
+    """How much more new rows will err, when so many things were chosen with these rows in view.
+
+    As in Akaike's rule, each choice takes about one row's variance from the errors.
+    """
+    return 1 + min(choices / count / 2, _MOST_OPTIMISM)

@@ -1,0 +1,142 @@
+"""A continuous target in words and pictures, and what about one the model cannot do justice to."""
+
+from typing import Any
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.bases.quantiles import distinct
+from unbend.bases.response import Response
+from unbend.display.page import Line, Panel, Points, Section, Table, figures
+from unbend.gam.frame import ModelFrame
+from unbend.gam.irls import MEAN, Etas
+from unbend.gam.rows import Rows
+from unbend.gam.validation import LEVEL, LEVELS, Checks
+from unbend.likelihoods.continuous.spread import SPREAD, Noise
+from unbend.predictive.distribution import Distribution
+from unbend.solve.closest import scale_sentence
+from unbend.tables.variable import Variable
+
+
+class Wording:
+    """The methods of `Continuous` that tell of it."""
+
+    link: Response
+    origin: float
+    noise: Noise
+    tail_dof: float
+
+    def cautions(
+        self, frame: ModelFrame, fit: Any, rows: Rows, predicted: Distribution
+    ) -> list[str]:
+        name, (values, mass) = frame.target.name, distinct(frame.sample.y, frame.sample.weights)
+        if len(values) == 2:  # the choice of family has told of that
+            return []
+        found, n = _ties(name, values, mass), mass.sum()
+        (lower, upper), errors = predicted.interval(LEVEL), predicted.mean() - rows.y
+        # Each of these needs a fault that matters, and is two standard errors past chance.
+        held = rows.mean((lower <= rows.y) & (rows.y <= upper))
+        if not found and held < LEVEL - 0.03 - 2 * np.sqrt(LEVEL * (1 - LEVEL) / n):
+            found.append(
+                f"On held-out rows, the {LEVEL:.0%} intervals for {name!r} held only {held:.0%}. "
+                "Ask for a higher level, and look at the rows that fit worst."
+            )
+        bias, mean = rows.mean(errors), rows.mean(rows.y)
+        if abs(bias) > max(0.15 * rows.mean(np.abs(rows.y)), 2 * np.sqrt(rows.mean(errors**2) / n)):
+            found.append(
+                f"On held-out rows, the predicted means of {name!r} average "
+                f"{figures(mean + bias)}, and the actual values {figures(mean)}. Use the "
+                "quantiles; for totals, fit with response='identity' and heavy_tails=False."
+            )
+        return found
+
+    def findings(self, target: Variable, checks: Checks, eta: Etas) -> tuple[list[str], list[str]]:
+        name, r2, after = target.name, checks.scores["r2"], []
+        share = "over 99.9%" if r2 > 0.999 else f"{r2:.1%}" if r2 > 0.99 else f"{r2:.0%}"
+        does = f"explains {share} of the variance of {name}"
+        does = f"predicts {name} no better than its mean does" if r2 < 0.005 else does
+        if SPREAD in eta:
+            leading = max(eta[SPREAD].effects, key=lambda effect: effect.importance).term.name
+            after.append(
+                f"The noise is not even: its spread varies {np.exp(np.ptp(self.noise.limits)):.1f}"
+                f"-fold, most of all with {leading}. The intervals follow it."
+            )
+        if self.tail_dof <= 10:  # with more, t is hard to tell from the normal
+            after.append(
+                f"The errors have heavy tails (t with {self.tail_dof:g} degrees of freedom): a few "
+                "rows miss by much more than the rest."
+            )
+        return [
+            f"On {checks.scope} the model {does}, with a typical error (RMSE) of "
+            f"{figures(checks.scores['rmse'])}. Its {LEVEL:.0%} intervals hold "
+            f"{checks.scores['coverage']:.0%} of those rows.",
+            scale_sentence(name, self.link.closest),
+        ], after
+
+    def axis(self, part: str, target: Variable) -> str:
+        if part == SPREAD:
+            return "log(sd)"
+        forms = {1.0: "{}", 0.0: "log({})", 0.5: "sqrt({})", -1.0: "-1/{}"}
+        return forms.get(getattr(self.link.core, "power", np.nan), "transformed {}").format(
+            target.name
+        )
+
+    def overview(self, target: Variable, shown: Rows, eta: Etas) -> tuple[list[Panel], Floats]:
+        z = np.linspace(self.link(target.low), self.link(target.high), 200)
+        labels = f"The scale for {target.name}", target.name, self.axis(MEAN, target)
+        panel = Panel(*labels, [Line(self.link.inverse(z), z)], target.wants_log(shown.y))
+        return [panel], self.link(shown.y) - self.origin - eta[MEAN](shown.x)
+
+    def checked(self, target: Variable, checks: Checks) -> Section:
+        name, keys, (y, median, errors) = (
+            target.name,
+            ("actual", "median", "lower", "upper"),
+            checks.dots,
+        )
+        guide = (
+            f"{checks.method} The intervals' width was set on these errors. A scaled error is the "
+            "error over the size that the model expected of it. The table lists the largest."
+        )
+        rows = [[place, *(figures(row[key], 4) for key in keys)] for place, row in checks.listed]
+        table = Table(
+            ["fits worst", name, "predicted", f"{LEVEL:.0%} from", "to"], rows, (1, 2, 3, 4)
+        )
+        log, across = target.wants_log(y) and median.min() > 0, f"predicted {name}"
+        ends, whole = np.array([median.min(), median.max()]), np.array([0.0, 100.0])
+        held = Line(whole, whole, faint=True), Points(100 * LEVELS, 100 * checks.held)
+        fit, left = (
+            (Points(median, y), Line(ends, ends)),
+            (Points(median, errors), Line(ends, 0 * ends)),
+        )
+        panels = [
+            Panel("Actual against predicted", across, name, fit, log, log),
+            Panel("Residuals", across, "scaled error", left, log),
+            Panel("Calibration", "interval (%)", "rows that it held (%)", held),
+        ]
+        return Section("Checks", [guide], [table], lambda: panels)
+
+
+def _ties(name: str, values: Floats, mass: Floats) -> list[str]:
+    """Of an end that holds five rows or more and far more than its neighbour, and of counts."""
+    found, shares = [], mass / mass.sum()
+    for end, beside, what in [(0, 1, "floor"), (-1, -2, "cap")]:
+        zero = values[end] == 0 and not end
+        if mass[end] < 5 or shares[end] < min(
+            max(0.03, 3 * shares[beside]), 0.1 if zero else np.inf
+        ):
+            continue
+        tie = f"The target {name!r} is exactly {values[end]:g} in {shares[end]:.0%} of the rows"
+        found.append(
+            f"{tie}. Intervals stop at 0, but the model cannot tell the chance of a zero, and its "
+            "means may run low. For those, model the zeros and the sizes apart."
+            if zero
+            else f"{tie}, which looks like a {what}. The model cannot tell how far past it those "
+            f"rows would be, and intervals may pass it. Clip them at {values[end]:g}."
+        )
+    whole = not np.any(values % 1) and values[0] >= 0
+    if whole and len(values) <= mass.sum() / 5 and shares.max() >= 0.2:  # twice an interval's tails
+        found.append(
+            f"The target {name!r} takes a few whole numbers, as counts and ratings do, and the "
+            "model is continuous. Its densities are not probabilities. Round intervals outward."
+        )
+    return found

@@ -1,1 +1,0 @@
-"""ACE: the transformations of target and predictors that make their relation straight."""

@@ -1,0 +1,248 @@
+"""What `fit` returns."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Self, TypeVar
+
+from unbend.arguments import tails
+from unbend.arrays import Bools, Floats, Record
+from unbend.display.page import Page
+from unbend.errors import InputError, warn
+from unbend.gam.ace import Ace
+from unbend.gam.fitting import Gam
+from unbend.gam.posterior import LinearPredictor
+from unbend.gam.updating import scored, updated
+from unbend.gam.validation import LEVEL, LEVELS
+from unbend.models.result import Model
+from unbend.models.term import Terms
+from unbend.passes.threads import serial_blas
+from unbend.predictive.distribution import Distribution
+from unbend.storage.additive import gam_record, restored_gam
+from unbend.summaries.additive import page
+from unbend.tables.applying import by_chunk, on_rows
+
+State = TypeVar("State", Gam, Ace)
+
+
+@dataclass(repr=False, eq=False)
+class SumOfTerms(Model, Generic[State]):
+    """What the results of `fit` and `ace` share."""
+
+    _state: State
+
+    @property
+    def target(self) -> str:
+        """The name of the column that is explained."""
+        return self._state.schema.target.name
+
+    @property
+    def n_rows(self) -> int:
+        return self._state.n_rows
+
+    @property
+    def n_dropped(self) -> int:
+        return self._state.n_dropped
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._state.warnings
+
+    @property
+    def remarks(self) -> list[str]:
+        return self._state.schema.reading.remarks
+
+
+class AdditiveModel(SumOfTerms[Gam]):
+    """`response`(y) = intercept + Σ terms + noise. For a binary target, the sum is the log odds.
+
+    New data is matched by column name, and extra columns are ignored.
+    """
+
+    @property
+    def family(self) -> str:
+        """The kind of target: "continuous" or "binary"."""
+        return self._state.family.name
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """The target's classes, in sorted order; None for a target that has none."""
+        return list(self._state.schema.target.labels) or None
+
+    @property
+    def response(self) -> Any:
+        """θ, or the logit: `response(y)`, `response.inverse(z)` and `response.closest`."""
+        return self._state.family.link
+
+    @property
+    def intercept(self) -> float:
+        """The mean level, on the scale of `response`."""
+        return self._state.family.origin + self._eta.intercept
+
+    @property
+    def terms(self) -> Terms:
+        """Each term, by name. Their values are on the scale of `response`."""
+        return Terms.of(self._eta)
+
+    @property
+    def interactions(self) -> list[tuple[str, ...]]:
+        """The pairs of columns that have a term together. That of (a, b) is `terms["a:b"]`."""
+        return self._eta.design.pairs
+
+    @property
+    def spread(self) -> Terms:
+        """The terms of log σ, where σ is the noise's sd on the scale of `response`.
+
+        It is empty where σ is constant. One term may be of the model's own median, named
+        "predicted" and then the target's name.
+        """
+        return Terms.of(self._state.eta["spread"]) if "spread" in self._state.eta else Terms()
+
+    @property
+    def tail_dof(self) -> float:
+        """The degrees of freedom of the noise's t distribution; infinite if it is normal."""
+        return self._state.family.tail_dof
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """How the model did on held-out rows, before any `update`.
+
+        The keys are those of `evaluate` at "level"; "calibration", the coverage at other levels;
+        "worst_rows"; "groups", the column by which rows were held out; and "n_rows" checked.
+        A binary target adds "log_loss", "brier", "auc", "share" and "reliability".
+        """
+        checks = self._state.checks
+        return {key: checks.scores[key] for key in ("rmse", "r2", "nll", "coverage")} | {
+            "level": LEVEL,
+            "calibration": {"level": LEVELS.copy(), "coverage": checks.held.copy()},
+            "worst_rows": [dict(row) for row in checks.worst],
+            "groups": checks.groups,
+            "n_rows": checks.n_checked,
+            **deepcopy(checks.scores),
+        }
+
+    def outside(self, data: Any) -> Bools:
+        """For each row, whether a column lies outside its training range or has a new level."""
+        return self._state.schema.outside(data)
+
+    def transform(self, data: Any) -> Floats:
+        """Rows by terms. `response.inverse(intercept + row sum)` is the median."""
+        return on_rows(self._state.schema, data, self._eta.terms, len(self._eta.effects)).T
+
+    def predict(self, data: Any) -> Floats:
+        """The predictive mean of each row; for a binary target, the later class's probability."""
+        return self.predict_dist(data).mean()
+
+    def predict_proba(self, data: Any) -> Floats:
+        """Rows by `classes`: the probability of each.
+
+        Example:
+            >>> import numpy as np, unbend
+            >>> dose = np.repeat([1, 2, 3], 100)
+            >>> alive = np.tile(np.arange(100), 3) < np.repeat([90, 50, 10], 100)
+            >>> model = unbend.fit({"dose": dose, "alive": alive}, "alive")
+            >>> model.classes, model.predict_proba({"dose": [1, 2]}).round(1).tolist()
+            ([False, True], [[0.1, 0.9], [0.5, 0.5]])
+        """
+        if not self.classes:
+            raise InputError(
+                f"The model takes {self.target!r} for a {self.family} target, which has no "
+                "classes. Use `predict_dist`, or fit with family='binary'."
+            )
+        return self.predict_dist(data).probabilities
+
+    def predict_quantiles(self, data: Any, quantiles: Any) -> Floats:
+        """Rows by quantiles, for probabilities such as [0.1, 0.5, 0.9]."""
+        return self.predict_dist(data).quantiles(quantiles)
+
+    def predict_dist(self, data: Any) -> Distribution:
+        """The predictive distribution of each row, used like a frozen SciPy distribution.
+
+        Example:
+            >>> import unbend
+            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
+            >>> model = unbend.fit(data, "y", response="identity")
+            >>> predicted = model.predict_dist({"x": [2.5, 5.5]})
+            >>> predicted.median().round(1), predicted.sf(8).round(2)
+            (array([ 5., 11.]), array([0., 1.]))
+        """
+        return self._state.distribution(on_rows(self._state.schema, data, self._state.locate, 2))
+
+    def evaluate(
+        self, data: Any, y: Any = None, *, level: float = 0.95, weights: Any = None
+    ) -> dict[str, float]:
+        """Score the model on rows with a known target.
+
+        Args:
+            data, y, weights: The rows, as for `update`.
+            level: That of the intervals whose coverage is counted.
+
+        Returns:
+            "rmse" and "r2" of the mean; "nll", the mean negative log density; and "coverage",
+            the share of rows inside their interval.
+
+        Example:
+            >>> import unbend
+            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
+            >>> model = unbend.fit(data, "y", response="identity")
+            >>> model.evaluate({"x": [2.5, 5.5], "y": [5, 20]})["coverage"]
+            0.5
+        """
+        tails(level)
+        scores = scored(self._state, *self._state.schema.labelled(data, y, weights), level)
+        warn(scores.warnings(self.target))
+        return dict(scores.value())
+
+    def update(self, data: Any, y: Any = None, *, weights: Any = None) -> None:
+        """Learn from more rows, in place. Knots, θ, smoothness, pairs and spread stay as they are.
+
+        Args:
+            data: The new rows, with the target among their columns unless `y` is given.
+            y: The target's values, or the name of their column.
+            weights: As in `fit`. By default, the column that `fit` used, if it is there.
+
+        Example:
+            >>> import unbend
+            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
+            >>> model = unbend.fit(data, "y", response="identity")
+            >>> model.update({"x": [2.5, 5.5], "y": [5.0, 11.1]})
+            >>> model.n_rows
+            9
+        """
+        with serial_blas():
+            new = updated(self._state, *self._state.schema.labelled(data, y, weights))
+        warn(new.warnings[len(self.warnings) :])  # first, since warnings may be set to raise
+        self._state = replace(new, warnings=list(dict.fromkeys(new.warnings)))
+
+    def forecasts(self, data: Any) -> Iterator[Distribution]:
+        """The distribution for each chunk of rows."""
+        return map(self._state.distribution, by_chunk(self._state.schema, data, self._state.locate))
+
+    def page(self) -> Page:
+        return page(self._state)
+
+    def record(self) -> Record:
+        return gam_record(self._state)
+
+    @classmethod
+    def restored(cls, record: Record) -> Self:
+        return cls(restored_gam(record))
+
+    @property
+    def _eta(self) -> LinearPredictor:
+        return self._state.eta[self._state.family.parts[0]]
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "target": self.target,
+            "response": {"closest": self.response.closest},
+            "intercept": self.intercept,
+            "terms": self.terms.facts(),
+            "interactions": self.interactions,
+            "spread": self.spread.facts(),
+            "tail_dof": self.tail_dof,
+            "diagnostics": self.diagnostics,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"family": self.family, "classes": self.classes}

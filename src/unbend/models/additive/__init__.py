@@ -1,1 +1,0 @@
-"""The additive model that `fit` returns."""

@@ -1,0 +1,154 @@
+"""`fit` and `ace`: check the arguments, call down, and return the result."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+from unbend.arguments import Names, flag, one_of, whole
+from unbend.errors import InputError, warn
+from unbend.gam.ace import SAMPLE_ROWS, alternated
+from unbend.gam.family import Request
+from unbend.gam.fitting import fitted
+from unbend.gam.frame import model_frame
+from unbend.gam.options import Options
+from unbend.gam.pairs import Pair
+from unbend.likelihoods import FAMILIES, chosen
+from unbend.models.ace import AceResult
+from unbend.models.additive import AdditiveModel
+from unbend.passes.threads import serial_blas
+
+_MOST_PAIRS = 25  # that "auto" adds: more would be slow, and too many to read
+
+
+def fit(
+    data: Any,
+    target: Any,
+    *,
+    features: Names | None = None,
+    exclude: Names | None = None,
+    categorical: Names = (),
+    linear: Names = (),
+    monotone: Mapping[str, int] | None = None,
+    periodic: Mapping[str, Any] | None = None,
+    weights: Any = None,
+    groups: Any = None,
+    family: str | None = None,
+    response: str = "auto",
+    interactions: str | int | Sequence[Sequence[str]] = "auto",
+    spread: bool = True,
+    heavy_tails: bool = True,
+    seed: int = 0,
+) -> AdditiveModel:
+    """Fit θ(y) = b + Σ fⱼ(xⱼ) + Σ fⱼₖ(xⱼ, xₖ) + σ(x) T, with θ rising, to predict y.
+
+    For a binary target, the same sum is the log odds of the later class.
+
+    Args:
+        data: A data frame, a dict of columns, a 2-D array or a file's path.
+        target: A column's name or an array: numbers, or two classes. Rows without it are dropped.
+        features: The columns to use; by default, all that have no other role.
+        exclude: Columns to leave out.
+        categorical: Numeric columns to treat as levels.
+        linear: Columns whose effect is a straight line.
+        monotone: For each named column, +1 if its effect must rise, or -1 if it must fall.
+        periodic: For each named column, its period. For dates, in days.
+        weights: How many times each row counts: a column's name or an array.
+        groups: Rows of one group are held out together when the model is checked.
+        family: "continuous", "binary", or "auto", which is binary for a target of two values. By
+            default numbers are continuous, and text and booleans are "auto".
+        response: θ. "auto" learns it; "identity" and "log" fix it.
+        interactions: "auto" adds the pairs of columns that the evidence supports. Or give the most
+            to add, or a list of pairs of names.
+        spread: Let σ vary with the columns, where the evidence supports it.
+        heavy_tails: Let T be Student's t, so that outliers do not bend the curves.
+        seed: Sets the folds, and the sample of a large table.
+
+    Example:
+        >>> import numpy as np, unbend
+        >>> rng = np.random.default_rng(0)
+        >>> x = rng.uniform(1, 10, 500)
+        >>> model = unbend.fit({"x": x, "y": x**2 * rng.lognormal(0, 0.2, 500)}, "y")
+        >>> model.response.closest, model.terms["x"].closest
+        ('log', 'log')
+        >>> model.predict_quantiles({"x": [3]}, [0.05, 0.5, 0.95]).round()
+        array([[ 6.,  9., 12.]])
+    """
+    if family is not None:
+        one_of("family", family, ("auto", *FAMILIES))
+    response, pairs = (
+        one_of("response", response, ("auto", "identity", "log")),
+        _pairs(interactions),
+    )
+    request = Request(response, flag("spread", spread), flag("heavy_tails", heavy_tails))
+    options = Options.of(features, exclude, categorical, linear, monotone, periodic)
+    with serial_blas():
+        frame = model_frame(data, target, options, weights, groups, seed)
+        if (name := frame.target.name) in [*options.linear, *options.monotone, *options.periodic]:
+            raise InputError(f"{name!r} is the target. Set its shape with `response` instead.")
+        kind, reason, told = chosen(family, frame.target, frame.sample.y)
+        gam = fitted(
+            frame.reading_target_as(kind.reads(frame.target, frame.sample.y)), kind, request, *pairs
+        )
+    model = AdditiveModel(replace(gam, reason=reason, warnings=gam.warnings + told))
+    warn(model.warnings)
+    return model
+
+
+def ace(
+    data: Any,
+    target: Any,
+    *,
+    modes: int = 1,
+    features: Names | None = None,
+    exclude: Names | None = None,
+    categorical: Names = (),
+    linear: Names = (),
+    monotone: Mapping[str, int] | None = None,
+    periodic: Mapping[str, Any] | None = None,
+    weights: Any = None,
+    groups: Any = None,
+    seed: int = 0,
+) -> AceResult:
+    """Find θ and fⱼ that minimise E[θ(y) - Σ fⱼ(xⱼ)]², where θ has mean 0 and variance 1.
+
+    θ is any smooth function, or a score for each level, so it need not have an inverse.
+    To predict, use `fit`.
+
+    Args:
+        data: A data frame, a dict of columns, a 2-D array or a file's path.
+        target: A column's name or an array: numbers, dates or levels.
+        modes: How many solutions to find, each with a θ uncorrelated with those before.
+        features, exclude, categorical, linear, monotone, periodic, weights, groups, seed:
+            As in `fit`. Here `categorical`, `linear`, `monotone` and `periodic` may also
+            name the target.
+
+    Example:
+        >>> import numpy as np, unbend
+        >>> x = np.linspace(1, 3, 200)
+        >>> shapes = unbend.ace({"x": x, "y": np.exp(x)}, "y", linear=["x"])
+        >>> round(shapes.r2, 3), shapes.response.closest
+        (1.0, 'log')
+    """
+    modes = whole("modes", modes, 1)
+    options = Options.of(features, exclude, categorical, linear, monotone, periodic)
+    with serial_blas():
+        frame = model_frame(data, target, options, weights, groups, seed, SAMPLE_ROWS)
+        result = AceResult(alternated(frame, modes))
+    warn(result.warnings)
+    return result
+
+
+def _pairs(given: Any) -> tuple[list[Pair], int]:
+    """The `interactions` argument: the named pairs, and how many to look for."""
+    if isinstance(given, str) and given == "auto":
+        return [], _MOST_PAIRS
+    if isinstance(given, Integral) and given is not True and int(given) >= 0:
+        return [], int(given)
+    pairs = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(p, tuple | list) and len(p) == len(set(map(str, p))) == 2 for p in pairs):
+        raise InputError(
+            "`interactions` must be 'auto', the most to add (0 or more), or a list of pairs of "
+            f"different columns, such as [('a', 'b')]; it is {given!r}."
+        )
+    return [*{frozenset(map(str, p)): (str(p[0]), str(p[1])) for p in pairs}.values()], 0

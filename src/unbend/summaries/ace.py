@@ -1,0 +1,56 @@
+"""The page of a result from `ace`."""
+
+import numpy as np
+
+from unbend.display.page import Estimates, Line, Page, Panel, Points, Section
+from unbend.errors import counted
+from unbend.gam.ace import Ace, score_grid, scores
+from unbend.solve.closest import scale_sentence
+from unbend.summaries import terms
+
+_STRAIGHT = "If the transformations do their job, the dots lie evenly about the line."
+
+
+def page(ace: Ace) -> Page:
+    target, effects, r2 = ace.schema.target, ace.modes[0].effects, ace.r2[0]
+    findings = [
+        f"Transformed, the columns explain {r2:.1%} of the variance of the transformed "
+        f"{target.name} (r2 = {r2:.3f}), and {ace.r2_cv:.1%} on held-out rows "
+        f"(r2_cv = {ace.r2_cv:.3f})."
+    ]
+    if r2 - ace.r2_cv > 0.1:
+        findings.append("The gap between the two is chance that was fitted: trust r2_cv.")
+    if ace.r2_cv < min(0.01, r2 / 2):
+        findings.append("Next to nothing holds on held-out rows, so the shapes may be chance.")
+    else:
+        findings += [scale_sentence(target.name, ace.closest)] * (not target.labels)
+        findings += terms.leading(effects)
+    if len(ace.r2) > 1:
+        findings.append(f"Further modes have r2 = {', '.join(f'{r:.3f}' for r in ace.r2[1:])}.")
+    theta, total = scores(ace.theta, ace.shown.y), ace.modes[0](ace.shown.x)
+    ends = np.array([total.min(), total.max()])
+    dots = Points(total, theta), Line(ends, ends)
+    after = Panel("After transforming", "sum of the effects", f"transformed {target.name}", dots)
+
+    def pictures() -> list[Panel]:
+        return [_theta(ace), *terms.panels(effects, "effect", ace.shown.x, theta - total)]
+
+    return Page(
+        f"The shapes behind {target.name}",
+        f"ACE on {counted(ace.n_rows, 'row')} and {counted(len(effects), 'column')}",
+        findings,
+        ace.warnings,
+        [
+            Section("Shapes", [f"{terms.SHAPES} {terms.DOTS}"], [terms.table(effects)], pictures),
+            Section("Checks", [_STRAIGHT], [], lambda: [after]),
+        ],
+        terms.handling(ace.schema, ace.n_rows, ace.n_dropped),
+    )
+
+
+def _theta(ace: Ace) -> Panel:
+    target, y = ace.schema.target, score_grid(ace.theta, 200)
+    values, title = scores(ace.theta, y), f"{target.name}, transformed"
+    if target.labels:
+        return Panel(title, "score", "", [Estimates([*map(target.show, y)], values)])
+    return Panel(title, target.name, "score", [Line(target.decode(y), values)], target.wants_log(y))

@@ -1,0 +1,16 @@
+"""How columns make the linear predictor η = Σ fⱼ. Each kind of effect has one file."""
+
+from unbend.terms.levels import LevelsTerm
+from unbend.terms.pair import PairTerm
+from unbend.terms.periodic import PeriodicTerm
+from unbend.terms.spline import SplineTerm
+from unbend.terms.term import Covariate, MainEffect, Term
+
+# A column gets the first of these that suits it.
+MAIN_EFFECTS: tuple[type[MainEffect], ...] = LevelsTerm, PeriodicTerm, SplineTerm
+KINDS: tuple[type[Term], ...] = *MAIN_EFFECTS, PairTerm
+
+
+def term_for(column: Covariate, intervals: int, main: bool = True) -> MainEffect:
+    """A column's term. Only a `main` one is monotone, or goes on past the data."""
+    return next(kind for kind in MAIN_EFFECTS if kind.suits(column)).of(column, intervals, main)

@@ -1,0 +1,56 @@
+"""An effect for each level of a column, all shrunk toward 0 by one precision."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from unbend.arrays import Encoded, Floats
+from unbend.display.page import Estimates, Panel
+from unbend.moments.strips import LevelStrips, Strips
+from unbend.terms.term import Covariate, Effect, MainEffect
+
+
+class LevelsTerm(MainEffect):
+    kind, smooth = "levels", False
+
+    @classmethod
+    def suits(cls, column: Covariate) -> bool:
+        return column.variable.kind == "level"
+
+    @classmethod
+    def of(cls, column: Covariate, intervals: int, main: bool) -> Self:
+        return cls((column.variable,), np.zeros((0, 0)), ()).grown()
+
+    @property
+    def unit(self) -> Floats:
+        return np.ones(len(self.features))
+
+    def strips(self, x: Encoded) -> Strips:
+        return LevelStrips(x[self.name], len(self.features))
+
+    def landmarks(self) -> Floats:
+        return np.arange(float(len(self.variable.labels)))
+
+    def grid(self, points: int) -> dict[str, Floats]:
+        return {self.name: self.landmarks()}
+
+    def new_value_variance(self, variance: float) -> float:
+        """That of one more draw about the mean of the levels that were met."""
+        return variance * (len(self.features) + 1) / max(len(self.features) - 1, 1)
+
+    def grown(self) -> Self:
+        size = len(self.variable.labels)
+        return replace(self, features=np.eye(size), blocks=(size,))
+
+    def plotted(self, x: Floats) -> Floats:
+        jitter = np.random.default_rng([*map(ord, self.name)])  # another for each column
+        return x + jitter.uniform(-0.3, 0.3, len(x))
+
+    def describe(self, effect: Effect) -> str:
+        values, show = effect(self.grid(0)), self.variable.show
+        return f"highest for {show(int(values.argmax()))}, lowest for {show(int(values.argmin()))}"
+
+    def panel(self, effect: Effect, label: str, x: Encoded, left: Floats | None) -> Panel:
+        names = [self.variable.show(code) for code in self.landmarks()]
+        return Panel(self.name, label, "", [Estimates(names, *effect.band(self.grid(0)))])

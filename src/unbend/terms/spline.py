@@ -1,0 +1,132 @@
+"""A smooth effect of a number or a date: a penalised cubic spline, perhaps straight or monotone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from unbend.arrays import Encoded, Floats, Record
+from unbend.bases.quantiles import quantile_knots, quantiles
+from unbend.bases.spline import Spline
+from unbend.display.page import Band, Layer, Line, Panel, Points, figures
+from unbend.moments.strips import SplineStrips, Strips, matrix
+from unbend.solve.closest import FUNCTIONS, closest
+from unbend.terms.term import Covariate, Effect, MainEffect
+
+
+@dataclass(frozen=True, eq=False)
+class SplineTerm(MainEffect):
+    """A `direction` of +1 or -1 makes it monotone."""
+
+    kind = "spline"
+
+    spline: Spline
+    quantiles: Floats  # of the column: they stand for its rows
+    direction: int = 0
+
+    @classmethod
+    def suits(cls, column: Covariate) -> bool:
+        return True
+
+    @classmethod
+    def of(cls, column: Covariate, intervals: int, main: bool) -> Self:
+        straight = column.straight or len(column.values) <= 2
+        spline = cls.basis(column, 1 if straight else intervals, main)
+        marks = quantiles(column.values, column.mass)
+        blocks = spline.blocks(matrix(spline, marks).mean(axis=0), straight)
+        sizes = tuple(block.shape[1] for block in blocks)
+        direction = column.direction * main
+        return cls((column.variable,), np.hstack(blocks), sizes, spline, marks, direction)
+
+    @classmethod
+    def basis(cls, column: Covariate, intervals: int, main: bool) -> Spline:
+        knots = quantile_knots(column.values, column.mass, intervals)
+        if len(knots) == 1:  # only whether it is missing varies
+            knots = np.r_[knots, knots[0] + max(1.0, abs(knots[0]))]
+        return Spline(knots, extends=main, missing=column.variable.has_missing)
+
+    @property
+    def unit(self) -> Floats:
+        return self.spline.unit
+
+    @property
+    def wants_log(self) -> bool:
+        return self.variable.wants_log(self.quantiles)
+
+    def strips(self, x: Encoded) -> Strips:
+        return SplineStrips(self.spline, x[self.name])
+
+    def landmarks(self) -> Floats:
+        return np.r_[self.spline.knots, [np.nan] * self.spline.missing]
+
+    def grid(self, points: int) -> dict[str, Floats]:
+        """Spread half evenly, and half as the data are."""
+        x = np.unique(np.r_[self.variable.low, self.quantiles, self.variable.high])
+        if len(x) > 1:
+            place = np.linspace(0, 1, len(x)) + (x - x[0]) / (x[-1] - x[0])
+            x = np.interp(np.linspace(0, 2, points), place, x)
+        return {self.name: x}
+
+    def constraints(self) -> Floats:
+        return self.direction * self.spline.rises()[: None if self.direction else 0] @ self.features
+
+    def block_variances(self) -> Floats:
+        values = matrix(self.spline, np.r_[self.quantiles, self.landmarks()]) @ self.features
+        return np.add.reduceat(values.var(axis=0), np.cumsum(self.blocks) - self.blocks)
+
+    def grown(self) -> Self:
+        if self.spline.missing or not self.variable.has_missing:
+            return self
+        spline = replace(self.spline, missing=True)
+        features = np.hstack([np.pad(self.features, [(0, 1), (0, 0)]), spline.gap()])
+        return replace(self, spline=spline, features=features, blocks=(*self.blocks, 1))
+
+    def closest(self, effect: Effect) -> str | None:
+        if self._is_flat(effect):
+            return None
+        name = closest(self.quantiles, effect({self.name: self.quantiles}))
+        return name if self.variable.kind == "number" or name == "identity" else None
+
+    def describe(self, effect: Effect) -> str:
+        if not effect.missing_is_clear:
+            return self.course(effect)
+        gap = f"{'higher' if (effect.missing or 0) > 0 else 'lower'} where missing"
+        return gap if self._is_flat(effect) else f"{self.course(effect)}; {gap}"
+
+    def course(self, effect: Effect) -> str:
+        """The runs up and down, less turns under a seventh of the whole, which barely show."""
+        values = effect({self.name: self.quantiles})
+        least, moves = np.ptp(values) / 7, list[str]()
+        low = high = values[0]
+        for value in values:
+            low, high = min(low, value), max(high, value)
+            if move := "rises" if value - low > least else "falls" * int(high - value > least):
+                moves += [move] * (moves[-1:] != [move])
+                low = high = value
+        text = ", then ".join(moves) if len(moves) <= 3 else "rises and falls several times"
+        name = self.closest(effect)
+        return f"{text}, close to {FUNCTIONS[name]}" if name else text or "differs in a few rows"
+
+    def panel(self, effect: Effect, label: str, x: Encoded, left: Floats | None) -> Panel:
+        grid = self.grid(150)
+        axis, (value, lower, upper) = self.variable.decode(grid[self.name]), effect.band(grid)
+        layers: list[Layer] = [Band(axis, lower, upper), Line(axis, value)]
+        if left is not None:
+            layers.insert(0, Points(self.plotted(x[self.name]), effect(x) + left))
+        gap = f" (effect if missing: {figures(effect.missing or 0, 2)})" * effect.missing_is_clear
+        return Panel(self.name, self.name + gap, label, layers, log_x=self.wants_log)
+
+    def record(self) -> Record:
+        own = {"knots": self.spline.knots, "quantiles": self.quantiles, "direction": self.direction}
+        return super().record() | own | {"extends": self.spline.extends, "gap": self.spline.missing}
+
+    @classmethod
+    def restored(cls, record: Record, term: Callable[[Record], Any], *common: Any) -> Self:
+        spline = Spline(record["knots"], record["extends"], common[0][0].periodic, record["gap"])
+        return cls(*common, spline, record["quantiles"], record["direction"])
+
+    def _is_flat(self, effect: Effect) -> bool:
+        """Whether the curve says next to nothing, beside the effect of a missing value."""
+        values = effect({self.name: self.quantiles})
+        return effect.missing_is_clear and bool(values.var() < 0.02 * effect.variance)

@@ -1,0 +1,193 @@
+"""What every kind of term does, and a term with its posterior."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from unbend.arguments import tails
+from unbend.arrays import Encoded, Floats, Record
+from unbend.display.page import Panel
+from unbend.moments.strips import Strips, both_forms, linear_form
+from unbend.tables.variable import Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Term(ABC):
+    """f(x) = B(x) F w, with the prior w ~ N(0, Λ⁻¹).
+
+    Rows are summed in the *slots* of the basis B, where few are non-zero. Solvers see the
+    *features* B F, whose prior is independent, with one precision λ for each *block* of them.
+    """
+
+    kind: ClassVar[str]  # its name in the model file
+
+    variables: tuple[Variable, ...]
+    features: Floats  # F: slots by features
+    blocks: tuple[int, ...]  # how many features each has
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.variables)
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.columns)
+
+    @property
+    @abstractmethod
+    def unit(self) -> Floats:
+        """The slots' coefficients of the constant 1."""
+
+    @abstractmethod
+    def strips(self, x: Encoded) -> Strips:
+        """B on these rows, as the kernel reads it."""
+
+    @abstractmethod
+    def grid(self, points: int) -> dict[str, Floats]:
+        """Values of its columns at which to show it."""
+
+    @abstractmethod
+    def describe(self, effect: "Effect") -> str:
+        """A clear effect in a few words, such as 'falls, close to log'."""
+
+    @abstractmethod
+    def panel(self, effect: "Effect", label: str, x: Encoded, left: Floats | None) -> Panel:
+        """Its picture. `left` is what the model missed on the rows x."""
+
+    def closest(self, effect: "Effect") -> str | None:
+        """The simple function that a clear effect is near, if any."""
+        return None
+
+    def landmarks(self) -> Floats:
+        """Values of its one column at which a few rows may move it, and no others."""
+        return np.zeros(0)
+
+    def constraints(self) -> Floats:
+        """Rows A such that w must satisfy A w ≥ 0."""
+        return self.features[:0]
+
+    def block_variances(self) -> Floats:
+        """How large an effect each block has on a typical row, where its prior precision is 1."""
+        return np.ones(len(self.blocks))
+
+    def new_value_variance(self, variance: float) -> float:
+        """That of f at a value never met, from that of f over the training rows."""
+        return variance
+
+    def seeing(self, variables: Mapping[str, Variable]) -> Self:
+        """The same function, of columns whose ranges and levels have grown."""
+        return replace(self, variables=tuple(variables.get(v.name, v) for v in self.variables))
+
+    def grown(self) -> Self:
+        """With new features, after the old, for whatever its columns have gained."""
+        return self
+
+    def record(self) -> Record:
+        """What the model file holds of it."""
+        named = {"kind": self.kind, "columns": self.columns}
+        return named | {"features": self.features, "blocks": self.blocks}
+
+    @classmethod
+    def restored(cls, record: Record, term: Callable[[Record], Any], *common: Any) -> Self:
+        """From its record and the three `common` fields. `term` restores any term inside it."""
+        return cls(*common)
+
+
+@dataclass(frozen=True, eq=False)
+class Covariate:
+    """A column's distinct values in the sample, their weights, and what the user said of it."""
+
+    variable: Variable
+    values: Floats
+    mass: Floats
+    straight: bool = False
+    direction: int = 0
+    period: float = 0.0
+
+
+class MainEffect(Term):
+    """A term of one column. Any two can be the margins of a pair."""
+
+    smooth: ClassVar[bool] = True  # whether some of its functions are simpler than others
+
+    @classmethod
+    @abstractmethod
+    def suits(cls, column: Covariate) -> bool: ...
+
+    @classmethod
+    @abstractmethod
+    def of(cls, column: Covariate, intervals: int, main: bool) -> Self: ...
+
+    @property
+    def variable(self) -> Variable:
+        return self.variables[0]
+
+    @property
+    def wants_log(self) -> bool:
+        return False
+
+    def plotted(self, x: Floats) -> Any:
+        """Where rows stand on the axis of its picture."""
+        return self.variable.decode(x)
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """A fitted term, less `centre` so that it has mean 0 over the training rows."""
+
+    term: Term
+    centre: Floats  # the mean of each feature
+    coefficients: Floats  # w
+    covariance: Floats  # of w, for the band
+    variance: float  # of f over the training rows
+    importance: float
+    dof: float
+
+    @cached_property
+    def centred(self) -> Floats:
+        return self.term.features - np.outer(self.term.unit, self.centre)
+
+    def __call__(self, x: Encoded) -> Floats:
+        return linear_form([self.term.strips(x)], self.centred @ self.coefficients)
+
+    def band(self, x: Encoded, level: float = 0.95) -> Floats:
+        """f, and the lower and upper ends of its pointwise interval."""
+        value, variance = self._moments(x)
+        lower, upper = np.outer(stdtrit(self.dof, tails(level)), np.sqrt(variance + self.doubt(x)))
+        return np.array([value, value + lower, value + upper])
+
+    def doubt(self, x: Encoded) -> Floats:
+        """The variance that each row gains from a value that the fit never met."""
+        unknown = np.any([v.unknown(x[v.name]) for v in self.term.variables], axis=0)
+        return np.asarray(unknown * self.term.new_value_variance(self.variance))
+
+    def stands_out(self, x: Encoded) -> bool:
+        """Whether f is somewhere two standard errors from 0, and its importance shows as over 0."""
+        value, variance = self._moments(x)
+        return bool(np.any(value**2 > 4 * variance)) and self.importance > 1e-4
+
+    @cached_property
+    def missing(self) -> float | None:
+        """f where its one number or date is missing, if some training row was so."""
+        first, *others = self.term.variables
+        if others or first.labels or not first.has_missing:
+            return None
+        return float(self({first.name: np.array([np.nan])})[0])
+
+    @cached_property
+    def missing_is_clear(self) -> bool:
+        return self.missing is not None and self.stands_out({self.term.name: np.array([np.nan])})
+
+    @cached_property
+    def is_clear(self) -> bool:
+        points = 15 if self.term.columns[1:] else 50
+        return self.missing_is_clear or self.stands_out(self.term.grid(points))
+
+    def _moments(self, x: Encoded) -> Floats:
+        covariance = self.centred @ self.covariance @ self.centred.T
+        return both_forms([self.term.strips(x)], self.centred @ self.coefficients, covariance)
