@@ -1,2 +1,2 @@
-# These folders hold records. Collecting their scripts for doctests would run them.
-collect_ignore = ["format1-more", "programs"]
+# Each folder here is a record. Collecting its scripts for doctests would run them.
+collect_ignore_glob = ["*/*"]
