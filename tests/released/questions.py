@@ -7,10 +7,13 @@ target's column, and `sigma` the column of each row's noise.
 
 import datetime as dt
 import warnings
+from functools import cache
 
 import numpy as np
 
 import unbend
+
+read_table = cache(unbend.read_table)
 
 
 def kind_of(model):
@@ -46,7 +49,7 @@ def rows_for(model, path, how):
     """The inputs, the targets and the keyword arguments that give this model a file's rows."""
     if "file" in how:
         return path.with_name(how["file"]), None, {}
-    rows = unbend.read_table(path)
+    rows = read_table(path)
     x = rows[how["x"]].to_numpy() if "x" in how else rows
     extra = {"sigma": rows[how["sigma"]].to_numpy()} if "sigma" in how else {}
     return x, rows[how.get("y") or model.target].to_numpy(), extra

@@ -2,6 +2,7 @@
 
 import json
 import re
+from math import isclose
 from pathlib import Path
 
 import numpy as np
@@ -33,8 +34,12 @@ def differences(now, then, place=""):
             yield from differences(*pair, f"{place}/{k}")
     elif place.endswith("/formula") and isinstance(then, str):
         yield from differences(pieces(now), pieces(then), place)
-    elif now != (pytest.approx(then, rel=1e-6, abs=1e-9) if isinstance(then, float) else then):
+    elif now != then and not is_close(now, then):
         yield f"{place}: {now!r:.80}, and was {then!r:.80}"
+
+
+def is_close(now, then):
+    return {type(now), type(then)} == {float} and isclose(now, then, rel_tol=1e-6, abs_tol=1e-9)
 
 
 def pieces(formula):
