@@ -1,7 +1,6 @@
-"""Tables of counts, and the sums behind Pearson's correlation."""
+"""Tables of counts, and the sums behind Pearson's correlation. Both merge by adding."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from unbend.moments.compiled import kernel
 
 Codes = NDArray[np.uint32]
 
-LARGEST_DENSE = 2**16  # cells
+LARGEST_DENSE = 2**16  # cells: half a megabyte. Larger tables are kept sparse.
 
 
 @kernel
@@ -30,7 +29,7 @@ def _count(x: Codes, y: Codes, weights: Floats, cells: Floats) -> None:
 def bin_codes(x: Floats, lows: Floats) -> Codes:
     """The last bin whose low end x reaches, or else the first. NaN goes one past the last."""
     codes = np.zeros(len(x), np.uint32)
-    for first in range(0, len(x), 512):
+    for first in range(0, len(x), 512):  # a run stays in the nearest cache
         run, found = x[first : first + 512], codes[first : first + 512]
         for low in lows[1:]:  # counting vectorises, where a search would not
             for i in range(len(run)):
@@ -54,36 +53,22 @@ def cross(x: Codes, y: Codes, shape: tuple[int, int], weights: Floats | None) ->
     return csr_array((repeats, (x[both].astype(np.int32), y[both].astype(np.int32))), shape=shape)
 
 
-@dataclass(frozen=True)
-class PairSums:
-    """For every two columns, sums over the rows where both are present."""
+def pair_sums(columns: Floats, weights: Floats | None) -> Floats:
+    """Rows, weight, Σx, Σx² and Σxy, for each x and y over the rows that have both.
 
-    sums: Floats  # rows, weight, Σx, Σx² and Σxy, each with x down the rows
-
-    @classmethod
-    def of(cls, columns: Floats, weights: Floats | None) -> Self:
-        """From columns by rows, each near 0 so that its squares do not cancel."""
-        missing = np.isnan(columns)
-        gaps = bool(missing.any())
-        present = ~missing * 1.0 if gaps else np.ones((1, columns.shape[1]))
-        x = np.where(missing, 0, columns) if gaps else columns
-        counted, weighted = (present, x) if weights is None else (present * weights, x * weights)
-        sums = [left @ present.T for left in (present, counted, weighted, weighted * x)]
-        return cls(np.array(np.broadcast_arrays(*sums, weighted @ x.T)))
-
-    def merge(self, other: Self) -> Self:
-        return type(self)(self.sums + other.sums)
-
-    @np.errstate(divide="ignore", invalid="ignore")
-    def pearson(self) -> Floats:
-        _, weight, x, xx, xy = self.sums
-        spread = np.sqrt(xx - x**2 / weight)
-        return np.asarray((xy - x * x.T / weight) / (spread * spread.T)).clip(-1, 1)
+    They come from columns by rows, each near 0 so that its squares do not cancel.
+    """
+    missing = np.isnan(columns)
+    gaps = bool(missing.any())
+    present = ~missing * 1.0 if gaps else np.ones((1, columns.shape[1]))
+    x = np.where(missing, 0, columns) if gaps else columns
+    counted, weighted = (present, x) if weights is None else (present * weights, x * weights)
+    sums = [left @ present.T for left in (present, counted, weighted, weighted * x)]
+    return np.array(np.broadcast_arrays(*sums, weighted @ x.T))
 
 
-@dataclass(frozen=True)
-class Tables:
-    tables: tuple[Any, ...]
-
-    def merge(self, other: Self) -> Self:
-        return type(self)(tuple(a + b for a, b in zip(self.tables, other.tables, strict=True)))
+@np.errstate(divide="ignore", invalid="ignore")
+def pearson(sums: Floats) -> Floats:
+    _, weight, x, xx, xy = sums
+    spread = np.sqrt(xx - x**2 / weight)
+    return np.asarray((xy - x * x.T / weight) / (spread * spread.T)).clip(-1, 1)

@@ -1,49 +1,22 @@
 """What `maximal_correlation` returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from unbend.arguments import shaped_like, tails, whole
-from unbend.arrays import Floats
+from unbend.arrays import Floats, Record
+from unbend.dependence.correlation import Correlation
+from unbend.dependence.crosstab import Axis
 from unbend.display.page import Page
 from unbend.errors import InputError, warn
-from unbend.models.dependence.crosstab import Axis, Crosstab
 from unbend.models.result import Model
-from unbend.solve.strength import Strength
+from unbend.storage.dependence import correlation_record, restored_correlation
+from unbend.summaries.correlation import page
 from unbend.tables.novelty import Novelty
 
 
-@dataclass(frozen=True)
-class History(Sequence[float]):
-    """Each step's rho, as a sequence. It is empty for "svd".
-
-    Attributes:
-        rho: The same, as an array.
-        f, g: Steps by levels: the first mode's functions. None past 200 levels in all.
-    """
-
-    rho: Floats
-    f: Floats | None
-    g: Floats | None
-
-    @classmethod
-    def of(cls, steps: Sequence[tuple[float, Floats | None, Floats | None]]) -> Self:
-        if not steps or steps[0][1] is None:
-            return cls(np.array([step[0] for step in steps]), None, None)
-        return cls(*map(np.array, zip(*steps, strict=True)))
-
-    def __len__(self) -> int:
-        return len(self.rho)
-
-    def __getitem__(self, step: Any) -> Any:
-        return self.rho[step]
-
-
-@dataclass(repr=False, eq=False)
-class MaximalCorrelation(Model):
+class MaximalCorrelation(Correlation, Model):
     """The functions f and g that correlate most, and how sure that correlation is.
 
     For numbers, the levels are bins of equal count, and each is shown by its middle value.
@@ -56,20 +29,6 @@ class MaximalCorrelation(Model):
         history: Each step's rho, and on small tables `history.f` and `history.g`.
     """
 
-    spectrum: Floats
-    method: str
-    converged: bool
-    history: History
-    n_rows: int
-    n_dropped: int
-    warnings: list[str]
-    remarks: list[str]
-    _table: Crosstab
-    _scores: tuple[Floats, Floats]  # f and g, as levels by modes
-    _pvalue: float | None
-    _strength: Strength | None
-    _dots: Floats | None
-
     @property
     def rho(self) -> float:
         """The maximal correlation in these rows. Chance raises it: see `rho_adjusted`."""
@@ -78,9 +37,9 @@ class MaximalCorrelation(Model):
     @property
     def rho_adjusted(self) -> float:
         """`rho` without rare levels and what chance adds; 0 unless the test rejects at 5%."""
-        if self._pvalue is None:
+        if self.independence is None:
             return self.rho
-        return self._strength.adjusted if self._strength else 0.0
+        return self.strength.adjusted if self.strength else 0.0
 
     @property
     def pvalue(self) -> float:
@@ -102,90 +61,88 @@ class MaximalCorrelation(Model):
         """
         self._need_counts("interval")
         upper_tail = float(tails(level)[1])
-        return self._strength.interval(upper_tail) if self._strength else (0.0, 1.0)
+        return self.strength.interval(upper_tail) if self.strength else (0.0, 1.0)
 
     def f(self, x: Any, mode: int = 0) -> Floats:
         """f(x): NaN where x is missing, and 0 for an unseen level. `mode` counts from 0."""
-        return self._score(self._table.x, self._scores[0], x, mode)
+        return self._score(self.table.x, self.scores[0], x, mode)
 
     def g(self, y: Any, mode: int = 0) -> Floats:
         """g(y), as `f`."""
-        return self._score(self._table.y, self._scores[1], y, mode)
+        return self._score(self.table.y, self.scores[1], y, mode)
 
     @property
     def x_levels(self) -> Any:
         """x's levels, or the middles of its bins."""
-        return _levels(self._table.x)
+        return _levels(self.table.x)
 
     @property
     def y_levels(self) -> Any:
         """As `x_levels`."""
-        return _levels(self._table.y)
+        return _levels(self.table.y)
 
     @property
     def px(self) -> Floats:
         """The probability of each of `x_levels`."""
-        return np.asarray(self._table.margins[0] / self._table.counts.sum())
+        return np.asarray(self.table.totals[0] / self.table.counts.sum())
 
     @property
     def py(self) -> Floats:
         """The probability of each of `y_levels`."""
-        return np.asarray(self._table.margins[1] / self._table.counts.sum())
+        return np.asarray(self.table.totals[1] / self.table.counts.sum())
 
     @property
     def x_vectors(self) -> Floats:
         """Levels by modes: B's singular vectors √px · f, without the trivial one."""
-        return np.sqrt(self.px)[:, None] * self._scores[0]
+        return np.sqrt(self.px)[:, None] * self.scores[0]
 
     @property
     def y_vectors(self) -> Floats:
         """As `x_vectors`: √py · g."""
-        return np.sqrt(self.py)[:, None] * self._scores[1]
+        return np.sqrt(self.py)[:, None] * self.scores[1]
 
     @property
     def b_matrix(self) -> Any:
         """B = P(x, y) / √(P(x) P(y)), with x down the rows. A large one may be sparse."""
-        counts = self._table.counts
+        counts = self.table.counts
         b = counts * (self.px[:, None] ** -0.5 / counts.sum()) * self.py**-0.5
         return b if isinstance(b, np.ndarray) else b.tocsr()
 
     def _need_counts(self, wanted: str) -> float:
-        if self._pvalue is None:
+        if self.independence is None:
             raise InputError(
                 f"A table of probabilities has no sample size, so it has no {wanted}. Give counts."
             )
-        return self._pvalue
+        return self.independence
 
     def _score(self, axis: Axis, scores: Floats, given: Any, mode: int) -> Floats:
         variable, scores = axis.variable, scores[:, whole("mode", mode, 0, scores.shape[1] - 1)]
         x, missing = variable.read(given), variable.is_missing(given)
         warn(Novelty.of_values(variable, given, skip_missing=True).warnings())
-        return shaped_like(np.where(missing, np.nan, at(axis, scores, x)), [given])
+        return shaped_like(np.where(missing, np.nan, axis.evaluate(scores, x)), [given])
 
     def _facts(self) -> dict[str, Any]:
         names = "rho", "rho_adjusted", "spectrum", "method", "converged", "x_levels", "y_levels"
         return {
-            "x": self._table.x.name,
-            "y": self._table.y.name,
+            "x": self.table.x.name,
+            "y": self.table.y.name,
             **{name: getattr(self, name) for name in (*names, "px", "py")},
-            "pvalue": self._pvalue,
-            "interval": None if self._pvalue is None else self.interval(),
-            "f": self._scores[0].T,
-            "g": self._scores[1].T,
+            "pvalue": self.independence,
+            "interval": None if self.independence is None else self.interval(),
+            "f": self.scores[0].T,
+            "g": self.scores[1].T,
             "history": self.history.rho,
         }
 
     def page(self) -> Page:
-        from unbend.models.dependence.pair_page import page
-
         return page(self)
 
+    def record(self) -> Record:
+        return correlation_record(self)
 
-def at(axis: Axis, scores: Floats, x: Floats) -> Floats:
-    """A function at encoded values. It is level across a bin, so that only ranks matter."""
-    if axis.scale == "steps":
-        return np.interp(x, axis.points, scores)
-    return np.asarray(np.r_[scores, 0][axis.codes(x)])
+    @classmethod
+    def restored(cls, record: Record) -> Self:
+        return restored_correlation(cls, record)
 
 
 def _levels(axis: Axis) -> Any:

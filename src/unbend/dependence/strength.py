@@ -13,54 +13,59 @@ import numpy as np
 from scipy.special import ndtri
 
 from unbend.arrays import Floats
+from unbend.dependence.crosstab import Crosstab
+from unbend.dependence.spectrum import Modes
 from unbend.solve.scalar import root
-from unbend.solve.sides import Counts
-from unbend.solve.spectrum import Modes
+
+SIGNIFICANCE = 0.05  # by convention: the level of a test, and a scan's false discovery rate
 
 
 @dataclass(frozen=True)
 class Strength:
-    r: float
-    sizes: tuple[int, int]
+    r: float  # the top singular value
+    sizes: tuple[int, int]  # i and j
     n: float
     pvalue: float
     moments: Floats  # E f²g², E fg(f² + g²) and E f⁴ + g⁴
-    rivals: int  # modes that may be as strong as the first, itself included
+    multiplicity: int  # modes that may be as strong as the first, itself included
 
     @classmethod
-    def of(cls, table: Counts, margins: tuple[Floats, Floats], modes: Modes, pvalue: float) -> Self:
-        f, g, n, r = modes.f[:, 0], modes.g[:, 0], float(margins[0].sum()), float(modes.values[0])
+    def of(cls, table: Crosstab, modes: Modes, pvalue: float) -> Self:
+        counts, (rows, columns) = table.counts, table.totals
+        f, g, n, r = modes.f[:, 0], modes.g[:, 0], float(rows.sum()), float(modes.values[0])
         f2, g2 = f * f, g * g
-        joint = f2 @ (table @ g2), (f2 * f) @ (table @ g) + f @ (table @ (g2 * g))
-        moments = np.array([*joint, margins[0] @ (f2 * f2) + margins[1] @ (g2 * g2)]) / n
+        joint = f2 @ (counts @ g2), (f2 * f) @ (counts @ g) + f @ (counts @ (g2 * g))
+        moments = np.array([*joint, rows @ (f2 * f2) + columns @ (g2 * g2)]) / n
         # Equal modes spread over about 2√(2m) standard errors, and the top one is taken.
         spread = (2 * np.sqrt(2 * np.arange(1, len(modes.values) + 1)) + 1) / np.sqrt(n)
-        close = r - modes.values <= spread * _deviation(moments, r, r - min(r, 2 / n))
+        # The error is taken two rows' worth below r, since at r = 1 it vanishes.
+        close = r - modes.values <= spread * _influence_sd(moments, r, r - min(r, 2 / n))
         return cls(r, modes.sizes, n, pvalue, moments, int(np.cumprod(close).sum()))
 
     @property
     def adjusted(self) -> float:
-        return self._true(self.r) if self.pvalue <= 0.05 else 0.0
+        return self._debiased(self.r) if self.pvalue <= SIGNIFICANCE else 0.0
 
     def interval(self, upper_tail: float) -> tuple[float, float]:
         z = float(ndtri(upper_tail)) / np.sqrt(self.n)
         high = self.r
         for _ in range(2):  # as in Wilson's interval, the error is the one at the value tried
-            errors = (_deviation(self.moments, self.r, tried) for tried in (self.r, high))
+            errors = (_influence_sd(self.moments, self.r, tried) for tried in (self.r, high))
             high = min(1.0, self.r + z * max(errors))
         # A value below this one cannot be told from none.
         hidden = (self.sizes[0] * self.sizes[1]) ** 0.25 * np.sqrt((1 - high**2) / self.n)
-        high = max(self._true(high, spared=1), min(float(hidden), 1.0))
-        z += (np.sqrt(2 * self.rivals) - np.sqrt(2)) / np.sqrt(self.n)
+        high = max(self._debiased(high, spared=1), min(float(hidden), 1.0))
+        z += (np.sqrt(2 * self.multiplicity) - np.sqrt(2)) / np.sqrt(self.n)
         if self.pvalue > 2 * (1 - upper_tail) or self.r <= z:
             return 0.0, high
 
         def excess(tried: float) -> float:
-            return float(self.r - tried - z * _deviation(self.moments, self.r, tried))
+            return float(self.r - tried - z * _influence_sd(self.moments, self.r, tried))
 
-        return self._true(root(excess, 0.0, self.r - 1e-3 * z**2)), high
+        # The search stops just short of r, which is itself a root where the error there is 0.
+        return self._debiased(root(excess, 0.0, self.r - 1e-3 * z**2)), high
 
-    def _true(self, r: float, spared: int = 0) -> float:
+    def _debiased(self, r: float, spared: int = 0) -> float:
         a, b = ((size - spared) * (1 - r**2) / self.n for size in self.sizes)
         if r <= np.sqrt(a) + np.sqrt(b):
             return 0.0
@@ -68,7 +73,7 @@ class Strength:
         return float(np.sqrt(middle + np.sqrt(max(middle**2 - a * b, 0))))
 
 
-def _deviation(moments: Floats, r: float, s: float) -> float:
+def _influence_sd(moments: Floats, r: float, s: float) -> float:
     """The sd of a row's influence, fg - s(f² + g²)/2, with the table diluted from r down to s."""
     kept = s / r if r > 1e-9 else 0.0
     both, odd = kept * moments[0] + 1 - kept, kept * moments[1]

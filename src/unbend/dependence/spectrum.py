@@ -1,24 +1,25 @@
 """The modes of dependence in a table: the singular triples of B = P / √(pₓ pᵧ), less the trivial.
 
-Each side's coordinates leave out the constant, so every step of every route is centred.
+Each margin's coordinates leave out the constant, so every step of every route is centred.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.solve.sides import Counts, Side
+from unbend.dependence.margins import Counts, Margin
 
 _LARGEST_DENSE = 1e9  # rows × columns × the lesser of them: about a second
-_LANCZOS_NUMBERS = 6e7  # kept in memory
+_LANCZOS_NUMBERS = 6e7  # kept in memory: about half a gigabyte
 _LANCZOS_TOLERANCE = 1e-8  # on the residual; the value's error is about its square
-_MOST_TRACED = 200  # levels, up to which each step's functions are kept
+_MOST_TRACED = 200  # levels, up to which each step's functions are cheap to keep
 
-# From one side's coordinates to the other's: (table, from, to, coordinates).
-Step = Callable[[Counts, Side, Side, Floats], Floats]
+# From one margin's coordinates to the other's: (table, from, to, coordinates).
+Step = Callable[[Counts, Margin, Margin, Floats], Floats]
 
 
 @dataclass(frozen=True)
@@ -28,30 +29,30 @@ class Modes:
     values: Floats
     f: Floats
     g: Floats
-    sizes: tuple[int, int]  # how many functions each side had to choose from
+    sizes: tuple[int, int]  # how many functions each margin had to choose from
     converged: bool = True
-    steps: tuple[tuple[float, Floats | None, Floats | None], ...] = ()
+    steps: tuple[tuple[Any, ...], ...] = ()  # each one's rho, and on a small table its f and g
 
 
-def multiply(table: Counts, source: Side, to: Side, coordinates: Floats) -> Floats:
+def multiply(table: Counts, source: Margin, to: Margin, coordinates: Floats) -> Floats:
     """v ← Bᵀu."""
     u = source.vectors(coordinates)
     return to.coordinates(table.T @ (u / source.root) / (to.root * to.counts.sum()))
 
 
-def condition(table: Counts, source: Side, to: Side, coordinates: Floats) -> Floats:
+def condition(table: Counts, source: Margin, to: Margin, coordinates: Floats) -> Floats:
     """g(y) ← E[f(X) | Y = y]."""
     f = source.vectors(coordinates) / source.root
     return to.coordinates(to.root * (table.T @ f / to.counts[:, None]))
 
 
-def decompose(table: Counts, x: Side, y: Side, modes: int, seed: int = 0) -> Modes:
+def decompose(table: Counts, x: Margin, y: Margin, modes: int, seed: int = 0) -> Modes:
     """By a dense SVD where that is quick, and otherwise by Lanczos's method."""
     if x.size > y.size:
         turned = decompose(table.T, y, x, modes, seed)
         return replace(turned, f=turned.g, g=turned.f, sizes=(x.size, y.size))
     converged = True
-    if x.size**2 * y.size <= _LARGEST_DENSE and x.size * y.size <= _LANCZOS_NUMBERS / 3:
+    if x.size**2 * y.size <= _LARGEST_DENSE and x.size * y.size <= _LANCZOS_NUMBERS / 3:  # 3 copies
         u = np.eye(x.size)
     else:
         u, rng = np.zeros((x.size, 0)), np.random.default_rng(seed)
@@ -62,7 +63,7 @@ def decompose(table: Counts, x: Side, y: Side, modes: int, seed: int = 0) -> Mod
     return _modes(x, y, values, u @ turn[:modes].T, v[:, :modes], converged)
 
 
-def _round_trip(table: Counts, x: Side, y: Side, taken: Floats, u: Floats) -> Floats:
+def _round_trip(table: Counts, x: Margin, y: Margin, taken: Floats, u: Floats) -> Floats:
     u = u - taken @ (taken.T @ u)
     back = multiply(table.T, y, x, multiply(table, x, y, u[:, None]))[:, 0]
     return back - taken @ (taken.T @ back)
@@ -80,6 +81,7 @@ def _lanczos(times: Callable[[Floats], Floats], start: Floats) -> tuple[Floats, 
         top, length = len(beside), float(np.linalg.norm(new))
         mix = eigh_tridiagonal(diagonal, beside, select="i", select_range=(top, top))[1][:, 0]
         settled = bool(length * abs(mix[-1]) < _LANCZOS_TOLERANCE)
+        # The memory sets the most steps, between enough to be useful and a bound on the time.
         if settled or len(basis) > np.clip(_LANCZOS_NUMBERS / len(start), 100, 3000):
             return np.asarray(sum(share * q for share, q in zip(mix, basis, strict=True))), settled
         beside.append(length)
@@ -87,11 +89,11 @@ def _lanczos(times: Callable[[Floats], Floats], start: Floats) -> tuple[Floats, 
 
 
 def iterate(
-    table: Counts, x: Side, y: Side, step: Step, start: Floats, tol: float, max_iter: int
+    table: Counts, x: Margin, y: Margin, step: Step, tol: float, max_iter: int, start: Floats
 ) -> Modes:
     """Go back and forth from `start`, a column a mode, until a step changes less than `tol`."""
     u = np.linalg.qr(start).Q
-    steps: list[tuple[float, Floats | None, Floats | None]] = []
+    steps: list[tuple[Any, ...]] = []
     traced = len(x.counts) + len(y.counts) <= _MOST_TRACED
     for _ in range(max_iter):
         v, values, turn = np.linalg.svd(step(table, x, y, u), full_matrices=False)
@@ -100,7 +102,7 @@ def iterate(
         back = step(table.T, y, x, v)
         found = _modes(x, y, values, u, v, bool(np.abs(back - u * values).max() <= tol))
         rho = float(found.values[0])
-        steps.append((rho, found.f[:, 0], found.g[:, 0]) if traced else (rho, None, None))
+        steps.append((rho, found.f[:, 0], found.g[:, 0]) if traced else (rho,))
         if found.converged:
             break
         u, triangle = np.linalg.qr(back)
@@ -108,15 +110,30 @@ def iterate(
     return replace(found, steps=tuple(steps))
 
 
-def _modes(x: Side, y: Side, values: Floats, u: Floats, v: Floats, converged: bool) -> Modes:
+def iterate_to_best(
+    run: Callable[[Floats], Modes], start: Floats | None, best: Modes, tol: float, seed: int
+) -> tuple[Modes, float | None]:
+    """Iterate from `start`, and on from random if that stalls short of `best`. Say where."""
+    random = np.random.default_rng(seed).normal(size=(best.sizes[0], best.f.shape[1]))
+    found = run(random if start is None else np.hstack([start, random])[:, : random.shape[1]])
+    slack = max(1e-6, 100 * tol)  # a slow iteration stops many of its last steps from its limit
+    reached = np.all(found.values > best.values[: len(found.values)] - slack)
+    if start is None or reached or not found.converged:
+        return found, None
+    again = run(random)
+    return replace(again, steps=found.steps + again.steps), float(found.values[0])
+
+
+def _modes(x: Margin, y: Margin, values: Floats, u: Floats, v: Floats, converged: bool) -> Modes:
     f, g = x.vectors(u) / x.root, y.vectors(v) / y.root
     return Modes(values.clip(0, 1), f, g, (x.size, y.size), converged)
 
 
-def oriented(found: Modes, x: Side, y: Side) -> Modes:
+def oriented(found: Modes, x: Margin, y: Margin) -> Modes:
     """Fix each mode's sign: f rises, or else g does, or else their long tails are upward.
 
-    Short of an exact symmetry, neither the order nor the names of levels have a say.
+    Short of an exact symmetry, neither the order nor the names of levels have a say. A clue
+    under 1e-6 may be rounding or an iteration's error, so it is passed over.
     """
     signs = []
     for f, g in zip(found.f.T, found.g.T, strict=True):
@@ -126,8 +143,5 @@ def oriented(found: Modes, x: Side, y: Side) -> Modes:
         clues += [x.p @ f**3 + y.p @ g**3, x.p @ f**3, x.p**2 @ f + y.p**2 @ g, x.p**2 @ f]
         last = f[np.abs(f) > 1e-6][-1]
         signs.append(next(np.sign(clue) for clue in [*clues, last] if abs(clue) > 1e-6))
-    steps = tuple(
-        (rho, None, None) if f is None or g is None else (rho, f * signs[0], g * signs[0])
-        for rho, f, g in found.steps
-    )
+    steps = tuple((rho, *(h * signs[0] for h in scores)) for rho, *scores in found.steps)
     return replace(found, f=found.f * signs, g=found.g * signs, steps=steps)

@@ -1,13 +1,13 @@
-"""What makes a maximal correlation look stronger than it is."""
+"""Warnings about a table of counts, and its picture, for a pair's page and a scan's."""
 
 from typing import Any
 
 import numpy as np
 
 from unbend.arrays import Floats, Ints
-from unbend.bases.ranks import FEWEST_LEVEL_ROWS
+from unbend.dependence.crosstab import FEWEST_LEVEL_ROWS, Axis, Crosstab
+from unbend.display.page import Heat, Panel, Points
 from unbend.errors import counted, listed
-from unbend.models.dependence.crosstab import Axis, Crosstab
 from unbend.tables.usable import is_identifier
 
 
@@ -26,9 +26,9 @@ def rare_levels(axis: Axis, counts: Floats) -> list[str]:
     ]
 
 
-def blocks(table: Crosstab, rho: float) -> list[str]:
+def disconnected_blocks(table: Crosstab, rho: float) -> list[str]:
     """Name the groups of levels that never meet, if there are several."""
-    if rho < 1 - 1e-6 or "bins" in table.scales:
+    if rho < 1 - 1e-6 or "bins" in table.scales:  # blocks make rho 1, up to rounding
         return []
     from scipy.sparse import block_array, csr_array
     from scipy.sparse.csgraph import connected_components
@@ -50,6 +50,37 @@ def blocks(table: Crosstab, rho: float) -> list[str]:
 
 
 def _levels(axis: Axis, which: Ints) -> str:
-    if axis.bins is None:
+    if axis.scale == "levels":
         return listed(axis.variable.labels[k] for k in which)
     return listed(axis.variable.show(x) for x in axis.points[which])
+
+
+def raw_panel(title: str, table: Crosstab, dots: Floats | None) -> Panel:
+    """A scatter for numbers; with levels, how each level of x shares out its rows."""
+    x, y = table.x, table.y
+    if dots is not None and "levels" not in table.scales and "bins" in table.scales:
+        points = Points(x.variable.decode(dots[0]), y.variable.decode(dots[1]))
+        logs = [axis.variable.wants_log(axis.points) for axis in (x, y)]
+        return Panel(title, x.name, y.name, [points], *logs)
+    (columns, across), (rows, down) = map(_pooled, (x, y), table.totals)
+    counts = (columns @ table.counts @ rows.T).T[::-1]
+    shares = counts / counts.sum(axis=0).clip(1e-300)
+    return Panel(title, x.name, y.name, [Heat(shares, across, down[::-1], "share of the column")])
+
+
+def commonest(counts: Floats, most: int) -> Ints:
+    return np.sort(np.argsort(-counts, kind="stable")[:most])
+
+
+def _pooled(axis: Axis, counts: Floats) -> tuple[Floats, list[str]]:
+    """A matrix that picks the commonest levels, or pools bins eight ways; and their names."""
+    if axis.scale == "bins":
+        groups = np.array_split(np.arange(len(counts)), min(8, len(counts)))
+    else:
+        groups = list(commonest(counts, 20)[:, None])  # more names could not be read
+    matrix = np.array([np.bincount(group, minlength=len(counts)) for group in groups], float)
+    return matrix, [axis.variable.show(axis.points[g[len(g) // 2]], 3) for g in groups]
+
+
+def pvalue_text(pvalue: float) -> str:
+    return "< 1e-15" if pvalue < 1e-15 else f"{pvalue:.2g}"  # no tail is trusted so far

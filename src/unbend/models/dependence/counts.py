@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from unbend.dependence.crosstab import Axis, Crosstab
 from unbend.errors import InputError, listed
-from unbend.models.dependence.crosstab import Axis, Crosstab
 from unbend.moments.counts import LARGEST_DENSE
 from unbend.tables.column import Kind, Label, plain
 from unbend.tables.source import Source
@@ -14,35 +14,36 @@ from unbend.tables.sources import is_table, open_table
 from unbend.tables.variable import Variable
 
 
-def read_counts(given: Any) -> tuple[Crosstab, list[str], list[str]]:
-    """The table without its empty rows and columns; warnings about it; and the reader's remarks."""
+def read_counts(given: Any) -> tuple[Crosstab, int, list[str], list[str]]:
+    """The table without empty rows and columns; its total, if of counts; warnings; and remarks."""
     names, labels, notes, remarks = ["x", "y"], None, list[str](), list[str]()
     if hasattr(given, "tocsr"):
         from scipy.sparse import csr_array
 
         counts: Any = csr_array(given, dtype=float, copy=True)
         counts.sum_duplicates()
+        counts = counts.toarray() if np.prod(counts.shape) <= LARGEST_DENSE else counts
     elif hasattr(given, "iloc") and given.ndim == 2 and not _names_in_first(given):
         counts, labels = _numbers(given), [given.index, given.columns]
         names = [str(axis.name or name) for axis, name in zip(labels, names, strict=True)]
     elif is_table(given):
-        counts, labels, names[0], source = _from_table(given, notes)
-        remarks = source.reading.remarks
+        counts, labels, names[0], notes, remarks = _from_table(given)
     else:
         counts = _numbers(given)
     if counts.ndim != 2:
         raise InputError(f"`counts` has the shape {counts.shape}. Give rows (x) by columns (y).")
     names = names if names[0] != names[1] else ["x", "y"]
     x, y = map(_axis, names, labels or [range(size) for size in counts.shape])
-    _check_cells(counts, x, y)
-    table = Crosstab(
-        x, y, counts if counts.shape[0] * counts.shape[1] > LARGEST_DENSE else _dense(counts)
-    )
-    return table.without_empty(), notes + _margins(table), remarks
-
-
-def _dense(counts: Any) -> Any:
-    return counts if isinstance(counts, np.ndarray) else counts.toarray()
+    table, cells = Crosstab(x, y, counts), counts.data if hasattr(counts, "tocsr") else counts
+    _check_cells(table, cells.ravel())
+    notes += _totals_among_levels(table)
+    total, fractional = counts.sum(), np.any(cells % 1)
+    if fractional and abs(total - 1) > 1e-3:  # probabilities may have been rounded
+        notes.append(
+            f"The table's cells are not whole numbers and add up to {total:g}, so they were "
+            "read as proportions. For a p-value and an interval, give counts."
+        )
+    return table.without_empty(), 0 if fractional else int(total), notes, remarks
 
 
 def _names_in_first(frame: Any) -> bool:
@@ -64,7 +65,7 @@ def _numbers(given: Any) -> Any:
         ) from None
 
 
-def _from_table(given: Any, notes: list[str]) -> tuple[Any, list[Any], str, Source]:
+def _from_table(given: Any) -> tuple[Any, list[Any], str, list[str], list[str]]:
     """A table with no index. Its first column names the rows, if it is text or has no name."""
     table = open_table(given)
     if len(table.names) < 2:
@@ -74,18 +75,17 @@ def _from_table(given: Any, notes: list[str]) -> tuple[Any, list[Any], str, Sour
     columns = rest if labelled else table.names
     kinds: dict[str, Kind] = {first: "level", **dict.fromkeys(columns, "number")}
     source = Source(table, kinds)
-    rows = source.gathered()
-    notes += source.notes()
+    rows, notes, remarks = source.gathered(), source.notes(), source.reading.remarks
     counts = np.column_stack([rows[name].values for name in columns])
     if labelled:
         labels = [None if k != k else rows[first].labels[int(k)] for k in rows[first].values]
-        return counts, [labels, columns], "x" if first in table.unnamed else first, source
+        return counts, [labels, columns], "x" if first in table.unnamed else first, notes, remarks
     if not table.unnamed:
         notes.append(
             f"The first column, {first!r}, holds numbers, so it was read as counts. "
             "If it names the rows, leave its heading empty or write the names as text."
         )
-    return counts, [range(len(counts)), columns], "x", source
+    return counts, [range(len(counts)), columns], "x", notes, remarks
 
 
 def _axis(name: str, given: Sequence[Any]) -> Axis:
@@ -93,11 +93,11 @@ def _axis(name: str, given: Sequence[Any]) -> Axis:
     if len(set(labels)) < len(labels):
         twice = next(label for k, label in enumerate(labels) if label in labels[:k])
         raise InputError(f"The table has the level {twice!r} of {name!r} twice. Add the two up.")
-    return Axis(Variable(name, "level", labels))
+    return Axis.of_levels(Variable(name, "level", labels))
 
 
-def _check_cells(counts: Any, x: Axis, y: Axis) -> None:
-    values = counts.ravel() if isinstance(counts, np.ndarray) else counts.data
+def _check_cells(table: Crosstab, values: Any) -> None:
+    x, y, counts = table.x, table.y, table.counts
     if (bad := ~((values >= 0) & (values < np.inf))).any():
         at = int(bad.argmax())
         if isinstance(counts, np.ndarray):
@@ -113,11 +113,11 @@ def _check_cells(counts: Any, x: Axis, y: Axis) -> None:
         raise InputError("The table of counts is empty or all zeros. Give it some counts.")
 
 
-def _margins(table: Crosstab) -> list[str]:
+def _totals_among_levels(table: Crosstab) -> list[str]:
     found = [
         axis.variable.labels[-1]
         for axis, counts in [(table.x, table.counts), (table.y, table.counts.T)]
-        if counts.shape[0] > 2
+        if counts.shape[0] > 2  # two levels may just be equal
         and np.allclose(2 * counts[[-1]].sum(axis=0), counts.sum(axis=0), 1e-12, 0)
     ]
     if not found:

@@ -1,7 +1,7 @@
-"""One side of a table of counts, and the functions that it may be scored by."""
+"""One margin of a table of counts, and the functions that it may be scored by."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,12 +14,12 @@ Counts = Any
 # Levels have no order. Steps are the few values of a numeric column; bins are of the many.
 Scale = Literal["levels", "steps", "bins"]
 
-_MOST_FUNCTIONS = 32
+_MOST_FUNCTIONS = 32  # half the bins, so that a cosine's wave spans four bins or more
 
 
-@dataclass(frozen=True)
-class Side:
-    """Functions of mean 0, in coordinates where variance is squared length.
+@dataclass(frozen=True, eq=False)
+class Margin:
+    """The totals, and the functions of mean 0 on them, in coordinates where variance is length².
 
     Levels have all such functions, so theirs are implicit: the reflection that swaps the constant
     for the first coordinate. Otherwise `functions` lists them, smoothest first.
@@ -28,16 +28,6 @@ class Side:
     counts: Floats
     scale: Scale
     functions: Floats | None = None
-
-    @classmethod
-    def of(cls, counts: Floats, scale: Scale, least: int = 1) -> Self:
-        if scale == "levels":
-            return cls(counts, scale)
-        n, size = counts.sum(), len(counts) - 1
-        if scale == "bins":
-            affordable = min(max(min(n / 5, 8), n / 50), _MOST_FUNCTIONS)
-            size = min(size, max(int(affordable), least))
-        return cls(counts, scale, rank_functions(counts / n, size))
 
     @cached_property
     def p(self) -> Floats:
@@ -51,6 +41,24 @@ class Side:
     @property
     def size(self) -> int:
         return len(self.counts) - 1 if self.functions is None else self.functions.shape[1]
+
+    @cached_property
+    def blocks(self) -> Ints:
+        """How many functions each block of the test takes: 1, 2, 4 and so on, or all for levels."""
+        if self.functions is None:
+            return np.array([self.size])
+        return np.unique(np.minimum(2 ** np.arange(_MOST_FUNCTIONS.bit_length()), self.size))
+
+    @cached_property
+    def kernel_moments(self) -> tuple[Floats, Floats, Floats]:
+        """E K(a, a)², |E (K(a, a) - k)³| and E K(a, b)³, for each block's K(a, b) = Σ φ(a)φ(b)."""
+        p, phi = self.p, self.functions
+        if phi is None:
+            leverage, cubes = (1 / p - 1)[:, None], np.array([np.sum(1 / p) - 3 * len(p) + 2])
+        else:
+            kernel = np.array([phi[:, :k] @ phi[:, :k].T for k in self.blocks])
+            leverage, cubes = kernel.diagonal(0, 1, 2).T, (kernel * kernel * kernel) @ p @ p
+        return p @ leverage**2, np.abs(p @ (leverage - self.blocks) ** 3), cubes
 
     def first(self, size: int) -> Self:
         return self if self.functions is None else replace(self, functions=self.functions[:, :size])
@@ -73,14 +81,25 @@ class Side:
         return np.asarray(vectors - normal * (normal.T @ vectors / normal[0]))
 
 
-def sides_of(table: Counts, scales: tuple[Scale, Scale], least: int = 1) -> tuple[Side, Side]:
-    return Side.of(table.sum(axis=1), scales[0], least), Side.of(
-        table.sum(axis=0), scales[1], least
-    )
+def margin(counts: Floats, scale: Scale, least: int = 1) -> Margin:
+    """Bins get the functions that their rows can support, and no fewer than `least`."""
+    build = _margin if len(counts) <= 1000 else _margin.__wrapped__  # holds the cache near 25 MB
+    return build(counts.tobytes(), scale, least)
 
 
-def chi_squares(table: Counts, x: Side, y: Side, x_sizes: Ints, y_sizes: Ints) -> Floats:
-    """n‖C[:i, :j]‖² for each i and j, where C holds the correlations of the sides' functions.
+@lru_cache(maxsize=1024)  # a scan meets the margin of each of its columns again and again
+def _margin(packed: bytes, scale: Scale, least: int) -> Margin:
+    counts = np.frombuffer(packed)
+    n, size = counts.sum(), len(counts) - 1
+    if scale == "bins":
+        # 5 rows a function up to 8, then 50: more functions see finer shapes, and more noise.
+        affordable = min(max(min(n / 5, 8), n / 50), _MOST_FUNCTIONS)
+        size = min(size, max(int(affordable), least))
+    return Margin(counts, scale, None if scale == "levels" else rank_functions(counts / n, size))
+
+
+def chi_squares(table: Counts, x: Margin, y: Margin, x_sizes: Ints, y_sizes: Ints) -> Floats:
+    """n‖C[:i, :j]‖² for each i and j, where C holds the correlations of the margins' functions.
 
     Dense tables may be stacked along a first axis.
     """
@@ -98,8 +117,8 @@ def chi_squares(table: Counts, x: Side, y: Side, x_sizes: Ints, y_sizes: Ints) -
     return np.asarray(squares.cumsum(axis=-1)[..., y_sizes - 1])
 
 
-def smoothed(table: Counts, x: Side, y: Side, least: int = 1) -> tuple[Side, Side]:
-    """The sides with as many functions as the counts bear out (Akaike's rule), for bins."""
+def smoothed(table: Counts, x: Margin, y: Margin, least: int = 1) -> tuple[Margin, Margin]:
+    """The margins with as many functions as the counts bear out (Akaike's rule), for bins."""
     if "bins" not in (x.scale, y.scale):
         return x, y
     i, j = (np.arange(least if s.scale == "bins" else s.size, s.size + 1) for s in (x, y))

@@ -1,0 +1,1 @@
+"""Maximal correlation, its test and its strength, from tables of counts."""

@@ -1,0 +1,199 @@
+"""Pairs of columns as tables of counts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from operator import add
+from typing import Self
+
+import numpy as np
+
+from unbend.arrays import Bools, Floats, Ints
+from unbend.bases.quantiles import distinct
+from unbend.bases.ranks import equal_count_bins
+from unbend.dependence.margins import Counts, Margin, Scale, margin
+from unbend.moments.counts import LARGEST_DENSE, Codes, bin_codes, cross
+from unbend.passes.threads import in_order
+from unbend.tables.source import Screen, Source
+from unbend.tables.survey import Survey, plotted_rows
+from unbend.tables.table import Chunk
+from unbend.tables.variable import Variable
+
+SAMPLE_ROWS = 2**18  # that set the bins: 4,096 to a bin, so their counts are equal to about 2%
+FEWEST_LEVEL_ROWS = 5  # that can stand by themselves: the customary least count for χ²
+_FEW_VALUES = 12  # months, ratings and doses keep each value; more are better smoothed
+_CELLS_A_PASS = 2**23  # 64 MB of counts for a chunk; more would save passes, and cost memory
+_AXES_A_PASS = 256  # likewise, since each holds a code for every row of the chunk
+
+Pair = tuple[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A column as one side of a table: its levels, or else its bins."""
+
+    variable: Variable
+    scale: Scale
+    lows: Floats  # where each row of the table begins, as the variable encodes it
+    points: Floats  # the value that stands for each row
+
+    @classmethod
+    def of_levels(cls, variable: Variable) -> Self:
+        codes = np.arange(float(len(variable.labels)))
+        return cls(variable, "levels", codes, codes)
+
+    @classmethod
+    def of(cls, variable: Variable, sample: Floats, weights: Floats | None) -> Self:
+        if variable.kind == "level":
+            labels = tuple(label for label in variable.labels if label is not None)
+            return cls.of_levels(replace(variable, labels=labels))
+        values, mass = distinct(sample, weights, (variable.low, variable.high))
+        if len(values) <= max(2, min(_FEW_VALUES, mass.sum() / FEWEST_LEVEL_ROWS)):
+            return cls(variable, "steps", values, values)
+        return cls(variable, "bins", *equal_count_bins(values, mass))
+
+    @property
+    def name(self) -> str:
+        return self.variable.name
+
+    def codes(self, x: Floats) -> Codes:
+        """Each encoded value's row. One past the last stands for a missing or unknown value."""
+        if self.scale == "levels":
+            return np.where(x < 0, len(self.variable.labels), x).astype(np.uint32)
+        return bin_codes(np.array(x), self.lows)
+
+    def evaluate(self, scores: Floats, x: Floats) -> Floats:
+        """A function at encoded values. It is level across a bin, so that only ranks matter."""
+        if self.scale == "steps":
+            return np.interp(x, self.points, scores)
+        return np.asarray(np.r_[scores, 0][self.codes(x)])
+
+    def take(self, rows: Ints) -> Self:
+        if self.scale == "levels":
+            labels = tuple(self.variable.labels[k] for k in rows.tolist())
+            return self.of_levels(replace(self.variable, labels=labels))
+        return replace(self, lows=self.lows[rows], points=self.points[rows])
+
+    def rare(self, counts: Floats) -> Bools:
+        """Which rows of the table are too thin to trust. Bins are so only beside a heavy tie."""
+        thin = counts < FEWEST_LEVEL_ROWS
+        if self.scale == "bins" and thin.any():  # in a small sample all are thin, and none is rare
+            thin &= counts < np.median(counts) / 4
+        return thin
+
+
+@dataclass(frozen=True)
+class Crosstab:
+    x: Axis
+    y: Axis
+    counts: Counts
+
+    @property
+    def scales(self) -> tuple[Scale, Scale]:
+        return self.x.scale, self.y.scale
+
+    @property
+    def varies(self) -> bool:
+        return bool(min(self.counts.shape) > 1)
+
+    @cached_property
+    def totals(self) -> tuple[Floats, Floats]:
+        return self.counts.sum(axis=1), self.counts.sum(axis=0)
+
+    def margins(self, least: int = 1) -> tuple[Margin, Margin]:
+        rows, columns = self.totals
+        return margin(rows, self.x.scale, least), margin(columns, self.y.scale, least)
+
+    def without_empty(self) -> Self:
+        return self._keeping(*(total > 0 for total in self.totals))
+
+    def without_rare(self) -> Self:
+        """The same object, if nothing is rare. Leaving a level out can make another one rare."""
+        table = self
+        while table.varies:
+            rows, columns = table.totals
+            kept = table._keeping(~table.x.rare(rows), ~table.y.rare(columns))
+            if kept is table:
+                break
+            table = kept.without_empty()
+        return table
+
+    def _keeping(self, keep_x: Bools, keep_y: Bools) -> Self:
+        if keep_x.all() and keep_y.all():
+            return self
+        rows, columns = np.flatnonzero(keep_x), np.flatnonzero(keep_y)
+        counts = self.counts[rows][:, columns]
+        if not isinstance(counts, np.ndarray) and len(rows) * len(columns) <= LARGEST_DENSE:
+            counts = counts.toarray()
+        return type(self)(self.x.take(rows), self.y.take(columns), counts)
+
+
+@dataclass(frozen=True)
+class SurveyedColumns:
+    """Columns that are ready to be counted in pairs, and the sample that set their bins."""
+
+    source: Source
+    survey: Survey
+    sample: dict[str, Floats]  # encoded, with NaN where a value is missing
+    weights: Floats | None
+    axes: dict[str, Axis]
+
+    @classmethod
+    def of(cls, source: Source, survey: Survey, rows: Chunk, names: Sequence[str]) -> Self:
+        variables = [Variable(k, source.kinds[k]).seeing(survey.tallies[k]) for k in names]
+        sample = {
+            v.name: np.where(np.isnan(rows[v.name].values), np.nan, v.encode(rows[v.name]))
+            for v in variables
+        }
+        weights = source.screen.weights_of(rows)
+        axes = in_order(lambda v: Axis.of(v, sample[v.name], weights), variables)
+        return cls(_reading(source, set(names)), survey, sample, weights, {a.name: a for a in axes})
+
+    def crosstabs(self, pairs: Sequence[Pair]) -> Iterator[Crosstab]:
+        """As many to a pass as fit in memory. Each leaves out the rows that lack either value."""
+        batch: list[tuple[Axis, Axis]] = []
+        cells, axes = 0, set[Axis]()
+        for count, (x, y) in enumerate(pairs, 1):
+            batch.append((self._axis(x, y), self._axis(y, x)))
+            axes.update(batch[-1])
+            # A sparse table grows with a chunk's rows, not with its cells.
+            cells += min(len(batch[-1][0].points) * len(batch[-1][1].points), 16 * LARGEST_DENSE)
+            if cells > _CELLS_A_PASS or len(axes) > _AXES_A_PASS or count == len(pairs):
+                source = _reading(self.source, {axis.name for axis in axes})
+                chunks = source.map(partial(_count, source.screen, batch))
+                tables = reduce(lambda total, more: list(map(add, total, more)), chunks)
+                for pair, counts in zip(batch, tables, strict=True):
+                    yield Crosstab(*pair, counts).without_empty()
+                batch, cells, axes = [], 0, set()
+
+    def plotted(self, x: str, y: str) -> Floats:
+        """The few rows to draw as dots: their x, and then their y."""
+        both = np.array([self.sample[x], self.sample[y]])
+        both = both[:, ~np.isnan(both).any(axis=0)]
+        return both[:, plotted_rows(both.shape[1])]
+
+    def _axis(self, name: str, beside: str) -> Axis:
+        """Binned afresh where the other column's gaps make a difference to the ranks."""
+        axis, x = self.axes[name], self.sample[name]
+        if axis.scale == "levels" or not self.axes[beside].variable.has_missing:
+            return axis
+        both = ~np.isnan(self.sample[beside]) & ~np.isnan(x)
+        n_both, whole_table = np.count_nonzero(both), len(x) == self.survey.n_rows
+        # New bins cost a sort. A few gaps in many rows do not repay it, nor does a thin sample.
+        if n_both > max(1e4, 0.8 * len(x)) or n_both < (2 if whole_table else 1000):
+            return axis
+        x, weights = x[both], None if self.weights is None else self.weights[both]
+        return Axis.of(replace(axis.variable, low=x.min(), high=x.max()), x, weights)
+
+
+def _reading(source: Source, names: set[str]) -> Source:
+    """The source with only these columns, and those that decide which rows count."""
+    used = {*names, *source.screen.needed, source.screen.weights}
+    return replace(source, kinds={k: kind for k, kind in source.kinds.items() if k in used})
+
+
+def _count(screen: Screen, pairs: Sequence[tuple[Axis, Axis]], chunk: Chunk) -> list[Counts]:
+    axes = dict.fromkeys(axis for pair in pairs for axis in pair)
+    found = in_order(lambda axis: axis.codes(axis.variable.encode(chunk[axis.name])), axes)
+    codes, weights = dict(zip(axes, found, strict=True)), screen.weights_of(chunk)
+    return [cross(codes[x], codes[y], (len(x.points), len(y.points)), weights) for x, y in pairs]

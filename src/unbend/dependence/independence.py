@@ -1,0 +1,145 @@
+"""The test of independence in a table of counts, given its margins.
+
+Each block n‖C[:i, :j]‖² is about χ² on ij degrees of freedom. Its p-value comes from a gamma
+distribution with the block's own moments under shuffling, and the blocks combine by the Cauchy
+rule (Liu and Xie 2020). Where a few rows could decide the matter, random tables take over.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaincc
+
+from unbend.arrays import Bools, Floats
+from unbend.dependence.margins import Counts, Margin, chi_squares
+
+DRAWS = 1999  # with our own table, they show a p-value down to 1/2000
+_FEWEST_DRAWS = 199  # fewer cannot show 0.005, and the gamma distribution serves instead
+_ENOUGH = 100  # tables as extreme as ours end the drawing, with p good to a tenth (Besag-Clifford)
+_MOST_EXCESS_SKEWNESS = 0.1  # for the gamma distribution; a lower limit is safer, but slower
+_LARGEST_STACKED = 2**13  # cells, so that a stack of 250 random tables takes 16 MB at most
+_MOST_SHUFFLED = 1e4  # rows that a draw may cost, on average, to bound the time
+
+
+@dataclass(frozen=True)
+class PValue:
+    value: float
+    at_floor: bool = False  # no random table was as extreme, so more draws would lower it
+
+
+@dataclass(frozen=True)
+class NullDistribution:
+    """Of each block's statistic when the rows are shuffled. Arrays are x's blocks by y's."""
+
+    x: Margin
+    y: Margin
+    mean: Floats
+    sd: Floats
+    fixed: Bools  # as for identifiers: every shuffle scores alike
+    excess_skewness: Floats  # what single rows add to the skewness of χ²
+    weights: Floats  # in the Cauchy rule
+
+    def statistic(self, table: Counts) -> Floats:
+        return chi_squares(table, self.x, self.y, self.x.blocks, self.y.blocks)
+
+    def pvalue(self, statistic: Floats) -> Floats:
+        shape = 4 / (2 * self.sd / self.mean + self.excess_skewness) ** 2
+        place = shape + np.sqrt(shape) * (statistic - self.mean) / self.sd
+        p = np.where(self.fixed, 1.0, gammaincc(shape, place.clip(0)))
+        if self.mean.size == 1:
+            return p[..., 0, 0]
+        # The cotangent is infinite at 0 and at 1, where one block would overrule all the others.
+        cauchy = (self.weights / np.tan(np.pi * p.clip(1e-300, 0.99))).sum(axis=(-2, -1))
+        combined = np.arctan2(self.weights.sum(), cauchy) / np.pi
+        # Nested blocks overlap, so the rule alone rejects too often: by this factor, in simulation.
+        excess = 1 + 0.08 * np.log(self.mean.size)
+        return np.asarray(-np.expm1(excess * np.log1p(-combined)))
+
+    def extremity(self, table: Counts) -> Floats:
+        statistic = self.statistic(table)
+        return statistic[..., 0, 0] if self.mean.size == 1 else -np.log(self.pvalue(statistic))
+
+
+@lru_cache(maxsize=64)  # columns without ties all share one margin
+def null_distribution(x: Margin, y: Margin) -> NullDistribution:
+    """The mean and the variance are exact (Kazi-Aoual et al. 1995)."""
+    n, i, j = x.counts.sum(), x.blocks, y.blocks
+    (x_square, x_skew, x_cube), (y_square, y_skew, y_cube) = x.kernel_moments, y.kernel_moments
+    tails = [(n + 1) * s - (n - 1) * k * (k + 2) for k, s in [(i, x_square), (j, y_square)]]
+    variance = 2 * np.outer(i * (n - 1 - i), j * (n - 1 - j)) / (n - 1)
+    variance += np.outer(*tails) / (n * (n - 3))
+    mean = np.outer(i, j) * n / (n - 1)
+    sd = np.sqrt((variance * n**2 / ((n + 1) * (n - 1) * (n - 2))).clip(0))
+    fixed = sd < 1e-6 * mean  # rounding
+    sd[fixed] = 1
+    skewness = (4 * np.outer(x_cube, y_cube) / n + np.outer(x_skew, y_skew) / n**2) / sd**3
+    # These give up some power against fine patterns, for more against smooth and monotone ones.
+    weights = np.outer(np.where(i > 8, 0.25, 1.0), np.where(j > 8, 0.25, 1.0))
+    weights[0, 0] *= 4
+    return NullDistribution(x, y, mean, sd, fixed, skewness, weights)
+
+
+def independence_test(table: Counts, x: Margin, y: Margin, seed: int, draws: int) -> PValue:
+    n, cells = x.counts.sum(), len(x.counts) * len(y.counts)
+    if n < 4:  # the variance divides by n - 3
+        return PValue(1.0)
+    expected = x.counts.min() * y.counts.min() / n
+    whole = n < 1e9 and not ((x.counts % 1).any() or (y.counts % 1).any())  # so it can be drawn
+    if whole and cells == 4 and expected < 1000:  # beyond, χ² is close and quicker
+        return PValue(_exact(table, x, y))
+    null = null_distribution(x, y)
+    # A small table that expects under 5 in a cell (Cochran's rule) is too coarse for a curve.
+    few = n < 20 or ("bins" not in (x.scale, y.scale) and expected < 5 and cells <= 100)
+    if cells > _LARGEST_STACKED:
+        draws = int(draws * min(1, _MOST_SHUFFLED / n))
+    skewed = null.excess_skewness.max() > _MOST_EXCESS_SKEWNESS
+    if whole and draws >= _FEWEST_DRAWS and (few or skewed):
+        return _simulated(x, y, float(null.extremity(table)), draws, seed)
+    return PValue(float(null.pvalue(null.statistic(table))))
+
+
+def _exact(table: Counts, x: Margin, y: Margin) -> float:
+    """For a 2 by 2 table, whose margins leave one cell free."""
+    from scipy.stats import hypergeom
+
+    n, row, column = x.counts.sum(), x.counts.min(), y.counts.min()
+    expected = row * column / n
+    gap = abs(table[x.counts.argmin(), y.counts.argmin()] - expected) * (1 - 1e-12)  # ties count
+    cell = hypergeom(round(n), round(row), round(column))
+    tails = cell.cdf(np.floor(expected - gap)) + cell.sf(np.ceil(expected + gap) - 1)
+    return min(1.0, float(tails))
+
+
+def _simulated(x: Margin, y: Margin, ours: float, draws: int, seed: int) -> PValue:
+    # Put in a fixed order, the margins give the same draws whatever the names, and x for y.
+    both = [Margin(np.sort(m.counts), m.scale) if m.functions is None else m for m in (x, y)]
+    null = null_distribution(*sorted(both, key=lambda m: (m.scale, m.counts.tolist())))
+    drawn = extreme = 0
+    for tables in random_tables(null.x.counts, null.y.counts, draws, seed):
+        theirs = null.extremity(tables)
+        drawn += theirs.size
+        extreme += int(np.count_nonzero(theirs >= ours - 1e-9 * max(abs(ours), 1)))  # and ties
+        if extreme >= _ENOUGH:
+            break
+    return PValue((extreme + 1) / (drawn + 1), at_floor=not extreme)
+
+
+def random_tables(rows: Floats, columns: Floats, draws: int, seed: int) -> Iterator[Any]:
+    """Tables with these margins under independence: in stacks, or sparse and one at a time."""
+    from scipy.sparse import csr_array
+    from scipy.stats import random_table
+
+    rng, margins = np.random.default_rng(seed), [m.astype(np.int64) for m in (rows, columns)]
+    if len(rows) * len(columns) <= _LARGEST_STACKED:
+        tables = random_table(margins[0], margins[1], seed=rng)
+        for first in range(0, draws, 250):
+            yield tables.rvs(min(250, draws - first)).astype(float)
+        return
+    codes, ends = np.repeat(np.arange(len(columns)), margins[1]), np.r_[0, np.cumsum(margins[0])]
+    for _ in range(draws):
+        table = csr_array((np.ones(len(codes)), rng.permutation(codes), ends.copy()))
+        table.sum_duplicates()
+        yield table

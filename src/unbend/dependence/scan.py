@@ -1,0 +1,103 @@
+"""The maximal correlation of many pairs, from a few passes."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from unbend.arrays import Bools, Floats
+from unbend.dependence.correlation import inference, top_mode
+from unbend.dependence.crosstab import Axis, Crosstab, Pair, SurveyedColumns
+from unbend.dependence.independence import DRAWS
+from unbend.dependence.strength import SIGNIFICANCE
+from unbend.moments.counts import pair_sums, pearson
+from unbend.tables.source import Screen
+from unbend.tables.table import Chunk
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PairwiseDependence:
+    """All that a scan learned."""
+
+    columns: list[str]
+    target: str | None
+    pairs: dict[str, Any]
+    skipped: dict[str, str]
+    plotted: list[tuple[Crosstab, Floats]]  # the strongest pairs, each with a few of its rows
+    n_rows: int
+    n_dropped: int
+    warnings: list[str]
+    remarks: list[str]
+
+    def arranged(self, values: Floats, diagonal: float) -> Floats:
+        """A value for each pair, as columns by columns; with a target, as one row."""
+        place = {name: k for k, name in enumerate(self.columns)}
+        i = [place[name] for name in self.pairs["x"]]
+        if self.target is not None:
+            return values[None, np.argsort(i)]
+        j, matrix = [place[name] for name in self.pairs["y"]], diagonal * np.eye(len(place))
+        matrix[i, j] = matrix[j, i] = values
+        return matrix
+
+
+def discoveries(pairs: dict[str, Any]) -> Bools:
+    return np.asarray((pairs["qvalue"] <= SIGNIFICANCE) & (pairs["rho_adjusted"] > 0))
+
+
+def missed_by_pearson(pairs: dict[str, Any]) -> Bools:
+    """Pearson falls short by half the strength. Under 0.1 is too little to name; 0.25 is plenty."""
+    strength, linear = pairs["rho_adjusted"], np.abs(pairs["pearson"])
+    return np.asarray(discoveries(pairs) & (strength - linear > np.clip(strength / 2, 0.1, 0.25)))
+
+
+def measure_pairs(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> dict[str, Any]:
+    """A dict of columns, with the strongest pair first. A pair that does not vary has NaN."""
+    from scipy.stats import false_discovery_control
+
+    rho, adjusted, pvalue = _correlations(columns, pairs, seed)
+    qvalue, tested = pvalue.copy(), ~np.isnan(pvalue)
+    qvalue[tested] = false_discovery_control(pvalue[tested])
+    axes = list(columns.axes.values())
+    sums = np.asarray(sum(columns.source.map(partial(_pair_sums, columns.source.screen, axes))))
+    place = {name: k for k, name in enumerate(columns.axes)}
+    i, j = np.array([[place[x], place[y]] for x, y in pairs]).T
+    numeric = np.array([axis.scale != "levels" for axis in axes])
+    found = {
+        "x": np.array([x for x, _ in pairs], object),
+        "y": np.array([y for _, y in pairs], object),
+        "rho": rho,
+        "rho_adjusted": adjusted,
+        "pearson": np.where(numeric[i] & numeric[j] & ~np.isnan(rho), pearson(sums)[i, j], np.nan),
+        "pvalue": pvalue,
+        "qvalue": qvalue,
+        "n_rows": sums[0, i, j].round().astype(np.int64),
+    }
+    order = np.lexsort([-rho, pvalue, -adjusted])
+    return {key: values[order] for key, values in found.items()}
+
+
+def _correlations(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> Floats:
+    """rho, rho_adjusted and the p-value, each for every pair."""
+    found, floored = np.full((3, len(pairs)), np.nan), []
+    for k, table in enumerate(columns.crosstabs(pairs)):
+        if table.varies:
+            top = top_mode(table, seed)
+            pvalue, strength = inference(table, top, seed, level=SIGNIFICANCE)
+            found[:, k] = top.values[0], strength.adjusted if strength else 0, pvalue.value
+            floored += [k] * pvalue.at_floor
+    # A few real pairs among many need more draws: enough for the floor's q-value to reach 0.01.
+    rank = np.count_nonzero(found[2] <= found[2, floored].max(initial=0))
+    if floored and (draws := int(100 * len(pairs) // rank)) > DRAWS:
+        for k, table in zip(floored, columns.crosstabs([pairs[k] for k in floored]), strict=True):
+            found[2, k] = inference(table, top_mode(table, seed), seed, draws)[0].value
+    return found
+
+
+def _pair_sums(screen: Screen, axes: list[Axis], chunk: Chunk) -> Floats:
+    x = np.array([chunk[axis.name].values for axis in axes])
+    for k, axis in enumerate(axes):
+        if axis.scale != "levels":
+            x[k] -= axis.points[len(axis.points) // 2]
+            x[k] /= axis.variable.high - axis.variable.low
+    return pair_sums(x, screen.weights_of(chunk))

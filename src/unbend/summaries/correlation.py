@@ -1,0 +1,130 @@
+"""A maximal correlation in words and pictures."""
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.dependence.correlation import Correlation
+from unbend.dependence.crosstab import Axis
+from unbend.dependence.spectrum import decompose, oriented
+from unbend.dependence.strength import SIGNIFICANCE
+from unbend.display.page import Estimates, Labels, Line, Page, Panel, Points, Section, Table
+from unbend.errors import counted
+from unbend.summaries.crosstab import commonest, pvalue_text, raw_panel
+
+_MOST_LISTED, _MOST_CELLS, _MOST_LABELS = 200, 400, 15  # beyond these, nothing can be read
+_GUIDE = (
+    "f and g rescale the two columns so that they correlate as strongly as they can. On a map, "
+    "levels that lie the same way from the centre go together."
+)
+
+
+def page(pair: Correlation) -> Page:
+    x, y = pair.table.x, pair.table.y
+    return Page(
+        f"How {x.name} and {y.name} go together",
+        f"Maximal correlation of {counted(pair.n_rows, 'row') if pair.n_rows else 'probabilities'}",
+        _findings(pair),
+        pair.warnings,
+        [Section("The functions", [_GUIDE], _tables(pair), lambda: _panels(pair))],
+        _handling(pair),
+    )
+
+
+def _findings(pair: Correlation) -> list[str]:
+    names = f"{pair.table.x.name} and {pair.table.y.name}"
+    found = [f"The maximal correlation of {names} is rho = {pair.spectrum[0]:.4f}."]
+    if pair.independence is not None:
+        adjusted = pair.strength.adjusted if pair.strength else 0
+        lower, upper = pair.strength.interval(0.975) if pair.strength else (0, 1)
+        p = f"p = {pvalue_text(pair.independence)}".replace("= <", "<")
+        if adjusted:
+            verdict = f"They depend on each other ({p})."
+        elif pair.independence <= SIGNIFICANCE:
+            verdict = f"They seem dependent ({p}), but too few rows carry it to say how strongly."
+        else:
+            verdict = f"That could well be chance ({p})."
+        found.append(
+            f"{verdict} Less what chance adds, it is rho_adjusted = {adjusted:.3f}, "
+            f"with a 95% interval from {lower:.3f} to {upper:.3f}."
+        )
+    if len(pair.spectrum) > 1:
+        found.append(f"Further modes have {', '.join(f'{s:.4f}' for s in pair.spectrum[1:])}.")
+    return found
+
+
+def _tables(pair: Correlation) -> list[Table]:
+    tables = []
+    axes = pair.table.x, pair.table.y
+    for axis, n, scores, name in zip(axes, pair.table.totals, pair.scores, "fg", strict=True):
+        if axis.scale != "bins" and len(n) <= _MOST_LISTED:
+            rows = [
+                [axis.variable.show(point), f"{share:.1%}", f"{score:.3f}"]
+                for point, share, score in zip(axis.points, n / n.sum(), scores[:, 0], strict=True)
+            ]
+            tables.append(Table([axis.name, "share", name], rows, numeric=(1, 2)))
+    return tables
+
+
+def _handling(pair: Correlation) -> list[str]:
+    notes = [f"{counted(pair.n_rows, 'row')} took part."] if pair.n_rows else []
+    if pair.n_dropped:
+        notes.append(f"{counted(pair.n_dropped, 'row')} with a missing value or no weight did not.")
+    for axis in (pair.table.x, pair.table.y):
+        size = len(axis.points)
+        how = f"by rank, in {size} bins" if axis.scale == "bins" else f"as {size:,} levels"
+        notes.append(f"{axis.name} was read {how}.")
+    return notes
+
+
+def _panels(pair: Correlation) -> list[Panel]:
+    table, (f, g) = pair.table, pair.scores
+    panels = [
+        _function(table.x, f[:, 0], "f"),
+        _function(table.y, g[:, 0], "g"),
+        raw_panel("Before", table, pair.plotted),
+        _after(pair),
+    ]
+    if "levels" in table.scales and "bins" not in table.scales and min(table.counts.shape) > 2:
+        panels.insert(2, _map(pair))
+    if len(pair.history) > 1:
+        steps = Line(np.arange(1, len(pair.history) + 1), pair.history.rho)
+        panels.append(Panel("The iteration", "step", "rho", [steps]))
+    return panels
+
+
+def _function(axis: Axis, scores: Floats, name: str) -> Panel:
+    title, variable = f"{name}({axis.name})", axis.variable
+    if axis.scale == "levels":
+        return Panel(title, name, "", [Estimates([variable.show(k) for k in axis.points], scores)])
+    x = variable.decode(axis.points)
+    dots = [Points(x, scores)] if axis.scale == "steps" else []
+    return Panel(title, axis.name, name, [Line(x, scores), *dots], variable.wants_log(axis.points))
+
+
+def _after(pair: Correlation) -> Panel:
+    table, (f, g) = pair.table, (scores[:, 0] for scores in pair.scores)
+    if pair.plotted is not None and "bins" in table.scales:
+        points = Points(table.x.evaluate(f, pair.plotted[0]), table.y.evaluate(g, pair.plotted[1]))
+    else:
+        rows, columns = table.counts.nonzero()
+        kept = commonest(table.counts[rows, columns], _MOST_CELLS)
+        rows, columns = rows[kept], columns[kept]
+        points = Points(f[rows], g[columns], weights=table.counts[rows, columns])
+    ends = np.array([points.x.min(), points.x.max()])
+    rho, labels = pair.spectrum[0], (f"f({table.x.name})", f"g({table.y.name})")
+    return Panel(f"After (rho = {rho:.2f})", *labels, [points, Line(ends, rho * ends)])
+
+
+def _map(pair: Correlation) -> Panel:
+    table, values, scores = pair.table, pair.spectrum, pair.scores
+    if len(values) < 2:
+        found = oriented(decompose(table.counts, *table.margins(), 2), *table.margins())
+        values, scores = found.values, (found.f, found.g)
+    layers = []
+    for k, axis in enumerate((table.x, table.y)):
+        shown = commonest(table.totals[k], _MOST_LABELS)
+        across, up = (scores[k][shown, :2] * values[:2]).T
+        names = [axis.variable.show(point) for point in axis.points[shown]]
+        layers.append(Labels(across, up, names, axis.name, second=k == 1))
+    labels = f"mode 1 ({values[0]:.2f})", f"mode 2 ({values[1]:.2f})"
+    return Panel("Map of the levels", *labels, layers)
