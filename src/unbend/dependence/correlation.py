@@ -1,17 +1,86 @@
-"""From a table of counts to its modes, its test and its strength. A pair and a scan share this."""
+"""One pair's correlation: its strength once what chance adds is taken off, and its interval.
+
+With i and j functions on n rows, a true value s shows as r, where (Benaych-Georges and
+Nadakuditi 2012)
+
+    r² = (s² + a)(s² + b) / s²      a = i(1 - r²) / n      b = j(1 - r²) / n
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from unbend.arrays import Floats
 from unbend.dependence.crosstab import Crosstab
 from unbend.dependence.independence import DRAWS, PValue, independence_test
 from unbend.dependence.margins import smoothed
 from unbend.dependence.spectrum import Modes, decompose
-from unbend.dependence.strength import Strength
+from unbend.solve.scalar import root
+
+SIGNIFICANCE = 0.05  # by convention: the level of a test, and a scan's false discovery rate
+
+
+@dataclass(frozen=True)
+class Strength:
+    r: float  # the top singular value
+    sizes: tuple[int, int]  # i and j
+    n: float
+    pvalue: float
+    moments: Floats  # E f²g², E fg(f² + g²) and E f⁴ + g⁴
+    multiplicity: int  # modes that may be as strong as the first, itself included
+
+    @classmethod
+    def of(cls, table: Crosstab, modes: Modes, pvalue: float) -> Self:
+        counts, (rows, columns) = table.counts, table.totals
+        f, g, n, r = modes.f[:, 0], modes.g[:, 0], float(rows.sum()), float(modes.values[0])
+        f2, g2 = f * f, g * g
+        joint = f2 @ (counts @ g2), (f2 * f) @ (counts @ g) + f @ (counts @ (g2 * g))
+        moments = np.array([*joint, rows @ (f2 * f2) + columns @ (g2 * g2)]) / n
+        # Equal modes spread over about 2√(2m) standard errors, and the top one is taken.
+        spread = (2 * np.sqrt(2 * np.arange(1, len(modes.values) + 1)) + 1) / np.sqrt(n)
+        # The error is taken two rows' worth below r, since at r = 1 it vanishes.
+        close = r - modes.values <= spread * _influence_sd(moments, r, r - min(r, 2 / n))
+        return cls(r, modes.sizes, n, pvalue, moments, int(np.cumprod(close).sum()))
+
+    @property
+    def adjusted(self) -> float:
+        return self._debiased(self.r) if self.pvalue <= SIGNIFICANCE else 0.0
+
+    def interval(self, upper_tail: float) -> tuple[float, float]:
+        z = float(ndtri(upper_tail)) / np.sqrt(self.n)
+        high = self.r
+        for _ in range(2):  # as in Wilson's interval, the error is the one at the value tried
+            errors = (_influence_sd(self.moments, self.r, tried) for tried in (self.r, high))
+            high = min(1.0, self.r + z * max(errors))
+        # A value below this one cannot be told from none.
+        hidden = (self.sizes[0] * self.sizes[1]) ** 0.25 * np.sqrt((1 - high**2) / self.n)
+        high = max(self._debiased(high, spared=1), min(float(hidden), 1.0))
+        z += (np.sqrt(2 * self.multiplicity) - np.sqrt(2)) / np.sqrt(self.n)
+        if self.pvalue > 2 * (1 - upper_tail) or self.r <= z:
+            return 0.0, high
+
+        def excess(tried: float) -> float:
+            return float(self.r - tried - z * _influence_sd(self.moments, self.r, tried))
+
+        # The search stops just short of r, which is itself a root where the error there is 0.
+        return self._debiased(root(excess, 0.0, self.r - 1e-3 * z**2)), high
+
+    def _debiased(self, r: float, spared: int = 0) -> float:
+        a, b = ((size - spared) * (1 - r**2) / self.n for size in self.sizes)
+        if r <= np.sqrt(a) + np.sqrt(b):
+            return 0.0
+        middle = (r**2 - a - b) / 2
+        return float(np.sqrt(middle + np.sqrt(max(middle**2 - a * b, 0))))
+
+
+def _influence_sd(moments: Floats, r: float, s: float) -> float:
+    """The sd of a row's influence, fg - s(f² + g²)/2, with the table diluted from r down to s."""
+    kept = s / r if r > 1e-9 else 0.0
+    both, odd = kept * moments[0] + 1 - kept, kept * moments[1]
+    return float(np.sqrt(max(both - s * odd + s**2 * (moments[2] + 2 * both) / 4, 0)))
 
 
 @dataclass(frozen=True)

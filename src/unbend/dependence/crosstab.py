@@ -111,8 +111,7 @@ class Crosstab:
         """The same object, if nothing is rare. Leaving a level out can make another one rare."""
         table = self
         while table.varies:
-            rows, columns = table.totals
-            kept = table._keeping(~table.x.rare(rows), ~table.y.rare(columns))
+            kept = table._keeping(~table.x.rare(table.totals[0]), ~table.y.rare(table.totals[1]))
             if kept is table:
                 break
             table = kept.without_empty()
@@ -141,10 +140,8 @@ class SurveyedColumns:
     @classmethod
     def of(cls, source: Source, survey: Survey, rows: Chunk, names: Sequence[str]) -> Self:
         variables = [Variable(k, source.kinds[k]).seeing(survey.tallies[k]) for k in names]
-        sample = {
-            v.name: np.where(np.isnan(rows[v.name].values), np.nan, v.encode(rows[v.name]))
-            for v in variables
-        }
+        sample = {v.name: v.encode(rows[v.name]) for v in variables}
+        sample = {k: np.where(np.isnan(rows[k].values), np.nan, x) for k, x in sample.items()}
         weights = source.screen.weights_of(rows)
         axes = in_order(lambda v: Axis.of(v, sample[v.name], weights), variables)
         return cls(_reading(source, set(names)), survey, sample, weights, {a.name: a for a in axes})

@@ -40,7 +40,6 @@ class NullDistribution:
     sd: Floats
     fixed: Bools  # as for identifiers: every shuffle scores alike
     excess_skewness: Floats  # what single rows add to the skewness of χ²
-    weights: Floats  # in the Cauchy rule
 
     def statistic(self, table: Counts) -> Floats:
         return chi_squares(table, self.x, self.y, self.x.blocks, self.y.blocks)
@@ -51,9 +50,12 @@ class NullDistribution:
         p = np.where(self.fixed, 1.0, gammaincc(shape, place.clip(0)))
         if self.mean.size == 1:
             return p[..., 0, 0]
+        # The weights give up some power against fine patterns, for more against monotone ones.
+        weights = np.outer(*(np.where(m.blocks > 8, 0.25, 1.0) for m in (self.x, self.y)))
+        weights[0, 0] *= 4
         # The cotangent is infinite at 0 and at 1, where one block would overrule all the others.
-        cauchy = (self.weights / np.tan(np.pi * p.clip(1e-300, 0.99))).sum(axis=(-2, -1))
-        combined = np.arctan2(self.weights.sum(), cauchy) / np.pi
+        cauchy = (weights / np.tan(np.pi * p.clip(1e-300, 0.99))).sum(axis=(-2, -1))
+        combined = np.arctan2(weights.sum(), cauchy) / np.pi
         # Nested blocks overlap, so the rule alone rejects too often: by this factor, in simulation.
         excess = 1 + 0.08 * np.log(self.mean.size)
         return np.asarray(-np.expm1(excess * np.log1p(-combined)))
@@ -76,10 +78,7 @@ def null_distribution(x: Margin, y: Margin) -> NullDistribution:
     fixed = sd < 1e-6 * mean  # rounding
     sd[fixed] = 1
     skewness = (4 * np.outer(x_cube, y_cube) / n + np.outer(x_skew, y_skew) / n**2) / sd**3
-    # These give up some power against fine patterns, for more against smooth and monotone ones.
-    weights = np.outer(np.where(i > 8, 0.25, 1.0), np.where(j > 8, 0.25, 1.0))
-    weights[0, 0] *= 4
-    return NullDistribution(x, y, mean, sd, fixed, skewness, weights)
+    return NullDistribution(x, y, mean, sd, fixed, skewness)
 
 
 def independence_test(table: Counts, x: Margin, y: Margin, seed: int, draws: int) -> PValue:

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Bools, Floats
-from unbend.dependence.correlation import inference, top_mode
+from unbend.dependence.correlation import SIGNIFICANCE, inference, top_mode
 from unbend.dependence.crosstab import Axis, Crosstab, Pair, SurveyedColumns
 from unbend.dependence.independence import DRAWS
-from unbend.dependence.strength import SIGNIFICANCE
 from unbend.moments.counts import pair_sums, pearson
 from unbend.tables.source import Screen
 from unbend.tables.table import Chunk

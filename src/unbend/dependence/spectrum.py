@@ -101,8 +101,7 @@ def iterate(
         u, v = u @ turn.T * signs, v * signs
         back = step(table.T, y, x, v)
         found = _modes(x, y, values, u, v, bool(np.abs(back - u * values).max() <= tol))
-        rho = float(found.values[0])
-        steps.append((rho, found.f[:, 0], found.g[:, 0]) if traced else (rho,))
+        steps.append((found.values[0], *(h[:, 0] for h in (found.f, found.g) if traced)))
         if found.converged:
             break
         u, triangle = np.linalg.qr(back)

@@ -1,16 +1,11 @@
 """The record of a maximal correlation."""
 
-from typing import TypeVar
-
 import numpy as np
 
 from unbend.arrays import Record
-from unbend.dependence.correlation import Correlation, History
+from unbend.dependence.correlation import Correlation, History, Strength
 from unbend.dependence.crosstab import Axis, Crosstab
-from unbend.dependence.strength import Strength
 from unbend.storage.columns import column_record, restored_column
-
-Restored = TypeVar("Restored", bound=Correlation)
 
 
 def correlation_record(pair: Correlation) -> Record:
@@ -33,14 +28,14 @@ def correlation_record(pair: Correlation) -> Record:
     }
 
 
-def restored_correlation(kind: type[Restored], record: Record) -> Restored:
+def restored_correlation(record: Record) -> Correlation:
     x, y, counts, solver = record["x"], record["y"], record["counts"], record["solver"]
     if not isinstance(counts, np.ndarray):
         from scipy.sparse import csr_array
 
         counts = csr_array(tuple(counts["csr"]), shape=(len(x["scores"]), len(y["scores"])))
         counts.check_format(full_check=True)  # an index out of range would read outside the arrays
-    return kind(
+    return Correlation(
         table=Crosstab(_restored_axis(x), _restored_axis(y), counts),
         spectrum=record["singular_values"],
         scores=(x["scores"], y["scores"]),

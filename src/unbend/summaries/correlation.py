@@ -3,10 +3,9 @@
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.dependence.correlation import Correlation
+from unbend.dependence.correlation import SIGNIFICANCE, Correlation
 from unbend.dependence.crosstab import Axis
 from unbend.dependence.spectrum import decompose, oriented
-from unbend.dependence.strength import SIGNIFICANCE
 from unbend.display.page import Estimates, Labels, Line, Page, Panel, Points, Section, Table
 from unbend.errors import counted
 from unbend.summaries.crosstab import commonest, pvalue_text, raw_panel
@@ -20,13 +19,20 @@ _GUIDE = (
 
 def page(pair: Correlation) -> Page:
     x, y = pair.table.x, pair.table.y
+    notes = [f"{counted(pair.n_rows, 'row')} took part."] if pair.n_rows else []
+    if pair.n_dropped:
+        notes.append(f"{counted(pair.n_dropped, 'row')} with a missing value or no weight did not.")
+    for axis in (x, y):
+        size = len(axis.points)
+        how = f"by rank, in {size} bins" if axis.scale == "bins" else f"as {size:,} levels"
+        notes.append(f"{axis.name} was read {how}.")
     return Page(
         f"How {x.name} and {y.name} go together",
         f"Maximal correlation of {counted(pair.n_rows, 'row') if pair.n_rows else 'probabilities'}",
         _findings(pair),
         pair.warnings,
         [Section("The functions", [_GUIDE], _tables(pair), lambda: _panels(pair))],
-        _handling(pair),
+        notes,
     )
 
 
@@ -53,8 +59,7 @@ def _findings(pair: Correlation) -> list[str]:
 
 
 def _tables(pair: Correlation) -> list[Table]:
-    tables = []
-    axes = pair.table.x, pair.table.y
+    tables, axes = [], (pair.table.x, pair.table.y)
     for axis, n, scores, name in zip(axes, pair.table.totals, pair.scores, "fg", strict=True):
         if axis.scale != "bins" and len(n) <= _MOST_LISTED:
             rows = [
@@ -63,17 +68,6 @@ def _tables(pair: Correlation) -> list[Table]:
             ]
             tables.append(Table([axis.name, "share", name], rows, numeric=(1, 2)))
     return tables
-
-
-def _handling(pair: Correlation) -> list[str]:
-    notes = [f"{counted(pair.n_rows, 'row')} took part."] if pair.n_rows else []
-    if pair.n_dropped:
-        notes.append(f"{counted(pair.n_dropped, 'row')} with a missing value or no weight did not.")
-    for axis in (pair.table.x, pair.table.y):
-        size = len(axis.points)
-        how = f"by rank, in {size} bins" if axis.scale == "bins" else f"as {size:,} levels"
-        notes.append(f"{axis.name} was read {how}.")
-    return notes
 
 
 def _panels(pair: Correlation) -> list[Panel]:

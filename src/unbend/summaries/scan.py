@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from unbend.dependence.correlation import SIGNIFICANCE
 from unbend.dependence.crosstab import SurveyedColumns
 from unbend.dependence.scan import PairwiseDependence, discoveries, missed_by_pearson
-from unbend.dependence.strength import SIGNIFICANCE
 from unbend.display.page import Estimates, Heat, Page, Panel, Section, Table
 from unbend.errors import counted, listed
 from unbend.summaries.crosstab import commonest, pvalue_text, rare_levels, raw_panel

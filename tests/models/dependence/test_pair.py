@@ -11,6 +11,7 @@ from support import correlation, seeds
 
 import unbend
 from unbend import DataWarning, InputError, maximal_correlation
+from unbend.storage import archive
 
 ROUTES = ["svd", "power", "ace"]
 CAITHNESS = [  # eye by hair colour, Fisher (1940)
@@ -19,6 +20,7 @@ CAITHNESS = [  # eye by hair colour, Fisher (1940)
     [343, 84, 909, 412, 26],
     [98, 48, 403, 681, 85],
 ]
+SPARSE = csr_array(np.random.default_rng(0).poisson(0.2, (300, 280)))
 
 
 def as_rows(table):
@@ -160,10 +162,10 @@ def test_iterations_keep_their_history_and_own_up():
 
 def test_what_makes_rho_one_is_named():
     table = pd.DataFrame([[250, 250, 0], [250, 250, 0], [0, 0, 1]], ["a", "b", "stray"])
-    with pytest.warns(DataWarning, match="stray|2"):
+    with pytest.warns(DataWarning, match="rare level"), pytest.warns(DataWarning, match="blocks"):
         pair = maximal_correlation(counts=table)
     assert (pair.rho, pair.rho_adjusted) == (pytest.approx(1), 0)
-    assert "stray" in pair.warnings[0]
+    assert "1 rare level, with fewer than 5 rows: 'stray'" in pair.warnings[0]
     with pytest.warns(DataWarning, match="2 disconnected blocks"):
         assert maximal_correlation(counts=np.kron(np.eye(2), [[9, 7], [6, 8]])).rho > 1 - 1e-12
     with pytest.warns(DataWarning, match="identifier"):
@@ -178,7 +180,8 @@ def test_noise_and_an_outlier_show_nothing():
     assert np.mean([maximal_correlation(*xy).rho_adjusted for xy in noise]) < 0.05
 
 
-@pytest.mark.filterwarnings("ignore::unbend.DataWarning")
+@pytest.mark.filterwarnings("ignore:.* rare levels?, with fewer than")
+@pytest.mark.filterwarnings("ignore:The table falls into")
 def test_one_shared_row_in_ten_has_a_chance_of_a_tenth():
     assert maximal_correlation(*[[1] + [0] * 9] * 2).pvalue == pytest.approx(0.1)
 
@@ -195,7 +198,9 @@ def test_probabilities_have_no_pvalue():
     [
         {"counts": CAITHNESS, "method": "ace"},
         {"counts": [[0.4, 0.1], [0.1, 0.4]]},
+        {"counts": SPARSE, "method": "power", "tol": 1e-3},
         {"x": curved(0)[0], "y": curved(0)[1]},
+        {"x": curved(0)[0], "y": curved(0)[1].round().clip(-1, 1), "modes": 2},
         {"x": curved(0)[0], "y": np.where(curved(0)[1] > 0, "<b>", "$x$")},
     ],
 )
@@ -204,8 +209,19 @@ def test_saves_loads_and_reports(given, tmp_path):
     pair.save(tmp_path / "pair")
     loaded = unbend.load(tmp_path / "pair")
     assert json.dumps(loaded.to_dict(), allow_nan=False) == json.dumps(pair.to_dict())
+    assert str(loaded) == str(pair)
+    assert np.array_equal(loaded.history.g, pair.history.g)
+    assert np.array_equal(loaded.g(pair.y_levels), pair.g(pair.y_levels))
     loaded.report(tmp_path / "pair.html")
     assert f"{pair.rho:.4f}" in (tmp_path / "pair.html").read_text(encoding="utf-8")
+
+
+def test_a_sparse_table_that_points_outside_itself_is_refused(tmp_path):
+    record = maximal_correlation(counts=SPARSE).record()
+    record["counts"]["csr"][1][0] = 280
+    archive.write(tmp_path / "pair", record)
+    with pytest.raises(InputError, match=r"damaged.*indices"):
+        unbend.load(tmp_path / "pair")
 
 
 @pytest.mark.parametrize(

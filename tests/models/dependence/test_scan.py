@@ -3,11 +3,15 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import false_discovery_control
+from statsmodels.stats.multitest import multipletests
 from support import CARS, mixed
 
 import unbend
 from unbend import DataWarning, InputError
+
+
+def benjamini_hochberg(pvalues):
+    return multipletests(pvalues, method="fdr_bh")[1]
 
 
 def test_a_scan_is_its_pairs(small_chunks):
@@ -19,15 +23,24 @@ def test_a_scan_is_its_pairs(small_chunks):
     for row in pairs.itertuples():
         pair = unbend.maximal_correlation(data[row.x], data[row.y])
         assert (row.rho, row.rho_adjusted, row.pvalue, row.n_rows) == pytest.approx(
-            (pair.rho, pair.rho_adjusted, pair.pvalue, pair.n_rows)
+            (pair.rho, pair.rho_adjusted, pair.pvalue, pair.n_rows), rel=1e-6, abs=0
         )
         assert (
             found.matrix[found.columns.index(row.y), found.columns.index(row.x)] == row.rho_adjusted
         )
         if "kind" not in (row.x, row.y):
             assert row.pearson == pytest.approx(pd.Series(data[row.x]).corr(pd.Series(data[row.y])))
-    assert pairs.qvalue.to_numpy() == pytest.approx(false_discovery_control(pairs.pvalue))
+    assert pairs.qvalue.to_numpy() == pytest.approx(benjamini_hochberg(pairs.pvalue), 1e-12, 0)
     assert pairs.rho_adjusted.is_monotonic_decreasing
+
+
+def test_a_pair_that_cannot_be_tested_has_no_qvalue_and_does_not_count():
+    a, b, c = np.random.default_rng(0).normal(size=(3, 200))
+    data = {"a": np.where(c > 0, a, np.nan), "b": np.where(c < 0, b, np.nan), "sum": a + b, "c": c}
+    with pytest.warns(DataWarning, match="In 1 pair.*'a with b'"):
+        pairs = unbend.scan(data).pairs
+    assert np.isnan(pairs["qvalue"]).tolist() == [False] * 5 + [True]
+    assert pairs["qvalue"][:5] == pytest.approx(benjamini_hochberg(pairs["pvalue"][:5]), 1e-12, 0)
 
 
 def test_a_target_gives_one_row_and_names_what_pearson_misses():
@@ -45,7 +58,7 @@ def test_noise_gives_no_discoveries():
 
 def test_unusable_columns_are_reported_and_the_rest_scanned():
     bad = {"id": [f"n{k}" for k in range(400)], "one": [1] * 400, "lists": [[1]] * 400}
-    with pytest.warns(DataWarning):
+    with pytest.warns(DataWarning, match="so it is left out"):
         found = unbend.scan({**mixed(), **bad, "none": [None] * 400})
     assert set(found.skipped) == {*bad, "none"}
     assert "identifier" in found.skipped["id"]

@@ -17,7 +17,6 @@ from unbend.models.dependence.counts import read_counts
 from unbend.models.dependence.pair import MaximalCorrelation
 from unbend.passes.threads import serial_blas
 from unbend.summaries.crosstab import disconnected_blocks, rare_levels
-from unbend.tables.column import Kind
 from unbend.tables.roles import pair_table, with_roles
 from unbend.tables.source import Screen, Source
 
@@ -132,9 +131,7 @@ def _surveyed(
         raise InputError("`categorical` must be True, False, or a pair of them for x and y.")
     table, *names = pair_table(x, y, data)
     table, roles = with_roles(table, x=names[0], y=names[1], weights=weights)
-    kinds: dict[str, Kind] = {
-        name: "level" if flag else table.kind(name) for name, flag in zip(names, flags, strict=True)
-    }
+    kinds = {k: "level" if flag else table.kind(k) for k, flag in zip(names, flags, strict=True)}
     if weights is not None:
         kinds[roles["weights"]] = "number"
     source = Source(table, kinds, Screen(tuple(names), roles.get("weights")))
@@ -156,8 +153,7 @@ def _check_size(table: Crosstab, modes: int) -> None:
     if not table.varies:
         name = table.x.name if table.counts.shape[0] < 2 else table.y.name
         raise InputError(f"{name!r} is constant, so it has no correlation. Choose another.")
-    most = min(table.counts.shape) - 1
-    if modes > most:
+    if modes > (most := min(table.counts.shape) - 1):
         raise InputError(
             f"This pair has only {counted(most, 'mode')}, one fewer than its smaller side has "
             f"levels, and `modes` asks for {modes}. Ask for fewer."

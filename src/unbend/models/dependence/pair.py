@@ -142,7 +142,7 @@ class MaximalCorrelation(Correlation, Model):
 
     @classmethod
     def restored(cls, record: Record) -> Self:
-        return restored_correlation(cls, record)
+        return cls(**vars(restored_correlation(record)))
 
 
 def _levels(axis: Axis) -> Any:

@@ -6,7 +6,7 @@ from scipy.stats import binom
 
 from unbend import maximal_correlation
 
-pytestmark = pytest.mark.filterwarnings("ignore::unbend.DataWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.* rare levels?, with fewer than")
 
 NULLS = {
     "numbers": lambda rng, n: rng.normal(size=n),
@@ -15,6 +15,8 @@ NULLS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.* looks like an identifier")
+@pytest.mark.filterwarnings("ignore:The table falls into")
 @pytest.mark.parametrize("kind", NULLS)
 @pytest.mark.parametrize("n", [20, 200, 2000])
 def test_independence_is_rarely_rejected(kind, n):
