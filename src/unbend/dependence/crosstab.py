@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from operator import add
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,15 +38,12 @@ class Axis:
     points: Floats  # the value that stands for each row
 
     @classmethod
-    def of_levels(cls, variable: Variable) -> Self:
-        codes = np.arange(float(len(variable.labels)))
-        return cls(variable, "levels", codes, codes)
-
-    @classmethod
-    def of(cls, variable: Variable, sample: Floats, weights: Floats | None) -> Self:
+    def of(cls, variable: Variable, sample: Any = None, weights: Floats | None = None) -> Self:
+        """Numbers need a sample, to set their bins."""
         if variable.kind == "level":
             labels = tuple(label for label in variable.labels if label is not None)
-            return cls.of_levels(replace(variable, labels=labels))
+            codes = np.arange(float(len(labels)))
+            return cls(replace(variable, labels=labels), "levels", codes, codes)
         values, mass = distinct(sample, weights, (variable.low, variable.high))
         if len(values) <= max(2, min(_FEW_VALUES, mass.sum() / FEWEST_LEVEL_ROWS)):
             return cls(variable, "steps", values, values)
@@ -71,7 +68,7 @@ class Axis:
     def take(self, rows: Ints) -> Self:
         if self.scale == "levels":
             labels = tuple(self.variable.labels[k] for k in rows.tolist())
-            return self.of_levels(replace(self.variable, labels=labels))
+            return self.of(replace(self.variable, labels=labels))
         return replace(self, lows=self.lows[rows], points=self.points[rows])
 
     def rare(self, counts: Floats) -> Bools:

@@ -5,7 +5,6 @@ Each margin's coordinates leave out the constant, so every step of every route i
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -57,32 +56,28 @@ def decompose(table: Counts, x: Margin, y: Margin, modes: int, seed: int = 0) ->
     else:
         u, rng = np.zeros((x.size, 0)), np.random.default_rng(seed)
         for _ in range(modes):  # one at a time, or equal values would hide each other
-            more, settled = _lanczos(partial(_round_trip, table, x, y, u), rng.normal(size=x.size))
+            more, settled = _lanczos(table, x, y, u, rng.normal(size=x.size))
             u, converged = np.linalg.qr(np.column_stack([u, more])).Q, converged and settled
     v, values, turn = np.linalg.svd(multiply(table, x, y, u), full_matrices=False)
     return _modes(x, y, values, u @ turn[:modes].T, v[:, :modes], converged)
 
 
-def _round_trip(table: Counts, x: Margin, y: Margin, taken: Floats, u: Floats) -> Floats:
-    u = u - taken @ (taken.T @ u)
-    back = multiply(table.T, y, x, multiply(table, x, y, u[:, None]))[:, 0]
-    return back - taken @ (taken.T @ back)
-
-
-def _lanczos(times: Callable[[Floats], Floats], start: Floats) -> tuple[Floats, bool]:
-    """The top eigenvector, and whether it settled. Unlike ARPACK, it keeps its best try."""
+def _lanczos(table: Counts, x: Margin, y: Margin, old: Floats, u: Floats) -> tuple[Floats, bool]:
+    """From u, the next mode after `old`, and whether it settled. ARPACK would drop its best try."""
     from scipy.linalg import eigh_tridiagonal
 
-    basis, diagonal, beside = [start / np.linalg.norm(start)], list[float](), list[float]()
+    basis, diagonal, beside = [u / np.linalg.norm(u)], list[float](), list[float]()
     while True:
-        new = times(basis[-1]) - (beside[-1] * basis[-2] if beside else 0)
+        u = basis[-1] - old @ (old.T @ basis[-1])
+        back = multiply(table.T, y, x, multiply(table, x, y, u[:, None]))[:, 0]
+        new = back - old @ (old.T @ back) - (beside[-1] * basis[-2] if beside else 0)
         diagonal.append(float(new @ basis[-1]))
         new -= diagonal[-1] * basis[-1]
         top, length = len(beside), float(np.linalg.norm(new))
         mix = eigh_tridiagonal(diagonal, beside, select="i", select_range=(top, top))[1][:, 0]
         settled = bool(length * abs(mix[-1]) < _LANCZOS_TOLERANCE)
         # The memory sets the most steps, between enough to be useful and a bound on the time.
-        if settled or len(basis) > np.clip(_LANCZOS_NUMBERS / len(start), 100, 3000):
+        if settled or len(basis) > np.clip(_LANCZOS_NUMBERS / x.size, 100, 3000):
             return np.asarray(sum(share * q for share, q in zip(mix, basis, strict=True))), settled
         beside.append(length)
         basis.append(new / length)
@@ -92,8 +87,7 @@ def iterate(
     table: Counts, x: Margin, y: Margin, step: Step, tol: float, max_iter: int, start: Floats
 ) -> Modes:
     """Go back and forth from `start`, a column a mode, until a step changes less than `tol`."""
-    u = np.linalg.qr(start).Q
-    steps: list[tuple[Any, ...]] = []
+    u, steps = np.linalg.qr(start).Q, []
     traced = len(x.counts) + len(y.counts) <= _MOST_TRACED
     for _ in range(max_iter):
         v, values, turn = np.linalg.svd(step(table, x, y, u), full_matrices=False)

@@ -9,7 +9,15 @@ from unbend.storage.columns import column_record, restored_column
 
 
 def correlation_record(pair: Correlation) -> Record:
-    counts, history = pair.table.counts, pair.history
+    counts, history, strength = pair.table.counts, pair.history, pair.strength
+    common = strength and {
+        "singular_value": strength.r,
+        "n_functions": strength.sizes,
+        "total": strength.n,
+        "pvalue": strength.pvalue,
+        "fourth_moments": strength.moments,
+        "multiplicity": strength.multiplicity,
+    }
     dense = isinstance(counts, np.ndarray)
     return {
         "kind": "maximal_correlation",
@@ -19,7 +27,7 @@ def correlation_record(pair: Correlation) -> Record:
         "singular_values": pair.spectrum,
         "solver": {"method": pair.method, "converged": pair.converged, "rho_by_step": history.rho},
         "pvalue": pair.independence,
-        "common_levels": pair.strength and _strength_record(pair.strength),
+        "common_levels": common,
         "plotted_rows": pair.plotted,
         "n_rows": pair.n_rows,
         "n_dropped": pair.n_dropped,
@@ -61,19 +69,8 @@ def _axis_record(axis: Axis) -> Record:
 def _restored_axis(record: Record) -> Axis:
     column, bins = restored_column(record["column"]), record["bins"]
     if bins is None:
-        return Axis.of_levels(column)
+        return Axis.of(column)
     return Axis(column, "steps" if bins["discrete"] else "bins", bins["edges"], bins["medians"])
-
-
-def _strength_record(strength: Strength) -> Record:
-    return {
-        "singular_value": strength.r,
-        "n_functions": strength.sizes,
-        "total": strength.n,
-        "pvalue": strength.pvalue,
-        "fourth_moments": strength.moments,
-        "multiplicity": strength.multiplicity,
-    }
 
 
 def _restored_strength(record: Record) -> Strength:

@@ -1,7 +1,5 @@
 """Warnings about a table of counts, and its picture, for a pair's page and a scan's."""
 
-from typing import Any
-
 import numpy as np
 
 from unbend.arrays import Floats, Ints
@@ -34,8 +32,7 @@ def disconnected_blocks(table: Crosstab, rho: float) -> list[str]:
     from scipy.sparse.csgraph import connected_components
 
     links, height = csr_array(table.counts > 0), table.counts.shape[0]
-    graph: Any = [[None, links], [links.T, None]]
-    count, block = connected_components(block_array(graph))
+    count, block = connected_components(block_array([[None, links], [links.T, None]]))
     if count == 1:
         return []
     shown = "; ".join(

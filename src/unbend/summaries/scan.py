@@ -75,8 +75,7 @@ def _findings(pairs: dict[str, Any]) -> list[str]:
 
 
 def _table(scan: PairwiseDependence) -> Table:
-    pairs = scan.pairs
-    real, missed = discoveries(pairs), missed_by_pearson(pairs)
+    pairs, real, missed = scan.pairs, discoveries(scan.pairs), missed_by_pearson(scan.pairs)
     # Other pairs fill out a short table; with a target, each column deserves its line.
     shown = real | (np.cumsum(~real) <= (10 if scan.target is None else 40) - real.sum())
     rows = [

@@ -8,7 +8,7 @@ import numpy as np
 from unbend.dependence.crosstab import Axis, Crosstab
 from unbend.errors import InputError, listed
 from unbend.moments.counts import LARGEST_DENSE
-from unbend.tables.column import Kind, Label, plain
+from unbend.tables.column import Label, plain
 from unbend.tables.source import Source
 from unbend.tables.sources import is_table, open_table
 from unbend.tables.variable import Variable
@@ -36,7 +36,11 @@ def read_counts(given: Any) -> tuple[Crosstab, int, list[str], list[str]]:
     x, y = map(_axis, names, labels or [range(size) for size in counts.shape])
     table, cells = Crosstab(x, y, counts), counts.data if hasattr(counts, "tocsr") else counts
     _check_cells(table, cells.ravel())
-    notes += _totals_among_levels(table)
+    if sums := _totals_among_levels(table):
+        notes.append(
+            f"The last row or column ({listed(sums)}) is the sum of the others, and was counted as "
+            "a level. If it holds totals, remove it."
+        )
     total, fractional = counts.sum(), np.any(cells % 1)
     if fractional and abs(total - 1) > 1e-3:  # probabilities may have been rounded
         notes.append(
@@ -73,8 +77,7 @@ def _from_table(given: Any) -> tuple[Any, list[Any], str, list[str], list[str]]:
     first, *rest = table.names
     labelled = table.kind(first) != "number" or list(table.unnamed) == [first]
     columns = rest if labelled else table.names
-    kinds: dict[str, Kind] = {first: "level", **dict.fromkeys(columns, "number")}
-    source = Source(table, kinds)
+    source = Source(table, {first: "level", **dict.fromkeys(columns, "number")})
     rows, notes, remarks = source.gathered(), source.notes(), source.reading.remarks
     counts = np.column_stack([rows[name].values for name in columns])
     if labelled:
@@ -93,36 +96,28 @@ def _axis(name: str, given: Sequence[Any]) -> Axis:
     if len(set(labels)) < len(labels):
         twice = next(label for k, label in enumerate(labels) if label in labels[:k])
         raise InputError(f"The table has the level {twice!r} of {name!r} twice. Add the two up.")
-    return Axis.of_levels(Variable(name, "level", labels))
+    return Axis.of(Variable(name, "level", labels))
 
 
 def _check_cells(table: Crosstab, values: Any) -> None:
     x, y, counts = table.x, table.y, table.counts
     if (bad := ~((values >= 0) & (values < np.inf))).any():
         at = int(bad.argmax())
-        if isinstance(counts, np.ndarray):
-            row, column = divmod(at, counts.shape[1])
-        else:
-            row, column = np.searchsorted(counts.indptr, at, "right") - 1, counts.indices[at]
+        dense = isinstance(counts, np.ndarray)
+        i, j = divmod(at, counts.shape[1]) if dense else (k[at] for k in counts.tocoo().coords)
         fault = "negative" if values[at] < 0 else "infinite" if values[at] > 0 else "missing (NaN)"
         raise InputError(
-            f"The count in row {x.variable.labels[row]!r}, column {y.variable.labels[column]!r} is "
+            f"The count in row {x.variable.labels[i]!r}, column {y.variable.labels[j]!r} is "
             f"{fault}. Counts must be finite, and 0 or more. Fill an empty cell with 0."
         )
     if not values.any():
         raise InputError("The table of counts is empty or all zeros. Give it some counts.")
 
 
-def _totals_among_levels(table: Crosstab) -> list[str]:
-    found = [
+def _totals_among_levels(table: Crosstab) -> list[Label]:
+    return [
         axis.variable.labels[-1]
         for axis, counts in [(table.x, table.counts), (table.y, table.counts.T)]
         if counts.shape[0] > 2  # two levels may just be equal
         and np.allclose(2 * counts[[-1]].sum(axis=0), counts.sum(axis=0), 1e-12, 0)
-    ]
-    if not found:
-        return []
-    return [
-        f"The last row or column ({listed(found)}) is the sum of the others, and was counted as "
-        "a level. If it holds totals, remove it."
     ]

@@ -15,6 +15,8 @@ from unbend.storage.dependence import correlation_record, restored_correlation
 from unbend.summaries.correlation import page
 from unbend.tables.novelty import Novelty
 
+_NO_COUNTS = "Probabilities have no sample size, so no p-value or interval. Give counts."
+
 
 class MaximalCorrelation(Correlation, Model):
     """The functions f and g that correlate most, and how sure that correlation is.
@@ -44,7 +46,9 @@ class MaximalCorrelation(Correlation, Model):
     @property
     def pvalue(self) -> float:
         """The chance of so much dependence between independent columns."""
-        return self._need_counts("p-value")
+        if self.independence is None:
+            raise InputError(_NO_COUNTS)
+        return self.independence
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """The lower and upper ends of an interval for the true maximal correlation.
@@ -59,7 +63,8 @@ class MaximalCorrelation(Correlation, Model):
             >>> 0.5 < lower < 0.6 < upper < 0.7
             True
         """
-        self._need_counts("interval")
+        if self.independence is None:
+            raise InputError(_NO_COUNTS)
         upper_tail = float(tails(level)[1])
         return self.strength.interval(upper_tail) if self.strength else (0.0, 1.0)
 
@@ -107,13 +112,6 @@ class MaximalCorrelation(Correlation, Model):
         counts = self.table.counts
         b = counts * (self.px[:, None] ** -0.5 / counts.sum()) * self.py**-0.5
         return b if isinstance(b, np.ndarray) else b.tocsr()
-
-    def _need_counts(self, wanted: str) -> float:
-        if self.independence is None:
-            raise InputError(
-                f"A table of probabilities has no sample size, so it has no {wanted}. Give counts."
-            )
-        return self.independence
 
     def _score(self, axis: Axis, scores: Floats, given: Any, mode: int) -> Floats:
         variable, scores = axis.variable, scores[:, whole("mode", mode, 0, scores.shape[1] - 1)]
