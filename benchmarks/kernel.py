@@ -30,14 +30,14 @@ def bare_updates(sums, places, repeats):
 def main():
     rng = np.random.default_rng(0)
     spline = Spline(np.linspace(0, 1, INTERVALS + 1))
-    inputs = [(spline, column) for column in rng.random((COLUMNS, ROWS))]
+    inputs = [strips.SplineStrips(spline, column) for column in rng.random((COLUMNS, ROWS))]
     kernel = best_time(lambda: strips.products(inputs, None))[0] / ROWS / PAIRS
 
     sums = np.zeros(128 * 16 + 8)
     aligned, places = sums[-sums.ctypes.data % 64 // 8 :], 16 * rng.integers(0, 128, 1024)
     limit = best_time(lambda: bare_updates(aligned, places, 50_000))[0] / 50_000 / len(places)
 
-    dense = np.hstack([strips.matrix(basis, x[: 2**15]) for basis, x in inputs])
+    dense = np.hstack([strips.matrix(spline, basis.x[: 2**15]) for basis in inputs])
     with threadpool_limits(1):
         blas = best_time(lambda: dense.T @ dense)[0] / len(dense) / PAIRS
 

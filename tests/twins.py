@@ -3,19 +3,16 @@
 import numpy as np
 from scipy.interpolate import BSpline
 
-from unbend.bases.simple import Levels
-from unbend.bases.spline import Spline
-from unbend.bases.tensor import Tensor
+
+def dense_levels(size, x):
+    return (x[:, None] == np.arange(size)).astype(float)
 
 
-def dense_basis(basis, x):
-    if isinstance(basis, Tensor):
-        first, second = dense_basis(basis.first, x[0]), dense_basis(basis.second, x[1])
-        return np.einsum("ij,ik->ijk", first, second).reshape(len(first), -1)
-    if isinstance(basis, Levels):
-        return (x[:, None] == np.arange(basis.size)).astype(float)
-    if not isinstance(basis, Spline):
-        return x
+def dense_product(first, second):
+    return np.einsum("ij,ik->ijk", first, second).reshape(len(first), -1)
+
+
+def dense_spline(basis, x):
     knots, missing = basis.knots, np.isnan(x)
     x, span = np.where(missing, knots[0], x), knots[-1] - knots[0]
     beyond = np.arange(1, 4) * (knots[1] - knots[0]) * basis.periodic
@@ -33,8 +30,16 @@ def dense_basis(basis, x):
     return np.column_stack([matrix, missing]) if basis.missing else matrix
 
 
+def dense_basis(term, x):
+    if term.kind == "pair":
+        return dense_product(*(dense_basis(margin, x) for margin in term.margins))
+    if term.kind == "levels":
+        return dense_levels(len(term.features), x[term.name])
+    return dense_spline(term.spline, x[term.name])
+
+
 def dense_features(design, x):
-    return np.hstack([dense_basis(*part.read(x)) @ part.features for part in design.components])
+    return np.hstack([dense_basis(term, x) @ term.features for term in design.terms])
 
 
 def dense_posterior(features, z, precision):

@@ -18,14 +18,11 @@ def test_fit_and_update_match_the_dense_posterior():
     model.update(rows(data, slice(200, 201)))
     model.update({k: v[201:] for k, v in data.items() if k != "y"}, data["y"][201:])
 
-    regression = model._regression
-    design = regression.surface.design
-    features = dense_features(
-        design, {v.name: v.read(data[v.name]) for v in model._schema.variables}
-    )
-    w, covariance, edf = dense_posterior(
-        features, data["y"], np.repeat(regression.precision, design.blocks)
-    )
+    gam = model._state
+    design = gam.eta["mean"].design
+    features = dense_features(design, {v.name: v.read(data[v.name]) for v in gam.schema.variables})
+    precision = np.repeat(gam.precision["mean"], design.blocks)
+    w, covariance, edf = dense_posterior(features, data["y"], precision)
     matrix = np.column_stack([features, np.ones(300)])
     noise = np.sum((data["y"] - matrix @ w) ** 2) / (300 - edf)
     scale = np.sqrt(noise * (1 + np.sum(matrix @ covariance * matrix, axis=1)))
@@ -33,7 +30,7 @@ def test_fit_and_update_match_the_dense_posterior():
     predicted = model.predict_dist(data)
     assert model.n_rows == 300
     assert_allclose(predicted.mean(), matrix @ w, atol=1e-7)
-    assert_allclose(predicted.scale / model._predictor.width, scale, rtol=1e-6)
+    assert_allclose(predicted.scale / gam.family.width, scale, rtol=1e-6)
     assert_allclose(predicted.dof, 300 - edf)
     assert "predate the last 100 rows" in " ".join(str(model).split())
 

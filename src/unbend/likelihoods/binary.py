@@ -1,6 +1,6 @@
 """A target of two classes: logistic regression, in which η is the log odds of the later class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -122,9 +122,15 @@ class Bernoulli(Distribution):
 
 @dataclass(frozen=True)
 class Binary(Family):
-    """P(the later class) = 1 / (1 + exp(-η))."""
+    """P(the later class) = 1 / (1 + exp(-η)).
+
+    η's posterior is skewed, so a normal one about its mode predicts too many of the rarer class.
+    Moving the intercept by `skew` times its variance restores the total, and fades as rows come.
+    """
 
     name, link = "binary", Logit()
+
+    skew: float = 0.0
 
     @classmethod
     def suits(cls, target: Variable, y: Floats) -> str | None:
@@ -174,13 +180,20 @@ class Binary(Family):
     def distribution(
         self, located: Floats, eta: Etas, classes: tuple[Label, ...] = ()
     ) -> Bernoulli:
-        return Bernoulli(located[0], located[1], classes or (0, 1))
+        shift = self.skew * eta[MEAN].covariance[-1, -1]
+        return Bernoulli(located[0] + shift, located[1], classes or (0, 1))
 
     def calibrated(
         self, held: HeldOut, fit: Fit[Self], final: Etas
     ) -> tuple[Self, Bernoulli, Record]:
+        own, rows = self, fit.regressions[MEAN].sample.rows
+        located = self.locate(rows.x, final)
+        for _ in range(3):  # Newton's method
+            p = own.distribution(located, final).mean()
+            shift = rows.mean(expit(located[0]) - p) / (rows.mean(p * (1 - p)) + _LEAST_WEIGHT)
+            own = replace(own, skew=own.skew + shift / final[MEAN].covariance[-1, -1])
         predicted, y, repeats = (
-            self.distribution(held.located, final),
+            own.distribution(held.located, final),
             held.rows.y,
             held.rows.repeats,
         )
@@ -197,7 +210,7 @@ class Binary(Family):
             "share": held.rows.mean(y),
             "reliability": {"predicted": expected / count, "actual": found / count, "n": count},
         }
-        return self, predicted, scores
+        return own, predicted, scores
 
     def cautions(
         self, frame: ModelFrame, fit: Fit[Self], rows: Rows, predicted: Distribution
@@ -251,9 +264,12 @@ class Binary(Family):
         panel = Panel("Reliability", "predicted (%)", f"{_event(target)} (%)", layers)
         return Section("Checks", [guide], [Table(header, rows, numeric=(2,))], lambda: [panel])
 
+    def record(self) -> Record:
+        return {"skew": self.skew}
+
     @classmethod
     def restored(cls, record: Record) -> Self:
-        return cls()
+        return cls(record["skew"])
 
 
 def _event(target: Variable) -> str:

@@ -4,7 +4,8 @@ import zipfile
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.interpolate import BSpline
 from support import CARS, mixed
 
 import unbend
@@ -73,9 +74,30 @@ def test_a_newer_format_is_refused(saved):
         unbend.load(rewritten(saved, lambda text: json.dumps(json.loads(text) | {"version": 99})))
 
 
-def test_only_known_classes_are_built(saved):
-    with pytest.raises(InputError, match="damaged"):
-        unbend.load(rewritten(saved, lambda text: text.replace('"Schema"', '"Path"')))
+@pytest.mark.parametrize(
+    ("known", "noun"), [("additive", "model"), ("spline", "term"), ("continuous", "likelihood")]
+)
+def test_a_kind_from_a_later_release_is_refused_by_name(saved, known, noun):
+    later = rewritten(saved, lambda text: text.replace(f'"kind": "{known}"', '"kind": "wavelet"'))
+    with pytest.raises(InputError, match=f"{noun} of the kind 'wavelet'.*Upgrade"):
+        unbend.load(later)
+
+
+def test_a_free_response_is_stored_as_its_spline(tmp_path):
+    x = np.random.default_rng(0).normal(size=(2, 600))
+    model = unbend.fit({"x": x[0]}, np.exp(np.sinh(x[0] + 0.2 * x[1]) / 3))
+    model.save(tmp_path / "m")
+    with zipfile.ZipFile(tmp_path / "m") as archive:
+        theta = json.loads(archive.read("model.json"))["model"]["likelihood"]["transform"]
+        knots, coefficients = (
+            np.load(archive.open(f"{theta[key]['$array']}.npy"))
+            for key in ("knots", "coefficients")
+        )
+    y = np.linspace(knots[0], knots[-1], 500)
+    spline = BSpline(np.pad(knots, 3, "edge"), coefficients, 3)
+    assert len(coefficients) <= 11
+    assert_allclose(spline(y) + theta["log"] * np.log(y / knots[0]), model.response(y), atol=1e-4)
+    assert_array_equal(unbend.load(tmp_path / "m").response(y), model.response(y))
 
 
 def test_a_failed_save_keeps_the_old_file(saved, monkeypatch):
