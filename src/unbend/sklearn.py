@@ -18,9 +18,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 import unbend
 from unbend.arguments import positive, whole
 from unbend.arrays import Bools, Floats
+from unbend.curves.learning import with_first_rows
 from unbend.errors import warn
-from unbend.models.linear.fitting import begin_linear
-from unbend.models.linear.settings import Settings
+from unbend.models.linear.fitting import empty_linear
+from unbend.models.linear.model import LinearModel
+from unbend.models.linear.options import checked_settings
 from unbend.tables.roles import with_roles
 from unbend.tables.sources import open_table
 from unbend.tables.table import Frame
@@ -226,13 +228,12 @@ class BayesianRegressor(_Regressor):
         if not first:
             self.model_.update(table, y, weights=weights)
             return self
-        settings = Settings.of(*self._precisions(), None, False, 0, self.forgetting)
+        settings = checked_settings(*self._precisions(), 0, self.forgetting)
         table, roles = with_roles(table, target=y, weights=weights)
         levels = self._named(self.categorical)
-        self.model_, *_ = begin_linear(
-            table, roles, self._names, levels, self.fit_intercept, settings
-        )
-        warn(self.model_._notes)
+        empty, rows = empty_linear(table, roles, self._names, levels, self.fit_intercept, settings)
+        self.model_ = LinearModel(with_first_rows(empty, rows))
+        warn(self.model_.regression.notes)
         return self
 
     def _precisions(self) -> tuple[float | str, float | None]:

@@ -72,16 +72,17 @@ def invert(
 
     Example: unbend invert assay.unbend samples.csv --y signal --by sample
     """
-    from unbend.models.linear.readings import invert_table
+    from unbend.curves.replicates import invert_table
+    from unbend.models.linear.inversion import Inversion
 
     check_outputs([model, *table.paths], out, report)
-    fitted = load_model(model, "invert")
+    fitted = load_model(model, "invert").regression
     noise: Any = flags.column_or_number(sigma, table.names)
-    found, samples, columns = invert_table(fitted, table, y, by, replicates, level, noise)
+    unknowns, samples, columns = invert_table(fitted, table, y, by, replicates, level, noise)
     if report:
-        found.report(report)
+        Inversion(unknowns).report(report)
     if as_json:
-        print_json(found.to_dict() | ({"samples": samples} if by else {}))
+        print_json(Inversion(unknowns).to_dict() | ({"samples": samples} if by else {}))
     if by and (out or not as_json):
         write_rows(None, [samples | columns], out)
     elif out or not as_json:

@@ -14,7 +14,8 @@ from unbend.arrays import Floats
 # The entries of `Factor.sums`. The first three fade with the rows.
 COUNT, LOG_VARIANCE, VARIANCE, STEPS, N_ROWS = range(5)
 
-_MANY_ROWS = 4096
+LARGEST = 1e150  # of an entry, so that its square does not overflow
+_MANY_ROWS = 4096  # with fewer, Cholesky saves too little to pay for its check
 _WELL_CONDITIONED = 300.0  # its square times the rounding error still leaves eleven digits
 
 
@@ -74,7 +75,7 @@ def _upper(columns: Floats) -> Floats:
     size, n_rows = columns.shape
     if n_rows >= max(_MANY_ROWS, 4 * size):
         gram = columns @ columns.T
-        lengths = np.sqrt(np.diag(gram)[:-1]).clip(1e-150)
+        lengths = np.sqrt(np.diag(gram)[:-1]).clip(1 / LARGEST)
         scaled, failed = lapack.dpotrf(gram[:-1, :-1] / np.outer(lengths, lengths))
         if not failed and np.isfinite(gram).all() and np.linalg.cond(scaled) < _WELL_CONDITIONED:
             upper = np.zeros((size, size))
@@ -90,6 +91,6 @@ def _upper(columns: Floats) -> Floats:
 def _householder(columns: Floats) -> Floats:
     size, n_rows = columns.shape
     upper = np.zeros((size, size))
-    packed = lapack.dgeqrt(min(size, n_rows, 32), columns.T, overwrite_a=True)[0]
+    packed = lapack.dgeqrt(min(size, n_rows, 32), columns.T, overwrite_a=True)[0]  # 32 a block
     upper[:n_rows] = np.triu(packed[:size])
     return upper

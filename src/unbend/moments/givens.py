@@ -8,9 +8,7 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.moments.compiled import kernel
-from unbend.moments.factor import COUNT, LOG_VARIANCE, N_ROWS, STEPS, VARIANCE
-
-_LARGEST = 1e150  # squares must not overflow
+from unbend.moments.factor import COUNT, LARGEST, LOG_VARIANCE, N_ROWS, STEPS, VARIANCE
 
 
 @kernel
@@ -52,7 +50,7 @@ def add_polynomial(
 ) -> bool:
     """A row of `Polynomial` features, unless x is beyond the range that the basis suits."""
     u = (x - centre) / radius
-    if not abs(u) <= 1 + 1e-9 or seen[0, 0] >= seen[1, 0] != x:
+    if not abs(u) <= 1 + 1e-9 or seen[0, 0] >= seen[1, 0] != x:  # the slack is for rounding
         return False
     row = np.empty(len(upper))
     before, now = 0.0, 1.0 if intercept else x
@@ -78,13 +76,13 @@ def _add(
         return False
     for j in range(len(row)):
         row[j] /= sigma
-        if not abs(row[j]) < _LARGEST:
+        if not abs(row[j]) < LARGEST:
             return False
     fade = np.sqrt(forgetting)
     for j in range(len(row)):
         pivot = fade * upper[j, j]
         length = np.sqrt(pivot**2 + row[j] ** 2)
-        if not 1 / _LARGEST < length < _LARGEST:
+        if not 1 / LARGEST < length < LARGEST:
             length = np.hypot(pivot, row[j])
         cos, sin = (pivot / length, row[j] / length) if length > 1e-300 else (1.0, 0.0)
         upper[j, j] = length
@@ -103,7 +101,7 @@ def _add(
 @kernel
 def _remember(seen: Floats, n_rows: int, x: Floats, y: float, sigma: float) -> None:
     """Widen the ranges in the first two rows of `seen`, and keep a reservoir sample in the rest."""
-    golden = (n_rows * 0.6180339887498949) % 1
+    golden = (n_rows * 0.6180339887498949) % 1  # evenly spread, and needs no generator
     slot = 2 + (n_rows if n_rows < len(seen) - 2 else int(golden * (n_rows + 1)))
     for j in range(len(x) + 2):
         value = x[j] if j < len(x) else y if j == len(x) else sigma

@@ -44,17 +44,16 @@ def posterior(upper: Floats, prior: Floats) -> Posterior:
 def first_undetermined(upper: Floats) -> int | None:
     """The first feature that those before it already explain, to rounding."""
     lengths = np.linalg.norm(upper[:, :-1], axis=0)
-    lost = np.abs(np.diag(upper)[:-1]) <= 1e-11 * lengths
+    lost = np.abs(np.diag(upper)[:-1]) <= 1e-11 * lengths  # under five digits would be left
     return int(lost.argmax()) if lost.any() else None
 
 
 def explaining(upper: Floats, feature: int) -> list[int]:
     """The earlier features of which an undetermined one is a mix."""
     before = upper[:feature, :feature]
-    shares = np.abs(np.linalg.solve(before, upper[:feature, feature])) * np.linalg.norm(
-        before, axis=0
-    )
-    return list(np.flatnonzero(shares > 1e-6 * shares.max(initial=0)).tolist())
+    shares = np.abs(np.linalg.solve(before, upper[:feature, feature]))
+    shares *= np.linalg.norm(before, axis=0)
+    return list(np.flatnonzero(shares > 1e-6 * shares.max(initial=0)).tolist())  # past rounding
 
 
 def keeping(upper: Floats, features: Ints) -> Floats:

@@ -13,12 +13,13 @@ from unbend.solve.ridge import Centred
 from unbend.solve.scalar import peak, root
 
 _LOG_2PI = float(np.log(2 * np.pi))
+SLACK = 1e-9  # rows: a count that is a sum of weights may be off by rounding
 _LEAST_SHRINKAGE = 1e-22  # λ, as a share of the largest eigenvalue: it bounds an exact fit
 _DOF_KEPT = 5.0  # for the noise, where the features could fit every row
 
 
 @dataclass(frozen=True)
-class Problem:
+class FactoredData:
     """A factor of `count` rows. With `known`, their noise has variance 1."""
 
     upper: Floats
@@ -27,12 +28,12 @@ class Problem:
     known: bool
     floor: float  # the variance that rounding alone gives the target
 
-    def keeping(self, features: Ints) -> "Problem":
+    def keeping(self, features: Ints) -> "FactoredData":
         return replace(self, upper=keeping(self.upper, features))
 
 
 @dataclass(frozen=True)
-class Answer:
+class Estimate:
     posterior: Posterior
     alpha: float
     variance: float  # of the noise; NaN where no residual is left to tell
@@ -40,75 +41,76 @@ class Answer:
     log_evidence: float
 
 
-def least_squares(problem: Problem) -> Answer:
-    found = posterior(problem.upper, problem.upper[:0])
-    return Answer(found, 0.0, *noise_left(problem, found.residual, len(found.mean)), np.nan)
+def least_squares(data: FactoredData) -> Estimate:
+    found = posterior(data.upper, data.upper[:0])
+    return Estimate(found, 0.0, *noise_left(data, found.residual, len(found.mean)), np.nan)
 
 
-def noise_left(problem: Problem, residual: float, edf: float) -> tuple[float, float]:
+def noise_left(data: FactoredData, residual: float, edf: float) -> tuple[float, float]:
     """The noise variance RSS / (n - edf), and its degrees of freedom."""
-    if problem.known:
+    if data.known:
         return 1.0, np.inf
-    dof = problem.count - edf
-    return (max(residual / dof, problem.floor), dof) if dof > 1e-9 else (np.nan, 0.0)
+    dof = data.count - edf
+    return (max(residual / dof, data.floor), dof) if dof > SLACK else (np.nan, 0.0)
 
 
-def given_prior(problem: Problem, alpha: float, rows: Floats) -> Answer:
+def given_prior(data: FactoredData, alpha: float, rows: Floats) -> Estimate:
     """Pv - p ~ N(0, 1/α), for the `rows` [P p] with P triangular. Unknown noise is by evidence."""
     log_prior = float(np.sum(np.log(alpha) + 2 * np.log(np.abs(np.diag(rows)))))
 
     def at(log_variance: float) -> tuple[float, Posterior]:
-        found = posterior(problem.upper, rows * np.sqrt(alpha) * np.exp(log_variance / 2))
-        cost = problem.count * _LOG_2PI + (problem.count - len(rows)) * log_variance
+        found = posterior(data.upper, rows * np.sqrt(alpha) * np.exp(log_variance / 2))
+        cost = data.count * _LOG_2PI + (data.count - len(rows)) * log_variance
         return (log_prior - found.log_det - found.misfit / np.exp(log_variance) - cost) / 2, found
 
     def slope(log_variance: float) -> float:
         found = at(log_variance)[1]
-        return float(found.residual / np.exp(log_variance) - (problem.count - found.edf))
+        return float(found.residual / np.exp(log_variance) - (data.count - found.edf))
 
     best = 0.0
-    if not problem.known:
-        least = max(problem.upper[-1, -1] ** 2 / problem.count / 2, problem.floor)
+    if not data.known:
+        least = max(data.upper[-1, -1] ** 2 / data.count / 2, data.floor)
         # No noise can be larger than the scatter about the prior's own mean.
-        about_prior = problem.upper @ np.r_[np.linalg.solve(rows[:, :-1], rows[:, -1]), -1]
-        most = max(2 * about_prior @ about_prior / problem.count, 2 * least)
+        about_prior = data.upper @ np.r_[np.linalg.solve(rows[:, :-1], rows[:, -1]), -1]
+        most = max(2 * about_prior @ about_prior / data.count, 2 * least)
         best = peak(lambda v: at(v)[0], slope, np.linspace(np.log(least), np.log(most), 16))
     log_evidence, found = at(best)
-    dof = np.inf if problem.known else max(problem.count - found.edf, 0.0)
-    return Answer(found, alpha, float(np.exp(best)) if dof > 1e-6 else np.nan, dof, log_evidence)
+    dof = np.inf if data.known else max(data.count - found.edf, 0.0)
+    variance = float(np.exp(best)) if dof > 1e-6 else np.nan  # less is an exact fit, to rounding
+    return Estimate(found, alpha, variance, dof, log_evidence)
 
 
-def by_evidence(problem: Problem, blocks: Ints | None = None) -> Answer:
+def by_evidence(data: FactoredData, blocks: Ints | None = None) -> Estimate:
     """A flat prior on the intercept, and one precision on the other features, standardised.
 
     With `blocks`, the features keep their scale and each block has its own precision.
     """
-    first, upper = int(problem.intercept), problem.upper
-    centred, count = upper[first:, first:], problem.count - first
+    first, upper = int(data.intercept), data.upper
+    centred, count = upper[first:, first:], data.count - first
     if blocks is None:
         # Rows of small sigma weigh more, but the scale of the weights is not the features'.
-        mass = upper[0, 0] ** 2 if first else problem.count
+        mass = upper[0, 0] ** 2 if first else data.count
         sizes = np.linalg.norm(centred[:, :-1], axis=0).clip(1e-150) / np.sqrt(mass)
-        shrinkage = _shrinkage(problem, centred / np.r_[sizes, 1], count) if len(sizes) else np.nan
+        shrinkage = _shrinkage(data, centred / np.r_[sizes, 1], count) if len(sizes) else np.nan
         roots = np.sqrt(shrinkage) * sizes
     else:
-        each = _block_shrinkage(problem, centred, blocks)
+        each = _block_shrinkage(data, centred, blocks)
         shrinkage, roots = each[-1], np.sqrt(np.repeat(each, blocks))
     found = posterior(upper, np.pad(np.diag(roots), [(0, 0), (first, 1)]))
-    variance, dof = noise_left(problem, found.residual, found.edf)
+    variance, dof = noise_left(data, found.residual, found.edf)
     occam = float(np.log(roots).sum()) - found.log_det / 2
-    log_evidence = occam + float(_fit_term(problem, found.misfit, count))
-    return Answer(found, float(shrinkage) / variance, variance, dof, log_evidence)
+    log_evidence = occam + float(_fit_term(data, found.misfit, count))
+    return Estimate(found, float(shrinkage) / variance, variance, dof, log_evidence)
 
 
-def _fit_term(problem: Problem, misfit: Any, count: float) -> Any:
+def _fit_term(data: FactoredData, misfit: Any, count: float) -> Any:
     """The log likelihood of a misfit. Unknown noise is integrated out, under dσ²/σ²."""
-    if problem.known:
+    if data.known:
         return -(misfit + count * _LOG_2PI) / 2
-    return lgamma(count / 2) - count / 2 * np.log(np.pi * (misfit + count * problem.floor))
+    return lgamma(count / 2) - count / 2 * np.log(np.pi * (misfit + count * data.floor))
 
 
-def _shrinkage(problem: Problem, upper: Floats, count: float) -> float:
+def _shrinkage(data: FactoredData, upper: Floats, count: float) -> float:
     """λ = α σ² of highest evidence, from the singular values of the standardised features."""
     left, singular, _ = np.linalg.svd(upper[:-1, :-1])
     sizes, along, beyond = singular**2, (left.T @ upper[:-1, -1]) ** 2, upper[-1, -1] ** 2
@@ -118,11 +120,11 @@ def _shrinkage(problem: Problem, upper: Floats, count: float) -> float:
 
     def value(log_shrinkage: float) -> float:
         lost = shrunk(log_shrinkage)
-        return float(_fit_term(problem, beyond + along @ lost, count) + np.log(lost).sum() / 2)
+        return float(_fit_term(data, beyond + along @ lost, count) + np.log(lost).sum() / 2)
 
     def slope(log_shrinkage: float) -> float:
         lost = shrunk(log_shrinkage)
-        variance = 1 if problem.known else (beyond + along @ lost) / count + problem.floor
+        variance = 1 if data.known else (beyond + along @ lost) / count + data.floor
         return float(np.sum(1 - lost) - along @ (lost * (1 - lost)) / variance)
 
     # At the top, the prior still allows an effect of one standard error: the evidence alone
@@ -133,15 +135,15 @@ def _shrinkage(problem: Problem, upper: Floats, count: float) -> float:
     def spare(log_shrinkage: float) -> float:
         return float(count - np.sum(1 - shrunk(log_shrinkage)) - min(_DOF_KEPT, count / 2))
 
-    if not problem.known and count - np.sum(1 - shrunk(low)) < 0.5 and spare(low) < 0:
+    if not data.known and count - np.sum(1 - shrunk(low)) < 0.5 and spare(low) < 0:
         low = root(spare, low, high) if spare(high) > 0 else high
-    return float(np.exp(peak(value, slope, np.linspace(low, high, 60))))
+    return float(np.exp(peak(value, slope, np.linspace(low, high, 60))))  # a factor of 2.4 apart
 
 
-def _block_shrinkage(problem: Problem, upper: Floats, blocks: Ints) -> Floats:
-    gram, mass = upper.T @ upper, problem.upper[0, 0] ** 2
+def _block_shrinkage(data: FactoredData, upper: Floats, blocks: Ints) -> Floats:
+    gram, mass = upper.T @ upper, data.upper[0, 0] ** 2
     xx, xy, yy = gram[:-1, :-1], gram[:-1, -1:], gram[-1:, -1:]
-    data = Centred(xx, xy, yy, np.zeros(len(xx)), np.zeros(1), mass, problem.count)
-    if not problem.known:
-        return evidence.tune(data, blocks).precision
-    return evidence.tune(data, blocks, lambda q, _: (np.ones(1), -q[0, 0] / 2)).precision
+    centred = Centred(xx, xy, yy, np.zeros(len(xx)), np.zeros(1), mass, data.count)
+    if not data.known:
+        return evidence.tune(centred, blocks).precision
+    return evidence.tune(centred, blocks, lambda q, _: (np.ones(1), -q[0, 0] / 2)).precision

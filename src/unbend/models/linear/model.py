@@ -2,38 +2,32 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from unbend.arguments import whole
-from unbend.arrays import Bools, Floats
+from unbend.arrays import Bools, Floats, Record
+from unbend.curves import learning, prediction
+from unbend.curves.diagnostics import doubts
+from unbend.curves.fit import to_raw
+from unbend.curves.rank_one import add_row
+from unbend.curves.regression import Regression
 from unbend.display.page import Page
 from unbend.errors import InputError, warn
-from unbend.models.linear import learning, predicting, words
-from unbend.models.linear.formula import formula
-from unbend.models.linear.inputs import Inputs
-from unbend.models.linear.record import Record
-from unbend.models.linear.settings import Settings
-from unbend.models.linear.solution import Solution, solve, to_raw
 from unbend.models.result import Model
-from unbend.moments.factor import VARIANCE
 from unbend.predictive.student import Predictive
+from unbend.storage.curves import regression_record, restored_regression
+from unbend.summaries.curve import regression_page
+from unbend.summaries.curve_formula import formula
 
 _QUICK_TO_SOLVE = 100  # coefficients; past this, an update leaves its doubts in `warnings`
+_FACTS = (
+    *("target", "coef", "coef_sd", "coef_cov", "coef_names", "alpha", "beta"),
+    *("noise_sd", "dof", "chi2", "log_evidence"),
+)
 
 
-@cache
-def kernels() -> Any:
-    """Numba is imported only when a single row first needs it."""
-    from unbend.moments import givens
-
-    return givens
-
-
-@dataclass(repr=False, eq=False)
 class LinearModel(Model):
     """y = wᵀφ(x) + noise, with the posterior w ~ N(`coef`, `coef_cov`).
 
@@ -41,60 +35,60 @@ class LinearModel(Model):
     and `coef_sd` holds the standard errors.
     """
 
-    n_dropped: int
-    _notes: list[str]
-    _inputs: Inputs
-    _settings: Settings
-    _record: Record
-    _solved: Solution | None = None
+    def __init__(self, regression: Regression) -> None:
+        self.regression = regression
 
     @property
     def target(self) -> str:
         """The name of the column that is predicted."""
-        return self._inputs.schema.target.name
+        return self.regression.design.target
 
     @property
     def n_rows(self) -> int:
-        return self._record.n_rows
+        return self.regression.statistics.n_rows
+
+    @property
+    def n_dropped(self) -> int:
+        return self.regression.n_dropped
 
     @property
     def warnings(self) -> list[str]:
         """What the reading gave, and any doubts about the model as it now stands."""
-        return self._notes + words.doubts(self)
+        return [*self.regression.notes, *doubts(self.regression)]
 
     @property
     def remarks(self) -> list[str]:
-        return self._inputs.schema.reading.remarks
+        return self.regression.design.schema.reading.remarks
 
     @property
     def coef(self) -> Floats:
         """The intercept, then one for each feature, or for each ascending power of x."""
-        return self._solution.coef.copy()
+        return self.regression.fit.coef.copy()
 
     @property
     def coef_names(self) -> list[str]:
         """The name of each of `coef`. A level's is "column=level"."""
-        return self._names()[: len(self._solution.coef)]
+        return self.regression.coef_names[: len(self.regression.fit.coef)]
 
     @property
     def coef_sd(self) -> Floats:
         """The square roots of the diagonal of `coef_cov`."""
-        return np.asarray(np.hypot.reduce(self._solution.coef_root, axis=1, initial=0))
+        return self.regression.fit.coef_sd
 
     @property
     def coef_cov(self) -> Floats:
         """S = (αI + βΦᵀΦ)⁻¹, for the raw coefficients."""
-        return self._solution.coef_root @ self._solution.coef_root.T
+        return self.regression.fit.coef_root @ self.regression.fit.coef_root.T
 
     @property
     def alpha(self) -> float:
         """The prior precision. Under "auto", that of the standardised features' coefficients."""
-        return self._solution.alpha
+        return self.regression.fit.alpha
 
     @property
     def noise_sd(self) -> float:
         """The standard deviation of a reading; its root mean square, where each has its own."""
-        return float(np.sqrt(self._solution.variance) * self._typical_sigma)
+        return self.regression.noise_sd
 
     @property
     def beta(self) -> float:
@@ -104,21 +98,21 @@ class LinearModel(Model):
     @property
     def dof(self) -> float:
         """n - edf, or infinity where the noise is known."""
-        return self._solution.dof
+        return self.regression.fit.dof
 
     @property
     def chi2(self) -> float | None:
         """Σ (residual / sigma)², where `sigma` or `beta` was given."""
-        return self._solution.residual if self._settings.stated else None
+        return self.regression.fit.residual if self.regression.settings.stated else None
 
     @property
     def log_evidence(self) -> float:
         """log p(y), with the coefficients integrated out. Least squares has none, so NaN."""
-        return float(self._solution.log_evidence)
+        return float(self.regression.fit.log_evidence)
 
     def design_matrix(self, x: Any) -> Floats:
         """Rows by coefficients: Φ, for which Φ @ coef is the prediction."""
-        return predicting.on_rows(self, x, self._solution.basis.raw_columns).T
+        return prediction.on_rows(self.regression, x, self.regression.fit.basis.raw_columns).T
 
     def formula(self, *cells: str) -> str:
         """The mean as a spreadsheet formula, at full precision.
@@ -131,11 +125,12 @@ class LinearModel(Model):
             >>> unbend.curve_prior(1, alpha=1, beta=1, mean=[1, 2]).formula("A2")
             '=1.0+2.0*A2'
         """
-        return formula(self._solution, self._inputs, self._record, cells)
+        return formula(self.regression, cells)
 
     def predict(self, x: Any) -> Floats:
         """The predictive mean of each row."""
-        return predicting.on_rows(self, x, lambda f: self._solution.at(f)[0], ranges=True)
+        regression = self.regression
+        return prediction.on_rows(regression, x, lambda f: regression.fit.at(f)[0], ranges=True)
 
     def predict_quantiles(self, x: Any, quantiles: Any, *, sigma: Any = None) -> Floats:
         """Rows by quantiles, for probabilities such as [0.1, 0.5, 0.9]."""
@@ -155,14 +150,14 @@ class LinearModel(Model):
             >>> [end.round(2) for end in line.predict_dist([1.5]).interval(0.95)]
             [array([3.32]), array([4.68])]
         """
-        centre, scale = np.hstack([*predicting.located(self, x, noise, sigma)])
+        centre, scale = np.hstack([*prediction.located(self.regression, x, noise, sigma)])
         return Predictive(centre, scale, self.dof)
 
     def outside(self, x: Any) -> Bools:
         """For each row, whether a column lies outside its training range or has a new level."""
-        inputs = self._inputs
-        schema = replace(inputs.schema, variables=(*inputs.ranged(self._record),))
-        return schema.outside(inputs.table(x))
+        design = self.regression.design
+        schema = replace(design.schema, variables=(*design.ranged(self.regression.statistics),))
+        return schema.outside(design.table(x))
 
     def evaluate(
         self, x: Any, y: Any = None, *, level: float = 0.95, weights: Any = None, sigma: Any = None
@@ -173,7 +168,7 @@ class LinearModel(Model):
             x, y, weights, sigma: Rows with a known target, as for `update`.
             level: That of the intervals whose coverage is counted.
         """
-        return predicting.scored(self, x, y, level, weights, sigma).value()
+        return prediction.scored(self.regression, x, y, level, weights, sigma).value()
 
     def sample_coef(self, size: int = 1, rng: Any = None) -> Floats:
         """Draws by coefficients, from the posterior.
@@ -182,7 +177,8 @@ class LinearModel(Model):
             size: How many draws.
             rng: A seed or a NumPy generator. Without one, each call is fresh.
         """
-        return self.coef + self._draws(size, rng) @ to_raw(self._solution.basis).T
+        draws = prediction.deviations(self.regression, size, rng)
+        return self.coef + draws @ to_raw(self.regression.fit.basis).T
 
     def sample(self, x: Any, size: int = 1, rng: Any = None) -> Floats:
         """Draws by rows: whole curves from the posterior, without noise.
@@ -197,9 +193,9 @@ class LinearModel(Model):
             >>> line.sample([0, 1, 2], size=5).shape
             (5, 3)
         """
-        solution = self._solution
-        draws = solution.mean + self._draws(size, rng)
-        return solution.origin + draws @ predicting.on_rows(self, x, solution.features)
+        fit = self.regression.fit
+        draws = fit.mean + prediction.deviations(self.regression, size, rng)
+        return fit.origin + draws @ prediction.on_rows(self.regression, x, fit.features)
 
     def update(self, x: Any, y: Any = None, *, weights: Any = None, sigma: Any = None) -> None:
         """Learn from one row or many, in place. The cost does not grow with the rows seen.
@@ -216,18 +212,17 @@ class LinearModel(Model):
             >>> line.n_rows, line.coef.round(2)
             (5, array([1., 2.]))
         """
-        if weights is None and sigma is None and self._took_one(x, y):
-            self._solved = None
+        before = self.regression
+        if weights is None and sigma is None and (after := add_row(before, x, y)):
+            self.regression = after
             return
-        record, n_dropped, notes = learning.more(self, x, y, weights, sigma)
-        after, doubts = replace(self, _record=record, _solved=None), []
-        if record.n_rows > self.n_rows + 1 and record.basis.size <= _QUICK_TO_SOLVE:
-            before = words.doubts(self)
-            doubts = [doubt for doubt in words.doubts(after) if doubt not in before]
-        warn(notes + doubts)  # first, since warnings may be set to raise
-        self._record, self._solved = record, after._solved
-        self._notes = list(dict.fromkeys(self._notes + notes))
-        self.n_dropped += n_dropped
+        added = learning.rows_like(before, x, y, weights, sigma)
+        after, new = learning.merged(before, added), []
+        if added.statistics.n_rows > 1 and after.statistics.basis.size <= _QUICK_TO_SOLVE:
+            old = doubts(before)
+            new = [doubt for doubt in doubts(after) if doubt not in old]
+        warn([*added.notes, *new])  # first, since warnings may be set to raise
+        self.regression = after
 
     def merge(self, other: Self) -> Self:
         """A new model of both sets of rows. With forgetting, the other's rows come later.
@@ -241,14 +236,11 @@ class LinearModel(Model):
             >>> line.merge(unbend.fit_curve([4, 5, 6], [9, 11.1, 13], degree=1, alpha=0)).n_rows
             7
         """
-        learning.check_alike(self, other)
-        return replace(
-            self,
-            n_dropped=self.n_dropped + other.n_dropped,
-            _notes=list(dict.fromkeys(self._notes + other._notes)),
-            _record=self._record.merge(other._record),
-            _solved=None,
-        )
+        if type(other) is not type(self):
+            mine, theirs = type(self).__name__, type(other).__name__
+            raise InputError(f"A {mine} cannot merge with a {theirs}. Fit both alike.")
+        learning.check_alike(self.regression, other.regression)
+        return type(self)(learning.merged(self.regression, other.regression))
 
     def copy(self) -> Self:
         """A model that learns apart from this one."""
@@ -257,64 +249,21 @@ class LinearModel(Model):
     def __copy__(self) -> Self:
         return self.copy()  # a shallow copy would share the arrays that `update` writes to
 
-    def _took_one(self, x: Any, y: Any) -> bool:
-        """The short way for one row of plain numbers. Anything else goes through a table."""
-        record, names, sigma = self._record, self._inputs.plain, self._settings.sigma
-        if type(y) is not float:
-            y = learning.one_number(y)
-        if y is None or names is None or sigma is None:
-            return False
-        if type(x) is dict and self._inputs.schema.weights in x:
-            return False
-        if type(x) is not np.ndarray or x.ndim != 1 or x.dtype is not learning.FLOAT:
-            x = learning.one_row(x, names)
-        factor, centre = record.factor, record.basis.centre  # type: ignore[union-attr]
-        return x is not None and kernels().add_affine(
-            factor.upper,
-            factor.sums,
-            factor.forgetting,
-            record.seen,
-            record.origin,
-            centre,
-            x,
-            y,
-            sigma,
-        )
-
-    @property
-    def _solution(self) -> Solution:
-        if self._solved is None:
-            self._solved = solve(self._record, self._settings, self._names())
-        return self._solved
-
-    @property
-    def _typical_sigma(self) -> float:
-        factor = self._record.factor
-        return self._settings.sigma or float(np.sqrt(factor.sums[VARIANCE] / factor.count))
-
-    def _names(self) -> list[str]:
-        return ["intercept"] * self._record.basis.intercept + self._inputs.names
-
-    def _require_noise(self) -> None:
-        if np.isnan(self._solution.variance):
-            raise InputError(words.NO_RESIDUAL)
-
-    def _draws(self, size: int, rng: Any) -> Floats:
-        self._require_noise()
-        solution, generator = self._solution, np.random.default_rng(rng)
-        draws = generator.standard_normal((whole("size", size), solution.root.shape[1]))
-        if np.isfinite(solution.dof):
-            draws /= np.sqrt(generator.chisquare(solution.dof, (size, 1)) / solution.dof)
-        return np.asarray(np.sqrt(solution.variance) * draws @ solution.root.T)
-
     def forecasts(self, data: Any, sigma: Any = None) -> Iterator[Predictive]:
-        for centre, scale in predicting.located(self, data, True, sigma):
+        for centre, scale in prediction.located(self.regression, data, True, sigma):
             yield Predictive(centre, scale, self.dof)
 
     def _facts(self) -> dict[str, Any]:
-        return words.facts(self)
+        if self.regression.why_unsolved:
+            return {"target": self.target}
+        return {name: getattr(self, name) for name in _FACTS} | {"formula": self.formula()}
 
     def page(self) -> Page:
-        from unbend.models.linear.page import page
+        return regression_page(self.regression, self.warnings)
 
-        return page(self)
+    def record(self) -> Record:
+        return regression_record(self.regression)
+
+    @classmethod
+    def restored(cls, record: Record) -> Self:
+        return cls(restored_regression(record))

@@ -1,4 +1,4 @@
-"""All that a model keeps of its rows. Its size does not grow with them, and it merges."""
+"""Sufficient statistics: all that a model keeps of its rows. They merge, and do not grow."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,12 +9,12 @@ import numpy as np
 from unbend.arrays import Floats
 from unbend.bases.affine import Affine
 from unbend.bases.polynomial import Polynomial
-from unbend.models.linear.smooth import Smooth
+from unbend.curves.spline import SplineBasis
 from unbend.moments.factor import STEPS, Factor
 
-Features = Polynomial | Affine | Smooth
+Basis = Polynomial | Affine | SplineBasis
 
-_KEPT = 500  # rows, to draw
+SAMPLE_ROWS = 500  # enough for a picture, and for a test of the residuals
 _REMEMBERED = 6.0  # standard deviations of x, past which faded rows no longer set the basis
 
 
@@ -29,45 +29,50 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Record:
+class Statistics:
     """The factor of [basis(x), y - origin]. The prior is added only when an answer is wanted.
 
     `seen` has the columns x, y and sigma. Its rows are the lowest values, the highest values,
     and then a sample.
     """
 
-    basis: Features
+    basis: Basis
     origin: float
     factor: Factor
     seen: Floats
+    fractional: bool = False  # whether a weight was not whole, for the pass to warn of
 
     @classmethod
-    def empty(cls, basis: Features, forgetting: float) -> Self:
+    def empty(cls, basis: Basis, forgetting: float) -> Self:
         width = len(basis.centre) if isinstance(basis, Affine) else 1
-        seen = np.zeros((2 + _KEPT, width + 2))
+        seen = np.zeros((2 + SAMPLE_ROWS, width + 2))
         seen[0], seen[1] = np.inf, -np.inf
         return cls(basis, 0.0, Factor.empty(basis.size + 1, forgetting), seen)
 
     @classmethod
+    @np.errstate(all="ignore")  # the pass refuses an overflow, with its remedy
     def of(cls, basis: Any, forgetting: float, rows: Batch) -> Self:
         """In the basis that suits these rows, so that no pass has to come first."""
         n_rows, blank = len(rows.y), cls.empty(basis, forgetting)
         if not n_rows:
             return blank
-        seen, shown = blank.seen, _spread(n_rows, _KEPT)
+        seen, shown = blank.seen, _spread(n_rows, SAMPLE_ROWS)
         for j, column in enumerate([*rows.x, rows.y, np.broadcast_to(rows.sigma, n_rows)]):
             seen[:2, j], seen[2 : 2 + len(shown), j] = (column.min(), column.max()), column[shown]
         if isinstance(basis, Affine):  # a typical value, where the midpoint may be far from all
-            typical = np.median(seen[2 : 2 + min(len(shown), 31), :-2], axis=0)
+            typical = np.median(seen[2 : 2 + min(len(shown), 31), :-2], axis=0)  # a few will do
             basis = basis.on(typical, typical)
         else:
-            basis = basis.on(*_reach(rows.x[0], seen, forgetting))
+            ends = seen[:2] if forgetting == 1 else _recent_range(rows.x[0], forgetting)
+            basis = basis.on(*ends)
         origin = float(rows.y[-1]) if basis.intercept else 0.0
         columns = np.empty((basis.size + 1, n_rows))
         for j, column in enumerate(basis.columns(rows.x)):
             columns[j] = column
         columns[-1] = rows.y - origin
-        return cls(basis, origin, Factor.of(columns, rows.weights, rows.sigma, forgetting), seen)
+        factor = Factor.of(columns, rows.weights, rows.sigma, forgetting)
+        fractional = rows.weights is not None and bool(np.any(rows.weights % 1))
+        return cls(basis, origin, factor, seen, fractional)
 
     @property
     def n_rows(self) -> int:
@@ -92,24 +97,26 @@ class Record:
         seen = np.zeros_like(self.seen)
         seen[0] = np.minimum(self.seen[0], later.seen[0])
         seen[1] = np.maximum(self.seen[1], later.seen[1])
-        share = _KEPT * self.n_rows // (self.n_rows + later.n_rows)
-        old = self.sample[_spread(len(self.sample), max(share, _KEPT - later.n_rows))]
-        kept = np.vstack([old, later.sample[_spread(len(later.sample), _KEPT - len(old))]])
+        share = SAMPLE_ROWS * self.n_rows // (self.n_rows + later.n_rows)
+        old = self.sample[_spread(len(self.sample), max(share, SAMPLE_ROWS - later.n_rows))]
+        kept = np.vstack([old, later.sample[_spread(len(later.sample), SAMPLE_ROWS - len(old))]])
         seen[2 : 2 + len(kept)] = kept
 
         (low, high), ends = later.span(), self.span()
-        if self.factor.forgetting ** later.factor.sums[STEPS] > 1e-30:
+        if self.factor.forgetting ** later.factor.sums[STEPS] > 1e-30:  # its root is above rounding
             low, high = np.minimum(low, ends[0]), np.maximum(high, ends[1])
         basis = self.basis.on(low, high)
         first, second = (each.moved(basis, later.origin).factor for each in (self, later))
-        return type(self)(basis, later.origin, first.merge(second), seen)
+        fractional = self.fractional or later.fractional
+        return type(self)(basis, later.origin, first.merge(second), seen, fractional)
 
     def moved(self, basis: Any, origin: float) -> Self:
         """The same rows in another basis, with another origin for the target."""
         change = np.eye(basis.size + 1)
         change[:-1, :-1] = self.basis.change(basis, bool(np.any(self.low < self.high)))
         change[0, -1] = self.origin - origin
-        return type(self)(basis, origin, self.factor.times(change), self.seen.copy())
+        factor = self.factor.times(change)
+        return type(self)(basis, origin, factor, self.seen.copy(), self.fractional)
 
     def span(self) -> tuple[Floats, Floats]:
         """The range of x that matters. With forgetting, it follows the rows as they drift."""
@@ -127,11 +134,8 @@ def _spread(n: int, size: int) -> Any:
     return np.arange(min(n, size)) * n // max(min(n, size), 1)
 
 
-def _reach(x: Floats, seen: Floats, forgetting: float) -> tuple[Floats, Floats]:
-    """The range of the rows that have not faded past rounding."""
-    if forgetting == 1:
-        return seen[0], seen[1]
-    recent = x[-2 - int(20 / (1 - forgetting)) :]
-    if recent.min() == recent.max():
-        return seen[0], seen[1]
+def _recent_range(x: Floats, forgetting: float) -> tuple[Floats, Floats]:
+    """The range of the rows that have not faded away."""
+    recent = x[-2 - int(20 / (1 - forgetting)) :]  # the row before has under e⁻²⁰ of its weight
+    recent = recent if recent.min() < recent.max() else x
     return recent.min(keepdims=True), recent.max(keepdims=True)

@@ -1,4 +1,4 @@
-"""From a reading back to x: where a curve equals it, and where the curve's band holds it."""
+"""Inverse prediction: where a curve equals a reading, and where the curve's band holds it."""
 
 from collections.abc import Callable
 
@@ -8,13 +8,14 @@ from unbend.arrays import Floats
 
 # The curve's mean and variance at some values of x.
 Curve = Callable[[Floats], tuple[Floats, Floats]]
-Found = tuple[Floats, list[tuple[float, float]]]  # the roots, and the intervals
+Region = tuple[Floats, list[tuple[float, float]]]  # the roots, and the intervals
 
-_GRID = 2001
-_HALVINGS = 60
+ROUNDING = 1e-9  # of the range of x: a root this far past an end still lies on it
+_GRID = 2001  # a thousand cells over the data, far more than a curve has turns
+_HALVINGS = 60  # more than a float has bits of precision
 
 
-def on_line(line: Floats, covariance: Floats, y: float, noise: float, reach: float) -> Found:
+def on_line(line: Floats, covariance: Floats, y: float, noise: float, reach: float) -> Region:
     """Fieller's answer for a + b u: the u at which (a + b u - y)² ≤ reach² (variance + noise)."""
     gap, slope = line[0] - y, line[1]
     roots = np.array([-gap / slope] if slope else [])
@@ -33,7 +34,7 @@ def on_line(line: Floats, covariance: Floats, y: float, noise: float, reach: flo
 
 def on_curve(
     curve: Curve, low: float, high: float, y: Floats, noise: Floats, reach: float
-) -> list[Found]:
+) -> list[Region]:
     """Roots between `low` and `high`, and the intervals that reach into that range.
 
     An interval is followed past the data for half their range, and beyond that is unbounded.
@@ -57,20 +58,18 @@ def on_curve(
     for _ in range(_HALVINGS):
         middle = (left + right) / 2
         centre, spread = curve(middle)
-        same = (
-            centre + sides[side] * reach * np.sqrt(spread + noise[which]) > y[which]
-        ) == was_above
+        edge = centre + sides[side] * reach * np.sqrt(spread + noise[which])
+        same = (edge > y[which]) == was_above
         left, right = np.where(same, middle, left), np.where(same, right, middle)
 
-    found: list[Found] = []
-    starts, slack = np.searchsorted(which, np.arange(len(y) + 1)), 1e-9 * span
+    found: list[Region] = []
+    starts, slack = np.searchsorted(which, np.arange(len(y) + 1)), ROUNDING * span
     for k in range(len(y)):
         x, is_root = left[starts[k] : starts[k + 1]], side[starts[k] : starts[k + 1]] == 1
         inside = abs(mean[0] - y[k]) <= reach * np.sqrt(variance[0] + noise[k])
         ends = [-np.inf] * int(inside) + sorted(x[~is_root].tolist()) + [np.inf]
-        pairs = [
-            (a, b) for a, b in zip(ends[::2], ends[1::2], strict=False) if a <= high and b >= low
-        ]
+        pairs = [*zip(ends[::2], ends[1::2], strict=False)]
+        pairs = [(a, b) for a, b in pairs if a <= high and b >= low]
         roots, past = x[is_root], np.maximum(low - x[is_root], x[is_root] - high)
         kept = past <= slack
         if len(roots) and not kept.any():  # as for a blank, which noise may put just below the data

@@ -1,4 +1,4 @@
-"""Arrays of numbers held as two floats, for about 32 digits on any processor.
+"""Double-double arithmetic: each number is two floats, for about 32 digits on any processor.
 
 The sums are Knuth's and the products Dekker's: each gives its own rounding error exactly.
 """
@@ -12,51 +12,53 @@ from unbend.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Twofold:
+class DoubleDouble:
     high: Floats
     low: Floats
 
     @staticmethod
-    def of(value: Any) -> "Twofold":
-        if isinstance(value, Twofold):
+    def of(value: Any) -> "DoubleDouble":
+        if isinstance(value, DoubleDouble):
             return value
-        return Twofold(np.asarray(value, float), np.zeros(np.shape(value)))
+        return DoubleDouble(np.asarray(value, float), np.zeros(np.shape(value)))
 
-    def __getitem__(self, which: Any) -> "Twofold":
-        return Twofold(self.high[which], self.low[which])
+    def __getitem__(self, which: Any) -> "DoubleDouble":
+        return DoubleDouble(self.high[which], self.low[which])
 
-    def __add__(self, other: Any) -> "Twofold":
-        other = Twofold.of(other)
+    def __add__(self, other: Any) -> "DoubleDouble":
+        other = DoubleDouble.of(other)
         total = _exact_sum(self.high, other.high)
         return _exact_sum(total.high, total.low + (self.low + other.low))
 
-    def __sub__(self, other: Any) -> "Twofold":
-        other = Twofold.of(other)
-        return self + Twofold(-other.high, -other.low)
+    def __sub__(self, other: Any) -> "DoubleDouble":
+        other = DoubleDouble.of(other)
+        return self + DoubleDouble(-other.high, -other.low)
 
-    def __mul__(self, other: Any) -> "Twofold":
-        other = Twofold.of(other)
+    def __mul__(self, other: Any) -> "DoubleDouble":
+        other = DoubleDouble.of(other)
         (a, b), (c, d), product = _halves(self.high), _halves(other.high), self.high * other.high
         error = a * c - product + a * d + b * c + b * d
         return _exact_sum(product, error + (self.high * other.low + self.low * other.high))
 
-    def __truediv__(self, divisor: float) -> "Twofold":
+    def __truediv__(self, divisor: float) -> "DoubleDouble":
         rough = self.high / divisor
-        return _exact_sum(rough, (self - Twofold.of(rough) * divisor).high / divisor)
+        return _exact_sum(rough, (self - DoubleDouble.of(rough) * divisor).high / divisor)
 
     def total(self) -> float:
         """The sum of a vector, added in pairs, and rounded only at the end."""
         size = 1 << (len(self.high) - 1).bit_length()
-        sums = Twofold(*(np.pad(part, (0, size - len(part))) for part in (self.high, self.low)))
+        sums = DoubleDouble(
+            *(np.pad(part, (0, size - len(part))) for part in (self.high, self.low))
+        )
         while len(sums.high) > 1:
             sums = sums[::2] + sums[1::2]
         return float(sums.high[0])
 
 
-def _exact_sum(a: Floats, b: Floats) -> Twofold:
+def _exact_sum(a: Floats, b: Floats) -> DoubleDouble:
     total = a + b
     from_b = total - a
-    return Twofold(total, (a - (total - from_b)) + (b - from_b))
+    return DoubleDouble(total, (a - (total - from_b)) + (b - from_b))
 
 
 def _halves(a: Floats) -> tuple[Floats, Floats]:

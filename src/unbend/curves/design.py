@@ -8,22 +8,42 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Floats
+from unbend.curves.statistics import Batch, Statistics
 from unbend.errors import InputError, counted
-from unbend.models.linear.record import Batch, Record
+from unbend.limits import MOST_LEVELS
+from unbend.tables.column import Kind
 from unbend.tables.schema import Schema
-from unbend.tables.source import refuse
+from unbend.tables.source import Screen, Source, refuse
 from unbend.tables.sources import is_table, open_table
 from unbend.tables.table import Chunk, Frame, Table
+from unbend.tables.usable import unusable
 from unbend.tables.variable import UNSEEN, Variable
+
+Roles = Mapping[str, str]  # the column of the "target", and any of "weights" and "sigma"
 
 
 @dataclass(frozen=True)
-class Inputs:
+class Design:
     """A number or date is one feature, and each level an indicator."""
 
     schema: Schema
     sigma: str | None = None  # the column that held it
     contrasts: tuple[str, ...] = ()  # the columns whose first level has no indicator
+
+    @classmethod
+    def of(cls, source: Source, roles: Roles, variables: list[Variable]) -> Self:
+        target, width = Variable(roles["target"], "number"), source.table.array_width
+        schema = Schema(target, tuple(variables), roles.get("weights"), width, source.reading)
+        return cls(schema, roles.get("sigma"))
+
+    @property
+    def target(self) -> str:
+        return self.schema.target.name
+
+    @property
+    def roles(self) -> Roles:
+        roles = {"target": self.target, "weights": self.schema.weights, "sigma": self.sigma}
+        return {role: name for role, name in roles.items() if name is not None}
 
     def contrasted(self, intercept: bool, prior: bool) -> Self:
         """Least squares needs a baseline level, and two levels read best with one."""
@@ -32,17 +52,14 @@ class Inputs:
         chosen = (v.name for v in levels if len(v.labels) == 2 or (len(v.labels) > 2 and not prior))
         return replace(self, contrasts=(*chosen,))
 
-    def levels(self, variable: Variable) -> range:
-        return range(int(variable.name in self.contrasts), len(variable.labels))
-
     @cached_property
     def features(self) -> list[tuple[Variable, int | None]]:
         """Each feature's column, and its level if it has one."""
-        return [
-            (v, code)
-            for v in self.schema.variables
-            for code in (self.levels(v) if v.kind == "level" else [None])
-        ]
+        found: list[tuple[Variable, int | None]] = []
+        for v in self.schema.variables:
+            codes = range(v.name in self.contrasts, len(v.labels)) if v.kind == "level" else [None]
+            found += [(v, code) for code in codes]
+        return found
 
     @property
     def names(self) -> list[str]:
@@ -56,9 +73,9 @@ class Inputs:
             return None  # a row comes in the array's order, which is not the features'
         return names if all(v.kind == "number" for v in self.schema.variables) else None
 
-    def ranged(self, record: Record) -> list[Variable]:
-        """The variables, with the ranges that the record has seen."""
-        ends = zip(self.features, record.low, record.high, strict=True)
+    def ranged(self, statistics: Statistics) -> list[Variable]:
+        """The variables, with the ranges that the rows have had."""
+        ends = zip(self.features, statistics.low, statistics.high, strict=True)
         found = {v.name: replace(v, low=low, high=high) for (v, _), low, high in ends}
         return [replace(v, has_missing=True) for v in found.values()]
 
@@ -100,9 +117,8 @@ class Inputs:
             if (n_levels := len(v.labels)) > 1:
                 own = [k for k, (column, _) in enumerate(self.features) if column is v]
                 effects = np.pad(slopes[own], (n_levels - len(own), 0))
-                total = total + (features[own[0]] % 1 > 0) * effects.var(ddof=1) * (
-                    1 + 1 / n_levels
-                )
+                is_new = features[own[0]] % 1 > 0
+                total = total + is_new * effects.var(ddof=1) * (1 + 1 / n_levels)
         return total
 
     def encode(self, chunk: Chunk) -> dict[str, Floats]:
@@ -112,9 +128,7 @@ class Inputs:
                 x[v.name] = np.where(np.isnan(chunk[v.name].values), np.nan, x[v.name])
         return x
 
-    def batch(
-        self, roles: Mapping[str, str], sigma: float | None, strict: bool, chunk: Chunk
-    ) -> Batch:
+    def batch(self, roles: Roles, sigma: float | None, strict: bool, chunk: Chunk) -> Batch:
         """With `strict`, for an update, a row that cannot be used is refused."""
         x, y = self.encode(chunk), chunk[roles["target"]].values
         if strict:
@@ -127,6 +141,35 @@ class Inputs:
                     refuse(chunk, x[v.name] == UNSEEN, fault, "Fit again with all the rows.")
         weights = chunk[roles["weights"]].values if "weights" in roles else None
         return Batch(self.expand(x), y, weights, sigmas(chunk, roles.get("sigma"), sigma))
+
+
+def training_source(table: Table, roles: Roles, kinds: Mapping[str, Kind]) -> Source:
+    screen = Screen((roles["target"], *kinds), roles.get("weights"))
+    return Source(table, {**kinds, **dict.fromkeys(roles.values(), "number")}, screen)
+
+
+def usable_variables(
+    table: Table, roles: Roles, kinds: Mapping[str, Kind]
+) -> tuple[list[Variable], list[str]]:
+    """The predictors, and a warning for each that is left out. Listing levels takes a pass."""
+    variables, notes = {name: Variable(name, kind) for name, kind in kinds.items()}, []
+    if levels := [name for name, kind in kinds.items() if kind == "level"]:
+        source = training_source(table, roles, dict.fromkeys(levels, "level"))
+        source = replace(source, screen=replace(source.screen, needed=(roles["target"],)))
+        survey = source.survey(0, MOST_LEVELS)
+        for name in levels:
+            tally = replace(survey.tallies[name], n_missing=0)
+            fault = unusable(name, survey, survey.sample, source.screen, missing_counts=False)
+            if fault == "is constant":  # kept, as a number is, so that an update cannot ignore it
+                fault = None
+            if fault := fault or ("has too many levels" if tally.levels is None else None):
+                notes.append(f"Column {name!r} {fault}, so it is left out.")
+                del variables[name]
+            else:
+                variables[name] = variables[name].seeing(tally)
+    if not variables:
+        raise InputError(f"There is no feature to use for {roles['target']!r}. {' '.join(notes)}")
+    return list(variables.values()), notes
 
 
 def sigmas(chunk: Chunk, column: str | None, otherwise: float | None) -> Floats | float:

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import fdtrc
 
 from unbend.arrays import Floats
+from unbend.curves.design import sigmas
+from unbend.curves.diagnostics import FALSE_ALARMS
+from unbend.curves.inversion import Unknowns, invert
+from unbend.curves.regression import Regression
 from unbend.errors import listed, warn
-from unbend.models.linear.curve import Curve
-from unbend.models.linear.inputs import sigmas
-from unbend.models.linear.inversion import Inversion
 from unbend.tables.column import Kind
 from unbend.tables.source import Source, refuse
 from unbend.tables.table import Chunk, Table
@@ -19,12 +20,12 @@ Columns = dict[str, Any]
 
 
 def invert_table(
-    curve: Curve, table: Table, y: str, by: str | None, replicates: int, level: float, sigma: Any
-) -> tuple[Inversion, Columns, Columns]:
-    """The inversion, the samples if rows were grouped `by` a column, and the answers' columns."""
-    table = curve._inputs.schema.table(table)
-    if sigma is None and curve._inputs.sigma in table.names:
-        sigma = curve._inputs.sigma
+    curve: Regression, table: Table, y: str, by: str | None, repeats: int, level: float, sigma: Any
+) -> tuple[Unknowns, Columns, Columns]:
+    """The unknowns, the samples if rows were grouped `by` a column, and the answers' columns."""
+    table = curve.design.schema.table(table)
+    if sigma is None and curve.design.sigma in table.names:
+        sigma = curve.design.sigma
     kinds: dict[str, Kind] = {y: "number"}
     kinds |= {sigma: "number"} if isinstance(sigma, str) else {}
     kinds |= {by: "level"} if by else {}
@@ -46,33 +47,31 @@ def invert_table(
         _, first, which = np.unique(rows[by].values, return_index=True, return_inverse=True)
         which, read = first.argsort().argsort()[which], ~np.isnan(readings)  # in the file's order
         weights = np.where(read, sigma**-2.0 if np.ndim(sigma) else 1.0, 0)
-        counts, mass = (
-            np.bincount(which, read).astype(float),
-            np.bincount(which, weights).astype(float),
-        )
+        counts, mass = (np.bincount(which, each).astype(float) for each in (read, weights))
         mass[mass == 0] = np.nan
         each, readings = readings, np.bincount(which, weights * np.nan_to_num(readings)) / mass
         squares = np.bincount(which, weights * np.nan_to_num(each - readings[which]) ** 2)
-        squares = squares / (1.0 if np.ndim(sigma) else (sigma or curve._typical_sigma) ** 2)
+        squares = squares / (1.0 if np.ndim(sigma) else (sigma or curve.typical_sigma) ** 2)
         sigma = np.sqrt(counts / mass) if np.ndim(sigma) else sigma
         labels = [str(rows[by].labels[int(k)]) for k in rows[by].values[np.sort(first)]]
-        samples = {by: labels, "replicates": counts.astype(int) * replicates, y: readings}
-        notes += _scattered(curve, labels, squares * replicates, counts)
+        samples = {by: labels, "replicates": counts.astype(int) * repeats, y: readings}
+        notes += _scattered(curve, labels, squares * repeats, counts)
     warn(notes)
-    found = curve.invert(readings, replicates=counts * replicates, level=level, sigma=sigma)
+    found = invert(curve, readings, counts * repeats, level, sigma)
     found = replace(found, warnings=notes + found.warnings, remarks=source.reading.remarks)
-    x = curve._inputs.names[0]
-    columns = {f"{x}_{name}": getattr(found, name) for name in ("estimate", "lower", "upper")}
-    return found, samples, columns | {f"{x}_note": [" ".join(n) or None for n in found._notes]}
+    x = curve.design.names[0]
+    answers = [*map(found.as_x, found.chosen), [" ".join(its) or None for its in found.notes]]
+    names = [f"{x}_{name}" for name in ("estimate", "lower", "upper", "note")]
+    return found, samples, dict(zip(names, answers, strict=True))
 
 
-def _scattered(curve: Curve, labels: list[str], squares: Any, counts: Floats) -> list[str]:
+def _scattered(curve: Regression, labels: list[str], squares: Any, counts: Floats) -> list[str]:
     """An F test of each sample's squares about its mean, in units of sigma², against the noise."""
     dof = np.maximum(counts - 1, 1)
-    chance = fdtrc(dof, min(curve.dof, 1e9), squares / dof / curve._solution.variance)
-    if not (
-        odd := [label for label, p in zip(labels, chance, strict=True) if p < 1e-3 / len(labels)]
-    ):
+    noise_dof = min(curve.fit.dof, 1e9)  # fdtrc needs a finite number
+    chance = fdtrc(dof, noise_dof, squares / dof / curve.fit.variance)
+    odd = [name for name, p in zip(labels, chance, strict=True) if p < FALSE_ALARMS / len(labels)]
+    if not odd:
         return []
     return [
         f"The replicates of {listed(odd)} disagree by more than the curve's noise allows, so the "

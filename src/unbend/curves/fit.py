@@ -1,0 +1,180 @@
+"""From the statistics of the rows and the settings to the posterior, choosing the degree if asked."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from unbend.arrays import Floats, Ints
+from unbend.bases.affine import Affine
+from unbend.bases.polynomial import Polynomial
+from unbend.curves.settings import Settings
+from unbend.curves.spline import SplineBasis
+from unbend.curves.statistics import Basis, Statistics
+from unbend.errors import InputError, counted, listed
+from unbend.moments.factor import LOG_VARIANCE
+from unbend.solve import priors
+from unbend.solve.posterior import explaining, first_undetermined
+from unbend.solve.priors import SLACK, FactoredData
+
+_FEWEST_DOF = 3  # a curved degree that leaves the noise fewer than this
+_DOUBT = np.log(20)  # starts with odds this much lower, for each one that it lacks
+
+
+@dataclass(frozen=True)
+class Fit:
+    """y = origin + basis(x) · v, with v ~ N(mean, variance · root rootᵀ)."""
+
+    basis: Basis
+    origin: float
+    mean: Floats
+    root: Floats
+    coef: Floats  # on the raw features
+    by_degree: Floats  # the log evidence, or -∞ for a degree that was not tried
+    alpha: float
+    variance: float  # of a reading whose sigma is 1
+    dof: float
+    residual: float
+    edf: float
+    log_evidence: float
+
+    @cached_property
+    def coef_root(self) -> Floats:
+        return np.asarray(to_raw(self.basis) @ self.root * np.sqrt(self.variance))
+
+    @property
+    def coef_sd(self) -> Floats:
+        return np.asarray(np.hypot.reduce(self.coef_root, axis=1, initial=0))
+
+    @property
+    def degree_probabilities(self) -> Floats:
+        return np.asarray(softmax(self.by_degree))
+
+    def features(self, x: Any) -> Floats:
+        return np.array([*self.basis.columns(x)])
+
+    def at(self, x: Any) -> tuple[Floats, Floats]:
+        """The curve's mean, and its variance."""
+        features = self.features(x)
+        spread = self.root.T @ features
+        variance = self.variance * np.einsum("ki,ki->i", spread, spread)
+        return self.origin + self.mean @ features, variance
+
+
+def to_raw(basis: Basis) -> Floats:
+    return np.array([*basis.in_raw()]).T
+
+
+def solve(statistics: Statistics, settings: Settings, names: list[str]) -> Fit:
+    if statistics.n_rows and isinstance(statistics.basis, Polynomial):
+        statistics = statistics.moved(statistics.basis.on(*statistics.span()), statistics.origin)
+    basis, factor = statistics.basis, statistics.factor
+    needed = 0.0 if settings.alpha else SLACK
+    if settings.relative:
+        needed = SLACK + basis.intercept * (settings.alpha is None)
+    if factor.count < needed:
+        raise InputError(
+            f"Too few rows: the model has {counted(factor.count, 'row')} to learn from. "
+            "Give it more, or give numbers for both `alpha` and `beta`."
+        )
+    size = (
+        np.abs(statistics.seen[:2, -2]).max() / statistics.seen[0, -1] if statistics.n_rows else 1.0
+    )
+    floor = max(float(np.finfo(float).eps * size / 4) ** 2, 1e-300)  # rounding in the target
+    known = not settings.relative
+    data = FactoredData(factor.upper, factor.count, basis.intercept, known, floor)
+
+    by_degree = np.zeros(0)
+    if isinstance(basis, Polynomial):
+        by_degree = np.r_[np.full(basis.degree, -np.inf), 0.0]
+        if settings.choose_degree:
+            by_degree = _by_degree(statistics, basis, data, settings)
+            basis = replace(basis, degree=int(by_degree.argmax()))
+    live = np.arange(basis.size)
+    if not settings.alpha and not isinstance(basis, SplineBasis):
+        live = _varying(statistics, basis, settings)
+    if len(live) < statistics.basis.size:
+        data = data.keeping(live)
+    if settings.alpha == 0:
+        _check_determined(data, basis, [names[k] for k in live])
+    estimate = _estimate(data, basis, statistics.origin, settings.alpha, settings)
+
+    mean, root = np.zeros(basis.size), np.zeros((basis.size, len(live)))
+    mean[live], root[live] = estimate.posterior.mean, estimate.posterior.root
+    coef = to_raw(basis) @ mean
+    coef[0] += statistics.origin
+    sigmas = factor.sums[LOG_VARIANCE] / 2  # the factor's rows were divided by them
+    by_degree = by_degree - sigmas * settings.choose_degree
+    return Fit(
+        *(basis, statistics.origin, mean, root, coef, by_degree),
+        alpha=estimate.alpha,
+        variance=estimate.variance,
+        dof=estimate.dof,
+        residual=estimate.posterior.residual,
+        edf=estimate.posterior.edf,
+        log_evidence=estimate.log_evidence - sigmas,
+    )
+
+
+def _estimate(
+    data: FactoredData, basis: Basis, origin: float, alpha: float | None, settings: Settings
+) -> priors.Estimate:
+    if alpha is None:
+        blocks = np.array(basis.blocks) if isinstance(basis, SplineBasis) else None
+        return priors.by_evidence(data, blocks)
+    if alpha == 0:
+        return priors.least_squares(data)
+    mean = np.zeros(basis.size) + settings.mean
+    mean[0] -= origin
+    return priors.given_prior(data, alpha, np.column_stack([to_raw(basis), mean]))
+
+
+def _by_degree(
+    rows: Statistics, basis: Polynomial, data: FactoredData, settings: Settings
+) -> Floats:
+    """Nested degrees share one factor. Least squares has no evidence, so it borrows "auto"'s."""
+    most = min(basis.size, rows.n_rows, int(data.count + SLACK) - settings.relative)
+    if (lost := first_undetermined(data.upper)) is not None:
+        most = min(most, lost)
+    found = np.full(max(most, 1) + 1 - basis.intercept, -np.inf)
+    for size in range(1, max(most, 1) + 1):
+        nested = replace(basis, degree=size - basis.intercept)
+        part = data.keeping(np.arange(size))
+        estimate = _estimate(part, nested, rows.origin, settings.alpha or None, settings)
+        # So few rows can come close to a wrong curve by chance, and its intervals then miss.
+        short = max(0, _FEWEST_DOF - (data.count - size)) * (settings.relative and size > 2)
+        found[nested.degree] = estimate.log_evidence - short * _DOUBT
+    return found
+
+
+def _varying(statistics: Statistics, basis: Basis, settings: Settings) -> Ints:
+    """Without a prior of the user's own, a constant feature is held at 0."""
+    low, high = statistics.low, statistics.high
+    varies = low < high if basis.intercept else (low != 0) | (high != 0)
+    if isinstance(basis, Affine):
+        return np.flatnonzero(np.r_[[True] * basis.intercept, varies])
+    return np.arange(basis.size if varies[0] or settings.alpha == 0 else 1)
+
+
+def _check_determined(data: FactoredData, basis: Basis, names: list[str]) -> None:
+    lost = first_undetermined(data.upper)
+    if lost is None:
+        return
+    remedy = "or give `alpha` a number above 0, or 'auto'."
+    if isinstance(basis, Polynomial):
+        raise InputError(
+            f"Least squares cannot determine degree {basis.degree}: these values of x fix only "
+            f"{counted(lost, 'coefficient')}. Lower the degree, {remedy}"
+        )
+    if isinstance(basis, SplineBasis) or lost >= data.count:
+        raise InputError(
+            f"Least squares cannot determine {counted(basis.size, 'coefficient')} from these "
+            f"{counted(data.count, 'row')}. Add rows, {remedy}"
+        )
+    partners = [names[k] for k in explaining(data.upper, lost)]
+    raise InputError(
+        f"Least squares cannot tell {names[lost]!r} from {listed(partners)}: they are collinear. "
+        f"Exclude one, {remedy}"
+    )

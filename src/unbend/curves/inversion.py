@@ -1,0 +1,110 @@
+"""Inverse prediction: from readings back to x."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from unbend.arguments import tails
+from unbend.arrays import Floats
+from unbend.bases.polynomial import Polynomial
+from unbend.curves.fit import Fit
+from unbend.curves.prediction import TYPICAL_SIGMA
+from unbend.curves.regression import Regression
+from unbend.errors import InputError, counted, warn
+from unbend.predictive.student import Predictive
+from unbend.solve.inverse_prediction import ROUNDING, Region, on_curve, on_line
+from unbend.tables.variable import Variable
+
+_NOTES = {
+    "beyond": "beyond the curve over the range of the data, so there is no estimate. "
+    "Calibrate over a wider range, or bring the sample into this one.",
+    "extrapolated": "outside the range of the data, so the curve is extrapolated.",
+    "ambiguous": "matched by several separate values of x. The estimate and interval are for "
+    "the one nearest the middle of the data; `roots` and `intervals` list them all.",
+    "unbounded": "matched by an unbounded interval: the curve is too flat or too uncertain there.",
+}
+
+
+@dataclass(frozen=True)
+class Unknowns:
+    """What a curve says of the x behind each reading."""
+
+    regression: Regression
+    level: float
+    readings: Floats
+    regions: list[Region]
+    chosen: Floats  # estimate, lower and upper, by readings
+    notes: list[list[str]]
+    warnings: list[str]
+    remarks: list[str] = field(default_factory=list)
+
+    def as_x(self, values: Any) -> Any:
+        x = self.regression.design.schema.variables[0]
+        return x.decode(np.where(np.isinf(values), np.nan, values)) if x.kind == "date" else values
+
+
+def invert(regression: Regression, given: Any, repeats: Any, level: float, sigma: Any) -> Unknowns:
+    regression.require_noise()
+    fit, statistics, warnings = regression.fit, regression.statistics, []
+    reach = float(Predictive(np.zeros(1), np.ones(1), fit.dof).ppf(tails(level)[1])[0])
+    y = Variable("y", "number").read(given)
+    if all(each is None for each in regression.sigma_for(sigma, [])):
+        warnings.append(TYPICAL_SIGMA)
+    sigma = _for_each("sigma", regression.typical_sigma if sigma is None else sigma, y)
+    noise = fit.variance * sigma**2 / _for_each("replicates", repeats, y)
+    basis, low, high = fit.basis, statistics.low[0], statistics.high[0]
+    if isinstance(basis, Polynomial) and basis.degree == 0:
+        raise InputError(
+            "The curve is flat (degree 0), so a reading says nothing of x. Fit degree 1."
+        )
+    if isinstance(basis, Polynomial) and basis.degree == 1:
+        found = [_on_line(fit, basis, *each, reach) for each in zip(y, noise, strict=True)]
+    elif low < high:
+        found = on_curve(lambda x: fit.at([x]), low, high, y, noise, reach)
+    else:
+        raise InputError("The curve has no range of x to search yet. Give it rows with `update`.")
+
+    chosen, notes = np.full((3, len(y)), np.nan), [list[str]() for _ in y]
+    middle = np.median(statistics.sample[:, 0]) if statistics.n_rows else 0.0
+    for k in np.flatnonzero(~np.isnan(y)):
+        roots, intervals = found[k]
+        if not len(roots):
+            notes[k].append("beyond")
+            continue
+        root = roots[np.abs(roots - middle).argmin()]
+        nearest = min(intervals or [(root, root)], key=lambda at: max(at[0] - root, root - at[1]))
+        chosen[:, k] = root, *nearest
+        notes[k] += ["extrapolated"] * bool(max(low - root, root - high) > ROUNDING * (high - low))
+        notes[k] += ["ambiguous"] * (max(len(roots), len(intervals)) > 1)
+        notes[k] += ["unbounded"] * bool(np.isinf(intervals).any())
+    for note, text in _NOTES.items():
+        if which := [k for k, its in enumerate(notes) if note in its]:
+            more = f" (and {len(which) - 1:,} more)" * (len(which) > 1)
+            warnings.append(f"The reading {y[which[0]]:g}{more} is {text}")
+    warn(warnings)
+    kept = deepcopy(regression)  # a later update may write to the original
+    return Unknowns(kept, level, y, found, chosen, notes, warnings)
+
+
+def _on_line(fit: Fit, basis: Polynomial, y: float, noise: float, reach: float) -> Region:
+    if np.isnan(y):
+        return np.zeros(0), []
+    zero = int(not basis.intercept)
+    line, root = np.pad(fit.mean, (zero, 0)), np.pad(fit.root, [(zero, 0), (0, 0)])
+    covariance = fit.variance * root @ root.T
+    roots, intervals = on_line(line, covariance, y - fit.origin, noise, reach)
+    centre, radius = (basis.centre, basis.radius) if basis.intercept else (0.0, 1.0)
+    ends = [(float(centre + radius * a), float(centre + radius * b)) for a, b in intervals]
+    return centre + radius * roots, ends
+
+
+def _for_each(name: str, given: Any, y: Floats) -> Floats:
+    values = Variable(name, "number").read(given)
+    if len(values) not in (1, len(y)):
+        raise InputError(f"`{name}` has {len(values)} values for {counted(len(y), 'reading')}.")
+    values = np.broadcast_to(values, len(y))
+    if not np.all((values >= 1 if name == "replicates" else values > 0) | np.isnan(y)):
+        raise InputError(f"`{name}` must be {'1 or more' if name == 'replicates' else 'above 0'}.")
+    return values

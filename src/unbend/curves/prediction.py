@@ -1,0 +1,114 @@
+"""Run a regression over new rows."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from unbend.arguments import tails, whole
+from unbend.arrays import Floats
+from unbend.curves.design import sigmas
+from unbend.curves.regression import Regression
+from unbend.errors import counted, warn
+from unbend.passes.threads import merged
+from unbend.predictive.scores import Scores
+from unbend.predictive.student import Predictive
+from unbend.tables.applying import Encoded, watched
+from unbend.tables.roles import with_roles
+from unbend.tables.source import Source
+from unbend.tables.table import Chunk, Table
+
+Out = TypeVar("Out")
+
+TYPICAL_SIGMA = (
+    "Each training row had its own sigma, and none is given for these, so a typical one is used. "
+    "Give `sigma` for the new readings."
+)
+
+
+def _over(
+    regression: Regression, source: Source, task: Callable[[list[Floats], Chunk], Out], ranges: bool
+) -> Iterator[Out]:
+    design, variables = regression.design, regression.design.ranged(regression.statistics)
+
+    def run(x: Encoded, chunk: Chunk) -> tuple[Out, list[int]]:
+        return task(design.expand(x), chunk), [int(np.isnan(each).sum()) for each in x.values()]
+
+    missing = np.zeros(len(variables))
+    ranges = ranges and regression.statistics.n_rows > 0
+    for out, gaps in watched(source, variables, design.encode, run, ranges):
+        missing += gaps
+        yield out
+    warn(
+        f"Column {v.name!r} is missing in {counted(n, 'row')}, which the model cannot predict. "
+        "Results there are NaN, and scores leave them out."
+        for v, n in zip(variables, missing, strict=True)
+        if n
+    )
+
+
+def on_rows(
+    regression: Regression, x: Any, function: Callable[[list[Floats]], Floats], ranges: bool = False
+) -> Floats:
+    """A function of the features, with the rows along its last axis."""
+    source = regression.design.schema.source(regression.design.table(x))
+    return np.concatenate([*_over(regression, source, lambda f, _: function(f), ranges)], axis=-1)
+
+
+def _sigma(regression: Regression, table: Table, sigma: Any) -> tuple[Any, float | None]:
+    regression.require_noise()
+    column, number = regression.sigma_for(sigma, table.names)
+    if column is None and number is None:
+        warn([TYPICAL_SIGMA])
+        number = regression.typical_sigma
+    return column, number
+
+
+def _locate(regression: Regression, features: list[Floats], sigma: Floats | float) -> Floats:
+    centre, variance = regression.fit.at(features)
+    slopes = regression.fit.coef[int(regression.statistics.basis.intercept) :]
+    variance = variance + regression.design.unseen_variance(features, slopes)
+    return np.array([centre, np.sqrt(variance + regression.fit.variance * sigma**2)])
+
+
+def located(regression: Regression, x: Any, noise: bool, sigma: Any) -> Iterator[Floats]:
+    """The centre and the scale, for each chunk of rows."""
+    table = regression.design.table(x)
+    column, number = _sigma(regression, table, sigma) if noise else (None, 0.0)
+    regression.require_noise()
+    table, roles = with_roles(table, sigma=column)
+    kinds = regression.design.schema.kinds(table) | dict.fromkeys(roles.values(), "number")
+
+    def task(features: list[Floats], chunk: Chunk) -> Floats:
+        return _locate(regression, features, sigmas(chunk, roles.get("sigma"), number))
+
+    return _over(regression, Source(table, kinds), task, ranges=True)
+
+
+def scored(
+    regression: Regression, x: Any, y: Any, level: float, weights: Any, sigma: Any
+) -> Scores:
+    tails(level)
+    schema, table = regression.design.schema, regression.design.table(x)
+    column, number = _sigma(regression, table, sigma)
+    source, roles = schema.labelled(table, y, weights, sigma=column)
+
+    def task(features: list[Floats], chunk: Chunk) -> Scores:
+        centre, scale = _locate(regression, features, sigmas(chunk, roles.get("sigma"), number))
+        repeats = source.screen.weights_of(chunk)
+        repeats = np.ones(len(chunk)) if repeats is None else repeats
+        known = ~np.isnan(centre)
+        predicted = Predictive(centre[known], scale[known], regression.fit.dof)
+        return Scores.of(predicted, chunk[roles["target"]].values[known], repeats[known], level)
+
+    return merged(_over(regression, source, task, ranges=True))
+
+
+def deviations(regression: Regression, size: int, rng: Any) -> Floats:
+    """Draws from the posterior less its mean, by the coefficients of the fit's own basis."""
+    regression.require_noise()
+    fit, generator = regression.fit, np.random.default_rng(rng)
+    draws = generator.standard_normal((whole("size", size), fit.root.shape[1]))
+    if np.isfinite(fit.dof):
+        draws /= np.sqrt(generator.chisquare(fit.dof, (size, 1)) / fit.dof)
+    return np.asarray(np.sqrt(fit.variance) * draws @ fit.root.T)

@@ -1,0 +1,148 @@
+"""A curve or a linear model in words and pictures."""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from unbend.bases.affine import Affine
+from unbend.bases.polynomial import Polynomial
+from unbend.curves.regression import Regression
+from unbend.display import page
+from unbend.display.page import Band, Layer, Line, Page, Panel, Points, Section, Table, figures
+from unbend.errors import counted
+from unbend.predictive.student import Predictive
+from unbend.summaries.curve_formula import powers
+
+_CURVE = (
+    "The dark band holds the curve itself, and the light band a new reading, each with probability "
+    "95%. If the shape is right, the residuals show no pattern."
+)
+_LINEAR = (
+    "A coefficient times half its feature's range shows how much that feature matters, with its "
+    "95% interval. If the model is right, the residuals show no pattern."
+)
+
+
+def regression_page(regression: Regression, warnings: list[str]) -> Page:
+    design, rows = regression.design, counted(regression.statistics.n_rows, "row")
+    title, guide, panels = f"A linear model of {design.target}", _LINEAR, _linear_panels
+    if regression.is_curve:
+        title, guide, panels = f"{design.target} against {design.names[0]}", _CURVE, _curve_panels
+    if reason := regression.why_unsolved:
+        return Page(title, rows, [reason], [], [Section("Fit", [], [])], [])
+    section = Section("The fit", [guide], _tables(regression), lambda: panels(regression))
+    subtitle = f"{rows}, {counted(len(regression.fit.coef), 'coefficient')}"
+    return Page(title, subtitle, _findings(regression), warnings, [section], _handling(regression))
+
+
+def _findings(regression: Regression) -> list[str]:
+    fit, settings, found = regression.fit, regression.settings, []
+    basis, names, terms = fit.basis, regression.design.names, None
+    if isinstance(basis, Polynomial):
+        terms = powers(regression, names[0])
+    elif isinstance(basis, Affine) and basis.size <= 12:  # a longer equation is hard to read
+        terms = list(zip(fit.coef, [""] * basis.intercept + names, strict=True))
+    elif regression.is_curve:
+        found.append(f"The curve is a spline with {fit.edf:.1f} effective coefficients.")
+    if terms:
+        equation = " + ".join(f"{value:.6g} {factor}".strip() for value, factor in terms)
+        found.append(f"{regression.design.target} = {equation.replace('+ -', '- ')}")
+    shrunk = fit.edf < 0.95 * basis.size  # by over 5%, which shows in the second digit
+    if not regression.is_curve and settings.alpha is None and shrunk:
+        found.append(
+            "The prior pulls the coefficients toward 0. That helps prediction, but understates a "
+            "strong effect among weak ones: to report coefficients, fit with alpha=0."
+        )
+    if settings.choose_degree:
+        chances = fit.degree_probabilities
+        found.append(
+            f"The evidence favours degree {chances.argmax()}, with probability {chances.max():.0%} "
+            f"among the degrees up to {len(chances) - 1}."
+        )
+    if not np.isnan(fit.variance):
+        how = f"estimated on {fit.dof:,.1f} degrees of freedom" if settings.relative else "given"
+        size = "typically " * (settings.sigma is None) + figures(regression.noise_sd, 4)
+        found.append(f"The noise has a standard deviation of {size} ({how}).")
+    if settings.stated == "sigma" and (dof := regression.residual_dof) > 0:
+        found.append(
+            f"χ² = {figures(fit.residual, 4)} on {dof:,.1f} degrees of freedom "
+            f"(chance of as much or more: {chdtrc(dof, fit.residual):.2g})."
+        )
+    return found
+
+
+def _tables(regression: Regression) -> list[Table]:
+    fit = regression.fit
+    if not isinstance(fit.basis, Polynomial | Affine):
+        return []  # a spline's coefficients mean nothing one by one
+    lower, upper = Predictive(fit.coef, fit.coef_sd, fit.dof).interval()
+    columns = zip(regression.coef_names, fit.coef, fit.coef_sd, lower, upper, strict=False)
+    rows = [[name, *(f"{number:.6g}" for number in numbers)] for name, *numbers in columns]
+    return [Table(["coefficient", "estimate", "error", "95% from", "to"], rows, (1, 2, 3, 4))]
+
+
+def _handling(regression: Regression) -> list[str]:
+    settings, n_dropped = regression.settings, regression.n_dropped
+    notes = [f"{counted(regression.statistics.n_rows, 'row')} took part."]
+    if n_dropped:
+        notes.append(f"{counted(n_dropped, 'row')} with a value missing or no weight did not.")
+    if settings.alpha is None:
+        notes.append("The prior's precision was chosen by evidence.")
+    elif settings.alpha:
+        notes.append(f"The prior's precision is {settings.alpha:g}.")
+    else:
+        notes.append("The fit is by least squares.")
+    if settings.forgetting < 1:
+        notes.append(f"Older rows fade by {settings.forgetting:g} with each new row.")
+    if dates := [v.name for v in regression.design.schema.variables if v.kind == "date"]:
+        notes.append(f"Counted in days from 1970-01-01: {', '.join(dates)}.")
+    return notes
+
+
+def curve_layers(regression: Regression, low: float, high: float) -> list[Layer]:
+    """The bands, the mean and the data, between two values of x."""
+    fit, variable = regression.fit, regression.design.schema.variables[0]
+    grid, sample = np.linspace(low, high, 300), regression.statistics.sample
+    (mean, variance), x = fit.at([grid]), variable.decode(grid)
+    layers: list[Layer] = []
+    if not np.isnan(fit.variance):
+        for label, noise in [("a new reading", regression.noise_sd**2), ("the curve", 0)]:
+            ends = Predictive(mean, np.sqrt(variance + noise), fit.dof).interval()
+            layers.append(Band(x, *ends, label, faint=bool(noise)))
+    return [*layers, Line(x, mean), Points(variable.decode(sample[:, 0]), sample[:, 1])]
+
+
+def _curve_panels(regression: Regression) -> list[Panel]:
+    statistics, fit, design = regression.statistics, regression.fit, regression.design
+    low, high = (float(end[0]) for end in statistics.span()) if statistics.n_rows else (0.0, 0.0)
+    x, room = design.schema.variables[0], (high - low) / 30 or 1.0  # a margin for the end points
+    layers = curve_layers(regression, low - room, high + room)
+    panels = [Panel("The curve, with its 95% bands", x.name, design.target, layers, wide=True)]
+    if statistics.n_rows:
+        panels.append(_residuals(regression, x.decode(statistics.sample[:, 0]), x.name))
+    if regression.settings.choose_degree:
+        bars = page.Bars(np.arange(len(fit.by_degree)), fit.degree_probabilities)
+        panels.append(Panel("Evidence by degree", "degree", "probability", [bars]))
+    return panels
+
+
+def _linear_panels(regression: Regression) -> list[Panel]:
+    statistics, fit, first = regression.statistics, regression.fit, regression.fit.basis.intercept
+    reach = (statistics.high - statistics.low) / 2 if statistics.n_rows > 1 else 1.0
+    effect = Predictive(fit.coef[first:] * reach, fit.coef_sd[first:] * reach, fit.dof)
+    layer = page.Estimates(regression.design.names, effect.centre, *effect.interval())
+    panels = [Panel("Effects", "coefficient × half the range", "", [layer], wide=True)]
+    if statistics.n_rows:
+        fitted = fit.at(statistics.sample[:, :-2].T)[0]
+        ends = np.array([fitted.min(), fitted.max()])
+        layers: list[Layer] = [Points(fitted, statistics.sample[:, -2]), Line(ends, ends)]
+        panels.append(Panel("Fit", "predicted", regression.design.target, layers))
+        panels.append(_residuals(regression, fitted, "predicted"))
+    return panels
+
+
+def _residuals(regression: Regression, x: np.ndarray, label: str) -> Panel:
+    sample, scaled = regression.statistics.sample, regression.settings.sigma is None
+    left = sample[:, -2] - regression.fit.at(sample[:, :-2].T)[0]
+    zero = Line(np.array([x.min(), x.max()]), np.zeros(2), faint=True)
+    dots = Points(x, left / sample[:, -1] if scaled else left)
+    return Panel("Residuals", label, "residual / sigma" if scaled else "residual", [zero, dots])
