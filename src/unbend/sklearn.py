@@ -5,6 +5,7 @@ place. Each estimator keeps unbend's own result, for its summary, `plot` and `re
 """
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -20,9 +21,8 @@ from unbend.arguments import positive, whole
 from unbend.arrays import Bools, Floats
 from unbend.curves.learning import with_first_rows
 from unbend.errors import warn
-from unbend.models.linear.fitting import empty_linear
+from unbend.models.linear.fitting import checked_settings, empty_linear
 from unbend.models.linear.model import LinearModel
-from unbend.models.linear.options import checked_settings
 from unbend.tables.roles import with_roles
 from unbend.tables.sources import open_table
 from unbend.tables.table import Frame
@@ -83,10 +83,8 @@ class _Estimator(BaseEstimator):
             options["interactions"] = self._named(options["interactions"])
         if "random_state" in options:
             state = options.pop("random_state")
-            seed = (
-                state if isinstance(state, Integral) else check_random_state(state).randint(2**31)
-            )
-            options["seed"] = int(seed)
+            fixed = isinstance(state, Integral)
+            options["seed"] = int(state if fixed else check_random_state(state).randint(2**31))
         return options
 
     def _named(self, given: Any) -> Any:
@@ -132,6 +130,7 @@ class _Regressor(RegressorMixin, _Estimator):
         return self.model_.predict_quantiles(table, quantiles)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class AdditiveRegressor(_Regressor):
     """θ(y) = b + Σ fⱼ(xⱼ) + Σ fⱼₖ(xⱼ, xₖ) + σ(x) T. The parameters are those of `unbend.fit`.
 
@@ -144,23 +143,15 @@ class AdditiveRegressor(_Regressor):
         array([5.])
     """
 
-    def __init__(
-        self,
-        *,
-        categorical: Any = (),
-        linear: Any = (),
-        monotone: Any = None,
-        periodic: Any = None,
-        response: str = "auto",
-        interactions: Any = "auto",
-        spread: bool = True,
-        heavy_tails: bool = True,
-        random_state: Any = 0,
-    ) -> None:
-        self.categorical, self.linear = categorical, linear
-        self.monotone, self.periodic = monotone, periodic
-        self.response, self.interactions = response, interactions
-        self.spread, self.heavy_tails, self.random_state = spread, heavy_tails, random_state
+    categorical: Any = ()
+    linear: Any = ()
+    monotone: Any = None
+    periodic: Any = None
+    response: str = "auto"
+    interactions: Any = "auto"
+    spread: bool = True
+    heavy_tails: bool = True
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`sample_weight` counts repeats of a row. The rows of a group are held out together."""
@@ -170,6 +161,7 @@ class AdditiveRegressor(_Regressor):
         return self
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class BayesianRegressor(_Regressor):
     """y = w₀ + Σ wⱼxⱼ + noise, by `unbend.fit_linear`.
 
@@ -188,18 +180,11 @@ class BayesianRegressor(_Regressor):
         array([2.])
     """
 
-    def __init__(
-        self,
-        *,
-        prior_precision: float | str = "auto",
-        noise_precision: float | None = None,
-        fit_intercept: bool = True,
-        forgetting: float = 1.0,
-        categorical: Any = (),
-    ) -> None:
-        self.prior_precision, self.noise_precision = prior_precision, noise_precision
-        self.fit_intercept, self.forgetting = fit_intercept, forgetting
-        self.categorical = categorical
+    prior_precision: float | str = "auto"
+    noise_precision: float | None = None
+    fit_intercept: bool = True
+    forgetting: float = 1.0
+    categorical: Any = ()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -252,6 +237,7 @@ class BayesianRegressor(_Regressor):
         return float(self.model_.coef[0] * self.fit_intercept)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class ACETransformer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
     """Turn each xⱼ into the fⱼ(xⱼ) that minimise E[θ(y) - Σ fⱼ(xⱼ)]², by `unbend.ace`.
 
@@ -271,17 +257,11 @@ class ACETransformer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         True
     """
 
-    def __init__(
-        self,
-        *,
-        categorical: Any = (),
-        linear: Any = (),
-        monotone: Any = None,
-        periodic: Any = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.categorical, self.linear = categorical, linear
-        self.monotone, self.periodic, self.random_state = monotone, periodic, random_state
+    categorical: Any = ()
+    linear: Any = ()
+    monotone: Any = None
+    periodic: Any = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """y may hold numbers or levels. `sample_weight` counts repeats of a row."""
@@ -298,6 +278,7 @@ class ACETransformer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         return columns
 
 
+@dataclass(repr=False, eq=False)
 class MaximalCorrelationSelector(SelectorMixin, _Estimator):
     """Keep the columns of highest ρ = max corr(f(xⱼ), g(y)), by `unbend.scan`.
 
@@ -316,15 +297,11 @@ class MaximalCorrelationSelector(SelectorMixin, _Estimator):
         array([False,  True, False])
     """
 
-    def __init__(
-        self,
-        k: int | str | None = None,
-        *,
-        fdr: float | None = None,
-        categorical: Any = (),
-        random_state: Any = 0,
-    ) -> None:
-        self.k, self.fdr, self.categorical, self.random_state = k, fdr, categorical, random_state
+    k: int | str | None = None
+    _: KW_ONLY
+    fdr: float | None = None
+    categorical: Any = ()
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """y may hold numbers or levels. `sample_weight` counts repeats of a row."""

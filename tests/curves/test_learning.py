@@ -142,8 +142,8 @@ def test_a_refused_update_changes_nothing(row, message):
     before = line.to_dict()
     with pytest.raises(InputError, match=message):
         line.update(*row)
-    line._solved = None
     assert line.to_dict() == before
+    assert line.merge(unbend.linear_prior(["a", "b"], alpha=1, beta=1)).to_dict() == before
 
 
 @pytest.mark.parametrize(

@@ -72,8 +72,8 @@ def invert(
 
     Example: unbend invert assay.unbend samples.csv --y signal --by sample
     """
-    from unbend.curves.replicates import invert_table
-    from unbend.models.linear.inversion import Inversion
+    from unbend.curves.inversion import invert_table
+    from unbend.models.linear.curve import Inversion
 
     check_outputs([model, *table.paths], out, report)
     fitted = load_model(model, "invert").regression

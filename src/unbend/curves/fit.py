@@ -1,4 +1,4 @@
-"""From the statistics of the rows and the settings to the posterior, choosing the degree if asked."""
+"""From the sufficient statistics and the prior to the posterior, choosing the degree if asked."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,17 +10,29 @@ from scipy.special import softmax
 from unbend.arrays import Floats, Ints
 from unbend.bases.affine import Affine
 from unbend.bases.polynomial import Polynomial
-from unbend.curves.settings import Settings
 from unbend.curves.spline import SplineBasis
 from unbend.curves.statistics import Basis, Statistics
 from unbend.errors import InputError, counted, listed
 from unbend.moments.factor import LOG_VARIANCE
 from unbend.solve import priors
-from unbend.solve.posterior import explaining, first_undetermined
+from unbend.solve.posterior import Posterior, explaining, first_undetermined
 from unbend.solve.priors import SLACK, FactoredData
 
 _FEWEST_DOF = 3  # a curved degree that leaves the noise fewer than this
 _DOUBT = np.log(20)  # starts with odds this much lower, for each one that it lacks
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`sigma` is None where each row brings its own. Unknown noise is a `relative` sigma of 1."""
+
+    alpha: float | None  # None for "auto"
+    mean: tuple[float, ...]  # of the prior; one number stands for all
+    sigma: float | None
+    relative: bool
+    stated: str | None  # the argument that gave the noise: "beta" or "sigma"
+    forgetting: float
+    choose_degree: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,7 +94,7 @@ def solve(statistics: Statistics, settings: Settings, names: list[str]) -> Fit:
     size = (
         np.abs(statistics.seen[:2, -2]).max() / statistics.seen[0, -1] if statistics.n_rows else 1.0
     )
-    floor = max(float(np.finfo(float).eps * size / 4) ** 2, 1e-300)  # rounding in the target
+    floor = max(float(np.finfo(float).eps * size / 4) ** 2, 1e-300)  # rounding in y
     known = not settings.relative
     data = FactoredData(factor.upper, factor.count, basis.intercept, known, floor)
 
@@ -99,28 +111,22 @@ def solve(statistics: Statistics, settings: Settings, names: list[str]) -> Fit:
         data = data.keeping(live)
     if settings.alpha == 0:
         _check_determined(data, basis, [names[k] for k in live])
-    estimate = _estimate(data, basis, statistics.origin, settings.alpha, settings)
+    found = _estimate(data, basis, statistics.origin, settings.alpha, settings)
 
     mean, root = np.zeros(basis.size), np.zeros((basis.size, len(live)))
-    mean[live], root[live] = estimate.posterior.mean, estimate.posterior.root
+    mean[live], root[live] = found.mean, found.root
     coef = to_raw(basis) @ mean
     coef[0] += statistics.origin
     sigmas = factor.sums[LOG_VARIANCE] / 2  # the factor's rows were divided by them
     by_degree = by_degree - sigmas * settings.choose_degree
-    return Fit(
-        *(basis, statistics.origin, mean, root, coef, by_degree),
-        alpha=estimate.alpha,
-        variance=estimate.variance,
-        dof=estimate.dof,
-        residual=estimate.posterior.residual,
-        edf=estimate.posterior.edf,
-        log_evidence=estimate.log_evidence - sigmas,
-    )
+    scalars = found.alpha, found.variance, found.dof, found.residual, found.edf
+    evidence = found.log_evidence - sigmas
+    return Fit(basis, statistics.origin, mean, root, coef, by_degree, *scalars, evidence)
 
 
 def _estimate(
     data: FactoredData, basis: Basis, origin: float, alpha: float | None, settings: Settings
-) -> priors.Estimate:
+) -> Posterior:
     if alpha is None:
         blocks = np.array(basis.blocks) if isinstance(basis, SplineBasis) else None
         return priors.by_evidence(data, blocks)

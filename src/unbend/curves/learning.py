@@ -1,7 +1,6 @@
 """Rows into a regression: the first ones, more of them, and those of another model."""
 
 from dataclasses import replace
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -10,8 +9,8 @@ import numpy as np
 from unbend.bases.polynomial import Polynomial
 from unbend.curves import refinement
 from unbend.curves.design import Design, Roles
+from unbend.curves.fit import Settings
 from unbend.curves.regression import Regression
-from unbend.curves.settings import Settings
 from unbend.curves.spline import SplineBasis
 from unbend.curves.statistics import Basis, Statistics
 from unbend.errors import InputError, counted, listed
@@ -100,14 +99,13 @@ def merged(first: Regression, later: Regression) -> Regression:
 
 
 def _read(
-    regression: Regression, source: Source, roles: Roles, sigma: float | None, strict: bool
+    like: Regression, source: Source, roles: Roles, sigma: float | None, strict: bool
 ) -> tuple[Statistics, list[str]]:
     """One pass: the statistics of the source's rows, and warnings about them."""
-    basis, forgetting = regression.statistics.basis, regression.settings.forgetting
-    batch = partial(regression.design.batch, roles, sigma, strict)
+    design, basis, forgetting = like.design, like.statistics.basis, like.settings.forgetting
 
     def task(chunk: Chunk) -> Statistics:
-        return Statistics.of(basis, forgetting, batch(chunk))
+        return Statistics.of(basis, forgetting, design.batch(roles, sigma, strict, chunk))
 
     with serial_blas():
         total = source.total(task)

@@ -65,10 +65,10 @@ def _sigma(regression: Regression, table: Table, sigma: Any) -> tuple[Any, float
 
 
 def _locate(regression: Regression, features: list[Floats], sigma: Floats | float) -> Floats:
-    centre, variance = regression.fit.at(features)
-    slopes = regression.fit.coef[int(regression.statistics.basis.intercept) :]
-    variance = variance + regression.design.unseen_variance(features, slopes)
-    return np.array([centre, np.sqrt(variance + regression.fit.variance * sigma**2)])
+    fit = regression.fit
+    centre, variance = fit.at(features)
+    variance += regression.design.unseen_variance(features, fit.coef[fit.basis.intercept :])
+    return np.array([centre, np.sqrt(variance + fit.variance * sigma**2)])
 
 
 def located(regression: Regression, x: Any, noise: bool, sigma: Any) -> Iterator[Floats]:
@@ -85,19 +85,16 @@ def located(regression: Regression, x: Any, noise: bool, sigma: Any) -> Iterator
     return _over(regression, Source(table, kinds), task, ranges=True)
 
 
-def scored(
-    regression: Regression, x: Any, y: Any, level: float, weights: Any, sigma: Any
-) -> Scores:
+def scores(regression: Regression, x: Any, y: Any, level: Any, weights: Any, sigma: Any) -> Scores:
     tails(level)
-    schema, table = regression.design.schema, regression.design.table(x)
+    table = regression.design.table(x)
     column, number = _sigma(regression, table, sigma)
-    source, roles = schema.labelled(table, y, weights, sigma=column)
+    source, roles = regression.design.schema.labelled(table, y, weights, sigma=column)
 
     def task(features: list[Floats], chunk: Chunk) -> Scores:
         centre, scale = _locate(regression, features, sigmas(chunk, roles.get("sigma"), number))
-        repeats = source.screen.weights_of(chunk)
+        repeats, known = source.screen.weights_of(chunk), ~np.isnan(centre)
         repeats = np.ones(len(chunk)) if repeats is None else repeats
-        known = ~np.isnan(centre)
         predicted = Predictive(centre[known], scale[known], regression.fit.dof)
         return Scores.of(predicted, chunk[roles["target"]].values[known], repeats[known], level)
 

@@ -11,8 +11,7 @@ from unbend.arguments import positive
 from unbend.bases.affine import Affine
 from unbend.bases.polynomial import Polynomial
 from unbend.curves.design import Design
-from unbend.curves.fit import Fit, solve
-from unbend.curves.settings import Settings
+from unbend.curves.fit import Fit, Settings, solve
 from unbend.curves.statistics import Statistics
 from unbend.errors import InputError
 from unbend.moments.factor import VARIANCE

@@ -47,9 +47,7 @@ class DoubleDouble:
     def total(self) -> float:
         """The sum of a vector, added in pairs, and rounded only at the end."""
         size = 1 << (len(self.high) - 1).bit_length()
-        sums = DoubleDouble(
-            *(np.pad(part, (0, size - len(part))) for part in (self.high, self.low))
-        )
+        sums = DoubleDouble(*np.pad([self.high, self.low], [(0, 0), (0, size - len(self.high))]))
         while len(sums.high) > 1:
             sums = sums[::2] + sums[1::2]
         return float(sums.high[0])

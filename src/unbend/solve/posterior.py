@@ -20,6 +20,10 @@ class Posterior:
     misfit: float  # the same, plus the prior's part
     edf: float  # the trace of the hat matrix
     log_det: float  # of S⁻¹
+    alpha: float = 0.0
+    variance: float = 1.0  # of the noise; NaN where no residual is left to tell
+    dof: float = np.inf
+    log_evidence: float = np.nan
 
 
 def posterior(upper: Floats, prior: Floats) -> Posterior:
@@ -36,9 +40,8 @@ def posterior(upper: Floats, prior: Floats) -> Posterior:
     left = (rows[order, -1] - q @ (q.T @ rows[order, -1])) ** 2
     data = order < len(upper)
     log_det = 2 * float(np.log(np.abs(np.diag(r))).sum())
-    return Posterior(
-        mean, root, float(left[data].sum()), float(left.sum()), float(np.sum(q[data] ** 2)), log_det
-    )
+    residual, edf = float(left[data].sum()), float(np.sum(q[data] ** 2))
+    return Posterior(mean, root, residual, float(left.sum()), edf, log_det)
 
 
 def first_undetermined(upper: Floats) -> int | None:

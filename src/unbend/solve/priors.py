@@ -32,29 +32,21 @@ class FactoredData:
         return replace(self, upper=keeping(self.upper, features))
 
 
-@dataclass(frozen=True)
-class Estimate:
-    posterior: Posterior
-    alpha: float
-    variance: float  # of the noise; NaN where no residual is left to tell
-    dof: float
-    log_evidence: float
-
-
-def least_squares(data: FactoredData) -> Estimate:
+def least_squares(data: FactoredData) -> Posterior:
     found = posterior(data.upper, data.upper[:0])
-    return Estimate(found, 0.0, *noise_left(data, found.residual, len(found.mean)), np.nan)
+    return _with_noise(data, found, len(found.mean))
 
 
-def noise_left(data: FactoredData, residual: float, edf: float) -> tuple[float, float]:
-    """The noise variance RSS / (n - edf), and its degrees of freedom."""
+def _with_noise(data: FactoredData, found: Posterior, edf: float) -> Posterior:
+    """Unknown noise has the variance RSS / (n - edf), on that many degrees of freedom."""
     if data.known:
-        return 1.0, np.inf
-    dof = data.count - edf
-    return (max(residual / dof, data.floor), dof) if dof > SLACK else (np.nan, 0.0)
+        return found
+    if (dof := data.count - edf) <= SLACK:
+        return replace(found, variance=np.nan, dof=0.0)
+    return replace(found, variance=max(found.residual / dof, data.floor), dof=dof)
 
 
-def given_prior(data: FactoredData, alpha: float, rows: Floats) -> Estimate:
+def given_prior(data: FactoredData, alpha: float, rows: Floats) -> Posterior:
     """Pv - p ~ N(0, 1/α), for the `rows` [P p] with P triangular. Unknown noise is by evidence."""
     log_prior = float(np.sum(np.log(alpha) + 2 * np.log(np.abs(np.diag(rows)))))
 
@@ -77,10 +69,10 @@ def given_prior(data: FactoredData, alpha: float, rows: Floats) -> Estimate:
     log_evidence, found = at(best)
     dof = np.inf if data.known else max(data.count - found.edf, 0.0)
     variance = float(np.exp(best)) if dof > 1e-6 else np.nan  # less is an exact fit, to rounding
-    return Estimate(found, alpha, variance, dof, log_evidence)
+    return replace(found, alpha=alpha, variance=variance, dof=dof, log_evidence=log_evidence)
 
 
-def by_evidence(data: FactoredData, blocks: Ints | None = None) -> Estimate:
+def by_evidence(data: FactoredData, blocks: Ints | None = None) -> Posterior:
     """A flat prior on the intercept, and one precision on the other features, standardised.
 
     With `blocks`, the features keep their scale and each block has its own precision.
@@ -97,10 +89,10 @@ def by_evidence(data: FactoredData, blocks: Ints | None = None) -> Estimate:
         each = _block_shrinkage(data, centred, blocks)
         shrinkage, roots = each[-1], np.sqrt(np.repeat(each, blocks))
     found = posterior(upper, np.pad(np.diag(roots), [(0, 0), (first, 1)]))
-    variance, dof = noise_left(data, found.residual, found.edf)
+    found = _with_noise(data, found, found.edf)
     occam = float(np.log(roots).sum()) - found.log_det / 2
     log_evidence = occam + float(_fit_term(data, found.misfit, count))
-    return Estimate(found, float(shrinkage) / variance, variance, dof, log_evidence)
+    return replace(found, alpha=float(shrinkage) / found.variance, log_evidence=log_evidence)
 
 
 def _fit_term(data: FactoredData, misfit: Any, count: float) -> Any:
@@ -137,7 +129,7 @@ def _shrinkage(data: FactoredData, upper: Floats, count: float) -> float:
 
     if not data.known and count - np.sum(1 - shrunk(low)) < 0.5 and spare(low) < 0:
         low = root(spare, low, high) if spare(high) > 0 else high
-    return float(np.exp(peak(value, slope, np.linspace(low, high, 60))))  # a factor of 2.4 apart
+    return float(np.exp(peak(value, slope, np.linspace(low, high, 60))))  # steps of 2.4 times
 
 
 def _block_shrinkage(data: FactoredData, upper: Floats, blocks: Ints) -> Floats:

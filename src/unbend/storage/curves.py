@@ -9,9 +9,8 @@ from unbend.bases.affine import Affine
 from unbend.bases.polynomial import Polynomial
 from unbend.bases.spline import Spline
 from unbend.curves.design import Design
-from unbend.curves.fit import Fit
+from unbend.curves.fit import Fit, Settings
 from unbend.curves.regression import Regression
-from unbend.curves.settings import Settings
 from unbend.curves.spline import SplineBasis
 from unbend.curves.statistics import SAMPLE_ROWS, Basis, Statistics
 from unbend.errors import known_kind

@@ -34,9 +34,9 @@ def formula(regression: Regression, cells: Sequence[str]) -> str:
     factors = [""] * basis.intercept
     for v, code in design.features:
         label = None if code is None else v.labels[code]
-        text = (
-            '"' + label.replace('"', '""') + '"' if isinstance(label, str) else str(label).upper()
-        )
+        text = str(label).upper()
+        if isinstance(label, str):
+            text = '"' + label.replace('"', '""') + '"'
         factors.append(named[v.name] if code is None else f"({named[v.name]}={text})")
     return "=" + _sum(zip(fit.coef, factors, strict=True))
 

@@ -168,7 +168,7 @@ class LinearModel(Model):
             x, y, weights, sigma: Rows with a known target, as for `update`.
             level: That of the intervals whose coverage is counted.
         """
-        return prediction.scored(self.regression, x, y, level, weights, sigma).value()
+        return prediction.scores(self.regression, x, y, level, weights, sigma).value()
 
     def sample_coef(self, size: int = 1, rng: Any = None) -> Floats:
         """Draws by coefficients, from the posterior.
