@@ -31,6 +31,7 @@ LX = np.arange(10.0)
 LY = 1 + 2 * LX + 0.1 * (-1) ** LX
 
 
+@pytest.mark.filterwarnings("ignore:Between the rows the curve swings")
 def test_bishops_table_of_coefficients():
     assert_allclose(unbend.fit_curve(X, T, degree=1, alpha=0).coef, [0.82, -1.27], atol=0.005)
     cubic = unbend.fit_curve(X, T, degree=3, alpha=0)
@@ -112,6 +113,8 @@ def test_intervals_hold_on_five_rows(options, least):
 
 @given(seed=seeds)
 @pytest.mark.parametrize(("n", "p"), [(5, 12), (40, 3), (5000, 4)])
+@pytest.mark.filterwarnings("ignore:Column .* is outside the range")
+@pytest.mark.filterwarnings("ignore:The rows scatter")
 def test_the_dense_formulas(seed, n, p):
     rng = np.random.default_rng(seed)
     x, y, mean = rng.normal(size=(n, p)), rng.normal(size=n), rng.normal(size=p + 1)
@@ -159,6 +162,8 @@ def test_auto_is_the_ridge_of_highest_evidence_on_standardised_features():
     assert_allclose(line.coef[1:] * x.std(axis=0), ridge)
 
 
+@pytest.mark.filterwarnings("ignore:Column .* is outside the range")
+@pytest.mark.filterwarnings("ignore:There are as many coefficients as rows")
 def test_intervals_hold_with_more_features_than_rows():
     rng, held = np.random.default_rng(0), []
     for _ in range(40):
@@ -259,8 +264,9 @@ def test_a_spline_fits_what_no_polynomial_does():
     x = rng.uniform(-1, 1, 600)
     truth = 1 / (1 + 60 * x**2)
     y = truth + rng.normal(0, 0.03, 600)
-    with pytest.warns(DataWarning, match="Try basis='spline'"):
+    with pytest.warns(DataWarning, match="Try basis='spline'|Neighbouring rows") as heard:
         unbend.fit_curve(x, y)
+    assert len(heard) == 2
     for options in ({}, {"sigma": 0.03}, {"alpha": 0}):
         curve = unbend.fit_curve(x, y, basis="spline", **options)
         lower, upper = curve.predict_dist(x, noise=False).interval()
@@ -284,6 +290,7 @@ def test_draws_are_joint_and_fresh(noise):
     "options", [{"degree": 3}, {"degree": 3, "intercept": False}, {"basis": "spline"}]
 )
 @pytest.mark.parametrize("origin", [0, 1.7e9])
+@pytest.mark.filterwarnings("ignore:Column .* is outside the range")
 def test_the_formula_gives_the_predictions(options, origin):
     curve = unbend.fit_curve(X + origin, T, **options)
     x, text = np.linspace(-0.2, 1.2, 15) + origin, curve.formula("A2")

@@ -6,13 +6,16 @@ import unbend
 from unbend import DataWarning, InputError
 
 
+@pytest.mark.filterwarnings("ignore:The reading .* is matched by several")
+@pytest.mark.filterwarnings("ignore:The reading .* is outside the range")
 def test_a_slope_that_may_be_zero_gives_two_rays():
     curve = unbend.fit_curve([1, 2, 3, 4, 5], [1, 5, 2, 8, 3], degree=1, alpha=0)
     with pytest.warns(DataWarning, match="unbounded"):
         found = curve.invert(100)
     assert_allclose(found.estimate, 140.43, atol=0.005)
     assert_allclose(found.intervals, [(-np.inf, -39.44), (29.12, np.inf)], atol=0.005)
-    assert curve.invert(4).intervals == [(-np.inf, np.inf)]
+    with pytest.warns(DataWarning, match="unbounded"):
+        assert curve.invert(4).intervals == [(-np.inf, np.inf)]
 
 
 @pytest.mark.parametrize(

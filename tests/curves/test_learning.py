@@ -56,6 +56,7 @@ def test_an_update_chooses_the_degree_and_prior_again(small_chunks):
 
 
 @given(seed=seeds)
+@pytest.mark.filterwarnings("ignore:Column .* is outside the range")
 def test_an_update_is_the_rank_one_change_and_never_widens(seed):
     rng = np.random.default_rng(seed)
     curve, grid = unbend.curve_prior(3, alpha=0.5, beta=4), np.linspace(-2, 2, 9)
@@ -117,6 +118,7 @@ def test_one_row_by_every_route():
     assert_allclose([model.coef for model in models], 1 / 101)
 
 
+@pytest.mark.filterwarnings("ignore:Column .* is outside the range")
 def test_forgetting_leaves_the_prior_whole():
     line = unbend.linear_prior(2, alpha=1, beta=1, intercept=False, forgetting=0.9)
     for _ in range(10_000):

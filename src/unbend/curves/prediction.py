@@ -77,7 +77,8 @@ def located(regression: Regression, x: Any, noise: bool, sigma: Any) -> Iterator
     column, number = _sigma(regression, table, sigma) if noise else (None, 0.0)
     regression.require_noise()
     table, roles = with_roles(table, sigma=column)
-    kinds = regression.design.schema.kinds(table) | dict.fromkeys(roles.values(), "number")
+    kinds = regression.design.schema.kinds(table)
+    kinds.update((name, "number") for name in roles.values())
 
     def task(features: list[Floats], chunk: Chunk) -> Floats:
         return _locate(regression, features, sigmas(chunk, roles.get("sigma"), number))

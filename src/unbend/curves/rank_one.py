@@ -36,8 +36,8 @@ def add_row(regression: Regression, x: Any, y: Any) -> Regression | None:
         y = _one_number(y)
     if y is None or names is None or sigma is None:
         return None
-    upper, sums, fade, seen = factor.upper, factor.sums, factor.forgetting, statistics.seen
-    origin = statistics.origin
+    upper, sums, fade = factor.upper, factor.sums, factor.forgetting
+    seen, origin = statistics.seen, statistics.origin
     if type(basis) is Affine:
         if type(x) is not np.ndarray or x.ndim != 1 or x.dtype is not _FLOAT:
             x = _one_row(x, names, regression.design.schema.weights)
@@ -50,7 +50,8 @@ def add_row(regression: Regression, x: Any, y: Any) -> Regression | None:
             return _add_in_wider_basis(regression, basis, x, y)
     else:
         return None
-    regression.__dict__.pop("fit", None)  # it was cached for the rows as they were
+    if "fit" in regression.__dict__:
+        del regression.__dict__["fit"]  # it was cached for the rows as they were
     return regression
 
 

@@ -31,6 +31,7 @@ def test_a_new_level_is_the_average_with_a_wide_interval(table):
     assert found.std() > np.std([10, 20, 60])
 
 
+@pytest.mark.filterwarnings("ignore:Column .* is outside the range")
 def test_one_row_is_read_by_name(table):
     model = unbend.fit_linear(table, "y", features=["a", "b"], alpha=0)
     expected = model.coef @ [1, 3, 5]
@@ -52,7 +53,8 @@ def test_one_row_counts_as_its_weight_says():
 
 
 def test_a_level_that_was_constant_is_not_ignored_by_an_update(table):
-    model = unbend.fit_linear(table[table["kind"] == "p"], "y")
+    with pytest.warns(DataWarning, match="'kind=p' is constant"):
+        model = unbend.fit_linear(table[table["kind"] == "p"], "y")
     with pytest.raises(InputError, match="'kind'"):
         model.update(table, table["y"])
 
