@@ -33,6 +33,13 @@ def expected_failures(estimator):
     return {"check_sample_weight_equivalence_on_dense_data": reason} if failing else {}
 
 
+# scikit-learn's checks use tiny tables, class labels as targets, and rows beyond the data.
+@pytest.mark.filterwarnings("ignore:Column .* is outside the range")
+@pytest.mark.filterwarnings("ignore:Columns .* are duplicates, and one is the target")
+@pytest.mark.filterwarnings("ignore:The target 'y' has only two values")
+@pytest.mark.filterwarnings("ignore:The target 'y' is exactly 0")
+@pytest.mark.filterwarnings("ignore:The target 'y' takes a few whole numbers")
+@pytest.mark.filterwarnings("ignore:There are as many coefficients as rows")
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -65,7 +72,8 @@ def test_partial_fit_a_row_at_a_time_equals_one_fit():
 
 def test_the_transformer_keeps_names_and_index():
     frame = X.assign(same=1.0).set_index(X.index + 7)
-    found = ACETransformer().set_output(transform="pandas").fit_transform(frame, Y)
+    with pytest.warns(unbend.DataWarning, match="'same' is constant"):
+        found = ACETransformer().set_output(transform="pandas").fit_transform(frame, Y)
     assert [*found.columns] == [*frame.columns]
     assert found.index.equals(frame.index)
     assert not found["same"].any()
