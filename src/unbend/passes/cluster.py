@@ -13,16 +13,13 @@ _PATIENCE = 10  # seconds to wait for a scheduler, and then for its first worker
 
 def in_order(task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
     """Like `map`, on the current client, or else on Dask's own threads. Items may be Delayed."""
-    import dask
+    from dask import compute, delayed, is_dask_collection
 
-    delayed: Any = dask.delayed
     shared = delayed(_Opaque(task), traverse=False)  # one copy for each worker
-    given = (
-        x if dask.is_dask_collection(x) else delayed(_Opaque(x), traverse=False) for x in items
-    )
+    given = (x if is_dask_collection(x) else delayed(_Opaque(x), traverse=False) for x in items)
     work = [delayed(_run)(shared, item) for item in given]
     if (client := _client()) is None:
-        yield from map(_delivered, dask.compute(*work))
+        yield from map(_delivered, compute(*work))
         return
     pending = deque(client.compute(work))
     try:

@@ -87,7 +87,7 @@ def in_order(task: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out
     try:
         for item in chain(first, items):
             pending.append(pool.submit(task, item))
-            if len(pending) > threads + 1:
+            if len(pending) > threads + 1:  # each thread is busy, and one more item is ready
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

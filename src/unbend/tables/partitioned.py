@@ -1,7 +1,8 @@
 """A Dask data frame as a Table. Its rows stay on the workers."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -52,25 +53,24 @@ class Partitioned(Table):
         return name in self.names and tokenize(self.given[name]) == tokenize(values)
 
     def kind(self, name: str) -> Kind:
+        from dask.dataframe.utils import make_meta, meta_nonempty
+
         if self.frame[name].dtype != object:
-            return _kind(self.frame[name]._meta_nonempty) or "level"
+            return _kind(meta_nonempty(make_meta(self.frame[name]))) or "level"
         found = set(cluster.in_order(_kind, self.frame[name].to_delayed())) - {None}
         return "level" if len(found) > 1 else found.pop() if found else "number"
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
         """Each is a Delayed, which the worker turns into a Part."""
-        import dask
+        from dask import delayed
+        from dask.dataframe.utils import make_meta
 
-        delayed: Callable[..., Any] = dask.delayed
         # Selecting columns must not let Dask's optimiser cut the partitions anew.
         whole = self.frame.optimize()
-        frames = whole.map_partitions(_select, list(kinds), meta=whole._meta[list(kinds)])
+        select = itemgetter(list(kinds))
+        frames = whole.map_partitions(select, meta=select(make_meta(whole)))
         for frame, first in zip(frames.to_delayed(), self._firsts, strict=False):
             yield delayed(partial)(_chunk, frame, first, dict(kinds))
-
-
-def _select(frame: Any, names: list[str]) -> Any:
-    return frame[names]
 
 
 def _kind(series: Any) -> Kind | None:

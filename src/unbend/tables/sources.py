@@ -11,15 +11,14 @@ import numpy as np
 from unbend.errors import InputError, listed
 from unbend.forks import polars_would_hang
 from unbend.tables.partitioned import Partitioned, is_dask
-from unbend.tables.relay import Relay
+from unbend.tables.proxy import fork_safe
 from unbend.tables.table import Frame, Matrix, Table
 
 
 def open_table(data: Any) -> Table:
     if isinstance(data, Table):
-        return (
-            Relay(partial(open_table, data)) if data.uses_polars and polars_would_hang() else data
-        )
+        stuck = data.uses_polars and polars_would_hang()
+        return fork_safe(partial(open_table, data)) if stuck else data
     if isinstance(data, str | os.PathLike):
         from unbend.tables.files.opening import open_file
 
@@ -77,11 +76,8 @@ def _from_columns(columns: Mapping[Any, Any]) -> Frame:
 
 
 def _is_column(values: Any) -> bool:
-    return (
-        hasattr(values, "__len__")
-        and not isinstance(values, str)
-        and getattr(values, "ndim", 1) > 0
-    )
+    sized = hasattr(values, "__len__") and not isinstance(values, str)
+    return sized and getattr(values, "ndim", 1) > 0
 
 
 def _from_array(data: Any) -> Frame:
@@ -108,10 +104,9 @@ def _from_frame(data: Any) -> Table:
     if isinstance(frame, nw.Series):
         return Frame({str(frame.name or "x0"): data}, len(frame))
     if isinstance(frame, nw.LazyFrame) and frame.implementation.is_polars():
-        from unbend.tables.files.columnar import Lazy
+        from unbend.tables.files.columnar import LazyTable
 
-        opener = partial(Lazy, frame.to_native())
-        return Relay(opener) if polars_would_hang() else opener()
+        return fork_safe(partial(LazyTable, frame.to_native()))
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
     if not isinstance(frame, nw.DataFrame):

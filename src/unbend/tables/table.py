@@ -17,9 +17,9 @@ from unbend.tables.values import to_column
 
 Out = TypeVar("Out")
 
-CHUNK_ROWS = 2**17
-_CHUNK_CELLS = 2**22
-_FEWEST_CHUNK_ROWS = 2**14
+CHUNK_ROWS = 2**17  # 1 MB a column: longer chunks cost memory, and shorter ones overhead
+_CHUNK_CELLS = 2**22  # 32 MB for each thread
+_FEWEST_CHUNK_ROWS = 2**14  # so that work on the rows outweighs merging a wide table's sums
 
 
 def chunk_rows(n_columns: int) -> int:
@@ -175,14 +175,15 @@ class Matrix(Frame):
         return "number"
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        # Transposing handles every column, which is wasted if only a few are wanted.
         if {*kinds.values()} != {"number"} or 4 * len(kinds) < len(self.names):
             return super().parts(kinds)
-        return (partial(self._turned, kinds, *span) for span in spans(self.n_rows, len(kinds)))
+        return (partial(self._transposed, kinds, *span) for span in spans(self.n_rows, len(kinds)))
 
-    def _turned(self, names: Iterable[str], first: int, stop: int) -> Chunk:
+    def _transposed(self, names: Iterable[str], first: int, stop: int) -> Chunk:
         # A column at a time would read the whole chunk from memory again for each column.
         block, turned = self.array[first:stop], np.empty((len(self.names), stop - first))
-        for at in range(0, len(block), 1024):
+        for at in range(0, len(block), 1024):  # few enough rows to stay in the cache
             turned[:, at : at + 1024] = block[at : at + 1024].T
         columns = {name: Column("number", turned[int(name[1:])]) for name in names}
         return Chunk(np.arange(first, stop), columns)
@@ -212,11 +213,7 @@ class Joined(Table):
         return {name: kind for name, kind in kinds.items() if name not in self.beside.names}
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
-        more = {
-            name: self.beside.column(name, kinds[name])
-            for name in self.beside.names
-            if name in kinds
-        }
+        more = {k: self.beside.column(k, kinds[k]) for k in self.beside.names if k in kinds}
         for part in self.table.parts(self._own(kinds)):
             yield partial(_join, part, more)
 

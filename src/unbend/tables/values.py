@@ -44,11 +44,10 @@ def _from_series(series: Any, name: str, kind: Kind | None) -> Column:
     dtype = series.dtype
     if dtype == nw.Datetime and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    if dtype in (nw.Categorical, nw.Enum):
-        return _from_objects(series.to_list(), name, "level")
     if dtype.is_numeric() or dtype in (nw.Datetime, nw.Duration, nw.Boolean):
         return _from_array(series.to_numpy(), name, kind)
-    return _from_objects(series.to_list(), name, kind)
+    is_coded = dtype in (nw.Categorical, nw.Enum)
+    return _from_objects(series.to_list(), name, "level" if is_coded else kind)
 
 
 def _from_array(array: Any, name: str, kind: Kind | None) -> Column:
@@ -102,10 +101,8 @@ def _typed(item: Any, name: str) -> tuple[Kind, Any]:
         case dt.date() | np.datetime64():
             return "date", float(days(item))
         case dt.time():
-            return (
-                "number",
-                3600 * item.hour + 60 * item.minute + item.second + item.microsecond / 1e6,
-            )
+            seconds = 3600 * item.hour + 60 * item.minute + item.second
+            return "number", seconds + item.microsecond / 1e6
         case complex():
             raise InputError(f"Column {name!r} holds complex numbers. Split it into two columns.")
     return "level", item

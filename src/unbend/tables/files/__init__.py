@@ -1,6 +1,6 @@
 """One reader for every file. Cells are read as text, counted, and then cast on purpose.
 
-opening ─► plain, delimited | workbook ─► layout ─► grid ─► census ─► verdict ─► text
+opening ─► decoding, delimited | workbook ─► layout ─► cells ─► profile ─► inference ─► text
         └► columnar
 """
 

@@ -1,11 +1,8 @@
 """Parquet files and Polars LazyFrames as Tables. Their columns come typed."""
 
-import copy
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import polars as pl
@@ -14,24 +11,28 @@ from unbend.errors import InputError, warn
 from unbend.passes.threads import merged
 from unbend.tables.column import Kind
 from unbend.tables.files import spellings
-from unbend.tables.files.extent import Extent
+from unbend.tables.files.decoding import reading
 from unbend.tables.files.options import Options
-from unbend.tables.files.plain import reading
+from unbend.tables.files.ranges import NumberRange
 from unbend.tables.files.series import File, kind_of, typed
 from unbend.tables.table import Chunk, Part, Reading, Table, chunk_rows, spans
 
 SIGNATURE = b"PAR1"
-_READS = 4  # for each chunk
+_READS = 4  # for each chunk: more reads take less memory, and more time
+_INDEXES = "__null_dask_index__", "__index_level_"
 _FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException
 
 
-@dataclass(frozen=True)
-class Stored:
-    """One Parquet file. With `hive`, folders such as year=2024 are columns."""
+class ParquetFile:
+    """With `hive`, folders such as year=2024 are columns."""
 
-    path: Path
-    name: str
-    hive: bool = False
+    def __init__(self, path: Path, name: str, hive: bool) -> None:
+        self.path, self.name, self.hive = path, name, hive
+        with reading(name, *_FAULTS):
+            self.schema = self.scan().collect_schema()
+            self.n_rows = int(self.scan().select(pl.len()).collect().item())
+        # pandas and Dask store a frame's row labels as a column.
+        self.names = [k for k in self.schema if not k.startswith(_INDEXES)]
 
     def scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(self.path, glob=False, hive_partitioning=self.hive)
@@ -47,47 +48,32 @@ class Stored:
             return pl.DataFrame([s for each in picked for s in each.collect(engine="in-memory")])
 
 
-class ParquetFile(File):
-    def __init__(self, files: list[Stored], options: Options) -> None:
-        self.files, self.na, self.ignore_case = files, options.na, options.ignore_case
-        self.schemas, self.counts = [], []
-        for file in files:
-            with reading(file.name, *_FAULTS):
-                self.schemas.append(file.scan().collect_schema())
-                self.counts.append(int(file.scan().select(pl.len()).collect().item()))
-        self.names = [name for name in self.schemas[0] if not is_index(name)]
-        self.firsts = np.cumsum([0, *self.counts]).tolist()
+class ParquetTable(File):
+    def __init__(self, files: list[ParquetFile], options: Options) -> None:
+        self.files, self.options, self.names = files, options, files[0].names
+        self.firsts = np.cumsum([0, *(file.n_rows for file in files)]).tolist()
 
     @property
     def n_rows(self) -> int:
         return int(self.firsts[-1])
 
-    def as_at(self, fitting: Reading) -> Self:
-        table = copy.copy(self)
-        table.na, table.ignore_case = self.na + fitting.na, self.ignore_case or fitting.ignore_case
-        return table
-
     def kind(self, name: str) -> Kind:
-        found = {
-            kind_of(name, schema[name]): file.name
-            for schema, file in zip(self.schemas, self.files, strict=True)
-            if schema[name] != pl.Null
-        }
+        filled = (file for file in self.files if file.schema[name] != pl.Null)
+        found = {kind_of(name, file.schema[name]): file.name for file in filled}
         if len(found) > 1:
             where = " and ".join(f"{kind}s in {file}" for kind, file in found.items())
             raise InputError(f"Column {name!r} holds {where}. Write the files with one type.")
         return next(iter(found), "number")
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
-        for file, count, offset in zip(self.files, self.counts, self.firsts, strict=False):
-            for first, stop in spans(count, len(kinds)):
-                yield partial(_stored, file, first, stop, offset, kinds, self.na, self.ignore_case)
+        for file, offset in zip(self.files, self.firsts, strict=False):
+            for span in spans(file.n_rows, len(kinds)):
+                yield partial(_read_chunk, file, span, offset, kinds, self.options)
 
     def place(self, row: int) -> str:
         at = int(np.searchsorted(self.firsts, row, "right")) - 1
-        return super().place(row - self.firsts[at]) + f" of {self.files[at].name}" * (
-            len(self.files) > 1
-        )
+        of_file = f" of {self.files[at].name}" if len(self.files) > 1 else ""
+        return super().place(row - self.firsts[at]) + of_file
 
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
         """Codes for missing are looked for in the first, the middle and the last chunk."""
@@ -96,29 +82,27 @@ class ParquetFile(File):
         probed = [parts[k] for k in sorted({0, len(parts) // 2, len(parts) - 1})] if parts else []
         chunks = [part() for part in probed]
 
-        def extent(name: str, chunk: Chunk) -> Extent:
-            return Extent.of(chunk[name].values, lambda row: self.place(int(chunk.rows[row])))
+        def range_in(chunk: Chunk, name: str) -> NumberRange:
+            return NumberRange.of(chunk[name].values, lambda row: self.place(int(chunk.rows[row])))
 
-        return [
-            told
-            for name in numbers
-            for told in merged(extent(name, c) for c in chunks).warnings(name)
-        ]
+        ranges = {name: merged(range_in(chunk, name) for chunk in chunks) for name in numbers}
+        return [told for name in numbers for told in ranges[name].warnings(name)]
 
     def reading(self, kinds: Mapping[str, Kind]) -> Reading:
-        return Reading(na=self.na, ignore_case=self.ignore_case)
+        return Reading(na=self.options.na, ignore_case=self.options.ignore_case)
 
     def cells(self) -> Iterator[pl.DataFrame]:
-        for file, count in zip(self.files, self.counts, strict=True):
-            yield from (file.read(self.names, *span) for span in spans(count, len(self.names)))
+        for file in self.files:
+            for span in spans(file.n_rows, len(self.names)):
+                yield file.read(self.names, *span)
 
     def collect(self) -> pl.DataFrame:
         frame = pl.concat(self.cells(), how="vertical_relaxed")
         warn(self.notes({series.name: "number" for series in frame if series.dtype.is_numeric()}))
-        return _cleaned(frame, self.na, self.ignore_case)
+        return _cleaned(frame, self.options)
 
 
-class Lazy(Table):
+class LazyTable(Table):
     """The query runs again for each pass, on Polars' streaming engine."""
 
     def __init__(self, frame: pl.LazyFrame) -> None:
@@ -146,22 +130,11 @@ class Lazy(Table):
             yield partial(_chunk, pl.DataFrame(schema=self.schema), 0, kinds)
 
 
-def is_index(name: str) -> bool:
-    """pandas and Dask store a frame's row labels as a column."""
-    return name == "__null_dask_index__" or name.startswith("__index_level_")
-
-
-def _stored(
-    file: Stored,
-    first: int,
-    stop: int,
-    offset: int,
-    kinds: Mapping[str, Kind],
-    na: tuple[str, ...],
-    ignore_case: bool,
+def _read_chunk(
+    file: ParquetFile, span: tuple[int, int], offset: int, kinds: Mapping[str, Kind], how: Options
 ) -> Chunk:
-    frame = _cleaned(file.read(list(kinds), first, stop), na, ignore_case)
-    return Chunk(offset + np.arange(first, stop), _chunk(frame, 0, kinds).columns)
+    frame = _cleaned(file.read(list(kinds), *span), how)
+    return Chunk(offset + np.arange(*span), {k: typed(frame[k], kinds[k]) for k in kinds})
 
 
 def _chunk(frame: pl.DataFrame, first: int, kinds: Mapping[str, Kind]) -> Chunk:
@@ -169,7 +142,9 @@ def _chunk(frame: pl.DataFrame, first: int, kinds: Mapping[str, Kind]) -> Chunk:
     return Chunk(first + np.arange(len(frame)), columns)
 
 
-def _cleaned(frame: pl.DataFrame, na: tuple[str, ...], ignore_case: bool) -> pl.DataFrame:
+def _cleaned(frame: pl.DataFrame, options: Options) -> pl.DataFrame:
+    na, ignore_case = options.na, options.ignore_case
+
     def cleaned(series: pl.Series) -> pl.Series:
         if series.dtype in (pl.String, pl.Categorical, pl.Enum):
             series = series.cast(pl.String).replace(list(dict.fromkeys(na)), None)

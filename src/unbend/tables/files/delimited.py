@@ -1,33 +1,37 @@
-"""Delimited text as blocks of cells. A block is a range of bytes, so any worker can read it."""
+"""Delimited text as blocks of cells. A block is a range of bytes, so any worker can read it.
+
+The csv module says what a row is. Polars is much faster, but reads only strict CSV, so it is given
+the blocks in which each line is one full row.
+"""
 
 import csv
-import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from unbend.errors import InputError
-from unbend.tables.files.grid import Cells, Grid
+from unbend.tables.files.cells import Cells, RawTable
+from unbend.tables.files.decoding import reading
 from unbend.tables.files.layout import HEAD_ROWS, Row, find_layout
 from unbend.tables.files.options import Options
-from unbend.tables.files.plain import reading
 
-BLOCK_BYTES = 2**23
+BLOCK_BYTES = 2**23  # larger blocks cost memory, and smaller ones overhead
 _SEPARATORS = "\t;|,"  # at a tie the first wins: commas are also found inside numbers
 _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
-_END = "\0"
+_END = "\0"  # a mark that text does not hold
 
 
-def open_delimited(path: Path, name: str, options: Options) -> Grid:
+def open_delimited(path: Path, name: str, options: Options) -> RawTable:
+    above = [line for line in options.skip_lines if line <= len(options.skip_lines)]
     with path.open(encoding="utf-8", newline="") as file:
-        lines = list(islice(file, HEAD_ROWS + max([options.header or 0, *_leading(options)])))
+        lines = list(islice(file, HEAD_ROWS + max([options.header or 0, *above])))
     sizes = [len(line.encode()) for line in lines]
     lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
     if any(_END in line for line in lines):
@@ -41,13 +45,10 @@ def open_delimited(path: Path, name: str, options: Options) -> Grid:
     start = sum(sizes[: layout.first_line - 1])
     if not start and lines:
         start = sizes[0] - len(lines[0].encode())  # the byte order mark
+    # Each column of each block has a fixed cost, so wide tables get larger blocks.
     size = BLOCK_BYTES * int(np.clip(len(layout.names) / 32, 1, 8))
-    return Grid(name, layout, partial(_spans, path, name, sep, start, layout.first_line, size), sep)
-
-
-def _leading(options: Options) -> list[int]:
-    """The skipped lines that may lie above the header."""
-    return [line for line in options.skip_lines if line <= len(options.skip_lines)]
+    blocks = partial(_blocks, path, name, sep, start, layout.first_line, size)
+    return RawTable(name, layout, blocks, sep)
 
 
 def _rows(lines: Iterable[str], sep: str, first_line: int) -> Iterator[Row]:
@@ -81,87 +82,81 @@ def _separator(lines: list[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Span:
+class ByteRange:
     path: Path
     name: str
     sep: str
     start: int
     size: int
-    first_line: int
+    lines: range
 
     def __call__(self, names: list[str]) -> Cells:
         with reading(self.name, csv.Error), self.path.open("rb") as file:
             file.seek(self.start)
             data = file.read(self.size)
-            return self._regular(data, names) or self._irregular(data.decode(), names)
+            if (frame := self._full_rows(data)) is not None and frame.width >= len(names):
+                return Cells.of_frame(frame, self.lines.start, names)
+            return Cells.of_rows(self._any_rows(data), names)
 
-    def _regular(self, data: bytes, names: list[str]) -> Cells | None:
-        """The quick way, if each line is one full row. Polars would pad a short one silently."""
-        sep, quoted = self.sep.encode(), b'"' in data
-        if sep == b" " or (quoted and (sep + b' "' in data or data.startswith(b" "))):
-            return None
+    def _full_rows(self, data: bytes) -> pl.DataFrame | None:
+        sep, end = self.sep.encode(), b"\r\n" if b"\r" in data else b"\n"
+        if sep == b" " or (b'"' in data and (sep + b' "' in data or data.startswith(b" "))):
+            return None  # Polars does not skip the spaces before a cell
+        # Polars pads a short row in silence, so each line gets a last cell that shows its length.
+        data += end * (not data.endswith(b"\n"))
+        data = data.replace(end[:1], sep + _END.encode() + end[:1])
         try:
-            frame = pl.read_csv(data, has_header=False, infer_schema=False, separator=self.sep)
+            *columns, marks = pl.read_csv(
+                data, has_header=False, infer_schema=False, separator=self.sep
+            )
         except pl.exceptions.PolarsError:
             return None
-        n_separators = _count(data, sep)
-        if quoted:
-            n_separators -= sum(
-                int(c.str.count_matches(self.sep, literal=True).sum()) for c in frame
-            )
-        if (
-            len(frame) != _line_ends(data) + (data[-1:] not in b"\r\n")
-            or n_separators != len(frame) * (frame.width - 1)
-            or frame.width < len(names)
-            or any(spare.null_count() < len(frame) for spare in frame.get_columns()[len(names) :])
-        ):
-            return None
-        frame = pl.DataFrame(dict(zip(names, frame, strict=False)))
-        return Cells(frame, self.first_line + np.arange(len(frame)))
+        return pl.DataFrame(columns) if (marks == _END).sum() == len(self.lines) else None
 
-    def _irregular(self, text: str, names: list[str]) -> Cells:
-        # A quote that is never closed swallows the mark, along with the rest of the file.
-        lines = chain(io.StringIO(text, newline=""), ["\n", _END])
-        *rows, (line, last) = _rows(lines, self.sep, self.first_line)
-        if last != [_END]:
+    def _any_rows(self, data: bytes) -> Iterator[Row]:
+        rows = _marked_rows(data.splitlines(keepends=True), self.sep, self.lines.start)
+        line, cells = next(rows)
+        for row in rows:
+            yield line, cells
+            line, cells = row
+        if cells != [_END]:
             raise InputError(f"A quote opens at line {line} of {self.name}, and never closes.")
-        if rows and not rows[-1][1]:
-            rows.pop()
-        return Cells.of(rows, names)
 
 
-def _spans(path: Path, name: str, sep: str, start: int, line: int, size: int) -> list[Span]:
-    spans, end = list[Span](), path.stat().st_size
-    with path.open("rb") as file:
-        while start < end or not spans:
+def _marked_rows(lines: list[bytes], sep: str, first_line: int) -> Iterator[Row]:
+    """The rows, and then the mark. A quote that is still open swallows it."""
+    return _rows([*map(bytes.decode, lines), _END], sep, first_line)
+
+
+def _blocks(path: Path, name: str, sep: str, start: int, line: int, size: int) -> list[ByteRange]:
+    blocks, end = list[ByteRange](), path.stat().st_size
+    with reading(name, csv.Error), path.open("rb") as file:
+        while start < end or not blocks:
             file.seek(start)
             if end - start < 1.5 * size:  # the last block must hold the rows that may be totals
-                return [*spans, Span(path, name, sep, start, end - start, line)]
-            data = file.read(size)
-            data = data[: _last_row_end(data)] or data + file.readline()
-            spans.append(Span(path, name, sep, start, len(data), line))
-            start, line = start + len(data), line + _line_ends(data)
-    return spans
+                data = file.read()
+            elif not (data := _whole_rows(file.read(size), sep)):
+                size *= 2
+                continue
+            lines = range(line, line + _n_lines(data))
+            blocks.append(ByteRange(path, name, sep, start, len(data), lines))
+            start, line = start + len(data), lines.stop
+    return blocks
 
 
-def _last_row_end(data: bytes) -> int:
-    """After the last line end that is outside quotes; if a stray quote hides it, after the last."""
-
-    def before(at: int) -> int:
-        return max(data.rfind(b"\n", 0, at), data.rfind(b"\r", 0, at)) + 1
-
-    cut = last = before(len(data) - data.endswith(b"\r"))
-    inside = b'"' in data and data.count(b'"', 0, cut) % 2
-    while inside and cut:
-        earlier = before(data.rfind(b'"', 0, cut))
-        inside, cut = inside ^ data.count(b'"', earlier, cut) % 2, earlier
-    return cut or last
-
-
-def _count(data: bytes, byte: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+def _whole_rows(data: bytes, sep: str) -> bytes:
+    """Up to the last line end that is not inside a cell."""
+    data = data[: max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1]
+    if b'"' not in data:
+        return data
+    scan = pl.scan_csv(data + _END.encode(), has_header=False, infer_schema=False, separator=sep)
+    if scan.select(pl.len()).collect().item() == _n_lines(data) + 1:
+        return data
+    lines = data.splitlines(keepends=True)
+    n_whole, _ = deque(_marked_rows(lines, sep, 0), maxlen=1).pop()
+    return b"".join(lines[:n_whole])
 
 
-def _line_ends(data: bytes) -> int:
-    lone = _count(data, b"\r") - data.count(b"\r\n") if b"\r" in data else 0
-    return _count(data, b"\n") + lone
+def _n_lines(data: bytes) -> int:
+    lone = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
+    return data.count(b"\n") + lone + (data[-1:] not in b"\r\n")

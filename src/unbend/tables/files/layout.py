@@ -37,7 +37,7 @@ def find_layout(head: list[Row], name: str, options: Options, noun: str = "line"
     rows = [row for row in rows if any(row[1]) and row[0] not in options.skip_lines]
     if not rows:
         raise InputError(f"{name} is empty. Give a table with a row of names, and rows of values.")
-    top = _Top(rows, options)
+    top = _FirstRows(rows, options)
     if options.header is None:
         at = top.header()
     else:
@@ -76,7 +76,7 @@ def find_layout(head: list[Row], name: str, options: Options, noun: str = "line"
     return Layout(names, first_line, heading[:width], unnamed, remarks, warnings)
 
 
-class _Top:
+class _FirstRows:
     """The first rows, and which of their columns hold values rather than words."""
 
     def __init__(self, rows: list[Row], options: Options) -> None:

@@ -4,8 +4,7 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -15,14 +14,14 @@ import polars as pl
 from unbend.atomic import FilePath
 from unbend.errors import InputError, listed
 from unbend.forks import polars_would_hang
-from unbend.tables.files import columnar, plain, workbook
-from unbend.tables.files.columnar import ParquetFile, Stored
+from unbend.tables.files import columnar, decoding, workbook
+from unbend.tables.files.cells import RawTable
+from unbend.tables.files.columnar import ParquetFile, ParquetTable
 from unbend.tables.files.delimited import open_delimited
-from unbend.tables.files.grid import Grid
 from unbend.tables.files.options import Options
 from unbend.tables.files.series import File
-from unbend.tables.files.text import TextFile
-from unbend.tables.relay import Relay
+from unbend.tables.files.text import TextTable
+from unbend.tables.proxy import fork_safe
 
 _PARQUET = (".parquet", ".parq", ".pq")
 _ENDINGS = (*_PARQUET, ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx")
@@ -75,31 +74,28 @@ def open_file(
     """
     given: list[Any] = [sep, encoding, sheet, na, decimal, dates, header, names]
     given += skip_lines, keep_lines, ragged, ignore_case
-    opener = partial(_opened, os.fspath(path), Options(*given).checked())
-    return cast(File, Relay(opener)) if polars_would_hang() else opener()
+    return cast(File, fork_safe(partial(_opened, os.fspath(path), Options(*given).checked())))
 
 
 def _opened(name: str, options: Options) -> File:
-    paths, spool = _paths(name), plain.Spool()
+    paths, copies = _paths(name), decoding.TemporaryCopies()
     hive = Path(name).expanduser().is_dir()
-    opened = [_open(each, name if len(paths) == 1 else str(each), options, spool) for each in paths]
-    stored = [replace(each, hive=hive) for each in opened if isinstance(each, Stored)]
-    grids = [each for each in opened if isinstance(each, Grid)]
-    if stored and grids:
+    files = [_open(k, name if len(paths) == 1 else str(k), options, copies, hive) for k in paths]
+    parquet = [file for file in files if isinstance(file, ParquetFile)]
+    text = [file for file in files if isinstance(file, RawTable)]
+    if parquet and text:
         raise InputError(
-            f"{stored[0].name} is Parquet and {grids[0].name} is not. Choose one kind with a "
+            f"{parquet[0].name} is Parquet and {text[0].name} is not. Choose one kind with a "
             "pattern such as '*.parquet'."
         )
-    table: File
-    if stored:
-        table = found = ParquetFile(stored, options)
-        _check_alike(
-            {f.name: s.names() for f, s in zip(stored, found.schemas, strict=True)}, found.names
-        )
-    else:
-        table = TextFile(grids, options)
-        _check_alike({grid.name: grid.layout.names for grid in grids}, table.names)
-    table.paths, table.spool = paths, spool if spool.folder else None
+    for file in files:
+        if odd := sorted({*files[0].names} ^ {*file.names}):
+            raise InputError(
+                f"{file.name} and {files[0].name} do not have the same columns: only one has "
+                f"{listed(odd)}. Correct the file, or move it away."
+            )
+    table = ParquetTable(parquet, options) if parquet else TextTable(text, options)
+    table.paths, table.spool = paths, copies if copies.folder else None
     return table
 
 
@@ -145,48 +141,38 @@ def _paths(name: str) -> list[Path]:
     return sorted(found, key=_natural)
 
 
-def _natural(path: Path) -> list[str]:
+def _natural(path: Path) -> list[str | int]:
     """part.2 comes before part.10."""
-    return [
-        piece.zfill(20) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", str(path))
-    ]
+    return [int(k) if k.isdecimal() else k for k in re.split(r"(\d+)", str(path))]
 
 
-def _open(path: Path, name: str, options: Options, spool: plain.Spool) -> Grid | Stored:
+def _open(
+    path: Path, name: str, options: Options, copies: decoding.TemporaryCopies, hive: bool
+) -> RawTable | ParquetFile:
     name = "standard input" if name == "-" else name
     if (ending := path.suffix.lower()) in (".zip", ".7z", ".bz2", ".xz", ".zst"):
         raise InputError(f"{name} is packed, and unbend unpacks only gzip. Unpack it first.")
     if ending == ".unbend":
         raise InputError(f"{name} is a model, where a table is needed. Check the files' order.")
-    with plain.reading(name):
+    with decoding.reading(name):
         if str(path) == "-":
-            path = spool.copy(sys.stdin.buffer)
+            path = copies.copy(sys.stdin.buffer)
         elif not path.is_file():  # a pipe can be read only once
             with path.open("rb") as pipe:
-                path = spool.copy(pipe)
-        path = plain.unzipped(path.absolute(), spool)
-        if plain.signature(path) in workbook.SIGNATURES:
+                path = copies.copy(pipe)
+        path = decoding.unzipped(path.absolute(), copies)
+        if decoding.signature(path) in workbook.SIGNATURES:
             return workbook.open_workbook(path, name, options)
         if options.sheet is not None:
             raise InputError(f"{name} is not a workbook, so it has no sheets. Leave --sheet out.")
-        if plain.signature(path) == columnar.SIGNATURE or ending in _PARQUET:
+        if decoding.signature(path) == columnar.SIGNATURE or ending in _PARQUET:
             if options.names or options.skip_lines:
                 raise InputError(
                     f"{name} is Parquet, which has its own names and no lines. Leave out --names "
                     "and --skip-lines."
                 )
-            return Stored(path, name)
-        path, remarks = plain.as_utf8(path, options.encoding, spool)
-        grid = open_delimited(path, name, options)
-    grid.layout.remarks.extend(remarks)
-    return grid
-
-
-def _check_alike(columns: dict[str, list[str]], wanted: Collection[str]) -> None:
-    first = next(iter(columns))
-    for name, names in columns.items():
-        if odd := sorted({*wanted} ^ {k for k in names if not columnar.is_index(k)}):
-            raise InputError(
-                f"{name} and {first} do not have the same columns: only one has {listed(odd)}. "
-                "Correct the file, or move it away."
-            )
+            return ParquetFile(path, name, hive)
+        path, remarks = decoding.as_utf8(path, options.encoding, copies)
+        table = open_delimited(path, name, options)
+    table.layout.remarks.extend(remarks)
+    return table

@@ -1,6 +1,5 @@
 """What the user says about a file, to settle what the reader would have to guess."""
 
-import codecs
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -31,12 +30,11 @@ class Options:
     def checked(self) -> Self:
         for name, choices in _CHOICES.items():
             if (given := getattr(self, name)) not in (None, *choices):
-                raise InputError(f"{flag(name)} takes one of {listed(choices)}; it is {given!r}.")
+                raise InputError(f"--{name} takes one of {listed(choices)}; it is {given!r}.")
         sep = _SEPARATORS.get(self.sep or "", self.sep)
         if sep is not None and (len(str(sep).encode()) != 1 or sep in '"\r\n'):
             raise InputError(f"--sep takes one character, such as ';', or 'tab'; it is {sep!r}.")
         try:
-            codecs.lookup(self.encoding or "utf-8")
             "".encode(self.encoding or "utf-8")  # only text encodings pass
         except LookupError:
             raise InputError(
@@ -48,13 +46,9 @@ class Options:
             na=tuple(str(code).strip() for code in _several(self.na)),
             header=None if self.header is None else _lines("header", self.header)[0],
             names=tuple(map(str, _several(self.names))),
-            skip_lines=_lines("skip_lines", self.skip_lines),
-            keep_lines=_lines("keep_lines", self.keep_lines),
+            skip_lines=_lines("skip-lines", self.skip_lines),
+            keep_lines=_lines("keep-lines", self.keep_lines),
         )
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def _several(given: Any) -> list[Any]:
@@ -66,5 +60,5 @@ def _several(given: Any) -> list[Any]:
 def _lines(name: str, given: Any) -> tuple[int, ...]:
     lines = [str(line).strip() for line in _several(given)]
     if not all(line.isdecimal() for line in lines):
-        raise InputError(f"{flag(name)} takes line numbers, counted from 1; it is {given!r}.")
+        raise InputError(f"--{name} takes line numbers, counted from 1; it is {given!r}.")
     return tuple(map(int, lines))

@@ -1,14 +1,18 @@
 """Polars series as typed columns, and the base of the tables that Polars reads."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 import polars as pl
 
 from unbend.errors import InputError
 from unbend.tables.column import Column, Kind
-from unbend.tables.table import Table
+from unbend.tables.files.options import Options
+from unbend.tables.table import Reading, Table
 from unbend.tables.values import NESTED, to_column
 
 
@@ -17,7 +21,16 @@ class File(Table):
 
     uses_polars = True
     paths: list[Path]
+    options: Options
+    learned = Reading()  # how the model's training file was read
     spool: object = None  # keeps temporary copies alive
+
+    def as_at(self, fitting: Reading) -> Self:
+        table, na = copy.copy(self), tuple(dict.fromkeys(self.options.na + fitting.na))
+        ignore_case = self.options.ignore_case or fitting.ignore_case
+        table.options = replace(self.options, na=na, ignore_case=ignore_case)
+        table.learned = fitting
+        return table
 
     @property
     def remarks(self) -> list[str]:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Mapping
 import numpy as np
 
 from unbend.tables.files import spellings
-from unbend.tables.files.census import Census
-from unbend.tables.files.grid import Cells
+from unbend.tables.files.cells import Cells
+from unbend.tables.files.statistics import ColumnStatistics
 
 _FOOT = 12  # rows
 _TOTAL = re.compile(
@@ -52,17 +52,19 @@ def _is_footnote(cells: Cells, at: int, row: list[str]) -> bool:
     return bool(apart or ":" in row[0] or len(row[0].split()) > 3 or row[0][:1] in "#*(")
 
 
-def unlabelled(cells: Cells, censuses: Mapping[str, Census], where: Line) -> tuple[bool, list[str]]:
+def unlabelled(
+    cells: Cells, columns: Mapping[str, ColumnStatistics], where: Line
+) -> tuple[bool, list[str]]:
     """Whether the last row is surely the sum of the others, and a warning if it may be."""
-    n_rows = max((census.n_filled for census in censuses.values()), default=0) - 1
+    n_rows = max((stats.n_filled for stats in columns.values()), default=0) - 1
     if n_rows < 3 or len(cells) < 2:
         return False, []
     n_numbers = n_sums = n_striking = 0
     gap = False
-    for name, census in censuses.items():
+    for name, stats in columns.items():
         text = (cells.frame[name][-1] or "").strip()
-        gap |= not text and census.n_filled == n_rows
-        way = max(census.extents, key=lambda way: census.fits[way], default=None)
+        gap |= not text and stats.n_filled == n_rows
+        way = max(stats.ranges, key=lambda way: stats.fits[way], default=None)
         if way is None:
             continue
         values = spellings.number(cells.frame[name].str.strip_chars(), way)
@@ -70,7 +72,7 @@ def unlabelled(cells: Cells, censuses: Mapping[str, Census], where: Line) -> tup
             continue
         largest = float(np.nan_to_num(np.abs(values[:-1])).max())
         decimals = re.search(r"\.(\d+)" if way == "point" else r",(\d+)", text)
-        miss = abs(census.extents[way].total - 2 * last)
+        miss = abs(stats.ranges[way].total - 2 * last)
         rounding = 10.0 ** -len(decimals[1]) * (1 + n_rows**0.5) / 2 if decimals else 0
         # In a doubling series each row is nearly the sum of those before it.
         loose = abs(last) > 2.5 * largest or rounding < 1e-3 * largest
@@ -88,17 +90,17 @@ def unlabelled(cells: Cells, censuses: Mapping[str, Census], where: Line) -> tup
     return False, [_kept(where(line), "it holds the sums of the rows above")]
 
 
-def elsewhere(censuses: Mapping[str, Census]) -> list[str]:
+def elsewhere(columns: Mapping[str, ColumnStatistics]) -> list[str]:
     """Warnings of totals among the other rows, which are kept since they are less sure."""
-    for name, census in censuses.items():
-        if cell := census.first.get("total"):
+    for name, stats in columns.items():
+        if cell := stats.first.get("total"):
             return [_kept(cell[0], f"column {name!r} says {cell[1]!r}")]
     peaks = Counter(
-        extent.peak[1]
-        for census in censuses.values()
-        for extent in list(census.extents.values())[:1]
-        if census.n_filled > 10
-        and 1e-4 * abs(extent.total) > abs(extent.total - 2 * extent.peak[0])
+        numbers.peak[1]
+        for stats in columns.values()
+        for numbers in list(stats.ranges.values())[:1]
+        if stats.n_filled > 10
+        and 1e-4 * abs(numbers.total) > abs(numbers.total - 2 * numbers.peak[0])
     )
     return [_kept(place, "it holds the sums of the others") for place, n in peaks.items() if n > 1]
 

@@ -5,19 +5,18 @@ from functools import partial
 from pathlib import Path
 
 import fastexcel
-import numpy as np
 import polars as pl
 
 from unbend.errors import InputError, listed, no_such
-from unbend.tables.files.grid import Cells, Grid
+from unbend.tables.files.cells import Cells, RawTable
+from unbend.tables.files.decoding import reading
 from unbend.tables.files.layout import HEAD_ROWS, find_layout
 from unbend.tables.files.options import Options
-from unbend.tables.files.plain import reading
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx, xlsb and ods; xls
 
 
-def open_workbook(path: Path, name: str, options: Options) -> Grid:
+def open_workbook(path: Path, name: str, options: Options) -> RawTable:
     with reading(name, fastexcel.FastExcelError):
         book = fastexcel.read_excel(path.read_bytes())
         for sheet in _candidates(book.sheet_names, options.sheet):
@@ -32,8 +31,8 @@ def open_workbook(path: Path, name: str, options: Options) -> Grid:
             "Choose one with --sheet."
         )
         layout = replace(layout, warnings=[told, *layout.warnings])
-    block = partial(_cells, frame.slice(layout.first_line - 1), layout.first_line)
-    return Grid(name, layout, partial(list, [block]))
+    block = partial(Cells.of_frame, frame.slice(layout.first_line - 1), layout.first_line)
+    return RawTable(name, layout, partial(list, [block]))
 
 
 def _candidates(sheets: list[str], wanted: str | int | None) -> list[str]:
@@ -59,11 +58,3 @@ def _text(book: fastexcel.ExcelReader, sheet: str, decimal: str) -> pl.DataFrame
         exact = exact.str.replace(r"^1899-12-3[01] (\d)", "$1")  # a time with no date
         columns.append(exact.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1").alias(text.name))
     return pl.DataFrame(columns)
-
-
-def _cells(frame: pl.DataFrame, first_line: int, names: list[str]) -> Cells:
-    lines, ragged = first_line + np.arange(len(frame)), dict[int, int]()
-    for count, spare in enumerate(frame.get_columns()[len(names) :], len(names) + 1):
-        filled = (spare.fill_null("").str.strip_chars() != "").to_numpy()
-        ragged |= dict.fromkeys(lines[filled].tolist(), count)
-    return Cells(pl.DataFrame(dict(zip(names, frame, strict=False))), lines, ragged)

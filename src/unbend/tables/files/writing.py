@@ -15,14 +15,15 @@ _HARMLESS = r"^\s*(?:[-+][\d\s.,'’%‰$€£¥]*(?:[eE][-+]?\d+)?|-+|[-+](?i:i
 def csv_pieces(table: File | None, added: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
     """The table's cells as they were written, with each chunk of `added` beside its rows."""
     blocks, names = (table.cells(), table.names) if table else (iter([]), [])
-    held, header = next(blocks, pl.DataFrame()), None
-    for columns in added:
+    held = pl.DataFrame()
+    for k, columns in enumerate(added):
         more = pl.DataFrame(dict(columns), nan_to_null=True)
-        while table and len(held) < len(more):
-            held = pl.concat([held, next(blocks)], how="vertical_relaxed")
-        if header is None:
+        if not k:
+            held = next(blocks, held)
             header = _inert(pl.Series(names + _unused(more.columns, names)))
             yield _csv(pl.Series([name]) for name in header)
+        while table and len(held) < len(more):
+            held = pl.concat([held, next(blocks)], how="vertical_relaxed")
         yield _csv(map(_inert, [*held.head(len(more)), *more]))
         held = held.slice(len(more))
 

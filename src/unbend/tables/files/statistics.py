@@ -11,16 +11,17 @@ import polars as pl
 from unbend.arrays import Bools, Floats
 from unbend.limits import MOST_LEVELS
 from unbend.tables.files import spellings
-from unbend.tables.files.extent import Extent, Place
+from unbend.tables.files.ranges import NumberRange, Place
 
 TOTAL = r"(?i)^(?:(?:grand |sub-? ?)?totals?|.+ (?:sub)?total):?$"
-_PROBE = 64  # cells that a spelling must do well on, before it is tried on the rest
+_PROBE = 64  # cells on which a spelling is tried first, which spares parsing them all in every way
+_HOPELESS = 0.8  # of them misfit; well past the half at which a column is taken for words
 
 Cell = tuple[str, str]  # its place, and its text
 
 
 @dataclass(frozen=True)
-class Census:
+class ColumnStatistics:
     n_filled: int = 0
     fits: Counter[str] = field(default_factory=Counter)  # for each spelling
     # The first cell of each sort: "not point" and the like; "open", which rival spellings read
@@ -29,7 +30,7 @@ class Census:
     signs: dict[str, Cell] = field(default_factory=dict)
     absent: frozenset[str] = frozenset()  # the spellings of missing that it uses
     words: dict[str, str] | None = field(default_factory=dict)  # with places; None if too many
-    extents: dict[str, Extent] = field(default_factory=dict)
+    ranges: dict[str, NumberRange] = field(default_factory=dict)
 
     @classmethod
     def of(cls, raw: pl.Series, na: Sequence[str], place: Place) -> Self:
@@ -48,13 +49,12 @@ class Census:
 
         for rivals, parser in spellings.PARSERS.items():
             read: dict[str, Floats] = {}
+            probed = dict.fromkeys(rivals, np.full(len(rows), np.nan))
             if n_filled not in found.fits.values():
                 probed = parser(cells.gather(rows), rivals)
-                likely = [way for way in rivals if np.isnan(probed[way]).mean() < 0.8]
+                likely = [way for way in rivals if np.isnan(probed[way]).mean() < _HOPELESS]
                 read = {"point": plain} if likely == ["point"] and _all(plain, n_filled) else {}
                 read = read or (parser(cells, likely) if likely else {})
-            else:
-                probed = dict.fromkeys(rivals, np.full(len(rows), np.nan))
             for way in rivals:
                 misfits = np.zeros(len(cells), bool)
                 misfits[rows] = np.isnan(probed[way])
@@ -62,7 +62,7 @@ class Census:
                 found.fits[way] = (n_filled - int(misfits.sum())) * (way in read)
                 note(f"not {way}", misfits)
                 if way in read and way in ("point", "comma"):
-                    found.extents[way] = Extent.of(spellings.declared(read[way], na), place)
+                    found.ranges[way] = NumberRange.of(spellings.declared(read[way], na), place)
             if len(rivals) > 1 and rivals[0] in read and rivals[1] in read:
                 with np.errstate(invalid="ignore"):
                     note("open", np.abs(read[rivals[0]] - read[rivals[1]]) > 0)
@@ -72,11 +72,11 @@ class Census:
 
         if found.fits["comma"]:  # as it does for whole numbers
             note("zeros", matching(r"^0\d+$"))
-        if found.extents and not _all(plain, n_filled):
+        if found.ranges and not _all(plain, n_filled):
             signs = cells.str.extract(f"({spellings.SIGN})")
             for at in signs.arg_unique().to_list():
                 found.signs.update({signs[at]: (place(at), cells[at])} if signs[at] else {})
-        if found.extents:
+        if found.ranges:
             note("bare", np.nan_to_num(spellings.declared(plain, na)) != 0)
         if n_filled in found.fits.values():
             return found
@@ -87,6 +87,7 @@ class Census:
 
     def merge(self, other: Self) -> Self:
         words = None if self.words is None or other.words is None else self.words | other.words
+        both = {k: v.merge(other.ranges[k]) for k, v in self.ranges.items() if k in other.ranges}
         return type(self)(
             self.n_filled + other.n_filled,
             self.fits + other.fits,
@@ -94,10 +95,7 @@ class Census:
             other.signs | self.signs,
             self.absent | other.absent,
             words | (self.words or {}) if words is not None and len(words) <= MOST_LEVELS else None,
-            {
-                way: self.extents.get(way, Extent()).merge(other.extents.get(way, Extent()))
-                for way in self.extents | other.extents
-            },
+            self.ranges | other.ranges | both,
         )
 
     def suits(self, spelling: str) -> bool:

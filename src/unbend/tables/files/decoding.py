@@ -16,12 +16,11 @@ from charset_normalizer import from_bytes
 
 from unbend.errors import InputError
 
-# Where several fit, the first is right. The library's own ranking takes a UTF-8 "Δp" for cp1252.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_SAMPLE = 2**20
+_SAMPLE = 2**20  # bytes: more would cost memory, and any letter that is not ASCII is evidence
 
 
-class Spool:
+class TemporaryCopies:
     """Temporary files that last as long as the table that reads them."""
 
     folder: Path | None = None
@@ -66,27 +65,33 @@ def signature(path: Path) -> bytes:
         return file.read(4)
 
 
-def unzipped(path: Path, spool: Spool) -> Path:
+def unzipped(path: Path, copies: TemporaryCopies) -> Path:
     if not signature(path).startswith(b"\x1f\x8b"):
         return path
     with gzip.open(path) as file:
-        return spool.copy(file)
+        return copies.copy(file)
 
 
-def as_utf8(path: Path, encoding: str | None, spool: Spool) -> tuple[Path, list[str]]:
+def as_utf8(path: Path, encoding: str | None, copies: TemporaryCopies) -> tuple[Path, list[str]]:
     """The file or its copy, and a remark if its encoding was a guess."""
-    if encoding is None:
-        found = from_bytes(_telling(path), cp_isolation=_ENCODINGS, threshold=float("inf"))
-        fitting = (name for name in _ENCODINGS for m in found if name in m.could_be_from_charset)
-        name = next(fitting, "utf_8")
-    if codecs.lookup(name := encoding or name).name == "utf-8":
+    if not (name := encoding):
+        # With no chunk to judge for "mess", UTF-8 wins wherever it decodes. That judgement would
+        # take the UTF-8 of a lone "Δp" for Windows-1252.
+        sample = _sample(path)
+        matches = from_bytes(
+            sample, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        )
+        if (found := matches.best()) is None:
+            raise UnicodeError
+        name = found.encoding
+    if codecs.lookup(name).name == "utf-8":
         return path, []
     with path.open(encoding=name, newline="") as file:
         remark = "The text was read as Windows-1252. If letters look wrong, give --encoding."
-        return spool.copy(file, text=True), [remark] * (not encoding and name == "cp1252")
+        return copies.copy(file, text=True), [remark] * (not encoding and name == "cp1252")
 
 
-def _telling(path: Path) -> bytes:
+def _sample(path: Path) -> bytes:
     """The first stretch of the file that is more than ASCII, up to a character's end."""
     with path.open("rb") as file:
         while (piece := file.read(_SAMPLE)) and piece.isascii():

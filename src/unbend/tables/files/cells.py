@@ -1,7 +1,7 @@
 """One file or worksheet as rows of text cells, a block at a time."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -18,20 +18,24 @@ class Cells:
     ragged: dict[int, int] = field(default_factory=dict)  # a line, and how many cells it has
 
     @classmethod
-    def of(cls, rows: Iterable[Row], names: list[str]) -> Self:
-        width, lines, full, ragged = len(names), [], [], {}
+    def of_rows(cls, rows: Iterable[Row], names: list[str]) -> Self:
+        width, lines, flat, ragged = len(names), [], list[str](), {}
         for line, cells in rows:
-            if len(cells) != width:
-                if len(cells) < width or "".join(cells[width:]).strip():
-                    ragged[line] = len(cells)
-                cells = (cells + [""] * width)[:width]  # noqa: PLW2901
+            if len(cells) < width or "".join(cells[width:]).strip():
+                ragged[line] = len(cells)
             lines.append(line)
-            full.append(cells)
-        columns = zip(*full, strict=True) if full else [()] * width
-        frame = pl.DataFrame(
-            dict(zip(names, columns, strict=True)), dict.fromkeys(names, pl.String)
-        )
-        return cls(frame, np.array(lines, np.int64), ragged)
+            flat += cells if len(cells) == width else (cells + [""] * width)[:width]
+        columns = (pl.Series(name, flat[k::width], pl.String) for k, name in enumerate(names))
+        return cls(pl.DataFrame([*columns]), np.array(lines, np.int64), ragged)
+
+    @classmethod
+    def of_frame(cls, frame: pl.DataFrame, first_line: int, names: list[str]) -> Self:
+        """From a row for each line. A row that fills a column past the names is ragged."""
+        lines, ragged = first_line + np.arange(len(frame)), dict[int, int]()
+        for count, spare in enumerate(frame.get_columns()[len(names) :], len(names) + 1):
+            filled = (spare.fill_null("").str.strip_chars() != "").to_numpy()
+            ragged |= dict.fromkeys(lines[filled].tolist(), count)
+        return cls(pl.DataFrame(dict(zip(names, frame, strict=False))), lines, ragged)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -42,7 +46,7 @@ class Cells:
         gone = set(self.lines[unwanted].tolist())
         ragged = {line: count for line, count in self.ragged.items() if line not in gone}
         frame = self.frame.filter(pl.Series(~unwanted))
-        return replace(self, frame=frame, lines=self.lines[~unwanted], ragged=ragged)
+        return type(self)(frame, self.lines[~unwanted], ragged)
 
     def skipping(self, lines: Collection[int]) -> Self:
         return self.without(np.isin(self.lines, list(lines))) if lines else self
@@ -73,11 +77,15 @@ Block = Callable[[list[str]], Cells]
 
 
 @dataclass(frozen=True)
-class Grid:
+class RawTable:
     name: str
     layout: Layout
     blocks: Callable[[], Sequence[Block]]  # finding them may take a read of the whole file
     sep: str | None = None  # None for a worksheet
+
+    @property
+    def names(self) -> list[str]:
+        return self.layout.names
 
     @property
     def noun(self) -> str:

@@ -16,7 +16,7 @@ Place = Callable[[int], str]  # where the user finds a row of the block
 
 
 @dataclass(frozen=True)
-class Extent:
+class NumberRange:
     """`low` and `high` leave the codes out. It merges."""
 
     total: float = 0.0
@@ -32,15 +32,15 @@ class Extent:
             return cls()
         sizes = np.abs(values)
         top = int(sizes.argmax())
-        coded = np.isin(values, _CODES) if sizes[top] >= 99 else np.zeros(len(values), bool)
+        coded = sizes >= np.abs(_CODES).min()
+        coded[coded] = np.isin(values[coded], _CODES)
         codes, firsts = np.unique(values[coded], return_index=True)
         places = dict(zip(codes.tolist(), map(place, rows[coded][firsts].tolist()), strict=True))
         rest = values[~coded] if places else values
         low, high = float(rest.min(initial=np.inf)), float(rest.max(initial=-np.inf))
         with np.errstate(over="ignore"):
-            return cls(
-                float(values.sum()), low, high, (float(values[top]), place(rows[top])), places
-            )
+            total = float(values.sum())
+        return cls(total, low, high, (float(values[top]), place(rows[top])), places)
 
     def merge(self, other: Self) -> Self:
         return type(self)(
@@ -60,6 +60,6 @@ class Extent:
             for code, place in self.codes.items()
             if code > self.high + span
             or code < self.low - span
-            or (code <= -999 and code < self.low and self.low > code / 2)
+            or (code <= -999 and code < self.low and self.low > code / 2)  # far below the rest
             or code < 0 <= self.low
         ]

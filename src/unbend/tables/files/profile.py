@@ -1,0 +1,146 @@
+"""The first read of a text file: which lines are rows, and the statistics of each column."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from unbend.arrays import Ints
+from unbend.errors import InputError, counted
+from unbend.passes.progress import tracked
+from unbend.tables.files import totals
+from unbend.tables.files.cells import Block, Cells, RawTable
+from unbend.tables.files.layout import Layout
+from unbend.tables.files.options import Options
+from unbend.tables.files.statistics import ColumnStatistics
+
+_TAIL = 1000  # rows: enough to show the usual size of a value, against which a total stands out
+
+
+@dataclass(frozen=True)
+class BlockReader:
+    """A block, with all that is needed to read its rows on any machine."""
+
+    block: Block
+    layout: Layout
+    options: Options
+    noun: str
+    of_file: str  # empty where there is only one
+    n_rows: int = 0
+    jumps: Ints | None = None  # the rows at which lines stop following on, and their lines
+
+    def where(self, line: int) -> str:
+        return f"{self.noun} {line}{self.of_file}"
+
+    def place(self, row: int) -> str:
+        assert self.jumps is not None
+        rows, lines = self.jumps
+        at = np.searchsorted(rows, row, "right") - 1
+        return self.where(lines[at] + row - rows[at])
+
+    def sifted(self) -> tuple[Cells, int, list[int]]:
+        """The rows; how many lines were padding; and the ragged lines that were skipped."""
+        cells = self.block(self.layout.names).skipping(self.options.skip_lines)
+        padding = cells.padding(self.layout.heading)
+        cells = cells.without(padding)
+        ragged = list(cells.ragged) if self.options.ragged == "skip" else []
+        return cells.skipping(ragged), int(padding.sum()), ragged
+
+    def cells(self) -> Cells:
+        if len(cells := self.sifted()[0]) != self.n_rows:
+            raise InputError(f"The lines{self.of_file} changed while they were read. Run it again.")
+        return cells
+
+    def skipping(self, lines: Iterable[int]) -> "BlockReader":
+        skipped = *self.options.skip_lines, *lines
+        return replace(self, options=replace(self.options, skip_lines=skipped))
+
+
+@dataclass(frozen=True)
+class Profile:
+    readers: list[BlockReader] = field(default_factory=list)
+    columns: dict[str, ColumnStatistics] = field(default_factory=dict)
+    n_padding: int = 0
+    ragged: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @cached_property
+    def firsts(self) -> list[int]:
+        """The first row of each block, and then the number of rows."""
+        return [0, *accumulate(reader.n_rows for reader in self.readers)]
+
+    @cached_property
+    def decimal(self) -> str | None:
+        """The decimal mark that the columns leave no doubt of."""
+        fits = {(stats.suits("point"), stats.suits("comma")) for stats in self.columns.values()}
+        sure = ["point" if point else "comma" for point, comma in fits if point != comma]
+        return sure[0] if len(sure) == 1 else None
+
+    def merge(self, other: "Profile") -> "Profile":
+        both = {k: v.merge(other.columns[k]) for k, v in self.columns.items()}
+        return Profile(
+            self.readers + other.readers,
+            both or other.columns,
+            self.n_padding + other.n_padding,
+            self.ragged + other.ragged,
+            self.warnings + other.warnings,
+        )
+
+
+def profile_of(files: list[RawTable], options: Options, run: Callable[..., Any]) -> Profile:
+    work = []
+    for table in files:
+        of_file, blocks = f" of {table.name}" * (len(files) > 1), table.blocks()
+        readers = (
+            BlockReader(block, table.layout, options, table.noun, of_file) for block in blocks
+        )
+        work += [(reader, k == len(blocks)) for k, reader in enumerate(readers, 1)]
+    total, file = Profile(), Profile()
+    for more, foot in tracked("Reading", run(_profiled, work), len(work)):
+        if foot is None:
+            file = file.merge(more)
+        else:
+            total, file = total.merge(_finished(file, more, foot)), Profile()
+    if not total.ragged:
+        return total
+    told = f"Left out {counted(len(total.ragged), 'ragged row')}, first at {total.ragged[0]}."
+    return replace(total, warnings=[*total.warnings, told])
+
+
+def _profiled(work: tuple[BlockReader, bool]) -> tuple[Profile, Cells | None]:
+    """For a file's last block, its last rows too."""
+    reader, is_last = work
+    cells, n_padding, skipped = reader.sifted()
+    foot = totals.labelled(cells, reader.options.keep_lines, reader.where) if is_last else {}
+    cells, width = cells.skipping(foot), len(reader.layout.names)
+    for line, count in cells.ragged.items():
+        if count > width or reader.options.ragged != "fill":
+            raise InputError(
+                f"There is a ragged row at {reader.where(line)}: it has {counted(count, 'cell')}, "
+                f"and the table has {counted(width, 'column')}. Correct it, or give --ragged skip"
+                f"{', or --ragged fill to take the last cells as missing' * (count < width)}."
+            )
+    jumps = np.flatnonzero(np.diff(cells.lines, prepend=-1) != 1)
+    reader = replace(
+        reader.skipping(foot), n_rows=len(cells), jumps=np.array([jumps, cells.lines[jumps]])
+    )
+    columns = {k.name: ColumnStatistics.of(k, reader.options.na, reader.place) for k in cells.frame}
+    found = Profile([reader], columns, n_padding, [*map(reader.where, skipped)], [*foot.values()])
+    return found, Cells(cells.frame.tail(_TAIL), cells.lines[-_TAIL:]) if is_last else None
+
+
+def _finished(before: Profile, last: Profile, foot: Cells) -> Profile:
+    """The profile of a whole file, without an unlabelled total."""
+    whole, (reader,) = before.merge(last), last.readers
+    told: list[str] = []
+    if len(foot) and foot.lines[-1] not in reader.options.keep_lines:
+        sure, told = totals.unlabelled(foot, whole.columns, reader.where)
+        if sure:
+            again = _profiled((reader.skipping([int(foot.lines[-1])]), False))[0]
+            whole = before.merge(replace(again, warnings=last.warnings))
+    if not reader.options.keep_lines:
+        told = told or totals.elsewhere(whole.columns)
+    return replace(whole, warnings=whole.warnings + told)
