@@ -3,18 +3,12 @@
 import os
 import sys
 
-
-class _Process:
-    inherited_polars = False
+_inherited = {"polars": False}
 
 
 def polars_would_hang() -> bool:
-    return _Process.inherited_polars
-
-
-def _note_fork() -> None:
-    _Process.inherited_polars = "polars" in sys.modules
+    return _inherited["polars"]
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
+    os.register_at_fork(after_in_child=lambda: _inherited.update(polars="polars" in sys.modules))

@@ -1,4 +1,6 @@
+import gzip
 import multiprocessing
+import os
 import subprocess
 import sys
 import threading
@@ -57,3 +59,43 @@ def test_calls_after_a_fork(tmp_path):
         [sys.executable, "-c", FORKED, CARS], cwd=tmp_path, capture_output=True, check=False
     )
     assert done.returncode == 0, done.stderr.decode()
+
+
+KILLED = """
+import multiprocessing, sys
+import polars, unbend
+
+print("started", flush=True)
+kept = []
+
+def rows(path):
+    try:
+        kept.append(unbend.open_file(path))
+    except unbend.InputError:
+        return "refused"
+    return kept[-1].n_rows
+
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(*pool.map(rows, ["table.csv.gz", "absent.csv"]))
+    if sys.argv[1] == "close":
+        pool.close()
+        pool.join()
+"""
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")
+@pytest.mark.parametrize("ending", ["close", "terminate"])
+def test_a_forked_reader_leaves_nothing_behind(ending, saved, tmp_path):
+    """The script has no guard. Its pipes close only when every process that it began has ended."""
+    saved(gzip.compress(b"x,y\n1,2\n3,5\n"), "table.csv.gz")
+    (temporary := tmp_path / ("long" * 30)).mkdir()
+    done = subprocess.run(
+        [sys.executable, saved(KILLED, "script.py"), ending],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(temporary)},
+        capture_output=True,
+        timeout=120,
+        check=True,
+    )
+    assert (done.stdout, done.stderr) == (b"started\n2 refused\n", b"")
+    assert not [*temporary.iterdir()]

@@ -14,9 +14,10 @@ _PATIENCE = 10  # seconds to wait for a scheduler, and then for its first worker
 def in_order(task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
     """Like `map`, on the current client, or else on Dask's own threads. Items may be Delayed."""
     from dask import compute, delayed, is_dask_collection
+    from dask.core import literal  # or Dask would take a dataclass apart, in search of tasks
 
-    shared = delayed(_Opaque(task), traverse=False)  # one copy for each worker
-    given = (x if is_dask_collection(x) else delayed(_Opaque(x), traverse=False) for x in items)
+    shared = delayed(literal(task))  # one copy for each worker
+    given = (x if is_dask_collection(x) else delayed(literal(x)) for x in items)
     work = [delayed(_run)(shared, item) for item in given]
     if (client := _client()) is None:
         yield from map(_delivered, compute(*work))
@@ -57,17 +58,12 @@ def _client() -> Any:
         return None
 
 
-class _Opaque:
-    """Dask would take a dataclass or a tuple apart, in search of tasks."""
+def _run(task: Any, item: Any) -> Any:
+    from dask.core import literal
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def _run(task: _Opaque, item: Any) -> Any:
     try:
         with alone():
-            return task.value(item.value if isinstance(item, _Opaque) else item)
+            return task.data(item.data if isinstance(item, literal) else item)
     except InputError as error:  # the user's to read, not a fault for the worker to log
         return error
 

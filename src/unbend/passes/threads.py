@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, reduce
 from itertools import chain, islice
+from types import SimpleNamespace
 from typing import Any, Protocol, Self, TypeVar
 
 from unbend.errors import InputError
@@ -22,10 +23,7 @@ Out = TypeVar("Out")
 Moments = TypeVar("Moments", bound=Merges)
 
 _local = threading.local()
-
-
-class _Limit:
-    threads: int | None = None
+_chosen = SimpleNamespace(threads=None)
 
 
 def set_threads(threads: int | None) -> None:
@@ -41,13 +39,13 @@ def set_threads(threads: int | None) -> None:
         >>> unbend.set_threads(1)
         >>> unbend.set_threads(None)
     """
-    _Limit.threads = None if threads is None else _checked("`threads`", threads)
+    _chosen.threads = None if threads is None else _checked("`threads`", threads)
 
 
 def limit() -> int | None:
     """The limit that the user set, if any."""
     given = os.environ.get("UNBEND_THREADS")
-    return _Limit.threads or (_checked("UNBEND_THREADS", given) if given else None)
+    return _chosen.threads or (_checked("UNBEND_THREADS", given) if given else None)
 
 
 def _checked(name: str, given: object) -> int:

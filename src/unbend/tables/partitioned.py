@@ -35,7 +35,7 @@ class Partitioned(Table):
                 "unbend the folder's path, and it will name the file."
             ) from error
 
-    @property
+    @cached_property
     def n_rows(self) -> int:
         return self._firsts[-1]
 

@@ -7,17 +7,15 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property, partial, partialmethod
 from importlib.machinery import ModuleSpec
 from multiprocessing.managers import SyncManager
 from operator import attrgetter, methodcaller
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from unbend.forks import polars_would_hang
 from unbend.tables.column import Kind
 from unbend.tables.table import Chunk, Part, Reading, Table
-
-Out = TypeVar("Out")
 
 _starting = threading.Lock()
 
@@ -26,7 +24,19 @@ def fork_safe(opener: Callable[[], Table]) -> Table:
     """Open a table that needs Polars: here if that is safe, or else in a fresh process."""
     if not polars_would_hang():
         return opener()
-    reader = _started().Reader()
+    # Linux has sockets with no file, so a long TMPDIR does not overflow the address.
+    address = f"\0unbend-{os.urandom(16).hex()}" if sys.platform == "linux" else None
+    manager: Any = _Manager(address, ctx=multiprocessing.get_context("spawn"))
+    process, main = multiprocessing.current_process(), sys.modules["__main__"]
+    with _starting:
+        before = process.daemon, main.__spec__
+        process.daemon = False  # a Pool's worker may otherwise have no children
+        main.__spec__ = ModuleSpec("__main__", None)  # or spawn would run the user's script again
+        try:
+            manager.start(_end_with_parent)
+        finally:
+            process.daemon, main.__spec__ = before
+    reader = manager.Reader()
     reader.open(opener)
     return TableProxy(reader, Reading())
 
@@ -34,32 +44,25 @@ def fork_safe(opener: Callable[[], Table]) -> Table:
 class TableProxy(Table):
     def __init__(self, reader: Any, fitting: Reading) -> None:
         self._reader, self._fitting = reader, fitting
-        self.names, self.unnamed = self._apply(attrgetter("names", "unnamed"))
+        self.names, self.unnamed = reader.apply(attrgetter("names", "unnamed"), fitting)
 
-    def _apply(self, function: Callable[[Table], Out]) -> Out:
-        return cast(Out, self._reader.apply(function, self._fitting))
+    def _call(self, method: str, argument: object) -> Any:
+        return self._reader.apply(methodcaller(method, argument), self._fitting)
+
+    kind: Any = partialmethod(_call, "kind")
+    place: Any = partialmethod(_call, "place")
+    notes: Any = partialmethod(_call, "notes")
+    reading: Any = partialmethod(_call, "reading")
 
     @cached_property
     def n_rows(self) -> int:
-        return int(self._apply(attrgetter("n_rows")))
+        return int(self._reader.apply(attrgetter("n_rows"), self._fitting))
 
     def as_at(self, fitting: Reading) -> Table:
         return TableProxy(self._reader, fitting)
 
-    def kind(self, name: str) -> Kind:
-        return self._apply(methodcaller("kind", name))
-
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
-        return (partial(copy.copy, k) for k in self._reader.chunks(dict(kinds), self._fitting))
-
-    def place(self, row: int) -> str:
-        return self._apply(methodcaller("place", row))
-
-    def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
-        return self._apply(methodcaller("notes", dict(kinds)))
-
-    def reading(self, kinds: Mapping[str, Kind]) -> Reading:
-        return self._apply(methodcaller("reading", dict(kinds)))
+        return (partial(copy.copy, chunk) for chunk in self._reader.chunks(kinds, self._fitting))
 
 
 class _Reader:
@@ -68,7 +71,7 @@ class _Reader:
     def open(self, opener: Callable[[], Table]) -> None:
         self.table = opener()
 
-    def apply(self, function: Callable[[Table], Out], fitting: Reading) -> Out:
+    def apply(self, function: Callable[[Table], Any], fitting: Reading) -> Any:
         return function(self.table.as_at(fitting))
 
     def chunks(self, kinds: Mapping[str, Kind], fitting: Reading) -> Iterator[Chunk]:
@@ -80,22 +83,6 @@ class _Manager(SyncManager):
 
 
 _Manager.register("Reader", _Reader, method_to_typeid={"chunks": "Iterator"})
-
-
-def _started() -> Any:
-    # Linux has sockets with no file, so a long TMPDIR does not overflow the address.
-    address = f"\0unbend-{os.urandom(16).hex()}" if sys.platform == "linux" else None
-    manager = _Manager(address, ctx=multiprocessing.get_context("spawn"))
-    process, main = multiprocessing.current_process(), sys.modules["__main__"]
-    with _starting:
-        before = process.daemon, main.__spec__
-        process.daemon = False  # a Pool's worker may otherwise have no children
-        main.__spec__ = ModuleSpec("__main__", None)  # or spawn would run the user's script again
-        try:
-            manager.start(_end_with_parent)
-        finally:
-            process.daemon, main.__spec__ = before
-    return manager
 
 
 def _end_with_parent() -> None:

@@ -64,10 +64,7 @@ def _names(given: Iterable[Any]) -> list[str]:
 
 
 def _from_columns(columns: Mapping[Any, Any]) -> Frame:
-    cells = {
-        name: values if _is_column(values) else [values]
-        for name, values in zip(_names(columns), columns.values(), strict=True)
-    }
+    cells = dict(zip(_names(columns), map(_as_column, columns.values()), strict=True))
     lengths = {len(values): name for name, values in reversed(cells.items())}
     if len(lengths) > 1:
         sizes = " and ".join(f"{name!r} has {n:,}" for n, name in reversed(lengths.items()))
@@ -75,9 +72,9 @@ def _from_columns(columns: Mapping[Any, Any]) -> Frame:
     return Frame(cells, next(iter(lengths), 0))
 
 
-def _is_column(values: Any) -> bool:
+def _as_column(values: Any) -> Any:
     sized = hasattr(values, "__len__") and not isinstance(values, str)
-    return sized and getattr(values, "ndim", 1) > 0
+    return values if sized and getattr(values, "ndim", 1) > 0 else [values]
 
 
 def _from_array(data: Any) -> Frame:

@@ -72,15 +72,11 @@ class Reading:
 
 class Table(ABC):
     names: list[str]
+    n_rows: int  # to find this out may take a pass
     remote = False  # whether its passes run on Dask
     uses_polars = False
     array_width: int | None = None  # for a bare array, whose columns have only their places
     unnamed: Sequence[str] = ()  # the columns that a file gave no heading
-
-    @property
-    @abstractmethod
-    def n_rows(self) -> int:
-        """To find this out may take a pass."""
 
     @abstractmethod
     def kind(self, name: str) -> Kind:
@@ -128,12 +124,8 @@ class Frame(Table):
 
     def __init__(self, cells: Mapping[str, Any], n_rows: int, array_width: int | None = None):
         self.cells, self.names, self.array_width = cells, list(cells), array_width
-        self._n_rows = n_rows
+        self.n_rows = n_rows
         self._typed: dict[tuple[str, Kind | None], Column] = {}
-
-    @property
-    def n_rows(self) -> int:
-        return self._n_rows
 
     def column(self, name: str, kind: Kind | None = None) -> Column:
         if (name, kind) not in self._typed:
@@ -193,7 +185,7 @@ class Joined(Table):
     """A table, and arrays that were given beside it as its target, weights or groups."""
 
     def __init__(self, table: Table, beside: Mapping[str, Any]) -> None:
-        self.table, self.beside = table, Frame(beside, table.n_rows)
+        self.table, self.beside, self.n_rows = table, Frame(beside, table.n_rows), table.n_rows
         self.names, self.array_width = [*table.names, *beside], table.array_width
         for name in beside:
             if (length := len(self.beside.column(name))) != table.n_rows:
@@ -201,10 +193,6 @@ class Joined(Table):
                     f"The lengths differ: {name!r} has {length:,} values and the table has "
                     f"{table.n_rows:,} rows. Give one value for each row."
                 )
-
-    @property
-    def n_rows(self) -> int:
-        return self.table.n_rows
 
     def kind(self, name: str) -> Kind:
         return (self.beside if name in self.beside.names else self.table).kind(name)

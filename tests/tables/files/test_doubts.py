@@ -103,7 +103,8 @@ def test_unreadable_files(content, message, saved, run):
 def test_codes_in_parquet(tmp_path):
     table = pl.DataFrame({"x": X, "y": np.array([*Y[:-1], -999.9], np.float32)})
     table.write_parquet(path := tmp_path / "table.parquet")
-    assert "--na=-999.9" in unbend.fit_linear(path, "y").warnings[0]
+    with pytest.warns(unbend.DataWarning, match="row 39.*--na=-999.9"):
+        unbend.fit_linear(path, "y")
     assert unbend.fit_linear(unbend.open_file(path, na=[-999.9]), "y").n_dropped == 1
 
 
@@ -137,3 +138,22 @@ def test_a_point_where_the_fit_had_commas_is_told(saved):
     curve = unbend.fit_curve("x", "y", data=path, degree=1)
     with pytest.warns(unbend.DataWarning, match="--decimal"):
         curve.predict(saved("x\n1.500\n2.250\n", "new.csv"))
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("note", ["", "plain", '"two\nlines"'])
+def test_a_short_row_is_told_from_an_empty_last_cell(note, end, chunked, saved, small_chunks):
+    if chunked:
+        small_chunks(2)
+    lines = ["x,note,y", f"1,{note},", *["2,a,", "3,b,7"] * 20, "4,c", "5,d,6"]
+    line = 43 + note.count("\n")
+    with pytest.raises(unbend.InputError, match=f"line {line}: it has 2 cells"):
+        unbend.read_table(saved(end.join(lines)))
+
+
+def test_text_in_no_listed_encoding_is_refused(saved):
+    path = saved("Ťah,y\n1,2\n3,5\n".encode("cp1250"))
+    with pytest.raises(unbend.InputError, match="--encoding"):
+        unbend.read_table(path)
+    assert unbend.read_table(path, encoding="cp1250").columns == ["Ťah", "y"]

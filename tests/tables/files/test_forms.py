@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 from datetime import date, datetime
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -90,6 +91,36 @@ def test_forms(form, chunked, saved, small_chunks):
     if chunked:
         small_chunks(5)
     assert_frame_equal(unbend.read_table(saved(FORMS[form])), TABLE)
+
+
+WESTERN = ["µg", "é", "temp °C", "Größe", "€", "m³/h", "±", "“x”"]
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        *product(WESTERN, ["cp1252"]),
+        *product([*WESTERN, "Δp", "温度", "coding: cp1252 é"], UNICODE),
+    ],
+)
+def test_a_lone_letter_settles_the_encoding(name, encoding, saved):
+    assert unbend.read_table(saved(f"{name},y\n1,2\n3,5\n".encode(encoding))).columns == [name, "y"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(encoding, saved):
+    text = "site,y\n" + f"{'Oslo' * 50},1\n" * 6000 + "Zürich,2\n"
+    assert unbend.read_table(saved(text.encode(encoding)))["site"][-1] == "Zürich"
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 1000])
+def test_loose_quotes_beside_quoted_line_breaks(rows, saved, small_chunks):
+    small_chunks(rows)
+    long = "line\n" * 40 + "end"
+    cells = {'5" pipe': '5" pipe', ' "a, b"': "a, b", '"c" ': "c", f'"{long}"': long}
+    text = "n,part\n" + "".join(f"{k},{cell}\n" for k in range(9) for cell in cells)
+    assert unbend.read_table(saved(text), sep=",")["part"].to_list() == [*cells.values()] * 9
 
 
 def test_parquet(tmp_path):

@@ -63,12 +63,10 @@ class Cells:
 
 def _equal(columns: list[pl.Series], first: pl.Series, wanted: list[str]) -> Bools:
     """Which rows are these cells. Most fail at the first cell, and need no second look."""
-    rows = np.flatnonzero((first == wanted[0]).to_numpy())
+    found = (first == wanted[0]).to_numpy(writable=True)
     for column, text in zip(columns[1:], wanted[1:], strict=False):
-        if len(rows):
-            rows = rows[(column.gather(rows).fill_null("").str.strip_chars() == text).to_numpy()]
-    found = np.zeros(len(first), bool)
-    found[rows] = True
+        if found.any():
+            found[found] = (column.filter(found).fill_null("").str.strip_chars() == text).to_numpy()
     return found
 
 
@@ -86,7 +84,3 @@ class RawTable:
     @property
     def names(self) -> list[str]:
         return self.layout.names
-
-    @property
-    def noun(self) -> str:
-        return "row" if self.sep is None else "line"

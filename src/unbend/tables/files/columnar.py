@@ -52,10 +52,7 @@ class ParquetTable(File):
     def __init__(self, files: list[ParquetFile], options: Options) -> None:
         self.files, self.options, self.names = files, options, files[0].names
         self.firsts = np.cumsum([0, *(file.n_rows for file in files)]).tolist()
-
-    @property
-    def n_rows(self) -> int:
-        return int(self.firsts[-1])
+        self.n_rows = self.firsts[-1]
 
     def kind(self, name: str) -> Kind:
         filled = (file for file in self.files if file.schema[name] != pl.Null)
@@ -78,9 +75,8 @@ class ParquetTable(File):
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
         """Codes for missing are looked for in the first, the middle and the last chunk."""
         numbers = {name: kind for name, kind in kinds.items() if kind == "number"}
-        parts = list(self.parts(numbers)) if numbers else []
-        probed = [parts[k] for k in sorted({0, len(parts) // 2, len(parts) - 1})] if parts else []
-        chunks = [part() for part in probed]
+        parts = list(self.parts(numbers))
+        chunks = [parts[k]() for k in sorted({0, len(parts) // 2, len(parts) - 1})]
 
         def range_in(chunk: Chunk, name: str) -> NumberRange:
             return NumberRange.of(chunk[name].values, lambda row: self.place(int(chunk.rows[row])))

@@ -1,7 +1,6 @@
 """Any text as a UTF-8 file on disk, which can be read again and from any offset."""
 
 import codecs
-import gzip
 import os
 import shutil
 import tempfile
@@ -10,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from charset_normalizer import from_bytes
 
@@ -25,7 +24,7 @@ class TemporaryCopies:
 
     folder: Path | None = None
 
-    def copy(self, source: IO[Any] | gzip.GzipFile, text: bool = False) -> Path:
+    def copy(self, source: Any, text: bool = False) -> Path:
         if self.folder is None:
             self.folder = Path(tempfile.mkdtemp(prefix="unbend-"))
             weakref.finalize(self, _remove, self.folder, os.getpid())
@@ -63,13 +62,6 @@ def reading(name: str, *faults: type[BaseException]) -> Iterator[None]:
 def signature(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(4)
-
-
-def unzipped(path: Path, copies: TemporaryCopies) -> Path:
-    if not signature(path).startswith(b"\x1f\x8b"):
-        return path
-    with gzip.open(path) as file:
-        return copies.copy(file)
 
 
 def as_utf8(path: Path, encoding: str | None, copies: TemporaryCopies) -> tuple[Path, list[str]]:

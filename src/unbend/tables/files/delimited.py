@@ -6,9 +6,10 @@ the blocks in which each line is one full row.
 
 import csv
 import re
+from codecs import BOM_UTF8
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -18,7 +19,7 @@ import polars as pl
 
 from unbend.errors import InputError
 from unbend.tables.files.cells import Cells, RawTable
-from unbend.tables.files.decoding import reading
+from unbend.tables.files.decoding import reading, signature
 from unbend.tables.files.layout import HEAD_ROWS, Row, find_layout
 from unbend.tables.files.options import Options
 
@@ -28,12 +29,10 @@ _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
 _END = "\0"  # a mark that text does not hold
 
 
-def open_delimited(path: Path, name: str, options: Options) -> RawTable:
+def open_delimited(path: Path, name: str, options: Options, remarks: list[str]) -> RawTable:
     above = [line for line in options.skip_lines if line <= len(options.skip_lines)]
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         lines = list(islice(file, HEAD_ROWS + max([options.header or 0, *above])))
-    sizes = [len(line.encode()) for line in lines]
-    lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
     if any(_END in line for line in lines):
         raise InputError(
             f"{name} is not a table that unbend reads: CSV, TSV, Excel or Parquet. If it is "
@@ -42,13 +41,12 @@ def open_delimited(path: Path, name: str, options: Options) -> RawTable:
     with reading(name, csv.Error):
         sep = options.sep or _separator(lines)
         layout = find_layout(list(_rows(lines, sep, 1)), name, options)
-    start = sum(sizes[: layout.first_line - 1])
-    if not start and lines:
-        start = sizes[0] - len(lines[0].encode())  # the byte order mark
+    start = len("".join(lines[: layout.first_line - 1]).encode())
+    start += len(BOM_UTF8) * signature(path).startswith(BOM_UTF8)
     # Each column of each block has a fixed cost, so wide tables get larger blocks.
     size = BLOCK_BYTES * int(np.clip(len(layout.names) / 32, 1, 8))
     blocks = partial(_blocks, path, name, sep, start, layout.first_line, size)
-    return RawTable(name, layout, blocks, sep)
+    return RawTable(name, replace(layout, remarks=layout.remarks + remarks), blocks, sep)
 
 
 def _rows(lines: Iterable[str], sep: str, first_line: int) -> Iterator[Row]:

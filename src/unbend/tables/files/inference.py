@@ -12,7 +12,7 @@ from unbend.tables.files import spellings
 from unbend.tables.files.options import Options
 from unbend.tables.files.ranges import NumberRange
 from unbend.tables.files.series import levels
-from unbend.tables.files.statistics import ColumnStatistics
+from unbend.tables.files.statistics import ColumnStats
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("point", "comma", "clock"), "number"),
@@ -62,7 +62,7 @@ class TypeInference:
     decimal: str | None  # the spelling that the file's other columns leave no doubt of
 
     def __call__(
-        self, name: str, stats: ColumnStatistics, kind: Kind | None, learned: str | None
+        self, name: str, stats: ColumnStats, kind: Kind | None, learned: str | None
     ) -> ColumnType:
         """`kind` is what the column must be read as, and `learned` how it was at fitting."""
         if kind == "level":
@@ -84,7 +84,7 @@ class TypeInference:
             found = replace(found, decisive=False)
         return _explained(name, stats, found)
 
-    def _as_level(self, name: str, stats: ColumnStatistics, learned: str | None) -> ColumnType:
+    def _as_level(self, name: str, stats: ColumnStats, learned: str | None) -> ColumnType:
         try:
             found = self(name, stats, None, learned)
         except InputError:
@@ -101,7 +101,7 @@ class TypeInference:
         return [*marks, *orders, "clock", "truth"]
 
     def _settled(
-        self, name: str, stats: ColumnStatistics, found: ColumnType, learned: str | None
+        self, name: str, stats: ColumnStats, found: ColumnType, learned: str | None
     ) -> ColumnType:
         """Between two spellings that both fit every cell."""
         place, text = stats.first["open"]
@@ -127,7 +127,7 @@ class TypeInference:
         doubtful = "," in text or self.sep == ";" or pointed
         return replace(found, spelling=way, warnings=[told] * doubtful)
 
-    def _text(self, name: str, stats: ColumnStatistics) -> ColumnType:
+    def _text(self, name: str, stats: ColumnStats) -> ColumnType:
         words, options = stats.words or {}, self.options
         absent = {k for k in stats.absent if k in spellings.SURELY_MISSING or k in options.na}
         if len(words) > 2 and all(len(k) == 2 and k.isalpha() and k.isupper() for k in words):
@@ -148,7 +148,7 @@ def _as_missing(absent: Set[str]) -> list[str]:
     return [f"{listed(sorted(gaps))} as missing"] if (gaps := absent - {""}) else []
 
 
-def _explained(name: str, stats: ColumnStatistics, found: ColumnType) -> ColumnType:
+def _explained(name: str, stats: ColumnStats, found: ColumnType) -> ColumnType:
     said = {"clock": "times, as seconds"}
     if found.decisive:
         said |= {"comma": "decimal commas", "dmy": "the day first", "mdy": "the month first"}
@@ -166,7 +166,7 @@ def _explained(name: str, stats: ColumnStatistics, found: ColumnType) -> ColumnT
     return replace(found, remarks=remarks, warnings=warnings)
 
 
-def _stray(name: str, stats: ColumnStatistics, ways: Sequence[str], free: bool) -> str:
+def _stray(name: str, stats: ColumnStats, ways: Sequence[str], free: bool) -> str:
     best = max(ways, key=lambda way: stats.fits[way])
     place, text = stats.first[f"not {best}"]
     noun = {"truth": "number", "clock": "time"}.get(best, _KINDS[best])
@@ -181,14 +181,14 @@ def _stray(name: str, stats: ColumnStatistics, ways: Sequence[str], free: bool) 
     )
 
 
-def _is_censored(stats: ColumnStatistics) -> bool:
+def _is_censored(stats: ColumnStats) -> bool:
     """Whether the cells are measurements, though most are a word such as ND or <0.5."""
     words = pl.Series([*(stats.words or {})], dtype=pl.String)
     numbers = max(np.isfinite(spellings.number(words, way)).sum() for way in _MARKS)
     return bool(numbers >= 8 and len(words) - numbers <= 3)  # fewer numbers could be labels
 
 
-def _check_signs(name: str, stats: ColumnStatistics) -> None:
+def _check_signs(name: str, stats: ColumnStats) -> None:
     cells = [*stats.signs.values()]
     if "%" in stats.signs and "bare" in stats.first:
         cells.append(stats.first["bare"])

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
 
 from unbend.errors import InputError, counted
 from unbend.tables.files.options import Options
 from unbend.tables.files.spellings import MISSING, looks_like_value
 
-HEAD_ROWS = 300
+HEAD_ROWS = 300  # more would allow a longer preamble, and slow the opening of every file
 _JUDGED = 40  # columns: enough to tell names from values
 
 Row = tuple[int, list[str]]  # its line, and its cells
@@ -26,10 +26,11 @@ _PROSE = re.compile(r"#.*|.*:|.*: .*|(\S+\s+){2}.*|.*\d{4}.*")
 class Layout:
     names: list[str]
     first_line: int  # of the data
-    heading: list[str] = field(default_factory=list)  # the names as written
-    unnamed: list[str] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    noun: str  # "line", or in a worksheet "row"
+    heading: list[str]  # the names as written
+    unnamed: list[str]
+    remarks: list[str]
+    warnings: list[str]
 
 
 def find_layout(head: list[Row], name: str, options: Options, noun: str = "line") -> Layout:
@@ -66,14 +67,18 @@ def find_layout(head: list[Row], name: str, options: Options, noun: str = "line"
         first, first_line = first + 1, line + 1
     heading = [] if at is None else rows[at][1]
     width = max(_used(heading), top.width_from(first, len(heading)))
-    names, unnamed, repeats = _names((heading + [""] * width)[:width], options)
-    where = "" if at is None else f" at {noun} {rows[at][0]}"
+    written = (heading + [""] * width)[:width]
+    written[:1] = [re.sub(r"^# (?!of )", "", k) for k in written[:1]]  # as NumPy writes a header
+    names = _names(written, options)
+    changed = [] if options.names else [k for k in range(width) if names[k] != written[k]]
     warnings += [
-        f"The header{where} has a duplicate name, {old!r}, so column {k + 1} is called "
-        f"{names[k]!r}. Rename it, or give all the names with --names."
-        for k, old in repeats
+        f"The header at {noun} {rows[at][0]} has a duplicate name, {written[k]!r}, so column "
+        f"{k + 1} is called {names[k]!r}. Rename it, or give all the names with --names."
+        for k in changed
+        if written[k] and at is not None
     ]
-    return Layout(names, first_line, heading[:width], unnamed, remarks, warnings)
+    unnamed = [names[k] for k in changed if not written[k]]
+    return Layout(names, first_line, noun, heading[:width], unnamed, remarks, warnings)
 
 
 class _FirstRows:
@@ -87,7 +92,7 @@ class _FirstRows:
         self.width = Counter(map(len, reversed(body))).most_common(1)[0][0]
         self.used = min(self.width, max(map(_used, body)))
         self.valued = []
-        for j in range(min(self.used, _JUDGED)):
+        for j in range(min(self.used, _JUDGED)):  # 50 rows show a majority, and keep this quick
             cells = [row[j] for row in body[:50] if j < len(row) and self._is_present(row[j])]
             self.valued += [j] * (2 * sum(map(looks_like_value, cells)) > len(cells))
 
@@ -96,8 +101,8 @@ class _FirstRows:
         if not self.valued:
             return None if self._recurs(start) else start
         data = [self.is_data(cells) for cells in self.rows]
-        first = next((k for k in range(len(data)) if data[k] and any(data[k + 1 : k + 3])), None)
-        first = first if first is not None else data.index(True) if any(data) else len(data)
+        found = [k for k in range(len(data)) if data[k]] or [len(data)]
+        first = next((k for k in found if any(data[k + 1 : k + 3])), found[0])  # not a lone number
         wide = [k for k in range(first) if self._is_wide(self.rows[k])]
         if not (named := [k for k in wide if self._is_words(self.rows[k])]):
             worded = [k for k in wide if self._tally(self.rows[k])[1]]
@@ -140,6 +145,7 @@ class _FirstRows:
             return True
         prose = [sum(bool(_PROSE.fullmatch(cell)) for cell in row) for row in (above, below)]
         adjacent = self.lines[lower] == self.lines[upper] + 1
+        # A title seldom fills more than four columns, however much it reads like prose.
         return adjacent and self._is_words(above) and (prose[0] <= prose[1] or self.used > 4)
 
     def _are_labels(self, k: int) -> bool:
@@ -151,22 +157,18 @@ class _FirstRows:
             except ValueError:
                 return False
             steps = {b - a for a, b in pairwise(x)}
-            if len(x) > 5 and min(steps) > 0:
+            if len(x) > 5 and min(steps) > 0:  # six values rise by chance once in 720 times
                 return True
             counting = steps == {1} and "." not in "".join(cells)
-            return counting and (x[0] > 1800 or not cells[0] or (x[0] == 0 and len(x) > 2))
+            are_years, is_index = x[:1] > [1800], x[:3] == [0, 1, 2]
+            return counting and (are_years or is_index or not cells[0])
 
         flags = [ordered(cells) for cells in self.rows[k : k + 3]]
         return flags[:1] == [True] and not any(flags[1:])
 
     def _recurs(self, k: int) -> bool:
-        later = {
-            pair
-            for cells in self.rows[k + 1 :]
-            if cells != self.rows[k]
-            for pair in enumerate(cells)
-        }
-        return all(pair in later for pair in enumerate(self.rows[k]))
+        later = (cells for cells in self.rows[k + 1 :] if cells != self.rows[k])
+        return {*enumerate(self.rows[k])} <= {pair for cells in later for pair in enumerate(cells)}
 
     def _tally(self, cells: list[str]) -> tuple[int, int]:
         """How many values, and how many words, stand in the columns of values."""
@@ -183,9 +185,8 @@ class _FirstRows:
 
     def _is_wide(self, cells: list[str]) -> bool:
         corner = not cells[0] and _filled(cells) == self.used - 1
-        return corner or (
-            2 * _filled(cells) > self.used and len(cells) >= self.used - (self.used > 3)
-        )
+        reaches = len(cells) >= self.used - (self.used > 3)  # a long header may lack one name
+        return corner or (2 * _filled(cells) > self.used and reaches)
 
 
 def _filled(cells: list[str]) -> int:
@@ -200,26 +201,20 @@ def _unit_like(cells: list[str]) -> bool:
     return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= max(_filled(cells), 1)
 
 
-def _names(
-    heading: list[str], options: Options
-) -> tuple[list[str], list[str], list[tuple[int, str]]]:
-    """A different name for each column; those that had none; and those that shared one."""
+def _names(heading: list[str], options: Options) -> list[str]:
+    """A different name for each column."""
     if options.names:
         if not len(set(options.names)) == len(options.names) == len(heading):
             raise InputError(
                 f"--names gives {counted(len(set(options.names)), 'different name')}, and the "
                 f"table has {counted(len(heading), 'column')}. Give one for each."
             )
-        return list(options.names), [], []
-    heading = [re.sub(r"^# (?!of )", "", heading[0]), *heading[1:]]  # as NumPy writes a header
-    names: dict[str, None] = {}
-    taken, unnamed, repeats = set(heading), [], []
+        return list(options.names)
+    names, taken = dict[str, None](), set(heading)
     for k, written in enumerate(heading):
         name, copy = written or f"x{k}", 1
         while name in names or (name != written and name in taken):
             copy += 1
             name = f"{written or f'x{k}'}_{copy}"
         names[name] = None
-        unnamed += [name] * (not written)
-        repeats += [(k, written)] * (written not in ("", name))
-    return list(names), unnamed, repeats
+    return list(names)

@@ -1,6 +1,7 @@
 """From a path, a folder, a pattern or standard input to a Table."""
 
 import glob
+import gzip
 import os
 import re
 import sys
@@ -160,7 +161,9 @@ def _open(
         elif not path.is_file():  # a pipe can be read only once
             with path.open("rb") as pipe:
                 path = copies.copy(pipe)
-        path = decoding.unzipped(path.absolute(), copies)
+        if decoding.signature(path := path.absolute()).startswith(b"\x1f\x8b"):
+            with gzip.open(path) as packed:
+                path = copies.copy(packed)
         if decoding.signature(path) in workbook.SIGNATURES:
             return workbook.open_workbook(path, name, options)
         if options.sheet is not None:
@@ -173,6 +176,4 @@ def _open(
                 )
             return ParquetFile(path, name, hive)
         path, remarks = decoding.as_utf8(path, options.encoding, copies)
-        table = open_delimited(path, name, options)
-    table.layout.remarks.extend(remarks)
-    return table
+        return open_delimited(path, name, options, remarks)

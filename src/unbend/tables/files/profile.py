@@ -15,7 +15,7 @@ from unbend.tables.files import totals
 from unbend.tables.files.cells import Block, Cells, RawTable
 from unbend.tables.files.layout import Layout
 from unbend.tables.files.options import Options
-from unbend.tables.files.statistics import ColumnStatistics
+from unbend.tables.files.statistics import ColumnStats
 
 _TAIL = 1000  # rows: enough to show the usual size of a value, against which a total stands out
 
@@ -27,16 +27,15 @@ class BlockReader:
     block: Block
     layout: Layout
     options: Options
-    noun: str
     of_file: str  # empty where there is only one
+    is_last: bool  # in its file, and so where a total may be
     n_rows: int = 0
-    jumps: Ints | None = None  # the rows at which lines stop following on, and their lines
+    jumps: tuple[Ints, ...] = ()  # the rows at which lines stop following on, and their lines
 
     def where(self, line: int) -> str:
-        return f"{self.noun} {line}{self.of_file}"
+        return f"{self.layout.noun} {line}{self.of_file}"
 
     def place(self, row: int) -> str:
-        assert self.jumps is not None
         rows, lines = self.jumps
         at = np.searchsorted(rows, row, "right") - 1
         return self.where(lines[at] + row - rows[at])
@@ -62,7 +61,7 @@ class BlockReader:
 @dataclass(frozen=True)
 class Profile:
     readers: list[BlockReader] = field(default_factory=list)
-    columns: dict[str, ColumnStatistics] = field(default_factory=dict)
+    columns: dict[str, ColumnStats] = field(default_factory=dict)
     n_padding: int = 0
     ragged: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -94,10 +93,8 @@ def profile_of(files: list[RawTable], options: Options, run: Callable[..., Any])
     work = []
     for table in files:
         of_file, blocks = f" of {table.name}" * (len(files) > 1), table.blocks()
-        readers = (
-            BlockReader(block, table.layout, options, table.noun, of_file) for block in blocks
-        )
-        work += [(reader, k == len(blocks)) for k, reader in enumerate(readers, 1)]
+        for k, block in enumerate(blocks, 1):
+            work.append(BlockReader(block, table.layout, options, of_file, k == len(blocks)))
     total, file = Profile(), Profile()
     for more, foot in tracked("Reading", run(_profiled, work), len(work)):
         if foot is None:
@@ -110,11 +107,10 @@ def profile_of(files: list[RawTable], options: Options, run: Callable[..., Any])
     return replace(total, warnings=[*total.warnings, told])
 
 
-def _profiled(work: tuple[BlockReader, bool]) -> tuple[Profile, Cells | None]:
+def _profiled(reader: BlockReader) -> tuple[Profile, Cells | None]:
     """For a file's last block, its last rows too."""
-    reader, is_last = work
     cells, n_padding, skipped = reader.sifted()
-    foot = totals.labelled(cells, reader.options.keep_lines, reader.where) if is_last else {}
+    foot = totals.labelled(cells, reader.options.keep_lines, reader.where) if reader.is_last else {}
     cells, width = cells.skipping(foot), len(reader.layout.names)
     for line, count in cells.ragged.items():
         if count > width or reader.options.ragged != "fill":
@@ -123,13 +119,11 @@ def _profiled(work: tuple[BlockReader, bool]) -> tuple[Profile, Cells | None]:
                 f"and the table has {counted(width, 'column')}. Correct it, or give --ragged skip"
                 f"{', or --ragged fill to take the last cells as missing' * (count < width)}."
             )
-    jumps = np.flatnonzero(np.diff(cells.lines, prepend=-1) != 1)
-    reader = replace(
-        reader.skipping(foot), n_rows=len(cells), jumps=np.array([jumps, cells.lines[jumps]])
-    )
-    columns = {k.name: ColumnStatistics.of(k, reader.options.na, reader.place) for k in cells.frame}
+    rows = np.flatnonzero(np.diff(cells.lines, prepend=-1) != 1)
+    reader = replace(reader.skipping(foot), n_rows=len(cells), jumps=(rows, cells.lines[rows]))
+    columns = {k.name: ColumnStats.of(k, reader.options.na, reader.place) for k in cells.frame}
     found = Profile([reader], columns, n_padding, [*map(reader.where, skipped)], [*foot.values()])
-    return found, Cells(cells.frame.tail(_TAIL), cells.lines[-_TAIL:]) if is_last else None
+    return found, Cells(cells.frame.tail(_TAIL), cells.lines[-_TAIL:]) if reader.is_last else None
 
 
 def _finished(before: Profile, last: Profile, foot: Cells) -> Profile:
@@ -139,7 +133,7 @@ def _finished(before: Profile, last: Profile, foot: Cells) -> Profile:
     if len(foot) and foot.lines[-1] not in reader.options.keep_lines:
         sure, told = totals.unlabelled(foot, whole.columns, reader.where)
         if sure:
-            again = _profiled((reader.skipping([int(foot.lines[-1])]), False))[0]
+            again, _ = _profiled(replace(reader.skipping([int(foot.lines[-1])]), is_last=False))
             whole = before.merge(replace(again, warnings=last.warnings))
     if not reader.options.keep_lines:
         told = told or totals.elsewhere(whole.columns)

@@ -12,7 +12,7 @@ _NINES = [999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999, 1e3
 _CODES = np.array([*_NINES, *(-np.array(_NINES)), -99, -99.9, -99.99, -999.25, -32767, -32768])
 _CODES = np.r_[_CODES, _CODES.astype(np.float32)]  # as single precision stores them
 
-Place = Callable[[int], str]  # where the user finds a row of the block
+Place = Callable[[int], str]  # where the user finds a row or a line
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class NumberRange:
         )
 
     def warnings(self, name: str) -> list[str]:
-        """Of each code that stands apart from the other values."""
+        """Of each code that is further from the rest than their span, or the only negative."""
         span = max(self.high - self.low, 0)
         return [
             f"Column {name!r} holds {code:.7g}, first at {place}, which looks like a code for a "

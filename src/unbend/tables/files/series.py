@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -23,6 +23,7 @@ class File(Table):
     paths: list[Path]
     options: Options
     learned = Reading()  # how the model's training file was read
+    doubts: Sequence[str] = ()  # warnings about the header, which may explain a refusal
     spool: object = None  # keeps temporary copies alive
 
     def as_at(self, fitting: Reading) -> Self:
@@ -35,11 +36,6 @@ class File(Table):
     @property
     def remarks(self) -> list[str]:
         """What the reader made of the file's layout, and of the columns read so far."""
-        return []
-
-    @property
-    def doubts(self) -> list[str]:
-        """Warnings about the header, which may explain why an analysis was refused."""
         return []
 
     @abstractmethod

@@ -27,6 +27,8 @@ _NUMBER = {
     for spelling, group, mark in [("point", ",", r"\."), ("comma", r"\.", ",")]
 }
 
+_TRUTH = {"false": 0.0, "true": 1.0}
+_PIVOT = 69  # the first two-digit year of the 1900s, as in Python's strptime
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {
     name[:length]: float(number)
@@ -98,26 +100,22 @@ def dates(cells: pl.Series, orders: Sequence[str]) -> dict[str, Floats]:
         if order == "ymd":  # which says nothing of 01/02/2024
             day = np.where((long[2] == 4) & (long[0] > 0) & (long[1] > 0), np.nan, day)
         width = np.where(year_first, long[0], np.where(monthly, 4, long[2]))
-        century = np.where((width == 2) & ~dotted, np.where(year < 69, 2000, 1900), np.nan)
+        century = np.where((width == 2) & ~dotted, np.where(year < _PIVOT, 2000, 1900), np.nan)
         results[order] = _days(np.where(width == 4, year, century + year), month, day) + time
     return results
 
 
-def clock(cells: pl.Series) -> Floats:
-    """Seconds from midnight."""
-    return _seconds(cells.str.to_lowercase().str.extract_groups(f"^{_CLOCK}$").struct.unnest())
-
-
-def truth(cells: pl.Series) -> Floats:
-    return _looked_up(cells.str.to_lowercase(), {"false": 0.0, "true": 1.0})
+def _clock(cells: pl.Series, _: Sequence[str]) -> dict[str, Floats]:
+    found = cells.str.to_lowercase().str.extract_groups(f"^{_CLOCK}$").struct.unnest()
+    return {"clock": _seconds(found)}
 
 
 # Rivals share a parser, which reads the cells in each way.
 PARSERS: dict[tuple[str, ...], Callable[[pl.Series, Sequence[str]], dict[str, Floats]]] = {
     ("point", "comma"): lambda cells, ways: {way: number(cells, way) for way in ways},
     ("dmy", "mdy", "ymd"): dates,
-    ("clock",): lambda cells, _: {"clock": clock(cells)},
-    ("truth",): lambda cells, _: {"truth": truth(cells)},
+    ("clock",): _clock,
+    ("truth",): lambda cells, _: {"truth": _looked_up(cells.str.to_lowercase(), _TRUTH)},
 }
 
 

@@ -21,7 +21,7 @@ Cell = tuple[str, str]  # its place, and its text
 
 
 @dataclass(frozen=True)
-class ColumnStatistics:
+class ColumnStats:
     n_filled: int = 0
     fits: Counter[str] = field(default_factory=Counter)  # for each spelling
     # The first cell of each sort: "not point" and the like; "open", which rival spellings read

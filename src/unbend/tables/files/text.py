@@ -20,7 +20,8 @@ from unbend.tables.table import Chunk, Part, Reading
 class TextTable(File):
     def __init__(self, files: list[RawTable], options: Options) -> None:
         self.files, self.options = files, options
-        self.names, self.unnamed = files[0].names, files[0].layout.unnamed
+        self.names, self.unnamed = files[0].layout.names, files[0].layout.unnamed
+        self.doubts = [told for file in files for told in file.layout.warnings]
         # The copies that `as_at` makes share these two.
         self._used: dict[str, ColumnType] = {}  # the columns that some analysis has read
         self._profiles: dict[tuple[str, ...], Profile] = {}  # by the codes for missing
@@ -37,7 +38,7 @@ class TextTable(File):
         return self._profiles[max(self._profiles, key=len)] if self._profiles else self._profile
 
     @property
-    def n_rows(self) -> int:
+    def n_rows(self) -> int:  # type: ignore[override]
         return self._profile.firsts[-1]
 
     def kind(self, name: str) -> Kind:
@@ -52,12 +53,8 @@ class TextTable(File):
         at = int(np.searchsorted(self._profile.firsts, row, "right")) - 1
         return self._profile.readers[at].place(row - self._profile.firsts[at])
 
-    @property
-    def doubts(self) -> list[str]:
-        return [told for file in self.files for told in file.layout.warnings]
-
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
-        found = self.doubts + self._profile.warnings
+        found = [*self.doubts, *self._profile.warnings]
         found += [told for each in self._types(kinds).values() for told in each.warnings]
         if len(self.unnamed) < len(self.names):
             found += [
@@ -103,7 +100,7 @@ class TextTable(File):
     def _remarks(self, types: Mapping[str, ColumnType]) -> list[str]:
         found = list(dict.fromkeys(told for file in self.files for told in file.layout.remarks))
         if count := self._profile_used.n_padding:
-            lines = counted(count, self.files[0].noun)
+            lines = counted(count, self.files[0].layout.noun)
             found.append(f"Left out {lines} with no data: blank, a comment or the header again.")
         columns = defaultdict(list)
         for name, each in types.items():

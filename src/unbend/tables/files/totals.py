@@ -2,25 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from unbend.tables.files import spellings
 from unbend.tables.files.cells import Cells
-from unbend.tables.files.statistics import ColumnStatistics
+from unbend.tables.files.ranges import Place
+from unbend.tables.files.statistics import ColumnStats
 
-_FOOT = 12  # rows
+_FOOT = 12  # rows: more would catch longer footers, and put more data at risk
+_MANY = 10  # rows: with fewer, a last value can be the sum of the others by chance
+_FLOAT_ERROR = 1e-9  # relative: more than adding millions of floats loses
 _TOTAL = re.compile(
     r"(?i)((grand |sub-? ?)?totals?|sum|average|avg|mean|summe|gesamt|totale|totaal|somme|suma)"
     r"( ?\(.*\))?\s*:?"
 )
 _STATISTIC = re.compile(r"(?i)(min|max)(imum)?|median|count|n|sd|std(ev)?\.?( dev)?")
 
-Line = Callable[[int], str]  # where the user finds a line
 
-
-def labelled(cells: Cells, kept: Collection[int], where: Line) -> dict[int, str]:
+def labelled(cells: Cells, kept: Collection[int], where: Place) -> dict[int, str]:
     """The last lines that say what they are, each with its warning."""
     found: dict[int, str] = {}
     doubtful: dict[int, str] = {}  # Max may be a person, unless a total stands above him
@@ -32,10 +33,7 @@ def labelled(cells: Cells, kept: Collection[int], where: Line) -> dict[int, str]
         )
         if line in kept:
             break
-        if (
-            label is not None
-            and (cells.frame.to_series(label) == cells.frame[at, label]).sum() == 1
-        ):
+        if label is not None and cells.frame.to_series(label).is_unique()[at]:
             doubtful[line] = told.format(f"a total or summary row ({row[label]!r})")
             found |= doubtful if _TOTAL.fullmatch(row[label]) else {}
         elif _is_footnote(cells, at, row):
@@ -53,7 +51,7 @@ def _is_footnote(cells: Cells, at: int, row: list[str]) -> bool:
 
 
 def unlabelled(
-    cells: Cells, columns: Mapping[str, ColumnStatistics], where: Line
+    cells: Cells, columns: Mapping[str, ColumnStats], where: Place
 ) -> tuple[bool, list[str]]:
     """Whether the last row is surely the sum of the others, and a warning if it may be."""
     n_rows = max((stats.n_filled for stats in columns.values()), default=0) - 1
@@ -73,16 +71,19 @@ def unlabelled(
         largest = float(np.nan_to_num(np.abs(values[:-1])).max())
         decimals = re.search(r"\.(\d+)" if way == "point" else r",(\d+)", text)
         miss = abs(stats.ranges[way].total - 2 * last)
+        # Half a unit of the last digit, in the total and, adding as a random walk, in each row.
         rounding = 10.0 ** -len(decimals[1]) * (1 + n_rows**0.5) / 2 if decimals else 0
-        # In a doubling series each row is nearly the sum of those before it.
+        # In a doubling series each row is twice the last, and nearly the sum of those before it.
+        # So allow for rounding only well past twice, or where it is too fine to match by chance.
         loose = abs(last) > 2.5 * largest or rounding < 1e-3 * largest
-        is_sum = miss <= 1e-9 * (abs(last) + largest) + rounding * loose
+        is_sum = miss <= _FLOAT_ERROR * (abs(last) + largest) + rounding * loose
         n_numbers, n_sums = n_numbers + 1, n_sums + is_sum
+        # A sum that is just one of the values, as among zeros, may be chance.
         n_striking += is_sum and (abs(last) > 1.2 * largest or 0 < rounding < 1e-3 * largest)
     line, most = int(cells.lines[-1]), 2 * n_sums > n_numbers
-    if not n_striking or not (most or n_rows >= 10) or (n_rows < 5 and n_sums < 2):
+    if not n_striking or not (most or n_rows >= _MANY) or (n_rows < 5 and n_sums < 2):
         return False, []
-    if (most and (gap or n_rows >= 10)) or (gap and n_rows >= 10):
+    if most + gap + (n_rows >= _MANY) >= 2:  # any one of these signs may be chance
         return True, [
             f"Left out {where(line)} as a total row: it holds the sums of the rows above. "
             f"If it is data, give --keep-lines {line}."
@@ -90,18 +91,14 @@ def unlabelled(
     return False, [_kept(where(line), "it holds the sums of the rows above")]
 
 
-def elsewhere(columns: Mapping[str, ColumnStatistics]) -> list[str]:
+def elsewhere(columns: Mapping[str, ColumnStats]) -> list[str]:
     """Warnings of totals among the other rows, which are kept since they are less sure."""
     for name, stats in columns.items():
         if cell := stats.first.get("total"):
             return [_kept(cell[0], f"column {name!r} says {cell[1]!r}")]
-    peaks = Counter(
-        numbers.peak[1]
-        for stats in columns.values()
-        for numbers in list(stats.ranges.values())[:1]
-        if stats.n_filled > 10
-        and 1e-4 * abs(numbers.total) > abs(numbers.total - 2 * numbers.peak[0])
-    )
+    # A total is half its column's sum. The match must be close, and in two columns, to be told.
+    ranges = [k for c in columns.values() if c.n_filled > _MANY for k in [*c.ranges.values()][:1]]
+    peaks = Counter(k.peak[1] for k in ranges if abs(k.total - 2 * k.peak[0]) < 1e-4 * abs(k.total))
     return [_kept(place, "it holds the sums of the others") for place, n in peaks.items() if n > 1]
 
 
