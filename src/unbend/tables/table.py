@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -72,11 +72,15 @@ class Reading:
 
 class Table(ABC):
     names: list[str]
-    n_rows: int  # to find this out may take a pass
     remote = False  # whether its passes run on Dask
     uses_polars = False
     array_width: int | None = None  # for a bare array, whose columns have only their places
     unnamed: Sequence[str] = ()  # the columns that a file gave no heading
+
+    @cached_property
+    def n_rows(self) -> int:
+        """A subclass sets this, or finds it out, which may take a pass."""
+        raise NotImplementedError
 
     @abstractmethod
     def kind(self, name: str) -> Kind:

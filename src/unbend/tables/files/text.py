@@ -38,7 +38,7 @@ class TextTable(File):
         return self._profiles[max(self._profiles, key=len)] if self._profiles else self._profile
 
     @property
-    def n_rows(self) -> int:  # type: ignore[override]
+    def n_rows(self) -> int:
         return self._profile.firsts[-1]
 
     def kind(self, name: str) -> Kind:
