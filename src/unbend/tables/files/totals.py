@@ -83,7 +83,7 @@ def unlabelled(
     line, most = int(cells.lines[-1]), 2 * n_sums > n_numbers
     if not n_striking or not (most or n_rows >= _MANY) or (n_rows < 5 and n_sums < 2):
         return False, []
-    if most + gap + (n_rows >= _MANY) >= 2:  # any one of these signs may be chance
+    if sum([most, gap, n_rows >= _MANY]) >= 2:  # any one of these signs may be chance
         return True, [
             f"Left out {where(line)} as a total row: it holds the sums of the rows above. "
             f"If it is data, give --keep-lines {line}."
