@@ -208,8 +208,8 @@ def test_the_distribution_is_scipys_bernoulli():
     ours = Bernoulli(np.array([-6.0, 0.3, 2.0]), np.array([1.0, 0.0, 9.0]))
     p = [stats.norm(-6).expect(expit), expit(0.3), stats.norm(2, 3).expect(expit)]
     theirs, y, q = stats.bernoulli(p), np.c_[[-1, 0, 0.5, 1, 2]], np.c_[[0.05, 0.5, 0.999]]
-    for method, given in [("pmf", y), ("logpmf", y), ("cdf", y), ("sf", y), ("ppf", q), ("isf", q)]:
-        assert_allclose(getattr(ours, method)(given), getattr(theirs, method)(given), rtol=1e-4)
+    for method, at in [("pmf", y), ("logpmf", y), ("cdf", y), ("sf", y), ("ppf", q), ("isf", q)]:
+        assert_allclose(getattr(ours, method)(at), getattr(theirs, method)(at), rtol=1e-4)
     assert_allclose([ours.mean(), ours.std()], [theirs.mean(), theirs.std()], rtol=1e-4)
     assert_allclose(ours.rvs((20_000, 3), rng=0).mean(axis=0), p, atol=0.01)
 

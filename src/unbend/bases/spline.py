@@ -94,6 +94,12 @@ class Spline:
         padded = self._padded
         return (padded[1:-3] + padded[2:-2] + padded[3:-1]) / 3
 
+    @property
+    def _ranks(self) -> Floats:
+        """The same, had the knots been evenly spaced."""
+        even = np.pad(np.linspace(0, 1, len(self.knots)), 2, "edge")
+        return np.asarray((even[:-2] + even[1:-1] + even[2:]) / 3)
+
     def wrapped(self, x: Floats) -> Floats:
         """x, moved by whole periods to lie among the knots."""
         return self.knots[0] + (x - self.knots[0]) % np.ptp(self.knots) if self.periodic else x
@@ -118,7 +124,7 @@ class Spline:
 
     def rank_line(self) -> Floats:
         """A line in the rank of x, which is how a log looks on a skewed column."""
-        ranks = Spline(np.arange(float(len(self.knots))))._centres
+        ranks = self._ranks
         quarter = max(1, len(ranks) // 4)
         # Past each end it goes on no faster than it rose there, nor than it rose overall.
         under, over = (
@@ -131,7 +137,7 @@ class Spline:
         """Curves, smoothest first, whose sum with N(0, 1) weights is an integrated random walk."""
         if self.periodic:
             return self._waves()
-        ranks = Spline(np.arange(float(len(self.knots))))._centres
+        ranks = self._ranks
         # The walk runs on an axis between x and its rank: detail goes where the rows are, and
         # the sparse ends still have room to bend.
         sparseness = np.diff(self._centres).clip(1e-300) / np.diff(ranks)

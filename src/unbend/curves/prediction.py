@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from unbend.arguments import tails, whole
-from unbend.arrays import Floats
+from unbend.arrays import Encoded, Floats
 from unbend.curves.design import sigmas
 from unbend.curves.regression import Regression
 from unbend.errors import counted, warn
 from unbend.passes.threads import merged
 from unbend.predictive.scores import Scores
 from unbend.predictive.student import Predictive
-from unbend.tables.applying import Encoded, watched
+from unbend.tables.applying import watched
 from unbend.tables.roles import with_roles
 from unbend.tables.source import Source
 from unbend.tables.table import Chunk, Table

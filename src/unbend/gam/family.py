@@ -77,7 +77,7 @@ class Family(ABC):
         for part in self.parts:
             ridge, w = fit.regressions[part].tuned.ridge, fit.eta[part].coefficients[:-1]
             deviance = self.working(part, rows, fit.eta).deviance
-            total += ridge.log_occam - (deviance + ridge.precision @ w**2) / 2
+            total += ridge.log_occam - float(deviance + ridge.precision @ w**2) / 2
         return total
 
     @property

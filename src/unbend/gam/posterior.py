@@ -124,7 +124,7 @@ class LinearPredictor:
     def uncentred(self, design: Design) -> Floats:
         """The coefficients in a design that holds these terms, then η where its features are 0."""
         w = self.coefficients[:-1]
-        return np.r_[design.carried(self.design, w, 0.0), self.intercept - self.centre @ w]
+        return np.append(design.carried(self.design, w, 0.0), self.intercept - self.centre @ w)
 
     def scaled(self, factor: float) -> Self:
         """With its covariance times the factor."""

@@ -26,9 +26,12 @@ from unbend.terms.design import Design
 # In log odds, 5 takes a probability from 1% to a half, and larger effects are rare (Gelman et al.
 # 2008). With no wider a prior, classes that a column separates get a finite effect.
 _LARGEST_EFFECT = 5.0
+# Where the fit is sure of every row, their weights vanish, and the normal posterior forgets that
+# they rule out the other side. It holds only within a log odds or two of its mode.
+_MOST_VARIANCE = 2.0**2
 _LEAST_WEIGHT = 1e-6  # keeps z finite; it shortens Newton's step, and does not move its end
 _FEWEST_EVENTS = 10  # the usual least for one coefficient (Peduzzi et al. 1996)
-_NODES = 40  # of Gauss and Hermite's rule
+_NODES = 24  # of Gauss and Hermite's rule
 _BINS = 10  # of equal count, as in Hosmer and Lemeshow's table
 
 
@@ -97,14 +100,14 @@ class Bernoulli(Distribution):
     @np.errstate(divide="ignore")
     def logpmf(self, y: Any) -> Floats:
         """The log of `pmf`."""
-        return np.log(self.pmf(y))
+        return np.asarray(np.log(self.pmf(y)))
 
     def logpdf(self, y: Any) -> Floats:
         return self.logpmf(y)
 
     def residuals(self, y: Floats) -> Floats:
         """Deviance residuals."""
-        return np.copysign(np.sqrt(-2 * self.logpmf(y)), self._coded(y) - 0.5)
+        return np.asarray(np.copysign(np.sqrt(-2 * self.logpmf(y)), self._coded(y) - 0.5))
 
     def columns(self) -> dict[str, Any]:
         each = {f"p_{name}": p for name, p in zip(self.classes, self.probabilities.T, strict=True)}
@@ -165,7 +168,7 @@ class Binary(Family):
         """W = p (1 - p), and z = η + (y - p) / W."""
         p = expit(log_odds := eta[MEAN](rows.x))
         weights = np.maximum(p * (1 - p), _LEAST_WEIGHT)
-        deviance = -2 * rows.repeats @ log_expit((2 * rows.y - 1) * log_odds)
+        deviance = -2 * float(rows.repeats @ log_expit((2 * rows.y - 1) * log_odds))
         return Working(rows, log_odds + (rows.y - p) / weights, weights, deviance)
 
     def scale(self, part: str) -> Scale:
@@ -175,7 +178,8 @@ class Binary(Family):
         return 0.05  # a Newton step leaves at most half its square: 0.1% of the odds
 
     def locate(self, x: Encoded, eta: Etas) -> Floats:
-        return eta[MEAN].moments(x)
+        centre, variance = eta[MEAN].moments(x)
+        return np.array([centre, np.minimum(variance, _MOST_VARIANCE)])
 
     def distribution(
         self, located: Floats, eta: Etas, classes: tuple[Label, ...] = ()
@@ -225,7 +229,7 @@ class Binary(Family):
                 "or to check the model. Trust little but its overall rate."
             )
         log_odds = fit.regressions[MEAN].fitted
-        if counts.min() and log_odds[sample.y == 0].max() < log_odds[sample.y == 1].min():
+        if not found and log_odds[sample.y == 0].max() < log_odds[sample.y == 1].min():
             leading = max(fit.eta[MEAN].effects, key=lambda effect: effect.importance).term.name
             found.append(
                 f"The columns, {leading!r} most of all, separate the classes of {target.name!r} "

@@ -20,7 +20,7 @@ def restored_term(columns: Sequence[Variable], record: Record) -> Term:
     kind = known_kind("term", record["kind"], {kind.kind: kind for kind in KINDS})
     own = tuple(map({column.name: column for column in columns}.__getitem__, record["columns"]))
     common = own, record["features"], tuple(record["blocks"])
-    return kind.restored(record, partial(restored_term, columns), *common)
+    return kind.restored(record, partial(restored_term, columns), common)
 
 
 def predictor_record(eta: LinearPredictor, columns: Sequence[Variable]) -> Record:
@@ -42,7 +42,9 @@ def restored_predictor(record: Record, columns: Sequence[Variable]) -> LinearPre
     columns = [*columns, *map(restored_column, record["derived_columns"])]
     return LinearPredictor(
         Design(tuple(restored_term(columns, term) for term in record["terms"])),
-        *(record[key] for key in ("feature_means", "coefficients", "covariance")),
+        record["feature_means"],
+        record["coefficients"],
+        record["covariance"],
         tuple(record["band_covariances"]),
         *(record[key] for key in ("term_variances", "dispersion", "dof")),
     )

@@ -1,5 +1,7 @@
 """Warnings about a table of counts, and its picture, for a pair's page and a scan's."""
 
+from typing import Any
+
 import numpy as np
 
 from unbend.arrays import Floats, Ints
@@ -32,7 +34,8 @@ def disconnected_blocks(table: Crosstab, rho: float) -> list[str]:
     from scipy.sparse.csgraph import connected_components
 
     links, height = csr_array(table.counts > 0), table.counts.shape[0]
-    count, block = connected_components(block_array([[None, links], [links.T, None]]))
+    graph: Any = [[None, links], [links.T, None]]
+    count, block = connected_components(block_array(graph))
     if count == 1:
         return []
     shown = "; ".join(

@@ -10,7 +10,7 @@ from unbend.arrays import Encoded, Floats, Record
 from unbend.display.page import Heat, Layer, Panel, Points
 from unbend.moments.strips import ProductStrips, Strips
 from unbend.tables.variable import Variable
-from unbend.terms.term import Effect, MainEffect, Term
+from unbend.terms.term import Common, Effect, MainEffect, Term
 
 _RIDGE = 1e-3  # keeps two nearly equal columns from cancelling each other with huge shapes
 _BEYOND_CHANCE = 2.5  # as in James and Stein's rule, but more cautious than their 1
@@ -112,5 +112,5 @@ class PairTerm(Term):
         return super().record() | {"margins": [margin.record() for margin in self.margins]}
 
     @classmethod
-    def restored(cls, record: Record, term: Callable[[Record], Any], *common: Any) -> Self:
+    def restored(cls, record: Record, term: Callable[[Record], Any], common: Common) -> Self:
         return cls(*common, tuple(map(term, record["margins"])))

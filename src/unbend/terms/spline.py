@@ -12,7 +12,7 @@ from unbend.bases.spline import Spline
 from unbend.display.page import Band, Layer, Line, Panel, Points, figures
 from unbend.moments.strips import SplineStrips, Strips, matrix
 from unbend.solve.closest import FUNCTIONS, closest
-from unbend.terms.term import Covariate, Effect, MainEffect
+from unbend.terms.term import Common, Covariate, Effect, MainEffect
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class SplineTerm(MainEffect):
         return SplineStrips(self.spline, x[self.name])
 
     def landmarks(self) -> Floats:
-        return np.r_[self.spline.knots, [np.nan] * self.spline.missing]
+        return np.append(self.spline.knots, [np.nan] * self.spline.missing)
 
     def grid(self, points: int) -> dict[str, Floats]:
         """Spread half evenly, and half as the data are."""
@@ -122,7 +122,7 @@ class SplineTerm(MainEffect):
         return super().record() | own | {"extends": self.spline.extends, "gap": self.spline.missing}
 
     @classmethod
-    def restored(cls, record: Record, term: Callable[[Record], Any], *common: Any) -> Self:
+    def restored(cls, record: Record, term: Callable[[Record], Any], common: Common) -> Self:
         spline = Spline(record["knots"], record["extends"], common[0][0].periodic, record["gap"])
         return cls(*common, spline, record["quantiles"], record["direction"])
 

@@ -15,6 +15,8 @@ from unbend.display.page import Panel
 from unbend.moments.strips import Strips, both_forms, linear_form
 from unbend.tables.variable import Variable
 
+Common = tuple[tuple[Variable, ...], Floats, tuple[int, ...]]  # the fields that every term has
+
 
 @dataclass(frozen=True, eq=False)
 class Term(ABC):
@@ -93,8 +95,8 @@ class Term(ABC):
         return named | {"features": self.features, "blocks": self.blocks}
 
     @classmethod
-    def restored(cls, record: Record, term: Callable[[Record], Any], *common: Any) -> Self:
-        """From its record and the three `common` fields. `term` restores any term inside it."""
+    def restored(cls, record: Record, term: Callable[[Record], Any], common: Common) -> Self:
+        """From its record. `term` restores any term inside it."""
         return cls(*common)
 
 

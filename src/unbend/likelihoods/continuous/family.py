@@ -62,19 +62,10 @@ class Continuous(wording.Wording, Family):
             request = replace(
                 request, heavy_tails=False
             )  # beside such a tie, all else is an outlier
-        own, far = (
-            cls(request, frame.target.high, median),
-            outliers.far_out(rows) & request.heavy_tails,
-        )
-        fit = own._transformed(frame, design, ~far, 1.0 * ~far if far.any() else None)
-        if (
-            far.any()
-            and (doubtful := far & ~outliers.foreseen(fit.regressions[MEAN], far)).sum() < far.sum()
-        ):
-            weights = 1.0 * ~doubtful if doubtful.any() else None
-            fit = own._transformed(
-                frame, design, ~doubtful, weights, fit.regressions[MEAN].tuned.precision
-            )
+        own, far = cls(request, frame.target.high, median), outliers.far_out(rows)
+        fit = own._transformed(frame, design, ~(far := far & request.heavy_tails))
+        if far.any() and (real := outliers.foreseen(found := fit.regressions[MEAN], far)).any():
+            fit = own._transformed(frame, design, ~far | real, None, found.tuned.precision)
         return fit
 
     def working(self, part: str, rows: Rows, eta: Etas) -> Working:
@@ -113,7 +104,7 @@ class Continuous(wording.Wording, Family):
         if not (request.spread or request.heavy_tails):
             return Fit(own, {}).having({MEAN: found})
         x = {**rows.x, own.median: own.link.inverse(own.origin + found.fitted)}
-        errors = replace(rows, x=x, y=found.squares + own._rounding(found))
+        errors = replace(rows, x=x, y=found.squares + _rounding(own.link, found))
         noise = Fit(even := Noise.of(errors, np.zeros(len(rows)), request.heavy_tails), {})
         if request.spread:
             last = Fit(self.noise, fit.eta)
@@ -215,11 +206,13 @@ class Continuous(wording.Wording, Family):
         frame: ModelFrame,
         design: Design,
         kept: Bools,
-        weights: Floats | None,
+        weights: Floats | None = None,
         start: Floats | None = None,
     ) -> Fit[Self]:
         """The fit under the θ that the `kept` rows choose, with the weights as they stand."""
         rows = frame.sample
+        if weights is None and not kept.all():
+            weights = kept.astype(float)
         if self.request.response == "auto":
             inner, among = (
                 rows if kept.all() else rows.take(kept),
@@ -232,16 +225,17 @@ class Continuous(wording.Wording, Family):
         found = Regression.on(design, Working(rows, z - origin, weights), start)
         return Fit(replace(self, link=link, origin=origin), {}).having({MEAN: found})
 
-    def _rounding(self, found: Regression) -> Floats | float:
-        """The variance from recording the target in steps. Else ties look like no noise."""
-        rows, values = found.sample.rows, np.unique(found.sample.rows.y)
-        if len(values) > rows.repeats.sum() / 5:  # ties are too few to mislead
-            return 0.0
-        half = np.median(np.diff(values)) / 2
-        below, above = np.maximum(rows.y - half, values[0]), np.minimum(rows.y + half, values[-1])
-        variance = (2 * half * (self.link(above) - self.link(below)) / (above - below)) ** 2 / 12
-        # Errors smaller than rounding would leave show that the steps are exact.
-        return np.asarray(variance * (middle(variance, rows.weights) < rows.mean(found.squares)))
+
+def _rounding(link: Response, found: Regression) -> Floats | float:
+    """The variance from recording the target in steps. Else ties look like no noise."""
+    rows, values = found.sample.rows, np.unique(found.sample.rows.y)
+    if len(values) > rows.repeats.sum() / 5:  # ties are too few to mislead
+        return 0.0
+    half = np.median(np.diff(values)) / 2
+    below, above = np.maximum(rows.y - half, values[0]), np.minimum(rows.y + half, values[-1])
+    variance = (2 * half * (link(above) - link(below)) / (above - below)) ** 2 / 12
+    # Errors smaller than rounding would leave show that the steps are exact.
+    return np.asarray(variance * (middle(variance, rows.weights) < rows.mean(found.squares)))
 
 
 def _alike(before: Regression, after: Regression, kept: Bools) -> bool:

@@ -61,11 +61,9 @@ def restored(held: Record) -> Response:
         "table": lambda: Polyline(held["nodes"], held["from"], held["to"]),
         "power": lambda: Power(held["power"]),
     }
-    core, ends = (
-        known_kind("transform", held["kind"], cores)(),
-        map(tuple, (held["ends"], held["end_slopes"])),
-    )
-    return Response(core, held["closest"], *ends, held["positive"], held["stops_at_zero"])
+    core, (low, high) = known_kind("transform", held["kind"], cores)(), held["ends"]
+    limits = held["positive"], held["stops_at_zero"]
+    return Response(core, held["closest"], (low, high), tuple(held["end_slopes"]), *limits)
 
 
 def named(name: str, target: Variable) -> Response:
