@@ -47,6 +47,16 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
+def test_the_methods_name_code_and_tests_that_exist():
+    named = re.findall(
+        r"`(\S+\.py): (\w+)`", (ROOT / "docs/methods.md").read_text(encoding="utf-8")
+    )
+    assert len(named) > 50
+    for path, name in named:
+        file = ROOT / path if path.startswith("tests/") else ROOT / "src/unbend" / path
+        assert re.search(rf"(def|class) {name}\b", file.read_text(encoding="utf-8")), (path, name)
+
+
 def test_the_reference_has_every_signature_and_flag():
     text = " ".join((ROOT / "docs/reference.md").read_text(encoding="utf-8").split())
     for name in unbend.__all__:

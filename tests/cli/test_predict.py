@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
-from support import mixed
+from support import allowing, mixed
 
 import unbend
 
@@ -20,6 +20,7 @@ def model(tmp_path):
     return path
 
 
+@allowing("a missing value, where", "outside the range")
 def test_rows_keep_their_order_and_every_cell(model, saved, run, small_chunks):
     small_chunks(7)
     new = mixed(100, seed=1)

@@ -10,7 +10,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import mixed
+from support import allowing, mixed
 
 import unbend
 
@@ -49,6 +49,7 @@ def browse(page, *flags):
 
 @pytest.mark.skipif(BROWSER is None, reason="Chromium is not installed")
 @pytest.mark.parametrize("kind", RESULTS)
+@allowing("several separate values")
 def test_a_report_in_a_browser(kind, tmp_path):
     RESULTS[kind]().report(report := tmp_path / "report.html")
     text = report.read_text(encoding="utf-8")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import correlation, mixed, rows
+from support import correlation, extrapolates, mixed, rows
 
 import unbend
 from unbend import InputError
@@ -19,6 +19,7 @@ def planted(pair, n=800, seed=0):
 
 
 @pytest.mark.parametrize("pair", PAIRS)
+@extrapolates
 def test_a_planted_pair_is_found_alone_and_is_a_term(pair, tmp_path):
     data = planted(pair)
     model = unbend.fit(data, "y")
@@ -60,6 +61,7 @@ def test_a_pair_is_found_among_many_columns_with_gaps():
     assert unbend.fit(x, y).interactions == [("x7", "x21")]
 
 
+@extrapolates
 def test_update_sharpens_a_pair():
     data, test = planted(("a", "b"), 3000), planted(("a", "b"), 2000, 1)
     model = unbend.fit(rows(data, slice(150)), "y")
@@ -68,6 +70,7 @@ def test_update_sharpens_a_pair():
     assert model.evaluate(test)["rmse"] < min(before, 0.32)
 
 
+@extrapolates
 def test_a_pass_over_all_rows_agrees_with_the_sample(monkeypatch):
     data, test = planted(("a", "b"), 6000), planted(("a", "b"), 500, 1)
     whole = unbend.fit(data, "y").predict(test)

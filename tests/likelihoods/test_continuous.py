@@ -1,11 +1,12 @@
 """Spread, tails, calibration and hard targets."""
 
+import re
 import warnings
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import mixed, rows
+from support import allowing, extrapolates, mixed, rows
 
 import unbend
 from unbend import DataWarning
@@ -17,6 +18,7 @@ def uneven(n, seed):
     return {"a": a, "b": b, "y": np.sin(2 * a) + 0.3 * np.exp(b / 2) * rng.normal(size=n)}
 
 
+@extrapolates
 def test_a_planted_spread_is_recovered_and_saved(tmp_path):
     model, test = unbend.fit(uneven(2000, 0), "y"), uneven(4000, 1)
     assert_allclose(model.spread["b"]([-1, 0, 1]), [-0.5, 0, 0.5], atol=0.08)
@@ -39,6 +41,7 @@ def test_heavy_tails_are_recovered():
 
 
 @pytest.mark.parametrize("size", [10, 1e3, 1e8])
+@extrapolates
 def test_gross_outliers_do_not_bend_the_curves_and_are_named(size):
     data, test = mixed(), mixed(500, 1)
     clean = unbend.fit(data, "y").predict_dist(test)
@@ -49,6 +52,7 @@ def test_gross_outliers_do_not_bend_the_curves_and_are_named(size):
     assert {row["row"] for row in model.diagnostics["worst_rows"][:4]} == {3, 50, 200, 301}
 
 
+@extrapolates
 def test_intervals_hold_with_fifty_rows():
     held = [
         unbend.fit(mixed(50, seed), "y").evaluate(mixed(300, 99), level=0.9)["coverage"]
@@ -58,6 +62,7 @@ def test_intervals_hold_with_fifty_rows():
 
 
 @pytest.mark.parametrize("most", [3, 10])
+@extrapolates
 def test_copies_of_rows_do_not_pass_for_a_lack_of_noise(most):
     """A table's luck moves its coverage, so each is set against its own rows without copies."""
     lost = []
@@ -74,6 +79,7 @@ def test_copies_of_rows_do_not_pass_for_a_lack_of_noise(most):
     assert abs(np.mean(lost)) < 0.02
 
 
+@extrapolates
 def test_diagnostics_foretell_new_rows():
     model = unbend.fit(uneven(3000, 0), "y")
     told, found = model.diagnostics, model.evaluate(uneven(5000, 1), level=0.9)
@@ -101,20 +107,35 @@ HARD = {
 
 
 @pytest.mark.parametrize("name", HARD)
+@extrapolates
 def test_hard_targets_get_sensible_intervals_and_a_word(name):
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, (4000, 2))
     y = HARD[name][0](np.sin(2 * x[:, 0]) + x[:, 1] / 2, rng)
-    model = unbend.fit(x[:1000], y[:1000])
+    with warnings.catch_warnings(record=True, action="always") as told:
+        model = unbend.fit(x[:1000], y[:1000])
+    assert [str(each.message) for each in told] == model.warnings
     predicted = model.predict_dist(x[1000:])
     lower, upper = predicted.interval(0.9)
     assert predicted.interval(0.999)[0].min() >= 0
     assert np.mean((lower <= y[1000:]) & (y[1000:] <= upper)) > 0.86
-    biased = abs(predicted.mean().mean() / y.mean() - 1) > 0.25
-    assert not biased or "means" in " ".join(model.warnings)
     assert HARD[name][1] in " ".join(model.warnings) if HARD[name][1] else not model.warnings
 
 
+def test_means_that_run_low_are_told_with_their_size():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 1, 4000)
+    y = 10 + x + 0.3 * rng.normal(size=4000) + (rng.random(4000) < 0.08) * rng.exponential(50, 4000)
+    with pytest.warns(DataWarning, match="predicted means") as told:
+        model = unbend.fit(x, y, response="identity")
+    said = [float(number) for number in re.findall(r"\d+\.\d+", str(told[0].message))]
+    assert said == pytest.approx([model.predict(x).mean(), y.mean()], abs=0.1)
+    assert said[0] < 0.8 * said[1]
+    remedied = unbend.fit(x, y, response="identity", heavy_tails=False)
+    assert remedied.predict(x).mean() == pytest.approx(y.mean(), rel=0.1)
+
+
+@allowing("not seen in training")
 def test_rows_outside_the_training_range_are_flagged():
     model = unbend.fit(mixed(), "y")
     new = {"a": [0, 9, 0], "b": [0, 0, 0], "kind": ["p", "p", "new"], "noise": [0, 0, 0]}

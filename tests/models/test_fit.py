@@ -2,8 +2,9 @@ import copy
 
 import numpy as np
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
-from support import correlation, mixed, public, rows
+from support import allowing, correlation, extrapolates, mixed, public, real, rows
 from twins import dense_features, dense_posterior
 
 import unbend
@@ -35,6 +36,20 @@ def test_fit_and_update_match_the_dense_posterior():
     assert "predate the last 100 rows" in " ".join(str(model).split())
 
 
+def test_strong_straight_effects_are_those_of_statsmodels():
+    table, columns = real("datasets", "quakes"), ["mag", "depth"]
+    theirs = smf.ols("stations ~ mag + depth", table).fit()
+    ours = unbend.fit(
+        table, "stations", features=columns, linear=columns, response="identity", **PLAIN
+    )
+    for name in columns:
+        x = table[name].mean() + 1
+        lower, upper = ours.terms[name].band(x)
+        assert abs(ours.terms[name](x) - theirs.params[name]) < 0.25 * theirs.bse[name]
+        assert (upper - lower) / (2 * 1.962) == pytest.approx(theirs.bse[name], rel=0.02)
+
+
+@extrapolates
 def test_bands_and_intervals_cover():
     bands, intervals = [], []
     for seed in range(25):
@@ -105,6 +120,7 @@ def test_volve_permeability(response, factor):
     assert 1 / factor < predicted.mean().mean() / core["CKHG"].mean() < factor
 
 
+@extrapolates
 def test_theta_keeps_rising_where_ace_folds():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 1, 6000)
@@ -116,6 +132,7 @@ def test_theta_keeps_rising_where_ace_folds():
     assert scores["r2"] > -0.01
 
 
+@extrapolates
 def test_evaluate_matches_its_definitions(small_chunks):
     model, test = unbend.fit(mixed(), "y"), mixed(300, 1)
     predicted, y = model.predict_dist(test), test["y"]
@@ -190,7 +207,8 @@ def test_bad_input_names_its_cause(options, message):
         unbend.fit(mixed(), **{"target": "y"} | options)
 
 
-@pytest.mark.filterwarnings("ignore::unbend.DataWarning")
+@extrapolates
+@allowing("intervals for .y. held only")
 @pytest.mark.parametrize(("n", "width"), [(12, 8), (20, 10)])
 def test_a_small_wide_table_is_not_interpolated(n, width):
     held = []

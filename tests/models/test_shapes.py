@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose
-from support import correlation, factors, mixed, rows, seeds
+from support import allowing, correlation, extrapolates, factors, mixed, rows, seeds
 
 import unbend
 from unbend import DataWarning, InputError
@@ -65,6 +65,7 @@ def test_row_order_and_level_names_do_not_matter(analyse, seed):
 
 
 @given(seed=seeds)
+@extrapolates
 def test_whole_weights_equal_repeated_rows(analyse, seed):
     data, weights = mixed(120, seed), np.random.default_rng(seed).integers(0, 4, 120)
     repeated = analyse(rows(data, np.repeat(np.arange(120), weights)), "y")
@@ -84,6 +85,7 @@ def test_four_tied_values_fit(analyse):
     assert np.all(np.diff(result.terms["x"]([0, 1, 2, 3])) > 0)
 
 
+@allowing("duplicates, and one is the target")
 def test_an_exact_relation_fits(analyse):
     x = np.arange(30.0)
     assert correlation(analyse({"x": x, "y": 2 * x - 9}, "y").terms["x"](x), x) > 0.9999

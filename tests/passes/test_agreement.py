@@ -17,8 +17,9 @@ import unbend
 
 NEW = mixed(50, seed=1)
 ANALYSES = {
-    "fit": lambda data: unbend.fit(data, "y").predict_quantiles(NEW, [0.1, 0.5]),
-    "ace": lambda data: unbend.ace(data, "y").transform(NEW),
+    "fit": lambda data: unbend.fit(data, "y", exclude="high").predict_quantiles(NEW, [0.1, 0.5]),
+    "binary": lambda data: unbend.fit(data, "high", features=["a", "b"]).predict(NEW),
+    "ace": lambda data: unbend.ace(data, "y", exclude="high").transform(NEW),
     "curve": lambda data: unbend.fit_curve("a", "y", data=data).coef,
     "spline": lambda data: unbend.fit_curve("a", "y", data=data, basis="spline").predict(NEW["a"]),
     "linear": lambda data: unbend.fit_linear(data, "y", features=["a", "b"]).coef,
@@ -30,7 +31,7 @@ ANALYSES = {
 @pytest.fixture(scope="module")
 def table():
     """Sorted, so that the last level comes only in the last chunks."""
-    return pl.DataFrame(mixed(1500)).sort("kind", "a")
+    return pl.DataFrame(mixed(1500)).sort("kind", "a").with_columns(high=pl.col("y") > 1)
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +75,13 @@ def test_streamed(analysis, source, table, in_memory, tmp_path, small_chunks):
 def test_on_dask(analysis, table, in_memory, client):
     found = ANALYSES[analysis](in_partitions(table))
     np.testing.assert_allclose(found, in_memory(analysis), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("analysis", ["fit", "binary"])
+def test_the_driver_runs_its_passes_on_dask(analysis, table, client, monkeypatch):
+    monkeypatch.setattr("unbend.tables.source.SAMPLE_ROWS", 500)
+    found = ANALYSES[analysis](in_partitions(table))
+    np.testing.assert_allclose(found, ANALYSES[analysis](table), rtol=1e-5, atol=1e-6)
 
 
 def test_dask_series_and_empty_partitions(table, client):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import BSpline
-from support import CARS, mixed
+from support import CARS, allowing, mixed
 
 import unbend
 from unbend import InputError
@@ -28,8 +28,11 @@ def rewritten(path, change):
     return path
 
 
+@allowing("The update left out 8 rows")
 def test_a_model_loads_to_identical_predictions_and_goes_on_learning(tmp_path):
-    model = unbend.fit(CARS, "mpg", categorical=["cylinders"], monotone={"weight": -1})
+    model = unbend.fit(
+        CARS, "mpg", exclude="name", categorical=["cylinders"], monotone={"weight": -1}
+    )
     model.save(tmp_path / "m")
     copies = [model, unbend.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))]
     for _ in range(2):
@@ -44,7 +47,7 @@ def test_a_model_loads_to_identical_predictions_and_goes_on_learning(tmp_path):
 
 
 def test_an_ace_result_loads(tmp_path):
-    shapes = unbend.ace(CARS, "origin", modes=2)
+    shapes = unbend.ace(CARS, "origin", exclude="name", modes=2)
     shapes.save(tmp_path / "m")
     loaded = unbend.load(tmp_path / "m")
     assert_array_equal(loaded.transform(CARS, mode=1), shapes.transform(CARS, mode=1))
