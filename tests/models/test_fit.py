@@ -22,7 +22,7 @@ def test_fit_and_update_match_the_dense_posterior():
     gam = model._state
     design = gam.eta["mean"].design
     features = dense_features(design, {v.name: v.read(data[v.name]) for v in gam.schema.variables})
-    precision = np.repeat(gam.precision["mean"], design.blocks)
+    precision = np.repeat(gam.learned["mean"].precision, design.blocks)
     w, covariance, edf = dense_posterior(features, data["y"], precision)
     matrix = np.column_stack([features, np.ones(300)])
     noise = np.sum((data["y"] - matrix @ w) ** 2) / (300 - edf)

@@ -25,7 +25,7 @@ from unbend.terms import term_for
 from unbend.terms.design import Design
 from unbend.terms.periodic import PeriodicTerm
 from unbend.terms.spline import SplineTerm
-from unbend.terms.term import Term
+from unbend.terms.term import Covariate, Term
 
 SAMPLE_ROWS = 2**14  # enough for knots, which is all that rests on them
 _DOMINANT = 0.25  # the share of θ's variance that one row should not hold
@@ -100,9 +100,8 @@ class _Problem:
         return mix * next((np.sign(clue) for clue in clues if abs(clue) > 1e-9), 1.0)
 
 
-def _pose(frame: ModelFrame, design: Design) -> _Problem:
-    column, mass = frame.covariate(frame.target), frame.survey.mass
-    if frame.target.labels:
+def _pose(design: Design, column: Covariate, mass: float) -> _Problem:
+    if column.variable.labels:
         return _Problem(design, term_for(column, 0), False, None)
     # Every knot of θ is free, with no prior to hold it, so small tables get few.
     intervals, straight = int(np.clip(mass ** (1 / 3) / 2, 1, 16)), column.straight or mass < 10
@@ -116,7 +115,7 @@ def _pose(frame: ModelFrame, design: Design) -> _Problem:
         basis = Spline(knots, extends=True)
         features = (basis.line() if straight else basis.steps()) * (column.direction or 1)
         upward = np.ones(1) if straight else np.diff(basis.line()[basis.splines, 0])
-    theta = kind((frame.target,), features, features.shape[1:], basis, knots)
+    theta = kind((column.variable,), features, features.shape[1:], basis, knots)
     return _Problem(design, theta, bool(column.direction), upward)
 
 
@@ -127,7 +126,8 @@ def _moments(encode: Encoder, problem: _Problem, seed: int, chunk: Chunk) -> Fol
 
 
 def alternated(frame: ModelFrame, n_modes: int) -> Ace:
-    problem, sample = _pose(frame, design := frame.main_effects()), frame.sample
+    design, column = frame.main_effects(), frame.covariate(frame.target)
+    problem = _pose(design, column, frame.survey.mass)
     folds = frame.source.total(partial(_moments, frame.encode, problem, frame.seed))
     folds = folds.reduced(design.reduce)
     data = problem.centred(folds.total())
@@ -148,7 +148,7 @@ def alternated(frame: ModelFrame, n_modes: int) -> Ace:
         r2.append(_correlation(data, mix, eta.coefficients[:-1]) ** 2)
     slots = problem.theta.features @ taken - np.outer(problem.theta.unit, data.y_mean @ taken)
     theta = replace(problem.theta, features=slots, blocks=(n_modes,))
-    marks = quantiles((column := frame.covariate(frame.target)).values, column.mass)
+    marks = quantiles(column.values, column.mass)
     return Ace(
         replace(frame.schema, weights=None),
         theta,
@@ -156,7 +156,7 @@ def alternated(frame: ModelFrame, n_modes: int) -> Ace:
         tuple(modes),
         np.array(r2),
         _held_out(problem, folds, precisions[0]),
-        sample.take(plotted_rows(len(sample))),
+        frame.sample.take(plotted_rows(len(frame.sample))),
         frame.survey.n_rows,
         frame.n_dropped,
         frame.warnings + _dominant_rows(frame, theta),

@@ -1,6 +1,6 @@
 """What `fit` needs of a kind of target. Each file in `likelihoods/` has one such class."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -9,8 +9,7 @@ import numpy as np
 from unbend.arrays import Encoded, Floats, Record
 from unbend.display.page import Panel, Section
 from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import MEAN, Etas, Fit
-from unbend.gam.regression import Scale, Working
+from unbend.gam.irls import MEAN, Etas, Fit, Likelihood
 from unbend.gam.rows import Rows
 from unbend.gam.validation import Checks, HeldOut
 from unbend.predictive.distribution import Distribution
@@ -28,7 +27,7 @@ class Request:
     heavy_tails: bool = True
 
 
-class Family(ABC):
+class Family(Likelihood):
     """How the target arises from η. Its fields are its own parameters, and it never changes."""
 
     name: ClassVar[str]  # as in `family=`, and in the model file
@@ -57,15 +56,6 @@ class Family(ABC):
     @abstractmethod
     def start(cls, frame: ModelFrame, design: Design, request: Request) -> Fit[Self]:
         """A first fit to the sample."""
-
-    @abstractmethod
-    def working(self, part: str, rows: Rows, eta: Etas) -> Working: ...
-
-    @abstractmethod
-    def scale(self, part: str) -> Scale: ...
-
-    @abstractmethod
-    def tolerance(self, part: str, eta: Etas) -> float: ...
 
     def refitted(self, frame: ModelFrame, fit: Fit[Self]) -> Fit[Self]:
         """The fit with this family's own parameters estimated anew from the sample."""

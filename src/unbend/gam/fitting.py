@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -12,15 +11,15 @@ from unbend.gam.family import Family, Request
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import Etas, Fit, Stream, irls
 from unbend.gam.pairs import LEAST_GAIN, Pair, PairSearch
-from unbend.gam.regression import Regression, Sums
-from unbend.gam.rows import Encoder, Rows
+from unbend.gam.posterior import LinearPredictor
+from unbend.gam.regression import Learned, Regression
+from unbend.gam.rows import Rows
 from unbend.gam.validation import Checks, held_out
 from unbend.limits import check_coefficients
 from unbend.passes.progress import announce
 from unbend.predictive.distribution import Distribution
 from unbend.tables.schema import Schema
 from unbend.tables.survey import plotted_rows
-from unbend.tables.table import Chunk
 from unbend.terms.design import Design
 
 _ROUNDS = 4  # enough to add 25 pairs, and then to settle
@@ -28,13 +27,12 @@ _ROUNDS = 4  # enough to add 25 pairs, and then to settle
 
 @dataclass(frozen=True)
 class Gam:
-    """A fitted model. `sums` and `precision` let each of the family's parts go on learning."""
+    """A fitted model."""
 
     schema: Schema
     family: Family
     eta: Etas
-    sums: Mapping[str, Sums]
-    precision: Mapping[str, Floats]
+    learned: Mapping[str, Learned]  # for each of the family's parts
     checks: Checks
     shown: Rows  # a few training rows, to draw
     n_rows: int
@@ -61,14 +59,11 @@ def fitted(
     fit = whole = _selected(frame, search, kind.start(frame, design, request))
     family = fit.likelihood
     if len(sample) < frame.survey.n_rows:
-        whole = irls(
-            Stream(frame.source, partial(_tempered, frame.encode, divisor)), fit, _designs(fit)
-        )
+        stream = Stream(frame.source, replace(frame.encode, divisor=divisor))
+        whole = irls(stream, fit, _designs(fit))
     final = {part: _finished(whole.regressions[part], divisor) for part in family.parts}
-    eta = {
-        k: found.posterior(banded=True) for k, found in fit.regressions.items() if k not in final
-    }
-    eta = {**posteriors(family, final), **eta}
+    eta = posteriors(family, final)
+    eta |= {k: found.posterior(banded=True) for k, found in fit.regressions.items() if k not in eta}
 
     announce("Checking on held-out rows")
     held = held_out(frame, fit, family.parts, family.locate)
@@ -77,8 +72,7 @@ def fitted(
         frame.schema,
         family,
         eta,
-        {part: found.sums for part, found in final.items()},
-        {part: found.tuned.precision for part, found in final.items()},
+        {part: Learned(found.sums, found.tuned.precision) for part, found in final.items()},
         Checks.of(frame, held.rows, predicted, scores),
         shown,
         frame.survey.n_rows,
@@ -87,7 +81,7 @@ def fitted(
     )
 
 
-def posteriors(family: Family, regressions: Mapping[str, Regression]) -> Etas:
+def posteriors(family: Family, regressions: Mapping[str, Regression]) -> dict[str, LinearPredictor]:
     return {k: r.posterior(banded=True).scaled(family.inflation) for k, r in regressions.items()}
 
 
@@ -115,11 +109,6 @@ def _selected(frame: ModelFrame, search: PairSearch, fit: Fit[Family]) -> Fit[Fa
 
 def _designs(fit: Fit[Family]) -> dict[str, Design]:
     return {part: fit.eta[part].design for part in fit.likelihood.parts}
-
-
-def _tempered(encode: Encoder, divisor: float, chunk: Chunk) -> Rows:
-    rows = encode(chunk)
-    return rows if divisor == 1 else replace(rows, weights=rows.repeats / divisor)
 
 
 def _finished(found: Regression, divisor: float) -> Regression:

@@ -157,13 +157,11 @@ def _check_size(survey: Survey, target: str) -> None:
 def _deal_groups(name: str, groups: Column, seed: int) -> dict[Label, int]:
     """Deal groups round the folds in a random order. Rows without a group form one together."""
     codes = np.unique(groups.values)
-    labels = sorted(
-        (None if np.isnan(k) else groups.labels[int(k)] for k in codes), key=label_order
-    )
+    labels = [None if np.isnan(k) else groups.labels[int(k)] for k in codes]
     if len(labels) < 2:
         raise InputError(f"{name!r} holds one group, so none can be held out. Leave `groups` out.")
     order = np.random.default_rng(seed).permutation(len(labels)) % N_FOLDS
-    return {None: 0} | dict(zip(labels, order.tolist(), strict=True))
+    return {None: 0} | dict(zip(sorted(labels, key=label_order), order.tolist(), strict=True))
 
 
 def _twins(encode: Encoder, rows: Rows) -> list[str]:

@@ -5,17 +5,17 @@ sums XᵀWX and XᵀWz, and one small solve gives the next η. This is the only 
 rows: it serves the sample, the passes over a large table, and `update`.
 """
 
-from collections.abc import Callable, Mapping
+from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from unbend.arrays import Floats
 from unbend.gam.posterior import LinearPredictor
-from unbend.gam.regression import ROUGH, Regression, Scale, Sums, Working
-from unbend.gam.rows import Rows
+from unbend.gam.regression import ROUGH, Learned, Regression, Scale, Sums, Working
+from unbend.gam.rows import Encoder, Rows
 from unbend.tables.source import Source
 from unbend.tables.table import Chunk
 from unbend.terms.design import Design
@@ -29,13 +29,16 @@ Etas = Mapping[str, LinearPredictor]
 class Likelihood(Protocol):
     """All that the driver knows of a target. A *part* is one of its linear predictors."""
 
+    @abstractmethod
     def working(self, part: str, rows: Rows, eta: Etas) -> Working:
         """z = η + ℓ'/W and W = E[-ℓ''], for the log likelihood ℓ as a function of this part."""
 
-    def scale(self, part: str) -> Scale: ...
+    def scale(self, part: str) -> Scale:
+        return Scale()
 
     def tolerance(self, part: str, eta: Etas) -> float:
         """How far η may move before z and W are stale."""
+        return 0.0
 
 
 Own = TypeVar("Own", bound=Likelihood, covariant=True)
@@ -48,6 +51,7 @@ class Fit(Generic[Own]):
     likelihood: Own
     eta: Etas
     regressions: Mapping[str, Regression] = field(default_factory=dict)
+    earlier: Mapping[str, Learned] = field(default_factory=dict)  # what an update's rows join
 
     def having(self, regressions: Mapping[str, Regression]) -> Self:
         eta = {**self.eta, **{part: found.eta for part, found in regressions.items()}}
@@ -56,12 +60,10 @@ class Fit(Generic[Own]):
 
 @dataclass(frozen=True)
 class Stream:
-    """Rows that are read a chunk at a time. For an update, they join the `earlier` sums."""
+    """Rows that are read a chunk at a time."""
 
     source: Source
-    encode: Callable[[Chunk], Rows]
-    earlier: Mapping[str, Sums] = field(default_factory=dict)
-    precision: Mapping[str, Floats] = field(default_factory=dict)  # held, if it is given
+    encode: Encoder
 
 
 def irls(
@@ -71,10 +73,10 @@ def irls(
     eta, accepted = fit.eta, None
     for remaining in reversed(range(steps)):
         sums, working = _pass(data, fit.likelihood, eta, designs)
-        if accepted and _loss(data, fit, eta, sums) > _loss(data, fit, *accepted):  # it overshot
+        if accepted and _loss(fit, eta, sums) > _loss(fit, *accepted):  # it overshot
             eta = {**eta, **{k: _halfway(accepted[0][k], eta[k]) for k in designs}}
             continue
-        solved = {k: _solved(data, fit, k, designs[k], sums[k], working.get(k)) for k in designs}
+        solved = {k: _solved(fit, k, designs[k], sums[k], working.get(k)) for k in designs}
         before, fit = eta, fit.having(solved)
         if not remaining or all(
             _moved(before[k], found) <= fit.likelihood.tolerance(k, fit.eta)
@@ -87,52 +89,38 @@ def irls(
     return fit
 
 
-@dataclass(frozen=True)
-class _Parts:
-    sums: dict[str, Sums]
-
+class _PartSums(dict[str, Sums]):
     def merge(self, other: Self) -> Self:
-        return type(self)({k: own.merge(other.sums[k]) for k, own in self.sums.items()})
+        return type(self)({part: sums.merge(other[part]) for part, sums in self.items()})
 
 
 def _pass(
     data: Rows | Stream, likelihood: Likelihood, eta: Etas, designs: Mapping[str, Design]
-) -> tuple[dict[str, Sums], dict[str, Working]]:
+) -> tuple[_PartSums, dict[str, Working]]:
     """Each part's sums; and its working rows, if they are in memory."""
     if isinstance(data, Stream):
-        return data.source.total(partial(_summed, data.encode, likelihood, eta, designs)).sums, {}
+        return data.source.total(partial(_summed, data.encode, likelihood, eta, designs)), {}
     working = {part: likelihood.working(part, data, eta) for part in designs}
-    return {part: Sums.of(designs[part], own) for part, own in working.items()}, working
+    return _PartSums({part: Sums.of(designs[part], own) for part, own in working.items()}), working
 
 
 def _summed(
-    encode: Callable[[Chunk], Rows],
-    likelihood: Likelihood,
-    eta: Etas,
-    designs: Mapping[str, Design],
-    chunk: Chunk,
-) -> _Parts:
-    return _Parts(_pass(encode(chunk), likelihood, eta, designs)[0])
+    encode: Encoder, likelihood: Likelihood, eta: Etas, designs: Mapping[str, Design], chunk: Chunk
+) -> _PartSums:
+    return _pass(encode(chunk), likelihood, eta, designs)[0]
 
 
 def _solved(
-    data: Rows | Stream,
-    fit: Fit[Likelihood],
-    part: str,
-    design: Design,
-    sums: Sums,
-    working: Working | None,
+    fit: Fit[Likelihood], part: str, design: Design, sums: Sums, working: Working | None
 ) -> Regression:
     scale = fit.likelihood.scale(part)
-    if isinstance(data, Stream) and part in data.earlier:
-        return Regression.of(
-            design, data.earlier[part].merge(sums), scale, data.precision[part], None
-        )
+    if earlier := fit.earlier.get(part):
+        return Regression.of(design, earlier.sums.merge(sums), scale, earlier.precision, None)
     start = fit.regressions[part].start(design) if part in fit.regressions else None
     return Regression.of(design, sums, scale, start, ROUGH, working)
 
 
-def _loss(data: Rows | Stream, fit: Fit[Likelihood], eta: Etas, sums: Mapping[str, Sums]) -> float:
+def _loss(fit: Fit[Likelihood], eta: Etas, sums: Mapping[str, Sums]) -> float:
     """The penalised deviance at the η that gave these sums. Earlier rows count by their squares."""
     total = 0.0
     for part, own in sums.items():
@@ -140,8 +128,8 @@ def _loss(data: Rows | Stream, fit: Fit[Likelihood], eta: Etas, sums: Mapping[st
             found = fit.regressions[part]
             w = np.r_[eta[part].uncentred(found.design), -1]
             total += own.deviance + found.tuned.ridge.precision @ w[:-2] ** 2
-            if isinstance(data, Stream) and part in data.earlier:
-                total += w @ data.earlier[part].gram.matrix @ w
+            if part in fit.earlier:
+                total += w @ fit.earlier[part].sums.gram.matrix @ w
     return total
 
 

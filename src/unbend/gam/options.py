@@ -24,8 +24,8 @@ class Options:
     def of(cls, *given: Any) -> Self:
         """From the user's arguments, in the order of the fields."""
         features, exclude, categorical, linear, monotone, periodic = given
-        for option, given, example in [("monotone", monotone, "+1"), ("periodic", periodic, "24")]:
-            if given is not None and not isinstance(given, Mapping):
+        for option, value, example in [("monotone", monotone, "+1"), ("periodic", periodic, "24")]:
+            if value is not None and not isinstance(value, Mapping):
                 raise InputError(f"`{option}` must be a dict, such as {{'x': {example}}}.")
         for name, direction in (monotone or {}).items():
             if direction not in (1, -1):

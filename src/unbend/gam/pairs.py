@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from itertools import combinations
+from math import prod
 
 import numpy as np
 
@@ -89,12 +90,11 @@ class PairSearch:
         while self.most:
             terms = found.design.terms
             worth = {j: found.worth(j) for j, term in enumerate(terms) if len(term.columns) == 2}
-            if not (
-                weak := sorted((j for j in worth if worth[j] < self._bar), key=worth.__getitem__)
-            ):
+            weak = sorted((j for j in worth if worth[j] < self._bar), key=lambda j: worth[j])
+            if not weak:
                 break
-            dropped = weak[: (len(weak) + 1) // 2]
-            found = found.keeping([term for j, term in enumerate(terms) if j not in dropped])
+            weakest = weak[: (len(weak) + 1) // 2]
+            found = found.keeping(j not in weakest for j in range(len(terms)))
         return found
 
     @cached_property
@@ -122,10 +122,7 @@ class PairSearch:
         return [(names[i[k]], names[j[k]]) for k in order[: 4 * _MOST_TRIED]]
 
     def _slots(self, pair: Pair) -> int:
-        first, second = (
-            len(self.variables[k].labels) or len(self._margin(k).functions) for k in pair
-        )
-        return first * second
+        return prod(len(self.variables[k].labels) or len(self._margin(k).functions) for k in pair)
 
     def _margin(self, name: str) -> Margin:
         """A pair's cells grow with the square root of the rows, so each side's with the fourth."""

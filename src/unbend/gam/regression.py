@@ -1,9 +1,10 @@
 """One step of IRLS: penalised weighted least squares, with smoothness by the evidence (REML)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from itertools import compress
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from unbend.passes.threads import in_order
 from unbend.solve import evidence
 from unbend.solve.ridge import Centred
 from unbend.terms.design import Design
-from unbend.terms.term import Term
 
 ROUGH = 0.3  # in log evidence: tuning that is close enough to choose terms by
 _MANY = 4096  # rows, among which a mean leverage under 5% can stand for each row's own
@@ -46,11 +46,10 @@ class Sums:
 
     @classmethod
     def of(cls, design: Design, working: Working) -> Self:
-        rows, bases = working.rows, [*design.strips(working.rows.x), DenseStrips(working.z)]
-        gram = rows.gram(bases, working.weights).reduced(design.reduce)
+        gram = working.rows.gram(design, working.z, working.weights)
         if working.weights is None:
             return cls(gram, FeatureSums.of(design, centred(gram, design)), working.deviance)
-        return cls(gram, FeatureSums.of_rows(design, rows), working.deviance)
+        return cls(gram, FeatureSums.of_rows(design, working.rows), working.deviance)
 
     def merge(self, other: Self) -> Self:
         gram, features = self.gram.merge(other.gram), self.features.merge(other.features)
@@ -74,6 +73,13 @@ class Sums:
         )
         features = FeatureSums(self.features.count, np.r_[self.features.sums, 0][places], squares)
         return type(self)(Gram(matrix, self.gram.count), features)
+
+
+class Learned(NamedTuple):
+    """What a model keeps of a regression, so that it can go on learning at the same smoothness."""
+
+    sums: Sums
+    precision: Floats  # of each block
 
 
 @dataclass(frozen=True)
@@ -112,7 +118,7 @@ class Regression:
         floor: Floats | float = 0.0
         if scale.largest_effect < np.inf:
             floor = np.concatenate([term.block_variances() for term in design.terms])
-        floor = floor / scale.largest_effect**2
+            floor = floor / scale.largest_effect**2
         tuned = evidence.tune(data, design.blocks, respond, start, tolerance or ROUGH, floor)
         return cls(design, sums, scale, tuned, working)
 
@@ -147,9 +153,8 @@ class Regression:
         if len(rows) <= _MANY or leverage >= 0.05:
             pieces = (rows.take(slice(k, k + _MANY)).x for k in range(0, len(rows), _MANY))
             variance = np.hstack([*in_order(self.eta.moments, pieces)])[1] / self.eta.dispersion
-            leverage = (
-                variance * self.sample.precision * (1 if rows.copies is None else rows.copies)
-            )
+            copies = 1 if rows.copies is None else rows.copies
+            leverage = variance * self.sample.precision * copies
         return np.asarray((self.sample.z - self.fitted) ** 2 / (1 - np.minimum(leverage, 0.95)))
 
     def start(self, design: Design) -> Floats:
@@ -160,9 +165,9 @@ class Regression:
         """The log evidence that term j adds to the others."""
         return evidence.worth(self.tuned, self.design.features[j])
 
-    def keeping(self, terms: Sequence[Term]) -> Self:
-        """With only these of its terms. The rows are not read again."""
-        design = Design(tuple(terms))
+    def keeping(self, kept: Iterable[bool]) -> Self:
+        """With only the terms that are marked. The rows are not read again."""
+        design = Design(tuple(compress(self.design.terms, kept)))
         sums = self.sums.carried(self.design, design)
         return self.of(design, sums, self.scale, self.start(design), working=self.working)
 

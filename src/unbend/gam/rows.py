@@ -12,11 +12,12 @@ from unbend.errors import listed
 from unbend.moments import strips
 from unbend.moments.folds import N_FOLDS, Folds, fold_of
 from unbend.moments.gram import Folded, Gram
-from unbend.passes.threads import in_order, merged, n_threads
+from unbend.passes.threads import in_order, n_threads
 from unbend.tables.column import Label
 from unbend.tables.source import refuse
 from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
+from unbend.terms.design import Design
 
 _WORTH_SHARING = 2e6  # rows times pairs of terms, from which threads gain
 
@@ -59,11 +60,13 @@ class Rows:
             return Folds(fold_of(self.numbers, seed), self.weights, dealt=True)
         return Folds(self.group_folds, self.weights, dealt=False)
 
-    def gram(self, bases: list[strips.Strips], precision: Floats | None = None) -> Gram:
-        """Products of the bases' slots, with each row weighted by its repeats and precision."""
+    def gram(self, design: Design, z: Floats, precision: Floats | None) -> Gram:
+        """Products of [X 1 z], with each row weighted by its repeats and precision."""
+        bases = [*design.strips(self.x), strips.DenseStrips(z)]
         worth = len(self) * len(bases) ** 2 >= _WORTH_SHARING
         shares = np.array_split(np.arange(len(self)), min(n_threads(), 4) if worth else 1)
-        return merged(self.grams(bases, precision, ((k, self.repeats[k]) for k in shares)).folds)
+        parts = ((rows, self.repeats[rows]) for rows in shares)
+        return self.grams(bases, precision, parts).total().reduced(design.reduce)
 
     def grams(
         self,
@@ -71,7 +74,7 @@ class Rows:
         precision: Floats | None,
         parts: Iterable[tuple[Ints, Floats]],
     ) -> Folded:
-        """The same for each of some parts, which are given as rows and their repeats."""
+        """Products of the bases' slots in each part, which is given as rows and their repeats."""
 
         def summed(part: tuple[Ints, Floats]) -> Gram:
             rows, repeats = part
@@ -91,6 +94,7 @@ class Encoder:
     weights: str | None = None
     groups: str | None = None
     group_folds: Mapping[Label, int] | None = None
+    divisor: float = 1.0  # of every weight, where rows are copies of each other
 
     def __call__(self, chunk: Chunk) -> Rows:
         target, y = self.target, self.target.encode(chunk[self.target.name])
@@ -99,6 +103,8 @@ class Encoder:
             refuse(chunk, target.unknown(y), fault, "Correct it, or fit with another `family`.")
         x = {v.name: v.encode(chunk[v.name]) for v in self.variables}
         rows = Rows(chunk.rows, x, y, None if self.weights is None else chunk[self.weights].values)
+        if self.divisor != 1:
+            rows = replace(rows, weights=rows.repeats / self.divisor)
         if self.groups is None or self.group_folds is None:
             return rows
         known, groups = self.group_folds, chunk[self.groups].as_kind("level", self.groups)

@@ -9,6 +9,8 @@ from unbend.arrays import Encoded
 from unbend.errors import InputError, counted
 from unbend.gam.fitting import Gam, posteriors
 from unbend.gam.irls import Fit, Stream, irls
+from unbend.gam.posterior import LinearPredictor
+from unbend.gam.regression import Learned
 from unbend.gam.rows import Encoder
 from unbend.limits import MOST_LEVELS, check_coefficients
 from unbend.passes.threads import merged
@@ -41,35 +43,33 @@ def updated(old: Gam, source: Source, roles: dict[str, str]) -> Gam:
     target = target if target.labels else target.seeing(tally)  # the classes stay as they are
     family = old.family.seeing(old.schema.target, target, source.table.place(tally.lowest[1]))
     eta = {part: own.seeing(variables) for part, own in old.eta.items()}
-    designs, earlier, precision = {}, {}, {}
-    for part in family.parts:
-        had = eta[part].design
-        designs[part] = design = Design(tuple(term.grown() for term in had.terms))
-        check_coefficients(design.n_features)
-        earlier[part] = old.sums[part].carried(had, design)
-        # A first missing value gets a block of its own, free to be as large as the term.
-        free = 1 / (1 + eta[part].variances / eta[part].dispersion)
-        known = design.carried(had, old.precision[part], np.nan, by_block=True)
-        free = np.repeat(free, [len(term.blocks) for term in design.terms])
-        precision[part] = np.where(np.isnan(known), free, known)
+    designs = {k: Design(tuple(term.grown() for term in eta[k].design.terms)) for k in family.parts}
+    earlier = {k: _carried(old.learned[k], eta[k], design) for k, design in designs.items()}
     new = replace(old, schema=replace(old.schema, target=target, variables=(*variables.values(),)))
     encode = _encoder(new, roles)
-    found = irls(Stream(source, encode, earlier, precision), Fit(family, eta), designs).regressions
+    found = irls(Stream(source, encode), Fit(family, eta, earlier=earlier), designs).regressions
     new = replace(
         new,
         family=family,
         eta={**eta, **posteriors(family, found)},
-        sums={part: own.sums for part, own in found.items()},
-        precision=precision,
+        learned={part: Learned(own.sums, earlier[part].precision) for part, own in found.items()},
         n_rows=old.n_rows + survey.n_rows,
         n_dropped=old.n_dropped + n_dropped,
     )
     told = source.notes(survey) + _stretched(old, new) + _surprise(old, new, source, encode)
     if n_dropped:
-        told += [
-            f"The update left out {counted(n_dropped, 'row')} with no {target.name!r} or weight."
-        ]
+        left_out = counted(n_dropped, "row")
+        told.append(f"The update left out {left_out} with no {target.name!r} or weight.")
     return replace(new, warnings=old.warnings + told)
+
+
+def _carried(old: Learned, eta: LinearPredictor, design: Design) -> Learned:
+    """Into a grown design. A first missing value gets a block, free to be as large as its term."""
+    check_coefficients(design.n_features)
+    blocks = [len(term.blocks) for term in design.terms]
+    free = np.repeat(1 / (1 + eta.variances / eta.dispersion), blocks)
+    known = design.carried(eta.design, old.precision, np.nan, by_block=True)
+    return Learned(old.sums.carried(eta.design, design), np.where(np.isnan(known), free, known))
 
 
 def _encoder(gam: Gam, roles: dict[str, str]) -> Encoder:

@@ -11,6 +11,7 @@ from unbend.errors import counted
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import Etas, Fit, Likelihood
 from unbend.gam.rows import Rows
+from unbend.moments.folds import N_FOLDS
 from unbend.passes.threads import in_order
 from unbend.predictive.distribution import Distribution
 from unbend.predictive.scores import Scores
@@ -41,17 +42,18 @@ def held_out(
     """Each fold's fit is one IRLS step from the whole sample's, as in approximate leave-one-out."""
     first, sample = fit.regressions[parts[0]], frame.sample
     count, folds = first.sums.gram.count, list(sample.folds(frame.seed))
-    retune = evidence.is_delicate(count, first.design.blocks) and (
-        not first.design.pairs or count < _QUICK_TO_RETUNE
-    )
-    each = (
-        r.without_each_fold(frame.seed, retune and k in parts) for k, r in fit.regressions.items()
-    )
+    affordable = not first.design.pairs or count < _QUICK_TO_RETUNE
+    retune = affordable and evidence.is_delicate(count, first.design.blocks)
+    etas = {
+        part: found.without_each_fold(frame.seed, retune and part in parts)
+        for part, found in fit.regressions.items()
+    }
 
     def located(fold: tuple[Any, ...]) -> Floats:
-        return locate(sample.take(fold[0][0]).x, dict(zip(fit.regressions, fold[1:], strict=True)))
+        (rows, _), *without = fold
+        return locate(sample.take(rows).x, dict(zip(etas, without, strict=True)))
 
-    found = np.hstack([*in_order(located, zip(folds, *each, strict=True))])
+    found = np.hstack([*in_order(located, zip(folds, *etas.values(), strict=True))])
     return HeldOut(sample.take(*map(np.concatenate, zip(*folds, strict=True))), found, retune)
 
 
@@ -71,13 +73,9 @@ class Checks:
 
     @property
     def method(self) -> str:
-        rows, kept = (
-            counted(self.n_checked, "row"),
-            f", with each group of {self.groups} kept together",
-        )
-        return (
-            f"Each of {rows} was predicted by a fit that had not seen it{kept * bool(self.groups)}."
-        )
+        kept = f", with each group of {self.groups} kept together" if self.groups else ""
+        rows = counted(self.n_checked, "row")
+        return f"Each of {rows} was predicted by a fit that had not seen it{kept}."
 
     @property
     def listed(self) -> list[tuple[str, dict[str, Any]]]:
@@ -87,16 +85,13 @@ class Checks:
     @classmethod
     def of(cls, frame: ModelFrame, rows: Rows, predicted: Distribution, more: Any) -> Self:
         """`more` holds the scores that only this kind of target has."""
-        ends, errors = (
-            predicted.quantiles((1 + np.r_[-LEVELS, LEVELS]) / 2),
-            predicted.residuals(rows.y),
-        )
+        ends = predicted.quantiles((1 + np.r_[-LEVELS, LEVELS]) / 2)
+        errors = predicted.residuals(rows.y)
         lower, upper = np.split(ends.T, 2)
         shown = {"actual": rows.y, "median": predicted.median()}
         shown |= {"lower": lower[LEVELS == LEVEL][0], "upper": upper[LEVELS == LEVEL][0]}
-        order = np.argsort(-np.abs(errors), kind="stable")[
-            : 5 * _WORST
-        ]  # a row may be in each fold
+        # A weighted row may stand in every fold, and is named once.
+        order = np.argsort(-np.abs(errors), kind="stable")[: N_FOLDS * _WORST]
         order = order[np.sort(np.unique(rows.numbers[order], return_index=True)[1])][:_WORST]
         shown["mean"] = predicted.mean()
         worst = [

@@ -76,10 +76,8 @@ def fit(
     """
     if family is not None:
         one_of("family", family, ("auto", *FAMILIES))
-    response, pairs = (
-        one_of("response", response, ("auto", "identity", "log")),
-        _pairs(interactions),
-    )
+    one_of("response", response, ("auto", "identity", "log"))
+    named, most_pairs = _pairs(interactions)
     request = Request(response, flag("spread", spread), flag("heavy_tails", heavy_tails))
     options = Options.of(features, exclude, categorical, linear, monotone, periodic)
     with serial_blas():
@@ -87,9 +85,8 @@ def fit(
         if (name := frame.target.name) in [*options.linear, *options.monotone, *options.periodic]:
             raise InputError(f"{name!r} is the target. Set its shape with `response` instead.")
         kind, reason, told = chosen(family, frame.target, frame.sample.y)
-        gam = fitted(
-            frame.reading_target_as(kind.reads(frame.target, frame.sample.y)), kind, request, *pairs
-        )
+        frame = frame.reading_target_as(kind.reads(frame.target, frame.sample.y))
+        gam = fitted(frame, kind, request, named, most_pairs)
     model = AdditiveModel(replace(gam, reason=reason, warnings=gam.warnings + told))
     warn(model.warnings)
     return model

@@ -49,9 +49,8 @@ class Result(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as JSON's own types. A number that is not finite is None."""
-        common = {
-            name: getattr(self, name) for name in ("n_rows", "n_dropped", "warnings", "remarks")
-        }
+        names = "n_rows", "n_dropped", "warnings", "remarks"
+        common = {name: getattr(self, name) for name in names}
         return dict(jsonable(self._facts() | common))
 
     def plot(self) -> "Figure":

@@ -1,88 +1,132 @@
 """The records of what `fit` and `ace` return."""
 
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
 from unbend.arrays import Floats, Record
 from unbend.errors import known_kind
 from unbend.gam.ace import Ace
 from unbend.gam.fitting import Gam
-from unbend.gam.posterior import FeatureSums
-from unbend.gam.regression import Sums
+from unbend.gam.posterior import FeatureSums, LinearPredictor
+from unbend.gam.regression import Learned, Sums
+from unbend.gam.rows import Rows
 from unbend.gam.validation import Checks
 from unbend.likelihoods import FAMILIES
 from unbend.moments.gram import Gram
-from unbend.storage import terms
-from unbend.storage.columns import restored_schema, schema_record
+from unbend.storage.columns import column_record, restored_column, restored_schema, schema_record
+from unbend.tables.variable import Variable
+from unbend.terms import KINDS
+from unbend.terms.design import Design
+from unbend.terms.term import Term
+
+# The file's key for each field that is stored as it stands.
+_PREDICTOR = {
+    "centre": "feature_means",
+    "coefficients": "coefficients",
+    "covariance": "covariance",
+    "variances": "term_variances",
+    "dispersion": "dispersion",
+    "dof": "dof",
+}
+_CHECKS = {
+    "scores": "scores",
+    "held": "coverage",
+    "worst": "worst_rows",
+    "dots": "plotted",
+    "groups": "groups",
+    "n_checked": "rows_checked",
+    "n_rows": "rows_then",
+}
+_TRAINING = "n_rows", "n_dropped", "warnings"
 
 
 def gam_record(gam: Gam) -> Record:
-    checks, columns = gam.checks, gam.schema.variables
+    columns = gam.schema.variables
     return _common("additive", gam) | {
         "likelihood": {"kind": gam.family.name, **gam.family.record()},
         "reason": gam.reason,
-        "parts": {part: terms.predictor_record(eta, columns) for part, eta in gam.eta.items()},
-        "sums": {part: _sums_record(own, gam.precision[part]) for part, own in gam.sums.items()},
-        "checks": {
-            "scores": checks.scores,
-            "coverage": checks.held,
-            "worst_rows": checks.worst,
-            "plotted": checks.dots,
-            "groups": checks.groups,
-            "rows_checked": checks.n_checked,
-            "rows_then": checks.n_rows,
-        },
+        "parts": {part: _predictor_record(eta, columns) for part, eta in gam.eta.items()},
+        "sums": {part: _learned_record(*learned) for part, learned in gam.learned.items()},
+        "checks": {key: getattr(gam.checks, field) for field, key in _CHECKS.items()},
     }
 
 
 def restored_gam(record: Record) -> Gam:
-    schema, likelihood = restored_schema(record["columns"]), record["likelihood"]
-    keys = "scores", "coverage", "worst_rows", "plotted", "groups", "rows_checked", "rows_then"
+    common, likelihood = _restored_common(record), record["likelihood"]
+    columns = common["schema"].variables
     return Gam(
-        schema,
-        known_kind("likelihood", likelihood["kind"], FAMILIES).restored(likelihood),
-        {k: terms.restored_predictor(own, schema.variables) for k, own in record["parts"].items()},
-        {part: _restored_sums(own) for part, own in record["sums"].items()},
-        {part: own["precisions"] for part, own in record["sums"].items()},
-        Checks(*(record["checks"][key] for key in keys)),
-        terms.restored_rows(record["plotted_rows"]),
-        *(record[key] for key in ("n_rows", "n_dropped", "warnings", "reason")),
+        family=known_kind("likelihood", likelihood["kind"], FAMILIES).restored(likelihood),
+        reason=record["reason"],
+        eta={part: _restored_predictor(own, columns) for part, own in record["parts"].items()},
+        learned={part: _restored_learned(own) for part, own in record["sums"].items()},
+        checks=Checks(**{field: record["checks"][key] for field, key in _CHECKS.items()}),
+        **common,
     )
 
 
 def ace_record(ace: Ace) -> Record:
-    modes = [terms.predictor_record(eta, ace.schema.variables) for eta in ace.modes]
+    modes = [_predictor_record(eta, ace.schema.variables) for eta in ace.modes]
     theta = {"transform": ace.theta.record(), "closest": ace.closest}
     return _common("ace", ace) | theta | {"modes": modes, "r2": ace.r2, "r2_cv": ace.r2_cv}
 
 
 def restored_ace(record: Record) -> Ace:
-    schema = restored_schema(record["columns"])
+    common = _restored_common(record)
+    target, columns = common["schema"].target, common["schema"].variables
     return Ace(
-        schema,
-        terms.restored_term([schema.target], record["transform"]),
-        record["closest"],
-        tuple(terms.restored_predictor(mode, schema.variables) for mode in record["modes"]),
-        record["r2"],
-        record["r2_cv"],
-        terms.restored_rows(record["plotted_rows"]),
-        *(record[key] for key in ("n_rows", "n_dropped", "warnings")),
+        theta=_restored_term([target], record["transform"]),
+        modes=tuple(_restored_predictor(mode, columns) for mode in record["modes"]),
+        **{key: record[key] for key in ("closest", "r2", "r2_cv")},
+        **common,
     )
 
 
 def _common(kind: str, model: Gam | Ace) -> Record:
-    rows = {"n_rows": model.n_rows, "n_dropped": model.n_dropped, "warnings": model.warnings}
-    shown = terms.rows_record(model.shown)
+    rows = {key: getattr(model, key) for key in _TRAINING}
+    shown = {"predictors": list(model.shown.x.items()), "target": model.shown.y}
     return {"kind": kind, "columns": schema_record(model.schema), **rows, "plotted_rows": shown}
 
 
-def _sums_record(sums: Sums, precision: Floats) -> Record:
-    features = {"feature_sums": sums.features.sums, "feature_products": sums.features.squares}
+def _restored_common(record: Record) -> Record:
+    """The fields that `Gam` and `Ace` share."""
+    x, y = dict(record["plotted_rows"]["predictors"]), record["plotted_rows"]["target"]
+    schema, shown = restored_schema(record["columns"]), Rows(np.arange(len(y)), x, y, None)
+    return {"schema": schema, "shown": shown} | {key: record[key] for key in _TRAINING}
+
+
+def _predictor_record(eta: LinearPredictor, columns: Sequence[Variable]) -> Record:
+    derived = {v for term in eta.design.terms for v in term.variables} - {*columns}
     return {
-        "count": sums.gram.count,
-        "products": sums.gram.matrix,
-        **features,
-        "precisions": precision,
+        "derived_columns": [column_record(v) for v in sorted(derived, key=lambda v: v.name)],
+        "terms": [term.record() for term in eta.design.terms],
+        "band_covariances": eta.bands,
+        **{key: getattr(eta, field) for field, key in _PREDICTOR.items()},
     }
 
 
-def _restored_sums(record: Record) -> Sums:
+def _restored_predictor(record: Record, columns: Sequence[Variable]) -> LinearPredictor:
+    columns = [*columns, *map(restored_column, record["derived_columns"])]
+    design = Design(tuple(_restored_term(columns, term) for term in record["terms"]))
+    fields = {field: record[key] for field, key in _PREDICTOR.items()}
+    return LinearPredictor(design, bands=tuple(record["band_covariances"]), **fields)
+
+
+def _restored_term(columns: Sequence[Variable], record: Record) -> Term:
+    kind = known_kind("term", record["kind"], {kind.kind: kind for kind in KINDS})
+    by_name = {column.name: column for column in columns}
+    own = tuple(by_name[name] for name in record["columns"])
+    common = own, record["features"], tuple(record["blocks"])
+    return kind.restored(record, partial(_restored_term, columns), common)
+
+
+def _learned_record(sums: Sums, precision: Floats) -> Record:
+    gram = {"count": sums.gram.count, "products": sums.gram.matrix}
+    features = {"feature_sums": sums.features.sums, "feature_products": sums.features.squares}
+    return gram | features | {"precisions": precision}
+
+
+def _restored_learned(record: Record) -> Learned:
     features = FeatureSums(record["count"], record["feature_sums"], (*record["feature_products"],))
-    return Sums(Gram(record["products"], record["count"]), features)
+    return Learned(Sums(Gram(record["products"], record["count"]), features), record["precisions"])

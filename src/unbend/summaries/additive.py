@@ -15,9 +15,8 @@ def page(gam: Gam) -> Page:
     target, family, first = gam.schema.target, gam.family, gam.family.parts[0]
     effects, (before, after) = gam.eta[first].effects, family.findings(target, gam.checks, gam.eta)
     if newer := gam.n_rows - gam.checks.n_rows:
-        after += [
-            f"The held-out checks predate the last {counted(newer, 'row')}, which came by update."
-        ]
+        rows = counted(newer, "row")
+        after.append(f"The held-out checks predate the last {rows}, which came by update.")
     opening, left = family.overview(target, gam.shown, gam.eta)
 
     def pictures() -> list[Panel]:
@@ -42,11 +41,8 @@ def page(gam: Gam) -> Page:
 
 def _further(gam: Gam, part: str) -> Section:
     """Another linear predictor, such as the spread."""
-    effects, axis, title = (
-        gam.eta[part].effects,
-        gam.family.axis(part, gam.schema.target),
-        part.capitalize(),
-    )
+    effects, title = gam.eta[part].effects, part.capitalize()
+    axis = gam.family.axis(part, gam.schema.target)
     rows = [[effect.term.name, terms.shape(effect)] for effect in terms.ranked(effects)]
     return Section(
         title,

@@ -60,9 +60,8 @@ class PairTerm(Term):
     def purified(self, products: Floats, count: float) -> Self:
         """Less what either column could do alone, so that a main effect stays whole."""
         first, second = (margin.unit[:, None] for margin in self.margins)
-        alone = np.hstack(
-            [np.kron(np.eye(len(first)), second), np.kron(first, np.eye(len(second)))]
-        )
+        across, down = np.kron(np.eye(len(first)), second), np.kron(first, np.eye(len(second)))
+        alone = np.hstack([across, down])
         inner, cross = alone.T @ products @ alone, alone.T @ products @ self.features
         inner += np.diag(_RIDGE * np.diag(inner) + 1e-12 * np.trace(inner))
         shares = np.linalg.solve(inner, cross)

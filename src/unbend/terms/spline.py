@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
@@ -24,10 +25,6 @@ class SplineTerm(MainEffect):
     spline: Spline
     quantiles: Floats  # of the column: they stand for its rows
     direction: int = 0
-
-    @classmethod
-    def suits(cls, column: Covariate) -> bool:
-        return True
 
     @classmethod
     def of(cls, column: Covariate, intervals: int, main: bool) -> Self:
@@ -69,7 +66,9 @@ class SplineTerm(MainEffect):
         return {self.name: x}
 
     def constraints(self) -> Floats:
-        return self.direction * self.spline.rises()[: None if self.direction else 0] @ self.features
+        if not self.direction:
+            return super().constraints()
+        return self.direction * self.spline.rises() @ self.features
 
     def block_variances(self) -> Floats:
         values = matrix(self.spline, np.r_[self.quantiles, self.landmarks()]) @ self.features
@@ -97,13 +96,14 @@ class SplineTerm(MainEffect):
     def course(self, effect: Effect) -> str:
         """The runs up and down, less turns under a seventh of the whole, which barely show."""
         values = effect({self.name: self.quantiles})
-        least, moves = np.ptp(values) / 7, list[str]()
+        least, steps = np.ptp(values) / 7, list[str]()
         low = high = values[0]
         for value in values:
             low, high = min(low, value), max(high, value)
-            if move := "rises" if value - low > least else "falls" * int(high - value > least):
-                moves += [move] * (moves[-1:] != [move])
+            if max(value - low, high - value) > least:
+                steps.append("rises" if value - low > least else "falls")
                 low = high = value
+        moves = [move for move, _ in groupby(steps)]
         text = ", then ".join(moves) if len(moves) <= 3 else "rises and falls several times"
         name = self.closest(effect)
         return f"{text}, close to {FUNCTIONS[name]}" if name else text or "differs in a few rows"

@@ -118,8 +118,8 @@ class MainEffect(Term):
     smooth: ClassVar[bool] = True  # whether some of its functions are simpler than others
 
     @classmethod
-    @abstractmethod
-    def suits(cls, column: Covariate) -> bool: ...
+    def suits(cls, column: Covariate) -> bool:
+        return True
 
     @classmethod
     @abstractmethod

@@ -12,7 +12,7 @@ from unbend.errors import InputError
 from unbend.gam.family import Family, Request
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit
-from unbend.gam.regression import Regression, Scale, Working
+from unbend.gam.regression import Regression, Working
 from unbend.gam.rows import Rows
 from unbend.gam.validation import HeldOut
 from unbend.likelihoods.continuous import outliers, transform, wording
@@ -59,11 +59,10 @@ class Continuous(wording.Wording, Family):
         while median in rows.x:
             median += "_"
         if distinct(rows.y, rows.weights)[1].max() > rows.repeats.sum() / 2:
-            request = replace(
-                request, heavy_tails=False
-            )  # beside such a tie, all else is an outlier
+            request = replace(request, heavy_tails=False)  # or all but the tie would be outliers
         own, far = cls(request, frame.target.high, median), outliers.far_out(rows)
-        fit = own._transformed(frame, design, ~(far := far & request.heavy_tails))
+        far &= request.heavy_tails
+        fit = own._transformed(frame, design, ~far)
         if far.any() and (real := outliers.foreseen(found := fit.regressions[MEAN], far)).any():
             fit = own._transformed(frame, design, ~far | real, None, found.tuned.precision)
         return fit
@@ -81,9 +80,6 @@ class Continuous(wording.Wording, Family):
                 variance[far] += mean.moments(rows.take(far).x)[1]
             weights *= student.trust(squares / variance, self.noise.dof)
         return Working(rows, z, None if np.all(weights == 1) else weights)
-
-    def scale(self, part: str) -> Scale:
-        return Scale()
 
     def tolerance(self, part: str, eta: Etas) -> float:
         """A move of less than the noise makes no row an outlier, and pardons none."""
@@ -214,10 +210,8 @@ class Continuous(wording.Wording, Family):
         if weights is None and not kept.all():
             weights = kept.astype(float)
         if self.request.response == "auto":
-            inner, among = (
-                rows if kept.all() else rows.take(kept),
-                None if weights is None else weights[kept],
-            )
+            inner = rows if kept.all() else rows.take(kept)
+            among = None if weights is None else weights[kept]
             link, start = transform.Candidates(frame.target, inner).choose(design, among, start)
         else:
             link = transform.named(self.request.response, frame.target)

@@ -8,10 +8,10 @@ import numpy as np
 from unbend.arrays import Floats
 from unbend.bases.quantiles import distinct, middle, quantiles
 from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import Etas, Fit, irls
+from unbend.gam.irls import Etas, Fit, Likelihood, irls
 from unbend.gam.pairs import LEAST_GAIN
 from unbend.gam.posterior import LinearPredictor
-from unbend.gam.regression import Regression, Scale, Working
+from unbend.gam.regression import Regression, Working
 from unbend.gam.rows import Rows
 from unbend.solve import evidence, student
 from unbend.tables.variable import Variable
@@ -29,7 +29,7 @@ _MOST_COLUMNS, _MOST_LEVELS = 30, 200  # these bound the time
 
 
 @dataclass(frozen=True)
-class Noise:
+class Noise(Likelihood):
     """Errors are √(variance · ratio) T, where log(ratio) / 2 is a sum of terms.
 
     To the driver it is the likelihood of rows whose target is the squared error.
@@ -59,12 +59,6 @@ class Noise:
         score = (student.trust(t2, dof) * t2 - 1) * (dof + 3) / (2 * dof)
         return Working(rows, np.log(ratio) / 2 + score)
 
-    def scale(self, part: str) -> Scale:
-        return Scale()
-
-    def tolerance(self, part: str, eta: Etas) -> float:
-        return 0.0
-
 
 def with_spread(
     frame: ModelFrame, errors: Rows, median: str, heavy: bool, even: Noise, last: Fit[Noise]
@@ -86,9 +80,7 @@ def with_spread(
         if step == 1:
             worth = [found.worth(j) for j in range(len(design.terms))]
             least = min(max(1.0, LEAST_GAIN * found.sums.gram.count / 4), max(worth))
-            found = found.keeping(
-                [t for t, w in zip(design.terms, worth, strict=True) if w >= least]
-            )
+            found = found.keeping(each >= least for each in worth)
             design = found.design
         ends = middle(found.fitted, errors.weights) + np.log([1 / _WIDEST, _WIDEST])
         log_sd = found.fitted.clip(*ends)
@@ -112,10 +104,9 @@ def _cap(errors: Rows, log_sd: Floats, noise: Noise) -> float:
 def _design(frame: ModelFrame, scores: Working, median: str) -> Design:
     """Coarser terms than the mean's, since a squared error tells far less than a value does."""
     rows, intervals = scores.rows, int(np.clip(0.7 * frame.survey.mass**0.25, 2, 8))
-    usable = (
-        frame.term(v.name, intervals) for v in frame.variables if len(v.labels) <= _MOST_LEVELS
-    )
-    terms = [term for term in (_common(term, rows) for term in usable) if all(term.blocks)]
+    names = [v.name for v in frame.variables if len(v.labels) <= _MOST_LEVELS]
+    common = (_common(frame.term(name, intervals), rows) for name in names)
+    terms = [term for term in common if all(term.blocks)]
     if len(terms) > _MOST_COLUMNS:
         some = replace(rows, y=scores.z).thinned(2**13)
         alone = (Regression.on(Design((term,)), Working(some, some.y)) for term in terms)

@@ -106,9 +106,8 @@ class Candidates:
         step = np.maximum(step, np.minimum(least, 1e-2 * y) if y[0] > 0 else least)
         step = np.maximum(step, 4 * np.spacing(np.abs(y)))
         below, above = np.maximum(y - step / 2, y[0]), np.minimum(y + step / 2, y[-1])
-        slopes = (self.at(above) - self.at(below)).clip(0) * ((y[-1] - y[0]) / (above - below))[
-            :, None
-        ]
+        steps_in_range = (y[-1] - y[0]) / (above - below)
+        slopes = (self.at(above) - self.at(below)).clip(0) * steps_in_range[:, None]
         # The bins narrow toward the ends, where the slopes change fastest.
         rank = (np.cumsum(self.mass) - self.mass / 2) / self.mass.sum()
         bins = np.floor(np.arcsin(np.sqrt(rank.clip(0, 1))) * 2 / np.pi * _BINS)
@@ -120,8 +119,7 @@ class Candidates:
         self, design: Design, weights: Floats | None, start: Floats | None
     ) -> tuple[Response, Floats]:
         """The best θ for this design, and the blocks' precisions that go with it."""
-        bases = [*design.strips(self.rows.x), strips.DenseStrips(self.at(self.rows.y))]
-        data = centred(self.rows.gram(bases, weights).reduced(design.reduce), design)
+        data = centred(self.rows.gram(design, self.at(self.rows.y), weights), design)
         each, dof = np.eye(len(data.yy)), data.count - 1
 
         def log_likelihood(mix: Floats, misfit: Any) -> float:
@@ -129,9 +127,8 @@ class Candidates:
             return float(dof * (jacobian - np.log(misfit) / 2))
 
         respond = rising_response(self._slopes[:, self.flexible], self._bin_mass)
-        free = evidence.tune(
-            data.along(each[:, self.flexible]), design.blocks, respond, start, ROUGH
-        )
+        flexible = data.along(each[:, self.flexible])
+        free = evidence.tune(flexible, design.blocks, respond, start, ROUGH)
         mix = each[:, self.flexible] @ free.mix
         best = log_likelihood(mix, free.mix @ free.ridge.misfit @ free.mix) + free.ridge.log_occam
         # On a simple truth, each free weight gains half a unit by chance; charge it 1.25.
@@ -145,9 +142,8 @@ class Candidates:
         for k in np.argsort(-rough)[:2]:
             if rough[k] + free.ridge.log_occam < best - 20:  # more than tuning would gain
                 break
-            tuned = evidence.tune(
-                data.along(each[:, [k]]), design.blocks, start=free.precision, tolerance=ROUGH
-            )
+            alone = data.along(each[:, [k]])
+            tuned = evidence.tune(alone, design.blocks, start=free.precision, tolerance=ROUGH)
             found = log_likelihood(each[k], tuned.ridge.misfit[0, 0]) + tuned.ridge.log_occam
             if found + bonus[k] > best:
                 best, choice = found + bonus[k], (self.power(self.simple[k]), tuned.precision)
@@ -159,25 +155,18 @@ class Candidates:
             return named(name, self.target)
         core = Power(POWERS[name])
         # Well below the data a log takes over, and -1/y must not flatten out above them.
-        ends = np.array([low / 10, 2 * high if name == "reciprocal" else np.inf])
-        slopes = core.slope(ends)
-        return Response(
-            core, name, (ends[0], ends[1]), (slopes[0], slopes[1] or 1.0), positive=True
-        )
+        ends = low / 10, 2 * high if name == "reciprocal" else np.inf
+        under, over = core.slope(np.array(ends))
+        return Response(core, name, ends, (under, over or 1.0), positive=True)
 
     def _spline(self, mix: Floats) -> Response:
         """The mix, with mean 0 and variance 1."""
-        positive, censored, (low, high) = (
-            self.target.low > 0,
-            self.target.low == 0,
-            self.values[[0, -1]],
-        )
+        positive, censored = self.target.low > 0, self.target.low == 0
+        low, high = self.values[[0, -1]]
         mean = np.average(seen := self.at(self.values) @ mix, weights=self.mass)
         sd = np.sqrt(np.average((seen - mean) ** 2, weights=self.mass))
-        rising = (
-            mix[0] * (self.spline.line()[:, 0] + 0.5)
-            + self.spline.steps() @ mix[len(self.simple) :]
-        )
+        line = self.spline.line()[:, 0] + 0.5
+        rising = mix[0] * line + self.spline.steps() @ mix[len(self.simple) :]
         log = mix[1] / (np.log(high / low) or np.inf) if positive else 0.0
         core = RisingSpline.of(self.spline.knots, (rising - mean) / sd, log / sd)
         # Beyond the data θ goes on as it rose over its last few rows: its very end is too noisy.

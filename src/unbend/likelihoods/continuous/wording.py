@@ -77,9 +77,8 @@ class Wording:
         if part == SPREAD:
             return "log(sd)"
         forms = {1.0: "{}", 0.0: "log({})", 0.5: "sqrt({})", -1.0: "-1/{}"}
-        return forms.get(getattr(self.link.core, "power", np.nan), "transformed {}").format(
-            target.name
-        )
+        power = getattr(self.link.core, "power", np.nan)
+        return forms.get(power, "transformed {}").format(target.name)
 
     def overview(self, target: Variable, shown: Rows, eta: Etas) -> tuple[list[Panel], Floats]:
         z = np.linspace(self.link(target.low), self.link(target.high), 200)
@@ -88,32 +87,25 @@ class Wording:
         return [panel], self.link(shown.y) - self.origin - eta[MEAN](shown.x)
 
     def checked(self, target: Variable, checks: Checks) -> Section:
-        name, keys, (y, median, errors) = (
-            target.name,
-            ("actual", "median", "lower", "upper"),
-            checks.dots,
-        )
+        name, keys = target.name, ("actual", "median", "lower", "upper")
+        y, median, errors = checks.dots
         guide = (
             f"{checks.method} The intervals' width was set on these errors. A scaled error is the "
             "error over the size that the model expected of it. The table lists the largest."
         )
         rows = [[place, *(figures(row[key], 4) for key in keys)] for place, row in checks.listed]
-        table = Table(
-            ["fits worst", name, "predicted", f"{LEVEL:.0%} from", "to"], rows, (1, 2, 3, 4)
-        )
+        header = ["fits worst", name, "predicted", f"{LEVEL:.0%} from", "to"]
         log, across = target.wants_log(y) and median.min() > 0, f"predicted {name}"
         ends, whole = np.array([median.min(), median.max()]), np.array([0.0, 100.0])
         held = Line(whole, whole, faint=True), Points(100 * LEVELS, 100 * checks.held)
-        fit, left = (
-            (Points(median, y), Line(ends, ends)),
-            (Points(median, errors), Line(ends, 0 * ends)),
-        )
+        fit = Points(median, y), Line(ends, ends)
+        left = Points(median, errors), Line(ends, 0 * ends)
         panels = [
             Panel("Actual against predicted", across, name, fit, log, log),
             Panel("Residuals", across, "scaled error", left, log),
             Panel("Calibration", "interval (%)", "rows that it held (%)", held),
         ]
-        return Section("Checks", [guide], [table], lambda: panels)
+        return Section("Checks", [guide], [Table(header, rows, (1, 2, 3, 4))], lambda: panels)
 
 
 def _ties(name: str, values: Floats, mass: Floats) -> list[str]:
@@ -121,9 +113,8 @@ def _ties(name: str, values: Floats, mass: Floats) -> list[str]:
     found, shares = [], mass / mass.sum()
     for end, beside, what in [(0, 1, "floor"), (-1, -2, "cap")]:
         zero = values[end] == 0 and not end
-        if mass[end] < 5 or shares[end] < min(
-            max(0.03, 3 * shares[beside]), 0.1 if zero else np.inf
-        ):
+        least = min(max(0.03, 3 * shares[beside]), 0.1 if zero else np.inf)
+        if mass[end] < 5 or shares[end] < least:
             continue
         tie = f"The target {name!r} is exactly {values[end]:g} in {shares[end]:.0%} of the rows"
         found.append(
