@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 import typer
-from support import ROOT
+from support import ROOT, extrapolates
 
 import unbend
 from unbend.cli.main import app
@@ -22,6 +22,7 @@ def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@extrapolates
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run_and_print_what_is_shown(page, run):
     text, scope, printed = page.read_text(encoding="utf-8"), {}, ""

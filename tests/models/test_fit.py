@@ -208,7 +208,7 @@ def test_bad_input_names_its_cause(options, message):
 
 
 @extrapolates
-@allowing("intervals for .y. held only")
+@allowing("the model rules out")
 @pytest.mark.parametrize(("n", "width"), [(12, 8), (20, 10)])
 def test_a_small_wide_table_is_not_interpolated(n, width):
     held = []

@@ -31,7 +31,7 @@ _LARGEST_EFFECT = 5.0
 _MOST_VARIANCE = 2.0**2
 _LEAST_WEIGHT = 1e-6  # keeps z finite; it shortens Newton's step, and does not move its end
 _FEWEST_EVENTS = 10  # the usual least for one coefficient (Peduzzi et al. 1996)
-_NODES = 24  # of Gauss and Hermite's rule
+_NODES = 32  # of Gauss and Hermite's rule
 _BINS = 10  # of equal count, as in Hosmer and Lemeshow's table
 
 
@@ -95,7 +95,7 @@ class Bernoulli(Distribution):
     def pmf(self, y: Any) -> Floats:
         """P(Y = y)."""
         y, (no, yes) = self._coded(y), self.probabilities.T
-        return np.where(y == 1, yes, np.where(y == 0, no, 0.0 * y))
+        return np.asarray(np.where(y == 1, yes, np.where(y == 0, no, 0.0 * y)))
 
     @np.errstate(divide="ignore")
     def logpmf(self, y: Any) -> Floats:

@@ -99,12 +99,15 @@ class Continuous(wording.Wording, Family):
             found = new.regressions[MEAN]
         if not (request.spread or request.heavy_tails):
             return Fit(own, {}).having({MEAN: found})
-        x = {**rows.x, own.median: own.link.inverse(own.origin + found.fitted)}
+        # A median that is over a tenth error would shift under the spread at each refit.
+        doubt = (some := rows.thinned(1000)).mean(found.eta.moments(some.x)[1])
+        steady = np.cov(found.fitted, aweights=rows.weights, ddof=0) > 10 * doubt
+        x = {**rows.x, own.median: own.link.inverse(own.origin + found.fitted * steady)}
         errors = replace(rows, x=x, y=found.squares + _rounding(own.link, found))
         noise = Fit(even := Noise.of(errors, np.zeros(len(rows)), request.heavy_tails), {})
         if request.spread:
             last = Fit(self.noise, fit.eta)
-            noise = with_spread(frame, errors, own.median, request.heavy_tails, even, last) or noise
+            noise = with_spread(frame, errors, request.heavy_tails, even, last) or noise
         # The next weights judge the errors by the noise's own variance, which outliers do not sway.
         variance = noise.likelihood.variance
         mean = replace(found.eta.scaled(variance / found.eta.dispersion), dispersion=variance)

@@ -61,15 +61,17 @@ class Noise(Likelihood):
 
 
 def with_spread(
-    frame: ModelFrame, errors: Rows, median: str, heavy: bool, even: Noise, last: Fit[Noise]
+    frame: ModelFrame, errors: Rows, heavy: bool, even: Noise, last: Fit[Noise]
 ) -> Fit[Noise] | None:
-    """The noise with a spread, if the evidence supports one. `median` is a column of `errors`."""
+    """The noise with a spread in the columns of `errors`, if the evidence supports one."""
     if frame.survey.mass < _FEWEST_ROWS:
         return None
     # Errors far below the rest are exact ties, which would draw the spread down without end.
     errors = replace(errors, y=errors.y + 0.01 * even.variance)
     flat = {SPREAD: LinearPredictor.constant(0.0)}
-    design, fit = _design(frame, even.working(SPREAD, errors, flat), median), Fit(even, flat)
+    design, fit = _design(frame, even.working(SPREAD, errors, flat)), Fit(even, flat)
+    if not design.terms:
+        return None
     if SPREAD in last.eta:
         log_sd = last.eta[SPREAD](errors.x).clip(*last.likelihood.limits)
         fit = Fit(Noise.of(errors, log_sd, heavy), last.eta)
@@ -101,7 +103,7 @@ def _cap(errors: Rows, log_sd: Floats, noise: Noise) -> float:
     return float(max([log_sd.max(), *caps], key=likelihood))
 
 
-def _design(frame: ModelFrame, scores: Working, median: str) -> Design:
+def _design(frame: ModelFrame, scores: Working) -> Design:
     """Coarser terms than the mean's, since a squared error tells far less than a value does."""
     rows, intervals = scores.rows, int(np.clip(0.7 * frame.survey.mass**0.25, 2, 8))
     names = [v.name for v in frame.variables if len(v.labels) <= _MOST_LEVELS]
@@ -112,10 +114,11 @@ def _design(frame: ModelFrame, scores: Working, median: str) -> Design:
         alone = (Regression.on(Design((term,)), Working(some, some.y)) for term in terms)
         best = np.argsort([-found.tuned.log_evidence for found in alone])[:_MOST_COLUMNS]
         terms = [terms[k] for k in np.sort(best)]
-    values, mass = distinct(rows.x[median], rows.weights)
-    if len(values) > 1 or not terms:
-        column = Variable(median, "number", low=values[0], high=values[-1])
-        terms.append(term_for(Covariate(column, values, mass), intervals, main=False))
+    for name in rows.x.keys() - frame.covariates.keys():  # the predicted median
+        values, mass = distinct(rows.x[name], rows.weights)
+        if len(values) > 1:
+            column = Variable(name, "number", low=values[0], high=values[-1])
+            terms.append(term_for(Covariate(column, values, mass), intervals, main=False))
     return Design(tuple(terms))
 
 
