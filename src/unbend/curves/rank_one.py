@@ -50,8 +50,7 @@ def add_row(regression: Regression, x: Any, y: Any) -> Regression | None:
             return _add_in_wider_basis(regression, basis, x, y)
     else:
         return None
-    if "fit" in regression.__dict__:
-        del regression.__dict__["fit"]  # it was cached for the rows as they were
+    regression.solved = None  # it was for the rows as they were
     return regression
 
 

@@ -1,7 +1,6 @@
 """The whole state of a curve or a linear model."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -22,23 +21,27 @@ NO_RESIDUAL = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Regression:
     design: Design
     settings: Settings
     statistics: Statistics
     n_dropped: int = 0
     notes: tuple[str, ...] = ()  # the warnings that reading the rows gave
+    # A field, since a `cached_property` or a read of `__dict__` slows the rank-one update.
+    solved: Fit | None = field(default=None, init=False)
 
-    @cached_property
+    @property
     def fit(self) -> Fit:
         """Solved at first use, so that a stream of updates does not pay for it."""
-        return solve(self.statistics, self.settings, self.coef_names)
+        if self.solved is None:
+            self.solved = solve(self.statistics, self.settings, self.coef_names)
+        return self.solved
 
     def with_fit(self, fit: Fit) -> Self:
         """A copy that answers from a refined or stored fit, until its rows change."""
         copy = replace(self)
-        vars(copy)["fit"] = fit
+        copy.solved = fit
         return copy
 
     @property
