@@ -20,6 +20,7 @@ import unbend
 from unbend.arguments import positive, whole
 from unbend.arrays import Bools, Floats
 from unbend.curves.learning import with_first_rows
+from unbend.dependence.correlation import SIGNIFICANCE
 from unbend.errors import warn
 from unbend.models.linear.fitting import checked_settings, empty_linear
 from unbend.models.linear.model import LinearModel
@@ -33,9 +34,11 @@ __all__ = ["ACETransformer", "AdditiveRegressor", "BayesianRegressor", "MaximalC
 class _Estimator(BaseEstimator):
     """Checks X and y as scikit-learn expects, without turning a data frame into numbers."""
 
+    _allow_nan = True
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required, tags.input_tags.allow_nan = True, True
+        tags.target_tags.required, tags.input_tags.allow_nan = True, self._allow_nan
         return tags
 
     @property
@@ -49,15 +52,10 @@ class _Estimator(BaseEstimator):
         if is_into_dataframe(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
         else:
-            finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
-            X = validate_data(
-                self,
-                X,
-                reset=reset,
-                dtype=None if _has_text(X) else float,
-                ensure_all_finite=finite,
-                ensure_min_samples=fewest,
-            )
+            dtype = None if _has_text(X) else float
+            finite = "allow-nan" if self._allow_nan else True
+            checks = {"dtype": dtype, "ensure_all_finite": finite, "ensure_min_samples": fewest}
+            X = validate_data(self, X, reset=reset, **checks)
         table = open_table(X)
         assert isinstance(table, Frame)
         if table.names == self._names:
@@ -185,11 +183,7 @@ class BayesianRegressor(_Regressor):
     fit_intercept: bool = True
     forgetting: float = 1.0
     categorical: Any = ()
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = False
-        return tags
+    _allow_nan = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Start afresh. `sample_weight` counts repeats of a row."""
@@ -308,7 +302,7 @@ class MaximalCorrelationSelector(SelectorMixin, _Estimator):
         table, y, options = self._table(X, True, 2), self._target(y, False), self._options()
         k, fdr = options.pop("k"), options.pop("fdr")
         most = self.n_features_in_ if k in (None, "all") else whole("k", k)
-        rate = positive("fdr", fdr) if fdr is not None else 0.05 if k is None else 1.0
+        rate = positive("fdr", fdr) if fdr is not None else SIGNIFICANCE if k is None else 1.0
         if rate > 1:
             raise unbend.InputError(f"`fdr` is a share, such as 0.05; it is {fdr!r}.")
         self.result_ = unbend.scan(table, y, weights=_weights(sample_weight), **options)

@@ -1,4 +1,4 @@
-"""Polynomials, written in Legendre's basis on the range of x, where they are well conditioned."""
+"""Polynomials, in bases that are well conditioned on the range of the data."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from unbend.arrays import Floats
 
 @dataclass(frozen=True)
 class Polynomial:
-    """Pₖ(u) with u = (x - centre) / radius. With no intercept, x Pₖ(u), which is 0 at x = 0.
+    """Legendre's Pₖ(u), with u = (x - centre) / radius. With no intercept, x Pₖ(u).
 
     The arithmetic is generic, so that it also runs in twice the precision.
     """
@@ -61,3 +61,42 @@ class Polynomial:
         for k in range(self.size - 1):
             before, now = now, (times_u(now) * (2.0 * k + 1) - before * float(k)) / (k + 1.0)
             yield now
+
+
+@dataclass(frozen=True)
+class Affine:
+    """Degree 1 in several columns: 1 and x - centre, or x alone where there is no intercept.
+
+    The centre keeps a large offset from costing digits. The methods are those of `Polynomial`.
+    """
+
+    centre: Floats
+    intercept: bool = True
+
+    @property
+    def size(self) -> int:
+        return len(self.centre) + self.intercept
+
+    def on(self, low: Floats, high: Floats) -> Self:
+        return replace(self, centre=low + (high - low) / 2) if self.intercept else self
+
+    def columns(self, x: Sequence[Any]) -> Iterator[Any]:
+        if self.intercept:
+            yield x[0] * 0.0 + 1.0
+        for column, centre in zip(x, self.centre, strict=True):
+            yield column - centre
+
+    def raw_columns(self, x: Sequence[Floats]) -> Floats:
+        return np.array([*[np.ones(len(x[0]))] * self.intercept, *x])
+
+    def in_raw(self, lift: Callable[[Floats], Any] = np.asarray) -> Iterator[Any]:
+        return map(lift, self._shift(-self.centre).T)
+
+    def change(self, new: Self, varies: bool) -> Floats:
+        return self._shift(self.centre - new.centre)
+
+    def _shift(self, by: Floats) -> Floats:
+        matrix = np.eye(self.size)
+        if self.intercept:
+            matrix[0, 1:] = by
+        return matrix

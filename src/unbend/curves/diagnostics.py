@@ -51,7 +51,7 @@ def _swings(regression: Regression) -> list[str]:
     low, high = statistics.seen[:2, -2]
     if fit.basis.size < 4 or low == high:
         return []
-    mean = fit.at([np.linspace(statistics.low[0], statistics.high[0], 200)])[0]
+    mean = fit.at([np.linspace(statistics.low[0], statistics.high[0], 200)])[0]  # to see a swing
     far = mean[np.abs(mean - (low + high) / 2).argmax()]
     fitted = fit.at([statistics.sample[:, 0]])[0]
     if max(fitted.min() - far, far - fitted.max(), 0) < (high - low) / 2 or low <= far <= high:
@@ -87,7 +87,9 @@ def _redundant(regression: Regression) -> list[str]:
             for k in np.flatnonzero(constant)
         ]
     # A column's indicators always add up to the intercept, so the last one says nothing new.
-    last = [code == len(v.labels) - 1 > 1 for v, code in regression.design.features]
+    last = [
+        len(v.labels) > 2 and code == len(v.labels) - 1 for v, code in regression.design.features
+    ]
     kept = np.flatnonzero(~constant & ~np.array(last))
     if statistics.n_rows > len(kept) + first:
         kept = np.r_[:first, first + kept]

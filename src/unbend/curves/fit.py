@@ -1,25 +1,28 @@
 """From the sufficient statistics and the prior to the posterior, choosing the degree if asked."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from unbend.arrays import Floats, Ints
-from unbend.bases.affine import Affine
-from unbend.bases.polynomial import Polynomial
+from unbend.bases.polynomial import Affine, Polynomial
 from unbend.curves.spline import SplineBasis
-from unbend.curves.statistics import Basis, Statistics
+from unbend.curves.statistics import Basis, Batch, Statistics
 from unbend.errors import InputError, counted, listed
 from unbend.moments.factor import LOG_VARIANCE
 from unbend.solve import priors
+from unbend.solve.double_double import DoubleDouble
 from unbend.solve.posterior import Posterior, explaining, first_undetermined
 from unbend.solve.priors import SLACK, FactoredData
 
-_FEWEST_DOF = 3  # a curved degree that leaves the noise fewer than this
-_DOUBT = np.log(20)  # starts with odds this much lower, for each one that it lacks
+# With fewer spare rows than this, a wrong curve can come close by chance, and its intervals then
+# miss. So a curved degree starts with odds 20 times lower, for each spare row that it lacks.
+_FEWEST_DOF = 3
+_DOUBT = np.log(20)
 
 
 @dataclass(frozen=True)
@@ -35,22 +38,14 @@ class Settings:
     choose_degree: bool = False
 
 
-@dataclass(frozen=True)
-class Fit:
+@dataclass(frozen=True, kw_only=True)
+class Fit(Posterior):
     """y = origin + basis(x) · v, with v ~ N(mean, variance · root rootᵀ)."""
 
     basis: Basis
     origin: float
-    mean: Floats
-    root: Floats
     coef: Floats  # on the raw features
     by_degree: Floats  # the log evidence, or -∞ for a degree that was not tried
-    alpha: float
-    variance: float  # of a reading whose sigma is 1
-    dof: float
-    residual: float
-    edf: float
-    log_evidence: float
 
     @cached_property
     def coef_root(self) -> Floats:
@@ -91,12 +86,11 @@ def solve(statistics: Statistics, settings: Settings, names: list[str]) -> Fit:
             f"Too few rows: the model has {counted(factor.count, 'row')} to learn from. "
             "Give it more, or give numbers for both `alpha` and `beta`."
         )
-    size = (
-        np.abs(statistics.seen[:2, -2]).max() / statistics.seen[0, -1] if statistics.n_rows else 1.0
-    )
-    floor = max(float(np.finfo(float).eps * size / 4) ** 2, 1e-300)  # rounding in y
-    known = not settings.relative
-    data = FactoredData(factor.upper, factor.count, basis.intercept, known, floor)
+    largest = 1.0  # of the target, in units of the smallest sigma
+    if statistics.n_rows:
+        largest = np.abs(statistics.seen[:2, -2]).max() / statistics.seen[0, -1]
+    floor = max(float(np.finfo(float).eps * largest / 4) ** 2, 1e-300)  # rounding in y; never 0
+    data = FactoredData(factor.upper, factor.count, basis.intercept, not settings.relative, floor)
 
     by_degree = np.zeros(0)
     if isinstance(basis, Polynomial):
@@ -119,9 +113,8 @@ def solve(statistics: Statistics, settings: Settings, names: list[str]) -> Fit:
     coef[0] += statistics.origin
     sigmas = factor.sums[LOG_VARIANCE] / 2  # the factor's rows were divided by them
     by_degree = by_degree - sigmas * settings.choose_degree
-    scalars = found.alpha, found.variance, found.dof, found.residual, found.edf
-    evidence = found.log_evidence - sigmas
-    return Fit(basis, statistics.origin, mean, root, coef, by_degree, *scalars, evidence)
+    found = replace(found, mean=mean, root=root, log_evidence=found.log_evidence - sigmas)
+    return Fit(**vars(found), basis=basis, origin=statistics.origin, coef=coef, by_degree=by_degree)
 
 
 def _estimate(
@@ -149,7 +142,6 @@ def _by_degree(
         nested = replace(basis, degree=size - basis.intercept)
         part = data.keeping(np.arange(size))
         estimate = _estimate(part, nested, rows.origin, settings.alpha or None, settings)
-        # So few rows can come close to a wrong curve by chance, and its intervals then miss.
         short = max(0, _FEWEST_DOF - (data.count - size)) * (settings.relative and size > 2)
         found[nested.degree] = estimate.log_evidence - short * _DOUBT
     return found
@@ -184,3 +176,30 @@ def _check_determined(data: FactoredData, basis: Basis, names: list[str]) -> Non
         f"Least squares cannot tell {names[lost]!r} from {listed(partners)}: they are collinear. "
         f"Exclude one, {remedy}"
     )
+
+
+@np.errstate(all="ignore")
+def refined(fit: Fit, rows: Batch) -> Fit:
+    """Iterative refinement of least squares, which recovers the digits that rounding took.
+
+    The residuals r and the products Φᵀr are found in twice the precision, and the factor, which
+    need only be roughly right, turns them into a correction.
+    """
+    basis: Any = fit.basis
+    columns = list(basis.columns([DoubleDouble.of(x) for x in rows.x]))
+    precision = (1.0 if rows.weights is None else rows.weights) / np.square(rows.sigma)
+    mean, target = DoubleDouble.of(fit.mean), DoubleDouble.of(rows.y) - fit.origin
+    for _ in range(2):  # the second step mends the first one's own rounding
+        residuals = target - reduce(add, (column * mean[k] for k, column in enumerate(columns)))
+        weighted = residuals * precision
+        gradient = np.array([(column * weighted).total() for column in columns])
+        mean = mean + fit.root @ (fit.root.T @ gradient)
+    raw = reduce(add, (column * mean[k] for k, column in enumerate(basis.in_raw(DoubleDouble.of))))
+    coef = (raw + fit.origin * np.eye(basis.size)[0]).high
+    residual = float(weighted.high @ residuals.high)
+    if not np.isfinite([*coef, residual]).all():  # the splitting overflows before floats do
+        return fit
+    variance = fit.variance
+    if 0 < fit.dof < np.inf and residual > 0:
+        variance = residual / fit.dof
+    return replace(fit, mean=mean.high, coef=coef, residual=residual, variance=variance)

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from unbend.bases.polynomial import Polynomial
-from unbend.curves import refinement
 from unbend.curves.design import Design, Roles
-from unbend.curves.fit import Settings
+from unbend.curves.fit import Settings, refined
 from unbend.curves.regression import Regression
 from unbend.curves.spline import SplineBasis
 from unbend.curves.statistics import Basis, Statistics
@@ -18,6 +17,8 @@ from unbend.moments.factor import LARGEST
 from unbend.passes.threads import serial_blas
 from unbend.tables.source import FRACTIONAL_WEIGHTS, Source
 from unbend.tables.table import Chunk
+
+_MOST_REFINED = 1_000_000  # rows times coefficients: all are held at once, as pairs of floats
 
 
 def prior(design: Design, basis: Basis, settings: Settings) -> Regression:
@@ -61,11 +62,11 @@ def fitted(empty: Regression, source: Source) -> Regression:
             f"{design.names[0]!r} is constant, so it determines no curve. Give it two "
             "values or more, or give `alpha` a number above 0."
         )
-    small = source.table.n_rows * regression.fit.basis.size <= refinement.MOST_CELLS
+    small = source.table.n_rows * regression.fit.basis.size <= _MOST_REFINED
     plain = settings.alpha == 0 and settings.forgetting == 1 and not isinstance(basis, SplineBasis)
     if small and plain and not source.table.remote:
         rows = design.batch(design.roles, settings.sigma, False, source.gathered())
-        return regression.with_fit(refinement.refined(regression.fit, rows))
+        return regression.with_fit(refined(regression.fit, rows))
     return regression
 
 

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.bases.affine import Affine
-from unbend.bases.polynomial import Polynomial
+from unbend.bases.polynomial import Affine, Polynomial
 from unbend.curves.regression import Regression
 
 _FLOAT = np.dtype(float)

@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arguments import positive
-from unbend.bases.affine import Affine
-from unbend.bases.polynomial import Polynomial
+from unbend.bases.polynomial import Affine, Polynomial
 from unbend.curves.design import Design
 from unbend.curves.fit import Fit, Settings, solve
 from unbend.curves.statistics import Statistics

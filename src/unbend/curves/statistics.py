@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.bases.affine import Affine
-from unbend.bases.polynomial import Polynomial
+from unbend.bases.polynomial import Affine, Polynomial
 from unbend.curves.spline import SplineBasis
 from unbend.moments.factor import STEPS, Factor
 

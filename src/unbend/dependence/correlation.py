@@ -78,7 +78,7 @@ class Strength:
 
 def _influence_sd(moments: Floats, r: float, s: float) -> float:
     """The sd of a row's influence, fg - s(f² + g²)/2, with the table diluted from r down to s."""
-    kept = s / r if r > 1e-9 else 0.0
+    kept = s / r if r > 1e-9 else 0.0  # a smaller r is rounding
     both, odd = kept * moments[0] + 1 - kept, kept * moments[1]
     return float(np.sqrt(max(both - s * odd + s**2 * (moments[2] + 2 * both) / 4, 0)))
 
@@ -120,6 +120,18 @@ class Correlation:
     n_dropped: int
     warnings: list[str]
     remarks: list[str]
+
+    @property
+    def rho(self) -> float:
+        """The maximal correlation in these rows. Chance raises it: see `rho_adjusted`."""
+        return float(self.spectrum[0])
+
+    @property
+    def rho_adjusted(self) -> float:
+        """`rho` without rare levels and what chance adds; 0 unless the test rejects at 5%."""
+        if self.independence is None:
+            return self.rho
+        return self.strength.adjusted if self.strength else 0.0
 
 
 def top_mode(table: Crosstab, seed: int) -> Modes:

@@ -75,7 +75,7 @@ class Axis:
         """Which rows of the table are too thin to trust. Bins are so only beside a heavy tie."""
         thin = counts < FEWEST_LEVEL_ROWS
         if self.scale == "bins" and thin.any():  # in a small sample all are thin, and none is rare
-            thin &= counts < np.median(counts) / 4
+            thin &= counts < np.median(counts) / 4  # far thinner than rounding the cuts leaves it
         return thin
 
 
@@ -150,7 +150,7 @@ class SurveyedColumns:
         for count, (x, y) in enumerate(pairs, 1):
             batch.append((self._axis(x, y), self._axis(y, x)))
             axes.update(batch[-1])
-            # A sparse table grows with a chunk's rows, not with its cells.
+            # A sparse table grows with a chunk's rows, not its cells, so it counts as 8 MB at most.
             cells += min(len(batch[-1][0].points) * len(batch[-1][1].points), 16 * LARGEST_DENSE)
             if cells > _CELLS_A_PASS or len(axes) > _AXES_A_PASS or count == len(pairs):
                 source = _reading(self.source, {axis.name for axis in axes})

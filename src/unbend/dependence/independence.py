@@ -20,7 +20,8 @@ DRAWS = 1999  # with our own table, they show a p-value down to 1/2000
 _FEWEST_DRAWS = 199  # fewer cannot show 0.005, and the gamma distribution serves instead
 _ENOUGH = 100  # tables as extreme as ours end the drawing, with p good to a tenth (Besag-Clifford)
 _MOST_EXCESS_SKEWNESS = 0.1  # for the gamma distribution; a lower limit is safer, but slower
-_LARGEST_STACKED = 2**13  # cells, so that a stack of 250 random tables takes 16 MB at most
+_STACK = 250  # random tables at once: more would save calls, and stop later when there are enough
+_LARGEST_STACKED = 2**13  # cells, so that a stack takes 16 MB at most
 _MOST_SHUFFLED = 1e4  # rows that a draw may cost, on average, to bound the time
 
 
@@ -90,7 +91,8 @@ def independence_test(table: Counts, x: Margin, y: Margin, seed: int, draws: int
     if whole and cells == 4 and expected < 1000:  # beyond, χ² is close and quicker
         return PValue(_exact(table, x, y))
     null = null_distribution(x, y)
-    # A small table that expects under 5 in a cell (Cochran's rule) is too coarse for a curve.
+    # Under 20 rows, or under 5 expected in a cell (Cochran's rules), a statistic takes too few
+    # values for a smooth distribution. Over 100 cells, it takes many all the same.
     few = n < 20 or ("bins" not in (x.scale, y.scale) and expected < 5 and cells <= 100)
     if cells > _LARGEST_STACKED:
         draws = int(draws * min(1, _MOST_SHUFFLED / n))
@@ -134,8 +136,8 @@ def random_tables(rows: Floats, columns: Floats, draws: int, seed: int) -> Itera
     rng, margins = np.random.default_rng(seed), [m.astype(np.int64) for m in (rows, columns)]
     if len(rows) * len(columns) <= _LARGEST_STACKED:
         tables = random_table(margins[0], margins[1], seed=rng)
-        for first in range(0, draws, 250):
-            yield tables.rvs(min(250, draws - first)).astype(float)
+        for first in range(0, draws, _STACK):
+            yield tables.rvs(min(_STACK, draws - first)).astype(float)
         return
     codes, ends = np.repeat(np.arange(len(columns)), margins[1]), np.r_[0, np.cumsum(margins[0])]
     for _ in range(draws):

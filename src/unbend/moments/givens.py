@@ -50,7 +50,8 @@ def add_polynomial(
 ) -> bool:
     """A row of `Polynomial` features, unless x is beyond the range that the basis suits."""
     u = (x - centre) / radius
-    if not abs(u) <= 1 + 1e-9 or seen[0, 0] >= seen[1, 0] != x:  # the slack is for rounding
+    no_radius = seen[0, 0] >= seen[1, 0] and x != seen[1, 0]  # all rows so far had one other x
+    if no_radius or not abs(u) <= 1 + 1e-9:  # the slack is for rounding
         return False
     row = np.empty(len(upper))
     before, now = 0.0, 1.0 if intercept else x
@@ -84,6 +85,7 @@ def _add(
         length = np.sqrt(pivot**2 + row[j] ** 2)
         if not 1 / LARGEST < length < LARGEST:
             length = np.hypot(pivot, row[j])
+        # Below 1e-300 a float soon loses digits, so there is nothing to rotate.
         cos, sin = (pivot / length, row[j] / length) if length > 1e-300 else (1.0, 0.0)
         upper[j, j] = length
         for k in range(j + 1, len(row)):

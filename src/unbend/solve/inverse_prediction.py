@@ -12,6 +12,7 @@ Region = tuple[Floats, list[tuple[float, float]]]  # the roots, and the interval
 
 ROUNDING = 1e-9  # of the range of x: a root this far past an end still lies on it
 _GRID = 2001  # a thousand cells over the data, far more than a curve has turns
+_AT_TURNS = 200  # finer points about each turn, where two roots may hide in one cell
 _HALVINGS = 60  # more than a float has bits of precision
 
 
@@ -43,8 +44,8 @@ def on_curve(
     span = high - low
     grid = np.unique(np.r_[np.linspace(low - span / 2, high + span / 2, _GRID), low, high])
     mean, variance = curve(grid)
-    turns = np.flatnonzero(np.diff(np.diff(mean) > 0))  # two roots may hide in a cell near one
-    grid = np.unique(np.r_[grid, np.linspace(grid[turns], grid[turns + 2], 200).ravel()])
+    turns = np.flatnonzero(np.diff(np.diff(mean) > 0))
+    grid = np.unique(np.r_[grid, np.linspace(grid[turns], grid[turns + 2], _AT_TURNS).ravel()])
     mean, variance = curve(grid)
 
     # Each crossing of the lower edge, the mean or the upper edge: its reading, side and cell.

@@ -17,13 +17,13 @@ class Posterior:
     mean: Floats
     root: Floats  # S = root @ root.T
     residual: float  # ‖Rv - r‖²
-    misfit: float  # the same, plus the prior's part
     edf: float  # the trace of the hat matrix
-    log_det: float  # of S⁻¹
     alpha: float = 0.0
-    variance: float = 1.0  # of the noise; NaN where no residual is left to tell
+    variance: float = 1.0  # of a reading whose sigma is 1; NaN where no residual is left to tell
     dof: float = np.inf
     log_evidence: float = np.nan
+    misfit: float = np.nan  # the residual, plus the prior's part
+    log_det: float = np.nan  # of S⁻¹
 
 
 def posterior(upper: Floats, prior: Floats) -> Posterior:
@@ -41,7 +41,7 @@ def posterior(upper: Floats, prior: Floats) -> Posterior:
     data = order < len(upper)
     log_det = 2 * float(np.log(np.abs(np.diag(r))).sum())
     residual, edf = float(left[data].sum()), float(np.sum(q[data] ** 2))
-    return Posterior(mean, root, residual, float(left.sum()), edf, log_det)
+    return Posterior(mean, root, residual, edf, misfit=float(left.sum()), log_det=log_det)
 
 
 def first_undetermined(upper: Floats) -> int | None:

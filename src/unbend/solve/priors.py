@@ -15,7 +15,7 @@ from unbend.solve.scalar import peak, root
 _LOG_2PI = float(np.log(2 * np.pi))
 SLACK = 1e-9  # rows: a count that is a sum of weights may be off by rounding
 _LEAST_SHRINKAGE = 1e-22  # λ, as a share of the largest eigenvalue: it bounds an exact fit
-_DOF_KEPT = 5.0  # for the noise, where the features could fit every row
+_DOF_KEPT = 5.0  # for the noise, where features could fit every row; more would shrink real effects
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,8 @@ def given_prior(data: FactoredData, alpha: float, rows: Floats) -> Posterior:
         # No noise can be larger than the scatter about the prior's own mean.
         about_prior = data.upper @ np.r_[np.linalg.solve(rows[:, :-1], rows[:, -1]), -1]
         most = max(2 * about_prior @ about_prior / data.count, 2 * least)
-        best = peak(lambda v: at(v)[0], slope, np.linspace(np.log(least), np.log(most), 16))
+        grid = np.linspace(np.log(least), np.log(most), 16)  # few, since each costs a QR
+        best = peak(lambda v: at(v)[0], slope, grid)
     log_evidence, found = at(best)
     dof = np.inf if data.known else max(data.count - found.edf, 0.0)
     variance = float(np.exp(best)) if dof > 1e-6 else np.nan  # less is an exact fit, to rounding
@@ -82,7 +83,7 @@ def by_evidence(data: FactoredData, blocks: Ints | None = None) -> Posterior:
     if blocks is None:
         # Rows of small sigma weigh more, but the scale of the weights is not the features'.
         mass = upper[0, 0] ** 2 if first else data.count
-        sizes = np.linalg.norm(centred[:, :-1], axis=0).clip(1e-150) / np.sqrt(mass)
+        sizes = np.linalg.norm(centred[:, :-1], axis=0).clip(1e-150) / np.sqrt(mass)  # never 0
         shrinkage = _shrinkage(data, centred / np.r_[sizes, 1], count) if len(sizes) else np.nan
         roots = np.sqrt(shrinkage) * sizes
     else:
@@ -127,7 +128,8 @@ def _shrinkage(data: FactoredData, upper: Floats, count: float) -> float:
     def spare(log_shrinkage: float) -> float:
         return float(count - np.sum(1 - shrunk(log_shrinkage)) - min(_DOF_KEPT, count / 2))
 
-    if not data.known and count - np.sum(1 - shrunk(low)) < 0.5 and spare(low) < 0:
+    interpolates = count - np.sum(1 - shrunk(low)) < 0.5  # not one whole row is left for the noise
+    if not data.known and interpolates and spare(low) < 0:
         low = root(spare, low, high) if spare(high) > 0 else high
     return float(np.exp(peak(value, slope, np.linspace(low, high, 60))))  # steps of 2.4 times
 
@@ -136,6 +138,6 @@ def _block_shrinkage(data: FactoredData, upper: Floats, blocks: Ints) -> Floats:
     gram, mass = upper.T @ upper, data.upper[0, 0] ** 2
     xx, xy, yy = gram[:-1, :-1], gram[:-1, -1:], gram[-1:, -1:]
     centred = Centred(xx, xy, yy, np.zeros(len(xx)), np.zeros(1), mass, data.count)
-    if not data.known:
-        return evidence.tune(centred, blocks).precision
-    return evidence.tune(centred, blocks, lambda q, _: (np.ones(1), -q[0, 0] / 2)).precision
+    if data.known:
+        return evidence.tune(centred, blocks, evidence.known_noise).precision
+    return evidence.tune(centred, blocks).precision

@@ -12,9 +12,9 @@ Function = Callable[[float], float]
 def root(function: Function, a: float, b: float) -> float:
     """Where the function is 0, between ends of opposite sign, by the Illinois method."""
     at_a, at_b = function(a), function(b)
-    for _ in range(100):
+    for _ in range(100):  # a bound on the time: more steps than bisection would need
         step = at_b * (a - b) / (at_b - at_a)
-        if abs(step) < 1e-13 * max(1, abs(b)):
+        if abs(step) < 1e-13 * max(1, abs(b)):  # what is left is close to rounding
             break
         found = function(b + step)
         a, at_a = (b, at_b) if found * at_b < 0 else (a, at_a / 2)

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Floats, Record
-from unbend.bases.affine import Affine
-from unbend.bases.polynomial import Polynomial
+from unbend.bases.polynomial import Affine, Polynomial
 from unbend.bases.spline import Spline
 from unbend.curves.design import Design
 from unbend.curves.fit import Fit, Settings
@@ -21,7 +20,7 @@ _SUMS = "weight", "log_variance", "variance", "unfaded_weight", "rows"  # as in 
 _BASES = {"linear": Affine, "legendre": Polynomial, "spline": SplineBasis}
 _PRIOR = "precision", "mean", "choose_degree"
 _NOISE = "sd", "relative", "given_as", "column"
-_SCALARS = "prior_precision", "noise_variance", "noise_dof", "rss", "edf", "log_evidence"
+_SCALARS = "rss", "edf", "prior_precision", "noise_variance", "noise_dof", "log_evidence"
 
 
 def regression_record(regression: Regression) -> Record:
@@ -57,17 +56,17 @@ def restored_regression(record: Record) -> Regression:
     basis = _restored_basis(record["basis"], width)
     upper = _shaped(record["triangular_factor"], basis.size + 1, basis.size + 1)
     factor = Factor(upper, np.array([record["sums"][key] for key in _SUMS], float), forgetting)
-    statistics, n_kept = Statistics.empty(basis, forgetting), min(factor.n_rows, SAMPLE_ROWS)
-    statistics.seen[:2] = _shaped(record["ranges"], 2, width + 2)
-    statistics.seen[2 : 2 + n_kept] = _shaped(record["sample"], n_kept, width + 2)
-    statistics = Statistics(basis, origin, factor, statistics.seen)
+    seen, n_kept = Statistics.empty(basis, forgetting).seen, min(factor.n_rows, SAMPLE_ROWS)
+    seen[:2] = _shaped(record["ranges"], 2, width + 2)
+    seen[2 : 2 + n_kept] = _shaped(record["sample"], n_kept, width + 2)
+    statistics = Statistics(basis, origin, factor, seen)
     found = Regression(design, settings, statistics, record["rows_dropped"], (*record["warnings"],))
     posterior = record["posterior"]
     return found.with_fit(_restored_fit(posterior, origin, width)) if posterior else found
 
 
 def _fit_record(fit: Fit) -> Record:
-    scalars = fit.alpha, fit.variance, fit.dof, fit.residual, fit.edf, fit.log_evidence
+    scalars = fit.residual, fit.edf, fit.alpha, fit.variance, fit.dof, fit.log_evidence
     return dict(zip(_SCALARS, scalars, strict=True)) | {
         "basis": _basis_record(fit.basis),
         "mean": fit.mean,
@@ -81,7 +80,8 @@ def _restored_fit(record: Record, origin: float, width: int) -> Fit:
     basis, root = _restored_basis(record["basis"], width), record["covariance_root"]
     mean, coef = (_shaped(record[key], basis.size) for key in ("mean", "raw_coefficients"))
     root, by_degree = _shaped(root, basis.size, root.shape[1]), record["log_evidence_by_degree"]
-    return Fit(basis, origin, mean, root, coef, by_degree, *(record[key] for key in _SCALARS))
+    scalars = (record[key] for key in _SCALARS)
+    return Fit(mean, root, *scalars, basis=basis, origin=origin, coef=coef, by_degree=by_degree)
 
 
 def _basis_record(basis: Basis) -> Record:

@@ -1,5 +1,7 @@
 """The record of a maximal correlation."""
 
+from dataclasses import astuple
+
 import numpy as np
 
 from unbend.arrays import Record
@@ -7,32 +9,27 @@ from unbend.dependence.correlation import Correlation, History, Strength
 from unbend.dependence.crosstab import Axis, Crosstab
 from unbend.storage.columns import column_record, restored_column
 
+# Each key of the file, and the field that it holds as it is.
+_CORRELATION = {
+    "singular_values": "spectrum",
+    "pvalue": "independence",
+    "plotted_rows": "plotted",
+    **{name: name for name in ("n_rows", "n_dropped", "warnings", "remarks")},
+}
+_STRENGTH = "singular_value", "n_functions", "total", "pvalue", "fourth_moments", "multiplicity"
+
 
 def correlation_record(pair: Correlation) -> Record:
     counts, history, strength = pair.table.counts, pair.history, pair.strength
-    common = strength and {
-        "singular_value": strength.r,
-        "n_functions": strength.sizes,
-        "total": strength.n,
-        "pvalue": strength.pvalue,
-        "fourth_moments": strength.moments,
-        "multiplicity": strength.multiplicity,
-    }
     dense = isinstance(counts, np.ndarray)
     return {
         "kind": "maximal_correlation",
         "x": _axis_record(pair.table.x) | {"scores": pair.scores[0], "scores_by_step": history.f},
         "y": _axis_record(pair.table.y) | {"scores": pair.scores[1], "scores_by_step": history.g},
         "counts": counts if dense else {"csr": [counts.data, counts.indices, counts.indptr]},
-        "singular_values": pair.spectrum,
         "solver": {"method": pair.method, "converged": pair.converged, "rho_by_step": history.rho},
-        "pvalue": pair.independence,
-        "common_levels": common,
-        "plotted_rows": pair.plotted,
-        "n_rows": pair.n_rows,
-        "n_dropped": pair.n_dropped,
-        "warnings": pair.warnings,
-        "remarks": pair.remarks,
+        "common_levels": strength and dict(zip(_STRENGTH, astuple(strength), strict=True)),
+        **{key: getattr(pair, name) for key, name in _CORRELATION.items()},
     }
 
 
@@ -45,18 +42,12 @@ def restored_correlation(record: Record) -> Correlation:
         counts.check_format(full_check=True)  # an index out of range would read outside the arrays
     return Correlation(
         table=Crosstab(_restored_axis(x), _restored_axis(y), counts),
-        spectrum=record["singular_values"],
         scores=(x["scores"], y["scores"]),
         method=solver["method"],
         converged=solver["converged"],
         history=History(solver["rho_by_step"], x["scores_by_step"], y["scores_by_step"]),
-        independence=record["pvalue"],
         strength=record["common_levels"] and _restored_strength(record["common_levels"]),
-        plotted=record["plotted_rows"],
-        n_rows=record["n_rows"],
-        n_dropped=record["n_dropped"],
-        warnings=record["warnings"],
-        remarks=record["remarks"],
+        **{name: record[key] for key, name in _CORRELATION.items()},
     )
 
 
@@ -74,5 +65,5 @@ def _restored_axis(record: Record) -> Axis:
 
 
 def _restored_strength(record: Record) -> Strength:
-    r, sizes, n = record["singular_value"], tuple(record["n_functions"]), record["total"]
-    return Strength(r, sizes, n, record["pvalue"], record["fourth_moments"], record["multiplicity"])
+    r, sizes, *rest = (record[key] for key in _STRENGTH)
+    return Strength(r, tuple(sizes), *rest)

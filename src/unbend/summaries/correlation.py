@@ -38,19 +38,18 @@ def page(pair: Correlation) -> Page:
 
 def _findings(pair: Correlation) -> list[str]:
     names = f"{pair.table.x.name} and {pair.table.y.name}"
-    found = [f"The maximal correlation of {names} is rho = {pair.spectrum[0]:.4f}."]
+    found = [f"The maximal correlation of {names} is rho = {pair.rho:.4f}."]
     if pair.independence is not None:
-        adjusted = pair.strength.adjusted if pair.strength else 0
         lower, upper = pair.strength.interval(0.975) if pair.strength else (0, 1)
         p = f"p = {pvalue_text(pair.independence)}".replace("= <", "<")
-        if adjusted:
+        if pair.rho_adjusted:
             verdict = f"They depend on each other ({p})."
         elif pair.independence <= SIGNIFICANCE:
             verdict = f"They seem dependent ({p}), but too few rows carry it to say how strongly."
         else:
             verdict = f"That could well be chance ({p})."
         found.append(
-            f"{verdict} Less what chance adds, it is rho_adjusted = {adjusted:.3f}, "
+            f"{verdict} Less what chance adds, it is rho_adjusted = {pair.rho_adjusted:.3f}, "
             f"with a 95% interval from {lower:.3f} to {upper:.3f}."
         )
     if len(pair.spectrum) > 1:
@@ -105,8 +104,8 @@ def _after(pair: Correlation) -> Panel:
         rows, columns = rows[kept], columns[kept]
         points = Points(f[rows], g[columns], weights=table.counts[rows, columns])
     ends = np.array([points.x.min(), points.x.max()])
-    rho, labels = pair.spectrum[0], (f"f({table.x.name})", f"g({table.y.name})")
-    return Panel(f"After (rho = {rho:.2f})", *labels, [points, Line(ends, rho * ends)])
+    labels = f"f({table.x.name})", f"g({table.y.name})"
+    return Panel(f"After (rho = {pair.rho:.2f})", *labels, [points, Line(ends, pair.rho * ends)])
 
 
 def _map(pair: Correlation) -> Panel:

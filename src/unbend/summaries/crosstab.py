@@ -41,7 +41,7 @@ def disconnected_blocks(table: Crosstab, rho: float) -> list[str]:
     shown = "; ".join(
         f"{table.x.name} {_levels(table.x, np.flatnonzero(block[:height] == k))} with "
         f"{table.y.name} {_levels(table.y, np.flatnonzero(block[height:] == k))}"
-        for k in np.argsort(np.bincount(block), kind="stable")[:3]
+        for k in np.argsort(np.bincount(block), kind="stable")[:3]  # as many as a sentence holds
     )
     return [
         f"The table falls into {count:,} disconnected blocks ({shown}{'; …' * (count > 3)}). "
@@ -75,7 +75,7 @@ def commonest(counts: Floats, most: int) -> Ints:
 def _pooled(axis: Axis, counts: Floats) -> tuple[Floats, list[str]]:
     """A matrix that picks the commonest levels, or pools bins eight ways; and their names."""
     if axis.scale == "bins":
-        groups = np.array_split(np.arange(len(counts)), min(8, len(counts)))
+        groups = np.array_split(np.arange(len(counts)), min(8, len(counts)))  # 64 cells can be read
     else:
         groups = list(commonest(counts, 20)[:, None])  # more names could not be read
     matrix = np.array([np.bincount(group, minlength=len(counts)) for group in groups], float)

@@ -1,10 +1,10 @@
-"""A curve or a linear model in words and pictures."""
+"""A curve or a linear model, and readings taken back to x, in words and pictures."""
 
 import numpy as np
 from scipy.special import chdtrc
 
-from unbend.bases.affine import Affine
-from unbend.bases.polynomial import Polynomial
+from unbend.bases.polynomial import Affine, Polynomial
+from unbend.curves.inversion import Unknowns
 from unbend.curves.regression import Regression
 from unbend.display import page
 from unbend.display.page import Band, Layer, Line, Page, Panel, Points, Section, Table, figures
@@ -12,6 +12,7 @@ from unbend.errors import counted
 from unbend.predictive.student import Predictive
 from unbend.summaries.curve_formula import powers
 
+_MOST_DRAWN = 20  # readings; more lines would hide the curve
 _CURVE = (
     "The dark band holds the curve itself, and the light band a new reading, each with probability "
     "95%. If the shape is right, the residuals show no pattern."
@@ -98,10 +99,10 @@ def _handling(regression: Regression) -> list[str]:
     return notes
 
 
-def curve_layers(regression: Regression, low: float, high: float) -> list[Layer]:
+def _curve_layers(regression: Regression, low: float, high: float) -> list[Layer]:
     """The bands, the mean and the data, between two values of x."""
     fit, variable = regression.fit, regression.design.schema.variables[0]
-    grid, sample = np.linspace(low, high, 300), regression.statistics.sample
+    grid, sample = np.linspace(low, high, 300), regression.statistics.sample  # 300 look smooth
     (mean, variance), x = fit.at([grid]), variable.decode(grid)
     layers: list[Layer] = []
     if not np.isnan(fit.variance):
@@ -115,7 +116,7 @@ def _curve_panels(regression: Regression) -> list[Panel]:
     statistics, fit, design = regression.statistics, regression.fit, regression.design
     low, high = (float(end[0]) for end in statistics.span()) if statistics.n_rows else (0.0, 0.0)
     x, room = design.schema.variables[0], (high - low) / 30 or 1.0  # a margin for the end points
-    layers = curve_layers(regression, low - room, high + room)
+    layers = _curve_layers(regression, low - room, high + room)
     panels = [Panel("The curve, with its 95% bands", x.name, design.target, layers, wide=True)]
     if statistics.n_rows:
         panels.append(_residuals(regression, x.decode(statistics.sample[:, 0]), x.name))
@@ -146,3 +147,35 @@ def _residuals(regression: Regression, x: np.ndarray, label: str) -> Panel:
     zero = Line(np.array([x.min(), x.max()]), np.zeros(2), faint=True)
     dots = Points(x, left / sample[:, -1] if scaled else left)
     return Panel("Residuals", label, "residual / sigma" if scaled else "residual", [zero, dots])
+
+
+def inversion_page(unknowns: Unknowns) -> Page:
+    regression, readings, level = unknowns.regression, unknowns.readings, f"{unknowns.level:.0%}"
+    statistics, target = regression.statistics, regression.design.target
+    x, estimates = regression.design.schema.variables[0], unknowns.chosen[0, :_MOST_DRAWN]
+
+    def shown(value: float) -> str:
+        return x.show(value) if np.isfinite(value) else "" if np.isnan(value) else f"{value}"
+
+    def panels() -> list[Panel]:
+        ends = np.r_[statistics.low, statistics.high, estimates]
+        layers = _curve_layers(regression, np.nanmin(ends), np.nanmax(ends))
+        floor = regression.fit.at([ends[:2]])[0].min()
+        for y, at in zip(readings, estimates, strict=False):
+            path = x.decode(np.array([np.nanmin(ends), at, at]))
+            layers.append(Line(path, np.array([y, y, min(y, floor)]), faint=True))
+        return [Panel("Readings on the curve", x.name, target, layers, wide=True)]
+
+    rows = [
+        [f"{y:.6g}", *map(shown, chosen), ", ".join(notes)]
+        for y, chosen, notes in zip(readings, unknowns.chosen.T, unknowns.notes, strict=True)
+    ]
+    table = Table([target, x.name, f"{level} from", "to", "note"], rows, (0, 1, 2, 3))
+    return Page(
+        f"From {target} back to {x.name}",
+        counted(len(readings), "reading"),
+        [f"Each interval holds the true {x.name} with probability {level}."],
+        unknowns.warnings,
+        [Section("Estimates", [], [table], panels)],
+        [f"The curve was fitted to {counted(statistics.n_rows, 'row')}."],
+    )

@@ -76,7 +76,7 @@ def _findings(pairs: dict[str, Any]) -> list[str]:
 
 def _table(scan: PairwiseDependence) -> Table:
     pairs, real, missed = scan.pairs, discoveries(scan.pairs), missed_by_pearson(scan.pairs)
-    # Other pairs fill out a short table; with a target, each column deserves its line.
+    # Other pairs fill a table out to 10 lines; with a target, each column has one, up to a page.
     shown = real | (np.cumsum(~real) <= (10 if scan.target is None else 40) - real.sum())
     rows = [
         [

@@ -16,7 +16,8 @@ from unbend.tables.variable import Variable
 
 def read_counts(given: Any) -> tuple[Crosstab, int, list[str], list[str]]:
     """The table without empty rows and columns; its total, if of counts; warnings; and remarks."""
-    names, labels, notes, remarks = ["x", "y"], None, list[str](), list[str]()
+    names, labels = ["x", "y"], None
+    notes, remarks = list[str](), list[str]()
     if hasattr(given, "tocsr"):
         from scipy.sparse import csr_array
 
@@ -119,5 +120,5 @@ def _totals_among_levels(table: Crosstab) -> list[Label]:
         axis.variable.labels[-1]
         for axis, counts in [(table.x, table.counts), (table.y, table.counts.T)]
         if counts.shape[0] > 2  # two levels may just be equal
-        and np.allclose(2 * counts[[-1]].sum(axis=0), counts.sum(axis=0), 1e-12, 0)
+        and np.allclose(2 * counts[[-1]].sum(axis=0), counts.sum(axis=0), 1e-12, 0)  # to rounding
     ]

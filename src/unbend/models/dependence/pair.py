@@ -32,18 +32,6 @@ class MaximalCorrelation(Correlation, Model):
     """
 
     @property
-    def rho(self) -> float:
-        """The maximal correlation in these rows. Chance raises it: see `rho_adjusted`."""
-        return float(self.spectrum[0])
-
-    @property
-    def rho_adjusted(self) -> float:
-        """`rho` without rare levels and what chance adds; 0 unless the test rejects at 5%."""
-        if self.independence is None:
-            return self.rho
-        return self.strength.adjusted if self.strength else 0.0
-
-    @property
     def pvalue(self) -> float:
         """The chance of so much dependence between independent columns."""
         if self.independence is None:

@@ -10,7 +10,7 @@ from unbend.curves.inversion import Unknowns, invert
 from unbend.display.page import Page
 from unbend.models.linear.model import LinearModel
 from unbend.models.result import Result
-from unbend.summaries.inversion import inversion_page
+from unbend.summaries.curve import inversion_page
 
 
 class Inversion(Result):

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from unbend.arguments import Names, flag, names, one_of, positive, whole
-from unbend.bases.affine import Affine
-from unbend.bases.polynomial import Polynomial
+from unbend.bases.polynomial import Affine, Polynomial
 from unbend.curves import learning
 from unbend.curves.design import Design, Roles, training_source, usable_variables
 from unbend.curves.fit import Settings

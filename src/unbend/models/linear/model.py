@@ -1,7 +1,7 @@
 """What `fit_linear` returns, and all that a curve shares with it."""
 
-import copy
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -244,10 +244,9 @@ class LinearModel(Model):
 
     def copy(self) -> Self:
         """A model that learns apart from this one."""
-        return copy.deepcopy(self)
+        return deepcopy(self)
 
-    def __copy__(self) -> Self:
-        return self.copy()  # a shallow copy would share the arrays that `update` writes to
+    __copy__ = copy  # a shallow copy would share the arrays that `update` writes to
 
     def forecasts(self, data: Any, sigma: Any = None) -> Iterator[Predictive]:
         for centre, scale in prediction.located(self.regression, data, True, sigma):
