@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 from unbend import __version__
-from unbend.cli import curves, dependence, models, shapes
-from unbend.cli.reader import with_file
+from unbend.cli import analyses, models
 from unbend.cli.terminal import say
 from unbend.errors import DataWarning, InputError
 
@@ -23,10 +22,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
-    *(dependence.scan, dependence.corr, shapes.fit, models.predict, models.update),
-    *(shapes.ace, curves.curve, curves.invert),
+    *(analyses.scan, analyses.corr, analyses.fit, models.predict, models.update),
+    *(analyses.ace, analyses.curve, models.invert),
 ):
-    app.command()(with_file(command))
+    app.command()(command)
 
 
 def _version(asked: bool) -> None:

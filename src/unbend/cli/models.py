@@ -1,44 +1,44 @@
 """The commands that use a saved model."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
-
-from typer import Option
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import unbend
-from unbend.cli import flags
-from unbend.cli.output import check_outputs, deliver, print_json, write_rows
+from unbend.cli.command import command
+from unbend.cli.flags import JSON, LEVEL, OUT, REPORT, REQUIRED, SIGMA, WEIGHTS, Flag
+from unbend.cli.output import Outputs, print_json
+from unbend.cli.parsing import numbers
 from unbend.errors import InputError
 
+if TYPE_CHECKING:
+    from unbend.tables.files.series import File
 
+
+@command(
+    LEVEL,
+    Flag("quantiles", str, "Add these quantiles.", "0.1,0.9", "", numbers),
+    Flag("outside", bool, "Mark rows beyond the training data.", default=False),
+    SIGMA,
+    OUT,
+    JSON,
+)
 def predict(
-    model: flags.ModelFile,
-    table: flags.Table,
-    level: flags.Level = 0.95,
-    quantiles: Annotated[str, Option(metavar="0.1,0.9", help="Add these quantiles.")] = "",
-    outside: Annotated[
-        bool, Option("--outside", help="Mark rows beyond the training data.")
-    ] = False,
-    sigma: flags.Sigma = None,
-    out: flags.Out = None,
-    as_json: flags.Json = False,
+    table: "File", outputs: Outputs, saved: str, outside: bool, sigma: Any, **wanted: Any
 ) -> None:
     """Predict each row of a file, with an interval, as CSV.
 
     Example: unbend predict cars.unbend new.csv --level 0.9 --out predicted.csv
     """
-    check_outputs([model, *table.paths], out)
-    fitted = load_model(model, "predict")
-    wanted = flags.numbers("--quantiles", quantiles)
+    fitted = _load(saved, "predict")
     marked = fitted.outside(table) if outside else None
-    forecasts = fitted.forecasts(table, **_noise(fitted, sigma, table.names))
-    chunks = _columns(fitted.target, forecasts, level, wanted, marked)
-    if as_json:
+    forecasts = fitted.forecasts(table, **_noise(fitted, sigma))
+    chunks = _columns(fitted.target, forecasts, outside=marked, **wanted)
+    if outputs.json:
         kept = list(chunks)
         print_json({name: [v for chunk in kept for v in chunk[name].tolist()] for name in kept[0]})
         chunks = iter(kept)
-    if out or not as_json:
-        write_rows(table, chunks, out)
+    outputs.write_rows(table, chunks)
 
 
 def _columns(
@@ -58,29 +58,54 @@ def _columns(
         yield {f"{target}_{name}": own for name, own in (columns | predicted.columns()).items()}
 
 
-def update(
-    model: flags.ModelFile,
-    table: flags.Table,
-    weights: flags.Weights = None,
-    sigma: flags.Sigma = None,
-    to: Annotated[
-        str | None, Option("--model", metavar="OUT", help="Save here, and leave MODEL as it is.")
-    ] = None,
-    report: flags.Report = None,
-    as_json: flags.Json = False,
-) -> None:
+@command(
+    WEIGHTS, SIGMA, Flag("model", str, "Save here, and leave MODEL as it is.", "OUT"), REPORT, JSON
+)
+def update(table: "File", outputs: Outputs, saved: str, weights: str | None, sigma: Any) -> None:
     """Teach a saved model more rows, and save it again.
 
     Example: unbend update cars.unbend more.csv
     """
-    check_outputs(table.paths, to or model, report)
-    check_outputs([model], report)
-    fitted = load_model(model, "update")
-    fitted.update(table, weights=weights, **_noise(fitted, sigma, table.names))
-    deliver(fitted, as_json, report, to or model)
+    outputs = replace(outputs, model=outputs.model or saved)
+    outputs.check(table.paths)
+    fitted = _load(saved, "update")
+    fitted.update(table, weights=weights, **_noise(fitted, sigma))
+    outputs.deliver(fitted)
 
 
-def load_model(path: str, verb: str) -> Any:
+@command(
+    Flag("y", str, "The readings.", "COL", REQUIRED),
+    Flag("by", str, "Rows that share this are replicates.", "COL"),
+    Flag("replicates", int, "How many readings each row is the mean of.", default=1),
+    SIGMA,
+    LEVEL,
+    OUT,
+    REPORT,
+    JSON,
+)
+def invert(table: "File", outputs: Outputs, saved: str, by: str | None, **given: Any) -> None:
+    """Go from readings back to x, with an interval, as CSV.
+
+    Example: unbend invert assay.unbend samples.csv --y signal --by sample
+    """
+    from unbend.curves.inversion import invert_table
+    from unbend.models.linear.curve import Inversion
+
+    fitted = _load(saved, "invert").regression
+    unknowns, samples, columns = invert_table(
+        fitted, table, given["y"], by, given["replicates"], given["level"], given["sigma"]
+    )
+    if outputs.report:
+        Inversion(unknowns).report(outputs.report)
+    if outputs.json:
+        print_json(Inversion(unknowns).to_dict() | ({"samples": samples} if by else {}))
+    if by:
+        outputs.write_rows(None, [samples | columns])
+    else:
+        outputs.write_rows(table, [columns])
+
+
+def _load(path: str, verb: str) -> Any:
     model = unbend.load(path)
     if not hasattr(model, verb):
         makers = "`unbend curve`" if verb == "invert" else "`unbend fit` or `unbend curve`"
@@ -88,7 +113,7 @@ def load_model(path: str, verb: str) -> Any:
     return model
 
 
-def _noise(model: Any, sigma: str | None, known: list[str]) -> dict[str, Any]:
+def _noise(model: Any, sigma: str | float | None) -> dict[str, Any]:
     if sigma is not None and not hasattr(model, "noise_sd"):
         raise InputError("--sigma is for curves and linear models. Leave it out for this one.")
-    return {} if sigma is None else {"sigma": flags.column_or_number(sigma, known)}
+    return {} if sigma is None else {"sigma": sigma}

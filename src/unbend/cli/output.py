@@ -2,10 +2,10 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 from unbend.atomic import FilePath, replacing
 from unbend.cli.terminal import end_progress
@@ -15,11 +15,50 @@ from unbend.passes.progress import announce
 if TYPE_CHECKING:
     from unbend.tables.files.series import File
 
-Columns = Mapping[str, Any]
+
+@dataclass(frozen=True)
+class Outputs:
+    """Where the flags of these names send a result."""
+
+    out: str | None
+    model: str | None
+    report: str | None
+    json: bool | None
+
+    def check(self, tables: Iterable[FilePath], saved: str | None = None) -> None:
+        """Refuse, before any work, an output that has no folder or would replace a file in use."""
+        _check(tables, self.out, self.model, self.report)
+        if saved:  # only a model may replace it
+            _check([saved], self.out, self.report)
+
+    def deliver(self, result: Any) -> None:
+        from unbend.display.text import summary
+
+        if self.report:
+            announce("Drawing the report")
+            result.report(self.report)
+        if self.model:
+            result.save(self.model)
+        if self.json:
+            print_json(result.to_dict())
+        else:  # the warnings and notes go to stderr
+            _print(summary(result.page()))
+
+    def write_rows(self, table: "File | None", added: Iterable[Mapping[str, Any]]) -> None:
+        """CSV: the table's own cells, if there is one, and beside them the chunks of `added`."""
+        from unbend.tables.files.writing import csv_pieces
+
+        if self.out:
+            with replacing(self.out) as file:
+                file.writelines(csv_pieces(table, added))
+        elif not self.json:
+            if sys.stdout.isatty():
+                end_progress()
+            sys.stdout.buffer.writelines(csv_pieces(table, added))
+            sys.stdout.buffer.flush()
 
 
-def check_outputs(inputs: Iterable[FilePath], *outputs: str | None) -> None:
-    """Refuse, before any work, an output that has no folder or would replace a file in use."""
+def _check(inputs: Iterable[FilePath], *outputs: str | None) -> None:
     used = {Path(path).expanduser().resolve() for path in inputs}
     for given in filter(None, outputs):
         path = Path(given).expanduser().resolve()
@@ -33,20 +72,6 @@ def check_outputs(inputs: Iterable[FilePath], *outputs: str | None) -> None:
         used.add(path)
 
 
-def deliver(result: Any, as_json: bool, report: str | None, model: str | None = None) -> None:
-    from unbend.display.text import summary
-
-    if report:
-        announce("Drawing the report")
-        result.report(report)
-    if model:
-        result.save(model)
-    if as_json:
-        print_json(result.to_dict())
-    else:  # the warnings and notes go to stderr
-        _print(summary(result.page()))
-
-
 def print_json(value: Any) -> None:
     from unbend.models.result import jsonable
 
@@ -56,23 +81,3 @@ def print_json(value: Any) -> None:
 def _print(text: str) -> None:
     end_progress()
     print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
-
-
-def write_rows(table: "File | None", added: Iterable[Columns], out: str | None) -> None:
-    """CSV: the table's own cells, if there is one, and beside them the chunks of `added`."""
-    from unbend.tables.files.writing import csv_pieces
-
-    with _destination(out) as file:
-        file.writelines(csv_pieces(table, added))
-
-
-@contextmanager
-def _destination(out: str | None) -> Iterator[BinaryIO]:
-    if out:
-        with replacing(out) as file:
-            yield file
-    else:
-        if sys.stdout.isatty():
-            end_progress()
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()

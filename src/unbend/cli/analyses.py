@@ -1,0 +1,115 @@
+"""The commands that analyse a table."""
+
+from typing import TYPE_CHECKING, Any
+
+import unbend
+from unbend.cli import flags
+from unbend.cli.command import command
+from unbend.cli.flags import JSON, MODEL, MODES, OUT, REPORT, REQUIRED, SEED, WEIGHTS, Flag
+from unbend.cli.output import Outputs
+from unbend.cli.parsing import auto_or_number, interactions, numbers
+from unbend.errors import InputError
+
+if TYPE_CHECKING:
+    from unbend.tables.files.series import File
+
+_TARGET = Flag("target", str, "Measure only the pairs with this column.", "COL")
+_PAIRS = "Find pairs, at most N of them, or name them: a:b,c:d."
+_ALPHA = "The prior's precision: a number, 0 for least squares, or auto."
+
+
+@command(_TARGET, *flags.COLUMNS, WEIGHTS, SEED, REPORT, JSON)
+def scan(table: "File", outputs: Outputs, **options: Any) -> None:
+    """Find what depends on what, among all the columns.
+
+    Example: unbend scan cars.csv --target mpg --report scan.html
+    """
+    outputs.deliver(unbend.scan(table, **options))
+
+
+@command(
+    Flag("x", str, "One column.", "COL"),
+    Flag("y", str, "The other.", "COL"),
+    Flag("counts", bool, "FILE is a table of counts, with its rows named first.", default=False),
+    MODES,
+    flags.CATEGORICAL,
+    WEIGHTS,
+    Flag("method", str, "auto, svd, power or ace.", default="auto"),
+    Flag("start", str, "f to iterate from.", "F1,F2", "", numbers),
+    Flag("tol", float, "An iteration stops at a step this small.", default=1e-12),
+    Flag("max_iter", int, "Or after so many steps.", default=10_000),
+    SEED,
+    MODEL,
+    REPORT,
+    JSON,
+)
+def corr(table: "File", outputs: Outputs, counts: bool, **options: Any) -> None:
+    """Measure how strongly two columns depend on each other, in any shape.
+
+    Example: unbend corr cars.csv --x weight --y origin --report pair.html
+    """
+    x, y, levels = options["x"], options["y"], options["categorical"]
+    if (x is None, y is None) != (counts, counts):
+        raise InputError("Give both --x and --y, or else --counts for a table of counts.")
+    table.require(levels)
+    options["counts" if counts else "data"] = table
+    options |= {"categorical": (x in levels, y in levels), "start": options["start"] or None}
+    outputs.deliver(unbend.maximal_correlation(**options))
+
+
+@command(
+    flags.TARGET,
+    *flags.ADDITIVE,
+    Flag("family", str, "The kind of target: auto, continuous or binary."),
+    Flag("response", str, "The target's scale: auto, identity or log.", default="auto"),
+    Flag("interactions", list[str], _PAIRS, "auto|N|A:B", parse=interactions),
+    Flag("spread", bool, "Let the noise's size vary with the columns.", default=True),
+    Flag("heavy_tails", bool, "Keep outliers from bending the curves.", default=True),
+    SEED,
+    MODEL,
+    REPORT,
+    JSON,
+)
+def fit(table: "File", outputs: Outputs, **options: Any) -> None:
+    """Find each column's effect, and a model that predicts with intervals.
+
+    Example: unbend fit cars.csv --target mpg --model cars.unbend --report cars.html
+    """
+    outputs.deliver(unbend.fit(table, **options))
+
+
+@command(flags.TARGET, MODES, *flags.ADDITIVE, SEED, OUT, MODEL, REPORT, JSON)
+def ace(table: "File", outputs: Outputs, **options: Any) -> None:
+    """Find the transformations that make a relation straight.
+
+    Example: unbend ace cars.csv --target mpg --out transformed.csv
+    """
+    result = unbend.ace(table, **options)
+    if outputs.out:
+        outputs.write_rows(table, result.transformed_columns(table))
+    outputs.deliver(result)
+
+
+@command(
+    Flag("x", str, "The column along the curve.", "COL", REQUIRED),
+    Flag("y", str, "The column to explain.", "COL", REQUIRED),
+    Flag("degree", str, "A whole number, or auto.", "M", "auto", auto_or_number),
+    Flag("basis", str, "polynomial or spline.", default="polynomial"),
+    Flag("intercept", bool, "Without one, y is 0 at x = 0.", default=True),
+    Flag("alpha", str, _ALPHA, "A", "auto", auto_or_number),
+    Flag("beta", float, "The noise's precision.", "B"),
+    flags.SIGMA,
+    Flag("relative_sigma", bool, "Trust only the ratios of sigma.", default=False),
+    WEIGHTS,
+    Flag("forgetting", float, "How much of its weight a row keeps a step.", default=1.0),
+    Flag("mean", str, "The prior's mean.", "W0,W1", "0", numbers),
+    MODEL,
+    REPORT,
+    JSON,
+)
+def curve(table: "File", outputs: Outputs, **options: Any) -> None:
+    """Fit a curve, with its errors and the degree that the evidence favours.
+
+    Example: unbend curve standards.csv --x concentration --y signal --model assay.unbend
+    """
+    outputs.deliver(unbend.fit_curve(data=table, **options))

@@ -1,0 +1,115 @@
+"""What every command shares: its FILE, the flags that say how to read it, and where to work."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument
+
+import unbend
+from unbend.cli import terminal
+from unbend.cli.flags import Flag
+from unbend.cli.output import Outputs
+from unbend.cli.parsing import split
+from unbend.errors import InputError
+
+if TYPE_CHECKING:
+    from unbend.tables.files.series import File
+
+Command = Callable[..., None]
+
+_SAVED = Argument(metavar="MODEL", help="A file that --model wrote.")
+_FILE = Argument(
+    metavar="FILE", help="CSV, TSV, Excel or Parquet; a folder or glob; or - for stdin."
+)
+_READING = (
+    Flag("sep", str, "The file's separator.", "CHAR"),
+    Flag("encoding", str, "Its encoding, such as cp1251.", "NAME"),
+    Flag("sheet", str, "A workbook's sheet: a name, or a number from 1.", "NAME"),
+    Flag("na", list[str], "Values that stand for missing: --na=-999,ND.", "CODES", parse=split),
+    Flag("decimal", str, "The decimal mark.", ".|,"),
+    Flag("dates", str, "The order in 01/02/03.", "dmy|mdy|ymd"),
+    Flag("header", int, "The line with the names, from 1; 0 for none.", "LINE"),
+    Flag("names", list[str], "Names for all the columns.", "A,B,C", parse=split),
+    Flag("skip_lines", list[str], "Leave these lines out.", "LINES", parse=split),
+    Flag(
+        "keep_lines", list[str], "These lines are data, not units or totals.", "LINES", parse=split
+    ),
+    Flag("ragged", str, "What to do with a row of another length.", "skip|fill"),
+    Flag("ignore_case", bool, "Pool levels that differ only in case.", default=False),
+)
+_RUNNING = (
+    Flag("threads", int, "Use at most so many threads.", "N"),
+    Flag("scheduler", str, "Read the file on this Dask cluster.", "ADDRESS"),
+)
+
+
+def command(*flags: Flag) -> Callable[[Command], Command]:
+    """Make a command that takes FILE, these flags and the reader's.
+
+    The function gets the open table, the `Outputs`, and its other flags as Python's arguments.
+    If it has a parameter `saved`, the command takes a MODEL too.
+    """
+
+    def decorate(function: Command) -> Command:
+        places = {"saved": _SAVED} if "saved" in signature(function).parameters else {}
+
+        @wraps(function)
+        def run(file: str, threads: int | None, scheduler: str | None, **given: Any) -> None:
+            _check_codes(given["na"] or [])
+            reading = {flag.name: flag.argument(given.pop(flag.name), []) for flag in _READING}
+            with _opened(file, reading, threads, scheduler) as table:
+                given |= {flag.name: flag.argument(given[flag.name], table.names) for flag in flags}
+                outputs = Outputs(*(given.pop(field.name, None) for field in fields(Outputs)))
+                outputs.check(table.paths, given.get("saved"))
+                function(table, outputs, **given)
+
+        parameters = [
+            Parameter(name, Parameter.KEYWORD_ONLY, annotation=Annotated[str, argument])
+            for name, argument in (places | {"file": _FILE}).items()
+        ]
+        parameters += [flag.parameter() for flag in (*flags, *_READING, *_RUNNING)]
+        run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+@contextmanager
+def _opened(
+    file: str, reading: dict[str, Any], threads: int | None, scheduler: str | None
+) -> Iterator["File"]:
+    from unbend.passes import cluster
+
+    with ExitStack() as stack:
+        if threads is not None:
+            unbend.set_threads(threads)
+            stack.callback(unbend.set_threads, None)
+        if scheduler:
+            stack.enter_context(cluster.connected(scheduler))
+        stack.enter_context(terminal.progress())
+        table = unbend.open_file(file, **reading)
+        table.remote = bool(scheduler) and table.spool is None  # workers cannot see a spool
+        try:
+            yield table
+        except InputError as error:  # a few doubts may explain it, and more would bury it
+            raise InputError(" ".join([str(error), *table.doubts[:3]])) from None
+    if scheduler and not table.remote:
+        terminal.say("Note", "The file had to be copied to be read, so it was read here.")
+    for remark in table.remarks:
+        terminal.say("Note", remark)
+
+
+def _check_codes(given: list[str]) -> None:
+    for text in given:
+        if re.fullmatch(r"[-+]?\d+,\d+", text):
+            one, two = text.split(",")
+            raise InputError(
+                f"--na={text} could be one code or two. Give --na={one}.{two} for one, whatever "
+                f"the file's decimal mark, or --na={one} --na={two} for two."
+            )
