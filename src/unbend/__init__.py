@@ -36,28 +36,24 @@ __all__ = [
     "set_threads",
 ]
 
-_HOMES = {
-    "ace": "models.fit",
-    "fit": "models.fit",
-    "curve_prior": "models.linear.fitting",
-    "fit_curve": "models.linear.fitting",
-    "fit_linear": "models.linear.fitting",
-    "linear_prior": "models.linear.fitting",
-    "load": "models.loading",
-    "maximal_correlation": "models.dependence.correlation",
-    "open_file": "tables.files.opening",
-    "read_table": "tables.files.opening",
-    "scan": "models.dependence.scanning",
-    "set_threads": "passes.threads",
+_MODULES = {
+    "models.dependence.correlation": ["maximal_correlation"],
+    "models.dependence.scanning": ["scan"],
+    "models.fit": ["ace", "fit"],
+    "models.linear.fitting": ["curve_prior", "fit_curve", "fit_linear", "linear_prior"],
+    "models.loading": ["load"],
+    "passes.threads": ["set_threads"],
+    "tables.files.opening": ["open_file", "read_table"],
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'unbend' has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"unbend.{_HOMES[name]}"), name)
-        return globals()[name]
+        for module, names in _MODULES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"unbend.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'unbend' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

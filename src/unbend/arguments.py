@@ -12,20 +12,21 @@ from unbend.errors import InputError, listed
 Names = str | Iterable[str]
 
 
-def names(given: Names | None) -> list[str]:
-    """One name or several, each once."""
+def several(given: Any) -> list[Any]:
+    """None, one item or many, as a list."""
     if given is None:
         return []
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    return list(dict.fromkeys(str(name) for name in (given if several else [given])))
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def names(given: Names | None) -> list[str]:
+    """One name or several, each once."""
+    return list(dict.fromkeys(map(str, several(given))))
 
 
 def whole(name: str, value: Any, least: int = 0, most: float = np.inf) -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not is_whole or not least <= int(value) <= most:
         span = f"{least} or more" if most == np.inf else f"from {least} to {most:,}"
         raise InputError(f"`{name}` must be a whole number, {span}; it is {value!r}.")
     return int(value)

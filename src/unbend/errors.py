@@ -2,7 +2,7 @@
 
 import difflib
 import inspect
-import unicodedata
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
@@ -21,14 +21,10 @@ class DataWarning(UserWarning):
 def warn(messages: Iterable[str]) -> None:
     """Issue each message as a DataWarning that points at the user's own line."""
     frame, depth = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__package__", "") and _is_ours(frame.f_globals):
+    while frame and str(frame.f_globals.get("__package__")).split(".")[0] == __package__:
         frame, depth = frame.f_back, depth + 1
     for message in messages:
         warnings.warn(message, DataWarning, stacklevel=depth)
-
-
-def _is_ours(scope: dict[str, str]) -> bool:
-    return scope["__package__"].split(".")[0] == __package__
 
 
 def listed(items: Iterable[object], most: int = 5) -> str:
@@ -63,10 +59,5 @@ def known_kind(noun: str, name: str, known: Mapping[str, Kind]) -> Kind:
 
 def printable(text: str) -> str:
     """Spell out control characters, which would otherwise steer a terminal or break an image."""
-    steering = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff"
-    return "".join(
-        ascii(char)[1:-1]
-        if unicodedata.category(char) in ("Cc", "Cs") or char in steering
-        else char
-        for char in text
-    )
+    steering = r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+    return re.sub(steering, lambda char: ascii(char[0])[1:-1], text)

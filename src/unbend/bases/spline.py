@@ -8,8 +8,8 @@ import numpy as np
 
 from unbend.arrays import Floats, Ints
 
-_INTERVALS = 20
-_MOST_INTERVALS = 40
+_INTERVALS = 20  # enough that the prior, and not the knots, sets the smoothness
+_MOST_INTERVALS = 40  # more would follow finer detail, and slow the solve
 _ROWS_AN_INTERVAL = 50  # for each one past the usual number
 # How much more a shape may bend between its sparsest knots than its densest. It grows with the
 # square of the intervals, or finer knots would stiffen a sparse end.

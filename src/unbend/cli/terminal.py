@@ -2,8 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 from unbend.errors import printable
 from unbend.passes.progress import listener
@@ -16,21 +15,16 @@ def say(sort: str, message: object) -> None:
     print(f"{sort}: {printable(str(message))}", file=sys.stderr)
 
 
-@contextmanager
-def progress() -> Iterator[None]:
-    """Show how far long work is, on a terminal and nowhere else."""
-    with _showing:
-        if sys.stderr.isatty():
-            _show()
-        yield
-
-
 def end_progress() -> None:
     """Clear the line for results."""
     _showing.close()
 
 
-def _show() -> None:
+def progress() -> ExitStack:
+    """A context that shows how far long work is, on a terminal and nowhere else."""
+    if not sys.stderr.isatty():
+        return _showing
+
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
 
@@ -50,3 +44,4 @@ def _show() -> None:
     _showing.callback(listener.reset, listener.set(listen))
     timer.start()
     _showing.callback(stop)
+    return _showing

@@ -10,23 +10,13 @@ import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from unbend.display.page import (
-    Band,
-    Bars,
-    Estimates,
-    Heat,
-    Labels,
-    Layer,
-    Line,
-    Panel,
-    Points,
-)
+from unbend.display import page
 from unbend.errors import printable
 
 INK, MUTED, BLUE, GRID = "#1c2430", "#5b6675", "#1763ad", "#e6e9ee"
 ORANGE = "#b85c00"
 _PANEL = (3.9, 2.9)  # inches
-_MOST_NAMES = 16
+_MOST_NAMES = 16  # more would overlap in a panel
 
 
 class _Figure(Figure):
@@ -37,7 +27,7 @@ class _Figure(Figure):
         return image.getvalue()
 
 
-def draw(panels: Sequence[Panel]) -> Figure:
+def draw(panels: Sequence[page.Panel]) -> Figure:
     """Wide panels take two cells each way, and the rest fill in around them."""
     cells = sum(4 if panel.wide else 1 for panel in panels)
     across = 2 if cells in (2, 4) else min(3, max(cells, 1)) if cells <= 12 else 4
@@ -60,7 +50,7 @@ def draw(panels: Sequence[Panel]) -> Figure:
     return figure
 
 
-def svg(panel: Panel) -> bytes:
+def svg(panel: page.Panel) -> bytes:
     """One panel, with its text left for the browser to set: it has fonts for every script."""
     figure, image = draw([panel]), io.BytesIO()
     if panel.wide:
@@ -81,21 +71,14 @@ def _text(text: str, most: int = 40) -> str:
     return text.replace("$", r"\$")
 
 
-def _fill(axes: Any, panel: Panel) -> None:
-    axes.set_title(
-        _text(panel.title, 64 if panel.wide else 38),
-        loc="left",
-        color=INK,
-        size=10.5,
-        weight="bold",
-    )
+def _fill(axes: Any, panel: page.Panel) -> None:
+    title = _text(panel.title, 64 if panel.wide else 38)
+    axes.set_title(title, loc="left", color=INK, size=10.5, weight="bold")
     axes.set_xlabel(_text(panel.x_label), color=MUTED, size=9.5)
     axes.set_ylabel(_text(panel.y_label, 30), color=MUTED, size=9.5)
-    axes.set(
-        axisbelow=True,
-        xscale="log" if panel.log_x else "linear",
-        yscale="log" if panel.log_y else "linear",
-    )
+    axes.set_xscale("log" if panel.log_x else "linear")
+    axes.set_yscale("log" if panel.log_y else "linear")
+    axes.set_axisbelow(True)
     axes.tick_params(which="both", colors=MUTED, labelsize=8.5, length=0)
     axes.spines[:].set_visible(False)
     axes.grid(color=GRID, linewidth=0.8)
@@ -110,32 +93,31 @@ def _fill(axes: Any, panel: Panel) -> None:
         axes.legend(*zip(*legend, strict=True), fontsize=8, edgecolor="none", labelcolor=MUTED)
 
 
-def _add(axes: Any, layer: Layer) -> Any:
+def _add(axes: Any, layer: page.Layer) -> Any:
     match layer:
-        case Line(x, y, faint):
+        case page.Line(x, y, faint):
             style = {"color": MUTED, "linewidth": 1, "dashes": (4, 3)} if faint else {"color": BLUE}
             return axes.plot(x, y, **style)[0]
-        case Band(x, lower, upper, _, faint):
-            return axes.fill_between(
-                x, lower, upper, color=BLUE, alpha=0.1 if faint else 0.25, lw=0
-            )
-        case Points(x, y, weights) if weights is not None:
+        case page.Band(x, lower, upper, _, faint):
+            alpha = 0.1 if faint else 0.25
+            return axes.fill_between(x, lower, upper, color=BLUE, alpha=alpha, lw=0)
+        case page.Points(x, y, weights) if weights is not None:
             return axes.scatter(x, y, 4 + 250 * weights / weights.max(), MUTED, alpha=0.45, lw=0)
-        case Points(x, y, _):
+        case page.Points(x, y, _):
             size, alpha = (18, 0.8) if len(y) <= 60 else (8, 0.4) if len(y) <= 500 else (6, 0.25)
             return axes.scatter(x, y, size, MUTED, alpha=alpha, lw=0, rasterized=len(y) > 200)
-        case Bars(x, heights):
+        case page.Bars(x, heights):
             axes.set_xticks(x)
             return axes.bar(x, heights, color=BLUE)
-        case Labels():
+        case page.Labels():
             return _labels(axes, layer)
-        case Heat():
+        case page.Heat():
             return _heat(axes, layer)
-        case Estimates():
+        case page.Estimates():
             return _estimates(axes, layer)
 
 
-def _labels(axes: Any, layer: Labels) -> Any:
+def _labels(axes: Any, layer: page.Labels) -> Any:
     colour, marker, lift = (ORANGE, "s", -10) if layer.second else (BLUE, "o", 5)
     style = {"textcoords": "offset points", "ha": "center", "color": colour, "size": 8}
     for x, y, name in zip(layer.x, layer.y, layer.names, strict=True):
@@ -144,7 +126,7 @@ def _labels(axes: Any, layer: Labels) -> Any:
     return axes.scatter(layer.x, layer.y, 16, colour, marker=marker)
 
 
-def _heat(axes: Any, layer: Heat) -> None:
+def _heat(axes: Any, layer: page.Heat) -> None:
     low, high = layer.limits or (0, None)
     colours = mpl.colormaps["RdBu_r" if low < 0 else "Blues"].with_extremes(bad="#d5d5d5")
     sides = layer.across, layer.down
@@ -161,17 +143,13 @@ def _heat(axes: Any, layer: Heat) -> None:
         axis.set_ticks(places[::step], names, size=size, **slanted)
         axis.set_inverted(axis is axes.yaxis)
     axes.grid(False)
-    _colour_bar(axes, mesh, layer.scale)
-
-
-def _colour_bar(axes: Any, mesh: Any, label: str) -> None:
     bar = axes.figure.colorbar(mesh, ax=axes, aspect=30, pad=0.02)
-    bar.set_label(_text(label, 30), color=MUTED, size=8.5)
+    bar.set_label(_text(layer.scale, 30), color=MUTED, size=8.5)
     bar.ax.tick_params(colors=MUTED, labelsize=8, length=0)
     bar.outline.set_visible(False)
 
 
-def _estimates(axes: Any, layer: Estimates) -> None:
+def _estimates(axes: Any, layer: page.Estimates) -> None:
     order = np.argsort(layer.values, kind="stable")
     if len(order) > _MOST_NAMES:
         axes.set_ylabel(f"the {_MOST_NAMES} most extreme of {len(order):,}")

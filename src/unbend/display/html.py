@@ -11,11 +11,8 @@ from unbend.errors import printable
 
 
 def document(page: Page, remarks: list[str]) -> str:
-    return (
-        _templates()
-        .get_template("report.html")
-        .render(page=page, remarks=remarks, version=__version__)
-    )
+    report = _templates().get_template("report.html")
+    return report.render(page=page, remarks=remarks, version=__version__)
 
 
 def fragment(page: Page, remarks: list[str]) -> str:

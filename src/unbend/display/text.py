@@ -1,24 +1,24 @@
 """A page as plain text."""
 
-import textwrap
 from collections.abc import Sequence
+from textwrap import TextWrapper
 
 from rich.cells import cell_len
 
 from unbend.display.page import Page, Table
 from unbend.errors import printable
 
-_WIDTH = 96
-_MOST_ROWS = 40
+_WRAPPER = TextWrapper(96, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+_MOST_ROWS = 40  # about a screenful
 
 
 def summary(page: Page, warnings: Sequence[str] = (), remarks: Sequence[str] = ()) -> str:
     blocks = [
         f"{printable(page.title)}\n{printable(page.subtitle)}",
-        "\n".join(_wrapped(finding) for finding in page.findings),
+        "\n".join(_WRAPPER.fill(printable(text)) for text in page.findings),
         *(table(each) for section in page.sections for each in section.tables),
-        "\n".join(_wrapped(f"Warning: {text}") for text in warnings),
-        "\n".join(_wrapped(f"Note: {text}") for text in remarks),
+        "\n".join(_WRAPPER.fill(f"Warning: {printable(text)}") for text in warnings),
+        "\n".join(_WRAPPER.fill(f"Note: {printable(text)}") for text in remarks),
     ]
     return "\n\n".join(block for block in blocks if block)
 
@@ -36,13 +36,3 @@ def table(shown: Table) -> str:
     if len(shown.rows) > _MOST_ROWS:
         lines.append(f"... and {len(shown.rows) - _MOST_ROWS:,} more")
     return "\n".join(lines)
-
-
-def _wrapped(text: str) -> str:
-    return textwrap.fill(
-        printable(text),
-        _WIDTH,
-        subsequent_indent="  ",
-        break_long_words=False,
-        break_on_hyphens=False,
-    )

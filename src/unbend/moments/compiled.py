@@ -14,6 +14,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_primitive: Callable[[Any], Callable[..., Any]] = intrinsic  # which comes with no types
 
 
 def kernel(function: Function) -> Function:
@@ -22,10 +23,6 @@ def kernel(function: Function) -> Function:
     with suppress(RuntimeError):
         compiled.enable_caching()
     return cast(Function, compiled)
-
-
-def _primitive(function: Callable[..., Any]) -> Callable[..., Any]:
-    return cast(Callable[..., Any], intrinsic(function))
 
 
 class _Four(types.Type):

@@ -21,6 +21,7 @@ def _folds(rows: Ints, offset: int) -> Ints:
     folds, count = np.empty(len(rows), np.int64), np.uint64(N_FOLDS)
     for i in range(len(rows)):
         run, place = np.uint64(rows[i]) // count, np.uint64(rows[i]) % count
+        # A hash: multiply, fold the bits, and multiply again.
         mixed = (run + np.uint64(offset)) * np.uint64(0x9E3779B97F4A7C15)
         mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
         folds[i] = ((mixed >> np.uint64(40)) + place) % count

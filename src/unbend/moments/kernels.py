@@ -14,6 +14,7 @@ from unbend.moments.compiled import fma, kernel, load, splat, splats, store
 _RUN = 512  # rows whose search stays in the first-level cache
 
 Slots = NDArray[np.uint32]  # unsigned, so that indexing with them needs no test for a negative
+Cubics = tuple[Floats, Floats, Floats, Ints, Floats]  # a spline's knots, and then its `Pieces`
 
 
 @kernel
@@ -37,18 +38,10 @@ def _find_pieces(x: Floats, knots: Floats, pieces: Ints) -> None:
 
 @kernel
 def evaluate_cubics(
-    x: Floats,
-    rows: Ints,
-    knots: Floats,
-    origin: Floats,
-    scale: Floats,
-    start: Ints,
-    cubics: Floats,
-    slot: int,
-    starts: Slots,
-    values: Floats,
+    x: Floats, rows: Ints, basis: Cubics, slot: int, starts: Slots, values: Floats
 ) -> None:
     """Fill one strip, for x[rows], from a basis of piecewise cubics that begins at `slot`."""
+    knots, origin, scale, start, cubics = basis
     pieces, held = np.empty(_RUN, np.int64), np.empty(_RUN)
     for first in range(0, len(rows), _RUN):
         wanted, run_starts = rows[first : first + _RUN], starts[first : first + _RUN]
@@ -67,17 +60,9 @@ def evaluate_cubics(
 
 
 @kernel
-def add_curve(
-    x: Floats,
-    knots: Floats,
-    origin: Floats,
-    scale: Floats,
-    start: Ints,
-    cubics: Floats,
-    coefficients: Floats,
-    out: Floats,
-) -> None:
+def add_curve(x: Floats, basis: Cubics, coefficients: Floats, out: Floats) -> None:
     """out += X c for one basis of piecewise cubics, whose mix is one cubic on each piece."""
+    knots, origin, scale, start, cubics = basis
     mix, pieces = np.zeros((len(start), 4)), np.empty(_RUN, np.int64)
     for k, power, j in np.ndindex(cubics.shape):
         mix[k, power] += cubics[k, power, j] * coefficients[start[k] + j]

@@ -35,13 +35,13 @@ class Strips(ABC):
 class SplineStrips(Strips):
     def __init__(self, spline: Spline, x: Floats) -> None:
         super().__init__(spline.wrapped(x), spline.size)
-        self.pieces = spline.knots, *spline.pieces
+        self.cubics = spline.knots, *spline.pieces
 
     def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
-        kernels.evaluate_cubics(self.x, rows, *self.pieces, slot, starts[0], values[0])
+        kernels.evaluate_cubics(self.x, rows, self.cubics, slot, starts[0], values[0])
 
     def add_form(self, coefficients: Floats, out: Floats) -> None:
-        kernels.add_curve(self.x, *self.pieces, coefficients, out)
+        kernels.add_curve(self.x, self.cubics, coefficients, out)
 
 
 class LevelStrips(Strips):

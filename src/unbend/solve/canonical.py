@@ -16,7 +16,7 @@ _DISCOUNT = 1.4
 def whitening(yy: Floats, taken: Floats) -> Floats:
     """Columns B with Bᵀ yy B = I, that span the responses uncorrelated with those `taken`."""
     sizes, axes = np.linalg.eigh(yy)
-    kept = sizes > 1e-9 * sizes[-1]
+    kept = sizes > 1e-9 * sizes[-1]  # the rest is rounding error
     white = axes[:, kept] / np.sqrt(sizes[kept])
     free = np.linalg.svd(white.T @ yy @ taken).U[:, taken.shape[1] :]
     return np.asarray(white @ free)
@@ -42,12 +42,13 @@ def _least_with_no_negative(misfit: Floats, yy: Floats) -> Floats:
     """Inverse iteration, where each solve is by non-negative least squares."""
     from scipy.optimize import nnls
 
+    # The ridge keeps an exact fit definite.
     upper = np.linalg.cholesky(misfit + 1e-10 * np.trace(yy) * np.eye(len(yy))).T
     mix = np.ones(len(yy))
     for _ in range(200):
         last, mix = mix, nnls(upper, np.linalg.solve(upper.T, yy @ mix), maxiter=10_000)[0]
         mix /= np.sqrt(mix @ yy @ mix)
-        if (mix - last) @ yy @ (mix - last) < 1e-18:
+        if (mix - last) @ yy @ (mix - last) < 1e-18:  # θ moved by 1e-9 of its sd
             break
     return mix
 
@@ -62,6 +63,7 @@ def alternate(tuned: Tuned, mix: Floats, taken: Floats, constraints: Floats) -> 
     for _ in range(200):
         image = white.T @ data.xy.T @ tuned.ridge.coefficients(mix, constraints)
         length = float(np.linalg.norm(image))
+        # Nothing is left, or θ has turned by over 60°.
         if length < 1e-9 or image @ white.T @ data.yy @ first < 0.5 * length:
             break
         mix = white @ image / length

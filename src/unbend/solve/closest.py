@@ -26,9 +26,10 @@ def closest(x: Floats, shape: Floats) -> str | None:
         if power in (1, 2) or x.min() > 0 or (power > 0 and x.min() == 0):
             simple = x**2 if power == 2 else Power(power).forward(x)
             if np.ptp(simple) > 0:
-                scaled = [simple / np.ptp(simple), shape / np.ptp(shape)]
-                missed[name] = 1 - float(np.corrcoef(scaled[0], scaled[1])[0, 1]) ** 2
+                r = np.corrcoef(simple / np.ptp(simple), shape / np.ptp(shape))[0, 1]
+                missed[name] = 1 - float(r) ** 2
     best = min(missed, key=missed.__getitem__)
+    # Another name must halve what a line misses.
     if missed["identity"] < min(max(_STRAIGHT, 2 * missed[best]), _CLOSE):
         return "identity"
     return best if missed[best] < _CLOSE else None
@@ -39,6 +40,5 @@ def scale_sentence(target: str, name: str | None) -> str:
     if name is None:
         return f"The effects add up on a curved scale of {target} that no simple function matches."
     own = {"identity": f"{target} itself", "log": f"log({target}): they multiply {target}"}
-    return (
-        f"The effects add up on a scale close to {own.get(name, f'{FUNCTIONS[name]} of {target}')}."
-    )
+    scale = own.get(name, f"{FUNCTIONS[name]} of {target}")
+    return f"The effects add up on a scale close to {scale}."

@@ -21,8 +21,8 @@ Respond = Callable[[Floats, float], tuple[Floats, float]]
 # to infinity. The optimum is then finite, and Newton's method converges to it quickly.
 _KEPT = 0.02
 _UNSEEN = 8.0  # an effect that can hide, as a squared multiple of its standard error
-_FIXED_POINT_STEPS = 4
-_LONGEST_STEP = 4.0
+_FIXED_POINT_STEPS = 4  # they are quick far from the optimum, and slow near it
+_LONGEST_STEP = 4.0  # in log λ: longer steps arrive sooner, but overshoot more
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def known_noise(misfit: Floats, dof: float) -> tuple[Floats, float]:
 
 def is_delicate(count: float, blocks: Ints) -> bool:
     """Whether there are so few rows a precision that a held-out fit must choose its own."""
-    return count < 50 * len(blocks)
+    return count < 50 * len(blocks)  # a higher bar would be safer, and slower
 
 
 def at(data: Centred, blocks: Ints, precision: Floats, respond: Respond = one_response) -> Tuned:
@@ -85,14 +85,15 @@ def tune(
     if not len(blocks):
         return at(data, blocks, np.zeros(0), respond)
     firsts = np.cumsum(blocks) - blocks
+    # A block may have no rows.
     size = np.add.reduceat(np.diag(data.xx), firsts).clip(1e-6 * data.mass)
     # The lower bound keeps the matrix definite under rounding; features are of order 1.
     least = np.maximum(np.maximum(1e-10 * size / blocks, 1e-12 * data.mass), floor)
-    bounds = least, np.maximum(1e5 * size, least)
+    bounds = least, np.maximum(1e5 * size, least)  # at the top, a block is as good as gone
     fresh = np.ones(len(blocks), bool) if start is None else np.isnan(start)
     begin = np.where(fresh, 3 * size / min(data.count, 1e4) ** 0.75, 0 if start is None else start)
     now = at(data, blocks, begin.clip(*bounds), respond)
-    for count in range(100):
+    for count in range(100):  # a backstop
         gradient, curvature, jump = _slopes(now, blocks, firsts)
         stuck = np.where(gradient < 0, now.precision <= bounds[0], now.precision >= bounds[1])
         step = np.zeros(len(blocks))
@@ -122,6 +123,7 @@ def worth(tuned: Tuned, features: slice) -> float:
 def promise(xx: Floats, xr: Floats) -> float:
     """The most log evidence that features could add on residuals r of variance 1."""
     sizes, axes = np.linalg.eigh(xx)
+    # The precisions tried run from next to none to ten times the data's.
     totals = sizes.clip(0) + np.geomspace(1e-7, 10, 25)[:, None] * max(sizes[-1], 1e-300)
     ratios = totals / (totals[:, :1] - max(sizes[0], 0))
     return float(np.max(np.sum((xr @ axes) ** 2 / totals - np.log(ratios), axis=1)) / 2)
@@ -158,6 +160,6 @@ def _slopes(now: Tuned, blocks: Ints, firsts: Ints) -> tuple[Floats, Floats, Flo
 
 def _newton(gradient: Floats, curvature: Floats) -> Floats:
     """Newton's step, turned uphill and kept short along each axis of the curvature."""
-    sizes, axes = np.linalg.eigh(curvature)
+    sizes, axes = np.linalg.eigh(curvature)  # 1e-4 below keeps a flat axis from dividing by 0
     slopes = axes.T @ gradient
     return np.asarray(axes @ (slopes / np.hypot(np.hypot(sizes, slopes / _LONGEST_STEP), 1e-4)))

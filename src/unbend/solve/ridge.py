@@ -5,7 +5,7 @@
 X and Y are centred, θ = Yγ, and Λ and S are in units of the noise. The misfit left is γᵀQγ.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -48,8 +48,7 @@ class Centred:
 
     def along(self, mix: Floats) -> "Centred":
         """The same for the responses Y @ mix."""
-        xy, yy = self.xy @ mix, mix.T @ self.yy @ mix
-        return Centred(self.xx, xy, yy, self.x_mean, self.y_mean @ mix, self.mass, self.count)
+        return replace(self, xy=self.xy @ mix, yy=mix.T @ self.yy @ mix, y_mean=self.y_mean @ mix)
 
 
 class Ridge:

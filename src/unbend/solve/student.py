@@ -36,10 +36,11 @@ def fitted(squares: Floats, repeats: Floats) -> tuple[float, float]:
     squares, mass = sums[mass > 0] / mass[mass > 0] + 1e-200, mass[mass > 0]
 
     normal = float(np.average(squares, weights=mass))
-    dofs, least = np.array(_DOFS)[:, None], 1e-16 * normal
+    dofs, least = np.array(_DOFS)[:, None], 1e-16 * normal  # above 0, for exact fits
+    # About 70% of a normal lies within one scale.
     start = squares[np.searchsorted(np.cumsum(mass), 0.7 * mass.sum())]
     variances = np.full_like(dofs, max(start, least))
-    for _ in range(20):
+    for _ in range(20):  # reweighting: more steps would be closer, and slower
         weights = mass / (dofs + squares / variances)
         variances = (weights @ squares / weights.sum(axis=1)).clip(least)[:, None]
 

@@ -42,24 +42,17 @@ def watched(
 
 def by_chunk(schema: Schema, data: Any, function: RowFunction) -> Iterator[Floats]:
     """The new columns by rows, for each chunk."""
-    return _checked(schema, schema.source(data), function, None)
+    task = partial(_apply, function, None)
+    return watched(schema.source(data), schema.variables, schema.encode, task)
 
 
 def on_rows(schema: Schema, data: Any, function: RowFunction, n_columns: int) -> Floats:
     """The new columns by rows."""
     source = schema.source(data)
-    if source.table.remote:
-        return np.hstack([*_checked(schema, source, function, None)])
-    out = np.empty((n_columns, source.table.n_rows))
-    for _ in _checked(schema, source, function, out):
-        pass
-    return out
-
-
-def _checked(
-    schema: Schema, source: Source, function: RowFunction, out: Floats | None
-) -> Iterator[Floats]:
-    return watched(source, schema.variables, schema.encode, partial(_apply, function, out))
+    # A worker cannot write into our array, so it sends its chunk back.
+    out = None if source.table.remote else np.empty((n_columns, source.table.n_rows))
+    chunks = [*watched(source, schema.variables, schema.encode, partial(_apply, function, out))]
+    return np.hstack(chunks) if out is None else out
 
 
 def _apply(function: RowFunction, out: Floats | None, x: Encoded, chunk: Chunk) -> Floats:

@@ -36,9 +36,8 @@ class Column:
 
     def as_kind(self, kind: Kind | None, name: str) -> "Column":
         """The same values as another kind, or an InputError that shows one that is not."""
-        if kind in (None, self.kind):
+        if kind is None or kind == self.kind:
             return self
-        assert kind is not None
         if kind == "level":
             return levels_of(self.values, dates=self.kind == "date")
         if self.kind == "level":

@@ -38,7 +38,7 @@ class Novelty:
             found.outside[v.name], found.first_outside[v.name] = len(rows), rows[:1].tolist()
             if v.kind == "level" and found.unknown[v.name]:
                 column = chunk[v.name]
-                codes = np.unique(column.values[unknown])[:5]
+                codes = np.unique(column.values[unknown])[:5]  # as many as a message lists
                 found.examples[v.name] = [
                     None if np.isnan(k) else column.labels[int(k)] for k in codes
                 ]

@@ -39,10 +39,9 @@ def pair_table(x: Any, y: Any, data: Any) -> tuple[Table, str, str]:
         return table, roles["x"], roles["y"]
     if isinstance(x, str) or isinstance(y, str):
         raise InputError("x and y must be arrays. To give columns' names, give `data` too.")
-    first, second = (_own_name(given) for given in (x, y))
-    first, second = (
-        (first or "x", second or "y") if (first or "x") != (second or "y") else ("x", "y")
-    )
+    first, second = _own_name(x) or "x", _own_name(y) or "y"
+    if first == second:
+        first, second = "x", "y"
     return open_table({first: x, second: y}), first, second
 
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from unbend.arrays import Bools, Floats, Ints
+from unbend.arrays import Bools, Floats
 from unbend.errors import InputError
 from unbend.passes.progress import announce
 from unbend.passes.threads import Moments, merged
@@ -90,10 +90,10 @@ class Source:
     def survey(self, seed: int, most_levels: int, size: int | None = None) -> Survey:
         """Tally every column, and sample about `size` usable rows."""
         n_rows, size = self.table.n_rows, size or SAMPLE_ROWS
-        found = self.total(partial(_survey, self.screen, draw(n_rows, size, seed), most_levels))
+        task = partial(Survey.of, self.screen.weights, most_levels)
+        found = self.total(partial(task, draw(n_rows, size, seed)))
         if n_rows > size and 0 < found.n_rows < 0.8 * n_rows:  # unusable rows thinned the sample
-            wanted = draw(n_rows, size * n_rows // found.n_rows, seed)
-            found = self.total(partial(_survey, self.screen, wanted, most_levels))
+            found = self.total(partial(task, draw(n_rows, size * n_rows // found.n_rows, seed)))
         return found
 
     @property
@@ -111,7 +111,3 @@ def _run(screen: Screen, task: Callable[[Chunk], Out], part: Part) -> tuple[int,
     """How many of the table's rows are now done, and the task's result."""
     chunk = part()
     return int(chunk.rows[-1:].sum()) + 1, task(screen(chunk))
-
-
-def _survey(screen: Screen, wanted: Ints | None, most: int, chunk: Chunk) -> Survey:
-    return Survey.of(chunk, screen.weights_of(chunk), wanted, most)

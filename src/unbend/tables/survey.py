@@ -10,7 +10,7 @@ from unbend.arrays import Floats, Ints
 from unbend.tables.column import Column, Label
 from unbend.tables.table import Chunk
 
-SAMPLE_ROWS = 2**16
+SAMPLE_ROWS = 2**16  # more would slow every search that runs on the sample
 _DOTS = 1000  # more would only blacken a picture
 
 
@@ -29,10 +29,11 @@ class Tally:
     def of(cls, column: Column, rows: Ints, weights: Floats | None, most: int) -> Self:
         values, labels = column.values, column.labels
         first = int(values.argmin()) if len(values) else 0  # NaN, if there is any
-        if n_missing := int(np.isnan(values[first : first + 1]).any() and np.isnan(values).sum()):
+        if np.isnan(values[first : first + 1]).any():
             present = ~np.isnan(values)
             values, rows = values[present], rows[present]
             weights = None if weights is None else weights[present]
+        n_missing = len(column) - len(values)
         if not len(values):
             return cls((np.inf, -1), (-np.inf, -1), n_missing, (), np.zeros(0), most)
         ends = values.argmin() if n_missing else first, values.argmax()
@@ -81,7 +82,8 @@ class Survey:
     pieces: tuple[Chunk, ...]
 
     @classmethod
-    def of(cls, chunk: Chunk, weights: Floats | None, wanted: Ints | None, most: int) -> Self:
+    def of(cls, weighted_by: str | None, most: int, wanted: Ints | None, chunk: Chunk) -> Self:
+        weights = None if weighted_by is None else chunk[weighted_by].values
         tallies = {k: Tally.of(c, chunk.rows, weights, most) for k, c in chunk.columns.items()}
         mass = len(chunk) if weights is None else float(weights.sum())
         fractional = weights is not None and bool(np.any(weights % 1))

@@ -6,10 +6,11 @@ from unbend.tables.source import Screen
 from unbend.tables.survey import Survey
 from unbend.tables.table import Chunk
 
-_FEWEST_IDENTIFIERS = 8
+_FEWEST_IDENTIFIERS = 8  # with fewer levels, it may just be a small table
 
 
 def is_identifier(n_levels: int, n_rows: float) -> bool:
+    """Whether a level has under two rows on average, which is too few to learn its effect."""
     return n_levels >= _FEWEST_IDENTIFIERS and n_levels > n_rows / 2
 
 

@@ -96,16 +96,11 @@ class Variable:
         exact = {label: code for code, label in enumerate(self.labels)}
         # A file spells as text what a data frame held as a number or a boolean.
         spelled = {_spelled(k): code for k, code in exact.items() if isinstance(k, str)}
-        return [
-            exact[label]
-            if label in exact
-            else (
-                exact.get(_spelled(label), UNSEEN)
-                if isinstance(label, str)
-                else spelled.get(label, UNSEEN)
-            )
-            for label in labels
-        ]
+
+        def respelled(k: Label) -> float:
+            return exact.get(_spelled(k), UNSEEN) if isinstance(k, str) else spelled.get(k, UNSEEN)
+
+        return [exact[label] if label in exact else respelled(label) for label in labels]
 
 
 def _spelled(text: str) -> Label:

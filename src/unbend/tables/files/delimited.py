@@ -69,12 +69,13 @@ def _separator(lines: list[str]) -> str:
         return max(widths.values(), default=0)
 
     best, rest = max(_SEPARATORS, key=agreeing), [line.strip() for line in lines[1:]]
-    heading = len(lines[0].split()) < 3 and "," not in lines[0] if lines else False
-    if heading and best == "," and all(re.fullmatch(r"-?[\d.]*(,\d+)?|\D*", k) for k in rest):
+    # Three words or more are likelier a title than the name of a lone column.
+    one_name = bool(lines) and len(lines[0].split()) < 3 and "," not in lines[0]
+    if one_name and best == "," and all(re.fullmatch(r"-?[\d.]*(,\d+)?|\D*", k) for k in rest):
         return ";"  # one column, with decimal commas
-    if 2 * agreeing(best) < len(lines) < 2 * agreeing(" "):
+    if 2 * agreeing(best) < len(lines) < 2 * agreeing(" "):  # only spaces cut most lines alike
         words = " ".join(rest).split()
-        if 2 * sum(bool(_NUMBER.fullmatch(word)) for word in words) > len(words):
+        if 2 * sum(bool(_NUMBER.fullmatch(word)) for word in words) > len(words):  # or it is prose
             return " "
     return best if agreeing(best) else ","
 

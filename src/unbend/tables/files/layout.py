@@ -48,6 +48,7 @@ def find_layout(head: list[Row], name: str, options: Options, noun: str = "line"
     remarks, warnings = list[str](), list[str]()
     first = top.first_wide() if at is None else at + 1
     if above := rows[: first if at is None else at]:
+        # One such line may be a title with a number; two are likelier data.
         told = warnings if sum(top.is_data(cells) for _, cells in above) > 1 else remarks
         told.append(
             f"Left out {counted(len(above), noun)} of titles or comments above {noun} "
@@ -88,7 +89,7 @@ class _FirstRows:
         self.lines, self.rows = [line for line, _ in rows], [cells for _, cells in rows]
         self.absent = MISSING | {code.lower() for code in options.na}
         plain = [cells for cells in self.rows if not cells[0].startswith("#")] or self.rows
-        body = plain[len(plain) // 2 :]
+        body = plain[len(plain) // 2 :]  # below any preamble
         self.width = Counter(map(len, reversed(body))).most_common(1)[0][0]
         self.used = min(self.width, max(map(_used, body)))
         self.valued = []
@@ -134,7 +135,7 @@ class _FirstRows:
             return True
         if not self._tally(self.rows[k])[1] or any(map(looks_like_value, cells)):
             return False
-        return _unit_like(cells) or self._tally(self.rows[k])[1] > 1
+        return _unit_like(cells) or self._tally(self.rows[k])[1] > 1  # one word may be a stray
 
     def _heads(self, upper: int, lower: int) -> bool:
         """Whether the upper of two rows of words holds the names, and is not a title."""
@@ -160,10 +161,11 @@ class _FirstRows:
             if len(x) > 5 and min(steps) > 0:  # six values rise by chance once in 720 times
                 return True
             counting = steps == {1} and "." not in "".join(cells)
+            # Lower counts are likelier data.
             are_years, is_index = x[:1] > [1800], x[:3] == [0, 1, 2]
             return counting and (are_years or is_index or not cells[0])
 
-        flags = [ordered(cells) for cells in self.rows[k : k + 3]]
+        flags = [ordered(cells) for cells in self.rows[k : k + 3]]  # the next two must differ
         return flags[:1] == [True] and not any(flags[1:])
 
     def _recurs(self, k: int) -> bool:
@@ -184,6 +186,7 @@ class _FirstRows:
         return words > 0 and not values
 
     def _is_wide(self, cells: list[str]) -> bool:
+        """Whether it fills most columns, as a title does not."""
         corner = not cells[0] and _filled(cells) == self.used - 1
         reaches = len(cells) >= self.used - (self.used > 3)  # a long header may lack one name
         return corner or (2 * _filled(cells) > self.used and reaches)

@@ -1,9 +1,9 @@
 """What the user says about a file, to settle what the reader would have to guess."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from unbend.arguments import several
 from unbend.errors import InputError, listed
 
 _SEPARATORS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -43,22 +43,16 @@ class Options:
         return replace(
             self,
             sep=sep,
-            na=tuple(str(code).strip() for code in _several(self.na)),
+            na=tuple(str(code).strip() for code in several(self.na)),
             header=None if self.header is None else _lines("header", self.header)[0],
-            names=tuple(map(str, _several(self.names))),
+            names=tuple(map(str, several(self.names))),
             skip_lines=_lines("skip-lines", self.skip_lines),
             keep_lines=_lines("keep-lines", self.keep_lines),
         )
 
 
-def _several(given: Any) -> list[Any]:
-    if given is None:
-        return []
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-
-
 def _lines(name: str, given: Any) -> tuple[int, ...]:
-    lines = [str(line).strip() for line in _several(given)]
+    lines = [str(line).strip() for line in several(given)]
     if not all(line.isdecimal() for line in lines):
         raise InputError(f"--{name} takes line numbers, counted from 1; it is {given!r}.")
     return tuple(map(int, lines))

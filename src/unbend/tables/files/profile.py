@@ -10,7 +10,7 @@ import numpy as np
 
 from unbend.arrays import Ints
 from unbend.errors import InputError, counted
-from unbend.passes.progress import tracked
+from unbend.passes.progress import announce
 from unbend.tables.files import totals
 from unbend.tables.files.cells import Block, Cells, RawTable
 from unbend.tables.files.layout import Layout
@@ -96,7 +96,9 @@ def profile_of(files: list[RawTable], options: Options, run: Callable[..., Any])
         for k, block in enumerate(blocks, 1):
             work.append(BlockReader(block, table.layout, options, of_file, k == len(blocks)))
     total, file = Profile(), Profile()
-    for more, foot in tracked("Reading", run(_profiled, work), len(work)):
+    announce("Reading", 0)
+    for done, (more, foot) in enumerate(run(_profiled, work), 1):
+        announce("Reading", done / len(work))
         if foot is None:
             file = file.merge(more)
         else:

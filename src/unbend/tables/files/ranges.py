@@ -8,6 +8,7 @@ import numpy as np
 
 from unbend.arrays import Floats
 
+# What loggers and surveys write for no reading.
 _NINES = [999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999, 1e30, 9.9e37]
 _CODES = np.array([*_NINES, *(-np.array(_NINES)), -99, -99.9, -99.99, -999.25, -32767, -32768])
 _CODES = np.r_[_CODES, _CODES.astype(np.float32)]  # as single precision stores them

@@ -46,7 +46,7 @@ _VALUE = re.compile(rf"[-+−(]*[.,]?\d[\d.,{_GAP}]*(e[-+]?\d+)?[-)]?|[-+]?inf|t
 
 
 def looks_like_value(cell: str) -> bool:
-    """Roughly, for decisive a header from the rows below it."""
+    """Roughly, for telling a header from the rows below it."""
     if _VALUE.fullmatch(re.sub(_SIGNED, "", cell).lower()):
         return True
     date = re.match(_DATE, cell.lower())

@@ -75,7 +75,7 @@ class TextTable(File):
         return self._remarks(self._used)
 
     def cells(self) -> Iterator[pl.DataFrame]:
-        yield from (reader.cells().frame[self.names] for reader in self._profile_used.readers)
+        return (reader.cells().frame[self.names] for reader in self._profile_used.readers)
 
     def collect(self) -> pl.DataFrame:
         kinds, doubts = dict[str, Kind](), []

@@ -46,7 +46,8 @@ def labelled(cells: Cells, kept: Collection[int], where: Place) -> dict[int, str
 def _is_footnote(cells: Cells, at: int, row: list[str]) -> bool:
     if len(row) < 2 or any(row[1:]) or spellings.looks_like_value(row[0]):
         return False
-    apart = np.any(np.diff(cells.lines[max(at - 3, 0) : at + 1]) > 1)
+    apart = np.any(np.diff(cells.lines[max(at - 3, 0) : at + 1]) > 1)  # under a blank line
+    # A level seldom has four words, a colon or a note's mark.
     return bool(apart or ":" in row[0] or len(row[0].split()) > 3 or row[0][:1] in "#*(")
 
 
@@ -55,7 +56,7 @@ def unlabelled(
 ) -> tuple[bool, list[str]]:
     """Whether the last row is surely the sum of the others, and a warning if it may be."""
     n_rows = max((stats.n_filled for stats in columns.values()), default=0) - 1
-    if n_rows < 3 or len(cells) < 2:
+    if n_rows < 3 or len(cells) < 2:  # of two rows, a sum is too often chance
         return False, []
     n_numbers = n_sums = n_striking = 0
     gap = False
@@ -81,6 +82,7 @@ def unlabelled(
         # A sum that is just one of the values, as among zeros, may be chance.
         n_striking += is_sum and (abs(last) > 1.2 * largest or 0 < rounding < 1e-3 * largest)
     line, most = int(cells.lines[-1]), 2 * n_sums > n_numbers
+    # Under five rows, a sum in one column alone is too often chance.
     if not n_striking or not (most or n_rows >= _MANY) or (n_rows < 5 and n_sums < 2):
         return False, []
     if sum([most, gap, n_rows >= _MANY]) >= 2:  # any one of these signs may be chance
