@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import unbend
 from unbend.cli import flags
 from unbend.cli.command import command
-from unbend.cli.flags import JSON, MODEL, MODES, OUT, REPORT, REQUIRED, SEED, WEIGHTS, Flag
+from unbend.cli.flags import JSON, MODES, OUT, OUTPUTS, REPORT, REQUIRED, SEED, WEIGHTS, Flag
 from unbend.cli.output import Outputs
 from unbend.cli.parsing import auto_or_number, interactions, numbers
 from unbend.errors import InputError
@@ -39,9 +39,7 @@ def scan(table: "File", outputs: Outputs, **options: Any) -> None:
     Flag("tol", float, "An iteration stops at a step this small.", default=1e-12),
     Flag("max_iter", int, "Or after so many steps.", default=10_000),
     SEED,
-    MODEL,
-    REPORT,
-    JSON,
+    *OUTPUTS,
 )
 def corr(table: "File", outputs: Outputs, counts: bool, **options: Any) -> None:
     """Measure how strongly two columns depend on each other, in any shape.
@@ -66,9 +64,7 @@ def corr(table: "File", outputs: Outputs, counts: bool, **options: Any) -> None:
     Flag("spread", bool, "Let the noise's size vary with the columns.", default=True),
     Flag("heavy_tails", bool, "Keep outliers from bending the curves.", default=True),
     SEED,
-    MODEL,
-    REPORT,
-    JSON,
+    *OUTPUTS,
 )
 def fit(table: "File", outputs: Outputs, **options: Any) -> None:
     """Find each column's effect, and a model that predicts with intervals.
@@ -78,7 +74,7 @@ def fit(table: "File", outputs: Outputs, **options: Any) -> None:
     outputs.deliver(unbend.fit(table, **options))
 
 
-@command(flags.TARGET, MODES, *flags.ADDITIVE, SEED, OUT, MODEL, REPORT, JSON)
+@command(flags.TARGET, MODES, *flags.ADDITIVE, SEED, OUT, *OUTPUTS)
 def ace(table: "File", outputs: Outputs, **options: Any) -> None:
     """Find the transformations that make a relation straight.
 
@@ -103,9 +99,7 @@ def ace(table: "File", outputs: Outputs, **options: Any) -> None:
     WEIGHTS,
     Flag("forgetting", float, "How much of its weight a row keeps a step.", default=1.0),
     Flag("mean", str, "The prior's mean.", "W0,W1", "0", numbers),
-    MODEL,
-    REPORT,
-    JSON,
+    *OUTPUTS,
 )
 def curve(table: "File", outputs: Outputs, **options: Any) -> None:
     """Fit a curve, with its errors and the degree that the evidence favours.

@@ -64,6 +64,6 @@ SEED = Flag("seed", int, "Sets the folds and samples.", default=0)
 LEVEL = Flag("level", float, "The probability that an interval holds.", default=0.95)
 
 OUT = Flag("out", str, "Write the rows here.", "OUT.csv")
-MODEL = Flag("model", str, "Save the model here.", "OUT")
 REPORT = Flag("report", str, "Write a report here.", "OUT.html")
 JSON = Flag("json", bool, "Print JSON in place of text.", default=False)
+OUTPUTS = Flag("model", str, "Save the model here.", "OUT"), REPORT, JSON

@@ -83,7 +83,7 @@ def update(table: "File", outputs: Outputs, saved: str, weights: str | None, sig
     REPORT,
     JSON,
 )
-def invert(table: "File", outputs: Outputs, saved: str, by: str | None, **given: Any) -> None:
+def invert(table: "File", outputs: Outputs, saved: str, **given: Any) -> None:
     """Go from readings back to x, with an interval, as CSV.
 
     Example: unbend invert assay.unbend samples.csv --y signal --by sample
@@ -92,9 +92,8 @@ def invert(table: "File", outputs: Outputs, saved: str, by: str | None, **given:
     from unbend.models.linear.curve import Inversion
 
     fitted = _load(saved, "invert").regression
-    unknowns, samples, columns = invert_table(
-        fitted, table, given["y"], by, given["replicates"], given["level"], given["sigma"]
-    )
+    by, repeats = given["by"], given.pop("replicates")
+    unknowns, samples, columns = invert_table(fitted, table, repeats=repeats, **given)
     if outputs.report:
         Inversion(unknowns).report(outputs.report)
     if outputs.json:

@@ -1,7 +1,6 @@
 """A page as HTML: a whole report that works offline, or a fragment for a notebook."""
 
 import base64
-from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -11,12 +10,12 @@ from unbend.errors import printable
 
 
 def document(page: Page, remarks: list[str]) -> str:
-    report = _templates().get_template("report.html")
+    report = _TEMPLATES.get_template("report.html")
     return report.render(page=page, remarks=remarks, version=__version__)
 
 
 def fragment(page: Page, remarks: list[str]) -> str:
-    return _templates().get_template("notebook.html").render(page=page, remarks=remarks)
+    return _TEMPLATES.get_template("notebook.html").render(page=page, remarks=remarks)
 
 
 def _image(panel: Panel) -> str:
@@ -25,15 +24,12 @@ def _image(panel: Panel) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg(panel)).decode()
 
 
-@cache
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("unbend.display"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    templates.filters["image"] = _image
-    return templates
+_TEMPLATES = Environment(
+    loader=PackageLoader("unbend.display"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=lambda value: printable(value) if type(value) is str else value,
+)
+_TEMPLATES.filters["image"] = _image
