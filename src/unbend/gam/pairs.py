@@ -64,7 +64,7 @@ class PairSearch:
             return []
         weights, left = working.rows.repeats * working.precision, working.z - found.fitted
         left -= np.average(left, weights=weights)
-        left /= np.sqrt(found.scale.dispersion or weights @ left**2 / eta.dof) + 1e-300
+        left /= 1 if found.scale.dispersion else np.sqrt(weights @ left**2 / eta.dof) + 1e-300
         pairs = [
             pair
             for pair in self._ranked(eta, working, weights * left)

@@ -61,7 +61,7 @@ class LinearPredictor:
     covariance: Floats
     bands: tuple[Floats, ...]  # the covariance behind each term's band
     variances: Floats  # of each term, over the rows
-    dispersion: float  # the variance of the working response, at weight 1
+    dispersion: float  # the variance of the noise on the scale of η
     dof: float
 
     @classmethod
@@ -79,10 +79,11 @@ class LinearPredictor:
         dispersion: float | None = None,
         for_bands: Ridge | None = None,
     ) -> Self:
-        """The posterior for the response Y @ mix. The dispersion is estimated unless given."""
+        """The posterior for the response Y @ mix. A given dispersion means exact weights."""
         data, w = ridge.data, ridge.coefficients(mix, design.constraints())
         dof = np.inf if dispersion else max(data.count - ridge.edf, 1.0)
-        noise, centre = dispersion or ridge.residual(mix, w) / dof, features.sums / features.count
+        noise = 1.0 if dispersion else ridge.residual(mix, w) / dof
+        centre = features.sums / features.count
         shift = centre - data.x_mean
         cross = ridge.covariance @ shift
         covariance = np.block(
@@ -94,7 +95,8 @@ class LinearPredictor:
             for f, square in zip(design.features, features.squares, strict=True)
         ]
         w = np.r_[w, data.y_mean @ mix + shift @ w]
-        return cls(design, centre, w, noise * covariance, bands, np.array(variances), noise, dof)
+        sizes = np.array(variances)
+        return cls(design, centre, w, noise * covariance, bands, sizes, dispersion or noise, dof)
 
     @property
     def intercept(self) -> float:

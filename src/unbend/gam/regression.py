@@ -86,7 +86,9 @@ class Learned(NamedTuple):
 class Scale:
     """What a likelihood knows of the sizes in its regression."""
 
-    dispersion: float | None = None  # of z at weight 1; None to estimate it
+    # None to estimate the variance of z at weight 1. Where the weights are exact, it is instead
+    # the variance of a latent noise on the scale of η, which the importances are set against.
+    dispersion: float | None = None
     largest_effect: float = np.inf  # the most that a block's prior sd may be, on a typical row
 
 

@@ -95,7 +95,7 @@ class Bernoulli(Distribution):
     def pmf(self, y: Any) -> Floats:
         """P(Y = y)."""
         y, (no, yes) = self._coded(y), self.probabilities.T
-        return np.asarray(np.where(y == 1, yes, np.where(y == 0, no, 0.0 * y)))
+        return np.asarray(np.where(y == 1, yes, np.where(y == 0, no, 0.0 * y)), float)
 
     @np.errstate(divide="ignore")
     def logpmf(self, y: Any) -> Floats:
@@ -172,7 +172,7 @@ class Binary(Family):
         return Working(rows, log_odds + (rows.y - p) / weights, weights, deviance)
 
     def scale(self, part: str) -> Scale:
-        return Scale(1.0, _LARGEST_EFFECT)
+        return Scale(np.pi**2 / 3, _LARGEST_EFFECT)  # the variance of the logistic distribution
 
     def tolerance(self, part: str, eta: Etas) -> float:
         return 0.05  # a Newton step leaves at most half its square: 0.1% of the odds

@@ -101,9 +101,10 @@ class PairTerm(Term):
             m.variable.decode(axes[m.name]) if m.smooth else [*map(m.variable.show, axes[m.name])]
             for m in both
         ]
+        step = -(-len(x[across.name]) // 400)  # more dots would hide the colours
         layers: list[Layer] = [
             Heat(values, ticks[0], ticks[1], label, (-reach, reach)),
-            Points(*(m.plotted(x[m.name][:400]) for m in both)),  # more would hide the colours
+            Points(*(m.plotted(x[m.name][::step]) for m in both)),
         ]
         return Panel(self.name, across.name, down.name, layers, across.wants_log, down.wants_log)
 

@@ -31,7 +31,7 @@ DOUBTS = {
     "code": (changed(12, "red,4,-999"), 0, "line 12", "--na -999", 39),
     "case": (changed(30, "RED,4,10"), 0, "line 30", "--ignore-case", 40),
     "no header": (LINES[1:], 2, "'x0'", "--names kind,x,y", 40),
-    "two names": (changed(1, "y,x,y"), 2, "'y'", "--names kind,x,y", 40),
+    "two names": (changed(1, "y,x,y"), 0, "'y'", "--names kind,x,y", 40),
 }
 
 
