@@ -18,3 +18,12 @@ def check_coefficients(size: int) -> None:
             f"The model would have {size:,} coefficients, and the limit is {MOST_COEFFICIENTS:,}. "
             "Exclude some columns, pool rare levels, or name fewer interactions."
         )
+
+
+def check_range(name: str, span: float) -> None:
+    """Past these, the sums of squares of a column would overflow or vanish."""
+    if span > 1e145 or 0 < span < 1e-145:
+        raise InputError(
+            f"The values of {name!r} span {span:.1e}, and the limits are 1e-145 and 1e145. Change "
+            "their units, or take their log."
+        )

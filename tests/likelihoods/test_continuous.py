@@ -46,7 +46,8 @@ def test_gross_outliers_do_not_bend_the_curves_and_are_named(size):
     data, test = mixed(), mixed(500, 1)
     clean = unbend.fit(data, "y").predict_dist(test)
     data["y"][[3, 50, 200, 301]] += size * np.array([1, 1, -1, 1])
-    model = unbend.fit(data, "y")
+    with pytest.warns(DataWarning, match="row 3 .*row 50 .*row 200 .*row 301 "):
+        model = unbend.fit(data, "y")
     assert np.sqrt(np.mean((model.predict(test) - clean.mean()) ** 2)) < 0.06
     assert np.median(np.diff(model.predict_dist(test).interval(0.9), axis=0)) < 1.3
     assert {row["row"] for row in model.diagnostics["worst_rows"][:4]} == {3, 50, 200, 301}
@@ -159,3 +160,33 @@ def test_two_causes_of_noise_do_not_multiply():
     model = unbend.fit({"x": x, "kind": kind, "y": y}, "y")
     expected = np.exp(4 + 0.6**2 / 2) * np.sinh(1)
     assert model.predict({"x": [np.nan], "kind": ["c"]}) == pytest.approx([expected], rel=0.2)
+
+
+@extrapolates
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_monotone_mean_and_median_never_fall(direction, tmp_path):
+    rng = np.random.default_rng(0)
+    x, u = rng.uniform(0, 6, (2, 3000))
+    sd = 0.9 - 0.8 * x / 6
+    y = (2 + np.minimum(x, 2)) * rng.lognormal(u / 20 - sd**2 / 2, sd)
+    data = {"x": direction * x, "u": u, "y": y}
+    unbend.fit(data, "y", monotone={"x": direction, "u": 1}).save(tmp_path / "m")
+    model = unbend.load(tmp_path / "m")
+    across, down = np.meshgrid(np.linspace(-1, 7, 300), np.linspace(-1, 7, 12))
+    predicted = model.predict_dist({"x": direction * across.ravel(), "u": down.ravel()})
+    for values in (predicted.mean(), predicted.median()):
+        assert min(np.diff(values.reshape(12, -1), axis=k).min() for k in (0, 1)) > -1e-9
+    at = np.array([0.5, 1, 2.5, 4, 5.5])
+    found = model.predict({"x": direction * at, "u": 0 * at + 3})
+    assert_allclose(found, (2 + np.minimum(at, 2)) * np.exp(3 / 20), rtol=0.08)
+    for side in (x < 1, x > 5):
+        assert 0.86 < model.evaluate(rows(data, side), level=0.9)["coverage"] < 0.94
+
+
+def test_tails_stay_normal_where_most_of_the_target_is_tied():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1000)
+    y = np.where(rng.random(1000) < 0.7, 5, 5 + x + rng.normal(size=1000))
+    model = unbend.fit(x, y, response="identity", spread=False)
+    assert model.tail_dof == np.inf
+    assert np.diff(model.terms["x0"]([0, 1])) == pytest.approx(0.3, abs=0.1)

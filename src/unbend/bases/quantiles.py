@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unbend.arrays import Floats
+from unbend.arrays import Bools, Floats
 
 
 def distinct(
@@ -38,7 +38,7 @@ def quantile_knots(values: Floats, mass: Floats, intervals: int, tails: bool = F
     With `tails` they crowd toward the ends, where a response bends most.
     """
     if len(values) <= intervals + 1:
-        return values
+        return _apart(values)
     # A heavy tie counts as one interval's worth, or it would swallow the knots.
     heaviest = np.sort(mass)[::-1][:intervals]
     rest = mass.sum() - np.cumsum(heaviest) + heaviest
@@ -47,9 +47,36 @@ def quantile_knots(values: Floats, mass: Floats, intervals: int, tails: bool = F
     shares = np.linspace(0, 1, intervals + 1)
     if tails:
         shares = np.sin(np.pi / 2 * shares) ** 2
-    return np.unique(np.interp(shares, (ranks - ranks[0]) / np.ptp(ranks), values))
+    return _apart(np.interp(shares, (ranks - ranks[0]) / np.ptp(ranks), values))
+
+
+def _apart(knots: Floats) -> Floats:
+    """Without any that rounding cannot tell from the next, as a share of the whole range."""
+    place = (knots - knots[0]) / (np.ptp(knots) or 1)
+    apart = np.diff(place, append=2) > 1e-13 * place + 1e-50
+    return np.unique(np.r_[knots[0], knots[apart & (place > 1e-50)]])
 
 
 def middle(x: Floats, weights: Floats | None) -> float:
     """The median, with each value counted as often as its weight says."""
     return float(np.quantile(x, 0.5, weights=weights, method="inverted_cdf"))
+
+
+@np.errstate(over="ignore")
+def far_gaps(values: Floats, mass: Floats) -> tuple[float, Floats]:
+    """The median, and a distance from it inside each gap that parts a few values from the rest.
+
+    At a gap, the distance grows over fivefold from one value to the next. By chance that parts the
+    largest value from 1 column in 100 of t with 3 degrees of freedom, and from none of the normal.
+    """
+    centre = float(quantiles(values, mass, 1)[0])
+    order = np.argsort(distance := np.abs(values - centre))[1:]  # a tie at the median is no spread
+    distance, beyond = distance[order], np.cumsum(mass[order][::-1])[::-1]
+    few = beyond[1:] <= np.minimum(max(mass.sum() / 10, 1), beyond[:1] / 2)
+    return centre, 2 * distance[:-1][few & (distance[1:] > 5 * distance[:-1])]
+
+
+def are_far(x: Floats, weights: Floats | None) -> Bools:
+    """Which values lie past a gap."""
+    centre, gaps = far_gaps(*distinct(x, weights))
+    return np.asarray(np.abs(x - centre) > gaps.min(initial=np.inf))

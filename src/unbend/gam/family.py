@@ -81,9 +81,13 @@ class Family(Likelihood):
 
     # Predicting with it
 
+    @property
+    def n_parameters(self) -> int:
+        return 2
+
     @abstractmethod
     def locate(self, x: Encoded, eta: Etas) -> Floats:
-        """The two parameters of each row's distribution."""
+        """The `n_parameters` of each row's distribution, by rows."""
 
     @abstractmethod
     def distribution(

@@ -10,11 +10,12 @@ from unbend.gam.copies import tempered
 from unbend.gam.family import Family, Request
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import Etas, Fit, Stream, irls
+from unbend.gam.outliers import screened
 from unbend.gam.pairs import LEAST_GAIN, Pair, PairSearch
 from unbend.gam.posterior import LinearPredictor
 from unbend.gam.regression import Learned, Regression
 from unbend.gam.rows import Rows
-from unbend.gam.validation import Checks, held_out
+from unbend.gam.validation import Checks, held_out, worst_rows
 from unbend.limits import check_coefficients
 from unbend.passes.progress import announce
 from unbend.predictive.distribution import Distribution
@@ -48,8 +49,11 @@ class Gam:
 
 
 def fitted(
-    frame: ModelFrame, kind: type[Family], request: Request, named: list[Pair], most_pairs: int
+    given: ModelFrame, kind: type[Family], request: Request, named: list[Pair], most_pairs: int
 ) -> Gam:
+    kind.reads(given.target, given.sample.y)  # or it refuses the target
+    kept = screened(given, kind, request)
+    frame = kept.frame.read_by(kind.reads)
     shown = frame.sample.take(plotted_rows(len(frame.sample)))
     sample, divisor = (frame.sample, 1.0) if kind.discrete else tempered(frame.sample, frame.seed)
     frame = replace(frame, sample=sample)
@@ -68,16 +72,22 @@ def fitted(
     announce("Checking on held-out rows")
     held = held_out(frame, fit, family.parts, family.locate)
     family, predicted, scores = family.calibrated(held, fit, eta)
+    checks = replace(Checks.of(frame, held.rows, predicted, scores), n_rows=given.survey.n_rows)
+    if kept.aside:
+        rows = frame.rows_of(kept.aside)
+        with np.errstate(all="ignore"):
+            worst = worst_rows(frame, rows, family.distribution(family.locate(rows.x, eta), eta))
+        checks = replace(checks, worst=(worst + checks.worst)[: len(checks.worst)])
     return Gam(
         frame.schema,
         family,
         eta,
         {part: Learned(found.sums, found.tuned.precision) for part, found in final.items()},
-        Checks.of(frame, held.rows, predicted, scores),
+        checks,
         shown,
-        frame.survey.n_rows,
-        frame.n_dropped,
-        frame.warnings + family.cautions(frame, fit, held.rows, predicted),
+        given.survey.n_rows,
+        given.n_dropped,
+        frame.warnings + kept.warnings + family.cautions(frame, fit, held.rows, predicted),
     )
 
 

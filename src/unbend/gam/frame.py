@@ -1,5 +1,6 @@
 """The model frame: the columns that take part in a fit, a sample of the rows, and their terms."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -7,19 +8,21 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arguments import whole
+from unbend.arrays import Floats
 from unbend.bases.quantiles import distinct
 from unbend.bases.spline import n_intervals
 from unbend.errors import InputError, counted, listed
 from unbend.gam.options import Options
 from unbend.gam.rows import Encoder, Rows
-from unbend.limits import FEWEST_ROWS, MOST_LEVELS, check_coefficients
+from unbend.limits import FEWEST_ROWS, MOST_LEVELS, check_coefficients, check_range
 from unbend.moments.folds import N_FOLDS
 from unbend.passes.threads import in_order
 from unbend.tables.column import Column, Label, label_order
 from unbend.tables.roles import namesake, predictors, with_roles
 from unbend.tables.schema import Schema
-from unbend.tables.source import Screen, Source
+from unbend.tables.source import Fences, Screen, Source
 from unbend.tables.survey import Survey
+from unbend.tables.table import Chunk
 from unbend.tables.usable import unusable
 from unbend.tables.variable import Variable
 from unbend.terms import term_for
@@ -58,13 +61,34 @@ class ModelFrame:
     def n_dropped(self) -> int:
         return self.source.table.n_rows - self.survey.n_rows
 
-    def reading_target_as(self, target: Variable) -> Self:
-        if target == self.target:
+    def read_by(self, reads: Callable[[Variable, Floats], Variable]) -> Self:
+        """With the target as a family reads it."""
+        if (target := reads(self.target, self.sample.y)) == self.target:
             return self
         source = replace(self.source, kinds={**self.source.kinds, target.name: target.kind})
         y = target.encode(self.survey.sample[target.name].as_kind(target.kind, target.name))
         encode = replace(self.encode, target=target)
         return replace(self, source=source, encode=encode, sample=replace(self.sample, y=y))
+
+    def rows_of(self, chunk: Chunk) -> Rows:
+        """Rows of the first survey, which may have read the target as another kind."""
+        y = chunk[self.target.name].as_kind(self.target.kind, self.target.name)
+        return self.encode(Chunk(chunk.rows, {**chunk.columns, self.target.name: y}))
+
+    def of_survey(self, source: Source, survey: Survey) -> "ModelFrame":
+        """The frame of the same columns on other rows. Any that those leave constant are told of."""
+        names = [v.name for v in (self.target, *self.variables)]
+        new = _framed(source, survey, names, self.encode.groups, self.options, self.seed, [])
+        return replace(new, warnings=list(dict.fromkeys(self.warnings + new.warnings)))
+
+    def within(self, chunk: Chunk) -> "ModelFrame":
+        return self.of_survey(self.source, Survey.of(self.encode.weights, MOST_LEVELS, None, chunk))
+
+    def fenced(self, fences: Fences) -> "ModelFrame":
+        """Without the rows beyond the fences, here and in every pass."""
+        source = replace(self.source, screen=replace(self.source.screen, fences=fences))
+        survey = source.survey(self.seed, MOST_LEVELS)
+        return self.of_survey(source, replace(survey, pieces=(source.screen(self.survey.sample),)))
 
     def covariate(self, v: Variable) -> Covariate:
         """A column's values in the sample, with the extremes that the sample missed."""
@@ -83,6 +107,8 @@ class ModelFrame:
         return self._terms[key]
 
     def main_effects(self) -> Design:
+        for v in (self.target, *self.variables):
+            check_range(v.name, 0 if v.labels else float(v.high) - float(v.low))
         mass, n_smooth = self.survey.mass, sum(not v.labels for v in self.variables)
         most = np.clip(_INTERVALS_IN_ALL / len(self.variables), n_intervals(0), n_intervals(mass))
         intervals = int(np.clip(min(_FEATURES_WANTED // max(1, n_smooth) - 2, mass / 4), 3, most))
@@ -111,11 +137,24 @@ def model_frame(
         kinds.setdefault(roles["groups"], "level")
     source = Source(table, kinds, Screen((name,), roles.get("weights")))
     survey = source.survey(whole("seed", seed), MOST_LEVELS, sample_rows)
-    _check_size(survey, name)
+    notes = source.notes(survey) + namesake(target, names)
+    return _framed(source, survey, [name, *names], roles.get("groups"), options, seed, notes)
 
-    sample, warnings = survey.sample, source.notes(survey) + namesake(target, names)
+
+def _framed(
+    source: Source,
+    survey: Survey,
+    columns: list[str],
+    by: str | None,
+    options: Options,
+    seed: int,
+    notes: list[str],
+) -> ModelFrame:
+    """The frame of these columns, of which the first is the target."""
+    _check_size(survey, name := columns[0])
+    sample, warnings = survey.sample, list(notes)
     variables = {}
-    for column in [name, *names]:
+    for column in columns:
         fault = unusable(column, survey, sample, source.screen, missing_counts=True)
         if fault and column == name:
             raise InputError(f"The target {name!r} {fault}. Choose another target.")
@@ -127,15 +166,14 @@ def model_frame(
                 "Pool its rare levels, or exclude it."
             )
         else:
-            unseen = Variable(column, kinds[column], periodic=column in options.periodic)
+            unseen = Variable(column, source.kinds[column], periodic=column in options.periodic)
             variables[column] = unseen.seeing(survey.tallies[column])
     if len(variables) == 1:
         reasons = " ".join(warnings) or "Give the table a column besides the target."
         raise InputError(f"There is no predictor to use for {name!r}. {reasons}")
 
-    by = roles.get("groups")
     dealt = None if by is None else _deal_groups(by, sample[by].as_kind("level", by), seed)
-    encode = Encoder(variables.pop(name), (*variables.values(),), roles.get("weights"), by, dealt)
+    encode = Encoder(variables.pop(name), (*variables.values(),), source.screen.weights, by, dealt)
     rows = encode(sample)
     return ModelFrame(source, survey, encode, rows, options, seed, warnings + _twins(encode, rows))
 

@@ -47,7 +47,7 @@ def updated(old: Gam, source: Source, roles: dict[str, str]) -> Gam:
     earlier = {k: _carried(old.learned[k], eta[k], design) for k, design in designs.items()}
     new = replace(old, schema=replace(old.schema, target=target, variables=(*variables.values(),)))
     encode = _encoder(new, roles)
-    found = irls(Stream(source, encode), Fit(family, eta, earlier=earlier), designs).regressions
+    found = irls(Stream(source, encode), Fit(family, old.eta, earlier=earlier), designs).regressions
     new = replace(
         new,
         family=family,
@@ -78,9 +78,9 @@ def _encoder(gam: Gam, roles: dict[str, str]) -> Encoder:
     return Encoder(target, gam.schema.variables, roles.get("weights"))
 
 
-def _scores(gam: Gam, encode: Encoder, level: float, x: Encoded | None, chunk: Chunk) -> Scores:
+def _scores(gam: Gam, encode: Encoder, level: float, x: Encoded, chunk: Chunk) -> Scores:
     rows = encode(chunk)
-    predicted = gam.family.distribution(gam.locate(rows.x), gam.eta)
+    predicted = gam.family.distribution(gam.locate(x), gam.eta)
     return Scores.of(predicted, rows.y, rows.repeats, level)
 
 
@@ -101,12 +101,24 @@ def _surprise(old: Gam, new: Gam, source: Source, encode: Encoder) -> list[str]:
         k: replace(own, dispersion=min(own.dispersion, old.eta[k].dispersion))
         for k, own in new.eta.items()
     }
-    scores = source.total(partial(_scores, replace(new, eta=eta), encode, 0.99, None))
-    missed = 1 - scores.value()["coverage"]
-    if missed < 0.2 or missed * scores.count < 3:  # an outlier or two is no change of process
-        return []
+    found = [*source.map(partial(_judged, replace(new, eta=eta), encode))]
+    scores, name = merged(each[0] for each in found), new.schema.target.name
+    missed, (error, row) = 1 - scores.value()["coverage"], max(each[1] for each in found)
+    if missed >= 0.2 and missed * scores.count >= 3:  # an outlier or two is no change of process
+        return [
+            f"Even after the update, {missed:.0%} of the new rows have {name!r} outside a 99% "
+            "interval of the old width. If the process has changed, fit again on the recent rows."
+        ]
     return [
-        f"Even after the update, {missed:.0%} of the new rows have {new.schema.target.name!r} "
-        "outside a 99% interval of the old width. If the process has changed, fit again on the "
-        "recent rows."
-    ]
+        f"Even after the update, the model misses {name!r} at {source.table.place(row)} by "
+        f"{error:.2g} times its usual error. Check the values there."
+    ] * bool(error > 5 * np.abs(old.checks.dots[2]).max())  # far, as at fitting
+
+
+@np.errstate(over="ignore")
+def _judged(gam: Gam, encode: Encoder, chunk: Chunk) -> tuple[Scores, tuple[float, int]]:
+    """The rows' scores, and their largest scaled error with its row."""
+    rows = encode(chunk)
+    predicted = gam.family.distribution(gam.locate(rows.x), gam.eta)
+    errors = zip(np.abs(predicted.residuals(rows.y)).tolist(), rows.numbers.tolist(), strict=True)
+    return Scores.of(predicted, rows.y, rows.repeats, 0.99), max(errors, default=(0.0, 0))

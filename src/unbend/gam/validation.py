@@ -85,26 +85,28 @@ class Checks:
     @classmethod
     def of(cls, frame: ModelFrame, rows: Rows, predicted: Distribution, more: Any) -> Self:
         """`more` holds the scores that only this kind of target has."""
-        ends = predicted.quantiles((1 + np.r_[-LEVELS, LEVELS]) / 2)
-        errors = predicted.residuals(rows.y)
-        lower, upper = np.split(ends.T, 2)
-        shown = {"actual": rows.y, "median": predicted.median()}
-        shown |= {"lower": lower[LEVELS == LEVEL][0], "upper": upper[LEVELS == LEVEL][0]}
-        # A weighted row may stand in every fold, and is named once.
-        order = np.argsort(-np.abs(errors), kind="stable")[: N_FOLDS * _WORST]
-        order = order[np.sort(np.unique(rows.numbers[order], return_index=True)[1])][:_WORST]
-        shown["mean"] = predicted.mean()
-        worst = [
-            {"row": row, "place": frame.source.table.place(row)}
-            | {key: float(values[k]) for key, values in shown.items()}
-            for k, row in zip(order, rows.numbers[order].tolist(), strict=True)
-        ]
+        lower, upper = np.split(predicted.quantiles((1 + np.r_[-LEVELS, LEVELS]) / 2).T, 2)
+        dots = np.array([rows.y, predicted.median(), predicted.residuals(rows.y)])
         return cls(
             Scores.of(predicted, rows.y, rows.repeats, LEVEL).value() | more,
             ((lower <= rows.y) & (rows.y <= upper)) @ rows.repeats / rows.repeats.sum(),
-            worst,
-            np.array([rows.y, shown["median"], errors])[:, plotted_rows(len(rows))],
+            worst_rows(frame, rows, predicted),
+            dots[:, plotted_rows(len(rows))],
             frame.encode.groups,
             len(frame.sample),
             frame.survey.n_rows,
         )
+
+
+def worst_rows(frame: ModelFrame, rows: Rows, predicted: Distribution) -> list[dict[str, Any]]:
+    shown = {"actual": rows.y, "median": predicted.median()}
+    shown |= dict(zip(("lower", "upper"), predicted.interval(LEVEL), strict=True))
+    shown["mean"] = predicted.mean()
+    # A weighted row may stand in every fold, and is named once.
+    order = np.argsort(-np.abs(predicted.residuals(rows.y)), kind="stable")[: N_FOLDS * _WORST]
+    order = order[np.sort(np.unique(rows.numbers[order], return_index=True)[1])][:_WORST]
+    return [
+        {"row": row, "place": frame.source.table.place(row)}
+        | {key: float(values[k]) for key, values in shown.items()}
+        for k, row in zip(order, rows.numbers[order].tolist(), strict=True)
+    ]

@@ -166,7 +166,8 @@ class AdditiveModel(SumOfTerms[Gam]):
             >>> predicted.median().round(1), predicted.sf(8).round(2)
             (array([ 5., 11.]), array([0., 1.]))
         """
-        return self._state.distribution(on_rows(self._state.schema, data, self._state.locate, 2))
+        gam = self._state
+        return gam.distribution(on_rows(gam.schema, data, gam.locate, gam.family.n_parameters))
 
     def evaluate(
         self, data: Any, y: Any = None, *, level: float = 0.95, weights: Any = None

@@ -61,7 +61,8 @@ def fit(
         interactions: "auto" adds the pairs of columns that the evidence supports. Or give the most
             to add, or a list of pairs of names.
         spread: Let σ vary with the columns, where the evidence supports it.
-        heavy_tails: Let T be Student's t, so that outliers do not bend the curves.
+        heavy_tails: Keep outliers from bending the curves. Far rows that nothing bears out are set
+            aside, and T is Student's t, unless over half the rows share one value of the target.
         seed: Sets the folds, and the sample of a large table.
 
     Example:
@@ -85,7 +86,6 @@ def fit(
         if (name := frame.target.name) in [*options.linear, *options.monotone, *options.periodic]:
             raise InputError(f"{name!r} is the target. Set its shape with `response` instead.")
         kind, reason, told = chosen(family, frame.target, frame.sample.y)
-        frame = frame.reading_target_as(kind.reads(frame.target, frame.sample.y))
         gam = fitted(frame, kind, request, named, most_pairs)
     model = AdditiveModel(replace(gam, reason=reason, warnings=gam.warnings + told))
     warn(model.warnings)

@@ -40,6 +40,7 @@ class Predictive(Distribution):
     dof: float = np.inf
     response: Response = IDENTITY
     highest: float = np.inf  # the target's largest value in training
+    means: Floats | None = None  # where they were made to keep a column's direction
 
     def __len__(self) -> int:
         return len(self.centre)
@@ -114,7 +115,7 @@ class Predictive(Distribution):
 
     @cached_property
     def _mean(self) -> Floats:
-        return self._moments(False)
+        return self._moments(False) if self.means is None else self.means
 
     @cached_property
     def _rule(self) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """The rows that an analysis can use, and passes over them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ from unbend.tables.survey import SAMPLE_ROWS, Survey, draw
 from unbend.tables.table import Chunk, Part, Reading, Table
 
 Out = TypeVar("Out")
+Fences = Mapping[str, tuple[float, float]]  # the least and the most that each column may be
 
 FRACTIONAL_WEIGHTS = (
     "Some weights in {!r} are not whole numbers. Weights count repeats of a row, so their size "
@@ -34,16 +35,25 @@ def refuse(chunk: Chunk, bad: Bools, fault: str, remedy: str) -> None:
 
 @dataclass(frozen=True)
 class Screen:
-    """Refuses infinity and bad weights. Drops rows of no weight, or without a `needed` value."""
+    """Refuses infinity and bad weights. Drops rows of no weight, without a `needed` value, or
+    beyond the `fences`.
+    """
 
     needed: tuple[str, ...] = ()
     weights: str | None = None
+    fences: Fences = field(default_factory=dict)
+
+    def beyond(self, chunk: Chunk) -> Bools:
+        found = np.zeros(len(chunk), bool)
+        for name, (low, high) in self.fences.items():
+            found |= (chunk[name].values < low) | (chunk[name].values > high)
+        return found
 
     def weights_of(self, chunk: Chunk) -> Floats | None:
         return None if self.weights is None else chunk[self.weights].values
 
     def __call__(self, chunk: Chunk) -> Chunk:
-        usable = np.ones(len(chunk), bool)
+        usable = ~self.beyond(chunk)
         for name, column in chunk.columns.items():
             values = column.values
             if np.inf in column.labels or -np.inf in column.labels:

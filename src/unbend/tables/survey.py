@@ -59,6 +59,10 @@ class Tally:
             self.most,
         )
 
+    @property
+    def ends(self) -> tuple[tuple[float, int], ...]:
+        return self.lowest, self.highest
+
     @cached_property
     def levels(self) -> dict[Label, float] | None:
         """The weight on each level that some row has, or None if there are too many."""

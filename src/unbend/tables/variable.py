@@ -74,7 +74,7 @@ class Variable:
     def unknown(self, x: Floats) -> Any:
         """Which encoded values the fit never met: a new level, or a first missing value."""
         if self.kind == "level":
-            return x == UNSEEN
+            return (x == UNSEEN) | (x >= len(self.labels))  # the latter, during an update
         return np.zeros(len(x), bool) if self.has_missing else np.isnan(x)
 
     def outside(self, x: Floats) -> Any:

@@ -1,23 +1,27 @@
 """The continuous likelihood, whose own parameters are θ, the spread, the tails and the width."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from unbend.arrays import Bools, Encoded, Floats, Record
-from unbend.bases.quantiles import distinct, middle
+from unbend.bases.quantiles import are_far, distinct, middle
 from unbend.bases.response import IDENTITY, Polyline, Response
 from unbend.errors import InputError
 from unbend.gam.family import Family, Request
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit
+from unbend.gam.posterior import LinearPredictor
 from unbend.gam.regression import Regression, Working
 from unbend.gam.rows import Rows
 from unbend.gam.validation import HeldOut
-from unbend.likelihoods.continuous import outliers, transform, wording
+from unbend.likelihoods.continuous import transform, wording
+from unbend.likelihoods.continuous.monotone import monotone_along
 from unbend.likelihoods.continuous.spread import SPREAD, Noise, with_spread
 from unbend.likelihoods.continuous.width import optimism, width
+from unbend.predictive.distribution import Distribution
 from unbend.predictive.student import Predictive
 from unbend.solve import student
 from unbend.tables.variable import Variable
@@ -39,6 +43,7 @@ class Continuous(wording.Wording, Family):
     width: float = 1.0
     tail_dof: float = np.inf  # of T, as held-out rows showed it
     settled: bool = False  # whether θ has stopped moving
+    monotone: tuple[tuple[str, int], ...] = ()  # the directions that the mean must be made to keep
 
     @classmethod
     def suits(cls, target: Variable, y: Floats) -> str | None:
@@ -60,12 +65,7 @@ class Continuous(wording.Wording, Family):
             median += "_"
         if distinct(rows.y, rows.weights)[1].max() > rows.repeats.sum() / 2:
             request = replace(request, heavy_tails=False)  # or all but the tie would be outliers
-        own, far = cls(request, frame.target.high, median), outliers.far_out(rows)
-        far &= request.heavy_tails
-        fit = own._transformed(frame, design, ~far)
-        if far.any() and (real := outliers.foreseen(found := fit.regressions[MEAN], far)).any():
-            fit = own._transformed(frame, design, ~far | real, None, found.tuned.precision)
-        return fit
+        return cls._transformed(cls(request, frame.target.high, median), frame, design)
 
     def working(self, part: str, rows: Rows, eta: Etas) -> Working:
         """A row weighs less where the spread is wide, or where it lies far out in the tails."""
@@ -75,10 +75,7 @@ class Continuous(wording.Wording, Family):
         centre = mean(rows.x)
         weights = 1 / self._ratio(rows.x, centre, eta)
         if self.request.heavy_tails:
-            squares, variance = (z - centre) ** 2, mean.dispersion / weights
-            if len(far := np.flatnonzero(squares > 9 * variance)):  # the fault may be the mean's
-                variance[far] += mean.moments(rows.take(far).x)[1]
-            weights *= student.trust(squares / variance, self.noise.dof)
+            weights *= self._trust(rows, z - centre, mean.dispersion / weights, mean)
         return Working(rows, z, None if np.all(weights == 1) else weights)
 
     def tolerance(self, part: str, eta: Etas) -> float:
@@ -90,24 +87,27 @@ class Continuous(wording.Wording, Family):
         own, rows, found, request = self, frame.sample, fit.regressions[MEAN], self.request
         reweighted = found.sample.weights is not None and self.noise != Noise()
         if request.response == "auto" and not self.settled and (found.design.pairs or reweighted):
-            variances = found.eta.dispersion * self._ratio(rows.x, found.fitted, fit.eta)
-            kept = ~(outliers.gross(found.squares / variances, rows) & request.heavy_tails)
+            kept = ~(self._far_errors(fit) & request.heavy_tails)  # or θ would bend to fit them
             new = self._transformed(
                 frame, found.design, kept, found.sample.weights, found.tuned.precision
             )
             own = replace(new.likelihood, settled=_alike(found, new.regressions[MEAN], kept))
             found = new.regressions[MEAN]
+        directions = [each for each in frame.options.monotone.items() if each[0] in rows.x]
+        own = replace(own, monotone=tuple(directions) * (own.link != IDENTITY))
         if not (request.spread or request.heavy_tails):
             return Fit(own, {}).having({MEAN: found})
         # A median that is over a tenth error would shift under the spread at each refit.
         doubt = (some := rows.thinned(1000)).mean(found.eta.moments(some.x)[1])
         steady = np.cov(found.fitted, aweights=rows.weights, ddof=0) > 10 * doubt
-        x = {**rows.x, own.median: own.link.inverse(own.origin + found.fitted * steady)}
+        median = own.link.inverse(own.origin + found.fitted * (steady and not own.monotone))
+        x = {**rows.x, own.median: median}
         errors = replace(rows, x=x, y=found.squares + _rounding(own.link, found))
         noise = Fit(even := Noise.of(errors, np.zeros(len(rows)), request.heavy_tails), {})
         if request.spread:
             last = Fit(self.noise, fit.eta)
-            noise = with_spread(frame, errors, request.heavy_tails, even, last) or noise
+            heavy, rivals = request.heavy_tails, [name for name, _ in own.monotone]
+            noise = with_spread(frame, errors, heavy, even, last, rivals) or noise
         # The next weights judge the errors by the noise's own variance, which outliers do not sway.
         variance = noise.likelihood.variance
         mean = replace(found.eta.scaled(variance / found.eta.dispersion), dispersion=variance)
@@ -140,20 +140,32 @@ class Continuous(wording.Wording, Family):
             )
         return replace(self, link=link, highest=new.high)
 
+    @property
+    def n_parameters(self) -> int:
+        return 2 + bool(self.monotone)
+
     def locate(self, x: Encoded, eta: Etas) -> Floats:
-        """The centre of θ(y), and its scale before `width`."""
+        """The centre of θ(y), its scale before `width`, and the mean if that is to be monotone."""
         centre, variance = eta[MEAN].moments(x)
         variance += eta[MEAN].dispersion * self._ratio(x, centre, eta)
-        return np.array([self.origin + centre, np.sqrt(variance)])
+        located, means = [self.origin + centre, np.sqrt(variance)], partial(self._means, eta=eta)
+        spread = [term.name for term in eta[SPREAD].design.terms] if SPREAD in eta else []
+        for effect in eta[MEAN].effects:
+            if direction := dict(self.monotone).get(effect.term.name, 0) * (
+                effect.term.name in spread
+            ):
+                return np.array([*located, monotone_along(means, x, effect, direction, self.link)])
+        return np.array([*located, means(x)] if self.monotone else located)
 
     def distribution(self, located: Floats, eta: Etas, classes: object = ()) -> Predictive:
         dof = max(min(eta[MEAN].dof, self.tail_dof), student.FEWEST_DOF)
-        return Predictive(located[0], self.width * located[1], dof, self.link, self.highest)
+        centre, scale, *means = located
+        return Predictive(centre, self.width * scale, dof, self.link, self.highest, *means)
 
     def calibrated(
         self, held: HeldOut, fit: Fit[Self], final: Etas
     ) -> tuple[Self, Predictive, Record]:
-        (centre, scale), rows, design = held.located, held.rows, fit.eta[MEAN].design
+        (centre, scale), rows, design = held.located[:2], held.rows, fit.eta[MEAN].design
         squares = ((self.link(rows.y) - centre) / scale) ** 2
         factor, dof = width(squares, rows.repeats, fit.eta[MEAN].dof, self.request.heavy_tails)
         checked = replace(self, width=factor, tail_dof=dof)
@@ -165,7 +177,15 @@ class Continuous(wording.Wording, Family):
         if rows.copies is not None:  # the bands count every copy, but the intervals must not
             some = rows.thinned(1000)
             factor *= some.mean(self.locate(some.x, fit.eta)[1] / self.locate(some.x, final)[1])
-        return replace(checked, width=factor), checked.distribution(held.located, fit.eta), {}
+        return replace(checked, width=factor), checked.distribution(held.located[:2], fit.eta), {}
+
+    def cautions(
+        self, frame: ModelFrame, fit: Fit[Self], rows: Rows, predicted: Distribution
+    ) -> list[str]:
+        far = frame.sample.numbers[self._far_errors(fit)].tolist()
+        places = [frame.source.table.place(row) for row in far[:5]]
+        told = wording.far_errors(frame.target.name, places, len(far), self.request.heavy_tails)
+        return told + wording.cautions(frame, rows, predicted)
 
     def record(self) -> Record:
         return {
@@ -178,6 +198,7 @@ class Continuous(wording.Wording, Family):
             "spread_typical": self.noise.typical,
             "width": self.width,
             "tail_dof": self.tail_dof,
+            "monotone_mean": self.monotone,
         }
 
     @classmethod
@@ -192,6 +213,7 @@ class Continuous(wording.Wording, Family):
             Noise(1.0, dof or np.inf, (low, high), record["spread_typical"]),
             record["width"],
             record["tail_dof"],
+            monotone=tuple(map(tuple, record.get("monotone_mean", ()))),
         )
 
     def _ratio(self, x: Encoded, centre: Floats, eta: Etas) -> Floats:
@@ -200,18 +222,42 @@ class Continuous(wording.Wording, Family):
         median = self.link.inverse(self.origin + centre)
         return self.noise.ratio(eta[SPREAD]({**x, self.median: median}))
 
+    def _trust(self, rows: Rows, errors: Floats, noise: Floats, mean: LinearPredictor) -> Floats:
+        """Student's weights. A large error may be the fault of η, as far as η is in doubt there."""
+        squares = (errors / np.sqrt(noise)).clip(-1e150, 1e150) ** 2
+        if len(far := np.flatnonzero(squares > 9)):
+            x = rows.take(far).x
+            excused = squares[far] / (1 + mean.moments(x)[1] / noise[far])
+            # An error that is still gross is the row's own, and gets no say from its leverage.
+            squares[far] = np.where(excused < 64, excused, squares[far])
+            # Of a level that it has not met, η knows nothing yet.
+            squares[far] *= sum(effect.doubt(x) for effect in mean.effects) == 0
+        return student.trust(squares, self.noise.dof)
+
+    def _far_errors(self, fit: Fit[Self]) -> Bools:
+        """The sample's rows whose errors lie past a gap from all the others."""
+        found = fit.regressions[MEAN]
+        rows, errors = found.sample.rows, found.sample.z - found.fitted
+        return are_far(errors / np.sqrt(self._ratio(rows.x, found.fitted, fit.eta)), rows.weights)
+
+    def _means(self, x: Encoded, eta: Etas) -> Floats:
+        """Without the variance of η, which rises and falls along any column."""
+        centre = eta[MEAN](x)
+        variance = eta[MEAN].dispersion * self._ratio(x, centre, eta)
+        variance += sum(effect.doubt(x) for effect in eta[MEAN].effects)
+        return self.distribution(np.array([self.origin + centre, np.sqrt(variance)]), eta).mean()
+
     def _transformed(
         self,
         frame: ModelFrame,
         design: Design,
-        kept: Bools,
+        kept: Bools | None = None,
         weights: Floats | None = None,
         start: Floats | None = None,
     ) -> Fit[Self]:
         """The fit under the θ that the `kept` rows choose, with the weights as they stand."""
         rows = frame.sample
-        if weights is None and not kept.all():
-            weights = kept.astype(float)
+        kept = np.ones(len(rows), bool) if kept is None else kept
         if self.request.response == "auto":
             inner = rows if kept.all() else rows.take(kept)
             among = None if weights is None else weights[kept]

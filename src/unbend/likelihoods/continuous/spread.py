@@ -61,15 +61,18 @@ class Noise(Likelihood):
 
 
 def with_spread(
-    frame: ModelFrame, errors: Rows, heavy: bool, even: Noise, last: Fit[Noise]
+    frame: ModelFrame, errors: Rows, heavy: bool, even: Noise, last: Fit[Noise], rivals: list[str]
 ) -> Fit[Noise] | None:
-    """The noise with a spread in the columns of `errors`, if the evidence supports one."""
+    """The noise with a spread in the columns of `errors`, if the evidence supports one.
+
+    It follows at most one of the `rivals`.
+    """
     if frame.survey.mass < _FEWEST_ROWS:
         return None
     # Errors far below the rest are exact ties, which would draw the spread down without end.
     errors = replace(errors, y=errors.y + 0.01 * even.variance)
     flat = {SPREAD: LinearPredictor.constant(0.0)}
-    design, fit = _design(frame, even.working(SPREAD, errors, flat)), Fit(even, flat)
+    design, fit = _design(frame, even.working(SPREAD, errors, flat), rivals), Fit(even, flat)
     if not design.terms:
         return None
     if SPREAD in last.eta:
@@ -103,17 +106,18 @@ def _cap(errors: Rows, log_sd: Floats, noise: Noise) -> float:
     return float(max([log_sd.max(), *caps], key=likelihood))
 
 
-def _design(frame: ModelFrame, scores: Working) -> Design:
+def _design(frame: ModelFrame, scores: Working, rivals: list[str]) -> Design:
     """Coarser terms than the mean's, since a squared error tells far less than a value does."""
     rows, intervals = scores.rows, int(np.clip(0.7 * frame.survey.mass**0.25, 2, 8))
     names = [v.name for v in frame.variables if len(v.labels) <= _MOST_LEVELS]
     common = (_common(frame.term(name, intervals), rows) for name in names)
     terms = [term for term in common if all(term.blocks)]
-    if len(terms) > _MOST_COLUMNS:
+    if len(terms) > _MOST_COLUMNS or len(rivals) > 1:
         some = replace(rows, y=scores.z).thinned(2**13)
-        alone = (Regression.on(Design((term,)), Working(some, some.y)) for term in terms)
-        best = np.argsort([-found.tuned.log_evidence for found in alone])[:_MOST_COLUMNS]
-        terms = [terms[k] for k in np.sort(best)]
+        alone = {t: Regression.on(Design((t,)), Working(some, some.y)).tuned for t in terms}
+        best = sorted(terms, key=lambda term: -alone[term].log_evidence)[:_MOST_COLUMNS]
+        beaten = [term for term in best if term.name in rivals][1:]
+        terms = [term for term in terms if term in best and term not in beaten]
     for name in rows.x.keys() - frame.covariates.keys():  # the predicted median
         values, mass = distinct(rows.x[name], rows.weights)
         if len(values) > 1:

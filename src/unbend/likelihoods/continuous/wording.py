@@ -1,13 +1,12 @@
 """A continuous target in words and pictures, and what about one the model cannot do justice to."""
 
-from typing import Any
-
 import numpy as np
 
 from unbend.arrays import Floats
 from unbend.bases.quantiles import distinct
 from unbend.bases.response import Response
 from unbend.display.page import Line, Panel, Points, Section, Table, figures
+from unbend.errors import counted
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas
 from unbend.gam.rows import Rows
@@ -25,30 +24,6 @@ class Wording:
     origin: float
     noise: Noise
     tail_dof: float
-
-    def cautions(
-        self, frame: ModelFrame, fit: Any, rows: Rows, predicted: Distribution
-    ) -> list[str]:
-        name, (values, mass) = frame.target.name, distinct(frame.sample.y, frame.sample.weights)
-        if len(values) == 2:  # the choice of family has told of that
-            return []
-        found, n = _ties(name, values, mass), mass.sum()
-        (lower, upper), errors = predicted.interval(LEVEL), predicted.mean() - rows.y
-        # Each of these needs a fault that matters, and is two standard errors past chance.
-        held = rows.mean((lower <= rows.y) & (rows.y <= upper))
-        if not found and held < LEVEL - 0.03 - 2 * np.sqrt(LEVEL * (1 - LEVEL) / n):
-            found.append(
-                f"On held-out rows, the {LEVEL:.0%} intervals for {name!r} held only {held:.0%}. "
-                "Ask for a higher level, and look at the rows that fit worst."
-            )
-        bias, mean = rows.mean(errors), rows.mean(rows.y)
-        if abs(bias) > max(0.15 * rows.mean(np.abs(rows.y)), 2 * np.sqrt(rows.mean(errors**2) / n)):
-            found.append(
-                f"On held-out rows, the predicted means of {name!r} average "
-                f"{figures(mean + bias)}, and the actual values {figures(mean)}. Use the "
-                "quantiles; for totals, fit with response='identity' and heavy_tails=False."
-            )
-        return found
 
     def findings(self, target: Variable, checks: Checks, eta: Etas) -> tuple[list[str], list[str]]:
         name, r2, after = target.name, checks.scores["r2"], []
@@ -106,6 +81,40 @@ class Wording:
             Panel("Calibration", "interval (%)", "rows that it held (%)", held),
         ]
         return Section("Checks", [guide], [Table(header, rows, (1, 2, 3, 4))], lambda: panels)
+
+
+def far_errors(name: str, places: list[str], count: int, discounted: bool) -> list[str]:
+    more = f", and in {counted(count - len(places), 'other row')}" * (count > len(places))
+    return [
+        f"The model misses {name!r} at {'; '.join(places)}{more} by over five times as much as "
+        "anywhere else. "
+        + ("Such a row has next to no say in it." if discounted else "That may have bent it.")
+        + " Check the values there."
+    ] * bool(count)
+
+
+def cautions(frame: ModelFrame, rows: Rows, predicted: Distribution) -> list[str]:
+    """From the sample, and from the held-out rows and their distribution."""
+    name, (values, mass) = frame.target.name, distinct(frame.sample.y, frame.sample.weights)
+    if len(values) == 2:  # the choice of family has told of that
+        return []
+    found, n = _ties(name, values, mass), mass.sum()
+    (lower, upper), errors = predicted.interval(LEVEL), predicted.mean() - rows.y
+    # Each of these needs a fault that matters, and is two standard errors past chance.
+    held = rows.mean((lower <= rows.y) & (rows.y <= upper))
+    if not found and held < LEVEL - 0.03 - 2 * np.sqrt(LEVEL * (1 - LEVEL) / n):
+        found.append(
+            f"On held-out rows, the {LEVEL:.0%} intervals for {name!r} held only {held:.0%}. "
+            "Ask for a higher level, and look at the rows that fit worst."
+        )
+    bias, mean = rows.mean(errors), rows.mean(rows.y)
+    if abs(bias) > max(0.15 * rows.mean(np.abs(rows.y)), 2 * np.sqrt(rows.mean(errors**2) / n)):
+        found.append(
+            f"On held-out rows, the predicted means of {name!r} average "
+            f"{figures(mean + bias)}, and the actual values {figures(mean)}. Use the "
+            "quantiles; for totals, fit with response='identity' and heavy_tails=False."
+        )
+    return found
 
 
 def _ties(name: str, values: Floats, mass: Floats) -> list[str]:
