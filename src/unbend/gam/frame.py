@@ -76,7 +76,7 @@ class ModelFrame:
         return self.encode(Chunk(chunk.rows, {**chunk.columns, self.target.name: y}))
 
     def of_survey(self, source: Source, survey: Survey) -> "ModelFrame":
-        """The frame of the same columns on other rows. Any that those leave constant are told of."""
+        """The frame of the same columns on other rows, less any that those leave constant."""
         names = [v.name for v in (self.target, *self.variables)]
         new = _framed(source, survey, names, self.encode.groups, self.options, self.seed, [])
         return replace(new, warnings=list(dict.fromkeys(self.warnings + new.warnings)))
