@@ -13,11 +13,9 @@ import xlsxwriter
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
-from support import public
+from support import allowing, public
 
 import unbend
-
-pytestmark = pytest.mark.filterwarnings("error::unbend.DataWarning")
 
 TABLE = pl.DataFrame(
     {
@@ -63,7 +61,6 @@ FORMS = {
     "percent": written(load="{}%".format),
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": written("\t", "\r\n").encode("utf-16"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "crlf": written(end="\r\n"),
     "cr": written(end="\r"),
     "mixed line ends": "".join(k + ["\n", "\r\n", "\r"][n % 3] for n, k in enumerate(LINES)),
@@ -97,10 +94,15 @@ WESTERN = ["µg", "é", "temp °C", "Größe", "€", "m³/h", "±", "“x”"]
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 
 
+def test_windows_1252(saved):
+    with pytest.warns(unbend.DataWarning, match="Windows-1252"):
+        assert_frame_equal(unbend.read_table(saved(CLEAN.encode("cp1252"))), TABLE)
+
+
 @pytest.mark.parametrize(
     ("name", "encoding"),
     [
-        *product(WESTERN, ["cp1252"]),
+        *(pytest.param(name, "cp1252", marks=allowing("Windows-1252")) for name in WESTERN),
         *product([*WESTERN, "Δp", "温度", "coding: cp1252 é"], UNICODE),
     ],
 )
@@ -108,6 +110,7 @@ def test_a_lone_letter_settles_the_encoding(name, encoding, saved):
     assert unbend.read_table(saved(f"{name},y\n1,2\n3,5\n".encode(encoding))).columns == [name, "y"]
 
 
+@allowing("Windows-1252")
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_the_first_accent_may_come_late(encoding, saved):
     text = "site,y\n" + f"{'Oslo' * 50},1\n" * 6000 + "Zürich,2\n"
@@ -169,6 +172,7 @@ def test_namibia_is_not_missing(saved):
     assert unbend.read_table(path)["country"][0] == "NA"
 
 
+@allowing("differ only in punctuation, spaces")
 @settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(st.text('ab ,;"\n', max_size=6).map("t{}t".format), min_size=3, max_size=30),

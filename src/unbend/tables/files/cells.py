@@ -1,7 +1,7 @@
 """One file or worksheet as rows of text cells, a block at a time."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,7 @@ class Cells:
     frame: pl.DataFrame
     lines: Ints
     ragged: dict[int, int] = field(default_factory=dict)  # a line, and how many cells it has
+    n_blank: int = 0  # lines that were left out unread
 
     @classmethod
     def of_rows(cls, rows: Iterable[Row], names: list[str]) -> Self:
@@ -33,12 +34,16 @@ class Cells:
         """From a row for each line. A row that fills a column past the names is ragged."""
         lines, ragged = first_line + np.arange(len(frame)), dict[int, int]()
         for count, spare in enumerate(frame.get_columns()[len(names) :], len(names) + 1):
-            filled = (spare.fill_null("").str.strip_chars() != "").to_numpy()
+            filled = (_trimmed(spare) != "").to_numpy()
             ragged |= dict.fromkeys(lines[filled].tolist(), count)
         return cls(pl.DataFrame(dict(zip(names, frame, strict=False))), lines, ragged)
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def column(self, name: str) -> pl.Series:
+        """It has no name, since Polars would take one such as ^x$ for a pattern."""
+        return self.frame.get_column(name).alias("")
 
     def without(self, unwanted: Bools) -> Self:
         if not unwanted.any():
@@ -46,7 +51,7 @@ class Cells:
         gone = set(self.lines[unwanted].tolist())
         ragged = {line: count for line, count in self.ragged.items() if line not in gone}
         frame = self.frame.filter(pl.Series(~unwanted))
-        return type(self)(frame, self.lines[~unwanted], ragged)
+        return replace(self, frame=frame, lines=self.lines[~unwanted], ragged=ragged)
 
     def skipping(self, lines: Collection[int]) -> Self:
         return self.without(np.isin(self.lines, list(lines))) if lines else self
@@ -54,19 +59,26 @@ class Cells:
     def padding(self, heading: list[str]) -> Bools:
         """The rows that hold no data: blanks, comments, and the header again."""
         columns = self.frame.get_columns()
-        first = columns[0].fill_null("").str.strip_chars()
+        first = _trimmed(columns[0])
         short = np.isin(self.lines, list(self.ragged))
         comments = first.str.starts_with("#").to_numpy() & short if self.ragged else short
         found = comments | _equal(columns, first, [""] * len(columns))
         return found | _equal(columns, first, heading) if len(heading) > 1 else found
 
 
+def _trimmed(cells: pl.Series) -> pl.Series:
+    return cells.alias("").fill_null("").str.strip_chars()
+
+
 def _equal(columns: list[pl.Series], first: pl.Series, wanted: list[str]) -> Bools:
-    """Which rows are these cells. Most fail at the first cell, and need no second look."""
-    found = (first == wanted[0]).to_numpy(writable=True)
-    for column, text in zip(columns[1:], wanted[1:], strict=False):
-        if found.any():
-            found[found] = (column.filter(found).fill_null("").str.strip_chars() == text).to_numpy()
+    """Which rows are these cells. Most fail early, so each look takes twice as many columns."""
+    found, done = (first == wanted[0]).to_numpy(writable=True), 1
+    while found.any() and (texts := wanted[done : 2 * done]):
+        rows = pl.Series(found)
+        cells = pl.concat(column.filter(rows) for column in columns[done : done + len(texts)])
+        same = _trimmed(cells) == pl.Series(texts).gather(np.arange(len(cells)) // found.sum())
+        found[found] = same.to_numpy().reshape(len(texts), -1).all(axis=0)
+        done *= 2
     return found
 
 

@@ -15,6 +15,10 @@ from charset_normalizer import from_bytes
 
 from unbend.errors import InputError
 
+ASSUMED = (
+    "The text was read as Windows-1252. If letters look wrong, give --encoding, such as cp1250 "
+    "for Central European text or cp1251 for Cyrillic."
+)
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _SAMPLE = 2**20  # bytes: more would cost memory, and any letter that is not ASCII is evidence
 
@@ -79,8 +83,7 @@ def as_utf8(path: Path, encoding: str | None, copies: TemporaryCopies) -> tuple[
     if codecs.lookup(name).name == "utf-8":
         return path, []
     with path.open(encoding=name, newline="") as file:
-        remark = "The text was read as Windows-1252. If letters look wrong, give --encoding."
-        return copies.copy(file, text=True), [remark] * (not encoding and name == "cp1252")
+        return copies.copy(file, text=True), [ASSUMED] * (not encoding and name == "cp1252")
 
 
 def _sample(path: Path) -> bytes:

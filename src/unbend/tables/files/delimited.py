@@ -10,7 +10,7 @@ from codecs import BOM_UTF8
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -22,14 +22,21 @@ from unbend.tables.files.cells import Cells, RawTable
 from unbend.tables.files.decoding import reading, signature
 from unbend.tables.files.layout import HEAD_ROWS, Row, find_layout
 from unbend.tables.files.options import Options
+from unbend.tables.files.stamp import FileStamp
 
 BLOCK_BYTES = 2**23  # larger blocks cost memory, and smaller ones overhead
+_BLOCK_LINES = 2**18  # a line costs memory too, however short it is
 _SEPARATORS = "\t;|,"  # at a tie the first wins: commas are also found inside numbers
-_NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?[\d.]+([eEdD][-+]?\d+)?")
 _END = "\0"  # a mark that text does not hold
+_REST_OF_LINE = re.compile(rb"[^\r\n]*\r?\n?")
+
+# The csv module has one limit for the whole process, of 131,072 characters in a cell at first.
+csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
 
 
 def open_delimited(path: Path, name: str, options: Options, remarks: list[str]) -> RawTable:
+    stamp = FileStamp.of(path, name)
     above = [line for line in options.skip_lines if line <= len(options.skip_lines)]
     with path.open(encoding="utf-8-sig", newline="") as file:
         lines = list(islice(file, HEAD_ROWS + max([options.header or 0, *above])))
@@ -40,12 +47,13 @@ def open_delimited(path: Path, name: str, options: Options, remarks: list[str]) 
         )
     with reading(name, csv.Error):
         sep = options.sep or _separator(lines)
-        layout = find_layout(list(_rows(lines, sep, 1)), name, options)
+        # The blank row shows where the last one ends.
+        layout = find_layout([*_rows(lines, sep, 1), (len(lines) + 1, [])], name, options)
     start = len("".join(lines[: layout.first_line - 1]).encode())
     start += len(BOM_UTF8) * signature(path).startswith(BOM_UTF8)
     # Each column of each block has a fixed cost, so wide tables get larger blocks.
     size = BLOCK_BYTES * int(np.clip(len(layout.names) / 32, 1, 8))
-    blocks = partial(_blocks, path, name, sep, start, layout.first_line, size)
+    blocks = partial(_blocks, stamp, sep, start, layout.first_line, size)
     return RawTable(name, replace(layout, remarks=layout.remarks + remarks), blocks, sep)
 
 
@@ -64,14 +72,16 @@ def _separator(lines: list[str]) -> str:
     """The one that cuts the most lines into the same number of cells."""
     lines = [line for line in lines if line.strip() and not line.startswith("#")] or lines
 
+    @cache
     def agreeing(sep: str) -> int:
         widths = Counter(len(cells) for _, cells in _rows(lines, sep, 1) if len(cells) > 1)
         return max(widths.values(), default=0)
 
     best, rest = max(_SEPARATORS, key=agreeing), [line.strip() for line in lines[1:]]
+    _, first = next(_rows(lines, ",", 1), (1, []))
     # Three words or more are likelier a title than the name of a lone column.
-    one_name = bool(lines) and len(lines[0].split()) < 3 and "," not in lines[0]
-    if one_name and best == "," and all(re.fullmatch(r"-?[\d.]*(,\d+)?|\D*", k) for k in rest):
+    one_name = best == "," and len(first) == 1 and len(first[0].split()) < 3
+    if one_name and all(re.fullmatch(r"-?[\d.]*(,\d+)?|[^\d,]*", k) for k in rest):
         return ";"  # one column, with decimal commas
     if 2 * agreeing(best) < len(lines) < 2 * agreeing(" "):  # only spaces cut most lines alike
         words = " ".join(rest).split()
@@ -82,20 +92,21 @@ def _separator(lines: list[str]) -> str:
 
 @dataclass(frozen=True)
 class ByteRange:
-    path: Path
-    name: str
+    file: FileStamp
     sep: str
     start: int
     size: int
     lines: range
+    n_blank: int = 0  # lines that follow the range, and need not be read again
 
     def __call__(self, names: list[str]) -> Cells:
-        with reading(self.name, csv.Error), self.path.open("rb") as file:
-            file.seek(self.start)
-            data = file.read(self.size)
+        with reading(self.file.name, csv.Error):
+            data = _read(self.file, self.start, self.size)
             if (frame := self._full_rows(data)) is not None and frame.width >= len(names):
-                return Cells.of_frame(frame, self.lines.start, names)
-            return Cells.of_rows(self._any_rows(data), names)
+                cells = Cells.of_frame(frame, self.lines.start, names)
+            else:
+                cells = Cells.of_rows(self._any_rows(data), names)
+        return replace(cells, n_blank=self.n_blank)
 
     def _full_rows(self, data: bytes) -> pl.DataFrame | None:
         sep, end = self.sep.encode(), b"\r\n" if b"\r" in data else b"\n"
@@ -119,7 +130,7 @@ class ByteRange:
             yield line, cells
             line, cells = row
         if cells != [_END]:
-            raise InputError(f"A quote opens at line {line} of {self.name}, and never closes.")
+            raise InputError(f"A quote opens at line {line} of {self.file.name}, and never closes.")
 
 
 def _marked_rows(lines: list[bytes], sep: str, first_line: int) -> Iterator[Row]:
@@ -127,20 +138,45 @@ def _marked_rows(lines: list[bytes], sep: str, first_line: int) -> Iterator[Row]
     return _rows([*map(bytes.decode, lines), _END], sep, first_line)
 
 
-def _blocks(path: Path, name: str, sep: str, start: int, line: int, size: int) -> list[ByteRange]:
-    blocks, end = list[ByteRange](), path.stat().st_size
-    with reading(name, csv.Error), path.open("rb") as file:
-        while start < end or not blocks:
-            file.seek(start)
-            if end - start < 1.5 * size:  # the last block must hold the rows that may be totals
-                data = file.read()
-            elif not (data := _whole_rows(file.read(size), sep)):
-                size *= 2
-                continue
-            lines = range(line, line + _n_lines(data))
-            blocks.append(ByteRange(path, name, sep, start, len(data), lines))
-            start, line = start + len(data), lines.stop
+def _read(file: FileStamp, start: int, size: int) -> bytes:
+    with file.path.open("rb") as opened:
+        opened.seek(start)
+        data = opened.read(size)
+    file.check()
+    return data
+
+
+def _blocks(file: FileStamp, sep: str, start: int, line: int, most: int) -> list[ByteRange]:
+    blocks, size = list[ByteRange](), most
+    with reading(file.name, csv.Error):
+        while start < file.size or not blocks:
+            data = _next_rows(file, sep, start, size)
+            filled = _without_blank_end(data, sep)
+            lines = range(line, line + _n_lines(filled))
+            n_blank = _n_lines(data[len(filled) :])
+            if filled or not blocks:
+                blocks.append(ByteRange(file, sep, start, len(filled), lines, n_blank))
+            else:
+                blocks[-1] = replace(blocks[-1], n_blank=blocks[-1].n_blank + n_blank)
+            start, line, size = start + len(data), lines.stop + n_blank, min(2 * len(data), most)
     return blocks
+
+
+def _next_rows(file: FileStamp, sep: str, start: int, size: int) -> bytes:
+    """About `size` bytes: fewer if the lines are very short, and more if one row needs them."""
+    while _n_lines(data := _read(file, start, size)) > _BLOCK_LINES:
+        size //= 2
+    while file.size - start >= 1.5 * size:  # the last block must hold the rows that may be totals
+        if rows := _whole_rows(data, sep):
+            return rows
+        data = _read(file, start, size := 2 * size)
+    return data + _read(file, start + len(data), size)
+
+
+def _without_blank_end(data: bytes, sep: str) -> bytes:
+    end = len(data.rstrip(b" \t\r\n" + sep.encode()))
+    rest = _REST_OF_LINE.match(data, end)
+    return data[: rest.end()] if end and rest else b""
 
 
 def _whole_rows(data: bytes, sep: str) -> bytes:

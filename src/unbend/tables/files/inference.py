@@ -1,6 +1,7 @@
 """Type inference: from a column's statistics to how it is read, and what the user is told."""
 
-from collections.abc import Sequence, Set
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,13 +14,18 @@ from unbend.tables.files.options import Options
 from unbend.tables.files.ranges import NumberRange
 from unbend.tables.files.series import levels
 from unbend.tables.files.statistics import ColumnStats
+from unbend.tables.files.variants import variant_warnings
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("point", "comma", "clock"), "number"),
-    **dict.fromkeys(("dmy", "mdy", "ymd"), "date"),
+    **dict.fromkeys(spellings.ORDERS, "date"),
     **dict.fromkeys(("truth", "text"), "level"),
 }
 _MARKS = {"point": ".", "comma": ","}
+# Monthly dates in order travel up to twice as far when their years and days are swapped, and daily
+# ones much further. Nearer to 1, rows in no order would be doubted more often by chance.
+_FURTHER = 1.5
+_NAMED = 20  # columns in one warning: more would bury its remedy
 
 
 @dataclass(frozen=True)
@@ -37,12 +43,12 @@ class ColumnType:
         return _KINDS[self.spelling]
 
     def text(self, raw: pl.Series) -> pl.Series:
-        cells = raw.str.strip_chars()
+        cells = spellings.words(raw)
         if self.absent:
             cells = cells.set(cells.is_in(list(self.absent)).fill_null(False), None)
         return cells.str.to_lowercase() if self.ignore_case else cells
 
-    def cast(self, raw: pl.Series, kind: Kind) -> Column:
+    def cast(self, name: str, raw: pl.Series, kind: Kind) -> Column:
         if self.spelling == "text":
             return levels(self.text(raw))
         values = spellings.floats(raw) if self.spelling == "point" else None
@@ -51,7 +57,7 @@ class ColumnType:
         if self.spelling in _MARKS:
             values = spellings.declared(values, self.na)
         if self.spelling == "truth":
-            return Column("level", values, (False, True)).as_kind(kind, raw.name)
+            return Column("level", values, (False, True)).as_kind(kind, name)
         return levels_of(values, self.kind == "date") if kind == "level" else Column(kind, values)
 
 
@@ -82,6 +88,8 @@ class TypeInference:
             found = self._settled(name, stats, found, learned)
         elif len(rivals) > 1:
             found = replace(found, decisive=False)
+        if found.spelling in ("dmy", "mdy") and not self.options.dates and learned != "dmy":
+            found = replace(found, warnings=_year_first(name, stats))
         return _explained(name, stats, found)
 
     def _as_level(self, name: str, stats: ColumnStats, learned: str | None) -> ColumnType:
@@ -106,11 +114,12 @@ class TypeInference:
         """Between two spellings that both fit every cell."""
         place, text = stats.first["open"]
         if found.kind == "date":
-            if learned in ("dmy", "mdy", "ymd") and stats.suits(learned):
+            if learned in spellings.ORDERS and stats.suits(learned):
                 return replace(found, spelling=learned)
+            year = ", or --dates ymd if the year is first" * stats.suits("ymd")
             raise InputError(
                 f"Column {name!r} holds dates such as {text!r} at {place}, which could be "
-                "day-first or month-first. Give --dates dmy or --dates mdy."
+                f"day-first or month-first. Give --dates dmy or --dates mdy{year}."
             )
         pointed = "." in text and self.sep in (",", " ", None)
         if pointed and (learned != "comma" or self.decimal == "point"):
@@ -132,16 +141,38 @@ class TypeInference:
         absent = {k for k in stats.absent if k in spellings.SURELY_MISSING or k in options.na}
         if len(words) > 2 and all(len(k) == 2 and k.isalpha() and k.isupper() for k in words):
             absent -= {"NA"} - {*options.na}  # among other two-letter codes it is Namibia
-        met, warnings = dict[str, str](), []
-        for word, place in words.items():
-            if (twin := met.setdefault(word.lower(), word)) != word and not options.ignore_case:
-                warnings.append(
-                    f"Column {name!r} has levels that differ only in case, such as {twin!r} and "
-                    f"{word!r} at {place}. They were kept apart. To pool them, give --ignore-case."
-                )
-                break
+        warnings = variant_warnings(name, words, options.ignore_case)
         found = ColumnType("text", tuple(absent), ignore_case=options.ignore_case)
         return replace(found, remarks=_as_missing(absent), warnings=warnings)
+
+
+def pooled(warnings: Mapping[str, list[str]]) -> list[str]:
+    """The columns' warnings, as one for each remedy. The remedy is the last sentence."""
+    causes = defaultdict[str, dict[str, str]](dict)
+    for name, told in warnings.items():
+        for warning in told:
+            cause, _, remedy = warning.rpartition(". ")
+            causes[remedy][name] = cause
+    found = []
+    for remedy, columns in causes.items():
+        first, *others = columns
+        more = f" The same goes for {listed(others, _NAMED)}." * bool(others)
+        found.append(f"{columns[first]}.{more} {remedy}")
+    return found
+
+
+def _year_first(name: str, stats: ColumnStats) -> list[str]:
+    """A warning, if the dates would lie much closer together with the year first."""
+    if "year" not in stats.first or not stats.suits("ymd"):
+        return []
+    if stats.travels["dmy"].length <= _FURTHER * stats.travels["ymd"].length:
+        return []
+    place, text = stats.first["year"]
+    return [
+        f"Column {name!r} holds dates such as {text!r} at {place}. They were read with the day "
+        "first, but lie much closer together with the year first. Give --dates ymd to read them "
+        "so, or --dates dmy to confirm the day first."
+    ]
 
 
 def _as_missing(absent: Set[str]) -> list[str]:
@@ -170,8 +201,11 @@ def _stray(name: str, stats: ColumnStats, ways: Sequence[str], free: bool) -> st
     best = max(ways, key=lambda way: stats.fits[way])
     place, text = stats.first[f"not {best}"]
     noun = {"truth": "number", "clock": "time"}.get(best, _KINDS[best])
+    year_first = stats.suits("ymd") and any(_KINDS[way] == "date" for way in ways)
     remedies = f"declare it missing with --na={text!r}, or leave the row out with --skip-lines"
-    if spellings.looks_like_value(text) and best in _MARKS:
+    if year_first:
+        noun, remedies = "date", "or give --dates ymd if the year is first"
+    elif spellings.looks_like_value(text) and best in _MARKS:
         remedies = "or check --decimal: one column cannot mix decimal points and commas"
     elif spellings.looks_like_value(text) and noun == "date":
         remedies = "or check --dates: one column cannot mix day-first and month-first"

@@ -1,23 +1,25 @@
-"""Find the header among a file's first rows: under any titles, and over any row of units."""
+"""Find the header among a file's first rows: under any titles, and over any units or notes."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from unbend.errors import InputError, counted
+from unbend.errors import InputError, counted, listed
 from unbend.tables.files.options import Options
 from unbend.tables.files.spellings import MISSING, looks_like_value
 
 HEAD_ROWS = 300  # more would allow a longer preamble, and slow the opening of every file
 _JUDGED = 40  # columns: enough to tell names from values
+_JUDGED_LENGTH = 200  # characters of a cell: enough too, and patterns are slow on a long one
 
 Row = tuple[int, list[str]]  # its line, and its cells
 
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[/%°²³µΩ^$€£].*|-+|unitless|none|n?a\.?u\.?|deg.*|(year|day|hour|inch)e?s?"
+    r"[(\[].*[)\]]|.*[/%°²³µΩ^$€£].*|-+|unitless|none|n?a\.?u\.?|(year|day|hour|inch)e?s?"
     r"|[nμumcdkMGh]?(m[23]?|g|s|l|L|Pa|Hz|W|Wh|V|A|N|J|bar|mol|M|ohm.*)"
     r"|[CFK]|h|hr|min|sec|yr|ft|in|lbs?|psi|pp[mb]|rpm|mph|mpg|hp|cc|API|USD|EUR|GBP|dB"
+    r"|(?i:deg.*|(milli|micro|nano|kilo)?(second|minute|volt|amp|ampere|watt|meter|metre|gram)s?)"
 )
 _PROSE = re.compile(r"#.*|.*:|.*: .*|(\S+\s+){2}.*|.*\d{4}.*")
 
@@ -38,7 +40,9 @@ def find_layout(head: list[Row], name: str, options: Options, noun: str = "line"
     rows = [row for row in rows if any(row[1]) and row[0] not in options.skip_lines]
     if not rows:
         raise InputError(f"{name} is empty. Give a table with a row of names, and rows of values.")
-    top = _FirstRows(rows, options)
+    # A quoted cell may hold line breaks, so a row need not end on the line where it starts.
+    after = {line: line + 1 for line, _ in head} | dict(pairwise(line for line, _ in head))
+    top = _FirstRows(rows, after, options)
     if options.header is None:
         at = top.header()
     else:
@@ -59,15 +63,23 @@ def find_layout(head: list[Row], name: str, options: Options, noun: str = "line"
             f"{name} seems to have no header, so its columns are x0, x1 and so on. Name them with "
             f"--names, or give --header {rows[first][0]} if that {noun} holds the names."
         )
-    first_line = rows[first][0] if at is None else rows[at][0] + 1
-    if at is not None and top.is_units(first) and rows[first][0] not in options.keep_lines:
-        line, cells = rows[first]
-        (remarks if _unit_like(cells) else warnings).append(
-            f"Left out {noun} {line} as a row of units. If it is data, give --keep-lines {line}."
-        )
-        first, first_line = first + 1, line + 1
-    heading = [] if at is None else rows[at][1]
+    if at is None:
+        first_line, heading = rows[first][0], []
+    else:
+        if notes := top.notes(first, options.keep_lines):
+            lines = [rows[k][0] for k in notes]
+            (remarks if top.are_surely_notes(notes) else warnings).append(_left_out(lines, noun))
+        first += len(notes)
+        first_line, heading = after[rows[first - 1][0]], rows[at][1]
     width = max(_used(heading), top.width_from(first, len(heading)))
+    longest = max((len(cells) for _, cells in rows[first:]), default=width)
+    if longest < width and options.ragged != "fill" and len(options.names) != width:
+        width = max(_used(cells) for _, cells in rows[first:])
+        # A unit that stands alone is the second half of a name, so the names have shifted.
+        (warnings if any(cell.startswith(("(", "[")) for cell in heading) else remarks).append(
+            f"The header of {name} is longer than its rows, so its last names were left out: "
+            f"{listed(filter(None, heading[width:]))}. If the columns have others, give --names."
+        )
     written = (heading + [""] * width)[:width]
     written[:1] = [re.sub(r"^# (?!of )", "", k) for k in written[:1]]  # as NumPy writes a header
     names = _names(written, options)
@@ -85,8 +97,9 @@ def find_layout(head: list[Row], name: str, options: Options, noun: str = "line"
 class _FirstRows:
     """The first rows, and which of their columns hold values rather than words."""
 
-    def __init__(self, rows: list[Row], options: Options) -> None:
-        self.lines, self.rows = [line for line, _ in rows], [cells for _, cells in rows]
+    def __init__(self, rows: list[Row], after: dict[int, int], options: Options) -> None:
+        self.lines, self.after = [line for line, _ in rows], after
+        self.rows = [[cell[:_JUDGED_LENGTH] for cell in cells] for _, cells in rows]
         self.absent = MISSING | {code.lower() for code in options.na}
         plain = [cells for cells in self.rows if not cells[0].startswith("#")] or self.rows
         body = plain[len(plain) // 2 :]  # below any preamble
@@ -109,8 +122,11 @@ class _FirstRows:
             worded = [k for k in wide if self._tally(self.rows[k])[1]]
             return worded[-1] if worded else first if self._are_labels(first) else None
         at = named[-1]
-        while at and self._heads(at - 1, at):
-            at -= 1
+        for upper in reversed(range(at)):
+            if self._heads(upper, at):
+                at = upper
+            elif self._could_name(self.rows[at]) or data[upper]:
+                break
         return at
 
     def first_wide(self) -> int:
@@ -127,27 +143,58 @@ class _FirstRows:
         values, words = self._tally(cells)
         return len(cells) >= self.used and values > 0 and not words
 
-    def is_units(self, k: int) -> bool:
-        if k >= len(self.rows) or self.rows[k][0].startswith("#"):
-            return False
-        cells = [cell for cell in self.rows[k] if cell != "1"]  # the unit of a pure number
-        if {*self.rows[k]} <= {"", "-"}:  # and so is this
+    def notes(self, first: int, kept: tuple[int, ...]) -> range:
+        """The rows of text between the names and the values."""
+        stop = first
+        for k in range(first, len(self.rows)):
+            if self.lines[k] in kept or self._is_record(k):
+                break
+            cells = self.rows[k]
+            is_short = bool(self.valued) and len(cells) < self.used and self._is_present(cells[0])
+            # Any other row may be data whose values are all missing.
+            if self._tally(cells)[1] or is_short or {*cells} <= {"", "-"}:
+                stop = k + 1
+        return range(first, stop)
+
+    def are_surely_notes(self, notes: range) -> bool:
+        """Whether they hold a unit, or are too narrow to be either names or data."""
+        rows = [self.rows[k] for k in notes]
+        has_unit = any(_UNIT.fullmatch(cell) for cells in rows for cell in cells)
+        return has_unit or all(len(cells) < self.used for cells in rows)
+
+    def _is_record(self, k: int) -> bool:
+        """Whether a row holds a value, or a level that is also found beside values."""
+        cells = self.rows[k][: self.used]
+        if _unit_like(cells) or self._tally(cells)[1] > 1:
+            cells = ["" if cell == "1" else cell for cell in cells]  # the unit of a pure number
+        if any(map(looks_like_value, cells)):
             return True
-        if not self._tally(self.rows[k])[1] or any(map(looks_like_value, cells)):
-            return False
-        return _unit_like(cells) or self._tally(self.rows[k])[1] > 1  # one word may be a stray
+        own = {(j, cell) for j, cell in enumerate(cells) if self._is_present(cell)}
+        later = (row for row in self.rows[k + 1 :] if not own.isdisjoint(enumerate(row)))
+        return not _unit_like(cells) and any(map(self.is_data, later))
+
+    def _could_name(self, cells: list[str]) -> bool:
+        """Units, and notes such as Avg, leave gaps and repeat themselves. Names seldom do."""
+        cells = cells[: self.used]
+        return len({*cells}) == len(cells) and all(cells[1:]) and not _unit_like(cells)
 
     def _heads(self, upper: int, lower: int) -> bool:
         """Whether the upper of two rows of words holds the names, and is not a title."""
         above, below = self.rows[upper], self.rows[lower]
         if not self._is_wide(above) or _filled(above) < _filled(below) or above[0][:1] == "#":
             return False
-        if _unit_like(below) and not _unit_like(above):
+        if _unit_like(below[: self.used]) and not _unit_like(above):
             return True
+        adjacent = all(self.after[a] == b for a, b in pairwise(self.lines[upper : lower + 1]))
+        if not adjacent or (
+            _used(above) > max(_used(below), self.used) and self._could_name(below)
+        ):
+            return False
+        if above[1:] and all(k.isdecimal() and len(k) < 3 for k in above[1:]):  # channels' numbers
+            return len({*below}) < len(below) and self._could_name(above)
         prose = [sum(bool(_PROSE.fullmatch(cell)) for cell in row) for row in (above, below)]
-        adjacent = self.lines[lower] == self.lines[upper] + 1
         # A title seldom fills more than four columns, however much it reads like prose.
-        return adjacent and self._is_words(above) and (prose[0] <= prose[1] or self.used > 4)
+        return self._is_words(above) and (prose[0] <= prose[1] or self.used > 4)
 
     def _are_labels(self, k: int) -> bool:
         """Whether a row of numbers names the columns, as years or wavelengths do."""
@@ -197,11 +244,22 @@ def _filled(cells: list[str]) -> int:
 
 
 def _used(cells: list[str]) -> int:
-    return max((k for k, cell in enumerate(cells, 1) if cell), default=0)
+    return next((k for k in range(len(cells), 0, -1) if cells[k - 1]), 0)
 
 
 def _unit_like(cells: list[str]) -> bool:
     return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= max(_filled(cells), 1)
+
+
+def _left_out(lines: list[int], noun: str) -> str:
+    first, last = lines[0], lines[-1]
+    if first == last:
+        remedy = f"If it is data, give --keep-lines {first}."
+        return f"Left out {noun} {first} as a row of units. {remedy}"
+    return (
+        f"Left out {noun}s {first} to {last} as units or notes. If the data starts among them, "
+        "give that line to --keep-lines; if the names are there, to --header."
+    )
 
 
 def _names(heading: list[str], options: Options) -> list[str]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
+from unicodedata import normalize
 
 from unbend.arguments import several
 from unbend.errors import InputError, listed
@@ -43,7 +44,7 @@ class Options:
         return replace(
             self,
             sep=sep,
-            na=tuple(str(code).strip() for code in several(self.na)),
+            na=tuple(normalize("NFC", str(code).strip()) for code in several(self.na)),
             header=None if self.header is None else _lines("header", self.header)[0],
             names=tuple(map(str, several(self.names))),
             skip_lines=_lines("skip-lines", self.skip_lines),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
@@ -18,6 +18,9 @@ from unbend.tables.files.options import Options
 from unbend.tables.files.statistics import ColumnStats
 
 _TAIL = 1000  # rows: enough to show the usual size of a value, against which a total stands out
+# Only so many columns are studied unasked, for totals and the decimal mark. Each costs time, and
+# any other that is wanted costs another read.
+_FIRST_COLUMNS = 128
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class BlockReader:
     options: Options
     of_file: str  # empty where there is only one
     is_last: bool  # in its file, and so where a total may be
+    studied: list[str]  # the columns whose statistics the first read gathers
     n_rows: int = 0
     jumps: tuple[Ints, ...] = ()  # the rows at which lines stop following on, and their lines
 
@@ -46,12 +50,13 @@ class BlockReader:
         padding = cells.padding(self.layout.heading)
         cells = cells.without(padding)
         ragged = list(cells.ragged) if self.options.ragged == "skip" else []
-        return cells.skipping(ragged), int(padding.sum()), ragged
+        return cells.skipping(ragged), cells.n_blank + int(padding.sum()), ragged
 
     def cells(self) -> Cells:
-        if len(cells := self.sifted()[0]) != self.n_rows:
-            raise InputError(f"The lines{self.of_file} changed while they were read. Run it again.")
-        return cells
+        return self.sifted()[0]
+
+    def statistics(self, cells: Cells, names: Iterable[str]) -> dict[str, ColumnStats]:
+        return {k: ColumnStats.of(cells.column(k), self.options.na, self.place) for k in names}
 
     def skipping(self, lines: Iterable[int]) -> "BlockReader":
         skipped = *self.options.skip_lines, *lines
@@ -90,11 +95,13 @@ class Profile:
 
 
 def profile_of(files: list[RawTable], options: Options, run: Callable[..., Any]) -> Profile:
-    work = []
+    work, studied = [], files[0].names[:_FIRST_COLUMNS]
     for table in files:
         of_file, blocks = f" of {table.name}" * (len(files) > 1), table.blocks()
         for k, block in enumerate(blocks, 1):
-            work.append(BlockReader(block, table.layout, options, of_file, k == len(blocks)))
+            work.append(
+                BlockReader(block, table.layout, options, of_file, k == len(blocks), studied)
+            )
     total, file = Profile(), Profile()
     announce("Reading", 0)
     for done, (more, foot) in enumerate(run(_profiled, work), 1):
@@ -107,6 +114,20 @@ def profile_of(files: list[RawTable], options: Options, run: Callable[..., Any])
         return total
     told = f"Left out {counted(len(total.ragged), 'ragged row')}, first at {total.ragged[0]}."
     return replace(total, warnings=[*total.warnings, told])
+
+
+def statistics_of(
+    profile: Profile, names: list[str], run: Callable[..., Any]
+) -> dict[str, ColumnStats]:
+    """Another read, for columns that the profile lacks."""
+    found = dict.fromkeys(names, ColumnStats())
+    for more in run(partial(_statistics, names), profile.readers):
+        found = {name: stats.merge(more[name]) for name, stats in found.items()}
+    return found
+
+
+def _statistics(names: list[str], reader: BlockReader) -> dict[str, ColumnStats]:
+    return reader.statistics(reader.cells(), names)
 
 
 def _profiled(reader: BlockReader) -> tuple[Profile, Cells | None]:
@@ -123,7 +144,7 @@ def _profiled(reader: BlockReader) -> tuple[Profile, Cells | None]:
             )
     rows = np.flatnonzero(np.diff(cells.lines, prepend=-1) != 1)
     reader = replace(reader.skipping(foot), n_rows=len(cells), jumps=(rows, cells.lines[rows]))
-    columns = {k.name: ColumnStats.of(k, reader.options.na, reader.place) for k in cells.frame}
+    columns = reader.statistics(cells, reader.studied)
     found = Profile([reader], columns, n_padding, [*map(reader.where, skipped)], [*foot.values()])
     return found, Cells(cells.frame.tail(_TAIL), cells.lines[-_TAIL:]) if reader.is_last else None
 

@@ -1,4 +1,4 @@
-"""The span of a column of numbers, and the values in it that are likely codes for missing."""
+"""The span of a column of values, and the numbers in it that are likely codes for missing."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -64,3 +64,22 @@ class NumberRange:
             or (code <= -999 and code < self.low and self.low > code / 2)  # far below the rest
             or code < 0 <= self.low
         ]
+
+
+@dataclass(frozen=True)
+class Travel:
+    """The sum of the steps from each value of a column to the next. It merges."""
+
+    first: float
+    last: float
+    length: float
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        """Some value must be finite."""
+        values = values[np.isfinite(values)]
+        return cls(float(values[0]), float(values[-1]), float(np.abs(np.diff(values)).sum()))
+
+    def merge(self, other: Self) -> Self:
+        step = abs(other.first - self.last)
+        return type(self)(self.first, other.last, self.length + step + other.length)

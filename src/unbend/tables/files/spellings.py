@@ -9,12 +9,19 @@ import polars as pl
 
 from unbend.arrays import Floats
 
-# Among words these are missing as written. Among values, so is all of MISSING, in any case.
-SURELY_MISSING = frozenset(
-    ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>", "\\N"]
+SPREADSHEET_ERRORS = frozenset(
+    [
+        *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
+        *("#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#EXTERNAL!", "#PYTHON!"),
+        *("#TIMEOUT!", "#GETTING_DATA", "#ERROR!"),
+    ]
 )
+# Among words these are missing as written. Among values, so is all of MISSING, in any case.
+SURELY_MISSING = SPREADSHEET_ERRORS | {
+    *("", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "<NA>", "\\N")
+}
 MISSING = frozenset(text.lower() for text in SURELY_MISSING) | {
-    *("none", "nil", "missing", "n.a.", "n.a", "nat", "-nan", "#null!", "#na", "(null)", "(blank)"),
+    *("none", "nil", "missing", "n.a.", "n.a", "nat", "-nan", "#na", "(null)", "(blank)"),
     *("-", "--", "---", "–", "—", "?", "."),
 }
 
@@ -26,7 +33,10 @@ _NUMBER = {
     rf"|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?$"
     for spelling, group, mark in [("point", ",", r"\."), ("comma", r"\.", ",")]
 }
+# Fortran's exponent. With neither a decimal mark nor a sign, as in 1D2, it is likelier a code.
+_FORTRAN = r"([.,]\d*)[dD]([-+]?\d+)$|(\d)[dD]([-+]\d+)$"
 
+ORDERS = ("dmy", "mdy", "ymd")
 _TRUTH = {"false": 0.0, "true": 1.0}
 _PIVOT = 69  # the first two-digit year of the 1900s, as in Python's strptime
 _MONTHS = "january february march april may june july august september october november december"
@@ -35,22 +45,34 @@ _MONTH = {
     for number, name in enumerate(_MONTHS.split(), 1)
     for length in (3, 4, 9)
 }
-_CLOCK = r"(?P<h>\d{1,2}):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?))?\s*(?:(?P<half>[ap])\.?m\.?)?"
+_PAST_HOUR = r":(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?))?\s*(?:(?P<half>[ap])\.?m\.?)?"
+_CLOCK = rf"(?P<h>\d{{1,2}}){_PAST_HOUR}"
+# A time of day, or a duration as a spreadsheet, Python or pandas writes it.
+_DURATION = rf"(?:(?P<d>-?\d+) days?,? \+?|(?P<minus>-))?(?P<h>\d+){_PAST_HOUR}"
 _DATE = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
     r"(?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/. ]+(?P<b>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
     rf"(?:[-/., ]+(?P<c>\d{{1,4}}))?(?:(?:t|,?\s+){_CLOCK}"
     r"\s*(?:z|utc|gmt)?(?:(?P<east>[-+])(?P<zh>\d\d):?(?P<zm>\d\d)?)?)?$"
 )
-_VALUE = re.compile(rf"[-+−(]*[.,]?\d[\d.,{_GAP}]*(e[-+]?\d+)?[-)]?|[-+]?inf|true|false|{_CLOCK}")
+_VALUE = re.compile(
+    rf"[-+−(]*[.,]?\d[\d.,{_GAP}]*(e[-+]?\d+)?[-)]?|[-+]?inf|true|false|{_DURATION}"
+)
 
 
 def looks_like_value(cell: str) -> bool:
     """Roughly, for telling a header from the rows below it."""
-    if _VALUE.fullmatch(re.sub(_SIGNED, "", cell).lower()):
+    if _VALUE.fullmatch(re.sub(_FORTRAN, r"\1\3e\2\4", re.sub(_SIGNED, "", cell)).lower()):
         return True
     date = re.match(_DATE, cell.lower())
     return bool(date and all(k.isdigit() or k in _MONTH for k in date.group("a", "b")))
+
+
+def words(cells: pl.Series) -> pl.Series:
+    """Without the spaces around them, and in one of Unicode's equivalent forms."""
+    cells = cells.str.strip_chars()
+    is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
+    return cells if is_ascii else cells.str.normalize("NFC")
 
 
 def floats(cells: pl.Series) -> Floats:
@@ -66,6 +88,7 @@ def number(cells: pl.Series, spelling: str) -> Floats:
     if len(rest := np.flatnonzero(np.isnan(values) & cells.is_not_null().to_numpy())):
         text = cells.gather(rest).str.replace(_SIGNED, "").str.replace(r"^[−–]", "-")
         text = text.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"^(\d.*)-$", "-$1")
+        text = text.str.replace(_FORTRAN, "${1}${3}e${2}${4}")
         bare = text.str.replace_all(f"[{',' if spelling == 'point' else '.'}{_GAP}]", "")
         values, valid = values.copy(), text.str.contains(_NUMBER[spelling]).to_numpy()
         values[rest] = np.where(valid, floats(bare.str.replace(",", ".", literal=True)), np.nan)
@@ -106,14 +129,15 @@ def dates(cells: pl.Series, orders: Sequence[str]) -> dict[str, Floats]:
 
 
 def _clock(cells: pl.Series, _: Sequence[str]) -> dict[str, Floats]:
-    found = cells.str.to_lowercase().str.extract_groups(f"^{_CLOCK}$").struct.unnest()
-    return {"clock": _seconds(found)}
+    found = cells.str.to_lowercase().str.extract_groups(f"^{_DURATION}$").struct.unnest()
+    seconds = 86_400 * np.nan_to_num(floats(found["d"])) + _seconds(found)
+    return {"clock": np.where(found["minus"].is_null().to_numpy(), seconds, -seconds)}
 
 
 # Rivals share a parser, which reads the cells in each way.
 PARSERS: dict[tuple[str, ...], Callable[[pl.Series, Sequence[str]], dict[str, Floats]]] = {
     ("point", "comma"): lambda cells, ways: {way: number(cells, way) for way in ways},
-    ("dmy", "mdy", "ymd"): dates,
+    ORDERS: dates,
     ("clock",): _clock,
     ("truth",): lambda cells, _: {"truth": _looked_up(cells.str.to_lowercase(), _TRUTH)},
 }

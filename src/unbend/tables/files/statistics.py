@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -11,13 +11,15 @@ import polars as pl
 from unbend.arrays import Bools, Floats
 from unbend.limits import MOST_LEVELS
 from unbend.tables.files import spellings
-from unbend.tables.files.ranges import NumberRange, Place
+from unbend.tables.files.ranges import NumberRange, Place, Travel
 
 TOTAL = r"(?i)^(?:(?:grand |sub-? ?)?totals?|.+ (?:sub)?total):?$"
 _PROBE = 64  # cells on which a spelling is tried first, which spares parsing them all in every way
 _HOPELESS = 0.8  # of them misfit; well past the half at which a column is taken for words
+_SHOWN = 80  # characters of a cell in a message: about a line
 
 Cell = tuple[str, str]  # its place, and its text
+Summary = TypeVar("Summary", NumberRange, Travel)
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,14 @@ class ColumnStats:
     n_filled: int = 0
     fits: Counter[str] = field(default_factory=Counter)  # for each spelling
     # The first cell of each sort: "not point" and the like; "open", which rival spellings read
-    # differently; "zeros", which has leading ones; "total"; "bare", which has no sign.
+    # differently; "year", which could start or end with one; "zeros", which has leading ones;
+    # "total"; "bare", which has no sign.
     first: dict[str, Cell] = field(default_factory=dict)
     signs: dict[str, Cell] = field(default_factory=dict)
     absent: frozenset[str] = frozenset()  # the spellings of missing that it uses
     words: dict[str, str] | None = field(default_factory=dict)  # with places; None if too many
     ranges: dict[str, NumberRange] = field(default_factory=dict)
+    travels: dict[str, Travel] = field(default_factory=dict)  # for each order of dates
 
     @classmethod
     def of(cls, raw: pl.Series, na: Sequence[str], place: Place) -> Self:
@@ -45,7 +49,7 @@ class ColumnStats:
         def note(sort: str, where: Bools) -> None:
             if where.any():
                 at = int(where.argmax())
-                found.first[sort] = place(at), cells[at]
+                found.first[sort] = place(at), shortened(cells[at])
 
         for rivals, parser in spellings.PARSERS.items():
             read: dict[str, Floats] = {}
@@ -63,9 +67,13 @@ class ColumnStats:
                 note(f"not {way}", misfits)
                 if way in read and way in ("point", "comma"):
                     found.ranges[way] = NumberRange.of(spellings.declared(read[way], na), place)
+                if way in read and way in spellings.ORDERS:
+                    found.travels[way] = Travel.of(read[way])
             if len(rivals) > 1 and rivals[0] in read and rivals[1] in read:
                 with np.errstate(invalid="ignore"):
                     note("open", np.abs(read[rivals[0]] - read[rivals[1]]) > 0)
+            if "dmy" in read and "ymd" in read:
+                note("year", np.abs(read["dmy"] - read["ymd"]) > 0)
 
         def matching(pattern: str) -> Bools:
             return cells.str.contains(pattern).fill_null(False).to_numpy()
@@ -87,7 +95,6 @@ class ColumnStats:
 
     def merge(self, other: Self) -> Self:
         words = None if self.words is None or other.words is None else self.words | other.words
-        both = {k: v.merge(other.ranges[k]) for k, v in self.ranges.items() if k in other.ranges}
         return type(self)(
             self.n_filled + other.n_filled,
             self.fits + other.fits,
@@ -95,11 +102,20 @@ class ColumnStats:
             other.signs | self.signs,
             self.absent | other.absent,
             words | (self.words or {}) if words is not None and len(words) <= MOST_LEVELS else None,
-            self.ranges | other.ranges | both,
+            _merged(self.ranges, other.ranges),
+            _merged(self.travels, other.travels),
         )
 
     def suits(self, spelling: str) -> bool:
         return self.fits[spelling] == self.n_filled
+
+
+def shortened(cell: str) -> str:
+    return cell if len(cell) <= _SHOWN else f"{cell[:_SHOWN]}…"
+
+
+def _merged(one: dict[str, Summary], other: dict[str, Summary]) -> dict[str, Summary]:
+    return one | other | {way: one[way].merge(other[way]) for way in one if way in other}
 
 
 def _all(values: Floats, n_filled: int) -> bool:
@@ -111,7 +127,7 @@ def _present(raw: pl.Series, na: Sequence[str]) -> tuple[pl.Series, Floats, froz
     plain = spellings.floats(raw)
     if _all(plain, len(raw) - raw.null_count()) and not na:
         return raw, plain, frozenset()
-    cells = raw.str.strip_chars()
+    cells = spellings.words(raw)
     gone = cells.str.to_lowercase().is_in(list(spellings.MISSING)) | cells.is_in(list(na))
     absent = frozenset(cells.filter(gone).unique().to_list())
     cells = cells.set(gone.fill_null(False), None)

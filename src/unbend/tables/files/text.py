@@ -1,7 +1,7 @@
 """Files of text cells as a Table."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import ChainMap, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
@@ -10,11 +10,15 @@ import polars as pl
 from unbend.errors import InputError, counted, listed, warn
 from unbend.tables.column import Kind, dates
 from unbend.tables.files.cells import RawTable
-from unbend.tables.files.inference import ColumnType, TypeInference
+from unbend.tables.files.decoding import ASSUMED
+from unbend.tables.files.inference import ColumnType, TypeInference, pooled
 from unbend.tables.files.options import Options
-from unbend.tables.files.profile import BlockReader, Profile, profile_of
+from unbend.tables.files.profile import BlockReader, Profile, profile_of, statistics_of
 from unbend.tables.files.series import File
+from unbend.tables.files.statistics import ColumnStats
 from unbend.tables.table import Chunk, Part, Reading
+
+_AHEAD = 16  # columns studied for each one already asked for: more wastes work, and saves reads
 
 
 class TextTable(File):
@@ -22,9 +26,12 @@ class TextTable(File):
         self.files, self.options = files, options
         self.names, self.unnamed = files[0].layout.names, files[0].layout.unnamed
         self.doubts = [told for file in files for told in file.layout.warnings]
-        # The copies that `as_at` makes share these two.
+        # A wrong encoding garbles names, so it is also told where remarks are not shown.
+        self._assumed = [ASSUMED] * any(ASSUMED in file.layout.remarks for file in files)
+        # The copies that `as_at` makes share these three.
         self._used: dict[str, ColumnType] = {}  # the columns that some analysis has read
         self._profiles: dict[tuple[str, ...], Profile] = {}  # by the codes for missing
+        self._later: dict[tuple[str, ...], dict[str, ColumnStats]] = {}  # what each profile lacks
 
     @property
     def _profile(self) -> Profile:
@@ -44,6 +51,12 @@ class TextTable(File):
     def kind(self, name: str) -> Kind:
         return self._types({name: None})[name].kind
 
+    def require(self, names: Iterable[str]) -> None:
+        try:
+            super().require(names)
+        except InputError as error:
+            raise InputError(" ".join([str(error), *self._assumed])) from None
+
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
         self._used.update(types := self._types(kinds))
         for reader, first in zip(self._profile.readers, self._profile.firsts, strict=False):
@@ -55,13 +68,13 @@ class TextTable(File):
 
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
         found = [*self.doubts, *self._profile.warnings]
-        found += [told for each in self._types(kinds).values() for told in each.warnings]
+        found += pooled({name: each.warnings for name, each in self._types(kinds).items()})
         if len(self.unnamed) < len(self.names):
             found += [
                 f"Column {self.names.index(name) + 1} has no heading, and is called {name!r}. "
                 f"If it only numbers the rows, give --exclude {name}."
                 for name in self.unnamed
-                if kinds.get(name) == "number" and self._profile.columns[name].n_filled
+                if kinds.get(name) == "number" and self._statistics([name])[name].n_filled
             ]
         return list(dict.fromkeys(found))
 
@@ -79,22 +92,31 @@ class TextTable(File):
 
     def collect(self) -> pl.DataFrame:
         kinds, doubts = dict[str, Kind](), []
-        for name in self.names:
+        for name, stats in self._statistics(self.names).items():
             try:
                 kinds[name] = self.kind(name)
             except InputError as error:
                 kinds[name] = "level"
                 doubts.append(f"{error} It was kept as text.")
-            if "zeros" in self._profile.columns[name].first:
+            if "zeros" in stats.first:
                 kinds[name] = "level"
         self._used.update(types := self._types(kinds))
-        warn(self.notes(kinds) + doubts)
+        warn(self._assumed + self.notes(kinds) + doubts)
         cells = pl.concat(reader.cells().frame[self.names] for reader in self._profile.readers)
-        return pl.DataFrame([_series(raw, types[raw.name]) for raw in cells])
+        return pl.DataFrame({k.name: _series(k.alias(""), types[k.name]) for k in cells})
+
+    def _statistics(self, names: Collection[str]) -> dict[str, ColumnStats]:
+        later = self._later.setdefault(self.options.na, {})
+        known = ChainMap(self._profile.columns, later)
+        if lacking := [name for name in names if name not in known]:
+            # An analysis of all the columns asks for one at a time, and must not read for each.
+            ahead = [name for name in self.names if name not in known][: _AHEAD * len(later)]
+            later |= statistics_of(self._profile, [*dict.fromkeys(lacking + ahead)], self.run)
+        return {name: known[name] for name in names}
 
     def _types(self, kinds: Mapping[str, Kind | None]) -> dict[str, ColumnType]:
         infer = TypeInference(self.options, self.files[0].sep, self._profile.decimal)
-        columns, learned = self._profile.columns, self.learned.spellings
+        columns, learned = self._statistics(kinds), self.learned.spellings
         return {k: infer(k, columns[k], kind, learned.get(k)) for k, kind in kinds.items()}
 
     def _remarks(self, types: Mapping[str, ColumnType]) -> list[str]:
@@ -112,19 +134,19 @@ class TextTable(File):
 def _chunk(
     reader: BlockReader, first: int, types: Mapping[str, ColumnType], kinds: Mapping[str, Kind]
 ) -> Chunk:
-    frame = reader.cells().frame
-    columns = {name: types[name].cast(frame[name], kind) for name, kind in kinds.items()}
-    return Chunk(first + np.arange(len(frame)), columns)
+    cells = reader.cells()
+    columns = {name: types[name].cast(name, cells.column(name), k) for name, k in kinds.items()}
+    return Chunk(first + np.arange(len(cells)), columns)
 
 
 def _series(raw: pl.Series, found: ColumnType) -> pl.Series:
     if found.spelling == "text":
         return found.text(raw)
-    values = found.cast(raw, found.kind).values
+    values = found.cast("", raw, found.kind).values
     if found.kind == "date":
-        stamps = pl.Series(raw.name, dates(values))
+        stamps = pl.Series(dates(values))
         return stamps if np.nan_to_num(values % 1).any() else stamps.cast(pl.Date)
-    numbers = pl.Series(raw.name, values, nan_to_null=True)
+    numbers = pl.Series(values, nan_to_null=True)
     if found.spelling == "truth":
         return numbers.cast(pl.Boolean)
     text = found.text(raw)

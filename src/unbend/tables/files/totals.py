@@ -33,7 +33,7 @@ def labelled(cells: Cells, kept: Collection[int], where: Place) -> dict[int, str
         )
         if line in kept:
             break
-        if label is not None and cells.frame.to_series(label).is_unique()[at]:
+        if label is not None and cells.column(cells.frame.columns[label]).is_unique()[at]:
             doubtful[line] = told.format(f"a total or summary row ({row[label]!r})")
             found |= doubtful if _TOTAL.fullmatch(row[label]) else {}
         elif _is_footnote(cells, at, row):
@@ -45,6 +45,8 @@ def labelled(cells: Cells, kept: Collection[int], where: Place) -> dict[int, str
 
 def _is_footnote(cells: Cells, at: int, row: list[str]) -> bool:
     if len(row) < 2 or any(row[1:]) or spellings.looks_like_value(row[0]):
+        return False
+    if row[0] in spellings.SPREADSHEET_ERRORS:
         return False
     apart = np.any(np.diff(cells.lines[max(at - 3, 0) : at + 1]) > 1)  # under a blank line
     # A level seldom has four words, a colon or a note's mark.
@@ -61,12 +63,12 @@ def unlabelled(
     n_numbers = n_sums = n_striking = 0
     gap = False
     for name, stats in columns.items():
-        text = (cells.frame[name][-1] or "").strip()
+        text = (cells.column(name)[-1] or "").strip()
         gap |= not text and stats.n_filled == n_rows
         way = max(stats.ranges, key=lambda way: stats.fits[way], default=None)
         if way is None:
             continue
-        values = spellings.number(cells.frame[name].str.strip_chars(), way)
+        values = spellings.number(cells.column(name).str.strip_chars(), way)
         if not np.isfinite(last := values[-1]):
             continue
         largest = float(np.nan_to_num(np.abs(values[:-1])).max())

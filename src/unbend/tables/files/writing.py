@@ -35,6 +35,7 @@ def _csv(columns: Iterable[pl.Series]) -> bytes:
 
 def _inert(cells: pl.Series) -> pl.Series:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
+    cells = cells.alias("")  # Polars would take a name such as ^x$ for a pattern
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):  # CSV has no such cells
         cells = pl.Series([None if k is None else str(k) for k in cells.to_list()], dtype=pl.String)
     if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
