@@ -20,7 +20,8 @@ def test_a_name_is_no_pattern(name, saved, run, tmp_path, small_chunks):
     with pytest.warns(unbend.DataWarning, match="total"):
         found = unbend.read_table(path)
     assert (found.columns, [row[:2] for row in found.rows()]) == ([name, "y", "^k$"], ROWS)
-    assert run("curve", path, "--x", name, "--y", "y", "--model", model := tmp_path / "m")[0] == 0
+    model = tmp_path / "m"
+    assert run("curve", path, "--x", name, "--y", "y", "--model", model)[0] == 0
     rows = list(csv.reader(io.StringIO(run("predict", model, path)[1])))
     assert [row[:3] for row in rows[:2]] == [[name, "y", "^k$"], ["0", "1.125", "'=0"]]
     assert len(rows) == 31
@@ -74,5 +75,5 @@ def test_a_file_that_changes_between_reads(change, profiled, saved):
         other.replace(path)
     else:
         saved({"rewritten": turned, "cut short": turned[:40], "added to": turned + BODY}[change])
-    with pytest.raises(unbend.InputError, match="table.csv changed while"):
+    with pytest.raises(unbend.InputError, match=r"table\.csv changed while"):
         unbend.fit_curve("x", "y", data=file)

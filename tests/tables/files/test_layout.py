@@ -1,6 +1,7 @@
 """The names are found under any titles, and over any units or notes."""
 
 import pytest
+from support import allowing
 
 import unbend
 
@@ -14,14 +15,17 @@ STATION = ["TOA5", "North field", "CR1000", "1234", "CR1000.Std.32", "CPU:met.CR
     [
         ("x-axis,1,2\nsecond,Volt,Volt\n", "x-axis,1,2", "line 2"),
         ("x-axis,1,2\nwhen,level,level\ns,V,V\n", "x-axis,1,2", "lines 2 to 3"),
-        ("t,a,b\ns,m,kg\n,Avg,Max\nprobe,left,right\n", "t,a,b", "lines 2 to 4"),
+        ("t,a,b\ns,m,kg\n,Avg,Max\nprobe,probe,probe\n", "t,a,b", "lines 2 to 4"),
         ("t,a,b\ncalibrated on Monday\ns,m,kg\n", "t,a,b", "lines 2 to 3"),
         ("t,a,b\ns,m,kg\n\ncalibrated on Monday,,\n", "t,a,b", "lines 2 to 4"),
         ("t,a,b\ncalibrated on Monday\n", "t,a,b", "line 2"),
+        ("t,a,b\ns,m,\nraw,mean,mean\n", "t,a,b", "lines 2 to 3"),
+        (",a,b\ns,m,kg\n", "x0,a,b", "line 2"),
         ("t,a,b,comment,flag\n", "t,a,b", "'comment', 'flag'"),
         ("X,CH1,CH2,Start,Increment\nSequence,Volt,Volt,-6e-3,1e-5\n", "X,CH1,CH2", "'Start'"),
     ],
 )
+@allowing("has no heading")
 def test_instruments(head, names, remark, saved):
     table = unbend.open_file(saved(head + BODY))
     assert (table.collect().rows(), table.names) == (ROWS, names.split(","))
@@ -47,9 +51,16 @@ def test_words_that_may_be_data_are_left_out_with_a_warning(saved):
         assert unbend.read_table(path, header=1).rows() == ROWS
 
 
-def test_a_first_row_with_a_known_level_is_data(saved):
-    path = saved("kind,y\nred,broken\n" + "red,1\nblue,2\n" * 5)
-    with pytest.raises(unbend.InputError, match="'broken' at line 2"):
+def test_notes_that_may_be_the_names_are_left_out_with_a_warning(saved):
+    path = saved("t,a,b\ns,m,kg\nprobe,left,right\n" + BODY)
+    with pytest.warns(unbend.DataWarning, match="lines 2 to 3.*--header"):
+        assert unbend.read_table(path).rows() == ROWS
+
+
+@pytest.mark.parametrize("row", ["red,broken", "green,<0.5"])
+def test_a_first_row_with_a_known_level_or_a_bound_is_data(row, saved):
+    path = saved(f"kind,y\n{row}\n" + "red,1\nblue,2\n" * 5)
+    with pytest.raises(unbend.InputError, match="at line 2"):
         unbend.fit_linear(path, "y")
 
 

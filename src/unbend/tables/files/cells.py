@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from unbend.arrays import Bools, Ints
-from unbend.tables.files.layout import Layout, Row
+from unbend.tables.files.header import Row
+from unbend.tables.files.layout import Layout
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -20,7 +21,8 @@ import polars as pl
 from unbend.errors import InputError
 from unbend.tables.files.cells import Cells, RawTable
 from unbend.tables.files.decoding import reading, signature
-from unbend.tables.files.layout import HEAD_ROWS, Row, find_layout
+from unbend.tables.files.header import Row
+from unbend.tables.files.layout import HEAD_ROWS, find_layout
 from unbend.tables.files.options import Options
 from unbend.tables.files.stamp import FileStamp
 
@@ -108,6 +110,10 @@ class ByteRange:
                 cells = Cells.of_rows(self._any_rows(data), names)
         return replace(cells, n_blank=self.n_blank)
 
+    def joined(self, later: Self) -> Self:
+        lines = range(self.lines.start, later.lines.stop)
+        return replace(later, start=self.start, size=self.size + later.size, lines=lines)
+
     def _full_rows(self, data: bytes) -> pl.DataFrame | None:
         sep, end = self.sep.encode(), b"\r\n" if b"\r" in data else b"\n"
         if sep == b" " or (b'"' in data and (sep + b' "' in data or data.startswith(b" "))):
@@ -154,10 +160,13 @@ def _blocks(file: FileStamp, sep: str, start: int, line: int, most: int) -> list
             filled = _without_blank_end(data, sep)
             lines = range(line, line + _n_lines(filled))
             n_blank = _n_lines(data[len(filled) :])
-            if filled or not blocks:
-                blocks.append(ByteRange(file, sep, start, len(filled), lines, n_blank))
-            else:
+            block = ByteRange(file, sep, start, len(filled), lines, n_blank)
+            if blocks and not filled:
                 blocks[-1] = replace(blocks[-1], n_blank=blocks[-1].n_blank + n_blank)
+            elif blocks and not blocks[-1].n_blank and n_blank > len(lines):
+                blocks[-1] = blocks[-1].joined(block)  # these few rows may be the table's foot
+            else:
+                blocks.append(block)
             start, line, size = start + len(data), lines.stop + n_blank, min(2 * len(data), most)
     return blocks
 
