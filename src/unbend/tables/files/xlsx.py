@@ -1,0 +1,124 @@
+"""What fastexcel does not tell of an xlsx file, or cannot survive, found in the file's XML."""
+
+import io
+import re
+import zipfile
+from dataclasses import dataclass
+from functools import reduce
+from typing import Self
+from xml.etree import ElementTree
+
+from unbend.errors import InputError, listed
+
+FAULTS = zipfile.BadZipFile, ElementTree.ParseError, KeyError
+
+# A sheet is loaded as a full rectangle, at about 60 bytes a cell, so these empty ones take 250 MB.
+_MOST_EMPTY = 2**22
+_WORKBOOK, _LINKS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
+
+_MERGES = (
+    "merged cells at {}. Only the first cell of each has a value, and the rest are missing. "
+    "Unmerge them, and fill each cell."
+)
+_REMEDY = "Open the workbook in a spreadsheet, recalculate it, and save it."
+_UNSAVED = "formulas with no saved value at {}. They are missing. " + _REMEDY
+_ZEROS = "formulas at {} that are all saved as 0, as if they were never calculated. " + _REMEDY
+
+# Patterns, so that the cells of a large sheet are not made into Python objects.
+_CELL = rb"""<(?:\w+:)?c\b[^>]*?\sr=["']"""  # up to its address
+_FILLED = re.compile(_CELL + rb"([A-Z]+)(\d+)[^>]*(?<!/)>(?!\s*</)")
+_FORMULA = re.compile(
+    rb"<(?:\w+:)?c(\s[^>]*)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*<[^>]*>)"
+    rb"\s*(?:<(?:\w+:)?(?:v|is)\b[^>]*(?<!/)>([^<]*))?"
+)
+_ADDRESS = re.compile(rb"""\sr=["'](\w+)""")
+_TEXT = re.compile(rb"""\st=["'](?:str|inlineStr)""")
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+(\d+))""")
+_ERROR = re.compile(rb"""( t=["'])e(?=["'][^<>]*>)""")
+
+
+def is_xlsx(content: bytes) -> bool:
+    return content.startswith(b"PK") and _WORKBOOK in _archive(content).namelist()
+
+
+def hidden_sheets(content: bytes) -> list[str]:
+    sheets = _elements(_archive(content), _WORKBOOK, "sheet")
+    return [sheet["name"] for sheet in sheets if sheet.get("state", "visible") != "visible"]
+
+
+@dataclass(frozen=True)
+class Worksheet:
+    content: bytes  # the whole file
+    part: str  # the sheet's path in it
+    xml: bytes
+    title: str  # for messages
+
+    @classmethod
+    def of(cls, content: bytes, sheet: str, title: str) -> Self:
+        archive = _archive(content)
+        ids = {each["name"]: each["id"] for each in _elements(archive, _WORKBOOK, "sheet")}
+        parts = {each["Id"]: each["Target"] for each in _elements(archive, _LINKS, "Relationship")}
+        part = "xl/" + parts[ids[sheet]].removeprefix("/").removeprefix("xl/")
+        return cls(content, part, archive.read(part), title)
+
+    def loadable(self) -> bytes:
+        """The file, with this sheet's errors as text: fastexcel refuses newer ones like #SPILL!."""
+        self._check_extent()
+        xml, n_errors = _ERROR.subn(rb"\1str", self.xml)
+        if not n_errors:
+            return self.content
+        archive, copy = _archive(self.content), io.BytesIO()
+        with zipfile.ZipFile(copy, "w") as out:
+            for part in archive.namelist():
+                out.writestr(part, xml if part == self.part else archive.read(part))
+        return copy.getvalue()
+
+    def warnings(self, first_row: int) -> list[str]:
+        """Of cells that do not hold what Excel shows. A merged title above the table is no loss."""
+        merged = [span for span, end in _MERGED.findall(self.xml) if int(end) >= first_row]
+        formulas = _FORMULA.findall(self.xml)
+        unsaved = b"".join(tag for tag, value in formulas if not (value or _TEXT.search(tag)))
+        # XlsxWriter cannot calculate, so it saves 0 and asks Excel to calculate on opening.
+        settings = _elements(_archive(self.content), _WORKBOOK, "calcPr")
+        stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in settings)
+        stale &= all(value == b"0" for _, value in formulas)
+        zeros = b"".join(tag for tag, _ in formulas if stale)
+        faults = {_MERGES: merged, _UNSAVED: _ADDRESS.findall(unsaved)}
+        faults[_ZEROS] = _ADDRESS.findall(zeros)
+        return [
+            f"{self.title} has {fault.format(listed(map(bytes.decode, cells)))}"
+            for fault, cells in faults.items()
+            if cells
+        ]
+
+    def _check_extent(self) -> None:
+        rows, columns = dict[bytes, bytes](), dict[bytes, bytes]()  # a filled cell in each
+        for cell in _FILLED.finditer(self.xml):
+            column, row = cell.groups()
+            rows[row], columns[column] = column, row
+        if not rows:
+            return
+        bottom, right = max(rows, key=int), max(columns, key=_number)
+        height, width = int(bottom), _number(right) - min(map(_number, columns)) + 1
+        if height * width - len(rows) * len(columns) > _MOST_EMPTY:
+            is_low = height / len(rows) > width / len(columns)
+            stray = rows[bottom] + bottom if is_low else right + columns[right]
+            raise InputError(
+                f"{self.title} has a stray cell at {stray.decode()}, far from the rest, which "
+                "makes it too large to read. Delete that cell, or save the table alone."
+            )
+
+
+def _archive(content: bytes) -> zipfile.ZipFile:
+    return zipfile.ZipFile(io.BytesIO(content))
+
+
+def _elements(archive: zipfile.ZipFile, part: str, tag: str) -> list[dict[str, str]]:
+    """The attributes of each such element, without their namespaces."""
+    found = ElementTree.fromstring(archive.read(part)).iterfind(f".//{{*}}{tag}")
+    return [{key.rpartition("}")[2]: value for key, value in each.items()} for each in found]
+
+
+def _number(column: bytes) -> int:
+    """A is 1, and AA is 27."""
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, column, 0)
