@@ -86,7 +86,7 @@ class Design:
             return self.schema.table(data)
         if len(variables) == 1 and np.ndim(data) < 2:
             return open_table({variables[0].name: data})
-        rows = np.asarray(data, dtype=None if isinstance(data, np.ndarray) else object)
+        rows = np.asanyarray(data, dtype=None if isinstance(data, np.ndarray) else object)
         table = open_table(np.atleast_2d(rows))
         if table.array_width == self.schema.array_width:
             return table

@@ -80,7 +80,7 @@ def _misses(regression: Regression) -> list[str]:
 
 def _redundant(regression: Regression) -> list[str]:
     statistics, names, found = regression.statistics, regression.design.names, []
-    first, constant = int(statistics.basis.intercept), statistics.low == statistics.high
+    first, constant = int(statistics.basis.intercept), statistics.constant
     if first and not regression.settings.alpha:
         found += [
             f"Column {names[k]!r} is constant, so it is left out: its coefficient is held at 0."

@@ -150,7 +150,7 @@ def _by_degree(
 def _varying(statistics: Statistics, basis: Basis, settings: Settings) -> Ints:
     """Without a prior of the user's own, a constant feature is held at 0."""
     low, high = statistics.low, statistics.high
-    varies = low < high if basis.intercept else (low != 0) | (high != 0)
+    varies = ~statistics.constant if basis.intercept else (low != 0) | (high != 0)
     if isinstance(basis, Affine):
         return np.flatnonzero(np.r_[[True] * basis.intercept, varies])
     return np.arange(basis.size if varies[0] or settings.alpha == 0 else 1)

@@ -57,7 +57,7 @@ def fitted(empty: Regression, source: Source) -> Regression:
             "noise. Choose another target, or give `beta` or `sigma`."
         )
     needs_slope = regression.is_curve and basis.intercept and basis.size > 1
-    if needs_slope and not settings.alpha and statistics.low == statistics.high:
+    if needs_slope and not settings.alpha and statistics.constant[0]:
         raise InputError(
             f"{design.names[0]!r} is constant, so it determines no curve. Give it two "
             "values or more, or give `alpha` a number above 0."

@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from unbend.arrays import Floats
+from unbend.arrays import Bools, Floats
 from unbend.bases.polynomial import Affine, Polynomial
 from unbend.curves.spline import SplineBasis
 from unbend.moments.factor import STEPS, Factor
+from unbend.tables.usable import is_constant
 
 Basis = Polynomial | Affine | SplineBasis
 
@@ -88,6 +89,11 @@ class Statistics:
     @property
     def sample(self) -> Floats:
         return self.seen[2 : 2 + self.n_rows]
+
+    @property
+    def constant(self) -> Bools:
+        """Which features have had one value, but for rounding."""
+        return is_constant(self.low, self.high, self.sample)
 
     def merge(self, later: Self) -> Self:
         if not self.n_rows or not later.n_rows:

@@ -2,11 +2,45 @@
 
 import numpy as np
 
+from unbend.arrays import Bools, Floats
 from unbend.tables.source import Screen
 from unbend.tables.survey import Survey
 from unbend.tables.table import Chunk
 
+ROUNDING = "is constant but for rounding"
+
 _FEWEST_IDENTIFIERS = 8  # with fewer levels, it may just be a small table
+# The relative spread that arithmetic may leave. More would catch longer sums, and lose real
+# variation on a large offset. Single precision has fewer digits to spare.
+_DOUBLE_ROUNDING = 64 * 2.0**-52
+_SINGLE_ROUNDING = 8 * 2.0**-23
+_RESIDUE = 100 * _DOUBLE_ROUNDING  # what is left of 0, where shares or percentages cancel
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def is_constant(low: Floats, high: Floats, sample: Floats) -> Bools:
+    """Whether each column is constant, or is so but for rounding. `sample` is rows by columns."""
+    constant, size = ~(low < high), np.maximum(abs(low), abs(high))
+    close = (low >= high - _SINGLE_ROUNDING * size) | (size < _RESIDUE)
+    for k in np.flatnonzero(close & ~constant):
+        values = np.unique(np.r_[low[k], high[k], sample[:, k]])
+        constant[k] = _differ_by_rounding(values[~np.isnan(values)], size[k])
+    return constant
+
+
+def _differ_by_rounding(values: Floats, size: float) -> bool:
+    """For distinct values, in order, that are already known to be close."""
+    if size < 2**53 and not np.any(values % 1):  # whole numbers are exact
+        return False
+    if np.ptp(values) <= _DOUBLE_ROUNDING * size:
+        return True
+    if size < _RESIDUE:  # cancelling leaves a few binary digits, and a small measurement has all
+        return not np.any(values % 2.0**-60)
+    single = values.astype(np.float32)
+    # A text file holds them as printed. Past a percentage, such digits are likelier to be meant.
+    printed = size < 101 and np.array_equal(single.astype(str).astype(float), values)
+    neighbours = np.diff(single).min() <= np.spacing(abs(single).max())
+    return bool((printed or np.array_equal(single, values)) and neighbours)
 
 
 def is_identifier(n_levels: int, n_rows: float) -> bool:
@@ -24,10 +58,13 @@ def unusable(
     tally, column = survey.tallies[name], sample[name]
     if tally.n_missing == survey.n_rows:
         return "is empty"
+    low, high = np.array([[tally.lowest[0]], [tally.highest[0]]])
+    if np.isinf([low, high]).any() or {np.inf, -np.inf} & {*(tally.levels or ())}:
+        return "holds infinity"
     if column.kind == "level":
         constant = tally.levels is not None and len(tally.levels) == 1
-    else:
-        constant = tally.lowest[0] == tally.highest[0]
+    elif not (constant := low[0] == high[0]) and is_constant(low, high, column.values[:, None]):
+        return ROUNDING
     if constant and not (missing_counts and tally.n_missing):
         return "is constant"
     if column.kind == "level":

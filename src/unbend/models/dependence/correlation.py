@@ -19,6 +19,7 @@ from unbend.passes.threads import serial_blas
 from unbend.summaries.crosstab import disconnected_blocks, rare_levels
 from unbend.tables.roles import pair_table, with_roles
 from unbend.tables.source import Screen, Source
+from unbend.tables.usable import ROUNDING, unusable
 
 _STEPS = {"power": spectrum.multiply, "ace": spectrum.condition}
 
@@ -141,12 +142,15 @@ def _surveyed(
             f"Too few rows: {counted(survey.n_rows, 'row')} with both {names[0]!r} and "
             f"{names[1]!r}. Give at least 2."
         )
+    sample = survey.sample
     for name in names:
         if survey.tallies[name].levels is None:
             raise InputError(
                 f"{name!r} has more levels than the limit of {MOST_PAIR_LEVELS:,}. Pool some."
             )
-    return SurveyedColumns.of(source, survey, survey.sample, names), (names[0], names[1])
+        if unusable(name, survey, sample, source.screen, missing_counts=False) == ROUNDING:
+            raise InputError(f"{name!r} {ROUNDING}, so it has no correlation. Choose another.")
+    return SurveyedColumns.of(source, survey, sample, names), (names[0], names[1])
 
 
 def _check_size(table: Crosstab, modes: int) -> None:

@@ -1,5 +1,6 @@
 """`scan`, and what it returns."""
 
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -19,6 +20,7 @@ from unbend.summaries import scan as summary
 from unbend.tables.column import Kind
 from unbend.tables.roles import predictors, with_roles
 from unbend.tables.source import Screen, Source
+from unbend.tables.table import Chunk
 from unbend.tables.usable import unusable
 
 _SAMPLE_CELLS = 2**23  # 64 MB, unless that leaves under 256 rows to a bin
@@ -126,10 +128,20 @@ def scan(
     return Scan(used, aim, found, skipped, plotted, n_rows, table.n_rows - n_rows, notes, remarks)
 
 
+class _RoleScreen(Screen):
+    """Looks at the target and the weights alone, so that the survey can meet infinity elsewhere."""
+
+    def __call__(self, chunk: Chunk) -> Chunk:
+        roles = {k: chunk[k] for k in chunk.columns if k in (*self.needed, self.weights)}
+        kept = super().__call__(Chunk(chunk.rows, roles)).rows
+        return chunk if len(kept) == len(chunk) else chunk.take(np.isin(chunk.rows, kept))
+
+
 def _usable(source: Source, wanted: list[str], seed: int) -> tuple[SurveyedColumns, dict[str, str]]:
     """The columns that can be used, and what is wrong with each of the others."""
     size = int(np.clip(_SAMPLE_CELLS / max(len(source.kinds), 1), 2**14, SAMPLE_ROWS))
-    survey = source.survey(seed, MOST_LEVELS, size)
+    lenient = _RoleScreen(source.screen.needed, source.screen.weights)
+    survey = replace(source, screen=lenient).survey(seed, MOST_LEVELS, size)
     if survey.n_rows < 2:
         raise InputError(f"Too few rows: {counted(survey.n_rows, 'usable row')}. Give more.")
     sample, faults = survey.sample, {}
