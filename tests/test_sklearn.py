@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -115,3 +116,35 @@ def test_a_grid_search_over_a_pipeline_in_two_processes():
 def test_results_pickle(analyse):
     facts = (result := analyse()).to_dict()
     assert pickle.loads(pickle.dumps(result)).to_dict() == facts
+
+
+@pytest.mark.parametrize("dtype", [float, int])
+def test_masked_is_missing(dtype):
+    x = np.arange(10, dtype=dtype)
+    spoiled, line = np.ma.masked_equal(np.r_[x[:-1], -999], -999), BayesianRegressor()
+    line.set_params(prior_precision=0, noise_precision=1)
+    assert_allclose(line.fit(x[:, None], spoiled).coef_, 1)
+    assert line.model_.n_dropped == 1
+    assert MaximalCorrelationSelector().fit(x[:, None], spoiled).result_.n_dropped == 1
+    pairs = MaximalCorrelationSelector().fit(spoiled[:, None], x).result_.pairs
+    assert pairs["n_rows"].tolist() == [9]
+    with pytest.raises(ValueError, match="NaN"):
+        line.fit(spoiled[:, None], x)
+    with pytest.raises(unbend.InputError, match="missing at row 9"):
+        line.fit(x[:, None], x, sample_weight=spoiled + 1)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_the_selector_keeps_numbers_beside_dates(convert):
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    frame = pd.DataFrame({"x": x, "noise": noise, "day": pd.date_range("2024-01-01", periods=200)})
+    chosen = MaximalCorrelationSelector(k=2).fit_transform(convert(frame), x + np.arange(200) / 50)
+    assert chosen.equals(convert(frame[["x", "day"]]))
+
+
+@pytest.mark.parametrize("levels", [("a", "b"), (2**60, 2**60 + 1)])
+def test_each_column_of_a_list_of_rows_keeps_its_type(levels):
+    rows, y = [[k / 2, levels[k % 2]] for k in range(20)], [k + 5 * (k % 2) for k in range(20)]
+    line = BayesianRegressor(prior_precision=0, noise_precision=1, categorical=[1]).fit(rows, y)
+    assert_allclose(line.coef_, [2, 5])
+    assert MaximalCorrelationSelector(k=2, categorical=[1]).fit_transform(rows, y).tolist() == rows

@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_into_dataframe
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, RegressorMixin, TransformerMixin
@@ -24,9 +25,11 @@ from unbend.dependence.correlation import SIGNIFICANCE
 from unbend.errors import warn
 from unbend.models.linear.fitting import checked_settings, empty_linear
 from unbend.models.linear.model import LinearModel
+from unbend.tables.alignment import indexed_like
 from unbend.tables.roles import with_roles
 from unbend.tables.sources import open_table
 from unbend.tables.table import Frame
+from unbend.tables.values import as_cells, floats_would_spoil, unmasked
 
 __all__ = ["ACETransformer", "AdditiveRegressor", "BayesianRegressor", "MaximalCorrelationSelector"]
 
@@ -52,7 +55,8 @@ class _Estimator(BaseEstimator):
         if is_into_dataframe(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
         else:
-            dtype = None if _has_text(X) else float
+            X = as_cells(X)
+            dtype = None if floats_would_spoil(X) else float
             finite = "allow-nan" if self._allow_nan else True
             checks = {"dtype": dtype, "ensure_all_finite": finite, "ensure_min_samples": fewest}
             X = validate_data(self, X, reset=reset, **checks)
@@ -69,8 +73,10 @@ class _Estimator(BaseEstimator):
             )
         if hasattr(y, "name") and not numeric:  # a series may know that it holds levels
             return y
-        dtype = float if numeric else None
-        return column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
+        # A masked row is dropped as missing, though scikit-learn's rule is to refuse NaN.
+        checks = {"dtype": float if numeric else None, "ensure_all_finite": not np.ma.is_masked(y)}
+        values = check_array(unmasked(y), ensure_2d=False, input_name="y", **checks)
+        return indexed_like(y, column_or_1d(values, warn=True))
 
     def _options(self) -> dict[str, Any]:
         """The parameters as unbend's own arguments."""
@@ -95,20 +101,14 @@ class _Estimator(BaseEstimator):
         return given
 
 
-def _has_text(X: Any) -> bool:
-    array = np.asarray(X)
-    return array.dtype.kind == "U" or (
-        array.dtype == object and any(isinstance(cell, str) for cell in array.flat)
-    )
-
-
 def _weights(given: Any) -> Any:
     if given is None:
         return None
-    weights = column_or_1d(check_array(given, ensure_2d=False, input_name="sample_weight"))
+    checks = {"input_name": "sample_weight", "ensure_all_finite": not np.ma.is_masked(given)}
+    weights = column_or_1d(check_array(unmasked(given), ensure_2d=False, **checks))
     if not weights.any():
         raise unbend.InputError("Every sample weight is zero. Give some row a weight.")
-    return weights
+    return indexed_like(given, weights)
 
 
 class _Regressor(RegressorMixin, _Estimator):
@@ -314,6 +314,16 @@ class MaximalCorrelationSelector(SelectorMixin, _Estimator):
         kept = ranked[pairs["qvalue"] <= rate][:most]
         self._support = np.isin(np.arange(self.n_features_in_), kept)
         return self
+
+    def transform(self, X: Any) -> Any:
+        """The chosen columns. A data frame with dates stays one, since an array has one type."""
+        if not is_into_dataframe(X):
+            return super().transform(as_cells(X))
+        frame = nw.from_native(X, eager_only=True)
+        if not any(dtype.is_temporal() for dtype in frame.schema.dtypes()):
+            return super().transform(X)
+        self._table(X)  # which checks the columns
+        return frame[:, self.get_support(indices=True).tolist()].to_native()
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self)

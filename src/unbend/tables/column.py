@@ -1,5 +1,6 @@
 """A typed column: numbers, dates or levels, always held as floats with NaN for missing."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -70,11 +71,13 @@ def stack(columns: Sequence[Column]) -> Column:
 
 
 def plain(value: Any) -> Label:
-    """A value as a label that JSON can hold. 4.0 and 4 are one label."""
+    """A value as a label that JSON can hold. 4.0 and 4 are one label, as is equivalent Unicode."""
     value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
     if isinstance(value, float):
         return int(value) if value.is_integer() and abs(value) < 2**53 else value
-    return value if isinstance(value, str | int) else str(value)
+    if isinstance(value, int):
+        return value
+    return unicodedata.normalize("NFC", value if isinstance(value, str) else str(value))
 
 
 def label_order(label: Label) -> tuple[int, float, str]:

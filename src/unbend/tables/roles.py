@@ -8,7 +8,7 @@ from unbend.arguments import Names, names
 from unbend.errors import InputError, counted
 from unbend.limits import MOST_COLUMNS
 from unbend.tables.sources import open_table
-from unbend.tables.table import Table
+from unbend.tables.table import ROW_LABELS, Table
 
 
 def with_roles(data: Any, **roles: Any) -> tuple[Table, dict[str, str]]:
@@ -69,7 +69,7 @@ def predictors(
     if roles.get("target") in wanted:
         raise InputError(f"{roles['target']!r} is the target. Take it out of `features`.")
     if features is None:
-        wanted = [name for name in table.names if name not in roles.values()]
+        wanted = [k for k in table.names if not (k in roles.values() or k.startswith(ROW_LABELS))]
     chosen = [name for name in wanted if name not in unwanted]
     if len(chosen) > MOST_COLUMNS:
         raise InputError(

@@ -12,10 +12,13 @@ import numpy as np
 from unbend.arrays import Floats, Ints
 from unbend.errors import InputError, no_such
 from unbend.passes import cluster, threads
+from unbend.tables.alignment import misaligned
 from unbend.tables.column import Column, Kind, stack
 from unbend.tables.values import to_column
 
 Out = TypeVar("Out")
+
+ROW_LABELS = "__null_dask_index__", "__index_level_"  # how Dask and pandas name a stored index
 
 CHUNK_ROWS = 2**17  # 1 MB a column: longer chunks cost memory, and shorter ones overhead
 _CHUNK_CELLS = 2**22  # 32 MB for each thread
@@ -96,7 +99,11 @@ class Table(ABC):
 
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
         """Warnings about how these columns were read."""
-        return []
+        return misaligned(self.as_given(kinds))
+
+    def as_given(self, names: Iterable[str]) -> dict[str, Any]:
+        """The user's own objects, for those of these columns that are in memory."""
+        return {}
 
     def reading(self, kinds: Mapping[str, Kind]) -> Reading:
         return Reading()
@@ -139,6 +146,9 @@ class Frame(Table):
 
     def kind(self, name: str) -> Kind:
         return self.column(name).kind
+
+    def as_given(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: self.cells[name] for name in names if name in self.cells}
 
     def holds(self, name: str, values: Any) -> bool:
         if name not in self.cells:
@@ -213,7 +223,10 @@ class Joined(Table):
         return self.table.place(row)
 
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
-        return self.table.notes(self._own(kinds))
+        return list(dict.fromkeys(self.table.notes(self._own(kinds)) + super().notes(kinds)))
+
+    def as_given(self, names: Iterable[str]) -> dict[str, Any]:
+        return self.table.as_given(names) | self.beside.as_given(names)
 
     def reading(self, kinds: Mapping[str, Kind]) -> Reading:
         return self.table.reading(self._own(kinds))

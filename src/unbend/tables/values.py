@@ -12,6 +12,8 @@ from unbend.tables.column import Column, Kind, date_labels, days, levels_of, pla
 
 NESTED = "Column {!r} holds lists or records. Give it one value a row, or exclude it."
 
+_NOT_NUMBERS = str, dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64
+
 
 def to_column(values: Any, name: str, kind: Kind | None = None) -> Column:
     """Read `values` as `kind`, or as what they are. Durations and times of day become seconds."""
@@ -24,8 +26,35 @@ def to_column(values: Any, name: str, kind: Kind | None = None) -> Column:
     return _from_array(_flat(values, name), name, kind).as_kind(kind, name)
 
 
+def unmasked(values: Any) -> Any:
+    """A masked array as a plain one, with NaN for what was masked."""
+    if not np.ma.is_masked(values):
+        return values
+    return values.astype(float if values.dtype.kind == "f" else object).filled(np.nan)
+
+
+def floats_would_spoil(values: Any) -> bool:
+    """Whether some cell is text, a date, or a whole number with more digits than a float."""
+    array = np.asarray(values, object if isinstance(values, list | tuple) else None)
+    if array.dtype.kind in "iu":
+        return bool(np.any(np.abs(array) > 2**53))
+    if array.dtype != object:
+        return array.dtype.kind in "UMm"
+    return any(
+        isinstance(cell, _NOT_NUMBERS) or (isinstance(cell, int | np.integer) and abs(cell) > 2**53)
+        for cell in array.flat
+    )
+
+
+def as_cells(rows: Any) -> Any:
+    """Rows that survive `np.asarray`, which drops a mask and gives a list's cells one type."""
+    mixed = isinstance(rows, list | tuple) and floats_would_spoil(rows)
+    return np.array(rows, object) if mixed else unmasked(rows)
+
+
 def _flat(values: Any, name: str) -> Any:
-    if isinstance(values, np.ma.MaskedArray):
+    # NumPy would drop a mask, and make floats of the integers in a pandas array with a gap.
+    if isinstance(values, np.ma.MaskedArray) or hasattr(getattr(values, "dtype", 0), "na_value"):
         values = values.tolist()
     elif hasattr(values, "to_pylist"):
         values = values.to_pylist()
@@ -41,9 +70,16 @@ def _flat(values: Any, name: str) -> Any:
 def _from_series(series: Any, name: str, kind: Kind | None) -> Column:
     import narwhals as nw
 
-    dtype = series.dtype
+    series, dtype = series.alias("values"), series.dtype  # Polars would take ^x$ for a pattern
     if dtype == nw.Datetime and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if dtype in (nw.Int128, nw.UInt128, nw.Decimal):  # which NumPy cannot hold
+        return _from_objects(series.to_list(), name, kind)
+    if dtype.is_integer() and kind == "level":
+        # Beside a missing value, NumPy would make floats of them, and long codes would merge.
+        known, codes = levels_of(series.drop_nulls().to_numpy()), np.full(len(series), np.nan)
+        codes[~series.is_null().to_numpy()] = known.values
+        return Column("level", codes, known.labels)
     if dtype.is_numeric() or dtype in (nw.Datetime, nw.Duration, nw.Boolean):
         return _from_array(series.to_numpy(), name, kind)
     is_coded = dtype in (nw.Categorical, nw.Enum)
@@ -95,7 +131,7 @@ def _typed(item: Any, name: str) -> tuple[Kind, Any]:
         case Real():
             return "number", item
         case Decimal():
-            return "number", float(item)
+            return "number", int(item) if item.is_finite() and item == int(item) else float(item)
         case dt.datetime() if item.tzinfo:
             return "date", item.timestamp() / 86_400
         case dt.date() | np.datetime64():

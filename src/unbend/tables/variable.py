@@ -94,6 +94,8 @@ class Variable:
 
     def _codes(self, labels: Sequence[Label]) -> list[float]:
         exact = {label: code for code, label in enumerate(self.labels)}
+        # An older model may hold its labels in another Unicode form.
+        exact = {plain(k): code for k, code in exact.items() if isinstance(k, str)} | exact
         # A file spells as text what a data frame held as a number or a boolean.
         spelled = {_spelled(k): code for k, code in exact.items() if isinstance(k, str)}
 
@@ -106,6 +108,6 @@ class Variable:
 def _spelled(text: str) -> Label:
     """The number or boolean that the text spells, or else the text."""
     try:
-        return int(text) if text.isdecimal() else plain(float(text))
+        return int(text) if text.removeprefix("-").isdecimal() else plain(float(text))
     except ValueError:
         return {"true": True, "false": False}.get(text.lower(), text)

@@ -1,8 +1,13 @@
 """Parquet files and Polars LazyFrames as Tables. Their columns come typed."""
 
+import base64
+import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -11,41 +16,101 @@ from unbend.errors import InputError, warn
 from unbend.passes.threads import merged
 from unbend.tables.column import Kind
 from unbend.tables.files import spellings
-from unbend.tables.files.decoding import reading
+from unbend.tables.files.decoding import reading, signature
 from unbend.tables.files.options import Options
 from unbend.tables.files.ranges import NumberRange
 from unbend.tables.files.series import File, kind_of, typed
-from unbend.tables.table import Chunk, Part, Reading, Table, chunk_rows, spans
+from unbend.tables.table import ROW_LABELS, Chunk, Part, Reading, Table, chunk_rows, spans
 
-SIGNATURE = b"PAR1"
 _READS = 4  # for each chunk: more reads take less memory, and more time
-_INDEXES = "__null_dask_index__", "__index_level_"
+_MOST_DIGITS = 38  # in a decimal that Polars can read
 _FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException
 
 
+def is_parquet(path: Path) -> bool:
+    """Text may start with PAR1 too, but it has no zero byte, as a footer's length has."""
+    if signature(path) != b"PAR1" or path.stat().st_size < 12:
+        return False
+    with path.open("rb") as file:
+        file.seek(-5, os.SEEK_END)
+        return file.read() == b"\0PAR1"
+
+
+@dataclass(frozen=True)
 class ParquetFile:
-    """With `hive`, folders such as year=2024 are columns."""
+    path: Path
+    name: str
+    version: tuple[int, ...]  # of the file, when it was opened
+    schema: Mapping[str, pl.DataType]
+    n_rows: int
+    partition: Mapping[str, pl.Series] = field(default_factory=dict)
 
-    def __init__(self, path: Path, name: str, hive: bool) -> None:
-        self.path, self.name, self.hive = path, name, hive
+    @classmethod
+    def of(cls, path: Path, name: str) -> Self:
         with reading(name, *_FAULTS):
-            self.schema = self.scan().collect_schema()
-            self.n_rows = int(self.scan().select(pl.len()).collect().item())
-        # pandas and Dask store a frame's row labels as a column.
-        self.names = [k for k in self.schema if not k.startswith(_INDEXES)]
+            version, rows = _version(path), _scan(path)
+            schema, n_rows = rows.collect_schema(), int(rows.select(pl.len()).collect().item())
+        return cls(path, name, version, schema, n_rows)
 
-    def scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.path, glob=False, hive_partitioning=self.hive)
+    def with_partition(self, partition: Mapping[str, pl.Series]) -> Self:
+        """A column of the file's own is never overwritten."""
+        added = {name: value for name, value in partition.items() if name not in self.schema}
+        schema = {**self.schema, **{name: value.dtype for name, value in added.items()}}
+        return replace(self, schema=schema, partition=added)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.schema if not name.startswith(ROW_LABELS)]
+
+    def kind(self, name: str) -> Kind:
+        dtype = self.schema[name]
+        if isinstance(dtype, pl.Decimal) and dtype.precision > _MOST_DIGITS:
+            raise InputError(
+                f"Column {name!r} of {self.name} holds decimals of {dtype.precision} digits, and "
+                f"at most {_MOST_DIGITS} can be read. Write it as floats, or leave it out."
+            )
+        return kind_of(name, dtype)
 
     def read(self, names: Sequence[str], first: int, stop: int) -> pl.DataFrame:
         with reading(self.name, *_FAULTS):
-            rows = self.scan().slice(first, stop - first)
-            # Polars fetches a whole row group for a slice of it, so the columns come a few at a
-            # time. The streaming engine would also decode it all.
-            step = -(-len(names) // _READS) or 1
-            some = (names[k : k + step] for k in range(0, len(names), step))
-            picked = (rows.select(pl.selectors.by_name(each)) for each in some)
-            return pl.DataFrame([s for each in picked for s in each.collect(engine="in-memory")])
+            try:
+                found = self._stored([k for k in names if k not in self.partition], first, stop)
+            finally:  # the change is also the cause of any failure
+                if _version(self.path) != self.version:
+                    raise InputError(f"{self.name} changed while it was read. Run it again.")
+        found |= {k: value.new_from_index(0, stop - first) for k, value in self.partition.items()}
+        return pl.DataFrame([found[name] for name in names])
+
+    def _stored(self, names: Sequence[str], first: int, stop: int) -> dict[str, pl.Series]:
+        for name in names:
+            if self.schema[name].is_decimal():
+                self.kind(name)  # which refuses one that is too long
+        rows = _scan(self.path).slice(first, stop - first)
+        # Polars fetches a whole row group for a slice of it, so the columns come a few at a
+        # time. The streaming engine would also decode it all.
+        step = -(-len(names) // _READS) or 1
+        some = (names[k : k + step] for k in range(0, len(names), step))
+        picked = (rows.select(pl.selectors.by_name(each)) for each in some)
+        return {s.name: _in_known_zone(s) for k in picked for s in k.collect(engine="in-memory")}
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    # Polars panics at a zone such as +05:30, and this variable is its one way to allow it.
+    arrow_schema = base64.b64decode(pl.read_parquet_metadata(path).get("ARROW:schema", ""))
+    if re.search(rb"[-+]\d\d:(?!00)\d\d\0", arrow_schema):
+        os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def _in_known_zone(series: pl.Series) -> pl.Series:
+    if str(getattr(series.dtype, "time_zone", ""))[:1] not in ("+", "-"):
+        return series
+    return series.alias("").dt.convert_time_zone("UTC").alias(series.name)
 
 
 class ParquetTable(File):
@@ -56,7 +121,7 @@ class ParquetTable(File):
 
     def kind(self, name: str) -> Kind:
         filled = (file for file in self.files if file.schema[name] != pl.Null)
-        found = {kind_of(name, file.schema[name]): file.name for file in filled}
+        found = {file.kind(name): file.name for file in filled}
         if len(found) > 1:
             where = " and ".join(f"{kind}s in {file}" for kind, file in found.items())
             raise InputError(f"Column {name!r} holds {where}. Write the files with one type.")
@@ -140,6 +205,8 @@ def _chunk(frame: pl.DataFrame, first: int, kinds: Mapping[str, Kind]) -> Chunk:
 
 def _cleaned(frame: pl.DataFrame, options: Options) -> pl.DataFrame:
     na, ignore_case = options.na, options.ignore_case
+    if not (na or ignore_case):
+        return frame
 
     def cleaned(series: pl.Series) -> pl.Series:
         if series.dtype in (pl.String, pl.Categorical, pl.Enum):
@@ -151,4 +218,5 @@ def _cleaned(frame: pl.DataFrame, options: Options) -> pl.DataFrame:
         values = spellings.floats(series.cast(pl.String) if series.dtype == pl.Float32 else series)
         return series.set(pl.Series(np.isnan(spellings.declared(values, na))), None)
 
-    return pl.DataFrame([*map(cleaned, frame)]) if na or ignore_case else frame
+    # Polars' methods take a name such as ^x$ for a pattern.
+    return pl.DataFrame([cleaned(k.alias("")).alias(k.name) for k in frame])

@@ -20,6 +20,7 @@ from unbend.tables.files.cells import RawTable
 from unbend.tables.files.columnar import ParquetFile, ParquetTable
 from unbend.tables.files.delimited import open_delimited
 from unbend.tables.files.options import Options
+from unbend.tables.files.partitions import partition_of, typed_partitions, with_partition
 from unbend.tables.files.series import File
 from unbend.tables.files.text import TextTable
 from unbend.tables.proxy import fork_safe
@@ -80,8 +81,8 @@ def open_file(
 
 def _opened(name: str, options: Options) -> File:
     paths, copies = _paths(name), decoding.TemporaryCopies()
-    hive = Path(name).expanduser().is_dir()
-    files = [_open(k, name if len(paths) == 1 else str(k), options, copies, hive) for k in paths]
+    files = [_open(k, name if len(paths) == 1 else str(k), options, copies) for k in paths]
+    partitions = [partition_of(path, Path(name).expanduser()) for path in paths]
     parquet = [file for file in files if isinstance(file, ParquetFile)]
     text = [file for file in files if isinstance(file, RawTable)]
     if parquet and text:
@@ -89,6 +90,10 @@ def _opened(name: str, options: Options) -> File:
             f"{parquet[0].name} is Parquet and {text[0].name} is not. Choose one kind with a "
             "pattern such as '*.parquet'."
         )
+    if parquet:
+        parquet = [*map(ParquetFile.with_partition, parquet, typed_partitions(partitions))]
+    text = [*map(with_partition, text, partitions)]
+    files = [*parquet, *text]
     for file in files:
         if odd := sorted({*files[0].names} ^ {*file.names}):
             raise InputError(
@@ -148,7 +153,7 @@ def _natural(path: Path) -> list[str | int]:
 
 
 def _open(
-    path: Path, name: str, options: Options, copies: decoding.TemporaryCopies, hive: bool
+    path: Path, name: str, options: Options, copies: decoding.TemporaryCopies
 ) -> RawTable | ParquetFile:
     name = "standard input" if name == "-" else name
     if (ending := path.suffix.lower()) in (".zip", ".7z", ".bz2", ".xz", ".zst"):
@@ -168,12 +173,12 @@ def _open(
             return workbook.open_workbook(path, name, options)
         if options.sheet is not None:
             raise InputError(f"{name} is not a workbook, so it has no sheets. Leave --sheet out.")
-        if decoding.signature(path) == columnar.SIGNATURE or ending in _PARQUET:
+        if columnar.is_parquet(path) or ending in _PARQUET:
             if options.names or options.skip_lines:
                 raise InputError(
                     f"{name} is Parquet, which has its own names and no lines. Leave out --names "
                     "and --skip-lines."
                 )
-            return ParquetFile(path, name, hive)
+            return ParquetFile.of(path, name)
         path, remarks = decoding.as_utf8(path, options.encoding, copies)
         return open_delimited(path, name, options, remarks)

@@ -48,7 +48,12 @@ class File(Table):
 
 
 def levels(cells: pl.Series) -> Column:
+    """Equivalent Unicode is one level."""
+    cells = cells.alias("")  # Polars' methods take a name such as ^x$ for a pattern
     labels = cells.drop_nulls().unique(maintain_order=True)
+    if not labels.str.normalize("NFC").equals(labels):
+        cells = cells.str.normalize("NFC")
+        labels = cells.drop_nulls().unique(maintain_order=True)
     codes = cells.cast(pl.Enum(labels)).to_physical().cast(pl.Float64)
     return Column("level", codes.to_numpy(), tuple(labels))
 
@@ -56,7 +61,7 @@ def levels(cells: pl.Series) -> Column:
 def typed(series: pl.Series, kind: Kind | None) -> Column:
     if series.dtype in (pl.String, pl.Categorical, pl.Enum):
         return levels(series.cast(pl.String)).as_kind(kind, series.name)
-    if series.dtype.is_float():
+    if series.dtype.is_float() or (series.dtype.is_numeric() and kind == "number"):
         return Column("number", series.cast(pl.Float64).to_numpy()).as_kind(kind, series.name)
     series = series.cast(pl.Datetime("us")) if series.dtype == pl.Date else series
     return to_column(series, series.name, kind)
