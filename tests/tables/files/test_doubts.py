@@ -90,7 +90,7 @@ def test_a_doubt_in_an_unused_column_stops_nothing(saved):
         (b'x,y\n1,2\n3,"4\n5,6\n', "line 3"),
         (bytes(range(256)) * 4, "table.csv"),
         (gzip.compress("\n".join(LINES).encode())[:-20], "damaged"),
-        (b"PAR1 and no more", "damaged"),
+        (b"PAR1\x15\x00 and no more", "damaged"),
         (b"PK\x03\x04 and no more", "damaged"),
     ],
 )

@@ -119,7 +119,7 @@ def test_early_dates_are_no_durations(path):
     assert unbend.read_table(path)["born"][:2].to_list() == born
 
 
-@pytest.mark.parametrize("address", ["Z1048576", "XFD1048576", "XFD2000"])
+@pytest.mark.parametrize("address", ["Z1048576", "XFD1048576", "XFD28", "Z500000"])
 def test_a_far_stray_cell_is_refused_by_its_address(path, address):
     with workbook(path) as (_, sheet):
         sheet.write(address, "oops")

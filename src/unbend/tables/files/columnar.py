@@ -12,11 +12,11 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from unbend.errors import InputError, warn
+from unbend.errors import InputError, listed, warn
 from unbend.passes.threads import merged
 from unbend.tables.column import Kind
 from unbend.tables.files import spellings
-from unbend.tables.files.decoding import reading, signature
+from unbend.tables.files.decoding import reading
 from unbend.tables.files.options import Options
 from unbend.tables.files.ranges import NumberRange
 from unbend.tables.files.series import File, kind_of, typed
@@ -28,12 +28,9 @@ _FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException
 
 
 def is_parquet(path: Path) -> bool:
-    """Text may start with PAR1 too, but it has no zero byte, as a footer's length has."""
-    if signature(path) != b"PAR1" or path.stat().st_size < 12:
-        return False
+    """Text may start with PAR1 too, but Parquet's first header ends with a zero byte."""
     with path.open("rb") as file:
-        file.seek(-5, os.SEEK_END)
-        return file.read() == b"\0PAR1"
+        return file.read(4) == b"PAR1" and b"\0" in file.read(2**16)  # room for long statistics
 
 
 @dataclass(frozen=True)
@@ -147,7 +144,7 @@ class ParquetTable(File):
             return NumberRange.of(chunk[name].values, lambda row: self.place(int(chunk.rows[row])))
 
         ranges = {name: merged(range_in(chunk, name) for chunk in chunks) for name in numbers}
-        return [told for name in numbers for told in ranges[name].warnings(name)]
+        return _pooled({name: ranges[name].warnings(name) for name in numbers})
 
     def reading(self, kinds: Mapping[str, Kind]) -> Reading:
         return Reading(na=self.options.na, ignore_case=self.options.ignore_case)
@@ -189,6 +186,19 @@ class LazyTable(Table):
             raise InputError("The LazyFrame gives other rows each time it runs. Collect it first.")
         if not first:
             yield partial(_chunk, pl.DataFrame(schema=self.schema), 0, kinds)
+
+
+def _pooled(warnings: Mapping[str, list[str]]) -> list[str]:
+    """The columns' warnings, as one for each remedy. The remedy is the last sentence."""
+    alike: dict[str, dict[str, str]] = {}
+    for name, told in warnings.items():
+        for cause, _, remedy in (warning.rpartition(". ") for warning in told):
+            alike.setdefault(remedy, {})[name] = cause
+    return [
+        f"{causes[first]}.{f' The same goes for {listed(rest, 20)}.' * bool(rest)} {remedy}"
+        for remedy, causes in alike.items()
+        for first, *rest in [causes]
+    ]
 
 
 def _read_chunk(

@@ -9,6 +9,7 @@ from typing import Self
 from xml.etree import ElementTree
 
 from unbend.errors import InputError, listed
+from unbend.limits import MOST_COLUMNS
 
 FAULTS = zipfile.BadZipFile, ElementTree.ParseError, KeyError
 
@@ -100,7 +101,8 @@ class Worksheet:
             return
         bottom, right = max(rows, key=int), max(columns, key=_number)
         height, width = int(bottom), _number(right) - min(map(_number, columns)) + 1
-        if height * width - len(rows) * len(columns) > _MOST_EMPTY:
+        n_empty = height * width - len(rows) * len(columns)
+        if n_empty > _MOST_EMPTY or width - len(columns) > MOST_COLUMNS:
             is_low = height / len(rows) > width / len(columns)
             stray = rows[bottom] + bottom if is_low else right + columns[right]
             raise InputError(
