@@ -2,7 +2,7 @@
 
 import datetime as dt
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ def floats_would_spoil(values: Any) -> bool:
     if array.dtype != object:
         return array.dtype.kind in "UMm"
     return any(
-        isinstance(cell, _NOT_NUMBERS) or (isinstance(cell, int | np.integer) and abs(cell) > 2**53)
+        isinstance(cell, _NOT_NUMBERS) or (isinstance(cell, Integral) and abs(int(cell)) > 2**53)
         for cell in array.flat
     )
 
