@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import fields
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 import unbend
+from unbend.atomic import locked
 from unbend.cli import terminal
 from unbend.cli.flags import Flag
 from unbend.cli.output import Outputs
@@ -52,7 +53,8 @@ def command(*flags: Flag) -> Callable[[Command], Command]:
     """Make a command that takes FILE, these flags and the reader's.
 
     The function gets the open table, the `Outputs`, and its other flags as Python's arguments.
-    If it has a parameter `saved`, the command takes a MODEL too.
+    If it has a parameter `saved`, the command takes a MODEL too, which --model defaults to.
+    Commands that write the same model take turns, so that none saves over another's work unseen.
     """
 
     def decorate(function: Command) -> Command:
@@ -64,9 +66,12 @@ def command(*flags: Flag) -> Callable[[Command], Command]:
             reading = {flag.name: flag.argument(given.pop(flag.name), []) for flag in _READING}
             with _opened(file, reading, threads, scheduler) as table:
                 given |= {flag.name: flag.argument(given[flag.name], table.names) for flag in flags}
+                if "model" in given:
+                    given["model"] = given["model"] or given.get("saved")
                 outputs = Outputs(*(given.pop(field.name, None) for field in fields(Outputs)))
                 outputs.check(table.paths, given.get("saved"))
-                function(table, outputs, **given)
+                with locked(outputs.model) if outputs.model else nullcontext():
+                    function(table, outputs, **given)
 
         parameters = [
             Parameter(name, Parameter.KEYWORD_ONLY, annotation=Annotated[str, argument])

@@ -3,12 +3,14 @@
 import signal
 import sys
 import warnings
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from unbend import __version__
 from unbend.cli import analyses, models
+from unbend.cli.output import print_text
 from unbend.cli.terminal import say
 from unbend.errors import DataWarning, InputError
 
@@ -30,7 +32,7 @@ for command in (
 
 def _version(asked: bool) -> None:
     if asked:
-        print(f"unbend {__version__}")
+        print_text(f"unbend {__version__}")
         raise typer.Exit
 
 
@@ -53,4 +55,10 @@ def main(args: list[str] | None = None) -> None:
             app(args, prog_name="unbend")
         except InputError as error:
             say("Error", error)
+            sys.exit(2)
+        except OSError as error:  # the system's refusal, as when Typer prints help to a full disk
+            say("Error", error)
+            if args is None:
+                with suppress(OSError):
+                    sys.stdout.close()  # or Python would try its buffer again at exit
             sys.exit(2)

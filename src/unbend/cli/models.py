@@ -1,7 +1,6 @@
 """The commands that use a saved model."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import unbend
@@ -55,7 +54,11 @@ def _columns(
         columns = {"mean": predicted.mean(), **dict(found)}
         if outside is not None:
             columns["outside"] = outside[first : (first := first + len(predicted))]
+            if first > len(outside):
+                break
         yield {f"{target}_{name}": own for name, own in (columns | predicted.columns()).items()}
+    if outside is not None and first != len(outside):
+        raise InputError("The input changed while it was read. Run the command again.")
 
 
 @command(
@@ -66,8 +69,6 @@ def update(table: "File", outputs: Outputs, saved: str, weights: str | None, sig
 
     Example: unbend update cars.unbend more.csv
     """
-    outputs = replace(outputs, model=outputs.model or saved)
-    outputs.check(table.paths)
     fitted = _load(saved, "update")
     fitted.update(table, weights=weights, **_noise(fitted, sigma))
     outputs.deliver(fitted)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from unbend.atomic import FilePath, replacing
-from unbend.cli.terminal import end_progress
+from unbend.atomic import FilePath, replaceable, replacing, writing
+from unbend.cli.terminal import end_progress, say
+from unbend.display.formats import check_report
 from unbend.errors import InputError
 from unbend.passes.progress import announce
 
@@ -26,7 +27,9 @@ class Outputs:
     json: bool | None
 
     def check(self, tables: Iterable[FilePath], saved: str | None = None) -> None:
-        """Refuse, before any work, an output that has no folder or would replace a file in use."""
+        """Refuse, before any work, an output that cannot be written or is a file in use."""
+        if self.report:
+            check_report(self.report)
         _check(tables, self.out, self.model, self.report)
         if saved:  # only a model may replace it
             _check([saved], self.out, self.report)
@@ -39,10 +42,15 @@ class Outputs:
             result.report(self.report)
         if self.model:
             result.save(self.model)
-        if self.json:
-            print_json(result.to_dict())
-        else:  # the warnings and notes go to stderr
-            _print(summary(result.page()))
+        try:
+            if self.json:
+                print_json(result.to_dict())
+            else:  # the warnings and notes go to stderr
+                print_text(summary(result.page()))
+        except InputError:
+            if self.model:  # or an update would be run again, and count its rows twice
+                say("Note", f"The model was saved to {self.model} before this error.")
+            raise
 
     def write_rows(self, table: "File | None", added: Iterable[Mapping[str, Any]]) -> None:
         """CSV: the table's own cells, if there is one, and beside them the chunks of `added`."""
@@ -54,8 +62,8 @@ class Outputs:
         elif not self.json:
             if sys.stdout.isatty():
                 end_progress()
-            sys.stdout.buffer.writelines(csv_pieces(table, added))
-            sys.stdout.buffer.flush()
+            for piece in csv_pieces(table, added):
+                _write(piece)
 
 
 def _check(inputs: Iterable[FilePath], *outputs: str | None) -> None:
@@ -64,9 +72,7 @@ def _check(inputs: Iterable[FilePath], *outputs: str | None) -> None:
         path = Path(given).expanduser().resolve()
         if path in used:
             raise InputError(f"Writing {given} would replace a file in use here. Name another.")
-        if path.is_dir() or not path.parent.is_dir():
-            fault = "it is a folder" if path.is_dir() else "its folder does not exist"
-            raise InputError(f"Cannot write {given}: {fault}.")
+        replaceable(given)
         if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz"):
             raise InputError(f"unbend writes no {path.suffix} files. For rows, name a .csv file.")
         used.add(path)
@@ -75,9 +81,17 @@ def _check(inputs: Iterable[FilePath], *outputs: str | None) -> None:
 def print_json(value: Any) -> None:
     from unbend.models.result import jsonable
 
-    _print(json.dumps(jsonable(value), allow_nan=False))
+    print_text(json.dumps(jsonable(value), allow_nan=False))
 
 
-def _print(text: str) -> None:
+def print_text(text: str) -> None:
     end_progress()
-    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    _write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
+
+
+def _write(data: bytes) -> None:
+    """All of it to stdout, or an error. A buffer would keep what failed, and fail again at exit."""
+    stream, left = getattr(sys.stdout.buffer, "raw", sys.stdout.buffer), memoryview(data)
+    with writing("to standard output"):
+        while left:  # a disk that fills takes a part, and refuses only the next write
+            left = left[stream.write(left) :]

@@ -1,13 +1,16 @@
 """Panels as a Matplotlib figure. No pyplot, so no window opens and no global state changes."""
 
 import io
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
+import matplotlib.style
 import numpy as np
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 
 from unbend.display import page
@@ -17,16 +20,37 @@ INK, MUTED, BLUE, GRID = "#1c2430", "#5b6675", "#1763ad", "#e6e9ee"
 ORANGE = "#b85c00"
 _PANEL = (3.9, 2.9)  # inches
 _MOST_NAMES = 16  # more would overlap in a panel
+_CALENDAR = np.array(["0001-01-01", "9999-12-31T23:59:59"], "datetime64[s]")  # all Matplotlib draws
+_FONTS: Any = "font.family", "font.sans-serif", "font.serif"
+_SETTINGS = threading.RLock()  # they are global, so two threads would restore each other's
+
+
+@contextmanager
+def _own_style(fonts: bool = True) -> Iterator[None]:
+    """Matplotlib's defaults: the user's settings could send names to TeX, or shift the dates.
+
+    The user's fonts can be kept, since they may be the only ones that have the names' script.
+    """
+    with _SETTINGS:
+        kept = {key: mpl.rcParams[key] for key in _FONTS if fonts}
+        with matplotlib.style.context("default"), mpl.rc_context(kept | {"timezone": "UTC"}):
+            yield
 
 
 class _Figure(Figure):
+    def draw(self, renderer: Any) -> None:
+        with _own_style():  # ticks are made only now
+            super().draw(renderer)
+
     def _repr_png_(self) -> bytes:
         """Show in a notebook, even where pyplot was never imported."""
         image = io.BytesIO()
-        self.savefig(image, format="png", dpi=110)
+        with _own_style():
+            self.savefig(image, format="png", dpi=110)
         return image.getvalue()
 
 
+@_own_style()
 def draw(panels: Sequence[page.Panel]) -> Figure:
     """Wide panels take two cells each way, and the rest fill in around them."""
     cells = sum(4 if panel.wide else 1 for panel in panels)
@@ -50,6 +74,7 @@ def draw(panels: Sequence[page.Panel]) -> Figure:
     return figure
 
 
+@_own_style(fonts=False)
 def svg(panel: page.Panel) -> bytes:
     """One panel, with its text left for the browser to set: it has fonts for every script."""
     figure, image = draw([panel]), io.BytesIO()
@@ -87,10 +112,18 @@ def _fill(axes: Any, panel: page.Panel) -> None:
     named = [(_add(axes, layer), getattr(layer, "label", "")) for layer in panel.layers]
     for side, axis in [("x", axes.xaxis), ("y", axes.yaxis)]:
         if any(np.asarray(getattr(layer, side, 0)).dtype.kind == "M" for layer in panel.layers):
-            locator = AutoDateLocator(minticks=3, maxticks=7)
+            limits = np.clip(axis.get_view_interval(), *date2num(_CALENDAR))
+            axes.set(**{f"{side}lim": limits})  # the margins may lie past the calendar's ends
+            locator = _DateLocator(minticks=3, maxticks=7)
             axis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     if legend := [(artist, _text(label, 24)) for artist, label in named if label]:
         axes.legend(*zip(*legend, strict=True), fontsize=8, edgecolor="none", labelcolor=MUTED)
+
+
+class _DateLocator(AutoDateLocator):
+    def __call__(self) -> Any:
+        first, last = date2num(_CALENDAR)
+        return [tick for tick in super().__call__() if first <= tick <= last]
 
 
 def _add(axes: Any, layer: page.Layer) -> Any:

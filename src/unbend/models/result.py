@@ -3,15 +3,14 @@
 import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from unbend.arrays import Record
 from unbend.atomic import FilePath, replacing
+from unbend.display.formats import check_report
 from unbend.display.page import Page
-from unbend.errors import InputError
 from unbend.storage import archive
 
 if TYPE_CHECKING:
@@ -63,10 +62,7 @@ class Result(ABC):
         """Write one HTML file that works offline."""
         from unbend.display.html import document
 
-        if (ending := Path(path).suffix.lower()) in (".pdf", ".docx", ".pptx", ".png", ".svg"):
-            raise InputError(
-                f"A report is HTML, not {ending}. Name an .html file; a browser prints it to PDF."
-            )
+        check_report(path)
         text = document(self.page(), self.remarks)
         with replacing(path) as file:
             file.write(text.encode(errors="replace"))

@@ -4,13 +4,17 @@ LLVM does not vectorise a scattered update by itself, so the kernels spell it ou
 `store`, `splat`, `splats` and `fma`. These lower to whatever vector instructions the processor has.
 """
 
+import pickle
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import caching, cgutils, config, serialize, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic, models, register_model
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -19,10 +23,53 @@ _primitive: Callable[[Any], Callable[..., Any]] = intrinsic  # which comes with 
 
 def kernel(function: Function) -> Function:
     """Compile a serial loop that releases the GIL, and cache it where a folder is writable."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    options = {"nopython": True, "nogil": True, "error_model": "numpy"}
+    compiled = _Kernel(function, targetoptions=options)
     with suppress(RuntimeError):
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+class _Kernel(CPUDispatcher):
+    """What `numba.njit` returns, but proof against NUMBA_DISABLE_JIT and a damaged cache."""
+
+    def enable_caching(self) -> None:
+        self._cache = _Cache(self.py_func)
+
+    def compile(self, signature: Any) -> Any:
+        """The switch is for debugging the user's own code: these loops cannot run as Python."""
+        with global_compiler_lock:
+            disabled, config.DISABLE_JIT = config.DISABLE_JIT, False
+            try:
+                return super().compile(signature)
+            finally:
+                config.DISABLE_JIT = disabled
+
+
+class _Cache(caching.FunctionCache):
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file: Any = _CheckedFiles(self._cache_file)
+
+
+class _CheckedFiles:
+    """A kernel's cache files. They only save time, so one that fails means compiling again."""
+
+    def __init__(self, files: Any) -> None:
+        self.files, self.flush = files, files.flush
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # unpickling damaged bytes can raise anything
+            return pickle.loads(zlib.decompress(self.files.load(key)))
+
+    def save(self, key: Any, code: Any) -> None:
+        packed = zlib.compress(serialize.dumps(code))  # for its checksum: bad code would crash
+        with suppress(OSError):  # a full disk
+            try:
+                self.files.save(key, packed)
+            except Exception:  # the index is damaged
+                self.flush()
+                self.files.save(key, packed)
 
 
 class _Four(types.Type):

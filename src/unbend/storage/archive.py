@@ -2,10 +2,11 @@
 
 import json
 import math
+import os
 import zipfile
 import zlib
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,22 +16,27 @@ from unbend import __version__
 from unbend.arrays import Record
 from unbend.atomic import FilePath, replacing
 from unbend.errors import InputError
+from unbend.limits import MOST_PAIR_LEVELS
 from unbend.storage import format1
+from unbend.storage.sizes import Allowance
 
 VERSION = 2
 
 Restored = TypeVar("Restored")
 
+_BOUNDED = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED  # zipfile unpacks the others with no limit
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(LookupError, ValueError, TypeError, AttributeError),
+    *(ArithmeticError, LookupError, ValueError, TypeError, AttributeError),
 )
 
 
 def write(path: FilePath, record: Record) -> None:
     arrays: list[Any] = []
     head = {"format": "unbend", "version": VERSION, "written_by": __version__}
-    text = json.dumps(head | {"model": _packed(record, arrays)}, allow_nan=False)
+    model = _packed(record, arrays)
+    shapes = [array.shape for array in arrays]
+    text = json.dumps(head | {"model": model, "shapes": shapes}, allow_nan=False)
     with (
         replacing(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
@@ -50,19 +56,25 @@ def read(path: FilePath, restore: Callable[[Record], Restored]) -> Restored:
         raise InputError(f"Cannot open the model {path}: {error.strerror}.") from None
     try:
         with file, zipfile.ZipFile(file) as archive:
-            return restore(_record(archive, path))
+            return restore(_record(archive, path, os.fstat(file.fileno()).st_size))
     except InputError:
         raise
+    except MemoryError:
+        raise InputError(f"There is not enough memory to open the model {path}.") from None
     except _DAMAGE as error:
         raise InputError(
             f"{path} is damaged, or is not an unbend model ({error}). Restore it, or fit again."
         ) from error
 
 
-def _record(archive: zipfile.ZipFile, path: FilePath) -> Record:
-    if (damaged := archive.testzip()) is not None:
-        raise ValueError(f"{damaged} fails its checksum")
-    head, array = json.loads(archive.read("model.json")), partial(_array, archive)
+def _record(archive: zipfile.ZipFile, path: FilePath, file_size: int) -> Record:
+    entries = archive.infolist()
+    if any(entry.compress_type not in _BOUNDED for entry in entries):
+        raise ValueError("it is compressed in another way")
+    text = archive.getinfo("model.json")
+    Allowance(file_size).check([text])
+    with archive.open(text) as entry:
+        head = json.loads(entry.read(text.file_size))  # a bare read() unpacks all that is there
     if head["format"] != "unbend":
         raise ValueError("it is in another format")
     if head["version"] > VERSION:
@@ -70,12 +82,24 @@ def _record(archive: zipfile.ZipFile, path: FilePath) -> Record:
             f"{path} is in format version {head['version']}, from a newer unbend; this one reads "
             f"up to version {VERSION}. Upgrade unbend to open it."
         )
+    Allowance.of(file_size, head["model"]).check(entries)
     reader = {1: format1.upgraded, VERSION: _unpacked}[head["version"]]
-    return dict(reader(head["model"], array))
+    return dict(reader(head["model"], cache(partial(_array, archive, head.get("shapes")))))
 
 
-def _array(archive: zipfile.ZipFile, number: int) -> Any:
-    with archive.open(f"{number}.npy") as entry:
+def _array(archive: zipfile.ZipFile, shapes: list[list[int]] | None, number: int) -> Any:
+    """Its header must account for each byte of the entry, so zipfile tests the checksum too."""
+    info = archive.getinfo(f"{number}.npy")
+    with archive.open(info) as entry:
+        if np.lib.format.read_magic(entry) != (1, 0):  # later versions allow a header of 4 GB
+            raise ValueError(f"{info.filename} has an unknown header")
+        shape, _, dtype = np.lib.format.read_array_header_1_0(entry)
+        filled = entry.tell() + math.prod(shape) * dtype.itemsize == info.file_size
+        if not filled or max(shape, default=0) > max(info.file_size, MOST_PAIR_LEVELS):
+            raise ValueError(f"{info.filename} claims the shape {shape}, which it does not hold")
+        if shapes is not None and [*shape] != shapes[number]:
+            raise ValueError(f"{info.filename} has the shape {shape}, not {(*shapes[number],)}")
+        entry.seek(0)
         return np.lib.format.read_array(entry, allow_pickle=False)
 
 

@@ -1,7 +1,10 @@
 """A fitted mean as a spreadsheet formula."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +13,7 @@ from unbend.curves.fit import Fit, to_raw
 from unbend.curves.regression import Regression, powers_of
 from unbend.curves.spline import SplineBasis
 from unbend.errors import InputError, counted
+from unbend.tables.variable import Variable
 
 _SPREADSHEET_1970 = 25569  # the day number of 1970-01-01
 _MOST_CANCELLING = 1e3  # terms this many times the target lose three of its digits
@@ -18,7 +22,7 @@ _MOST_CANCELLING = 1e3  # terms this many times the target lose three of its dig
 def formula(regression: Regression, cells: Sequence[str]) -> str:
     fit, design = regression.fit, regression.design
     basis, variables = fit.basis, design.schema.variables
-    cells = cells or (["x"] if regression.is_curve else [v.name for v in variables])
+    cells = cells or (["x"] if regression.is_curve else [_reference(v.name) for v in variables])
     if len(cells) != len(variables):
         wanted = counted(len(variables), "cell")
         raise InputError(f"The formula takes {wanted}: one for each column.")
@@ -33,12 +37,29 @@ def formula(regression: Regression, cells: Sequence[str]) -> str:
         return "=" + _sum(powers(regression, x))
     factors = [""] * basis.intercept
     for v, code in design.features:
-        label = None if code is None else v.labels[code]
-        text = str(label).upper()
-        if isinstance(label, str):
-            text = '"' + label.replace('"', '""') + '"'
-        factors.append(named[v.name] if code is None else f"({named[v.name]}={text})")
+        factors.append(named[v.name] if code is None else _indicator(named[v.name], v, code))
     return "=" + _sum(zip(fit.coef, factors, strict=True))
+
+
+def _reference(name: str) -> str:
+    """A plain name as it is. Any other would be run, so it is quoted as a table's column."""
+    if re.fullmatch(r"[^\W\d][\w.]*", name) and name.upper() not in ("TRUE", "FALSE"):
+        return name
+    return "[@[" + re.sub(r"[][#'@]", r"'\g<0>", name) + "]]"
+
+
+def _indicator(cell: str, column: Variable, code: int) -> str:
+    label = "" if column.labels[code] is None else column.labels[code]  # missing is an empty cell
+    if not isinstance(label, str):
+        return f"({cell}={str(label).upper()})"
+    text = '"' + label.replace('"', '""') + '"'
+    return f"EXACT({cell},{text})" if _case_matters(column.labels) else f"({cell}={text})"
+
+
+@lru_cache(maxsize=1)  # a column's levels come one after another
+def _case_matters(labels: tuple[Any, ...]) -> bool:
+    """Whether a spreadsheet's =, which ignores case, would confuse two of the levels."""
+    return len({str(label).casefold() for label in labels}) < len(labels)
 
 
 def powers(regression: Regression, x: str) -> list[tuple[float, str]]:
