@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Modules are compiled when first imported, which is quicker than compiling all at install.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-oldest test-newest lint bench
 
 demo: .venv/core
 	mkdir -p build
@@ -16,6 +16,13 @@ demo: .venv/core
 test: .venv/test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
+# The two ends of what pyproject.toml allows, each in a fresh environment. PYTHON names the Python.
+test-oldest: PINS = $(shell sed -nE 's/^ *"(numba|numpy|scipy)>=(.*)",/\1==\2/p' pyproject.toml)
+test-oldest test-newest:
+	$(PYTHON) -m venv --clear build/$@
+	build/$@/bin/pip install --quiet --no-compile ".[test]" $(PINS)
+	PYTHONPATH=$(CURDIR)/src OPENBLAS_NUM_THREADS=1 build/$@/bin/pytest -q -n auto --dist worksteal
+
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -24,7 +31,7 @@ lint: .venv/test .venv/lint
 
 # The first two need R, and the last the public tables: see docs/benchmarks.md.
 bench: .venv/bench
-	for name in ace additive linear dependence kernel scale; do \
+	for name in ace additive linear dependence kernel scale model_file; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/accuracy.py $(UNBEND_DATA)/uci)
 

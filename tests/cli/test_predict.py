@@ -46,7 +46,8 @@ def test_formulas_stay_text(model, saved, run):
 
 def test_a_new_file_is_read_with_the_types_of_the_fit(saved, run, tmp_path):
     rng = np.random.default_rng(0)
-    days, codes = np.datetime64("2024-01-01") + np.arange(300), rng.choice(["01", "1", *"xyz"], 300)
+    days = np.datetime64("2024-01-01") + np.arange(300).astype("timedelta64[D]")
+    codes = rng.choice(["01", "1", *"xyz"], 300)
     y = np.arange(300) + 1000 * (codes == "01") + rng.normal(size=300)
     lines = [f"{d.item():%d/%m/%Y},{code},{v}" for d, code, v in zip(days, codes, y, strict=True)]
     model = tmp_path / "model.unbend"

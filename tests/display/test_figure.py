@@ -48,18 +48,18 @@ def test_a_plot_keeps_the_users_font():
     [
         ("0001-01-01", "9999-12-31", "4000"),
         ("9999-12-01", "9999-12-31", "Dec"),
-        ("0001-01-01", "0001-01-01T00:00:01", "00:00"),
+        ("0001-01-01", "0001-01-01T00:00:01", "00.2"),
     ],
 )
 def test_the_ends_of_the_calendar_are_drawn(first, last, tick):
-    assert tick in svg(dated(first, last)).decode()
+    assert f">{tick}</text>" in svg(dated(first, last)).decode()
 
 
 @pytest.mark.parametrize("end", ["0001-01-01", "9999-12-31"])
 def test_results_with_such_a_date_are_reported(end, tmp_path):
     day = np.datetime64("2024-01-01") + np.arange(60).astype("timedelta64[D]")
     day[-6:] = np.datetime64(end)
-    data = {"day": day, "y": np.arange(60) + np.random.default_rng(0).normal(size=60)}
+    data = {"day": day, "y": (day == day[-1]) + np.random.default_rng(0).normal(size=60)}
     for result in (
         unbend.fit(data, "y"),
         unbend.fit_curve("day", "y", data=data, degree=1),

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import tracemalloc
 import zipfile
 
@@ -64,15 +65,18 @@ def test_a_compression_with_no_bound_is_refused(entries, tmp_path):
     assert_refused_in_little_memory(written(tmp_path / "m", entries, zipfile.ZIP_BZIP2), "way")
 
 
-def test_an_array_that_does_not_fit_the_others_is_damage(entries, tmp_path):
-    """Or else it is harmless: format 1 does not state its shapes, and holds some unused arrays."""
-    rows = unbend.load(written(tmp_path / "m", entries)).to_dict()
-    for name in entries.keys() - {"model.json"}:
-        if len(array := np.load(io.BytesIO(entries[name]))):
-            np.save(short := io.BytesIO(), array[:-1])
-            if json.loads(entries["model.json"])["version"] == 2:
-                with pytest.raises(InputError, match="is damaged"):
-                    unbend.load(written(tmp_path / "m", entries | {name: short.getvalue()}))
+def test_any_array_of_another_shape_is_damage(entries, tmp_path):
+    head = json.loads(entries["model.json"])
+    if head["version"] == 1:  # it states no shapes, so only those that the terms imply are known
+        keys = "weights|covariance|centre|variances|features|matrix|precision"
+        numbers = re.findall(rf'"(?:{keys})": ?{{"array": ?(\d+)', entries["model.json"].decode())
+    else:
+        numbers = [k for k, shape in enumerate(head["shapes"]) if shape[-1]]
+    assert len(numbers) > 7
+    for name in map("{}.npy".format, numbers):
+        np.save(short := io.BytesIO(), np.load(io.BytesIO(entries[name]))[..., :-1])
+        with pytest.raises(InputError, match="is damaged"):
+            unbend.load(written(tmp_path / "m", entries | {name: short.getvalue()}))
 
 
 def test_the_largest_model_is_allowed_however_well_it_packs():

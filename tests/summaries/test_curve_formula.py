@@ -37,10 +37,10 @@ def test_a_name_stays_a_name(name, written):
     assert line.formula("Sheet1!A2").endswith("*Sheet1!A2")
 
 
-@pytest.mark.parametrize("levels", [["a", "A", "b"], ["A", "b", "a"], ["a", "b", None]])
+@pytest.mark.parametrize("levels", [["a", "A", "b"], ["A", "b", "a"], ["a", "b", "c"]])
 @allowing("differ only in")
 def test_each_level_gets_its_own_effect(levels):
     line = unbend.fit_linear({"k": levels * 4}, 10 * (X % 3) + X // 3, alpha=0)
-    cells = [{"k": Cell(level or ""), "EXACT": str.__eq__} for level in levels]
+    cells = [{"k": Cell(level), "EXACT": str.__eq__} for level in levels]
     found = [eval(line.formula()[1:].replace("=", "=="), cell) for cell in cells]
     assert found == pytest.approx([1.5, 11.5, 21.5])

@@ -21,18 +21,18 @@ ORANGE = "#b85c00"
 _PANEL = (3.9, 2.9)  # inches
 _MOST_NAMES = 16  # more would overlap in a panel
 _CALENDAR = np.array(["0001-01-01", "9999-12-31T23:59:59"], "datetime64[s]")  # all Matplotlib draws
-_FONTS: Any = "font.family", "font.sans-serif", "font.serif"
+_PREFERENCES = "font.family", "font.sans-serif", "font.serif", "svg.", "pdf.", "ps."
 _SETTINGS = threading.RLock()  # they are global, so two threads would restore each other's
 
 
 @contextmanager
-def _own_style(fonts: bool = True) -> Iterator[None]:
+def _own_style(keeping: tuple[str, ...] = _PREFERENCES) -> Iterator[None]:
     """Matplotlib's defaults: the user's settings could send names to TeX, or shift the dates.
 
-    The user's fonts can be kept, since they may be the only ones that have the names' script.
+    A plot keeps the user's fonts, which may alone have the names' script, and ways of saving.
     """
     with _SETTINGS:
-        kept = {key: mpl.rcParams[key] for key in _FONTS if fonts}
+        kept: Any = {key: mpl.rcParams[key] for key in mpl.rcParams if key.startswith(keeping)}
         with matplotlib.style.context("default"), mpl.rc_context(kept | {"timezone": "UTC"}):
             yield
 
@@ -74,7 +74,7 @@ def draw(panels: Sequence[page.Panel]) -> Figure:
     return figure
 
 
-@_own_style(fonts=False)
+@_own_style(keeping=())
 def svg(panel: page.Panel) -> bytes:
     """One panel, with its text left for the browser to set: it has fonts for every script."""
     figure, image = draw([panel]), io.BytesIO()

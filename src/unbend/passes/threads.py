@@ -119,7 +119,10 @@ def _controller() -> Any:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS on one thread: its own threads spin against ours, and slow small solves."""
+    """Keep BLAS on one thread: its own threads spin against ours, and slow small solves.
+
+    threadpoolctl cannot reach Apple's Accelerate, which is left as it is.
+    """
     with _Blas.lock:
         if not _Blas.users:
             _Blas.limit = _controller().limit(limits=1)

@@ -18,7 +18,7 @@ from unbend.atomic import FilePath, replacing
 from unbend.errors import InputError
 from unbend.limits import MOST_PAIR_LEVELS
 from unbend.storage import format1
-from unbend.storage.sizes import Allowance
+from unbend.storage.sizes import Allowance, check_shapes
 
 VERSION = 2
 
@@ -84,7 +84,10 @@ def _record(archive: zipfile.ZipFile, path: FilePath, file_size: int) -> Record:
         )
     Allowance.of(file_size, head["model"]).check(entries)
     reader = {1: format1.upgraded, VERSION: _unpacked}[head["version"]]
-    return dict(reader(head["model"], cache(partial(_array, archive, head.get("shapes")))))
+    record = dict(reader(head["model"], cache(partial(_array, archive, head.get("shapes")))))
+    if record["kind"] in ("additive", "ace"):  # the others check their own as they are restored
+        check_shapes(record)
+    return record
 
 
 def _array(archive: zipfile.ZipFile, shapes: list[list[int]] | None, number: int) -> Any:

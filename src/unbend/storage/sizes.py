@@ -1,6 +1,6 @@
-"""How much a model file may unpack to, so that a small one cannot fill the memory.
+"""The sizes that a model file may have: what it unpacks to, and the shapes of its arrays.
 
-No one ceiling would do: the largest model within the limits holds over 1 GB, much of it zeros.
+No one ceiling would do for the first: a model within the limits can hold over 1 GB.
 """
 
 from collections.abc import Sequence
@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 from zipfile import ZipInfo
 
+import numpy as np
+
+from unbend.arrays import Record
 from unbend.limits import MOST_COEFFICIENTS
 
 _RATIO = 50  # names and measured numbers deflate by less than this, and zeros by 200 to 1,000
@@ -47,3 +50,27 @@ def _declared(value: Any, key: str = "") -> int:
     if isinstance(value, list):
         return sum(_declared(item, key) for item in value)
     return min(abs(value), MOST_COEFFICIENTS) if key == "blocks" and isinstance(value, int) else 1
+
+
+def check_shapes(record: Record) -> None:
+    """The arrays of each linear predictor, and its sums, must have the sizes of its terms."""
+    for name, part in [*record.get("parts", {}).items(), *enumerate(record.get("modes", []))]:
+        sizes = [sum(term["blocks"]) for term in part["terms"]]
+        p, sums = sum(sizes), record.get("sums", {}).get(name)
+        wanted = [
+            (part["coefficients"], (p + 1,)),
+            (part["covariance"], (p + 1, p + 1)),
+            (part["feature_means"], (p,)),
+            (part["term_variances"], (len(sizes),)),
+        ]
+        for term, band, size in zip(part["terms"], part["band_covariances"], sizes, strict=True):
+            wanted.append((band, (size, size)))
+            if term["features"].size:
+                wanted.append((term["features"], (len(term["features"]), size)))
+        if sums:
+            wanted += [(sums["products"], (p + 2, p + 2)), (sums["feature_sums"], (p,))]
+            wanted.append((sums["precisions"], (sum(len(t["blocks"]) for t in part["terms"]),)))
+            wanted += zip(sums["feature_products"], ((k, k) for k in sizes), strict=True)
+        for array, shape in wanted:
+            if isinstance(array, np.ndarray) and array.shape != shape:
+                raise ValueError(f"an array has the shape {array.shape}, where {shape} belongs")

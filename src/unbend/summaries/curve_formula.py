@@ -49,7 +49,7 @@ def _reference(name: str) -> str:
 
 
 def _indicator(cell: str, column: Variable, code: int) -> str:
-    label = "" if column.labels[code] is None else column.labels[code]  # missing is an empty cell
+    label = column.labels[code]
     if not isinstance(label, str):
         return f"({cell}={str(label).upper()})"
     text = '"' + label.replace('"', '""') + '"'
