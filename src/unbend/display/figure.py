@@ -114,7 +114,7 @@ def _fill(axes: Any, panel: page.Panel) -> None:
         if any(np.asarray(getattr(layer, side, 0)).dtype.kind == "M" for layer in panel.layers):
             limits = np.clip(axis.get_view_interval(), *date2num(_CALENDAR))
             axes.set(**{f"{side}lim": limits})  # the margins may lie past the calendar's ends
-            locator = _DateLocator(minticks=3, maxticks=7)
+            locator = _DateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
             axis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     if legend := [(artist, _text(label, 24)) for artist, label in named if label]:
         axes.legend(*zip(*legend, strict=True), fontsize=8, edgecolor="none", labelcolor=MUTED)
@@ -123,7 +123,8 @@ def _fill(axes: Any, panel: page.Panel) -> None:
 class _DateLocator(AutoDateLocator):
     def __call__(self) -> Any:
         first, last = date2num(_CALENDAR)
-        return [tick for tick in super().__call__() if first <= tick <= last]
+        ticks = super().__call__()  # type: ignore[no-untyped-call]
+        return [tick for tick in ticks if first <= tick <= last]
 
 
 def _add(axes: Any, layer: page.Layer) -> Any:
