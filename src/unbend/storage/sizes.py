@@ -1,0 +1,76 @@
+"""The sizes that a model file may have: what it unpacks to, and the shapes of its arrays.
+
+No one ceiling would do for the first: a model within the limits can hold over 1 GB.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+from zipfile import ZipInfo
+
+import numpy as np
+
+from unbend.arrays import Record
+from unbend.limits import MOST_COEFFICIENTS
+
+_RATIO = 50  # names and measured numbers deflate by less than this, and zeros by 200 to 1,000
+_SPARE = 2_000  # on a side: for plotted rows, an iteration's steps, and slots that are no feature
+_SQUARES = 5  # the covariance and the products, and the terms' features, bands and products
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What the file's own size explains, and then square matrices of the side that it declares."""
+
+    file_size: int
+    side: int = 0
+
+    @classmethod
+    def of(cls, file_size: int, model: Any) -> Self:
+        return cls(file_size, _declared(model))
+
+    def check(self, entries: Sequence[ZipInfo]) -> None:
+        side, widest = self.side + _SPARE, min(self.side, MOST_COEFFICIENTS) + _SPARE
+        packed, sizes = _RATIO * self.file_size, [entry.file_size for entry in entries]
+        # Past the limit on coefficients, a longer side means more matrices, and not larger ones.
+        if (
+            max(sizes) > packed + 8 * widest**2
+            or sum(sizes) > packed + 8 * _SQUARES * side * widest
+        ):
+            raise ValueError(f"it unpacks to {sum(sizes):,} bytes, more than its model could need")
+
+
+def _declared(value: Any, key: str = "") -> int:
+    """A bound on a model's coefficients and levels, from its JSON in any format.
+
+    Each column and level is a value there, and each term gives the sizes of its blocks.
+    """
+    if isinstance(value, dict):
+        return sum(_declared(item, key if key == "blocks" else k) for k, item in value.items())
+    if isinstance(value, list):
+        return sum(_declared(item, key) for item in value)
+    return min(abs(value), MOST_COEFFICIENTS) if key == "blocks" and isinstance(value, int) else 1
+
+
+def check_shapes(record: Record) -> None:
+    """The arrays of each linear predictor, and its sums, must have the sizes of its terms."""
+    for name, part in [*record.get("parts", {}).items(), *enumerate(record.get("modes", []))]:
+        sizes = [sum(term["blocks"]) for term in part["terms"]]
+        p, sums = sum(sizes), record.get("sums", {}).get(name)
+        wanted = [
+            (part["coefficients"], (p + 1,)),
+            (part["covariance"], (p + 1, p + 1)),
+            (part["feature_means"], (p,)),
+            (part["term_variances"], (len(sizes),)),
+        ]
+        for term, band, size in zip(part["terms"], part["band_covariances"], sizes, strict=True):
+            wanted.append((band, (size, size)))
+            if term["features"].size:
+                wanted.append((term["features"], (len(term["features"]), size)))
+        if sums:
+            wanted += [(sums["products"], (p + 2, p + 2)), (sums["feature_sums"], (p,))]
+            wanted.append((sums["precisions"], (sum(len(t["blocks"]) for t in part["terms"]),)))
+            wanted += zip(sums["feature_products"], ((k, k) for k in sizes), strict=True)
+        for array, shape in wanted:
+            if isinstance(array, np.ndarray) and array.shape != shape:
+                raise ValueError(f"an array has the shape {array.shape}, where {shape} belongs")
