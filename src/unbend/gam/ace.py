@@ -12,11 +12,13 @@ from unbend.errors import InputError, counted
 from unbend.gam.frame import ModelFrame
 from unbend.gam.posterior import FeatureSums, LinearPredictor
 from unbend.gam.rows import Encoder, Rows
+from unbend.gam.scale import Scale, fitted, line_in_steps
 from unbend.moments import strips
 from unbend.moments.gram import Folded, Gram
 from unbend.passes.threads import in_order
 from unbend.solve import canonical, evidence
 from unbend.solve.closest import closest
+from unbend.solve.evidence import Tuned
 from unbend.solve.ridge import Centred
 from unbend.tables.schema import Schema
 from unbend.tables.survey import plotted_rows
@@ -62,61 +64,73 @@ def score_grid(theta: Term, points: int) -> Floats:
 class _Problem:
     design: Design
     theta: Term  # of the target: its features are the functions that θ may mix
-    rising: bool
     upward: Floats | None  # the mix that is y itself
+    scale: Scale | None = None  # for a target with too many values to score each one
 
     def centred(self, gram: Gram) -> Centred:
         responses = np.column_stack([self.theta.unit, self.theta.features])
         return Centred.of(gram.matrix, gram.count, responses)
 
-    def solve(
-        self, data: Centred, taken: Floats, held: Floats | None = None
-    ) -> tuple[evidence.Tuned, Floats]:
-        """The next mode after those `taken`, and its γ. Precisions are tuned unless `held`."""
-        respond = canonical.best_response(data.yy, taken, self.rising)
-        if held is None:
-            tuned = evidence.tune(data, self.design.blocks, respond)
+    def first(self, data: Centred, held: Floats | None = None) -> tuple[Tuned, Floats, Floats]:
+        """The first mode, its γ, and the mixes among which to seek further modes."""
+        if self.scale is None:
+            within = np.eye(len(data.yy))
         else:
-            tuned = evidence.at(data, self.design.blocks, held, respond)
-        mix = self._oriented(data, tuned.mix / np.sqrt(tuned.mix @ data.yy @ tuned.mix))
-        if len(constraints := self.design.constraints()) and not self.rising:
+            tuned, within = self.scale.rising(data, self.design.blocks, held)
+            if tuned is not None:
+                return tuned, tuned.mix * np.sqrt(data.mass / _variance(data, tuned.mix)), within
+        return *self.mode(data, canonical.whitening(data.yy, within), held), within
+
+    def mode(
+        self, data: Centred, white: Floats, held: Floats | None = None
+    ) -> tuple[Tuned, Floats]:
+        """The best mode among the mixes `white`, and its γ. Precisions are tuned unless `held`."""
+        tuned = fitted(data, self.design.blocks, canonical.best_response(white), held)
+        mix = self._oriented(data, tuned.mix / np.sqrt(_variance(data, tuned.mix)))
+        if len(constraints := self.design.constraints()):
             mixes = [mix] if self.upward is not None else [mix, -mix]
-            mixes = [canonical.alternate(tuned, each, taken, constraints) for each in mixes]
+            mixes = [canonical.alternate(tuned, each, white, constraints) for each in mixes]
             ridge = tuned.ridge
             mix = min(mixes, key=lambda m: ridge.residual(m, ridge.coefficients(m, constraints)))
         return tuned, mix * np.sqrt(data.mass)
 
     def _oriented(self, data: Centred, mix: Floats) -> Floats:
         """θ rises with y on the whole. Failing that, its long tail is the upper one."""
-        if self.rising:
-            return mix
         scores = self.theta.features @ mix - data.y_mean @ mix
         if self.upward is not None:
             trend = self.upward @ data.yy @ mix / np.sqrt(self.upward @ data.yy @ self.upward)
             clues = [trend * 1e-3, scores[0] + scores[-1]]
         else:  # nothing here may depend on the levels' names or order, short of an exact tie
-            fitted = data.xy @ mix / np.sqrt(data.mass)
-            clues = [data.y_mean @ (scores * np.sqrt(data.mass)) ** 3, fitted.sum(), scores[-1]]
+            along = data.xy @ mix / np.sqrt(data.mass)
+            clues = [data.y_mean @ (scores * np.sqrt(data.mass)) ** 3, along.sum(), scores[-1]]
         return mix * next((np.sign(clue) for clue in clues if abs(clue) > 1e-9), 1.0)
+
+
+def _variance(data: Centred, mix: Floats) -> float:
+    return float(mix @ data.yy @ mix)
 
 
 def _pose(design: Design, column: Covariate, mass: float) -> _Problem:
     if column.variable.labels:
-        return _Problem(design, term_for(column, 0), False, None)
-    # Every knot of θ is free, with no prior to hold it, so small tables get few.
-    intervals, straight = int(np.clip(mass ** (1 / 3) / 2, 1, 16)), column.straight or mass < 10
+        return _Problem(design, term_for(column, 0), None)
+    # Every knot of an eigenvector is free, with no prior to hold it, so small tables get few.
+    intervals, scale = int(np.clip(mass ** (1 / 3) / 2, 1, 16)), None
     kind: type[SplineTerm] = PeriodicTerm if column.period else SplineTerm
     if column.period:
         knots = column.values[0] + np.linspace(0, column.period, max(intervals, 4) + 1)
         basis = Spline(knots, periodic=True)
         features, upward = basis.bends(), np.eye(len(knots) - 2)[0]
+    elif column.straight or mass < 10:
+        basis = Spline(column.values[[0, -1]], extends=True)
+        features, upward = basis.line() * (column.direction or 1), np.ones(1)
     else:
-        knots = quantile_knots(column.values, column.mass, 1 if straight else intervals, tails=True)
+        knots = quantile_knots(column.values, column.mass, min(4 * intervals, 32), tails=True)
         basis = Spline(knots, extends=True)
-        features = (basis.line() if straight else basis.steps()) * (column.direction or 1)
-        upward = np.ones(1) if straight else np.diff(basis.line()[basis.splines, 0])
-    theta = kind((column.variable,), features, features.shape[1:], basis, knots)
-    return _Problem(design, theta, bool(column.direction), upward)
+        features, upward = basis.steps() * (column.direction or 1), line_in_steps(basis)
+        if column.direction or len(column.values) > intervals + 1:
+            scale = Scale.of(column, basis, 0 if column.direction else intervals + 1)
+    theta = kind((column.variable,), features, features.shape[1:], basis, basis.knots)
+    return _Problem(design, theta, upward, scale)
 
 
 def _moments(encode: Encoder, problem: _Problem, seed: int, chunk: Chunk) -> Folded:
@@ -131,20 +145,21 @@ def alternated(frame: ModelFrame, n_modes: int) -> Ace:
     folds = frame.source.total(partial(_moments, frame.encode, problem, frame.seed))
     folds = folds.reduced(design.reduce)
     data = problem.centred(folds.total())
-    taken = np.zeros((len(data.yy), 0))
-    most = 1 if problem.rising else canonical.whitening(data.yy, taken).shape[1]
+    tuned, mix, within = problem.first(data)
+    taken, precision = np.zeros((len(data.yy), 0)), tuned.precision
+    most = canonical.whitening(data.yy, within).shape[1]
     if n_modes > most:
         raise InputError(
             f"The target {frame.target.name!r} has only {counted(most, 'mode')} here, and "
             f"`modes` asks for {n_modes}. Ask for fewer."
         )
-    modes, precisions, r2, features = [], [], [], FeatureSums.of(design, data)
-    for _ in range(n_modes):
-        tuned, mix = problem.solve(data, taken)
+    modes, r2, features = [], [], FeatureSums.of(design, data)
+    for mode in range(n_modes):
+        if mode:
+            tuned, mix = problem.mode(data, canonical.whitening(data.yy, within, taken))
         taken, wide = np.column_stack([taken, mix]), evidence.cautious(tuned.ridge, design.blocks)
         eta = LinearPredictor.of(design, tuned.ridge, mix, features, for_bands=wide)
         modes.append(replace(eta, coefficients=np.r_[eta.coefficients[:-1], 0]))
-        precisions.append(tuned.precision)
         r2.append(_correlation(data, mix, eta.coefficients[:-1]) ** 2)
     slots = problem.theta.features @ taken - np.outer(problem.theta.unit, data.y_mean @ taken)
     theta = replace(problem.theta, features=slots, blocks=(n_modes,))
@@ -155,7 +170,7 @@ def alternated(frame: ModelFrame, n_modes: int) -> Ace:
         closest(marks, scores(theta, marks)) if frame.target.kind == "number" else None,
         tuple(modes),
         np.array(r2),
-        _held_out(problem, folds, precisions[0]),
+        _held_out(problem, folds, precision),
         frame.sample.take(plotted_rows(len(frame.sample))),
         frame.survey.n_rows,
         frame.n_dropped,
@@ -180,7 +195,7 @@ def _held_out(problem: _Problem, folded: Folded, precision: Floats) -> float:
         rest = problem.centred(folded.without(fold))
         if np.trace(rest.yy) < 1e-12 * rest.mass:  # the target varies only inside this fold
             return 0.0
-        tuned, mix = problem.solve(rest, np.zeros((len(rest.yy), 0)), held)
+        tuned, mix, _ = problem.first(rest, held)
         w = tuned.ridge.coefficients(mix, problem.design.constraints())
         return _correlation(problem.centred(folded.folds[fold]), mix, w)
 

@@ -1,0 +1,130 @@
+"""ACE's θ for a numeric target: y itself, the rising curve of highest likelihood, or a fold.
+
+The θ of highest correlation is no guide to the shapes. Where y has a long tail, the noise is
+small beside the gaps there, so that θ lies flat over most rows and spends its variance on the
+last few. More rows only make it worse. The likelihood has the term Σ log θ'(yᵢ), which forbids
+a flat θ, so it chooses the rising curve; the eigenproblem is kept for a θ that has to fold.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from unbend.arrays import Floats, Ints
+from unbend.bases.quantiles import quantile_knots, quantiles
+from unbend.bases.spline import Spline
+from unbend.moments import strips
+from unbend.solve import canonical, evidence
+from unbend.solve.evidence import Respond, Tuned
+from unbend.solve.ridge import Centred
+from unbend.solve.rising import rising_response
+from unbend.terms.term import Covariate
+
+_BINS = 8  # of y for each knot, over which θ's slope is taken
+_TAIL = 0.05  # the share of the rows at each end that a fold cannot set apart from the rest
+_BULK = slice(20, -20)  # of 200 quantiles: all but a tenth of the rows at each end
+_STRAIGHT = 0.95  # θ's correlation with y over the bulk. The log of a lognormal y has 0.93.
+_FOLD_GAIN = 1.25  # a fold loses θ's inverse, so it must tell this many times as much
+
+
+def line_in_steps(spline: Spline) -> Floats:
+    """The mix of a spline's `steps` that is a straight line."""
+    return np.diff(spline.line()[spline.splines, 0])
+
+
+def fitted(data: Centred, blocks: Ints, respond: Respond, held: Floats | None) -> Tuned:
+    """The fit at the precisions `held`, or else at those of highest evidence."""
+    if held is None:
+        return evidence.tune(data, blocks, respond)
+    return evidence.at(data, blocks, held, respond)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What is known of θ = Yγ from y alone. Y's columns are the smooth steps of a spline."""
+
+    line: Floats  # the γ of y itself
+    marks: Floats  # Y at evenly spaced quantiles of y
+    rises: Floats  # of Y across each bin of y
+    mass: Floats  # in each bin
+    n_bends: int  # that a fold may have; none if θ has to be monotone
+
+    @classmethod
+    def of(cls, column: Covariate, spline: Spline, n_bends: int) -> Self:
+        values, mass, steps = column.values, column.mass, spline.steps()
+        edges = quantile_knots(values, mass, _BINS * len(spline.knots), tails=True)
+        rises = np.diff(strips.matrix(spline, edges) @ steps, axis=0).clip(1e-300)
+        in_bins = np.diff(np.interp(edges, values, np.cumsum(mass) - mass / 2))
+        marks = strips.matrix(spline, quantiles(values, mass)) @ steps
+        return cls(line_in_steps(spline), marks, rises, in_bins, n_bends)
+
+    def rising(
+        self, data: Centred, blocks: Ints, held: Floats | None
+    ) -> tuple[Tuned | None, Floats]:
+        """The fit of a rising θ, or None if θ should fold; and the mixes that a fold may use."""
+        likeliest = rising_response(self.rises, self.mass)
+        # With a fold held out, a step may have lost all its rows. Half a row keeps it finite.
+        stand_in = np.diag((0.5 - np.diag(data.yy)).clip(0))
+
+        def respond(misfit: Floats, dof: float) -> tuple[Floats, float]:
+            return likeliest(misfit + stand_in, dof / canonical.DISCOUNT)
+
+        # Tuning for a rising θ would shrink away the terms that a fold needs, so look first.
+        if held is None:
+            curved = evidence.tune(data, blocks, respond, tolerance=np.inf)
+        else:
+            curved = evidence.at(data, blocks, held, respond)
+        bends = self._bends(curved.mix)
+        if self.n_bends and self._folds(curved, bends):
+            return None, bends
+        line = canonical.best_response(self.line[:, None])
+        if held is None:
+            curved = evidence.tune(data, blocks, respond)
+            straight = evidence.tune(data, blocks, line, curved.precision)
+        else:
+            straight = evidence.at(data, blocks, held, line)
+        return curved if self._bending_pays(straight, curved) else straight, bends
+
+    def _bends(self, mix: Floats) -> Floats:
+        """A rising θ, and hinges of it at even ranks. Every mix of them has straight tails."""
+        heights = np.r_[0, np.cumsum(mix)]  # the B-splines' coefficients, which θ follows closely
+        corners = np.quantile(self.marks @ mix, np.linspace(_TAIL, 1 - _TAIL, self.n_bends))
+        return np.column_stack([mix, np.diff(np.maximum(heights[:, None], corners), axis=0)])
+
+    def _folds(self, curved: Tuned, bends: Floats) -> bool:
+        """Whether the columns tell clearly more of the best fold's ranks than of y's.
+
+        Ranks give no credit for stretching a tail.
+        """
+        data, misfit = curved.ridge.data, curved.ridge.misfit
+        fold, _ = canonical.best_response(canonical.whitening(data.yy, bends))(misfit, data.count)
+
+        def information(mix: Floats) -> float:
+            heights, ordered = np.r_[0, np.cumsum(mix)], np.sort(self.marks @ mix)
+            ranks = np.diff(np.interp(heights, ordered, np.arange(len(ordered))))
+            return float(np.log((ranks @ data.yy @ ranks) / (ranks @ misfit @ ranks)))
+
+        chance = self.n_bends * np.log(data.count) / data.count  # Schwarz's charge
+        return bool(information(fold) > _FOLD_GAIN * information(curved.mix) + chance)
+
+    def _bending_pays(self, straight: Tuned, curved: Tuned) -> bool:
+        """Whether the curve is clearly likelier than y itself, and not only by taming the noise.
+
+        The likelihood takes the noise as normal, so it also bends θ to draw in long-tailed
+        noise. Such a θ is straight over the bulk of the rows, and explains no more than y.
+        """
+        data = curved.ridge.data
+
+        def evidence_and_jacobian(tuned: Tuned) -> Floats:
+            mix = tuned.mix / np.sqrt(tuned.mix @ data.yy @ tuned.mix)
+            fit = tuned.ridge.log_occam - data.count / 2 * np.log(mix @ tuned.ridge.misfit @ mix)
+            slope = np.average(np.log(self.rises @ mix), weights=self.mass)
+            return np.array([fit, data.count * slope])
+
+        fit, jacobian = evidence_and_jacobian(curved) - evidence_and_jacobian(straight)
+        if fit + jacobian < len(self.line):  # Akaike's charge
+            return False
+        y, theta = (self.marks[_BULK] @ mix for mix in (self.line, curved.mix))
+        y, theta = y - y.mean(), theta - theta.mean()
+        return bool(fit > 0 or y @ theta < _STRAIGHT * np.linalg.norm(y) * np.linalg.norm(theta))
