@@ -85,3 +85,74 @@ def test_groups_are_held_out_whole():
     data = {"site": site.astype(str), "y": rng.normal(size=30)[site] + rng.normal(0, 0.2, 600)}
     assert unbend.ace(data, "y").r2_cv > 0.9
     assert unbend.ace(data, "y", groups=site).r2_cv < 0.05
+
+
+def recovered(make, n, seeds):
+    """For each seed, the correlations of the term and of θ with the truth."""
+    found = []
+    for seed in range(seeds):
+        x, term, z, y = make(np.random.default_rng(seed), n)
+        shapes = unbend.ace({"x": x}, y)
+        found.append([correlation(shapes.terms["x"](x), term), correlation(shapes.response(y), z)])
+    return np.abs(found)
+
+
+def law(shape, column="normal", noise="normal", response=np.positive):
+    draws = {
+        "normal": lambda rng, n: rng.normal(size=n),
+        "lognormal": lambda rng, n: rng.lognormal(size=n),
+        "t3": lambda rng, n: rng.standard_t(3, n),
+    }
+
+    def make(rng, n):
+        x = draws[column](rng, n)
+        z = shape(x) + draws[noise](rng, n)
+        return x, shape(x), z, response(z)
+
+    return make
+
+
+@allowing("One outlier")
+@pytest.mark.parametrize(("n", "seeds"), [(400, 20), (20_000, 1)])
+def test_a_u_shape_is_not_lost_to_the_tails(n, seeds):
+    terms = recovered(law(np.square), n, seeds)[:, 0]
+    assert np.median(terms) > 0.98  # acepack's figures at 400 rows
+    assert terms.min() > 0.93
+
+
+@allowing("One outlier")
+@pytest.mark.parametrize(
+    "make",
+    [
+        law(np.square, response=np.exp),
+        law(np.square, response=np.round),
+        law(np.square, noise="t3"),
+        law(np.abs, "t3"),
+        law(np.positive, "lognormal"),
+        law(np.log, "lognormal", response=lambda z: z**3),
+        law(lambda x: x**3),
+        law(lambda x: 2 * np.sin(2 * x), response=lambda z: np.exp(z / 3)),
+    ],
+)
+def test_shapes_are_recovered_from_long_tails(make):
+    assert np.median(recovered(make, 400, 5), axis=0).min() > 0.97
+
+
+@pytest.mark.parametrize(
+    ("shape", "noise"), [(lambda y: (4 * y - 2) ** 2, 0.5), (lambda y: np.sin(4 * np.pi * y), 0.3)]
+)
+def test_theta_folds_once_or_several_times(shape, noise):
+    def make(rng, n):
+        y = rng.uniform(size=n)
+        x = shape(y) + noise * rng.normal(size=n)
+        return x, x, shape(y), y
+
+    assert recovered(make, 1000, 2).min() > 0.95
+
+
+def test_the_modes_of_a_normal_pair_are_powers_of_its_correlation():
+    x, e = np.random.default_rng(0).normal(size=(2, 20_000))
+    y = 0.8 * x + 0.6 * e
+    shapes = unbend.ace({"x": x}, y, modes=2)
+    assert_allclose(shapes.r2_modes, [0.8**2, 0.8**4], atol=0.025)  # by Mehler's formula
+    assert_allclose(np.cov([shapes.response(y, k) for k in (0, 1)], ddof=0), np.eye(2), atol=1e-9)

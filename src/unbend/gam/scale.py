@@ -22,9 +22,13 @@ from unbend.solve.rising import rising_response
 from unbend.terms.term import Covariate
 
 _BINS = 8  # of y for each knot, over which θ's slope is taken
-_TAIL = 0.05  # the share of the rows at each end that a fold cannot set apart from the rest
+# The share of the rows at each end over which a fold is straight. The first keeps it from
+# spending itself on a long tail, and the second lets it turn several times.
+_TAILS = 0.2, 0.05
 _BULK = slice(20, -20)  # of 200 quantiles: all but a tenth of the rows at each end
-_STRAIGHT = 0.95  # θ's correlation with y over the bulk. The log of a lognormal y has 0.93.
+# A line misses this share of a θ that is plainly bent over the bulk. Less would follow skewed
+# noise more often, and more would miss mild transforms.
+_BENT = 0.2
 _FOLD_GAIN = 1.25  # a fold loses θ's inverse, so it must tell this many times as much
 
 
@@ -45,7 +49,8 @@ class Scale:
     """What is known of θ = Yγ from y alone. Y's columns are the smooth steps of a spline."""
 
     line: Floats  # the γ of y itself
-    marks: Floats  # Y at evenly spaced quantiles of y
+    y: Floats  # evenly spaced quantiles
+    marks: Floats  # Y at those
     rises: Floats  # of Y across each bin of y
     mass: Floats  # in each bin
     n_bends: int  # that a fold may have; none if θ has to be monotone
@@ -56,8 +61,9 @@ class Scale:
         edges = quantile_knots(values, mass, _BINS * len(spline.knots), tails=True)
         rises = np.diff(strips.matrix(spline, edges) @ steps, axis=0).clip(1e-300)
         in_bins = np.diff(np.interp(edges, values, np.cumsum(mass) - mass / 2))
-        marks = strips.matrix(spline, quantiles(values, mass)) @ steps
-        return cls(line_in_steps(spline), marks, rises, in_bins, n_bends)
+        y = quantiles(values, mass)
+        marks = strips.matrix(spline, y) @ steps
+        return cls(line_in_steps(spline), y, marks, rises, in_bins, n_bends)
 
     def rising(
         self, data: Centred, blocks: Ints, held: Floats | None
@@ -75,8 +81,8 @@ class Scale:
             curved = evidence.tune(data, blocks, respond, tolerance=np.inf)
         else:
             curved = evidence.at(data, blocks, held, respond)
-        bends = self._bends(curved.mix)
-        if self.n_bends and self._folds(curved, bends):
+        folds, bends = self._fold(curved)
+        if folds:
             return None, bends
         line = canonical.best_response(self.line[:, None])
         if held is None:
@@ -86,33 +92,39 @@ class Scale:
             straight = evidence.at(data, blocks, held, line)
         return curved if self._bending_pays(straight, curved) else straight, bends
 
-    def _bends(self, mix: Floats) -> Floats:
+    def _bends(self, mix: Floats, tail: float) -> Floats:
         """A rising θ, and hinges of it at even ranks. Every mix of them has straight tails."""
         heights = np.r_[0, np.cumsum(mix)]  # the B-splines' coefficients, which θ follows closely
-        corners = np.quantile(self.marks @ mix, np.linspace(_TAIL, 1 - _TAIL, self.n_bends))
+        corners = np.quantile(self.marks @ mix, np.linspace(tail, 1 - tail, self.n_bends))
         return np.column_stack([mix, np.diff(np.maximum(heights[:, None], corners), axis=0)])
 
-    def _folds(self, curved: Tuned, bends: Floats) -> bool:
-        """Whether the columns tell clearly more of the best fold's ranks than of y's.
+    def _fold(self, curved: Tuned) -> tuple[bool, Floats]:
+        """Whether the columns tell clearly more of a fold's ranks than of y's, and its mixes.
 
         Ranks give no credit for stretching a tail.
         """
         data, misfit = curved.ridge.data, curved.ridge.misfit
-        fold, _ = canonical.best_response(canonical.whitening(data.yy, bends))(misfit, data.count)
 
         def information(mix: Floats) -> float:
             heights, ordered = np.r_[0, np.cumsum(mix)], np.sort(self.marks @ mix)
             ranks = np.diff(np.interp(heights, ordered, np.arange(len(ordered))))
             return float(np.log((ranks @ data.yy @ ranks) / (ranks @ misfit @ ranks)))
 
-        chance = self.n_bends * np.log(data.count) / data.count  # Schwarz's charge
-        return bool(information(fold) > _FOLD_GAIN * information(curved.mix) + chance)
+        spaces = [self._bends(curved.mix, tail) for tail in _TAILS]
+        best, choice = information(curved.mix), (False, spaces[0])
+        for bends in spaces if self.n_bends else []:
+            respond = canonical.best_response(canonical.whitening(data.yy, bends))
+            found = information(respond(misfit, data.count)[0])
+            if found > _FOLD_GAIN * best + 2 * self.n_bends / data.count:  # Akaike's charge
+                best, choice = found, (True, bends)
+        return choice
 
     def _bending_pays(self, straight: Tuned, curved: Tuned) -> bool:
         """Whether the curve is clearly likelier than y itself, and not only by taming the noise.
 
         The likelihood takes the noise as normal, so it also bends θ to draw in long-tailed
-        noise. Such a θ is straight over the bulk of the rows, and explains no more than y.
+        noise. Such a θ is straight over the bulk of the rows, and explains no more than y. So the
+        Jacobian counts only as far as θ is bent there, and the rest is ACE's own criterion.
         """
         data = curved.ridge.data
 
@@ -123,8 +135,16 @@ class Scale:
             return np.array([fit, data.count * slope])
 
         fit, jacobian = evidence_and_jacobian(curved) - evidence_and_jacobian(straight)
-        if fit + jacobian < len(self.line):  # Akaike's charge
-            return False
-        y, theta = (self.marks[_BULK] @ mix for mix in (self.line, curved.mix))
-        y, theta = y - y.mean(), theta - theta.mean()
-        return bool(fit > 0 or y @ theta < _STRAIGHT * np.linalg.norm(y) * np.linalg.norm(theta))
+        return bool(fit + self._bent(curved.mix) * jacobian > len(self.line))  # Akaike's charge
+
+    def _bent(self, mix: Floats) -> float:
+        """From 0 for a θ that is straight over the bulk, to 1 if it is plainly bent, or a log."""
+        y, theta = self.y[_BULK], self.marks[_BULK] @ mix
+        if np.ptp(y) == 0 or np.ptp(theta) == 0:
+            return 0.0
+
+        def missed(shape: Floats) -> float:
+            return 1 - float(np.corrcoef(shape / np.ptp(shape), theta / np.ptp(theta))[0, 1]) ** 2
+
+        is_log = self.y[0] > 0 and missed(np.log(y / y[0])) < missed(y) / 2
+        return 1.0 if is_log else min(1.0, missed(y) / _BENT)
