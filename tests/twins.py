@@ -39,7 +39,8 @@ def dense_basis(term, x):
 
 
 def dense_features(design, x):
-    return np.hstack([dense_basis(term, x) @ term.features for term in design.terms])
+    each = ((term, dense_basis(term, x)) for term in design.terms)
+    return np.hstack([basis if term.diagonal else basis @ term.features for term, basis in each])
 
 
 def dense_posterior(features, z, precision):

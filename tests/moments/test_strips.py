@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from support import seeds
 from twins import dense_levels, dense_product, dense_spline
 
+from unbend.bases.arrowhead import Arrowhead
 from unbend.bases.spline import Spline
 from unbend.moments import strips
 
@@ -54,7 +55,7 @@ def test_the_kernels_match_the_dense_twin(seed, n):
     assert_allclose(strips.products(inputs, None, some), dense[some].T @ dense[some], 1e-9, 1e-9)
 
     coefficients = rng.normal(size=len(gram))
-    mean, variance = strips.both_forms(inputs, coefficients, gram)
+    mean, variance = strips.both_forms(inputs, coefficients, Arrowhead.of(gram))
     assert_allclose(mean, dense @ coefficients, rtol=1e-9, atol=1e-9)
     assert_allclose(variance, np.sum(dense @ gram * dense, axis=1), rtol=1e-9)
     assert_allclose(strips.linear_form(inputs, coefficients), mean, rtol=1e-9, atol=1e-9)

@@ -2,6 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy import linalg, optimize, stats
 
+from unbend.bases.arrowhead import Arrowhead
 from unbend.solve import evidence
 from unbend.solve.ridge import Centred, Ridge
 
@@ -11,7 +12,7 @@ def planted(n=80):
     x = rng.normal(size=(n, 9))
     y = 5 + x[:, :4] @ rng.normal(0, 2, 4) + x[:, 4:] @ rng.normal(0, 0.5, 5) + rng.normal(size=n)
     matrix = np.column_stack([x, np.ones(n), y])
-    return x, y, Centred.of(matrix.T @ matrix, n, np.eye(2))
+    return x, y, Centred.of(Arrowhead.of(matrix.T @ matrix), n, np.eye(2))
 
 
 def test_the_precisions_maximise_the_dense_marginal_likelihood():

@@ -102,7 +102,7 @@ class _Problem:
 
 def _pose(design: Design, column: Covariate, mass: float) -> _Problem:
     if column.variable.labels:
-        return _Problem(design, term_for(column, 0), False, None)
+        return _Problem(design, term_for(column, 0, main=False), False, None)
     # Every knot of θ is free, with no prior to hold it, so small tables get few.
     intervals, straight = int(np.clip(mass ** (1 / 3) / 2, 1, 16)), column.straight or mass < 10
     kind: type[SplineTerm] = PeriodicTerm if column.period else SplineTerm
@@ -165,7 +165,7 @@ def alternated(frame: ModelFrame, n_modes: int) -> Ace:
 
 def _correlation(data: Centred, mix: Floats, w: Floats) -> float:
     """Between θ and Σ fⱼ, on the rows behind `data`."""
-    spread = (mix @ data.yy @ mix) * (w @ data.xx @ w)
+    spread = (mix @ data.yy @ mix) * data.square(w)
     if spread <= 1e-24 * data.mass**2:
         return 0.0
     return float(np.clip(w @ data.xy @ mix / np.sqrt(spread), -1, 1))

@@ -141,7 +141,8 @@ def _halfway(old: LinearPredictor, new: LinearPredictor) -> LinearPredictor:
 def _moved(old: LinearPredictor, new: Regression) -> float:
     """The change in η: its root mean square or, if that is more, its most at a level or knot."""
     step, products = new.eta.uncentred(new.design) - old.uncentred(new.design), new.sums.gram.matrix
-    moves = [np.sqrt(max(step @ products[:-1, :-1] @ step / products[-2, -2], 0))]
+    step = np.append(step, 0)  # for z
+    moves = [np.sqrt(max(step @ products @ step / products.dense[-2, -2], 0))]
     for effect, own in zip(new.eta.effects, new.design.features, strict=True):
         if len(at := effect.term.landmarks()):
             moves += [np.abs(replace(effect, coefficients=step[own])({effect.term.name: at})).max()]

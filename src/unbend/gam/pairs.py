@@ -107,18 +107,20 @@ class PairSearch:
         if self.n_pairs <= _MOST_TRIED:
             return list(combinations(self.free, 2))
         sizes = dict(zip(self.variables, eta.variances, strict=False))
-        leading = sorted(self.free, key=lambda name: -sizes[name])[:_MOST_COLUMNS]
+        # A column with more levels is in no pair that is tried, since the other has two slots.
+        small = [name for name in self.free if 2 * len(self.variables[name].labels) <= _MOST_SLOTS]
+        leading = sorted(small, key=lambda name: -sizes[name])[:_MOST_COLUMNS]
         names, step = [name for name in self.free if name in leading], -(-len(left) // 2**14)
         scores = np.zeros((len(names), 3, len(left[::step])))
         for each, margin in zip(scores, map(self._margin, names), strict=True):
             basis = margin.term.strips({k: working.rows.x[k][::step] for k in margin.term.columns})
             for score, function in zip(each, margin.functions.T, strict=False):
                 score[:] = strips.linear_form([basis], function)
-        flat = scores.reshape(3 * len(names), -1)
+        flat = scores.reshape(-1, scores.shape[2])
         flat /= flat.std(axis=1, keepdims=True) + 1e-300
         sums = ((flat * left[::step]) @ flat.T) ** 2 / (flat**2 @ flat.T**2 + 1e-300)
         i, j = np.triu_indices(len(names), 1)
-        order = np.argsort(-sums.reshape(len(names), 3, -1, 3).sum(axis=(1, 3))[i, j])
+        order = np.argsort(-sums.reshape(len(names), 3, len(names), 3).sum(axis=(1, 3))[i, j])
         return [(names[i[k]], names[j[k]]) for k in order[: 4 * _MOST_TRIED]]
 
     def _slots(self, pair: Pair) -> int:

@@ -8,11 +8,12 @@ from typing import Self
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
+from unbend.bases.arrowhead import Arrowhead
 from unbend.gam.rows import Rows
 from unbend.moments import strips
 from unbend.solve.ridge import Centred, Ridge
 from unbend.tables.variable import Variable
-from unbend.terms.design import Design, block_product
+from unbend.terms.design import Design, Map, block_product, mapped
 from unbend.terms.term import Effect
 
 
@@ -25,22 +26,27 @@ class FeatureSums:
 
     count: float
     sums: Floats
-    squares: tuple[Floats, ...]
+    squares: tuple[Arrowhead, ...]  # each is all dense, or all diagonal
 
     @classmethod
     def of(cls, design: Design, data: Centred) -> Self:
         """From a regression that weighted its rows by their repeats."""
-        count, mean = data.count, data.x_mean
-        squares = (data.xx[f, f] / data.mass + np.outer(mean[f], mean[f]) for f in design.features)
-        return cls(count, count * mean, tuple(count * square for square in squares))
+        count, mean, squares = data.count, data.x_mean, []
+        for term, f in zip(design.terms, design.features, strict=True):
+            if term.diagonal:
+                square = data.squares[f] / data.mass + mean[f] ** 2
+            else:
+                square = data.shifted.block(f) / data.mass + np.outer(mean[f], mean[f])
+            squares.append(Arrowhead.of(count * square))
+        return cls(count, count * mean, tuple(squares))
 
     @classmethod
     def of_rows(cls, design: Design, rows: Rows) -> Self:
         sums, squares = [], []
         for term in design.terms:
-            half = term.features.T @ strips.products([term.strips(rows.x)], rows.weights)
-            sums.append(half @ term.unit)
-            squares.append(half @ term.features)
+            products = strips.arrowhead([term.strips(rows.x)], rows.weights)
+            sums.append(term.to_features(products @ term.unit))
+            squares.append(Design((term,)).reduce(products))
         return cls(float(rows.repeats.sum()), np.concatenate(sums), tuple(squares))
 
     def merge(self, other: Self) -> Self:
@@ -52,22 +58,23 @@ class FeatureSums:
 class LinearPredictor:
     """Each term has mean 0 over the rows, so a value that the fit never met has no effect.
 
-    `coefficients` and `covariance` are those of the features, and then of the intercept.
+    `coefficients` and `covariance` are those of the features, and then of the intercept. The
+    covariance's diagonal block is that of its term's effects, which are already centred.
     """
 
     design: Design
     centre: Floats  # the mean of each feature
     coefficients: Floats
-    covariance: Floats
-    bands: tuple[Floats, ...]  # the covariance behind each term's band
+    covariance: Arrowhead
+    bands: tuple[Arrowhead, ...]  # the covariance behind each term's band
     variances: Floats  # of each term, over the rows
     dispersion: float  # the variance of the noise on the scale of η
     dof: float
 
     @classmethod
     def constant(cls, value: float) -> Self:
-        none = np.zeros(0)
-        return cls(Design(), none, np.array([value]), np.zeros((1, 1)), (), none, 1.0, np.inf)
+        none, certain = np.zeros(0), Arrowhead.of(np.zeros((1, 1)))
+        return cls(Design(), none, np.array([value]), certain, (), none, 1.0, np.inf)
 
     @classmethod
     def of(
@@ -84,23 +91,27 @@ class LinearPredictor:
         dof = np.inf if dispersion else max(data.count - ridge.edf, 1.0)
         noise = 1.0 if dispersion else ridge.residual(mix, w) / dof
         centre = features.sums / features.count
-        shift = centre - data.x_mean
-        cross = ridge.covariance @ shift
-        covariance = np.block(
-            [[ridge.covariance, cross[:, None]], [cross, shift @ cross + 1 / data.mass]]
+        covariance, wide = _covariance(ridge, centre), for_bands or ridge
+        bands = tuple(
+            noise
+            * Arrowhead.of(_centred(wide, centre, f)[1] if t.diagonal else wide.covariance.block(f))
+            for t, f in zip(design.terms, design.features, strict=True)
         )
-        bands = tuple(noise * (for_bands or ridge).covariance[f, f] for f in design.features)
         variances = [
             max(w[f] @ square @ w[f] / features.count - (w[f] @ centre[f]) ** 2, 0.0)
             for f, square in zip(design.features, features.squares, strict=True)
         ]
-        w = np.r_[w, data.y_mean @ mix + shift @ w]
+        w = np.r_[w, data.y_mean @ mix + (centre - data.x_mean) @ w]
         sizes = np.array(variances)
         return cls(design, centre, w, noise * covariance, bands, sizes, dispersion or noise, dof)
 
     @property
     def intercept(self) -> float:
         return float(self.coefficients[-1])
+
+    @property
+    def intercept_variance(self) -> float:
+        return float(self.covariance.dense[-1, -1])
 
     @cached_property
     def effects(self) -> list[Effect]:
@@ -142,9 +153,31 @@ class LinearPredictor:
 
     @cached_property
     def _slot_coefficients(self) -> Floats:
-        return block_product([effect.centred for effect in self.effects], self.coefficients)
+        maps = [effect.to_slots for effect in self.effects]
+        return block_product(maps, self.design.features, self.coefficients)
 
     @cached_property
-    def _slot_covariance(self) -> Floats:
-        maps = [effect.centred for effect in self.effects]
-        return block_product(maps, block_product(maps, self.covariance).T)
+    def _slot_covariance(self) -> Arrowhead:
+        maps: list[Map] = [effect.to_slots for effect in self.effects]
+        return mapped(self.covariance, maps, self.design.features, self.design.slots)
+
+
+def _covariance(ridge: Ridge, centre: Floats) -> Arrowhead:
+    """The ridge's, with the intercept moved to the centre, and the diagonal block centred."""
+    own, shift = ridge.covariance, np.append(centre - ridge.data.origin, 1)
+    intercept = ridge.solve(shift)
+    intercept[-1] = shift @ intercept
+    dense, cross = own.dense.copy(), own.cross.copy()
+    dense[-1], cross[:, -1] = own.split(intercept)
+    dense[:, -1] = dense[-1]
+    mean, variances = _centred(ridge, centre, own.span)
+    mean[-1] = shift @ mean
+    return Arrowhead(dense, cross - own.split(mean)[0], variances, own.start)
+
+
+def _centred(ridge: Ridge, centre: Floats, features: slice) -> tuple[Floats, Floats]:
+    """For a diagonal term: every covariance with its mean, and its effects' variances about it."""
+    weights = np.zeros(len(centre) + 1)
+    weights[features] = centre[features]
+    mean = ridge.solve(weights)
+    return mean, ridge.variances[features] - 2 * mean[features] + weights @ mean

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from unbend.arrays import Floats
+from unbend.bases.arrowhead import Arrowhead
 from unbend.gam.posterior import FeatureSums, LinearPredictor
 from unbend.gam.rows import Rows
 from unbend.moments.gram import Gram
@@ -17,6 +18,7 @@ from unbend.passes.threads import in_order
 from unbend.solve import evidence
 from unbend.solve.ridge import Centred
 from unbend.terms.design import Design
+from unbend.terms.term import Term
 
 ROUGH = 0.3  # in log evidence: tuning that is close enough to choose terms by
 _MANY = 4096  # rows, among which a mean leverage under 5% can stand for each row's own
@@ -65,12 +67,14 @@ class Sums:
         """For a design with fewer terms, or with new features that none of these rows used."""
         places = design.carried(old, np.arange(float(old.n_features)), -1).astype(np.int64)
         every = np.r_[places, old.n_features + np.arange(2)]
-        matrix = np.pad(self.gram.matrix, (0, 1))[np.ix_(every, every)]  # -1 picks the padding
+        matrix = self.gram.matrix.take(every, design.eliminated)
         had = dict(zip((term.columns for term in old.terms), self.features.squares, strict=True))
-        squares = tuple(
-            np.pad(had[term.columns], (0, sum(term.blocks) - len(had[term.columns])))
-            for term in design.terms
-        )
+
+        def grown(term: Term) -> Arrowhead:
+            square, own = had[term.columns], np.arange(sum(term.blocks))
+            return square.take(np.where(own < len(square), own, -1), Design((term,)).eliminated)
+
+        squares = tuple(map(grown, design.terms))
         features = FeatureSums(self.features.count, np.r_[self.features.sums, 0][places], squares)
         return type(self)(Gram(matrix, self.gram.count), features)
 

@@ -80,7 +80,7 @@ class Rows:
             rows, repeats = part
             weights = repeats if precision is None else repeats * precision[rows]
             even = precision is None and self.weights is None
-            return Gram(strips.products(bases, None if even else weights, rows), repeats.sum())
+            return Gram(strips.arrowhead(bases, None if even else weights, rows), repeats.sum())
 
         return Folded(tuple(in_order(summed, parts)))
 

@@ -184,7 +184,7 @@ class Binary(Family):
     def distribution(
         self, located: Floats, eta: Etas, classes: tuple[Label, ...] = ()
     ) -> Bernoulli:
-        shift = self.skew * eta[MEAN].covariance[-1, -1]
+        shift = self.skew * eta[MEAN].intercept_variance
         return Bernoulli(located[0] + shift, located[1], classes or (0, 1))
 
     def calibrated(
@@ -195,7 +195,7 @@ class Binary(Family):
         for _ in range(3):  # Newton's method
             p = own.distribution(located, final).mean()
             shift = rows.mean(expit(located[0]) - p) / (rows.mean(p * (1 - p)) + _LEAST_WEIGHT)
-            own = replace(own, skew=own.skew + shift / final[MEAN].covariance[-1, -1])
+            own = replace(own, skew=own.skew + shift / final[MEAN].intercept_variance)
         predicted, y, repeats = (
             own.distribution(held.located, final),
             held.rows.y,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from unbend.arrays import Floats
+from unbend.bases.arrowhead import Arrowhead
 from unbend.passes.threads import in_order, merged
 
 
@@ -12,13 +12,13 @@ from unbend.passes.threads import in_order, merged
 class Gram:
     """Sums of products over the rows, and the number of rows that they stand for."""
 
-    matrix: Floats
+    matrix: Arrowhead
     count: float
 
     def merge(self, other: Self) -> Self:
         return type(self)(self.matrix + other.matrix, self.count + other.count)
 
-    def reduced(self, reduce: Callable[[Floats], Floats]) -> Self:
+    def reduced(self, reduce: Callable[[Arrowhead], Arrowhead]) -> Self:
         """From products of a design's slots to those of its features."""
         return type(self)(reduce(self.matrix), self.count)
 
@@ -32,7 +32,7 @@ class Folded:
     def merge(self, other: Self) -> Self:
         return type(self)(tuple(map(Gram.merge, self.folds, other.folds)))
 
-    def reduced(self, reduce: Callable[[Floats], Floats]) -> Self:
+    def reduced(self, reduce: Callable[[Arrowhead], Arrowhead]) -> Self:
         return type(self)(tuple(in_order(lambda gram: gram.reduced(reduce), self.folds)))
 
     def total(self) -> Gram:

@@ -136,6 +136,18 @@ def add_products(starts: Slots, values: Floats, half: Floats) -> None:
 
 
 @kernel
+def add_border(starts: Slots, values: Floats, first: int, cross: Floats, diagonal: Floats) -> None:
+    """Add the products of the last strip, which is one function wide and begins at slot `first`."""
+    last, (n_rows, width) = len(starts) - 1, (starts.shape[1], cross.shape[1])
+    for i in range(n_rows):
+        level, value = np.int64(starts[last, i]) - first, values[last, i, 0]
+        diagonal[level] += value * value
+        for a in range(last):
+            at, four = level * width + np.int64(starts[a, i]), load(values, 4 * (a * n_rows + i))
+            store(cross, at, fma(splat(value), four, load(cross, at)))
+
+
+@kernel
 def _gather(fours: Floats, step: int, sums: Floats, count: int) -> None:
     """Add fours[j · step :][:4] to sums[j:][:4] for each j, and touch each sum once."""
     a = b = c = 0.0
@@ -203,3 +215,17 @@ def quadratic_form(starts: Slots, values: Floats, matrix: Floats, out: Floats) -
                 store(lanes, 4 * i, fma(four, share, load(lanes, 4 * i)))
     for i in range(n_rows):
         out[i] = lanes[i, 0] + lanes[i, 1] + lanes[i, 2] + lanes[i, 3]
+
+
+@kernel
+def border_form(
+    starts: Slots, values: Floats, first: int, cross: Floats, diagonal: Floats, out: Floats
+) -> None:
+    """out += the part of diag(X M Xᵀ) that involves the last strip, as in `add_border`."""
+    last = len(starts) - 1
+    for i in range(len(out)):
+        level, value, total = np.int64(starts[last, i]) - first, values[last, i, 0], 0.0
+        for a in range(last):
+            for k in range(4):
+                total += values[a, i, k] * cross[level, starts[a, i] + k]
+        out[i] += value * (2 * total + value * diagonal[level])

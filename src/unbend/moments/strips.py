@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import numpy as np
 
 from unbend.arrays import Floats, Ints
+from unbend.bases.arrowhead import Arrowhead, diagonal_span
 from unbend.bases.spline import Spline
 from unbend.moments import kernels
 from unbend.moments.kernels import Slots
@@ -18,6 +20,7 @@ class Strips(ABC):
     """A basis of `size` functions on some rows, as `count` strips of four neighbouring ones."""
 
     width = 4  # how many of a strip's functions can be other than 0
+    diagonal = False  # whether to keep its own products as a vector, which needs a width of 1
 
     def __init__(self, x: Floats, size: int, count: int = 1) -> None:
         # In one layout, since each would compile the kernels anew.
@@ -48,6 +51,10 @@ class LevelStrips(Strips):
     """An indicator for each of the codes 0 … size - 1. Any other code gives all zeros."""
 
     width = 1
+
+    def __init__(self, x: Floats, size: int, diagonal: bool = False) -> None:
+        super().__init__(x, size)
+        self.diagonal = diagonal
 
     def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
         codes = self.x[rows]
@@ -85,13 +92,34 @@ class DenseStrips(Strips):
 
 def products(bases: Sequence[Strips], weights: Floats | None, rows: Ints | None = None) -> Floats:
     """XᵀWX over the given rows, or over all. `weights`, at least 0, has one for each row used."""
-    size = sum(basis.size for basis in bases)
+    return _products(bases, slice(0, 0), weights, rows).dense
+
+
+def arrowhead(
+    bases: Sequence[Strips], weights: Floats | None, rows: Ints | None = None
+) -> Arrowhead:
+    """The same, with the largest diagonal block kept as a vector."""
+    span = diagonal_span([basis.size for basis in bases], [basis.diagonal for basis in bases])
+    return _products(bases, span, weights, rows)
+
+
+def _products(
+    bases: Sequence[Strips], span: slice, weights: Floats | None, rows: Ints | None
+) -> Arrowhead:
+    dense, last = _parted(bases, span)
+    size, count = sum(basis.size for basis in dense), sum(basis.count for basis in dense)
     half = np.zeros((size + _SPARE, size + _SPARE))
-    for tile, starts, values in _tiles(bases, rows):
+    cross, diagonal = np.zeros((n := span.stop - span.start, size + _SPARE)), np.zeros(n)
+    for tile, starts, values in _tiles(dense + last, rows):
         if weights is not None:
             kernels.weigh(values, np.sqrt(weights[tile]))
-        kernels.add_products(starts, values, half)
-    return half[:size, :size] + half[:size, :size].T
+        if dense:
+            kernels.add_products(starts[:count], values[:count], half)
+        if last:
+            kernels.add_border(starts, values, size, cross, diagonal)
+    return Arrowhead(
+        half[:size, :size] + half[:size, :size].T, cross[:, :size], diagonal, span.start
+    )
 
 
 def linear_form(bases: Sequence[Strips], coefficients: Floats) -> Floats:
@@ -103,13 +131,19 @@ def linear_form(bases: Sequence[Strips], coefficients: Floats) -> Floats:
     return out
 
 
-def both_forms(bases: Sequence[Strips], coefficients: Floats, matrix: Floats) -> Floats:
+def both_forms(bases: Sequence[Strips], coefficients: Floats, matrix: Arrowhead) -> Floats:
     """X c and diag(X M Xᵀ): the mean and variance of a function with uncertain coefficients."""
-    coefficients, matrix = _padded(bases, coefficients), _padded(bases, matrix)
+    dense, last = _parted(bases, matrix.span)
+    size, count = len(matrix.dense), sum(basis.count for basis in dense)
+    coefficients = _padded(bases, np.concatenate(matrix.split(coefficients)))
+    square, cross = _padded(dense, matrix.dense), np.zeros((len(matrix.diagonal), size + _SPARE))
+    cross[:, :size], diagonal = matrix.cross, _padded(last, matrix.diagonal)
     mean, variance = both = np.zeros((2, len(bases[0].x)))
-    for tile, starts, values in _tiles(bases):
+    for tile, starts, values in _tiles(dense + last):
         kernels.add_form(starts, values, coefficients, mean[tile])
-        kernels.quadratic_form(starts, values, matrix, variance[tile])
+        kernels.quadratic_form(starts[:count], values[:count], square, variance[tile])
+        if last:
+            kernels.border_form(starts, values, size, cross, diagonal, variance[tile])
     np.maximum(variance, 0, out=variance)
     return both
 
@@ -120,6 +154,13 @@ def matrix(spline: Spline, x: Floats) -> Floats:
     for tile, (slots,), (four,) in _tiles([SplineStrips(spline, x)]):
         out[tile][np.arange(len(slots))[:, None], slots[:, None] + np.arange(4)] = four
     return out[:, : spline.size]
+
+
+def _parted(bases: Sequence[Strips], span: slice) -> tuple[list[Strips], list[Strips]]:
+    """The bases outside a diagonal block's slots, and the one in them, if there is one."""
+    ends = accumulate(basis.size for basis in bases)
+    inside = [b for b, end in zip(bases, ends, strict=True) if slice(end - b.size, end) == span]
+    return [basis for basis in bases if basis not in inside], inside
 
 
 def _padded(bases: Sequence[Strips], array: Floats) -> Floats:

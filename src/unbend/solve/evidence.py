@@ -86,7 +86,7 @@ def tune(
         return at(data, blocks, np.zeros(0), respond)
     firsts = np.cumsum(blocks) - blocks
     # A block may have no rows.
-    size = np.add.reduceat(np.diag(data.xx), firsts).clip(1e-6 * data.mass)
+    size = np.add.reduceat(data.squares, firsts).clip(1e-6 * data.mass)
     # The lower bound keeps the matrix definite under rounding; features are of order 1.
     least = np.maximum(np.maximum(1e-10 * size / blocks, 1e-12 * data.mass), floor)
     bounds = least, np.maximum(1e5 * size, least)  # at the top, a block is as good as gone
@@ -113,10 +113,9 @@ def tune(
 
 def worth(tuned: Tuned, features: slice) -> float:
     """The log evidence that some features add to the rest, at these precisions."""
-    w = tuned.ridge.coefficients(tuned.mix)[features]
-    lower = np.linalg.cholesky(tuned.ridge.covariance[features, features])
-    cost = -np.log(np.diag(lower)).sum() - np.log(tuned.ridge.precision[features]).sum() / 2
-    dof, explained = tuned.ridge.data.count - 1, np.sum(np.linalg.solve(lower, w) ** 2)
+    log_size, explained = tuned.ridge.marginal(tuned.ridge.coefficients(tuned.mix), features)
+    cost = -(log_size + np.log(tuned.ridge.precision[features]).sum()) / 2
+    dof = tuned.ridge.data.count - 1
     return float(dof / 2 * np.log1p(explained / dof) - cost)
 
 
@@ -134,24 +133,20 @@ def cautious(ridge: Ridge, blocks: Ints) -> Ridge:
 
     The evidence drops an effect that is too weak to see. A band must still hold it.
     """
-    size = np.add.reduceat(np.diag(ridge.data.xx), np.cumsum(blocks) - blocks)
+    size = np.add.reduceat(ridge.data.squares, np.cumsum(blocks) - blocks)
     most = np.repeat(size.clip(1e-6 * ridge.data.mass) / _UNSEEN, blocks)
     return Ridge(ridge.data, np.minimum(ridge.precision, most))
 
 
 def _slopes(now: Tuned, blocks: Ints, firsts: Ints) -> tuple[Floats, Floats, Floats]:
     """The gradient in log λ, minus the Hessian, and the fixed-point step."""
-    covariance, precision = now.ridge.covariance, now.precision
+    precision = now.precision
     w = now.ridge.coefficients(now.mix) / np.sqrt(now.doubt)
     used = precision * np.add.reduceat(w**2, firsts)
-    unused = precision * np.add.reduceat(np.diag(covariance), firsts)
+    unused = precision * np.add.reduceat(now.ridge.variances, firsts)
     gradient = (blocks - unused - used - _KEPT) / 2
 
-    pairs = np.outer(2 * w, w)
-    pairs += covariance
-    pairs *= covariance
-    pairs = np.add.reduceat(np.add.reduceat(pairs, firsts, axis=1), firsts, axis=0)
-    coupling = np.outer(precision, precision) * pairs
+    coupling = np.outer(precision, precision) * now.ridge.coupling(w, blocks)
     coupling += np.outer(used, used) * now.doubt / (now.ridge.data.count - 1)
     curvature = (np.diag(unused + used) - coupling) / 2
     jump = np.log((blocks - unused).clip(1e-9) / (used + _KEPT))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Floats, Ints
+from unbend.bases.arrowhead import Arrowhead
 from unbend.solve import evidence
 from unbend.solve.posterior import Posterior, keeping, posterior
 from unbend.solve.ridge import Centred
@@ -136,8 +137,9 @@ def _shrinkage(data: FactoredData, upper: Floats, count: float) -> float:
 
 def _block_shrinkage(data: FactoredData, upper: Floats, blocks: Ints) -> Floats:
     gram, mass = upper.T @ upper, data.upper[0, 0] ** 2
-    xx, xy, yy = gram[:-1, :-1], gram[:-1, -1:], gram[-1:, -1:]
-    centred = Centred(xx, xy, yy, np.zeros(len(xx)), np.zeros(1), mass, data.count)
+    products = np.insert(np.insert(gram, -1, 0, axis=0), -1, 0, axis=1)
+    products[-2, -2] = mass  # of the constant, to which the rest are already orthogonal
+    centred = Centred.of(Arrowhead.of(products), data.count, np.eye(2))
     if data.known:
         return evidence.tune(centred, blocks, evidence.known_noise).precision
     return evidence.tune(centred, blocks).precision

@@ -3,6 +3,10 @@
     S = (XᵀX + Λ)⁻¹      w = S XᵀY γ      Q = YᵀY - YᵀX S XᵀY
 
 X and Y are centred, θ = Yγ, and Λ and S are in units of the noise. The misfit left is γᵀQγ.
+
+A diagonal block E of XᵀX + Λ is eliminated first. With C its rows in the other columns and A those
+columns' own products, only the Schur complement A - CᵀE⁻¹C is factorised. Centring would fill the
+block, so its features stay as they are, and the intercept is one of the other columns.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +15,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import cholesky, lapack, solve_triangular
 
-from unbend.arrays import Floats
+from unbend.arrays import Floats, Ints
+from unbend.bases.arrowhead import Arrowhead
 
 # Below this share of the response's variance, the misfit is rounding error.
 _LEAST_MISFIT = 1e-12
@@ -21,7 +26,7 @@ _LEAST_MISFIT = 1e-12
 class Centred:
     """Products about the means. `mass` is the total weight, and `count` the number of rows."""
 
-    xx: Floats
+    shifted: Arrowhead  # the products of [X - origin, 1]
     xy: Floats
     yy: Floats
     x_mean: Floats
@@ -30,14 +35,19 @@ class Centred:
     count: float
 
     @classmethod
-    def of(cls, products: Floats, count: float, response: Floats) -> "Centred":
+    def of(cls, products: Arrowhead, count: float, response: Floats) -> "Centred":
         """From the products of [X R], where R @ response is the constant 1 and then Y."""
-        p = len(products) - len(response)
-        cross, tail = products[:p, p:] @ response, response.T @ products[p:, p:] @ response
+        dense, q = products.dense, len(products.dense) - len(response)
+        cross = products.joined(dense[:q, q:], products.cross[:, q:]) @ response
+        tail = response.T @ dense[q:, q:] @ response
         mass = float(tail[0, 0])
         x_mean, y_mean = cross[:, 0] / mass, tail[0, 1:] / mass
+        origin, sums = products.split(x_mean)[0], cross[products.span, 0]
+        inner = np.zeros((q + 1, q + 1))
+        inner[:q, :q], inner[q, q] = dense[:q, :q] - np.outer(origin * mass, origin), mass
+        border = np.column_stack([products.cross[:, :q] - np.outer(sums, origin), sums])
         return cls(
-            xx=products[:p, :p] - np.outer(x_mean * mass, x_mean),
+            shifted=replace(products, dense=inner, cross=border),
             xy=cross[:, 1:] - np.outer(x_mean * mass, y_mean),
             yy=tail[1:, 1:] - np.outer(y_mean * mass, y_mean),
             x_mean=x_mean,
@@ -45,6 +55,22 @@ class Centred:
             mass=mass,
             count=count,
         )
+
+    @cached_property
+    def origin(self) -> Floats:
+        """The mean of X, but 0 in the diagonal block."""
+        outside, inside = self.shifted.split(self.x_mean)
+        return self.shifted.joined(outside, np.zeros(len(inside)))
+
+    @cached_property
+    def squares(self) -> Floats:
+        """The diagonal of XᵀX."""
+        return self.shifted.diag()[:-1] - self.mass * (self.x_mean - self.origin) ** 2
+
+    def square(self, w: Floats) -> float:
+        """‖Xw‖²."""
+        both = np.append(w, (self.origin - self.x_mean) @ w)
+        return float(both @ self.shifted @ both)
 
     def along(self, mix: Floats) -> "Centred":
         """The same for the responses Y @ mix."""
@@ -55,16 +81,34 @@ class Ridge:
     """One factorisation of XᵀX + Λ, and what follows from it."""
 
     def __init__(self, data: Centred, precision: Floats) -> None:
-        self.data, self.precision = data, precision
-        matrix = data.xx.copy().T  # Fortran order, so LAPACK works in place
-        matrix[np.diag_indices_from(matrix)] += precision
+        self.data, self.precision, products = data, precision, data.shifted
+        outside, inside = products.split(np.append(precision, 0))
+        self._pivots = products.diagonal + inside  # E
+        self._slopes = products.cross / self._pivots[:, None]  # M = E⁻¹C
+        matrix = products.dense.copy().T  # Fortran order, so LAPACK works in place
+        matrix[np.diag_indices_from(matrix)] += outside
+        if len(inside):
+            matrix -= products.cross.T @ self._slopes
         self._lower = cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
-        self._half = self._solve(data.xy)
+        self._half = self._whitened(np.vstack([data.xy, np.zeros(len(data.yy))]))
 
-    def _solve(self, right: Floats, transposed: bool = False) -> Floats:
-        return solve_triangular(
-            self._lower, right, "T" if transposed else "N", lower=True, check_finite=False
-        )
+    def _whitened(self, right: Floats) -> Floats:
+        """L⁻¹ right, for the whole matrix's factor L, in which the diagonal block comes first."""
+        outside, inside = self.data.shifted.split(right)
+        outside -= self._slopes.T @ inside
+        outside = solve_triangular(self._lower, outside, lower=True, check_finite=False)
+        return self.data.shifted.joined(outside, (inside.T / np.sqrt(self._pivots)).T)
+
+    def _coloured(self, white: Floats) -> Floats:
+        """L⁻ᵀ white, for a vector."""
+        outside, inside = self.data.shifted.split(white)
+        outside = solve_triangular(self._lower, outside, "T", lower=True, check_finite=False)
+        inside = inside / np.sqrt(self._pivots) - self._slopes @ outside
+        return self.data.shifted.joined(outside, inside)
+
+    def solve(self, weights: Floats) -> Floats:
+        """The covariance of w and the intercept with their sum under these weights."""
+        return self._coloured(self._whitened(weights))
 
     @cached_property
     def misfit(self) -> Floats:
@@ -77,22 +121,65 @@ class Ridge:
     @property
     def log_occam(self) -> float:
         """log(|Λ| / |XᵀX + Λ|) / 2: what the features cost the evidence."""
-        return float(np.log(self.precision).sum() / 2 - np.log(np.diag(self._lower)).sum())
+        logs = np.log(self.precision).sum() - np.log(self._pivots).sum() + np.log(self.data.mass)
+        return float(logs / 2 - np.log(np.diag(self._lower)).sum())
 
     @cached_property
-    def covariance(self) -> Floats:
-        """S."""
-        if not len(self._lower):
-            return self._lower
+    def covariance(self) -> Arrowhead:
+        """That of w, which is S, and then of the intercept at the `origin`.
+
+        It leaves out the covariances within the diagonal block. They are not 0, but no row's
+        variance needs them, since no row has two of those features.
+        """
         lower = lapack.dpotri(self._lower, lower=True)[0]
-        full: Floats = lower + lower.T
-        np.fill_diagonal(full, np.diag(lower))
-        return full
+        dense = lower + lower.T
+        np.fill_diagonal(dense, np.diag(lower))
+        cross = self._slopes @ -dense if len(self._pivots) else self._slopes
+        own = 1 / self._pivots - np.einsum("ij,ij->i", cross, self._slopes)
+        return Arrowhead(dense, cross, own, self.data.shifted.start)
+
+    @cached_property
+    def variances(self) -> Floats:
+        """The diagonal of S."""
+        return self.covariance.diag()[:-1]
 
     @property
     def edf(self) -> float:
         """The effective number of parameters, the intercept among them."""
-        return float(1 + np.sum(1 - self.precision * np.diag(self.covariance)))
+        return float(1 + np.sum(1 - self.precision * self.variances))
+
+    def coupling(self, w: Floats, blocks: Ints) -> Floats:
+        """Σ Sᵢⱼ(Sᵢⱼ + 2wᵢwⱼ), over the i in one block and the j in another, for every two."""
+        covariance, starts = self.covariance, np.cumsum(blocks) - blocks
+        (outside, inside), dense = covariance.split(w), covariance.dense[:-1, :-1]
+        diagonal = (starts >= covariance.start) & (starts < covariance.span.stop)
+        firsts = np.cumsum(blocks[~diagonal]) - blocks[~diagonal]
+        pairs = np.outer(2 * outside, outside)
+        pairs += dense
+        pairs *= dense
+        pairs = np.add.reduceat(np.add.reduceat(pairs, firsts, axis=1), firsts, axis=0)
+        if not diagonal.any():
+            return pairs
+        cross = covariance.cross[:, :-1]
+        border = np.einsum("ij,ij->j", cross, cross) + 2 * outside * (inside @ cross)
+        # In the block S = E⁻¹ + M D Mᵀ, for the dense part D, so a trace gives its sum of squares.
+        shared, moved = covariance.cross.T @ self._slopes, inside @ self._slopes
+        own = np.sum(shared * shared.T) + 2 * moved @ covariance.dense @ moved
+        own += np.sum((2 * (covariance.diagonal + inside**2) - 1 / self._pivots) / self._pivots)
+        border, place = np.add.reduceat(border, firsts)[None], int(diagonal.argmax())
+        return Arrowhead(pairs, border, np.array([own]), place) @ np.eye(len(blocks))
+
+    def marginal(self, w: Floats, features: slice) -> tuple[float, float]:
+        """log|S| and wᵀS⁻¹w, for the part of each that belongs to one term's features."""
+        products, w = self.data.shifted, w[features]
+        if features != products.span:
+            lower = np.linalg.cholesky(self.covariance.block(features))
+            return 2 * np.log(np.diag(lower)).sum(), np.sum(np.linalg.solve(lower, w) ** 2)
+        # Here S⁻¹ = E - CA⁻¹Cᵀ, and |S| = |A| / |the whole matrix|.
+        outside = products.split(np.append(self.precision, 0))[0]
+        lower = np.linalg.cholesky(products.dense + np.diag(outside))
+        size = 2 * np.log(np.diag(lower) / np.diag(self._lower)).sum() - np.log(self._pivots).sum()
+        return size, self._pivots @ w**2 - np.sum(np.linalg.solve(lower, w @ products.cross) ** 2)
 
     def coefficients(self, mix: Floats, constraints: Floats | None = None) -> Floats:
         """The most probable w for γ = `mix`, among those with `constraints` @ w ≥ 0."""
@@ -101,13 +188,13 @@ class Ridge:
             from scipy.optimize import nnls
 
             # The dual of projecting onto the constraints, in the posterior's own metric.
-            normals = self._solve(constraints.T)
+            normals = self._whitened(np.pad(constraints.T, [(0, 1), (0, 0)]))
             normals /= np.linalg.norm(normals, axis=0) + 1e-300
             white = white + normals @ nnls(normals, -white, maxiter=100 * len(constraints))[0]
-        return self._solve(white, transposed=True)
+        return self._coloured(white)[:-1]
 
     def residual(self, mix: Floats, w: Floats) -> float:
         """‖Yγ - Xw‖²."""
         total = mix @ self.data.yy @ mix
-        left = total - 2 * w @ self.data.xy @ mix + w @ self.data.xx @ w
+        left = total - 2 * w @ self.data.xy @ mix + self.data.square(w)
         return float(max(left, _LEAST_MISFIT * total))

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from unbend.arrays import Floats, Record
+from unbend.bases.arrowhead import Arrowhead
 from unbend.errors import known_kind
 from unbend.gam.ace import Ace
 from unbend.gam.fitting import Gam
@@ -25,7 +26,6 @@ from unbend.terms.term import Term
 _PREDICTOR = {
     "centre": "feature_means",
     "coefficients": "coefficients",
-    "covariance": "covariance",
     "variances": "term_variances",
     "dispersion": "dispersion",
     "dof": "dof",
@@ -101,7 +101,8 @@ def _predictor_record(eta: LinearPredictor, columns: Sequence[Variable]) -> Reco
     return {
         "derived_columns": [column_record(v) for v in sorted(derived, key=lambda v: v.name)],
         "terms": [term.record() for term in eta.design.terms],
-        "band_covariances": eta.bands,
+        "covariance": _matrix_record(eta.covariance),
+        "band_covariances": [*map(_matrix_record, eta.bands)],
         **{key: getattr(eta, field) for field, key in _PREDICTOR.items()},
     }
 
@@ -110,7 +111,9 @@ def _restored_predictor(record: Record, columns: Sequence[Variable]) -> LinearPr
     columns = [*columns, *map(restored_column, record["derived_columns"])]
     design = Design(tuple(_restored_term(columns, term) for term in record["terms"]))
     fields = {field: record[key] for field, key in _PREDICTOR.items()}
-    return LinearPredictor(design, bands=tuple(record["band_covariances"]), **fields)
+    bands = tuple(map(_restored_matrix, record["band_covariances"]))
+    covariance = _restored_matrix(record["covariance"])
+    return LinearPredictor(design, covariance=covariance, bands=bands, **fields)
 
 
 def _restored_term(columns: Sequence[Variable], record: Record) -> Term:
@@ -122,11 +125,30 @@ def _restored_term(columns: Sequence[Variable], record: Record) -> Term:
 
 
 def _learned_record(sums: Sums, precision: Floats) -> Record:
-    gram = {"count": sums.gram.count, "products": sums.gram.matrix}
-    features = {"feature_sums": sums.features.sums, "feature_products": sums.features.squares}
-    return gram | features | {"precisions": precision}
+    return {
+        "count": sums.gram.count,
+        "products": _matrix_record(sums.gram.matrix),
+        "feature_sums": sums.features.sums,
+        "feature_products": [*map(_matrix_record, sums.features.squares)],
+        "precisions": precision,
+    }
 
 
 def _restored_learned(record: Record) -> Learned:
-    features = FeatureSums(record["count"], record["feature_sums"], (*record["feature_products"],))
-    return Learned(Sums(Gram(record["products"], record["count"]), features), record["precisions"])
+    squares = tuple(map(_restored_matrix, record["feature_products"]))
+    features = FeatureSums(record["count"], record["feature_sums"], squares)
+    gram = Gram(_restored_matrix(record["products"]), record["count"])
+    return Learned(Sums(gram, features), record["precisions"])
+
+
+def _matrix_record(matrix: Arrowhead) -> Record | Floats:
+    if not len(matrix.diagonal):
+        return matrix.dense
+    blocks = {"dense": matrix.dense, "cross": matrix.cross, "diagonal": matrix.diagonal}
+    return blocks | {"start": matrix.start}
+
+
+def _restored_matrix(record: Record | Floats) -> Arrowhead:
+    if isinstance(record, np.ndarray):
+        return Arrowhead.of(record)
+    return Arrowhead(record["dense"], record["cross"], record["diagonal"], record["start"])

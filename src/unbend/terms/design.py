@@ -1,15 +1,18 @@
 """A design: terms side by side."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 
 import numpy as np
 
 from unbend.arrays import Encoded, Floats, Ints
+from unbend.bases.arrowhead import Arrowhead, diagonal_span
 from unbend.moments.strips import Strips
 from unbend.terms.term import Term
+
+Map = Callable[[Floats], Floats]  # a matrix, as what it does to the columns of another
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,16 @@ class Design:
     def blocks(self) -> Ints:
         return np.array([size for term in self.terms for size in term.blocks], np.int64)
 
+    @cached_property
+    def eliminated(self) -> slice:
+        """The features of the largest diagonal term, which are an arrowhead's diagonal block."""
+        sizes = [sum(term.blocks) for term in self.terms]
+        return diagonal_span(sizes, [term.diagonal for term in self.terms])
+
+    @cached_property
+    def slots(self) -> list[slice]:
+        return _slices(len(term.features) for term in self.terms)
+
     @property
     def n_features(self) -> int:
         return int(self.blocks.sum())
@@ -36,10 +49,10 @@ class Design:
     def strips(self, x: Encoded) -> list[Strips]:
         return [term.strips(x) for term in self.terms]
 
-    def reduce(self, products: Floats) -> Floats:
+    def reduce(self, products: Arrowhead) -> Arrowhead:
         """Products of slots into products of features. Rows past the design's pass through."""
-        maps = [term.features.T for term in self.terms]
-        return block_product(maps, block_product(maps, products).T)
+        maps = [term.to_features for term in self.terms]
+        return mapped(products, maps, self.slots, self.features)
 
     def constraints(self) -> Floats:
         """Rows A such that the coefficients must satisfy A w ≥ 0."""
@@ -61,10 +74,21 @@ class Design:
         return np.concatenate([np.zeros(0), *filled])
 
 
-def block_product(blocks: list[Floats], array: Floats) -> Floats:
-    """A block-diagonal matrix, continued by the identity, times `array`."""
-    *parts, rest = np.split(array, np.cumsum([block.shape[1] for block in blocks], dtype=int))
-    return np.concatenate([*map(np.matmul, blocks, parts), rest])
+def block_product(maps: Sequence[Map], spans: Sequence[slice], array: Floats) -> Floats:
+    """Each map on its own run of the array's rows, which follow each other. The rest stay."""
+    *parts, rest = np.split(array, np.cumsum([span.stop - span.start for span in spans], dtype=int))
+    return np.concatenate([*(each(part) for each, part in zip(maps, parts, strict=True)), rest])
+
+
+def mapped(matrix: Arrowhead, maps: list[Map], spans: list[slice], onto: list[slice]) -> Arrowhead:
+    """Each map on both sides, from its span `onto` another. The diagonal block is only moved."""
+    outside = [k for k, span in enumerate(spans) if span != matrix.span]
+    product = partial(block_product, [maps[k] for k in outside], [spans[k] for k in outside])
+    dense = product(product(matrix.dense).T)
+    if len(outside) == len(spans):
+        return Arrowhead.of(dense)
+    start = onto[spans.index(matrix.span)].start
+    return Arrowhead(dense, product(matrix.cross.T).T, matrix.diagonal, start)
 
 
 def _slices(sizes: Iterable[int]) -> list[slice]:

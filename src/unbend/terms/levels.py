@@ -20,14 +20,20 @@ class LevelsTerm(MainEffect):
 
     @classmethod
     def of(cls, column: Covariate, intervals: int, main: bool) -> Self:
-        return cls((column.variable,), np.zeros((0, 0)), ()).grown()
+        """Only a `main` one is diagonal: other uses choose and mix the features."""
+        size = len(column.variable.labels)
+        return cls((column.variable,), np.eye(size, 0 if main else size), (size,))
+
+    @property
+    def diagonal(self) -> bool:
+        return self.features.shape[1] < sum(self.blocks)
 
     @property
     def unit(self) -> Floats:
         return np.ones(len(self.features))
 
     def strips(self, x: Encoded) -> Strips:
-        return LevelStrips(x[self.name], len(self.features))
+        return LevelStrips(x[self.name], len(self.features), self.diagonal)
 
     def landmarks(self) -> Floats:
         return np.arange(float(len(self.variable.labels)))
@@ -41,7 +47,7 @@ class LevelsTerm(MainEffect):
 
     def grown(self) -> Self:
         size = len(self.variable.labels)
-        return replace(self, features=np.eye(size), blocks=(size,))
+        return replace(self, features=np.zeros((size, 0)), blocks=(size,))
 
     def plotted(self, x: Floats) -> Floats:
         jitter = np.random.default_rng([*map(ord, self.name)])  # another for each column

@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from unbend.arguments import tails
 from unbend.arrays import Encoded, Floats, Record
+from unbend.bases.arrowhead import Arrowhead
 from unbend.display.page import Panel
 from unbend.moments.strips import Strips, both_forms, linear_form
 from unbend.tables.variable import Variable
@@ -29,7 +30,7 @@ class Term(ABC):
     kind: ClassVar[str]  # its name in the model file
 
     variables: tuple[Variable, ...]
-    features: Floats  # F: slots by features
+    features: Floats  # F: slots by features. A `diagonal` term keeps no column of it
     blocks: tuple[int, ...]  # how many features each has
 
     @property
@@ -39,6 +40,22 @@ class Term(ABC):
     @property
     def name(self) -> str:
         return ":".join(self.columns)
+
+    @property
+    def diagonal(self) -> bool:
+        """Whether its slots are its features, in one block, and no row is in two of them.
+
+        Its own products are then a vector, and the largest such term is eliminated in the solve.
+        """
+        return False
+
+    def to_slots(self, array: Floats) -> Floats:
+        """F @ array."""
+        return array if self.diagonal else self.features @ array
+
+    def to_features(self, array: Floats) -> Floats:
+        """Fᵀ @ array."""
+        return array if self.diagonal else self.features.T @ array
 
     @property
     @abstractmethod
@@ -71,7 +88,7 @@ class Term(ABC):
 
     def constraints(self) -> Floats:
         """Rows A such that w must satisfy A w ≥ 0."""
-        return self.features[:0]
+        return np.zeros((0, sum(self.blocks)))
 
     def block_variances(self) -> Floats:
         """How large an effect each block has on a typical row, where its prior precision is 1."""
@@ -145,17 +162,17 @@ class Effect:
     term: Term
     centre: Floats  # the mean of each feature
     coefficients: Floats  # w
-    covariance: Floats  # of w, for the band
+    covariance: Arrowhead  # for the band: of w or, for a diagonal term, of f in each slot
     variance: float  # of f over the training rows
     importance: float
     dof: float
 
-    @cached_property
-    def centred(self) -> Floats:
-        return self.term.features - np.outer(self.term.unit, self.centre)
+    def to_slots(self, array: Floats) -> Floats:
+        """From coefficients of the features to those of the slots, less the mean effect."""
+        return self.term.to_slots(array) - np.multiply.outer(self.term.unit, self.centre @ array)
 
     def __call__(self, x: Encoded) -> Floats:
-        return linear_form([self.term.strips(x)], self.centred @ self.coefficients)
+        return linear_form([self.term.strips(x)], self.to_slots(self.coefficients))
 
     def band(self, x: Encoded, level: float = 0.95) -> Floats:
         """f, and the lower and upper ends of its pointwise interval."""
@@ -191,5 +208,7 @@ class Effect:
         return self.missing_is_clear or self.stands_out(self.term.grid(points))
 
     def _moments(self, x: Encoded) -> Floats:
-        covariance = self.centred @ self.covariance @ self.centred.T
-        return both_forms([self.term.strips(x)], self.centred @ self.coefficients, covariance)
+        covariance = self.covariance
+        if not self.term.diagonal:
+            covariance = Arrowhead.of(self.to_slots(self.to_slots(covariance.dense).T))
+        return both_forms([self.term.strips(x)], self.to_slots(self.coefficients), covariance)
