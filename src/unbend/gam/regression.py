@@ -187,7 +187,11 @@ class Regression:
             gram = folds.without(fold)
             sums = Sums(gram, FeatureSums.of(design, centred(gram, design)))
             start, tolerance = (None, 0.05) if retune else (self.tuned.precision, None)
-            return self.of(design, sums, self.scale, start, tolerance).eta
+            found = self.of(design, sums, self.scale, start, tolerance)
+            precision = evidence.without_unused(found.tuned, design.blocks)
+            if np.any(precision != found.tuned.precision):
+                found = self.of(design, sums, self.scale, precision, None)
+            return found.eta
 
         return in_order(without, range(len(folds.folds)))
 

@@ -1,12 +1,12 @@
 """Cross-validation: predict each fold from the others, and say how the model did."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from unbend.arrays import Encoded, Floats
+from unbend.arrays import Encoded, Floats, Ints
 from unbend.errors import counted
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import Etas, Fit, Likelihood
@@ -17,6 +17,7 @@ from unbend.predictive.distribution import Distribution
 from unbend.predictive.scores import Scores
 from unbend.solve import evidence
 from unbend.tables.survey import plotted_rows
+from unbend.tables.variable import UNSEEN, Variable
 
 LEVEL = 0.9
 LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
@@ -50,11 +51,30 @@ def held_out(
     }
 
     def located(fold: tuple[Any, ...]) -> Floats:
-        (rows, _), *without = fold
-        return locate(sample.take(rows).x, dict(zip(etas, without, strict=True)))
+        k, *without = fold
+        others = np.concatenate([rows for rows, _ in folds[:k] + folds[k + 1 :]])
+        x, variables = _as_new(frame.variables, sample, folds[k][0], others)
+        return locate(x, {p: eta.seeing(variables) for p, eta in zip(etas, without, strict=True)})
 
-    found = np.hstack([*in_order(located, zip(folds, *etas.values(), strict=True))])
+    found = np.hstack([*in_order(located, zip(range(N_FOLDS), *etas.values(), strict=True))])
     return HeldOut(sample.take(*map(np.concatenate, zip(*folds, strict=True))), found, retune)
+
+
+def _as_new(
+    variables: Iterable[Variable], sample: Rows, rows: Ints, others: Ints
+) -> tuple[Encoded, dict[str, Variable]]:
+    """Some rows, and their columns, as a fit to the `others` alone would read them.
+
+    A level or a missing value that the others lack is one that such a fit never met.
+    """
+    x, changed = dict(sample.take(rows).x), {}
+    for v in variables:
+        if v.labels:
+            met = np.bincount(sample.x[v.name][others].astype(np.int64), minlength=len(v.labels))
+            x[v.name] = np.where(met[x[v.name].astype(np.int64)], x[v.name], UNSEEN)
+        elif v.has_missing and not np.isnan(sample.x[v.name][others]).any():
+            changed[v.name] = replace(v, has_missing=False)
+    return x, changed
 
 
 @dataclass(frozen=True)

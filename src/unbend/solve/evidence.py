@@ -21,6 +21,8 @@ Respond = Callable[[Floats, float], tuple[Floats, float]]
 # to infinity. The optimum is then finite, and Newton's method converges to it quickly.
 _KEPT = 0.02
 _UNSEEN = 8.0  # an effect that can hide, as a squared multiple of its standard error
+_ROUNDING = 1e-12  # a variance that cannot be told from 0, in a feature of order 1
+_GONE = 1e5  # times a block's sum of squares: a precision at which it is as good as gone
 _FIXED_POINT_STEPS = 4  # they are quick far from the optimum, and slow near it
 _LONGEST_STEP = 4.0  # in log λ: longer steps arrive sooner, but overshoot more
 
@@ -88,8 +90,8 @@ def tune(
     # A block may have no rows.
     size = np.add.reduceat(data.squares, firsts).clip(1e-6 * data.mass)
     # The lower bound keeps the matrix definite under rounding; features are of order 1.
-    least = np.maximum(np.maximum(1e-10 * size / blocks, 1e-12 * data.mass), floor)
-    bounds = least, np.maximum(1e5 * size, least)  # at the top, a block is as good as gone
+    least = np.maximum(np.maximum(1e-10 * size / blocks, _ROUNDING * data.mass), floor)
+    bounds = least, np.maximum(_GONE * size, least)
     fresh = np.ones(len(blocks), bool) if start is None else np.isnan(start)
     begin = np.where(fresh, 3 * size / min(data.count, 1e4) ** 0.75, 0 if start is None else start)
     now = at(data, blocks, begin.clip(*bounds), respond)
@@ -109,6 +111,16 @@ def tune(
         else:
             break
     return now
+
+
+def without_unused(tuned: Tuned, blocks: Ints) -> Floats:
+    """The precisions, with each block as good as gone if its features are the same in every row.
+
+    The evidence says nothing of such a block, so `tune` leaves it free to take any size.
+    """
+    data = tuned.ridge.data
+    size = np.add.reduceat(data.squares, np.cumsum(blocks) - blocks)
+    return np.where(size < _ROUNDING * data.mass, _GONE * data.mass, tuned.precision)
 
 
 def worth(tuned: Tuned, features: slice) -> float:
