@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.interpolate import BSpline
 
+from unbend.bases.arrowhead import Arrowhead
+
 
 def dense_levels(size, x):
     return (x[:, None] == np.arange(size)).astype(float)
@@ -48,3 +50,10 @@ def dense_posterior(features, z, precision):
     matrix = np.column_stack([features, np.ones(len(z))])
     covariance = np.linalg.inv(matrix.T @ matrix + np.diag(np.r_[precision, 0]))
     return covariance @ matrix.T @ z, covariance, np.trace(matrix @ covariance @ matrix.T)
+
+
+def arrowhead(matrix, span):
+    """A whole matrix in three parts, less all but the diagonal of the block at `span`."""
+    rest = np.delete(np.arange(len(matrix)), span)
+    parts = matrix[np.ix_(rest, rest)], matrix[span][:, rest], np.diag(matrix)[span].copy()
+    return Arrowhead(*parts, span.start)

@@ -1,6 +1,6 @@
 import numpy as np
 from numpy.testing import assert_allclose
-from twins import dense_basis
+from twins import dense_spline
 
 from unbend.bases.quantiles import distinct, quantile_knots
 from unbend.bases.spline import Spline
@@ -8,7 +8,7 @@ from unbend.bases.spline import Spline
 
 def test_the_line_is_straight_and_goes_on_while_the_bends_hold_still():
     spline, x = Spline(np.array([0, 1, 3, 10.0]), extends=True), np.linspace(-5, 20, 26)
-    dense = dense_basis(spline, x)
+    dense = dense_spline(spline, x)
     assert_allclose(dense @ spline.line()[:, 0], x / 10 - 0.5, atol=1e-12)
     assert_allclose(np.ptp(dense[x >= 10] @ spline.bends(), axis=0), 0, atol=1e-12)
 

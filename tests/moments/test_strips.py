@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from support import seeds
-from twins import dense_levels, dense_product, dense_spline
+from twins import arrowhead, dense_levels, dense_product, dense_spline
 
 from unbend.bases.arrowhead import Arrowhead
 from unbend.bases.spline import Spline
@@ -66,3 +66,19 @@ def test_the_kernels_match_the_dense_twin(seed, n):
 def test_coefficients_of_the_wrong_size_never_reach_a_kernel():
     with pytest.raises(ValueError, match="do not match"):
         strips.linear_form([strips.LevelStrips(np.zeros(3), 5)], np.zeros(2))
+
+
+@pytest.mark.parametrize("others", [0, 10], ids=["alone", "among other bases"])
+def test_a_diagonal_block_kept_as_a_vector_matches_the_dense_twin(others):
+    rng = np.random.default_rng(0)
+    bases, codes = every_basis(rng, 600)[:others], rng.integers(-1, 40, 600).astype(float)
+    bases.insert(2, (strips.LevelStrips(codes, 40, diagonal=True), dense_levels(40, codes)))
+    (inputs, matrices), weights = zip(*bases, strict=True), rng.random(600)
+    dense, found = np.hstack(matrices), strips.arrowhead(inputs, weights)
+    gram = dense.T * weights @ dense
+    assert len(found.diagonal) == 40
+    assert_allclose(found @ np.eye(len(gram)), gram, rtol=1e-9, atol=1e-9)
+
+    root, coefficients = rng.normal(size=gram.shape), rng.normal(size=len(gram))
+    both = strips.both_forms(inputs, coefficients, arrowhead(root @ root.T, found.span))
+    assert_allclose(both, [dense @ coefficients, np.sum((dense @ root) ** 2, axis=1)], 1e-9, 1e-9)

@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 from scipy import linalg, optimize, stats
+from twins import arrowhead, dense_levels, dense_posterior
 
 from unbend.bases.arrowhead import Arrowhead
 from unbend.solve import evidence
@@ -37,3 +38,29 @@ def test_constrained_coefficients_match_bounded_least_squares():
     assert_allclose(
         Ridge(data, np.ones(9)).coefficients(np.ones(1), np.eye(9)), expected, atol=1e-9
     )
+
+
+def test_eliminating_a_factor_changes_no_answer():
+    x, y, _ = planted()
+    codes, blocks, span = np.arange(80) % 12, np.array([4, 13, 5]), slice(4, 17)
+    x, y = np.column_stack([x[:, :4], dense_levels(13, codes), x[:, 4:]]), y + np.sin(codes)
+    matrix = np.column_stack([x, np.ones(80), y])
+    whole, parted = (
+        evidence.tune(Centred.of(arrowhead(matrix.T @ matrix, own), 80, np.eye(2)), blocks)
+        for own in (slice(0, 0), span)
+    )
+    assert_allclose(parted.precision, whole.precision, rtol=1e-8)
+    assert_allclose(parted.log_evidence, whole.log_evidence)
+    for features in (slice(0, 4), span, slice(17, 22)):
+        assert_allclose(evidence.worth(parted, features), evidence.worth(whole, features))
+    mix, rising = np.ones(1), np.eye(22)[:6]
+    assert_allclose(*(t.ridge.coefficients(mix, rising) for t in (parted, whole)), atol=1e-9)
+
+    ridge = parted.ridge
+    w, covariance, edf = dense_posterior(x, y, ridge.precision)
+    assert_allclose(ridge.coefficients(mix), w[:-1], atol=1e-9)
+    assert_allclose([*ridge.variances, ridge.edf], [*np.diag(covariance)[:-1], edf])
+    assert_allclose(ridge.residual(mix, w[:-1]), np.sum((y - matrix[:, :-1] @ w) ** 2))
+    w, s, firsts = w[:-1], covariance[:-1, :-1], [0, 4, 17]
+    pairs = np.add.reduceat(np.add.reduceat(s * (s + 2 * np.outer(w, w)), firsts), firsts, axis=1)
+    assert_allclose(ridge.coupling(w, blocks), pairs)

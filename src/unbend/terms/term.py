@@ -43,15 +43,11 @@ class Term(ABC):
 
     @property
     def diagonal(self) -> bool:
-        """Whether its slots are its features, in one block, and no row is in two of them.
+        """Whether its features are its slots, in one block, and each is an indicator of some rows.
 
-        Its own products are then a vector, and the largest such term is eliminated in the solve.
+        No row is in two, so its products are a vector. The solve eliminates the largest such term.
         """
         return False
-
-    def to_slots(self, array: Floats) -> Floats:
-        """F @ array."""
-        return array if self.diagonal else self.features @ array
 
     def to_features(self, array: Floats) -> Floats:
         """Fᵀ @ array."""
@@ -167,9 +163,13 @@ class Effect:
     importance: float
     dof: float
 
+    @cached_property
+    def centred(self) -> Floats:
+        return self.term.features - np.outer(self.term.unit, self.centre)
+
     def to_slots(self, array: Floats) -> Floats:
         """From coefficients of the features to those of the slots, less the mean effect."""
-        return self.term.to_slots(array) - np.multiply.outer(self.term.unit, self.centre @ array)
+        return array - self.centre @ array if self.term.diagonal else self.centred @ array
 
     def __call__(self, x: Encoded) -> Floats:
         return linear_form([self.term.strips(x)], self.to_slots(self.coefficients))
