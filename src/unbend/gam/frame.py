@@ -27,7 +27,10 @@ from unbend.terms.design import Design
 from unbend.terms.term import Covariate, MainEffect
 
 _INTERVALS_IN_ALL = 200  # past which no column gets more than a small table's would
-_FEATURES_WANTED = 1500  # wide tables get fewer knots a column, to keep the solve quick
+# Wide tables get fewer knots a column, to keep the solve quick. The least of these is quick anyway.
+_FEATURES_A_ROW, _FEATURES_WANTED = 5, (300, 1500)
+_FEW_COLUMNS = 30  # so few are quick to search, however few the rows
+_ROWS_A_BEND = 10  # in a wide table: more bending columns would be slower, and mostly chance
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,11 @@ class ModelFrame:
     def n_dropped(self) -> int:
         return self.source.table.n_rows - self.survey.n_rows
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether the rows are too few to search among the columns for pairs or for a spread."""
+        return len(self.variables) > max(self.survey.mass, _FEW_COLUMNS)
+
     def reading_target_as(self, target: Variable) -> Self:
         if target == self.target:
             return self
@@ -75,7 +83,13 @@ class ModelFrame:
 
     @cached_property
     def covariates(self) -> dict[str, Covariate]:
-        return {each.variable.name: each for each in in_order(self.covariate, self.variables)}
+        found = {each.variable.name: each for each in in_order(self.covariate, self.variables)}
+        if self.is_wide:  # only the columns that say most by themselves may bend
+            free = [k for k, each in found.items() if not (each.variable.labels or each.period)]
+            free.sort(key=lambda name: _misfit(self.sample, name))
+            straight = free[int(self.survey.mass / _ROWS_A_BEND) :]
+            found |= {name: replace(found[name], straight=True) for name in straight}
+        return found
 
     def term(self, name: str, intervals: int, main: bool = False) -> MainEffect:
         if (key := (name, intervals, main)) not in self._terms:
@@ -85,7 +99,8 @@ class ModelFrame:
     def main_effects(self) -> Design:
         mass, n_smooth = self.survey.mass, sum(not v.labels for v in self.variables)
         most = np.clip(_INTERVALS_IN_ALL / len(self.variables), n_intervals(0), n_intervals(mass))
-        intervals = int(np.clip(min(_FEATURES_WANTED // max(1, n_smooth) - 2, mass / 4), 3, most))
+        wanted = np.clip(_FEATURES_A_ROW * mass, *_FEATURES_WANTED)
+        intervals = int(np.clip(min(wanted // max(1, n_smooth) - 2, mass / 4), 3, most))
         check_coefficients(sum(len(v.labels) or intervals + 3 for v in self.variables))
         return Design(tuple(self.term(v.name, intervals, main=True) for v in self.variables))
 
@@ -138,6 +153,14 @@ def model_frame(
     encode = Encoder(variables.pop(name), (*variables.values(),), roles.get("weights"), by, dealt)
     rows = encode(sample)
     return ModelFrame(source, survey, encode, rows, options, seed, warnings + _twins(encode, rows))
+
+
+def _misfit(rows: Rows, name: str) -> float:
+    """What a cubic in a column's ranks leaves of the target's. Missing values rank last."""
+    x, y = (np.searchsorted(np.sort(each), each) / len(rows) for each in (rows.x[name], rows.y))
+    root = np.sqrt(rows.repeats)
+    cubic = root[:, None] * np.vander(x, 4)
+    return float(np.sum((root * y - cubic @ np.linalg.lstsq(cubic, root * y)[0]) ** 2))
 
 
 def _check_size(survey: Survey, target: str) -> None:

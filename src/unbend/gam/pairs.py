@@ -60,7 +60,8 @@ class PairSearch:
     def proposed(self, found: Regression, working: Working) -> list[PairTerm]:
         """The pairs that promise most on the residuals, weighted as they now should be."""
         had, eta = found.design.pairs, found.eta
-        if (room := min(self.most - len(had), _AT_A_TIME)) <= 0 or not self.n_pairs:
+        room = min(self.most - len(had), _AT_A_TIME)
+        if room <= 0 or not self.n_pairs or self.frame.is_wide:
             return []
         weights, left = working.rows.repeats * working.precision, working.z - found.fitted
         left -= np.average(left, weights=weights)

@@ -23,6 +23,8 @@ _KEPT = 0.02
 _UNSEEN = 8.0  # an effect that can hide, as a squared multiple of its standard error
 _ROUNDING = 1e-12  # a variance that cannot be told from 0, in a feature of order 1
 _GONE = 1e5  # times a block's sum of squares: a precision at which it is as good as gone
+_FEW_BLOCKS = 100  # as in about 30 columns: past this, and past the rows, `doubt` goes on growing
+_CAUTION = 2.0  # how fast it grows: more keeps out chance effects, and weak real ones too
 _FIXED_POINT_STEPS = 4  # they are quick far from the optimum, and slow near it
 _LONGEST_STEP = 4.0  # in log λ: longer steps arrive sooner, but overshoot more
 
@@ -39,9 +41,12 @@ class Tuned:
         """What the likelihood is divided by, in choosing the precisions.
 
         With nearly as many precisions as rows, the evidence alone finds some that pass through
-        every row, and leaves no noise. With many rows this is 1.
+        every row, and leaves no noise. With more, the best of the useless blocks gains with the log
+        of their number. With many rows this is 1.
         """
-        return 1 + min(1.0, len(self.precision) / self.ridge.data.count) ** 2
+        blocks, count = len(self.precision), self.ridge.data.count
+        excess = max(1.0, blocks / max(count, _FEW_BLOCKS))
+        return 1 + min(1.0, blocks / count) ** 2 + _CAUTION * float(np.log(excess))
 
     @property
     def objective(self) -> float:

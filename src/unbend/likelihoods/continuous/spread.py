@@ -106,7 +106,7 @@ def _cap(errors: Rows, log_sd: Floats, noise: Noise) -> float:
 def _design(frame: ModelFrame, scores: Working) -> Design:
     """Coarser terms than the mean's, since a squared error tells far less than a value does."""
     rows, intervals = scores.rows, int(np.clip(0.7 * frame.survey.mass**0.25, 2, 8))
-    names = [v.name for v in frame.variables if len(v.labels) <= _MOST_LEVELS]
+    names = [v.name for v in frame.variables if len(v.labels) <= _MOST_LEVELS and not frame.is_wide]
     common = (_common(frame.term(name, intervals), rows) for name in names)
     terms = [term for term in common if all(term.blocks)]
     if len(terms) > _MOST_COLUMNS:
