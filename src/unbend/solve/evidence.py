@@ -21,6 +21,10 @@ Respond = Callable[[Floats, float], tuple[Floats, float]]
 # to infinity. The optimum is then finite, and Newton's method converges to it quickly.
 _KEPT = 0.02
 _UNSEEN = 8.0  # an effect that can hide, as a squared multiple of its standard error
+_ROUNDING = 1e-12  # a variance that cannot be told from 0, in a feature of order 1
+_GONE = 1e5  # times a block's sum of squares: a precision at which it is as good as gone
+_FEW_BLOCKS = 100  # as in about 30 columns: past this, and past the rows, `doubt` goes on growing
+_CAUTION = 2.0  # how fast it grows: more keeps out chance effects, and weak real ones too
 _FIXED_POINT_STEPS = 4  # they are quick far from the optimum, and slow near it
 _LONGEST_STEP = 4.0  # in log λ: longer steps arrive sooner, but overshoot more
 
@@ -37,9 +41,12 @@ class Tuned:
         """What the likelihood is divided by, in choosing the precisions.
 
         With nearly as many precisions as rows, the evidence alone finds some that pass through
-        every row, and leaves no noise. With many rows this is 1.
+        every row, and leaves no noise. With more, the best of the useless blocks gains with the log
+        of their number. With many rows this is 1.
         """
-        return 1 + min(1.0, len(self.precision) / self.ridge.data.count) ** 2
+        blocks, count = len(self.precision), self.ridge.data.count
+        excess = max(1.0, blocks / max(count, _FEW_BLOCKS))
+        return 1 + min(1.0, blocks / count) ** 2 + _CAUTION * float(np.log(excess))
 
     @property
     def objective(self) -> float:
@@ -86,10 +93,10 @@ def tune(
         return at(data, blocks, np.zeros(0), respond)
     firsts = np.cumsum(blocks) - blocks
     # A block may have no rows.
-    size = np.add.reduceat(np.diag(data.xx), firsts).clip(1e-6 * data.mass)
+    size = np.add.reduceat(data.squares, firsts).clip(1e-6 * data.mass)
     # The lower bound keeps the matrix definite under rounding; features are of order 1.
-    least = np.maximum(np.maximum(1e-10 * size / blocks, 1e-12 * data.mass), floor)
-    bounds = least, np.maximum(1e5 * size, least)  # at the top, a block is as good as gone
+    least = np.maximum(np.maximum(1e-10 * size / blocks, _ROUNDING * data.mass), floor)
+    bounds = least, np.maximum(_GONE * size, least)
     fresh = np.ones(len(blocks), bool) if start is None else np.isnan(start)
     begin = np.where(fresh, 3 * size / min(data.count, 1e4) ** 0.75, 0 if start is None else start)
     now = at(data, blocks, begin.clip(*bounds), respond)
@@ -111,12 +118,21 @@ def tune(
     return now
 
 
+def without_unused(tuned: Tuned, blocks: Ints) -> Floats:
+    """The precisions, with each block as good as gone if its features are the same in every row.
+
+    The evidence says nothing of such a block, so `tune` leaves it free to take any size.
+    """
+    data = tuned.ridge.data
+    size = np.add.reduceat(data.squares, np.cumsum(blocks) - blocks)
+    return np.where(size < _ROUNDING * data.mass, _GONE * data.mass, tuned.precision)
+
+
 def worth(tuned: Tuned, features: slice) -> float:
     """The log evidence that some features add to the rest, at these precisions."""
-    w = tuned.ridge.coefficients(tuned.mix)[features]
-    lower = np.linalg.cholesky(tuned.ridge.covariance[features, features])
-    cost = -np.log(np.diag(lower)).sum() - np.log(tuned.ridge.precision[features]).sum() / 2
-    dof, explained = tuned.ridge.data.count - 1, np.sum(np.linalg.solve(lower, w) ** 2)
+    log_size, explained = tuned.ridge.marginal(tuned.ridge.coefficients(tuned.mix), features)
+    cost = -(log_size + np.log(tuned.ridge.precision[features]).sum()) / 2
+    dof = tuned.ridge.data.count - 1
     return float(dof / 2 * np.log1p(explained / dof) - cost)
 
 
@@ -134,24 +150,20 @@ def cautious(ridge: Ridge, blocks: Ints) -> Ridge:
 
     The evidence drops an effect that is too weak to see. A band must still hold it.
     """
-    size = np.add.reduceat(np.diag(ridge.data.xx), np.cumsum(blocks) - blocks)
+    size = np.add.reduceat(ridge.data.squares, np.cumsum(blocks) - blocks)
     most = np.repeat(size.clip(1e-6 * ridge.data.mass) / _UNSEEN, blocks)
     return Ridge(ridge.data, np.minimum(ridge.precision, most))
 
 
 def _slopes(now: Tuned, blocks: Ints, firsts: Ints) -> tuple[Floats, Floats, Floats]:
     """The gradient in log λ, minus the Hessian, and the fixed-point step."""
-    covariance, precision = now.ridge.covariance, now.precision
+    precision = now.precision
     w = now.ridge.coefficients(now.mix) / np.sqrt(now.doubt)
     used = precision * np.add.reduceat(w**2, firsts)
-    unused = precision * np.add.reduceat(np.diag(covariance), firsts)
+    unused = precision * np.add.reduceat(now.ridge.variances, firsts)
     gradient = (blocks - unused - used - _KEPT) / 2
 
-    pairs = np.outer(2 * w, w)
-    pairs += covariance
-    pairs *= covariance
-    pairs = np.add.reduceat(np.add.reduceat(pairs, firsts, axis=1), firsts, axis=0)
-    coupling = np.outer(precision, precision) * pairs
+    coupling = np.outer(precision, precision) * now.ridge.coupling(w, blocks)
     coupling += np.outer(used, used) * now.doubt / (now.ridge.data.count - 1)
     curvature = (np.diag(unused + used) - coupling) / 2
     jump = np.log((blocks - unused).clip(1e-9) / (used + _KEPT))
