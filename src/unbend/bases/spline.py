@@ -1,8 +1,8 @@
 """Cubic B-splines for a numeric column, and the priors that keep their sum smooth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -35,8 +35,8 @@ class Spline:
     """B-splines on `knots`, in slots: [under] B0 … Bk [over] [missing].
 
     Beyond the knots the B-splines hold still. With `extends`, the slots `under` and `over` hold
-    the distance past each end, so that a straight line can go on. With `periodic`, the knots are
-    evenly spaced and span one period.
+    the distance past each end, so that a straight line can go on. With `periodic`, the knots
+    span one period; its `bends` need them evenly spaced.
     """
 
     knots: Floats
@@ -66,8 +66,9 @@ class Spline:
     def _padded(self) -> Floats:
         """The knots on [0, 1], with three more at each end."""
         inner = (self.knots - self.knots[0]) / (self.knots[-1] - self.knots[0])
-        beyond = np.arange(1, 4) * inner[1] * self.periodic
-        return np.concatenate([-beyond[::-1], inner, 1 + beyond])
+        if self.periodic:
+            return np.concatenate([inner[-4:-1] - 1, inner, 1 + inner[1:4]])
+        return np.pad(inner, 3, "edge")
 
     @cached_property
     def pieces(self) -> Pieces:
@@ -103,6 +104,31 @@ class Spline:
     def wrapped(self, x: Floats) -> Floats:
         """x, moved by whole periods to lie among the knots."""
         return self.knots[0] + (x - self.knots[0]) % np.ptp(self.knots) if self.periodic else x
+
+    def inserting(self, knots: Floats) -> Self:
+        """With these knots too, but for any that only rounding sets apart from another."""
+        near, new = 1e-13 * np.ptp(self.knots), np.unique(knots)
+        apart = np.abs(new[:, None] - self.knots).min(axis=1) > near
+        apart &= np.diff(new, prepend=-np.inf) > near
+        return replace(self, knots=np.union1d(self.knots, new[apart]))
+
+    def expressing(self, other: "Spline", coefficients: Floats) -> Floats:
+        """Functions in another spline's slots, in these. Their knots must be among these.
+
+        A B-spline's coefficient is the blossom of the cubic at its three inner knots.
+        """
+        inner = np.lib.stride_tricks.sliding_window_view(self._padded[1:-1], 3)
+        edges, pieces = (other.knots - self.knots[0]) / np.ptp(self.knots), other.pieces
+        at = np.searchsorted(edges, inner[:, 1], "right").clip(1, len(edges) - 1)
+        a, b, c = (inner.T - edges[at - 1]) / np.diff(edges)[at - 1]
+        powers = np.array([np.ones(len(a)), (a + b + c) / 3, (a * b + b * c + c * a) / 3, a * b * c])
+        four = coefficients[pieces.start[at, None] + np.arange(4)]
+        mix = np.einsum("pi,ipk->ik", powers, pieces.cubics[at])
+        slots = self._slots(np.einsum("ik,ikf->if", mix, four))
+        if other.size > other.n_splines:
+            mine, theirs = (np.delete(np.arange(s.size), s.splines) for s in (self, other))
+            slots[mine] = coefficients[theirs]
+        return slots
 
     def blocks(self, typical: Floats, straight: bool = False) -> list[Floats]:
         """Slots by features, in blocks that each earn their own prior precision.

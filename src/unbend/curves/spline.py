@@ -11,6 +11,7 @@ from unbend.bases.quantiles import distinct, quantile_knots
 from unbend.bases.spline import Spline, n_intervals
 from unbend.errors import InputError
 from unbend.tables.source import Source
+from unbend.tables.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,8 @@ class SplineBasis:
     intercept: bool = True
 
     @classmethod
-    def of(cls, source: Source, name: str, tuned: bool) -> Self:
+    def of(cls, source: Source, survey: Survey, name: str, tuned: bool) -> Self:
         """Only a `tuned` prior can hold features that overlap, or more of them than values."""
-        survey = source.survey(0, 0)
         sample, tally = survey.sample, survey.tallies[name]
         values, mass = distinct(sample[name].values, source.screen.weights_of(sample))
         if len(values) < 4:  # one cubic has four coefficients

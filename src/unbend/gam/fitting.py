@@ -10,6 +10,7 @@ from unbend.gam.copies import tempered
 from unbend.gam.family import Family, Request
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import Etas, Fit, Stream, irls
+from unbend.gam.knots import with_knots
 from unbend.gam.pairs import LEAST_GAIN, Pair, PairSearch
 from unbend.gam.posterior import LinearPredictor
 from unbend.gam.regression import Learned, Regression
@@ -56,7 +57,8 @@ def fitted(
     search = PairSearch(frame, most_pairs)
     design = Design((*frame.main_effects().terms, *map(search.named, named)))
     check_coefficients(design.n_features)
-    fit = whole = _selected(frame, search, kind.start(frame, design, request))
+    first = with_knots(lambda finer: kind.start(frame, finer, request), design)
+    fit = whole = _selected(frame, search, first)
     family = fit.likelihood
     if len(sample) < frame.survey.n_rows:
         stream = Stream(frame.source, replace(frame.encode, divisor=divisor))

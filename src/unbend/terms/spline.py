@@ -1,7 +1,7 @@
 """A smooth effect of a number or a date: a penalised cubic spline, perhaps straight or monotone."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ class SplineTerm(MainEffect):
     spline: Spline
     quantiles: Floats  # of the column: they stand for its rows
     direction: int = 0
+    added: Floats = field(default_factory=lambda: np.zeros(0))  # the knots that residuals asked for
 
     @classmethod
     def of(cls, column: Covariate, intervals: int, main: bool) -> Self:
@@ -43,6 +44,11 @@ class SplineTerm(MainEffect):
             knots = np.r_[knots, knots[0] + max(1.0, abs(knots[0]))]
         return Spline(knots, extends=main, missing=column.variable.has_missing)
 
+    def refined(self, spline: Spline, features: Floats, blocks: tuple[int, ...]) -> Self:
+        """With more knots, and new features after the old."""
+        added = np.union1d(self.added, np.setdiff1d(spline.knots, self.spline.knots))
+        return replace(self, spline=spline, features=features, blocks=blocks, added=added)
+
     @property
     def unit(self) -> Floats:
         return self.spline.unit
@@ -58,11 +64,13 @@ class SplineTerm(MainEffect):
         return np.append(self.spline.knots, [np.nan] * self.spline.missing)
 
     def grid(self, points: int) -> dict[str, Floats]:
-        """Spread half evenly, and half as the data are."""
-        x = np.unique(np.r_[self.variable.low, self.quantiles, self.variable.high])
+        """Spread half evenly, and half as the data are. Added knots draw a share of their own."""
+        x = np.unique(np.r_[self.variable.low, self.quantiles, self.added, self.variable.high])
         if len(x) > 1:
             place = np.linspace(0, 1, len(x)) + (x - x[0]) / (x[-1] - x[0])
-            x = np.interp(np.linspace(0, 2, points), place, x)
+            if len(self.added):
+                place += np.interp(x, self.added, np.linspace(0, 1, len(self.added)))
+            x = np.interp(np.linspace(0, place[-1], points), place, x)
         return {self.name: x}
 
     def constraints(self) -> Floats:
@@ -119,12 +127,14 @@ class SplineTerm(MainEffect):
 
     def record(self) -> Record:
         own = {"knots": self.spline.knots, "quantiles": self.quantiles, "direction": self.direction}
+        own |= {"added_knots": self.added} if len(self.added) else {}
         return super().record() | own | {"extends": self.spline.extends, "gap": self.spline.missing}
 
     @classmethod
     def restored(cls, record: Record, term: Callable[[Record], Any], common: Common) -> Self:
         spline = Spline(record["knots"], record["extends"], common[0][0].periodic, record["gap"])
-        return cls(*common, spline, record["quantiles"], record["direction"])
+        added = record.get("added_knots", np.zeros(0))
+        return cls(*common, spline, record["quantiles"], record["direction"], added)
 
     def _is_flat(self, effect: Effect) -> bool:
         """Whether the curve says next to nothing, beside the effect of a missing value."""

@@ -11,8 +11,8 @@ from unbend.bases.polynomial import Affine, Polynomial
 from unbend.curves import learning
 from unbend.curves.design import Design, Roles, training_source, usable_variables
 from unbend.curves.fit import Settings
+from unbend.curves.knots import spline_curve
 from unbend.curves.regression import Regression
-from unbend.curves.spline import SplineBasis
 from unbend.curves.statistics import Basis
 from unbend.errors import InputError, warn
 from unbend.limits import MOST_COLUMNS, MOST_DEGREE, MOST_FEATURES
@@ -78,10 +78,11 @@ def fit_curve(
     table, roles = with_roles(table, target=target, weights=weights, sigma=_per_row(sigma))
     kind: Kind = "date" if table.kind(name) == "date" else "number"
     source = training_source(table, roles, {name: kind})
-    if spline:
-        features = SplineBasis.of(source, name, tuned=settings.alpha is None)
     design = Design.of(source, roles, [Variable(name, kind)])
-    curve = Curve(learning.fitted(learning.prior(design, features, settings), source))
+    if spline:
+        curve = Curve(spline_curve(design, settings, source))
+    else:
+        curve = Curve(learning.fitted(learning.prior(design, features, settings), source))
     warn(curve.warnings)
     return curve
 

@@ -1,0 +1,60 @@
+"""Scan statistics: whether residuals, in the order of a column, stray together anywhere."""
+
+from functools import cache
+
+import numpy as np
+
+from unbend.arrays import Floats, Ints
+
+_CELLS = 1024  # the narrowest window has two, which is 0.2% of the rows
+_SCALES = 8  # each twice the last, so that the widest window has a quarter of the rows
+_SECOND_LEAST = 0.521  # the mean of that order statistic in `roughness`, on simulated unit noise
+
+
+def roughness(means: Floats, weights: Floats) -> Floats:
+    """The variance of the noise at weight 1, as each cell shows it against its four neighbours.
+
+    The second least of its squared differences is large for an outlier or two, but not at a step.
+    """
+    pairs = []
+    for lag in (1, 2):
+        squares = (means[lag:] - means[:-lag]) ** 2 / (1 / weights[lag:] + 1 / weights[:-lag])
+        squares = np.concatenate([none := [np.inf] * lag, squares, none])
+        before, after = squares[:-lag], squares[lag:]
+        pairs.append((np.minimum(before, after), np.maximum(before, after)))
+    (a, b), (c, d) = pairs
+    return np.asarray(np.minimum(np.maximum(a, c), np.minimum(b, d)) / _SECOND_LEAST)
+
+
+def surprise(place: Floats, weights: Floats, scores: Floats, squares: Floats) -> float:
+    """The most that z²/2 exceeds the log of the number of looks, over windows of every width.
+
+    `place` is about each row's rank, from 0 to 1, and `scores` are weights times residuals. z is
+    for the sum over a window, or the contrast of its halves. Its variance is the least that the
+    neighbours or the scores' `squares` show there, but no less than the noise gives on average.
+    """
+    cells = np.minimum((place * _CELLS).astype(np.int64), _CELLS - 1)
+    sums = np.zeros((4, _CELLS + 1))
+    for row, values in zip(sums, (weights, scores, squares), strict=False):
+        row[1:] = np.bincount(cells, values, _CELLS)
+    if len(used := np.flatnonzero(sums[0])) < 5:
+        return -np.inf
+    mass = sums[0, used]
+    sums[3, used] = mass * (noise := roughness(sums[1, used] / mass, mass))
+    typical = min(noise.mean(), sums[2].sum() / mass.sum())
+    edges, looks = _windows()
+    low, middle, high = sums.cumsum(axis=1).take(edges, axis=1).swapaxes(0, 1)
+    whole = high - low
+    variance = np.maximum(typical * whole[0], np.minimum(whole[2], whole[3]))
+    score = np.abs(high[1] - middle[1]) + np.abs(middle[1] - low[1])
+    return float(np.max(score**2 / (2 * variance + 1e-12 * sums[2].sum() + 1e-300) - looks))
+
+
+@cache
+def _windows() -> tuple[Ints, Floats]:
+    """The start, middle and end of each window, and the log of the looks at its width."""
+    halves = 2 ** np.arange(_SCALES)
+    middles = [np.arange(0, _CELLS + 1, max(half // 4, 1)) for half in halves]
+    half = halves.repeat([*map(len, middles)])
+    edges = (np.concatenate(middles) + np.outer([-1, 0, 1], half)).clip(0, _CELLS)
+    return edges, np.log(_SCALES * _CELLS / half)
