@@ -1,12 +1,15 @@
 """Forward selection from a large dictionary of shapes, on top of a penalised fit."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from unbend.arrays import Floats, Ints
+from unbend.arrays import Bools, Floats, Ints
 
 _ODDS = 2.0  # the log odds that a shape must have, once its place is paid for
+_FIRST = 0.03  # the chance that a level has a shape: ten levels, in one suspect column of three
 _SPANNED = 1e-9  # a shape with less than this share of its square left adds only rounding
 
 
@@ -20,41 +23,62 @@ class Dictionary(Protocol):
     def around(self, values: Floats) -> Floats: ...
 
 
-def pursued(
-    shapes: Dictionary, root: Floats, y: Floats, hat: Floats, noise: Floats, least: float, most: int
-) -> list[int]:
-    """Up to `most` shapes, each with z²/2 above the log of the looks that it took to find.
+@dataclass(frozen=True)
+class Pursuit:
+    """Rows are scaled by `root` to a typical variance of 1, and `noise` is each one's own.
 
-    Rows are scaled by `root` to a typical variance of 1, as y already is. The fit so far is
-    hatᵀ hat y. `noise` is each row's own variance, and a shape must explain a square of `least`.
+    The fit so far has the hat matrix hatᵀ hat, and has `left` these scaled residuals.
     """
-    first, whole = len(hat), shapes.squares(root**2)
-    free = whole - sum(shapes.products(root * axis) ** 2 for axis in hat)
-    scores = shapes.products(root * (left := y - hat @ y @ hat))
-    hat, nearby = np.vstack([hat, np.empty((most, len(y)))]), shapes.around(noise).clip(1)
-    taken, chosen, columns = np.zeros(len(shapes.looks)), [], []
-    for size in range(first, first + most):
-        # The more of a level's shapes are in, the less of a surprise the next one is.
-        bars = _ODDS + np.log(shapes.looks / np.where(taken, taken, 1 / len(taken)))
-        gains = scores**2 / np.where(free > _SPANNED * whole, free, np.inf)
-        margins = gains * (gains > least) / nearby / 2 - bars[shapes.levels]
-        if margins[k := int(margins.argmax())] <= 0:
-            break
-        column = root * shapes.column(k)
-        rest = column - hat[:size] @ column @ hat[:size]
-        # A shape that owes its score to noisy rows is fitted, to clear the way, but not kept.
-        if gains[k] / 2 > bars[shapes.levels[k]] * np.average(noise, weights=rest**2):
-            taken[shapes.levels[k]] += 1
-            chosen.append(k)
-            columns.append(column)
-        hat[size] = rest / np.sqrt(free[k])
-        along = shapes.products(root * hat[size])
-        scores, free = scores - along * scores[k] / np.sqrt(free[k]), free - along**2
-        free[k] = 0
-    if not chosen:
-        return []
-    inside = (x := np.array(columns)) @ hat[:first].T
-    return [chosen[j] for j in _needed(x @ x.T - inside @ inside.T, x @ left)]
+
+    shapes: Dictionary
+    root: Floats
+    hat: Floats
+    left: Floats
+    noise: Floats
+    least: float  # the square that a shape must explain
+
+    @cached_property
+    def _squares(self) -> tuple[Floats, Floats]:
+        """Of each shape, and of the part that the fit could not take up."""
+        whole = self.shapes.squares(self.root**2)
+        return whole, whole - sum(self.shapes.products(self.root * axis) ** 2 for axis in self.hat)
+
+    def chosen(self, most: int, allowed: Bools | bool = True) -> list[int]:
+        """Up to `most` shapes, each with z²/2 above the log of the looks that it took to find."""
+        shapes, root, (whole, free) = self.shapes, self.root, self._squares
+        scores, nearby = shapes.products(root * self.left), shapes.around(self.noise).clip(1)
+        hat, free = np.vstack([self.hat, np.empty((most, len(root)))]), free * allowed
+        taken, chosen = np.zeros(len(shapes.looks)), []
+        for size in range(len(self.hat), len(hat)):
+            # The more of a level's shapes are in, the less of a surprise the next one is.
+            bars = (_ODDS + np.log(shapes.looks / taken.clip(_FIRST)))[shapes.levels]
+            gains = scores**2 / np.where(free > _SPANNED * whole, free, np.inf)
+            margins = gains * (gains > self.least) / nearby / 2 - bars
+            if margins[k := int(margins.argmax())] <= 0:
+                break
+            rest = (column := root * shapes.column(k)) - hat[:size] @ column @ hat[:size]
+            # A shape that owes its score to noisy rows is fitted, to clear the way, but not kept.
+            if _studentised(gains[k], rest**2 / (rest @ rest), self.noise) / 2 > bars[k]:
+                taken[shapes.levels[k]] += 1
+                chosen.append(k)
+            hat[size] = rest / np.sqrt(free[k])
+            along = shapes.products(root * hat[size])
+            scores, free = scores - along * scores[k] / np.sqrt(free[k]), free - along**2
+            free[k] = 0
+        x = np.reshape([root * shapes.column(k) for k in chosen], (len(chosen), len(root)))
+        inside = x @ self.hat.T
+        return [chosen[j] for j in _needed(x @ x.T - inside @ inside.T, x @ self.left)]
+
+
+def _studentised(square: float, shares: Floats, noise: Floats) -> float:
+    """z² against the noise of the rows that have these shares in it, if that is above 1.
+
+    The excess is estimated, so z is Student's t, on Satterthwaite's degrees of freedom.
+    """
+    if (variance := float(shares @ noise)) <= 1:
+        return square
+    dof = (variance / (variance - 1)) ** 2 / (shares @ shares) / 2  # neighbours share differences
+    return float(dof * np.log1p(square / variance / dof))
 
 
 def _needed(xx: Floats, xy: Floats) -> Ints:

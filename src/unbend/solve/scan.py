@@ -8,30 +8,27 @@ from unbend.arrays import Floats, Ints
 
 _CELLS = 1024  # the narrowest window has two, which is 0.2% of the rows
 _SCALES = 8  # each twice the last, so that the widest window has a quarter of the rows
-_SECOND_LEAST = 0.521  # the mean of that order statistic in `roughness`, on simulated unit noise
+_MEDIAN_SQUARE = 0.443  # the mean square of the median in `roughness`, on simulated unit noise
 
 
 def roughness(means: Floats, weights: Floats) -> Floats:
     """The variance of the noise at weight 1, as each cell shows it against its four neighbours.
 
-    The second least of its squared differences is large for an outlier or two, but not at a step.
+    The median of its differences from them and itself is large for an outlier or two, and is 0
+    at a step or on a slope.
     """
-    pairs = []
-    for lag in (1, 2):
-        squares = (means[lag:] - means[:-lag]) ** 2 / (1 / weights[lag:] + 1 / weights[:-lag])
-        squares = np.concatenate([none := [np.inf] * lag, squares, none])
-        before, after = squares[:-lag], squares[lag:]
-        pairs.append((np.minimum(before, after), np.maximum(before, after)))
-    (a, b), (c, d) = pairs
-    return np.asarray(np.minimum(np.maximum(a, c), np.minimum(b, d)) / _SECOND_LEAST)
+    near = np.arange(-2, len(means) - 2).clip(0, len(means) - 5)[:, None] + np.arange(5)
+    spreads = np.sqrt(1 / weights[:, None] + 1 / weights[near])
+    return np.asarray(np.sort((means[:, None] - means[near]) / spreads)[:, 2] ** 2 / _MEDIAN_SQUARE)
 
 
-def surprise(place: Floats, weights: Floats, scores: Floats, squares: Floats) -> float:
+def surprise(place: Floats, weights: Floats, scores: Floats, squares: Floats, least: float) -> float:
     """The most that z²/2 exceeds the log of the number of looks, over windows of every width.
 
     `place` is about each row's rank, from 0 to 1, and `scores` are weights times residuals. z is
     for the sum over a window, or the contrast of its halves. Its variance is the least that the
     neighbours or the scores' `squares` show there, but no less than the noise gives on average.
+    A window must explain a square of `least`.
     """
     cells = np.minimum((place * _CELLS).astype(np.int64), _CELLS - 1)
     sums = np.zeros((4, _CELLS + 1))
@@ -45,9 +42,11 @@ def surprise(place: Floats, weights: Floats, scores: Floats, squares: Floats) ->
     edges, looks = _windows()
     low, middle, high = sums.cumsum(axis=1).take(edges, axis=1).swapaxes(0, 1)
     whole = high - low
-    variance = np.maximum(typical * whole[0], np.minimum(whole[2], whole[3]))
-    score = np.abs(high[1] - middle[1]) + np.abs(middle[1] - low[1])
-    return float(np.max(score**2 / (2 * variance + 1e-12 * sums[2].sum() + 1e-300) - looks))
+    floor = typical * whole[0]  # a few cells show an excess over it poorly, so that counts twice
+    variance = np.maximum(floor, np.minimum(whole[2], 2 * whole[3] - floor))
+    square = (np.abs(high[1] - middle[1]) + np.abs(middle[1] - low[1])) ** 2
+    square *= square > least * whole[0]
+    return float(np.max(square / (2 * variance + 1e-12 * sums[2].sum() + 1e-300) - looks))
 
 
 @cache

@@ -45,6 +45,7 @@ class Details:
         local, firsts, slots_of, levels, is_step = zip(*parts, strict=True)
         sizes = [*map(len, firsts)]
         self._local, self._first = vstack(local, "csr"), np.concatenate(firsts)
+        self._local.eliminate_zeros()
         self._slot, self._is_step = np.concatenate(slots_of), np.repeat(is_step, sizes)
         self._ramp = (x - spline.knots[0]) / np.ptp(spline.knots) * spline.periodic
         self.levels: Ints = np.repeat(levels, sizes)
@@ -66,8 +67,15 @@ class Details:
         return np.asarray(self._local**2 @ weights + self._flat(weights) - self._is_step * ramp)
 
     def around(self, values: Floats) -> Floats:
-        """The mean of the values where each shape bends; for a sharp step, 0."""
-        return np.asarray(self._local @ values / self._local.sum(axis=1).clip(1e-300))
+        """The mean of the values where each shape bends, or in the few cells about a sharp step."""
+        means = self._local @ values / self._local.sum(axis=1).clip(1e-300)
+        sharp = self.levels == 0
+        means[sharp] = np.convolve(values, np.full(8, 1 / 8))[4:][: sharp.sum()]
+        return np.asarray(means)
+
+    def whole(self, level: int) -> list[int]:
+        """All the bumps of a level."""
+        return [*map(int, np.flatnonzero((self.levels == level) & ~self._is_step))]
 
     def shape(self, k: int) -> tuple[Spline, Floats, Floats]:
         """A spline that holds shape k, its coefficients there, and the knots that it needs."""

@@ -14,17 +14,19 @@ from unbend.arrays import Floats
 from unbend.bases.spline import Spline
 from unbend.moments import strips
 from unbend.solve import evidence, scan
-from unbend.solve.pursuit import pursued
+from unbend.solve.pursuit import Pursuit
 from unbend.solve.ridge import Centred
 from unbend.terms.details import Details
 
 MOST_DETAILS = 300  # in a model, each with at most five knots; more would slow every solve
-_CELLS = 8192  # they bound the search's time, and a peak over 0.2% of the rows still has 16
+_CELLS = 4096  # they bound the search's time, and a peak over 0.2% of the rows still has 8
 _FEWEST_CELLS = 24  # with fewer values, a spline has a knot at nearly every one
 _JUMPS = 64  # the largest always part two cells, so that a tall step is placed to the row
-_ROUNDS = 3  # each judges the noise and the smoothness better than the last
+_ROUNDS = 4  # each judges the noise and the smoothness better than the last
 _ALARM = 1.5  # the scan's surprise that starts a search: a false alarm costs only time
 _LEAST_GAIN = 4.5  # in log evidence: odds of 90 to 1, as for a pair
+_PLACE = 3.0  # in log evidence, for each shape that was picked: as if it were the best of twenty
+_MANY = 10  # shapes, from which a whole level may describe them better
 _LEAST_SHARE = 1e-6  # of the target's variance: an exact smooth curve needs no closer fit
 
 
@@ -67,37 +69,54 @@ class Residuals:
         place, sums = strips.linear_form([strips.SplineStrips(spline, x)], rising), self._scanned
         if spline.missing:
             sums = sums[0] * (present := ~np.isnan(x)), sums[1] * present, sums[2] * present
-        return scan.surprise(place, *sums) - float(np.log(n_columns)) - _ALARM
+        return scan.surprise(place, *sums, self.negligible) - float(np.log(n_columns)) - _ALARM
+
+
+class _CellFit(NamedTuple):
+    """A smooth's fit to the cells. Its features `x` and residuals are scaled by `root`."""
+
+    smooth: Smooth
+    tuned: evidence.Tuned
+    x: Floats
+    root: Floats
+    left: Floats
+
+    @property
+    def hat(self) -> Floats:
+        """A root of the hat matrix."""
+        ridge = self.tuned.ridge
+        lower = np.linalg.cholesky(ridge.data.xx + np.diag(ridge.precision))
+        return np.vstack([self.root / np.sqrt(ridge.data.mass), np.linalg.inv(lower) @ self.x.T])
 
 
 @dataclass(frozen=True)
 class _Cells:
-    """Runs of neighbouring values of x, with the weighted means of x and y in each."""
+    """Runs of neighbouring values of x, with the weighted means of x, y and the residuals."""
 
     x: Floats
     y: Floats
+    left: Floats
     weights: Floats
     gaps: Floats  # the last value of each, and the first of the next
 
     @classmethod
-    def of(cls, spline: Spline, x: Floats, y: Floats, weights: Floats) -> Self:
+    def of(cls, spline: Spline, x: Floats, y: Floats, left: Floats, weights: Floats) -> Self:
         used, (low, high) = ~np.isnan(x) & (weights > 0), spline.knots[[0, -1]]
         # Values count as one unless there is room for knots between them.
         ticks = int(np.clip((high - low) / np.spacing(max(-low, high)) / 32, 1, 2**32))
         at = np.rint((spline.wrapped(x[used]) - low) / (high - low) * ticks)
         at, which = np.unique(at % ticks if spline.periodic else at, return_inverse=True)
         values = low + at / ticks * (high - low)
-        mass, total = (np.bincount(which, each[used]) for each in (weights, weights * y))
+        mass, total, missed = (np.bincount(which, (weights * v)[used]) for v in (1, y, left))
         parts = np.diff((np.arange(len(at)) + 0.5) * _CELLS // len(at)) > 0
-        parts[np.argsort(np.abs(np.diff(total / mass)))[-_JUMPS:]] = True
+        parts[np.argsort(np.abs(np.diff(missed / mass)))[-_JUMPS:]] = True
         firsts = np.flatnonzero(np.r_[True, parts])
-        sums = np.add.reduceat([mass, mass * at, total], firsts, axis=1)
+        sums = np.add.reduceat([mass, mass * at, total, missed], firsts, axis=1)
         gaps = np.c_[values, np.r_[values[1:], high]][np.r_[parts, True]]
         means = np.clip(low + sums[1] / sums[0] / ticks * (high - low), values[firsts], gaps[:, 0])
-        return cls(means, sums[2] / sums[0], sums[0], gaps)
+        return cls(means, sums[2] / sums[0], sums[3] / sums[0], sums[0], gaps)
 
-    def fit(self, smooth: Smooth, variance: float) -> tuple[float, Floats, Floats]:
-        """The log evidence, the coefficients, and a root of the hat matrix on the scaled rows."""
+    def fit(self, smooth: Smooth, variance: float) -> _CellFit:
         x, weights = strips.matrix(smooth.spline, self.x) @ smooth.features, self.weights / variance
         mass, root = weights.sum(), np.sqrt(weights)
         x = root[:, None] * (x - weights @ x / mass)
@@ -105,9 +124,7 @@ class _Cells:
         data = Centred(x.T @ x, x.T @ y, y.T @ y, np.zeros(x.shape[1]), np.zeros(1), mass, len(y))
         blocks = np.array([size for size in smooth.blocks if size])
         tuned = evidence.tune(data, blocks, evidence.known_noise, tolerance=0.1)
-        lower = np.linalg.cholesky(data.xx + np.diag(tuned.ridge.precision))
-        hat = np.vstack([root / np.sqrt(mass), np.linalg.inv(lower) @ x.T])
-        return tuned.log_evidence, tuned.ridge.coefficients(tuned.mix), hat
+        return _CellFit(smooth, tuned, x, root, y[:, 0] - x @ tuned.ridge.coefficients(tuned.mix))
 
 
 def refined(
@@ -118,29 +135,44 @@ def refined(
     `effect` is the smooth's fitted value in each row.
     """
     y, weights, found = effect + residuals.left, residuals.weights, None
-    cells = _Cells.of(smooth.spline, x, y, weights)
+    cells = _Cells.of(smooth.spline, x, y, residuals.left, weights)
     if len(cells.x) < _FEWEST_CELLS:
         return None
-    details, left = Details(smooth.spline, cells.x, cells.gaps), cells.y
+    details, left, limit = Details(smooth.spline, cells.x, cells.gaps), cells.left, sum(smooth.blocks) + most
     for _ in range(_ROUNDS):
         noise = scan.roughness(left, cells.weights)
         variance = max(noise.mean(), residuals.negligible / len(noise), 1e-300)
-        before, _, hat = cells.fit(smooth, variance)
-        root, least = np.sqrt(cells.weights / variance), residuals.negligible / variance
-        chosen = pursued(details, root, root * cells.y, hat, noise / variance, least, most)
-        if not chosen:
+        # Beside a step the residuals are rough, though the rows are not.
+        noise = np.minimum(noise, scan.roughness(cells.y, cells.weights))
+        noise = np.maximum(noise, np.convolve(noise, np.full(9, 1 / 9), "same"))  # a patch
+        now, least = cells.fit(smooth, variance), residuals.negligible / variance
+        pursuit = Pursuit(details, now.root, now.hat, now.left, noise / variance, least)
+        best, bar = now, now.tuned.log_evidence + _LEAST_GAIN
+        for chosen, cost in _proposals(pursuit, details, limit - sum(smooth.blocks)):
+            trial = cells.fit(_with(smooth, details, chosen, cells.weights), variance)
+            if trial.tuned.log_evidence - cost > bar:
+                best, bar = trial, trial.tuned.log_evidence - cost
+        if best is now:
             break
-        finer = _with(smooth, details, chosen, cells.weights)
-        after, w, hat = cells.fit(finer, variance)
-        if after - before < _LEAST_GAIN:
-            break
-        smooth, most, found = finer, most - len(chosen), finer.features @ w
-        left = cells.y - hat @ (root * cells.y) @ hat / root
+        smooth, left, found = best.smooth, best.left / best.root, best.tuned
     if found is None:
         return None
-    left, present = y - strips.linear_form([strips.SplineStrips(smooth.spline, x)], found), x == x
+    curve, present = smooth.features @ found.ridge.coefficients(found.mix), ~np.isnan(x)
+    left = y - strips.linear_form([strips.SplineStrips(smooth.spline, x)], curve)
     left -= np.average(left, weights=weights * present)
     return smooth, np.where(present, left, residuals.left)
+
+
+def _proposals(pursuit: Pursuit, details: Details, most: int) -> list[tuple[list[int], float]]:
+    """Sets of shapes, each with what its choice costs in log evidence."""
+    picked = [pursuit.chosen(most)]
+    if len(picked[0]) > 2:  # bumps may have crowded out two sharp steps that stand close
+        picked.append(pursuit.chosen(min(most, _MANY), details.levels == 0))
+    proposals = [(chosen, _PLACE * len(chosen)) for chosen in picked if chosen]
+    if len(picked[0]) >= _MANY:
+        levels = map(details.whole, range(1, len(details.looks)))
+        proposals += [(bumps, _PLACE) for bumps in levels if len(picked[0]) / 2 < len(bumps) <= most]
+    return proposals
 
 
 def _with(smooth: Smooth, details: Details, chosen: list[int], weights: Floats) -> Smooth:
