@@ -121,7 +121,9 @@ class Spline:
         edges, pieces = (other.knots - self.knots[0]) / np.ptp(self.knots), other.pieces
         at = np.searchsorted(edges, inner[:, 1], "right").clip(1, len(edges) - 1)
         a, b, c = (inner.T - edges[at - 1]) / np.diff(edges)[at - 1]
-        powers = np.array([np.ones(len(a)), (a + b + c) / 3, (a * b + b * c + c * a) / 3, a * b * c])
+        powers = np.array(
+            [np.ones(len(a)), (a + b + c) / 3, (a * b + b * c + c * a) / 3, a * b * c]
+        )
         four = coefficients[pieces.start[at, None] + np.arange(4)]
         mix = np.einsum("pi,ipk->ik", powers, pieces.cubics[at])
         slots = self._slots(np.einsum("ik,ikf->if", mix, four))

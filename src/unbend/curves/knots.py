@@ -21,7 +21,9 @@ def spline_curve(design: Design, settings: Settings, source: Source) -> Regressi
         return curve
     rows, fit = design.batch(design.roles, settings.sigma, False, survey.sample), curve.fit
     (x,), ones = rows.x, np.ones(len(rows.y))
-    effect = strips.linear_form([strips.SplineStrips(basis.spline, x)], basis.features @ fit.mean[1:])
+    effect = strips.linear_form(
+        [strips.SplineStrips(basis.spline, x)], basis.features @ fit.mean[1:]
+    )
     left, repeats = rows.y - fit.origin - fit.mean[0] - effect, rows.weights
     precision = ones * (np.min(rows.sigma) / rows.sigma) ** 2
     residuals = Residuals(rows.y, left, ones if repeats is None else repeats, precision)

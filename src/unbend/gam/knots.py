@@ -73,4 +73,6 @@ def _pardoning(found: Regression) -> Regression:
     design, start = found.design, found.tuned.precision
     if (working := _pardoned(found.sample, design)) is found.sample:
         return found
-    return Regression.of(design, Sums.of(design, working), found.scale, start * np.nan, working=working)
+    return Regression.of(
+        design, Sums.of(design, working), found.scale, start * np.nan, working=working
+    )

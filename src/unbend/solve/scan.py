@@ -22,7 +22,9 @@ def roughness(means: Floats, weights: Floats) -> Floats:
     return np.asarray(np.sort((means[:, None] - means[near]) / spreads)[:, 2] ** 2 / _MEDIAN_SQUARE)
 
 
-def surprise(place: Floats, weights: Floats, scores: Floats, squares: Floats, least: float) -> float:
+def surprise(
+    place: Floats, weights: Floats, scores: Floats, squares: Floats, least: float
+) -> float:
     """The most that z²/2 exceeds the log of the number of looks, over windows of every width.
 
     `place` is about each row's rank, from 0 to 1, and `scores` are weights times residuals. z is

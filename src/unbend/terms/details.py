@@ -37,7 +37,9 @@ class Details:
             SplineStrips(self._splines[-1], x).fill(np.arange(len(x)), 0, starts, values)
             slots, cells = starts[0, :, None] + np.arange(4), np.arange(len(x)).repeat(4)
             own, rising = np.arange(n if spline.periodic else n + 3), np.arange(3, n + 1)
-            bumps = csr_array((values.ravel(), (slots.ravel() % len(own), cells)), (len(own), len(x)))
+            bumps = csr_array(
+                (values.ravel(), (slots.ravel() % len(own), cells)), (len(own), len(x))
+            )
             sums = values[0, :, ::-1].cumsum(axis=1)[:, ::-1] * [0, 1, 1, 1]
             steps = csr_array((sums.ravel(), (slots.ravel(), cells)), (n + 3, len(x)))[rising]
             parts.append((bumps, np.full(len(own), len(x)), own, level, False))

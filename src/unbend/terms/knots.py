@@ -138,7 +138,11 @@ def refined(
     cells = _Cells.of(smooth.spline, x, y, residuals.left, weights)
     if len(cells.x) < _FEWEST_CELLS:
         return None
-    details, left, limit = Details(smooth.spline, cells.x, cells.gaps), cells.left, sum(smooth.blocks) + most
+    details, left, limit = (
+        Details(smooth.spline, cells.x, cells.gaps),
+        cells.left,
+        sum(smooth.blocks) + most,
+    )
     for _ in range(_ROUNDS):
         noise = scan.roughness(left, cells.weights)
         variance = max(noise.mean(), residuals.negligible / len(noise), 1e-300)
@@ -171,7 +175,9 @@ def _proposals(pursuit: Pursuit, details: Details, most: int) -> list[tuple[list
     proposals = [(chosen, _PLACE * len(chosen)) for chosen in picked if chosen]
     if len(picked[0]) >= _MANY:
         levels = map(details.whole, range(1, len(details.looks)))
-        proposals += [(bumps, _PLACE) for bumps in levels if len(picked[0]) / 2 < len(bumps) <= most]
+        proposals += [
+            (bumps, _PLACE) for bumps in levels if len(picked[0]) / 2 < len(bumps) <= most
+        ]
     return proposals
 
 
