@@ -31,8 +31,7 @@ def by_fit(data, **options):
 
 
 def by_curve(data, **options):
-    curve = unbend.fit_curve("x", "y", data=data, basis="spline", **options)
-    return lambda x: curve.predict(x)
+    return unbend.fit_curve("x", "y", data=data, basis="spline", **options).predict
 
 
 both = pytest.mark.parametrize("fitted", [by_fit, by_curve])

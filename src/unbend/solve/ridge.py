@@ -46,10 +46,13 @@ class Centred:
         inner = np.zeros((q + 1, q + 1))
         inner[:q, :q], inner[q, q] = dense[:q, :q] - np.outer(origin * mass, origin), mass
         border = np.column_stack([products.cross[:, :q] - np.outer(sums, origin), sums])
+        # Centring a constant target leaves rounding error, of either sign.
+        yy = tail[1:, 1:] - np.outer(y_mean * mass, y_mean)
+        np.fill_diagonal(yy, np.maximum(np.diag(yy), 1e-15 * np.diag(tail)[1:]))
         return cls(
             shifted=replace(products, dense=inner, cross=border),
             xy=cross[:, 1:] - np.outer(x_mean * mass, y_mean),
-            yy=tail[1:, 1:] - np.outer(y_mean * mass, y_mean),
+            yy=yy,
             x_mean=x_mean,
             y_mean=y_mean,
             mass=mass,

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from unbend.arrays import Floats
+from unbend.bases.arrowhead import Arrowhead
 from unbend.bases.spline import Spline
 from unbend.moments import strips
 from unbend.solve import evidence, scan
@@ -85,7 +86,7 @@ class _CellFit(NamedTuple):
     def hat(self) -> Floats:
         """A root of the hat matrix."""
         ridge = self.tuned.ridge
-        lower = np.linalg.cholesky(ridge.data.xx + np.diag(ridge.precision))
+        lower = np.linalg.cholesky(self.x.T @ self.x + np.diag(ridge.precision))
         return np.vstack([self.root / np.sqrt(ridge.data.mass), np.linalg.inv(lower) @ self.x.T])
 
 
@@ -120,11 +121,12 @@ class _Cells:
         x, weights = strips.matrix(smooth.spline, self.x) @ smooth.features, self.weights / variance
         mass, root = weights.sum(), np.sqrt(weights)
         x = root[:, None] * (x - weights @ x / mass)
-        y = root[:, None] * (self.y - weights @ self.y / mass)[:, None]
-        data = Centred(x.T @ x, x.T @ y, y.T @ y, np.zeros(x.shape[1]), np.zeros(1), mass, len(y))
+        y = root * (self.y - weights @ self.y / mass)
+        rows = np.column_stack([x, root, y])
+        data = Centred.of(Arrowhead.of(rows.T @ rows), len(y), np.eye(2))
         blocks = np.array([size for size in smooth.blocks if size])
         tuned = evidence.tune(data, blocks, evidence.known_noise, tolerance=0.1)
-        return _CellFit(smooth, tuned, x, root, y[:, 0] - x @ tuned.ridge.coefficients(tuned.mix))
+        return _CellFit(smooth, tuned, x, root, y - x @ tuned.ridge.coefficients(tuned.mix))
 
 
 def refined(
