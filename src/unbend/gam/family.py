@@ -57,8 +57,12 @@ class Family(Likelihood):
     def start(cls, frame: ModelFrame, design: Design, request: Request) -> Fit[Self]:
         """A first fit to the sample."""
 
+    def relinked(self, frame: ModelFrame, fit: Fit[Self]) -> Fit[Self]:
+        """The fit with its link chosen anew, now that pairs or weights have come."""
+        return fit
+
     def refitted(self, frame: ModelFrame, fit: Fit[Self]) -> Fit[Self]:
-        """The fit with this family's own parameters estimated anew from the sample."""
+        """The fit with this family's other parameters estimated anew from the sample."""
         return fit
 
     def log_evidence(self, rows: Rows, fit: Fit[Self]) -> float:

@@ -98,7 +98,7 @@ def posteriors(family: Family, regressions: Mapping[str, Regression]) -> dict[st
 
 
 def _selected(frame: ModelFrame, search: PairSearch, fit: Fit[Family]) -> Fit[Family]:
-    """In turn: the family's own parameters, new pairs, the coefficients, and which pairs stay."""
+    """In turn: the family's own parameters, new pairs, the link, and which pairs stay."""
     rows, parts = frame.sample, fit.likelihood.parts
     for step in range(_ROUNDS):
         announce("Refining the model", step / _ROUNDS)
@@ -112,7 +112,7 @@ def _selected(frame: ModelFrame, search: PairSearch, fit: Fit[Family]) -> Fit[Fa
             settled &= not more and np.allclose(working.precision, found.sample.precision, 0.01)
         if settled:
             return fit
-        fit = irls(rows, fit, designs, steps=1)
+        fit = fit.likelihood.relinked(frame, irls(rows, fit, designs, steps=1))
         fit = fit.having({part: search.pruned(fit.regressions[part]) for part in parts})
         if step and fit.likelihood.log_evidence(rows, fit) - before < 3 * LEAST_GAIN * search.mass:
             break

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from unbend.arrays import Floats
 from unbend.gam.family import Family
 from unbend.gam.irls import Fit
 from unbend.gam.regression import Regression, Sums, Working
@@ -63,7 +62,7 @@ def _pardoned(working: Working, design: Design) -> Working:
     repeats, weights = working.rows.repeats, working.precision.copy()
     for term in _splines(design).values():
         which = np.unique(term.spline.wrapped(working.rows.x[term.name]), return_inverse=True)[1]
-        mostly: Floats = 1.0 * (np.bincount(which, repeats * (aside - 0.5)) > 0)
+        mostly = np.bincount(which, repeats * (aside - 0.5)) > 0
         middles = np.convolve(mostly, np.ones(3))[1:-1] == 3
         weights[aside & (np.convolve(middles, np.ones(3))[1:-1] > 0)[which]] = 1
     return working if np.all(weights == working.precision) else replace(working, weights=weights)

@@ -122,7 +122,7 @@ def _judged(fit: Fit[Family], rows: Rows) -> Floats:
     predicted = fit.likelihood.distribution(fit.likelihood.locate(rows.x, fit.eta), fit.eta)
     errors = predicted.residuals(rows.y)
     found = np.array([errors, -predicted.logpdf(rows.y) - errors**2 / 2])
-    return np.nan_to_num(found, nan=1e100).clip(-1e100, 1e100)
+    return np.asarray(np.nan_to_num(found, nan=1e100).clip(-1e100, 1e100))
 
 
 def _clipped(fences: Fences, chunk: Chunk) -> Chunk:
@@ -135,7 +135,8 @@ def _foreseeable(frame: ModelFrame, group: Bools) -> bool:
     rows, members = frame.sample, np.flatnonzero(group)
     tested = members[np.argsort(rows.y[members], kind="stable")[::2]]
     taught = np.setdiff1d(np.arange(len(rows)), tested)
-    found = Regression.on(frame.main_effects(), Working(rows.take(taught), 1.0 * group[taught]))
+    working = Working(rows.take(taught), group[taught].astype(float))
+    found = Regression.on(frame.main_effects(), working)
     # Rows that are scattered at random get the group's share, which is at most a tenth.
     return bool(found.eta(rows.take(tested).x).mean() > 0.25)
 

@@ -55,7 +55,7 @@ def surprise(
 def _windows() -> tuple[Ints, Floats]:
     """The start, middle and end of each window, and the log of the looks at its width."""
     halves = 2 ** np.arange(_SCALES)
-    middles = [np.arange(0, _CELLS + 1, max(half // 4, 1)) for half in halves]
+    middles = [np.arange(0, _CELLS + 1, max(int(half) // 4, 1)) for half in halves]
     half = halves.repeat([*map(len, middles)])
     edges = (np.concatenate(middles) + np.outer([-1, 0, 1], half)).clip(0, _CELLS)
     return edges, np.log(_SCALES * _CELLS / half)

@@ -51,7 +51,7 @@ class Design:
 
     def reduce(self, products: Arrowhead) -> Arrowhead:
         """Products of slots into products of features. Rows past the design's pass through."""
-        maps = [term.to_features for term in self.terms]
+        maps: list[Map] = [term.to_features for term in self.terms]
         return mapped(products, maps, self.slots, self.features)
 
     def constraints(self) -> Floats:

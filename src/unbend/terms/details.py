@@ -83,7 +83,7 @@ class Details:
         """A spline that holds shape k, its coefficients there, and the knots that it needs."""
         spline, slot = self._splines[self.levels[k]], self._slot[k]
         if not self.levels[k]:
-            inside = np.linspace(*self._gaps[slot], 6)[1:-1]
+            inside = np.linspace(self._gaps[slot, 0], self._gaps[slot, 1], 6)[1:-1]
             knots = np.r_[spline.knots[0], inside, spline.knots[-1]]
             spline, slot = replace(spline, knots=knots, extends=False, missing=False), 4
         slots, n = np.arange(spline.size), len(spline.knots) - 1

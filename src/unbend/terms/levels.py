@@ -26,7 +26,7 @@ class LevelsTerm(MainEffect):
 
     @property
     def diagonal(self) -> bool:
-        return self.features.shape[1] < sum(self.blocks)
+        return int(self.features.shape[1]) < sum(self.blocks)
 
     @property
     def unit(self) -> Floats:

@@ -82,17 +82,19 @@ class Continuous(wording.Wording, Family):
         """A move of less than the noise makes no row an outlier, and pardons none."""
         return float(np.sqrt(eta[MEAN].dispersion)) if self.request.heavy_tails else np.inf
 
+    def relinked(self, frame: ModelFrame, fit: Fit[Self]) -> Fit[Self]:
+        found = fit.regressions[MEAN]
+        if self.request.response != "auto" or self.settled:
+            return fit
+        kept = ~(self._far_errors(fit) & self.request.heavy_tails)  # or θ would bend to fit them
+        weights, start = found.sample.weights, found.tuned.precision
+        new = self._transformed(frame, found.design, kept, weights, start)
+        own = replace(new.likelihood, settled=_alike(found, new.regressions[MEAN], kept))
+        return replace(fit, likelihood=own).having(new.regressions)
+
     def refitted(self, frame: ModelFrame, fit: Fit[Self]) -> Fit[Self]:
-        """θ, if pairs or weights have come since it was chosen; and then the noise."""
+        """The noise: its tails, and its spread."""
         own, rows, found, request = self, frame.sample, fit.regressions[MEAN], self.request
-        reweighted = found.sample.weights is not None and self.noise != Noise()
-        if request.response == "auto" and not self.settled and (found.design.pairs or reweighted):
-            kept = ~(self._far_errors(fit) & request.heavy_tails)  # or θ would bend to fit them
-            new = self._transformed(
-                frame, found.design, kept, found.sample.weights, found.tuned.precision
-            )
-            own = replace(new.likelihood, settled=_alike(found, new.regressions[MEAN], kept))
-            found = new.regressions[MEAN]
         directions = [each for each in frame.options.monotone.items() if each[0] in rows.x]
         own = replace(own, monotone=tuple(directions) * (own.link != IDENTITY))
         if not (request.spread or request.heavy_tails):
@@ -108,8 +110,9 @@ class Continuous(wording.Wording, Family):
             last = Fit(self.noise, fit.eta)
             heavy, rivals = request.heavy_tails, [name for name, _ in own.monotone]
             noise = with_spread(frame, errors, heavy, even, last, rivals) or noise
-        # The next weights judge the errors by the noise's own variance, which outliers do not sway.
-        variance = noise.likelihood.variance
+        # The next weights judge the errors by the noise's own variance, which outliers do not sway,
+        # less the share of it that the fit has taken up.
+        variance = noise.likelihood.variance * found.eta.dof / found.sums.gram.count
         mean = replace(found.eta.scaled(variance / found.eta.dispersion), dispersion=variance)
         own = replace(own, noise=noise.likelihood)
         return Fit(own, {MEAN: mean, **noise.eta}, {MEAN: found, **noise.regressions})
