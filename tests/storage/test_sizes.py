@@ -79,6 +79,17 @@ def test_any_array_of_another_shape_is_damage(entries, tmp_path):
             unbend.load(written(tmp_path / "m", entries | {name: short.getvalue()}))
 
 
+def test_a_matrix_with_a_diagonal_block_must_suit_its_terms(tmp_path):
+    unbend.fit(mixed(60), "y").save(path := tmp_path / "m")
+    with zipfile.ZipFile(path) as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    head = json.loads(entries["model.json"])
+    products = head["model"]["sums"]["mean"]["products"]
+    products["cross"] = products["dense"]
+    with pytest.raises(InputError, match=r"is damaged.*has the shape"):
+        unbend.load(written(path, entries | {"model.json": json.dumps(head)}))
+
+
 def test_the_largest_model_is_allowed_however_well_it_packs():
     def entry(side):
         info = zipfile.ZipInfo()

@@ -41,6 +41,13 @@ def test_long_identifiers_stay_apart_beside_a_gap(ids):
     assert [None if np.isnan(k) else column.labels[int(k)] for k in column.values] == IDS
 
 
+def test_long_identifiers_read_as_numbers_are_pointed_out():
+    data = {"x": np.arange(30.0), "y": Y + np.sin(np.arange(30))}
+    with pytest.warns(unbend.DataWarning, match="'id' have too many digits.*--categorical"):
+        unbend.fit(data | {"id": IDS}, "y")
+    unbend.fit(data | {"nanoseconds": 2**60 + 10**9 * (np.arange(30) % 7)}, "y")
+
+
 def test_long_identifiers_in_parquet_and_a_model_file(tmp_path):
     pl.DataFrame({"id": IDS, "y": Y}).write_parquet(path := tmp_path / "t.parquet")
     unbend.fit_linear(path, "y", categorical="id", alpha=0, beta=1).save(tmp_path / "m")

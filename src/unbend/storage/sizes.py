@@ -72,5 +72,14 @@ def check_shapes(record: Record) -> None:
             wanted.append((sums["precisions"], (sum(len(t["blocks"]) for t in part["terms"]),)))
             wanted += zip(sums["feature_products"], ((k, k) for k in sizes), strict=True)
         for array, shape in wanted:
-            if isinstance(array, np.ndarray) and array.shape != shape:
-                raise ValueError(f"an array has the shape {array.shape}, where {shape} belongs")
+            _check_shape(array, shape)
+
+
+def _check_shape(array: Any, shape: tuple[int, ...]) -> None:
+    if isinstance(array, dict):  # a square with a diagonal block
+        inside = len(array["diagonal"])
+        outside = shape[0] - inside
+        _check_shape(array["dense"], (outside, outside))
+        _check_shape(array["cross"], (inside, outside))
+    elif isinstance(array, np.ndarray) and array.shape != shape:
+        raise ValueError(f"an array has the shape {array.shape}, where {shape} belongs")

@@ -17,12 +17,15 @@ from unbend.tables.variable import Variable
 
 _SPREADSHEET_1970 = 25569  # the day number of 1970-01-01
 _MOST_CANCELLING = 1e3  # terms this many times the target lose three of its digits
+_RESERVED = re.compile(r"TRUE|FALSE|[A-Z]{1,3}0*[1-9]\d*", re.IGNORECASE)  # CO2 is a cell's address
 
 
 def formula(regression: Regression, cells: Sequence[str]) -> str:
     fit, design = regression.fit, regression.design
     basis, variables = fit.basis, design.schema.variables
-    cells = cells or (["x"] if regression.is_curve else [_reference(v.name) for v in variables])
+    bare = design.schema.array_width  # then x0, x1 and so on are our own placeholders
+    names = [v.name if bare else _reference(v.name) for v in variables]
+    cells = cells or (["x"] if regression.is_curve else names)
     if len(cells) != len(variables):
         wanted = counted(len(variables), "cell")
         raise InputError(f"The formula takes {wanted}: one for each column.")
@@ -43,7 +46,7 @@ def formula(regression: Regression, cells: Sequence[str]) -> str:
 
 def _reference(name: str) -> str:
     """A plain name as it is. Any other would be run, so it is quoted as a table's column."""
-    if re.fullmatch(r"[^\W\d][\w.]*", name) and name.upper() not in ("TRUE", "FALSE"):
+    if re.fullmatch(r"[^\W\d][\w.]*", name) and not _RESERVED.fullmatch(name):
         return name
     return "[@[" + re.sub(r"[][#'@]", r"'\g<0>", name) + "]]"
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from unbend.arrays import Bools, Floats
-from unbend.errors import InputError
+from unbend.errors import InputError, listed
 from unbend.passes.progress import announce
 from unbend.passes.threads import Moments, merged
 from unbend.tables.column import Kind
@@ -21,6 +21,10 @@ Fences = Mapping[str, tuple[float, float]]  # the least and the most that each c
 FRACTIONAL_WEIGHTS = (
     "Some weights in {!r} are not whole numbers. Weights count repeats of a row, so their size "
     "sets the uncertainty. For readings of known precision, use `sigma` in fit_curve or fit_linear."
+)
+_CROWDED = (
+    "The numbers in {} have too many digits for a float, so close ones are read as the same. If "
+    "they are identifiers, name them in --categorical. If not, subtract their offset."
 )
 
 
@@ -112,9 +116,12 @@ class Source:
 
     def notes(self, survey: Survey | None = None) -> list[str]:
         """Warnings about how the rows were read."""
-        fractional = survey is not None and survey.fractional
-        weights = [FRACTIONAL_WEIGHTS.format(self.screen.weights)] if fractional else []
-        return self.table.notes(self.kinds) + weights
+        found = self.table.notes(self.kinds)
+        if survey is None:
+            return found
+        weights = [FRACTIONAL_WEIGHTS.format(self.screen.weights)] * survey.fractional
+        crowded = [k for k, tally in survey.tallies.items() if tally.is_crowded(survey.n_rows)]
+        return found + weights + ([_CROWDED.format(listed(crowded))] if crowded else [])
 
 
 def _run(screen: Screen, task: Callable[[Chunk], Out], part: Part) -> tuple[int, Out]:

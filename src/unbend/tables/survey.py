@@ -1,5 +1,6 @@
 """The first pass over a table: each column's range or levels, and a bounded sample of rows."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -62,6 +63,11 @@ class Tally:
     @property
     def ends(self) -> tuple[tuple[float, int], ...]:
         return self.lowest, self.highest
+
+    def is_crowded(self, n_rows: int) -> bool:
+        """Whether these may be 64-bit whole numbers, with fewer floats among them than rows."""
+        low, high = self.lowest[0], self.highest[0]
+        return 2**53 <= abs(high) <= 2**64 and high - low < n_rows * math.ulp(high)
 
     @cached_property
     def levels(self) -> dict[Label, float] | None:

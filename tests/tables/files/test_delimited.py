@@ -1,6 +1,8 @@
 """Text files of odd shapes, and those that change while they are read."""
 
 import csv
+import errno
+import gzip
 import io
 import os
 
@@ -77,3 +79,13 @@ def test_a_file_that_changes_between_reads(change, profiled, saved):
         saved({"rewritten": turned, "cut short": turned[:40], "added to": turned + BODY}[change])
     with pytest.raises(unbend.InputError, match=r"table\.csv changed while"):
         unbend.fit_curve("x", "y", data=file)
+
+
+def test_a_full_temporary_folder_is_named_as_the_cause(tmp_path, monkeypatch):
+    def fill(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    (path := tmp_path / "t.csv.gz").write_bytes(gzip.compress(f"x,y\n{BODY}".encode()))
+    monkeypatch.setattr("shutil.copyfileobj", fill)
+    with pytest.raises(unbend.InputError, match=r"no room.*temporary folder.*TMPDIR"):
+        unbend.read_table(path)

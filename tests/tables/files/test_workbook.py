@@ -131,3 +131,11 @@ def test_a_far_cell_with_only_a_format_does_no_harm(path):
     with workbook(path) as (book, sheet):
         sheet.write_blank("XFD1048576", None, book.add_format({"bold": True}))
     assert unbend.read_table(path).rows() == ROWS
+
+
+@pytest.mark.parametrize("addresses", [["F40"], ["E25"], ["H20", "I20", "H21", "I21"]])
+def test_notes_beside_the_table_do_not_hide_its_header(path, addresses):
+    with workbook(path) as (_, sheet):
+        for address in addresses:
+            sheet.write(address, "checked")
+    assert unbend.read_table(path)["x", "y"].drop_nulls().rows() == ROWS

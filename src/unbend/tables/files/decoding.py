@@ -1,6 +1,7 @@
 """Any text as a UTF-8 file on disk, which can be read again and from any offset."""
 
 import codecs
+import errno
 import os
 import shutil
 import tempfile
@@ -21,6 +22,7 @@ ASSUMED = (
 )
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _SAMPLE = 2**20  # bytes: more would cost memory, and any letter that is not ASCII is evidence
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG  # only the writing of a copy can meet these
 
 
 class TemporaryCopies:
@@ -57,6 +59,11 @@ def reading(name: str, *faults: type[BaseException]) -> Iterator[None]:
             "--encoding, or save it as UTF-8."
         ) from None
     except complaints as error:
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            raise InputError(
+                f"There is no room for a copy of {name} in the temporary folder "
+                f"({error.strerror}). Free some, or name another folder in TMPDIR."
+            ) from None
         if reason := getattr(error, "strerror", None):
             raise InputError(f"Cannot read {name}: {reason}.") from None
         reason = str(error).partition("\n")[0][:200]

@@ -31,7 +31,7 @@ class FirstRows:
         plain = [cells for cells in self.rows if not cells[0].startswith("#")] or self.rows
         body = plain[len(plain) // 2 :]  # below any preamble
         self.width = Counter(map(len, reversed(body))).most_common(1)[0][0]
-        self.used = min(self.width, max(map(n_used, body)))
+        self.used = min(self.width, max(map(n_used, body)), _edge(self.rows))
         self.valued = []
         for j in range(min(self.used, _JUDGED)):  # 50 rows show a majority, and keep this quick
             cells = [row[j] for row in body[:50] if j < len(row) and self._is_present(row[j])]
@@ -176,6 +176,14 @@ class FirstRows:
         corner = not cells[0] and _filled(cells) == self.used - 1
         reaches = len(cells) >= self.used - (self.used > 3)  # a long header may lack one name
         return corner or (2 * _filled(cells) > self.used and reaches)
+
+
+def _edge(rows: list[list[str]]) -> int:
+    """Where the table ends: at an empty column that few rows pass, as notes beside it do."""
+    reaches = sorted(map(n_used, rows))
+    usual = reaches[3 * len(reaches) // 4]
+    gaps = (j for j in range(usual, reaches[-1]) if not any(any(row[j : j + 1]) for row in rows))
+    return next(gaps, reaches[-1])
 
 
 def _filled(cells: list[str]) -> int:
