@@ -13,6 +13,7 @@ from unbend.curves.regression import Regression
 from unbend.curves.spline import SplineBasis
 from unbend.curves.statistics import Basis, Statistics
 from unbend.errors import InputError, counted, listed
+from unbend.limits import check_range
 from unbend.moments.factor import LARGEST
 from unbend.passes.threads import serial_blas
 from unbend.tables.source import FRACTIONAL_WEIGHTS, Source
@@ -62,6 +63,9 @@ def fitted(empty: Regression, source: Source) -> Regression:
             f"{design.names[0]!r} is constant, so it determines no curve. Give it two "
             "values or more, or give `alpha` a number above 0."
         )
+    spans = np.diff(statistics.seen[:2, :-1], axis=0)[0]
+    for name, span in zip([*design.names, design.target], spans, strict=True):
+        check_range(name, span)
     small = source.table.n_rows * regression.fit.basis.size <= _MOST_REFINED
     plain = settings.alpha == 0 and settings.forgetting == 1 and not isinstance(basis, SplineBasis)
     if small and plain and not source.table.remote:

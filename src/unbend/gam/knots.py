@@ -33,7 +33,8 @@ def _refined(design: Design, found: Regression, most: int) -> Design:
     """Columns take turns, the most suspect first, so that two alike do not both take one step."""
     working, terms = _pardoned(found.sample, design), list(design.terms)
     rows, splines = working.rows, _splines(design)
-    residuals = Residuals(working.z, working.z - found.fitted, rows.repeats, working.precision)
+    left, exact = working.z - found.fitted, found.scale.dispersion is not None
+    residuals = Residuals(working.z, left, rows.repeats, working.precision, float(exact))
 
     def alarm(j: int) -> float:
         return residuals.alarm(splines[j].spline, rows.x[splines[j].name], len(splines))

@@ -53,9 +53,10 @@ class Pursuit:
             # The more of a level's shapes are in, the less of a surprise the next one is.
             bars = (_ODDS + np.log(shapes.looks / taken.clip(_FIRST)))[shapes.levels]
             gains = scores**2 / np.where(free > _SPANNED * whole, free, np.inf)
-            margins = gains * (gains > self.least) / nearby / 2 - bars
-            if margins[k := int(margins.argmax())] <= 0:
+            # The noise nearby says which shapes are real, and the closest fit chooses among those.
+            if not (real := (gains > self.least) & (gains / nearby / 2 > bars)).any():
                 break
+            k = int(np.where(real, gains / 2 - bars, -np.inf).argmax())
             rest = (column := root * shapes.column(k)) - hat[:size] @ column @ hat[:size]
             # A shape that owes its score to noisy rows is fitted, to clear the way, but not kept.
             if _studentised(gains[k], rest**2 / (rest @ rest), self.noise) / 2 > bars[k]:

@@ -47,6 +47,7 @@ class Residuals:
     left: Floats
     repeats: Floats
     precision: Floats
+    least_noise: float = 0.0  # 1 where the precisions are exact, however small the residuals are
 
     @cached_property
     def weights(self) -> Floats:
@@ -147,7 +148,8 @@ def refined(
     )
     for _ in range(_ROUNDS):
         noise = scan.roughness(left, cells.weights)
-        variance = max(noise.mean(), residuals.negligible / len(noise), 1e-300)
+        floor = max(residuals.least_noise, residuals.negligible / len(noise), 1e-300)
+        variance = max(noise.mean(), floor)
         # Beside a step the residuals are rough, though the rows are not.
         noise = np.minimum(noise, scan.roughness(cells.y, cells.weights))
         noise = np.maximum(noise, np.convolve(noise, np.full(9, 1 / 9), "same"))  # a patch

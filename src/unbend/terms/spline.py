@@ -64,12 +64,12 @@ class SplineTerm(MainEffect):
         return np.append(self.spline.knots, [np.nan] * self.spline.missing)
 
     def grid(self, points: int) -> dict[str, Floats]:
-        """Spread half evenly, and half as the data are. Added knots draw a share of their own."""
+        """Spread half evenly, and half as the data are. Added knots draw half of all points."""
         x = np.unique(np.r_[self.variable.low, self.quantiles, self.added, self.variable.high])
         if len(x) > 1:
             place = np.linspace(0, 1, len(x)) + (x - x[0]) / (x[-1] - x[0])
             if len(self.added):
-                place += np.interp(x, self.added, np.linspace(0, 1, len(self.added)))
+                place += np.interp(x, self.added, np.linspace(0, 2, len(self.added)))
             x = np.interp(np.linspace(0, place[-1], points), place, x)
         return {self.name: x}
 

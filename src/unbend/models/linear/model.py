@@ -78,7 +78,8 @@ class LinearModel(Model):
     @property
     def coef_cov(self) -> Floats:
         """S = (αI + βΦᵀΦ)⁻¹, for the raw coefficients."""
-        return self.regression.fit.coef_root @ self.regression.fit.coef_root.T
+        with np.errstate(over="ignore", invalid="ignore"):  # past 1e308, an entry is not finite
+            return self.regression.fit.coef_root @ self.regression.fit.coef_root.T
 
     @property
     def alpha(self) -> float:
