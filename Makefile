@@ -29,9 +29,10 @@ lint: .venv/test .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The first two need R, and the last the public tables: see docs/benchmarks.md.
+# The first three need R, and the last the public tables: see docs/benchmarks.md.
 bench: .venv/bench
-	for name in ace additive linear dependence kernel scale model_file; do \
+	for name in ace ace_shapes additive binary linear dependence kernel scale shapes files \
+			workbook model_file; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/accuracy.py $(UNBEND_DATA)/uci)
 
