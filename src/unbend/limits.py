@@ -5,6 +5,9 @@ from unbend.errors import InputError
 FEWEST_ROWS = 5  # in `fit` and `ace`: one for each fold
 MOST_COLUMNS = 1_000  # predictors in one analysis
 MOST_LEVELS = 5_000  # in one column of `fit`, `ace` or `scan`
+MOST_GROUPS = 1_000_000  # that can have an effect each
+MOST_GROUP_SUMS = 50_000_000  # groups times coefficients: 400 MB, of which a fit holds a few
+MOST_SORTED = 2**25  # cells of a file that `time` will sort in memory: 270 MB
 MOST_COEFFICIENTS = 8_000  # in one model: the solve grows with their cube
 MOST_FEATURES = 2_000  # in `fit_linear`, with each level's indicator counted
 MOST_DEGREE = 30

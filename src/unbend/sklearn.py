@@ -81,7 +81,7 @@ class _Estimator(BaseEstimator):
     def _options(self) -> dict[str, Any]:
         """The parameters as unbend's own arguments."""
         options: dict[str, Any] = self.get_params(deep=False)
-        for key in {"categorical", "linear", "monotone", "periodic"} & {*options}:
+        for key in {"categorical", "linear", "monotone", "periodic", "groups", "time"} & {*options}:
             options[key] = self._named(options[key])
         if isinstance(options.get("interactions"), list | tuple):
             options["interactions"] = self._named(options["interactions"])
@@ -150,12 +150,25 @@ class AdditiveRegressor(_Regressor):
     spread: bool = True
     heavy_tails: bool = True
     random_state: Any = 0
+    groups: Any = None
+    time: Any = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """`sample_weight` counts repeats of a row. The rows of a group are held out together."""
-        table, y = self._table(X, True, 2), self._target(y, True)
-        weights = _weights(sample_weight)
-        self.model_ = unbend.fit(table, y, weights=weights, groups=groups, **self._options())
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
+    ) -> Self:
+        """`sample_weight` counts repeats of a row.
+
+        `groups` and `time` here hold a value for each row, which `predict` will not have. The
+        parameters of those names instead name a column of X, so that it knows each row's own.
+        """
+        table, y, options = self._table(X, True, 2), self._target(y, True), self._options()
+        for key, given in [("groups", groups), ("time", time)]:
+            if given is not None and options[key] is not None:
+                raise unbend.InputError(
+                    f"`{key}` is both a parameter and given to `fit`. Give one."
+                )
+            options[key] = options[key] if given is None else given
+        self.model_ = unbend.fit(table, y, weights=_weights(sample_weight), **options)
         return self
 
 

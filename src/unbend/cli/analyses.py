@@ -58,6 +58,7 @@ def corr(table: "File", outputs: Outputs, counts: bool, **options: Any) -> None:
 @command(
     flags.TARGET,
     *flags.ADDITIVE,
+    Flag("time", str, "Rows follow each other by this date or number.", "COL"),
     Flag("family", str, "The kind of target: auto, continuous or binary."),
     Flag("response", str, "The target's scale: auto, identity or log.", default="auto"),
     Flag("interactions", list[str], _PAIRS, "auto|N|A:B", parse=interactions),

@@ -54,7 +54,7 @@ ADDITIVE = (
     Flag("monotone", list[str], "Must rise (+1) or fall (-1).", "COL=+1", parse=assignments),
     Flag("periodic", list[str], "Repeats with this period.", "COL=24", parse=assignments),
     WEIGHTS,
-    Flag("groups", str, "Hold out each group's rows together.", "COL"),
+    Flag("groups", str, "Rows that share this are alike: a well, a batch.", "COL"),
 )
 SIGMA = Flag(
     "sigma", str, "The known standard deviation of a reading.", "COL|NUMBER", parse=column_or_number

@@ -4,8 +4,11 @@ import numpy as np
 from scipy.special import chdtrc
 
 from unbend.curves.regression import NO_RESIDUAL, Regression
+from unbend.curves.statistics import Batch
 from unbend.errors import listed
+from unbend.solve import serial
 from unbend.solve.posterior import explaining, first_undetermined, keeping
+from unbend.tables.source import Source
 
 FALSE_ALARMS = 1e-3  # the share of sound fits that a significance test may warn of
 
@@ -74,8 +77,27 @@ def _misses(regression: Regression) -> list[str]:
         return []
     return [
         f"Neighbouring rows miss the curve alike (their residuals correlate by {alike:.2f}), so "
-        "the bands are not to be trusted. The shape is too stiff, or the noise drifts."
+        "the bands are not to be trusted. The shape is too stiff, or the noise drifts. For a "
+        "drift, use `fit` with `time`."
     ]
+
+
+def neighbours(regression: Regression, source: Source) -> list[str]:
+    """Whether errors are alike in the order of the rows: in the sample, or in the first rows."""
+    design, settings, statistics = regression.design, regression.settings, regression.statistics
+    if regression.why_unsolved or settings.forgetting < 1:  # which is itself for a drift
+        return []
+    if regression.is_curve and statistics.n_rows > 1 and _misses(regression):
+        return []
+    *x, y, sigma = statistics.sample.T
+    each = [Batch(x, y, None, sigma)]
+    if statistics.n_rows > len(y):
+        each.append(design.batch(design.roles, settings.sigma, False, source.head()))
+    errors = [(rows.y - regression.fit.at(rows.x)[0]) / rows.sigma for rows in each]
+    if not np.mean(errors[0] ** 2) > serial.EXACT * np.var(y / sigma):
+        return []
+    remedy = "If they follow each other or come in batches, use `fit` with `time` or `groups`."
+    return serial.warning(max(map(serial.of_errors, errors, (rows.y for rows in each))), remedy)
 
 
 def _redundant(regression: Regression) -> list[str]:

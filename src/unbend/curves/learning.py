@@ -8,6 +8,7 @@ import numpy as np
 
 from unbend.bases.polynomial import Polynomial
 from unbend.curves.design import Design, Roles
+from unbend.curves.diagnostics import neighbours
 from unbend.curves.fit import Settings, refined
 from unbend.curves.regression import Regression
 from unbend.curves.spline import SplineBasis
@@ -66,6 +67,8 @@ def fitted(empty: Regression, source: Source) -> Regression:
     spans = np.diff(statistics.seen[:2, :-1], axis=0)[0]
     for name, span in zip([*design.names, design.target], spans, strict=True):
         check_range(name, span)
+    notes = (*regression.notes, *neighbours(regression, source))
+    regression = replace(regression, notes=notes).with_fit(regression.fit)
     small = source.table.n_rows * regression.fit.basis.size <= _MOST_REFINED
     plain = settings.alpha == 0 and settings.forgetting == 1 and not isinstance(basis, SplineBasis)
     if small and plain and not source.table.remote:

@@ -90,6 +90,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     numeric: Sequence[int] = ()  # the columns to align right
+    brief: bool = True  # whether it is short enough for the printed summary
 
 
 @dataclass(frozen=True)

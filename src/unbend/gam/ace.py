@@ -10,6 +10,7 @@ from unbend.bases.quantiles import quantile_knots, quantiles
 from unbend.bases.spline import Spline
 from unbend.errors import InputError, counted
 from unbend.gam.frame import ModelFrame
+from unbend.gam.inference import tests
 from unbend.gam.posterior import FeatureSums, LinearPredictor
 from unbend.gam.rows import Encoder, Rows
 from unbend.gam.scale import Scale, fitted, line_in_steps
@@ -159,7 +160,11 @@ def alternated(frame: ModelFrame, n_modes: int) -> Ace:
             tuned, mix = problem.mode(data, canonical.whitening(data.yy, within, taken))
         taken, wide = np.column_stack([taken, mix]), evidence.cautious(tuned.ridge, design.blocks)
         eta = LinearPredictor.of(design, tuned.ridge, mix, features, for_bands=wide)
-        modes.append(replace(eta, coefficients=np.r_[eta.coefficients[:-1], 0]))
+        # A θ that was free to suit the columns is tested in every direction that it had.
+        free = np.eye(len(mix)) if problem.scale is None else mix[:, None]
+        mixes = canonical.whitening(tuned.ridge.misfit / eta.dof, free)
+        found = tests(design, wide, mixes, np.full(len(design.terms), eta.dof))
+        modes.append(replace(eta, coefficients=np.r_[eta.coefficients[:-1], 0], tests=found))
         r2.append(_correlation(data, mix, eta.coefficients[:-1]) ** 2)
     slots = problem.theta.features @ taken - np.outer(problem.theta.unit, data.y_mean @ taken)
     theta = replace(problem.theta, features=slots, blocks=(n_modes,))

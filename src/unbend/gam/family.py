@@ -11,7 +11,7 @@ from unbend.display.page import Panel, Section
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit, Likelihood
 from unbend.gam.rows import Rows
-from unbend.gam.validation import Checks, HeldOut
+from unbend.gam.validation import Checks, Folds, HeldOut
 from unbend.predictive.distribution import Distribution
 from unbend.tables.column import Label
 from unbend.tables.variable import Variable
@@ -33,6 +33,7 @@ class Family(Likelihood):
     name: ClassVar[str]  # as in `family=`, and in the model file
     parts: ClassVar[tuple[str, ...]] = (MEAN,)  # the linear predictors that every row informs
     discrete: ClassVar[bool] = True  # whether rows may agree by chance, and not only as copies
+    drifts: ClassVar[bool] = False  # whether its `working` allows for noise that drifts in time
 
     link: Any  # what users get as `response`: it is callable, and has `inverse` and `closest`
     origin: float = 0.0  # added to η before `link.inverse`
@@ -69,9 +70,8 @@ class Family(Likelihood):
         """Laplace's approximation, up to a constant."""
         total = 0.0
         for part in self.parts:
-            ridge, w = fit.regressions[part].tuned.ridge, fit.eta[part].coefficients[:-1]
-            deviance = self.working(part, rows, fit.eta).deviance
-            total += ridge.log_occam - float(deviance + ridge.precision @ w**2) / 2
+            found, deviance = fit.regressions[part], self.working(part, rows, fit.eta).deviance
+            total += found.log_occam - (deviance + found.penalty(fit.eta[part])) / 2
         return total
 
     @property
@@ -100,17 +100,22 @@ class Family(Likelihood):
         """Without `classes`, it knows the target's levels by their codes."""
 
     def calibrated(
-        self, held: HeldOut, fit: Fit[Self], final: Etas
-    ) -> tuple[Self, Distribution, Record]:
-        """Itself, having learned from held-out rows; their distribution; and any further scores."""
-        return self, self.distribution(held.located, fit.eta), {}
+        self, fit: Fit[Self], final: Etas, folds: Folds | None
+    ) -> tuple[Self, list[Distribution]]:
+        """Itself, having learned from its errors; and each fold's distribution, owing it nothing.
+
+        There are no `folds` for rows in groups or in time, which are checked by true refits.
+        """
+        return self, [self.distribution(each, fit.eta) for each in folds.located] if folds else []
+
+    def scores(self, held: HeldOut) -> Record:
+        """Those that only this kind of target has."""
+        return {}
 
     # Telling of it
 
-    def cautions(
-        self, frame: ModelFrame, fit: Fit[Self], rows: Rows, predicted: Distribution
-    ) -> list[str]:
-        """Warnings, from the sample and from the held-out rows and their distribution."""
+    def cautions(self, frame: ModelFrame, fit: Fit[Self], held: HeldOut) -> list[str]:
+        """Warnings, from the sample and from the held-out rows."""
         return []
 
     @abstractmethod

@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
+from unbend.errors import InputError
+from unbend.gam import drifting, neighbours, refits
 from unbend.gam.copies import tempered
 from unbend.gam.family import Family, Request
 from unbend.gam.frame import ModelFrame
+from unbend.gam.inference import finished
 from unbend.gam.irls import Etas, Fit, Stream, irls
 from unbend.gam.knots import with_knots
 from unbend.gam.outliers import screened
@@ -16,15 +20,18 @@ from unbend.gam.pairs import LEAST_GAIN, Pair, PairSearch
 from unbend.gam.posterior import LinearPredictor
 from unbend.gam.regression import Learned, Regression
 from unbend.gam.rows import Rows
-from unbend.gam.validation import Checks, held_out, worst_rows
+from unbend.gam.structure import with_structure
+from unbend.gam.validation import Checks, HeldOut, by_folds
 from unbend.limits import check_coefficients
 from unbend.passes.progress import announce
 from unbend.predictive.distribution import Distribution
 from unbend.tables.schema import Schema
 from unbend.tables.survey import plotted_rows
+from unbend.tables.table import Chunk
 from unbend.terms.design import Design
 
 _ROUNDS = 4  # enough to add 25 pairs, and then to settle
+_UNCHECKED = "Too few rows are left to fit once some are held out by `{0}`. Leave `{0}` out."
 
 
 @dataclass(frozen=True)
@@ -49,52 +56,94 @@ class Gam:
         return self.family.distribution(located, self.eta, self.schema.target.labels)
 
 
+@dataclass(frozen=True)
+class _Modelled:
+    """A fit, before its checks."""
+
+    frame: ModelFrame
+    fit: Fit[Family]  # to the sample
+    final: Mapping[str, Regression]  # to all the rows
+    family: Family
+    eta: Etas
+    by_folds: HeldOut | None  # where the rows are taken to be independent
+
+    def on(self, chunk: Chunk) -> HeldOut:
+        """What it says of some rows of the survey."""
+        rows = self.frame.rows_of(chunk)
+        with np.errstate(all="ignore"):
+            located = self.family.locate(rows.x, self.eta)
+            return HeldOut.of(rows, self.family.distribution(located, self.eta))
+
+
 def fitted(
     given: ModelFrame, kind: type[Family], request: Request, named: list[Pair], most_pairs: int
 ) -> Gam:
     kind.reads(given.target, given.sample.y)  # or it refuses the target
-    kept = screened(given, kind, request)
-    frame = kept.frame.read_by(kind.reads)
-    shown = frame.sample.take(plotted_rows(len(frame.sample)))
-    sample, divisor = (frame.sample, 1.0) if kind.discrete else tempered(frame.sample, frame.seed)
-    frame = replace(frame, sample=sample)
-    search = PairSearch(frame, most_pairs)
-    design = Design((*frame.main_effects().terms, *map(search.named, named)))
-    check_coefficients(design.n_features)
-    first = with_knots(lambda finer: kind.start(frame, finer, request), design)
-    fit = whole = _selected(frame, search, first)
-    family = fit.likelihood
-    if len(sample) < frame.survey.n_rows:
-        stream = Stream(frame.source, replace(frame.encode, divisor=divisor))
-        whole = irls(stream, fit, _designs(fit))
-    final = {part: _finished(whole.regressions[part], divisor) for part in family.parts}
-    eta = posteriors(family, final)
-    eta |= {k: found.posterior(banded=True) for k, found in fit.regressions.items() if k not in eta}
-
-    announce("Checking on held-out rows")
-    held = held_out(frame, fit, family.parts, family.locate)
-    family, predicted, scores = family.calibrated(held, fit, eta)
-    checks = replace(Checks.of(frame, held.rows, predicted, scores), n_rows=given.survey.n_rows)
-    if kept.aside:
-        rows = frame.rows_of(kept.aside)
-        with np.errstate(all="ignore"):
-            worst = worst_rows(frame, rows, family.distribution(family.locate(rows.x, eta), eta))
-        checks = replace(checks, worst=(worst + checks.worst)[: len(checks.worst)])
+    kept = screened(given.in_time_order() if kind.drifts else given, kind, request)
+    modelled = partial(_modelled, kind, request, named, most_pairs)
+    found = modelled(kept.frame)
+    frame, family, held, told = found.frame, found.family, None, []
+    question = "future" if frame.index.time else "new group" if frame.encode.groups else "new row"
+    if refits.are_needed(frame):
+        held = refits.held_out(kept.frame, lambda taught, tested: modelled(taught).on(tested))
+        if held is None:
+            raise InputError(_UNCHECKED.format("time" if frame.index.time else "groups"))
+    held = held or found.by_folds
+    assert held is not None
+    if question == "new row":
+        head = found.on(frame.source.head()) if len(frame.sample) < frame.survey.n_rows else None
+        told = neighbours.warnings(frame, held, head, kind.discrete)
+    checks = Checks.of(frame, held, question, family.scores(held))
+    worst = found.on(kept.aside).worst(frame.source.table.place) if kept.aside else []
+    worst = (worst + checks.worst)[: len(checks.worst)]
     return Gam(
         frame.schema,
         family,
-        eta,
-        {part: Learned(found.sums, found.tuned.precision) for part, found in final.items()},
-        checks,
-        shown,
+        found.eta,
+        {part: Learned(own.sums, own.tuned.precision) for part, own in found.final.items()},
+        replace(checks, worst=worst, n_rows=given.survey.n_rows),
+        frame.sample.take(plotted_rows(len(frame.sample))),
         given.survey.n_rows,
         given.n_dropped,
-        frame.warnings + kept.warnings + family.cautions(frame, fit, held.rows, predicted),
+        frame.warnings + kept.warnings + family.cautions(frame, found.fit, held) + told,
     )
 
 
+def _modelled(
+    kind: type[Family], request: Request, named: list[Pair], most_pairs: int, frame: ModelFrame
+) -> _Modelled:
+    frame = frame.read_by(kind.reads)
+    sample, index = frame.sample, frame.index
+    if index.groups:  # they have an effect, so the width is set within them
+        sample = replace(sample, group_folds=None)
+    sample, divisor = (sample, 1.0) if kind.discrete else tempered(sample, frame.seed)
+    frame = replace(frame, sample=sample)
+    design = frame.main_effects()
+    design = design.having([*design.terms, *map(PairSearch(frame, 0).named, named)])
+    check_coefficients(design.n_features)
+    if index.time and kind.drifts:
+        series = index.groups.name if index.groups else None
+        design = replace(design, drift=drifting.guess(sample, index.time.name, series))
+    frame, first = with_structure(frame, lambda own: kind.start(frame, own, request), design)
+    first = with_knots(lambda finer: kind.start(frame, finer, request), first)
+    fit = whole = _selected(frame, PairSearch(frame, most_pairs), first)
+    family, folds = fit.likelihood, None
+    if len(sample) < frame.survey.n_rows:
+        stream = Stream(frame.ordered, replace(frame.encode, divisor=divisor))
+        whole = irls(stream, fit, _designs(fit))
+    final = {part: _finished(whole.regressions[part], divisor) for part in family.parts}
+    eta = posteriors(family, final)
+    eta |= {k: finished(found) for k, found in fit.regressions.items() if k not in eta}
+    if design.independent:
+        announce("Checking on held-out rows")
+        folds = by_folds(frame, fit, family.parts, family.locate)
+    family, predicted = family.calibrated(fit, eta, folds)
+    held = HeldOut.stack([*map(HeldOut.of, folds.rows, predicted)]) if folds else None
+    return _Modelled(frame, fit, final, family, eta, held)
+
+
 def posteriors(family: Family, regressions: Mapping[str, Regression]) -> dict[str, LinearPredictor]:
-    return {k: r.posterior(banded=True).scaled(family.inflation) for k, r in regressions.items()}
+    return {part: finished(found, family.inflation) for part, found in regressions.items()}
 
 
 def _selected(frame: ModelFrame, search: PairSearch, fit: Fit[Family]) -> Fit[Family]:
@@ -108,7 +157,8 @@ def _selected(frame: ModelFrame, search: PairSearch, fit: Fit[Family]) -> Fit[Fa
         for part in parts:
             found, working = fit.regressions[part], fit.likelihood.working(part, rows, fit.eta)
             more = search.proposed(found, working)
-            designs[part] = Design((*found.design.terms, *more))
+            design = drifting.retuned(found)[0] if step else found.design
+            designs[part] = design.having([*design.terms, *more])
             settled &= not more and np.allclose(working.precision, found.sample.precision, 0.01)
         if settled:
             return fit
@@ -116,7 +166,8 @@ def _selected(frame: ModelFrame, search: PairSearch, fit: Fit[Family]) -> Fit[Fa
         fit = fit.having({part: search.pruned(fit.regressions[part]) for part in parts})
         if step and fit.likelihood.log_evidence(rows, fit) - before < 3 * LEAST_GAIN * search.mass:
             break
-    return irls(rows, fit.likelihood.refitted(frame, fit), _designs(fit))
+    designs = {part: drifting.retuned(fit.regressions[part])[0] for part in parts}
+    return irls(rows, fit.likelihood.refitted(frame, fit), designs)
 
 
 def _designs(fit: Fit[Family]) -> dict[str, Design]:
@@ -127,7 +178,7 @@ def _finished(found: Regression, divisor: float) -> Regression:
     """Tuned closely. Copies of a row have no say in the smoothness, but the bands count them."""
     design, scale = found.design, found.scale
     found = Regression.of(design, found.sums, scale, found.tuned.precision, 1e-3)
-    if divisor == 1:
+    if divisor == 1 or not design.independent:
         return found
     sums, precision = found.sums.times(divisor), divisor * found.tuned.precision
     return Regression.of(design, sums, scale, precision, None)

@@ -14,19 +14,22 @@ from unbend.bases.spline import n_intervals
 from unbend.errors import InputError, counted, listed
 from unbend.gam.options import Options
 from unbend.gam.rows import Encoder, Rows
-from unbend.limits import FEWEST_ROWS, MOST_LEVELS, check_coefficients, check_range
+from unbend.limits import FEWEST_ROWS, MOST_GROUP_SUMS, MOST_LEVELS, check_coefficients, check_range
 from unbend.moments.folds import N_FOLDS
 from unbend.passes.threads import in_order
+from unbend.tables import ordering
 from unbend.tables.column import Column, Label, label_order
+from unbend.tables.index import Index, group_tally
 from unbend.tables.roles import namesake, predictors, with_roles
 from unbend.tables.schema import Schema
 from unbend.tables.source import Fences, Screen, Source
 from unbend.tables.survey import Survey
-from unbend.tables.table import Chunk
+from unbend.tables.table import Chunk, Table
 from unbend.tables.usable import unusable
 from unbend.tables.variable import Variable
 from unbend.terms import term_for
 from unbend.terms.design import Design
+from unbend.terms.group import GroupTerm
 from unbend.terms.term import Covariate, MainEffect
 
 _INTERVALS_IN_ALL = 200  # past which no column gets more than a small table's would
@@ -34,6 +37,10 @@ _INTERVALS_IN_ALL = 200  # past which no column gets more than a small table's w
 _FEATURES_A_ROW, _FEATURES_WANTED = 5, (300, 1500)
 _FEW_COLUMNS = 30  # so few are quick to search, however few the rows
 _ROWS_A_BEND = 10  # in a wide table: more bending columns would be slower, and mostly chance
+_TOO_MANY = (
+    "Column {!r} has too many groups to give each an effect, so they are only held out together, "
+    "and the bands and p-values take the rows to be independent. Pool them, or use fewer columns."
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ class ModelFrame:
     options: Options
     seed: int
     warnings: list[str]
+    in_order: Table | None = None  # the table by time, if the sample does not hold it all
     _terms: dict[tuple[str, int, bool], MainEffect] = field(default_factory=dict)  # made so far
 
     @property
@@ -53,12 +61,28 @@ class ModelFrame:
 
     @property
     def variables(self) -> tuple[Variable, ...]:
-        return self.encode.variables
+        """The predictors: the table's own, and then the cycles of its time."""
+        return *self.encode.variables, *self.index.cycles
+
+    @property
+    def index(self) -> Index:
+        return self.encode.index
+
+    @property
+    def ordered(self) -> Source:
+        return replace(self.source, table=self.in_order or self.source.table)
+
+    @property
+    def room(self) -> int:
+        """How many sums each group may keep."""
+        return MOST_GROUP_SUMS // (len(self.index.groups.labels) if self.index.groups else 1)
 
     @property
     def schema(self) -> Schema:
         width, reading = self.source.table.array_width, self.source.reading
-        return Schema(self.target, self.variables, self.encode.weights, width, reading)
+        return Schema(
+            self.target, self.encode.variables, self.encode.weights, width, reading, self.index
+        )
 
     @property
     def n_dropped(self) -> int:
@@ -85,12 +109,28 @@ class ModelFrame:
 
     def of_survey(self, source: Source, survey: Survey) -> "ModelFrame":
         """The frame of the same columns on other rows, less any that those leave constant."""
-        names = [v.name for v in (self.target, *self.variables)]
-        new = _framed(source, survey, names, self.encode.groups, self.options, self.seed, [])
-        return replace(new, warnings=list(dict.fromkeys(self.warnings + new.warnings)))
+        names = [v.name for v in (self.target, *self.encode.variables)]
+        new = _framed(source, survey, names, self.options, self.seed, self.index, self.encode)
+        warnings = list(dict.fromkeys(self.warnings + new.warnings))
+        return replace(new, warnings=warnings, in_order=self.in_order)
 
     def within(self, chunk: Chunk) -> "ModelFrame":
         return self.of_survey(self.source, Survey.of(self.encode.weights, MOST_LEVELS, None, chunk))
+
+    def indexed(self, index: Index) -> Self:
+        return replace(self, encode=replace(self.encode, index=index))
+
+    def in_time_order(self) -> "ModelFrame":
+        """With a sample in time order, which keeps neighbours together."""
+        if self.index.time is None:
+            return self
+        sample, table = self.survey.sample, None
+        if len(sample) < self.survey.n_rows:
+            source = ordering.ordered(self.source, self.index)
+            sample = ordering.in_runs(source, self.index, self.survey.n_rows, self.seed)
+            table = source.table
+        survey = replace(self.survey, pieces=(ordering.by_time(sample, self.index.time.name),))
+        return replace(self.of_survey(self.source, survey), in_order=table)
 
     def fenced(self, fences: Fences) -> "ModelFrame":
         """Without the rows beyond the fences, here and in every pass."""
@@ -102,6 +142,8 @@ class ModelFrame:
         """A column's values in the sample, with the extremes that the sample missed."""
         x, options = self.sample.x.get(v.name, self.sample.y), self.options
         said = options.monotone.get(v.name, 0), options.periodic.get(v.name, 0.0)
+        if v in self.index.cycles and v.periodic:
+            said = 0, v.high - v.low
         values, mass = distinct(x, self.sample.weights, (v.low, v.high))
         return Covariate(v, values, mass, v.name in options.linear, *said)
 
@@ -124,50 +166,83 @@ class ModelFrame:
         for v in (self.target, *self.variables):
             check_range(v.name, 0 if v.labels else float(v.high) - float(v.low))
         mass, n_smooth = self.survey.mass, sum(not v.labels for v in self.variables)
-        most = np.clip(_INTERVALS_IN_ALL / len(self.variables), n_intervals(0), n_intervals(mass))
-        wanted = np.clip(_FEATURES_A_ROW * mass, *_FEATURES_WANTED)
+        most = np.clip(_INTERVALS_IN_ALL / (len(self.variables) or 1), n_intervals(0), n_intervals(mass))
+        wanted = min(np.clip(_FEATURES_A_ROW * mass, *_FEATURES_WANTED), self.room / 2)
         intervals = int(np.clip(min(wanted // max(1, n_smooth) - 2, mass / 4), 3, most))
         check_coefficients(sum(len(v.labels) or intervals + 3 for v in self.variables))
-        return Design(tuple(self.term(v.name, intervals, main=True) for v in self.variables))
+        terms, groups = (
+            [self.term(v.name, intervals, True) for v in self.variables],
+            self.index.groups,
+        )
+        # Groups that are a predictor's levels have their effects already.
+        if groups is None or any(v.name == self.index.column and v.labels for v in self.variables):
+            return Design(tuple(terms))
+        several = np.count_nonzero(np.unique(self.sample.x[groups.name]) >= 0) > 1
+        return Design(tuple(terms), GroupTerm.of(groups) if several else None)
 
 
 def model_frame(
-    data: Any,
-    target: Any,
-    options: Options,
-    weights: Any,
-    groups: Any,
-    seed: int,
-    sample_rows: int | None = None,
+    data: Any, roles: dict[str, Any], options: Options, seed: int, sample_rows: int | None = None
 ) -> ModelFrame:
-    """Open the table and survey it."""
-    if target is None:
+    """Open the table and survey it. The roles are "target", "weights", "groups" and "time"."""
+    if (target := roles["target"]) is None:
         raise InputError("`target` is missing. Give a column's name or an array.")
-    table, roles = with_roles(data, target=target, weights=weights, groups=groups)
+    table, roles = with_roles(data, **roles)
     name, names = roles["target"], predictors(table, roles, options.features, options.exclude)
-    kinds = options.kinds(table, [*names, name])
+    shaped, time = {*options.linear, *options.monotone, *options.periodic}, roles.get("time")
+    names += [time] if time and time in shaped - {*names} else []
+    kinds = options.kinds(table, [*names, name, *([time] if time else [])])
+    if time and kinds[time] == "level":
+        raise InputError(f"`time` must hold dates or numbers, and {time!r} does not. Convert it.")
     if "weights" in roles:
         kinds[roles["weights"]] = "number"
-    if "groups" in roles:
-        kinds.setdefault(roles["groups"], "level")
-    source = Source(table, kinds, Screen((name,), roles.get("weights")))
+    if by := roles.get("groups"):
+        kinds.setdefault(by, "level")
+    source = Source(table, kinds, Screen((name, time) if time else (name,), roles.get("weights")))
     survey = source.survey(whole("seed", seed), MOST_LEVELS, sample_rows)
-    notes = source.notes(survey) + namesake(target, names)
-    return _framed(source, survey, [name, *names], roles.get("groups"), options, seed, notes)
+    _check_size(survey, name)
+    index, notes = Index(), source.notes(survey) + namesake(target, names)
+    if time:
+        index = Index(time=Variable(time, kinds[time]).seeing(survey.tallies[time]))
+        if fault := unusable(time, survey, survey.sample, source.screen, missing_counts=False):
+            raise InputError(f"The time {time!r} {fault}. Name another, or leave `time` out.")
+    dealt = None if by is None else _deal_groups(by, survey.sample[by].as_kind("level", by), seed)
+    like = Encoder(Variable(name, kinds[name]), (), groups=by, group_folds=dealt)
+    frame = _framed(source, survey, [name, *names], options, seed, index, like)
+    return replace(frame, warnings=notes + frame.warnings)
+
+
+def with_groups(frame: ModelFrame) -> ModelFrame:
+    """With the groups ready to have an effect, if they have rows enough and are not too many."""
+    if (column := frame.encode.groups) is None:
+        return frame
+    name, taken = column, {v.name for v in frame.variables}
+    while name in taken:
+        name += " (group)"
+    tally = group_tally(frame.source, frame.survey, column)
+    groups = Variable(name, "level").seeing(replace(tally, n_missing=0))
+    count, least = len(groups.labels), sum(len(v.labels) or 6 for v in frame.variables)
+    if frame.survey.n_rows - tally.n_missing - count < FEWEST_ROWS or (tally.levels and count < 2):
+        return frame  # nothing could tell a group's effect from the noise
+    if tally.levels is None or count * least > MOST_GROUP_SUMS:
+        return replace(frame, warnings=[*frame.warnings, _TOO_MANY.format(column)])
+    index = replace(frame.index, column=column, groups=groups)
+    sample = replace(frame.sample, x={**frame.sample.x, **index.encode(frame.survey.sample)})
+    return replace(frame.indexed(index), sample=sample)
 
 
 def _framed(
     source: Source,
     survey: Survey,
     columns: list[str],
-    by: str | None,
     options: Options,
     seed: int,
-    notes: list[str],
+    index: Index,
+    like: Encoder,
 ) -> ModelFrame:
-    """The frame of these columns, of which the first is the target."""
+    """The frame of these columns, of which the first is the target. Its folds are `like` those."""
     _check_size(survey, name := columns[0])
-    sample, warnings = survey.sample, list(notes)
+    sample, warnings, index = survey.sample, [], index.with_cycles(survey.sample)
     variables = {}
     for column in columns:
         fault = unusable(column, survey, sample, source.screen, missing_counts=True)
@@ -183,12 +258,12 @@ def _framed(
         else:
             unseen = Variable(column, source.kinds[column], periodic=column in options.periodic)
             variables[column] = unseen.seeing(survey.tallies[column])
-    if len(variables) == 1:
+    if len(variables) == 1 and not (index.time or like.groups):
         reasons = " ".join(warnings) or "Give the table a column besides the target."
         raise InputError(f"There is no predictor to use for {name!r}. {reasons}")
 
-    dealt = None if by is None else _deal_groups(by, sample[by].as_kind("level", by), seed)
-    encode = Encoder(variables.pop(name), (*variables.values(),), source.screen.weights, by, dealt)
+    target, folds = variables.pop(name), (like.groups, like.group_folds)
+    encode = Encoder(target, (*variables.values(),), source.screen.weights, *folds, index=index)
     rows = encode(sample)
     return ModelFrame(source, survey, encode, rows, options, seed, warnings + _twins(encode, rows))
 

@@ -13,6 +13,7 @@ from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
+from unbend.arrays import Floats
 from unbend.gam.posterior import LinearPredictor
 from unbend.gam.regression import ROUGH, Learned, Regression, Scale, Sums, Working
 from unbend.gam.rows import Encoder, Rows
@@ -60,7 +61,7 @@ class Fit(Generic[Own]):
 
 @dataclass(frozen=True)
 class Stream:
-    """Rows that are read a chunk at a time."""
+    """Rows that are read a chunk at a time. Under drift, each series is in time order."""
 
     source: Source
     encode: Encoder
@@ -72,7 +73,7 @@ def irls(
     """Refit the parts in `designs`, until η stands still or `steps` are taken."""
     eta, accepted = fit.eta, None
     for remaining in reversed(range(steps)):
-        sums, working = _pass(data, fit.likelihood, eta, designs)
+        sums, working = _pass(data, fit, eta, designs)
         if accepted and _loss(fit, eta, sums) > _loss(fit, *accepted):  # it overshot
             eta = {**eta, **{k: _halfway(accepted[0][k], eta[k]) for k in designs}}
             continue
@@ -83,9 +84,9 @@ def irls(
             for k, found in solved.items()
         ):
             break
-        if all(before[k].design is designs[k] for k in designs):
+        if all(before[k].design.terms is designs[k].terms for k in designs):
             accepted = before, sums
-        eta = fit.eta
+        eta, designs = fit.eta, {k: found.design for k, found in solved.items()}
     return fit
 
 
@@ -95,19 +96,36 @@ class _PartSums(dict[str, Sums]):
 
 
 def _pass(
-    data: Rows | Stream, likelihood: Likelihood, eta: Etas, designs: Mapping[str, Design]
+    data: Rows | Stream, fit: Fit[Likelihood], eta: Etas, designs: Mapping[str, Design]
 ) -> tuple[_PartSums, dict[str, Working]]:
     """Each part's sums; and its working rows, if they are in memory."""
-    if isinstance(data, Stream):
-        return data.source.total(partial(_summed, data.encode, likelihood, eta, designs)), {}
-    working = {part: likelihood.working(part, data, eta) for part in designs}
-    return _PartSums({part: Sums.of(designs[part], own) for part, own in working.items()}), working
+    if not isinstance(data, Stream):
+        working = {part: fit.likelihood.working(part, data, eta) for part in designs}
+        return _PartSums({k: Sums.of(designs[k], own) for k, own in working.items()}), working
+    if not any(design.drift for design in designs.values()):
+        return data.source.total(partial(_summed, data.encode, fit.likelihood, eta, designs)), {}
+    # The filter takes the chunks in turn, each from the state in which the last one left it.
+    total, states = None, {part: own.sums.gram.state for part, own in fit.earlier.items()}
+    for working in data.source.map(partial(_working, data.encode, fit.likelihood, eta, designs)):
+        sums = _PartSums({k: Sums.of(designs[k], own, states.get(k)) for k, own in working.items()})
+        total = sums if total is None else total.merge(sums)
+        states = {part: own.gram.state for part, own in sums.items()}
+    assert total is not None
+    return total, {}
+
+
+def _working(
+    encode: Encoder, likelihood: Likelihood, eta: Etas, designs: Mapping[str, Design], chunk: Chunk
+) -> dict[str, Working]:
+    rows = encode(chunk)
+    return {part: likelihood.working(part, rows, eta) for part in designs}
 
 
 def _summed(
     encode: Encoder, likelihood: Likelihood, eta: Etas, designs: Mapping[str, Design], chunk: Chunk
 ) -> _PartSums:
-    return _pass(encode(chunk), likelihood, eta, designs)[0]
+    working = _working(encode, likelihood, eta, designs, chunk)
+    return _PartSums({part: Sums.of(designs[part], own) for part, own in working.items()})
 
 
 def _solved(
@@ -125,25 +143,41 @@ def _loss(fit: Fit[Likelihood], eta: Etas, sums: Mapping[str, Sums]) -> float:
     total = 0.0
     for part, own in sums.items():
         if np.isfinite(own.deviance):
-            found = fit.regressions[part]
-            w = np.r_[eta[part].uncentred(found.design), -1]
-            total += own.deviance + found.tuned.ridge.precision @ w[:-2] ** 2
+            total += own.deviance + fit.regressions[part].penalty(eta[part])
             if part in fit.earlier:
-                total += w @ fit.earlier[part].sums.gram.matrix @ w
+                gram, design = fit.earlier[part].sums.gram, fit.regressions[part].design
+                w = np.r_[eta[part].uncentred(design), -1]
+                total += w @ gram.matrix @ w
+                if gram.by_group is not None:
+                    b = _effects(eta[part], gram.by_group.shape[:2])
+                    both = np.hstack([np.broadcast_to(2 * w, (len(b), len(w))), b])
+                    total += np.einsum("gi,gic,gc->", b, gram.by_group, both)
     return total
+
+
+def _effects(eta: LinearPredictor, shape: tuple[int, ...]) -> Floats:
+    """The groups' effects, with 0 for any group or slope that has come since."""
+    effects = np.zeros(shape)
+    if eta.groups:
+        effects[tuple(map(slice, eta.groups.effects.shape))] = eta.groups.effects
+    return effects
 
 
 def _halfway(old: LinearPredictor, new: LinearPredictor) -> LinearPredictor:
     w = (old.uncentred(new.design) + new.uncentred(new.design)) / 2
-    return replace(new, coefficients=np.r_[w[:-1], w[-1] + new.centre @ w[:-1]])
+    if groups := new.groups:
+        groups = replace(groups, effects=(_effects(old, groups.effects.shape) + groups.effects) / 2)
+    return replace(new, coefficients=np.r_[w[:-1], w[-1] + new.centre @ w[:-1]], groups=groups)
 
 
 def _moved(old: LinearPredictor, new: Regression) -> float:
-    """The change in η: its root mean square or, if that is more, its most at a level or knot."""
+    """The change in η: its root mean square or, if that is more, its most at one knot or level."""
     step, products = new.eta.uncentred(new.design) - old.uncentred(new.design), new.sums.gram.matrix
     step = np.append(step, 0)  # for z
     moves = [np.sqrt(max(step @ products @ step / products.dense[-2, -2], 0))]
-    for effect, own in zip(new.eta.effects, new.design.features, strict=True):
+    for effect, own in zip(new.eta.effects, new.design.features, strict=False):
         if len(at := effect.term.landmarks()):
             moves += [np.abs(replace(effect, coefficients=step[own])({effect.term.name: at})).max()]
+    if groups := new.eta.groups:
+        moves.append(np.abs(groups.effects - _effects(old, groups.effects.shape)).max())
     return float(max(moves))

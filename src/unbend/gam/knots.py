@@ -15,9 +15,10 @@ from unbend.terms.spline import SplineTerm
 _ROUNDS = 3  # a tall feature hides smaller ones, and bends θ, until it is fitted
 
 
-def with_knots(start: Callable[[Design], Fit[Family]], design: Design) -> Fit[Family]:
+def with_knots(start: Callable[[Design], Fit[Family]], fit: Fit[Family]) -> Fit[Family]:
     """The family starts afresh on each finer design, so that its θ owes nothing to the misfit."""
-    fit, most = start(design), design.n_features + MOST_DETAILS
+    design = fit.eta[fit.likelihood.parts[0]].design
+    most = design.n_features + MOST_DETAILS
     for _ in range(_ROUNDS):
         finer = design
         for part in fit.likelihood.parts:
@@ -46,7 +47,7 @@ def _refined(design: Design, found: Regression, most: int) -> Design:
         smooth, room = Smooth(term.spline, term.features, term.blocks), most - design.n_features
         if result := refined(smooth, rows.x[term.name], effect, residuals, room):
             terms[j], residuals = term.refined(*result[0]), replace(residuals, left=result[1])
-            design = Design(tuple(terms))
+            design = design.having(terms)
     return design
 
 

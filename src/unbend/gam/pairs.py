@@ -24,6 +24,7 @@ LEAST_GAIN = 0.001  # in log evidence a row: less would not show in a prediction
 _AT_A_TIME = 12
 _MOST_TRIED = 50  # pairs a round; past that, a cheaper score picks them
 _MOST_COLUMNS = 200
+_MOST_FEATURES = 60  # in a pair of numbers
 _MOST_SLOTS = 400  # in a pair that the user did not name
 
 
@@ -60,7 +61,9 @@ class PairSearch:
     def proposed(self, found: Regression, working: Working) -> list[PairTerm]:
         """The pairs that promise most on the residuals, weighted as they now should be."""
         had, eta = found.design.pairs, found.eta
-        room = min(self.most - len(had), _AT_A_TIME)
+        sets = len(found.design.groups.covariance) if found.design.groups else 1
+        spare = (self.frame.room // sets - found.design.n_features) // _MOST_FEATURES
+        room = min(self.most - len(had), _AT_A_TIME, spare)
         if room <= 0 or not self.n_pairs or self.frame.is_wide:
             return []
         weights, left = working.rows.repeats * working.precision, working.z - found.fitted
@@ -137,7 +140,7 @@ class PairSearch:
 
     def _product(self, pair: Pair) -> PairTerm:
         levels = max(len(self.variables[name].labels) for name in pair)
-        most = max(int(np.clip(self.mass**0.5, 6, 60)), 5 * levels)
+        most = max(int(np.clip(self.mass**0.5, 6, _MOST_FEATURES)), 5 * levels)
         return PairTerm.of(self._margin(pair[0]), self._margin(pair[1]), most)
 
     def _term(self, pair: Pair) -> PairTerm:

@@ -3,17 +3,21 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from unbend.arrays import Encoded, Floats
+from unbend.arrays import Encoded, Floats, Ints
 from unbend.bases.arrowhead import Arrowhead
+from unbend.gam import dense
 from unbend.gam.rows import Rows
 from unbend.moments import strips
+from unbend.moments.kalman import Filter, States
+from unbend.solve.mixed import Mixed
 from unbend.solve.ridge import Centred, Ridge
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design, Map, block_product, mapped
+from unbend.terms.group import GroupEffect
 from unbend.terms.term import Effect
 
 
@@ -47,11 +51,29 @@ class FeatureSums:
             products = strips.arrowhead([term.strips(rows.x)], rows.weights)
             sums.append(term.to_features(products @ term.unit))
             squares.append(Design((term,)).reduce(products))
-        return cls(float(rows.repeats.sum()), np.concatenate(sums), tuple(squares))
+        return cls(float(rows.repeats.sum()), np.concatenate([[], *sums]), tuple(squares))
 
     def merge(self, other: Self) -> Self:
         squares = tuple(a + b for a, b in zip(self.squares, other.squares, strict=True))
         return type(self)(self.count + other.count, self.sums + other.sums, squares)
+
+
+class Forecast(NamedTuple):
+    """η in each row, and what a new reading adds to it."""
+
+    mean: Floats
+    variance: Floats
+    between: Floats | float = 0.0  # the further variance of a group that the fit never met
+    noise: Floats | float = 1.0  # the noise's variance, over that of a typical step ahead
+
+
+@dataclass(frozen=True)
+class Groups:
+    """What a fit knows of its groups."""
+
+    sums: Floats  # as `Mixed` takes them
+    effects: Floats  # b: groups by Z's columns
+    widening: float = 1.0  # of a new group's variance, since D is itself in doubt
 
 
 @dataclass(frozen=True)
@@ -70,6 +92,10 @@ class LinearPredictor:
     variances: Floats  # of each term, over the rows
     dispersion: float  # the variance of the noise on the scale of η
     dof: float
+    tests: Floats | None = None  # for each effect: its p-value, and its band's degrees of freedom
+    unit: float = 1.0  # the variance in which the groups' D is given
+    groups: Groups | None = None
+    state: Filter | None = None  # of the drift, from which to forecast
 
     @classmethod
     def constant(cls, value: float) -> Self:
@@ -102,8 +128,8 @@ class LinearPredictor:
             for f, square in zip(design.features, features.squares, strict=True)
         ]
         w = np.r_[w, data.y_mean @ mix + (centre - data.x_mean) @ w]
-        sizes = np.array(variances)
-        return cls(design, centre, w, noise * covariance, bands, sizes, dispersion or noise, dof)
+        known = design, centre, w, noise * covariance, bands, np.array(variances)
+        return cls(*known, dispersion or noise, dof, unit=noise)
 
     @property
     def intercept(self) -> float:
@@ -115,21 +141,75 @@ class LinearPredictor:
 
     @cached_property
     def effects(self) -> list[Effect]:
-        shares = self.variances / (self.variances.sum() + self.dispersion)
-        each = self.design.terms, self.design.features, self.bands, self.variances, shares
-        return [
-            Effect(term, self.centre[f], self.coefficients[f], band, size, float(share), self.dof)
-            for term, f, band, size, share in zip(*each, strict=True)
+        """One for each of the design's terms, and then the groups'."""
+        design, groups = self.design, self.design.groups
+        between = self.unit * float(np.trace(groups.covariance)) if groups else 0.0
+        noise = self.dispersion * (sum(design.drift.process[:2]) if design.drift else 1)
+        total = self.variances.sum() + between + noise
+        untested = [(np.nan, self.dof)] * (len(design.terms) + 1)
+        tests = untested if self.tests is None else self.tests.tolist()
+        each = design.terms, design.features, self.bands, self.variances, tests
+        found = [
+            Effect(term, self.centre[f], self.coefficients[f], band, size, size / total, dof, p)
+            for term, f, band, size, (p, dof) in zip(*each, strict=False)
         ]
+        if groups and self.groups:
+            (p, dof), none = tests[-1], Arrowhead.of(np.zeros(0))
+            common = np.zeros(0), self.groups.effects, none, between, between / total, dof, p
+            new, met = self.unit * self.groups.widening * groups.covariance, self.mixed.own[:, 0, 0]
+            found.append(GroupEffect(groups, *common, self._group_covariances, new, met > 0))
+        return found
+
+    @cached_property
+    def mixed(self) -> Mixed:
+        assert self.groups is not None
+        assert self.design.groups is not None
+        return Mixed(self.groups.sums, self.design.groups.covariance)
 
     def __call__(self, x: Encoded) -> Floats:
-        return strips.linear_form(self._bases(x), self._slot_coefficients)
+        return self.forecast(x).mean if self.state else self._sum(x)
 
     def moments(self, x: Encoded) -> Floats:
         """The mean and variance of η in each row. A value never met adds to the variance."""
-        both = strips.both_forms(self._bases(x), self._slot_coefficients, self._slot_covariance)
-        both[1] += sum(effect.doubt(x) for effect in self.effects)
-        return both
+        mean, variance, between, _ = self.forecast(x)
+        return np.array([mean, variance + between])
+
+    def forecast(self, x: Encoded) -> Forecast:
+        doubts = [effect.doubt(x) for effect in self.effects]
+        between = doubts.pop() if self.groups else 0.0
+        if self.design.independent:
+            both = strips.both_forms(self._bases(x), self._slot_coefficients, self._slot_covariance)
+            return Forecast(both[0], both[1] + sum(doubts))
+        drift, (mean, variance, noise) = self.design.drift, np.ones((3, len(next(iter(x.values())))))
+        for which, some, tile in dense.tiles(self.design, x, 0 * mean, self.centre):
+            if drift:  # each column, less what the rows before foretell of it
+                series, time = drift.of_rows(some)
+                state = self.state or Filter.blank(1, tile.shape[1])
+                foretold, noise[which] = state.before(series, time).ahead(drift.process, time)
+                tile[:] -= foretold
+            mean[which], variance[which] = self._of_tile(self._met(some), tile)
+        return Forecast(mean, variance + sum(doubts), between, noise)
+
+    def errors(self, x: Encoded, z: Floats) -> Floats:
+        """z less its prediction, scaled to the size of the noise. Drift needs them by time."""
+        left, groups, drift = z - self._sum(x), self.design.groups, self.design.drift
+        if self.design.independent:
+            return left
+        tile = np.column_stack([left, groups.within(x)] if groups else [left])
+        if drift:
+            drift.whiten(x, tile, self._state_of_errors(drift.of_rows(x)[0].max(initial=0) + 1))
+        alone = dense.alone(self.design, self._met(x), tile) if groups else 0
+        return np.asarray(tile[:, 0] / np.sqrt(1 + alone))
+
+    def own_variances(self, x: Encoded) -> Floats:
+        """The variance of the prediction of each row that it was fitted to, given those before."""
+        zeros = np.zeros(len(next(iter(x.values()))))
+        tiles = dense.whitened(self.design, x, zeros, dense.blank(self.design, x, zeros))
+        return np.concatenate([self._of_tile(self._met(some), tile)[1] for _, some, tile in tiles])
+
+    def level(self, states: States) -> Floats:
+        """The drift in some states of the filter."""
+        return -self._mean(self._met_among(states.series), states.levels.sum(axis=1))
 
     def terms(self, x: Encoded) -> Iterator[Floats]:
         return (effect(x) for effect in self.effects)
@@ -145,7 +225,62 @@ class LinearPredictor:
         return replace(self, covariance=factor * self.covariance, bands=bands)
 
     def seeing(self, variables: Mapping[str, Variable]) -> Self:
-        return replace(self, design=Design(tuple(t.seeing(variables) for t in self.design.terms)))
+        return replace(self, design=self.design.seeing(variables))
+
+    def _sum(self, x: Encoded) -> Floats:
+        total = strips.linear_form(self._bases(x), self._slot_coefficients)
+        return total + self.effects[-1](x) if self.groups else total
+
+    def _met(self, x: Encoded) -> Ints:
+        groups = self.design.groups
+        return self._met_among(groups.codes(x)) if groups else np.zeros(0, np.int64)
+
+    def _met_among(self, codes: Ints) -> Ints:
+        last = self.effects[-1]
+        return last.among(codes) if isinstance(last, GroupEffect) else codes
+
+    def _mean(self, groups: Ints, tile: Floats) -> Floats:
+        """Xw + Zb - z, for the rows of a tile."""
+        w = np.append(self.uncentred(self.design), -1)
+        if self.groups is None:
+            return np.asarray(tile[:, : len(w)] @ w)
+        own = np.einsum("ik,ik->i", tile[:, len(w) :], self.groups.effects[groups])
+        return np.asarray(tile[:, : len(w)] @ w + own * (groups >= 0))
+
+    def _of_tile(self, groups: Ints, tile: Floats) -> tuple[Floats, Floats]:
+        """That mean, and its variance. A group's effect leans against the other coefficients."""
+        size, own = len(self.coefficients), 0.0
+        rows = tile[:, :size].copy()
+        if self.groups:
+            z = tile[:, size + 1 :] * (groups >= 0)[:, None]
+            inner = np.einsum("ikj,ij->ik", half := self.mixed.half[groups], z)
+            leaning, own = np.einsum("ikj,ik->ij", half, inner), np.sum(inner**2, axis=1)
+            rows -= np.einsum("ij,ijc->ic", leaning, self.groups.sums[groups, :, :size])
+        variance = np.einsum("ic,ic->i", rows @ self.uncentred_covariance, rows).clip(0)
+        return self._mean(groups, tile), variance + self.unit * own
+
+    @cached_property
+    def uncentred_covariance(self) -> Floats:
+        """That of `uncentred`, for a design with no diagonal block."""
+        change = np.eye(len(self.coefficients))
+        change[-1, :-1] = -self.centre
+        return np.asarray(change @ self.covariance.dense @ change.T)
+
+    def _group_covariances(self, codes: Ints) -> Floats:
+        some = Mixed(self.mixed.sums[codes], self.mixed.covariance)
+        own = np.einsum("gki,gkj->gij", some.half, some.half)
+        return np.asarray(self.unit * own + own @ some.doubts(self.uncentred_covariance) @ own)
+
+    def _state_of_errors(self, n_series: int) -> Filter | None:
+        """The filter's state for the errors and for Z, which follows from that for the columns."""
+        if self.state is None:
+            return None
+        latest, size = self.state.latest, len(self.coefficients)
+        groups = self._met_among(latest.series)
+        errors = np.column_stack([-self._mean(groups, latest.levels[:, k]) for k in (0, 1)])
+        levels = np.dstack([errors, latest.levels[:, :, size + 1 :]])
+        state = replace(Filter.blank(0, levels.shape[2]), latest=replace(latest, levels=levels))
+        return state.carried(np.arange(levels.shape[2]), n_series)
 
     def _bases(self, x: Encoded) -> list[strips.Strips]:
         constant = strips.DenseStrips(np.zeros((len(next(iter(x.values()))), 0)))
@@ -153,7 +288,7 @@ class LinearPredictor:
 
     @cached_property
     def _slot_coefficients(self) -> Floats:
-        maps = [effect.to_slots for effect in self.effects]
+        maps = [effect.to_slots for effect in self.effects[: len(self.design.terms)]]
         return block_product(maps, self.design.features, self.coefficients)
 
     @cached_property

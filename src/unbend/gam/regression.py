@@ -1,7 +1,7 @@
 """One step of IRLS: penalised weighted least squares, with smoothness by the evidence (REML)."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from typing import NamedTuple, Self
@@ -10,17 +10,21 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.bases.arrowhead import Arrowhead
-from unbend.gam.posterior import FeatureSums, LinearPredictor
+from unbend.gam.posterior import FeatureSums, Groups, LinearPredictor
 from unbend.gam.rows import Rows
 from unbend.moments.gram import Gram
+from unbend.moments.kalman import Filter
 from unbend.moments.strips import DenseStrips
 from unbend.passes.threads import in_order
-from unbend.solve import evidence
-from unbend.solve.ridge import Centred
+from unbend.solve import evidence, mixed
+from unbend.solve.mixed import Mixed
+from unbend.solve.ridge import Centred, Ridge
 from unbend.terms.design import Design
 from unbend.terms.term import Term
 
 ROUGH = 0.3  # in log evidence: tuning that is close enough to choose terms by
+_MOST_TURNS = 25  # between the smoothness and the groups' covariance: a backstop
+_MOST_BETWEEN = 1e10  # D times a group's weight: past it, rounding hides what is constant in groups
 _MANY = 4096  # rows, among which a mean leverage under 5% can stand for each row's own
 
 
@@ -47,9 +51,9 @@ class Sums:
     deviance: float = np.nan
 
     @classmethod
-    def of(cls, design: Design, working: Working) -> Self:
-        gram = working.rows.gram(design, working.z, working.weights)
-        if working.weights is None:
+    def of(cls, design: Design, working: Working, state: Filter | None = None) -> Self:
+        gram = working.rows.gram(design, working.z, working.weights, state)
+        if working.weights is None and design.independent:
             return cls(gram, FeatureSums.of(design, centred(gram, design)), working.deviance)
         return cls(gram, FeatureSums.of_rows(design, working.rows), working.deviance)
 
@@ -59,7 +63,7 @@ class Sums:
 
     def times(self, factor: float) -> Self:
         """As if every row were repeated so many times."""
-        gram, own = Gram(factor * self.gram.matrix, factor * self.gram.count), self.features
+        gram, own = self.gram.times(factor), self.features
         squares = tuple(factor * square for square in own.squares)
         return type(self)(gram, FeatureSums(factor * own.count, factor * own.sums, squares))
 
@@ -76,7 +80,13 @@ class Sums:
 
         squares = tuple(map(grown, design.terms))
         features = FeatureSums(self.features.count, np.r_[self.features.sums, 0][places], squares)
-        return type(self)(Gram(matrix, self.gram.count), features)
+        by_group, state = self.gram.by_group, self.gram.state
+        if by_group is not None and design.groups:
+            every = np.r_[every, every[-1] + 1 + np.arange(by_group.shape[1])]
+            more = design.groups.n_groups - len(by_group)
+            by_group = np.pad(by_group[:, :, every] * (every >= 0), [(0, more), (0, 0), (0, 0)])
+        state = state and state.carried(every, 0)
+        return type(self)(Gram(matrix, self.gram.count, by_group, state), features)
 
 
 class Learned(NamedTuple):
@@ -117,16 +127,68 @@ class Regression:
         working: Working | None = None,
     ) -> Self:
         """With the precisions tuned from `start` to this tolerance, or held there if it is None."""
-        data = centred(sums.gram, design)
         respond = evidence.known_noise if scale.dispersion else evidence.one_response
         if tolerance is None and start is not None:
-            return cls(design, sums, scale, evidence.at(data, design.blocks, start, respond))
+            tuned = evidence.at(centred(sums.gram, design), design.blocks, start, respond)
+            return cls(design, sums, scale, tuned)
         floor: Floats | float = 0.0
         if scale.largest_effect < np.inf:
-            floor = np.concatenate([term.block_variances() for term in design.terms])
+            floor = np.concatenate([[], *(term.block_variances() for term in design.terms)])
             floor = floor / scale.largest_effect**2
-        tuned = evidence.tune(data, design.blocks, respond, start, tolerance or ROUGH, floor)
-        return cls(design, sums, scale, tuned, working)
+        for _ in range(_MOST_TURNS):
+            data, close = centred(sums.gram, design), tolerance or ROUGH
+            tuned = evidence.tune(data, design.blocks, respond, start, close, floor)
+            found = cls(design, sums, scale, tuned, working)
+            design, gain = found._regrouped()
+            if gain < close / 10:  # a turn's gain understates what is left
+                break
+            start = tuned.precision
+        return found
+
+    def _regrouped(self) -> tuple[Design, float]:
+        """The design with a better covariance of the groups' effects, and the evidence gained."""
+        design, ridge, gram = self.design, self.tuned.ridge, self.sums.gram
+        if design.groups is None or gram.by_group is None:
+            return design, 0.0
+        now, w = self.mixed, ridge.coefficients(np.ones(1))
+        residual = np.r_[-w, ridge.data.x_mean @ w - ridge.data.y_mean, 1]
+        dof = np.inf if self.scale.dispersion else gram.count - 1
+        most = min(self.scale.largest_effect**2, _MOST_BETWEEN / now.own[:, 0, 0].max())
+        found = mixed.tuned(now, residual, self.doubts, ridge.misfit[0, 0], dof, most)
+        return replace(design, groups=replace(design.groups, covariance=found[0])), found[1]
+
+    @cached_property
+    def doubts(self) -> Floats:
+        """How far the other coefficients' doubt moves each group's sums, in units of the noise."""
+        ridge, change = self.tuned.ridge, np.eye(self.design.n_features + 1)
+        change[-1, :-1] = -ridge.data.origin
+        return self.mixed.doubts(change @ ridge.covariance.dense @ change.T)
+
+    @cached_property
+    def mixed(self) -> Mixed:
+        assert self.design.groups is not None
+        assert self.sums.gram.by_group is not None
+        return Mixed(self.sums.gram.by_group, self.design.groups.covariance)
+
+    @property
+    def log_occam(self) -> float:
+        """What the features and the groups cost the evidence."""
+        return self.tuned.ridge.log_occam + (self.mixed.log_occam if self.design.groups else 0)
+
+    @property
+    def log_evidence(self) -> float:
+        return self.tuned.log_evidence - self.tuned.ridge.log_occam + self.log_occam
+
+    @property
+    def edf(self) -> float:
+        return self.tuned.ridge.edf + (self.mixed.edf if self.design.groups else 0)
+
+    def penalty(self, eta: LinearPredictor) -> float:
+        """Minus twice the log prior of some coefficients, under these precisions."""
+        total = self.tuned.ridge.precision @ eta.uncentred(self.design)[:-1] ** 2
+        if self.design.groups and eta.groups:
+            total += np.sum(np.linalg.solve(self.mixed.root, eta.groups.effects.T) ** 2)
+        return float(total)
 
     @classmethod
     def on(cls, design: Design, working: Working, start: Floats | None = None) -> Self:
@@ -137,11 +199,14 @@ class Regression:
     def eta(self) -> LinearPredictor:
         return self.posterior()
 
-    def posterior(self, banded: bool = False) -> LinearPredictor:
-        """Only one that users will see need be `banded`."""
-        ridge, known = self.tuned.ridge, self.scale.dispersion
-        wide = evidence.cautious(ridge, self.design.blocks) if banded else None
-        return LinearPredictor.of(self.design, ridge, np.ones(1), self.sums.features, known, wide)
+    def posterior(self, for_bands: Ridge | None = None) -> LinearPredictor:
+        ridge, known, mix = self.tuned.ridge, self.scale.dispersion, np.ones(1)
+        eta = LinearPredictor.of(self.design, ridge, mix, self.sums.features, known, for_bands)
+        if self.design.groups is None:
+            return eta
+        effects = self.mixed.effects(np.append(-eta.uncentred(self.design), 1))
+        dof = max(eta.dof - self.mixed.edf, 1.0)
+        return replace(eta, groups=Groups(self.mixed.sums, effects), dof=dof)
 
     @property
     def sample(self) -> Working:
@@ -150,17 +215,22 @@ class Regression:
 
     @cached_property
     def fitted(self) -> Floats:
-        return self.eta(self.sample.rows.x)
+        """Under drift, each row's prediction from those before it."""
+        x, z = self.sample.rows.x, self.sample.z
+        return self.eta(x) if self.design.independent else z - self.eta.errors(x, z)
 
     @cached_property
     def squares(self) -> Floats:
         """Squared residuals, each over 1 - leverage, so that a close fit does not flatter them."""
-        rows, leverage = self.sample.rows, self.tuned.ridge.edf / self.sums.gram.count
+        rows, leverage = self.sample.rows, self.edf / self.sums.gram.count
         if len(rows) <= _MANY or leverage >= 0.05:
-            pieces = (rows.take(slice(k, k + _MANY)).x for k in range(0, len(rows), _MANY))
-            variance = np.hstack([*in_order(self.eta.moments, pieces)])[1] / self.eta.dispersion
+            if self.design.independent:
+                pieces = (rows.take(slice(k, k + _MANY)).x for k in range(0, len(rows), _MANY))
+                variance = np.hstack([*in_order(self.eta.moments, pieces)])[1]
+            else:
+                variance = self.eta.own_variances(rows.x)
             copies = 1 if rows.copies is None else rows.copies
-            leverage = variance * self.sample.precision * copies
+            leverage = variance / self.eta.dispersion * self.sample.precision * copies
         return np.asarray((self.sample.z - self.fitted) ** 2 / (1 - np.minimum(leverage, 0.95)))
 
     def start(self, design: Design) -> Floats:
@@ -173,7 +243,7 @@ class Regression:
 
     def keeping(self, kept: Iterable[bool]) -> Self:
         """With only the terms that are marked. The rows are not read again."""
-        design = Design(tuple(compress(self.design.terms, kept)))
+        design = self.design.having(compress(self.design.terms, kept))
         sums = self.sums.carried(self.design, design)
         return self.of(design, sums, self.scale, self.start(design), working=self.working)
 
@@ -197,5 +267,10 @@ class Regression:
 
 
 def centred(gram: Gram, design: Design) -> Centred:
-    """For a Gram whose response columns are dense, with the constant first."""
-    return Centred.of(gram.matrix, gram.count, np.eye(len(gram.matrix) - design.n_features))
+    """For a Gram whose response columns are dense, with the constant first. Groups go out here."""
+    matrix, response = gram.matrix, np.eye(len(gram.matrix) - design.n_features)
+    if design.groups is None or gram.by_group is None:
+        return Centred.of(matrix, gram.count, response)
+    taken = Mixed(gram.by_group, design.groups.covariance).taken
+    data = Centred.of(Arrowhead.of(matrix.dense - taken.T @ taken), gram.count, response)
+    return replace(data, gross=float(matrix.dense[design.n_features, design.n_features]))

@@ -2,18 +2,21 @@
 
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from unbend.arrays import Encoded, Floats, Ints
 from unbend.errors import listed
+from unbend.gam import dense
 from unbend.moments import strips
 from unbend.moments.folds import N_FOLDS, Folds, fold_of
 from unbend.moments.gram import Folded, Gram
+from unbend.moments.kalman import Filter
 from unbend.passes.threads import in_order, n_threads
 from unbend.tables.column import Label
+from unbend.tables.index import Index
 from unbend.tables.source import refuse
 from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
@@ -60,8 +63,16 @@ class Rows:
             return Folds(fold_of(self.numbers, seed), self.weights, dealt=True)
         return Folds(self.group_folds, self.weights, dealt=False)
 
-    def gram(self, design: Design, z: Floats, precision: Floats | None) -> Gram:
-        """Products of [X 1 z], with each row weighted by its repeats and precision."""
+    def gram(
+        self, design: Design, z: Floats, precision: Floats | None, state: Filter | None = None
+    ) -> Gram:
+        """Products of [X 1 z], with each row weighted by its repeats and precision.
+
+        Under drift, the rows are in time order, and follow those that left the filter at `state`.
+        """
+        if not design.independent:
+            weights = self.repeats if precision is None else self.repeats * precision
+            return dense.gram(design, self.x, z, weights, float(self.repeats.sum()), state)
         bases = [*design.strips(self.x), strips.DenseStrips(z)]
         worth = len(self) * len(bases) ** 2 >= _WORTH_SHARING
         shares = np.array_split(np.arange(len(self)), min(n_threads(), 4) if worth else 1)
@@ -95,13 +106,14 @@ class Encoder:
     groups: str | None = None
     group_folds: Mapping[Label, int] | None = None
     divisor: float = 1.0  # of every weight, where rows are copies of each other
+    index: Index = field(default_factory=Index)
 
     def __call__(self, chunk: Chunk) -> Rows:
         target, y = self.target, self.target.encode(chunk[self.target.name])
         if target.labels:
             fault = f"The target {target.name!r} is none of its classes ({listed(target.labels)})"
             refuse(chunk, target.unknown(y), fault, "Correct it, or fit with another `family`.")
-        x = {v.name: v.encode(chunk[v.name]) for v in self.variables}
+        x = {v.name: v.encode(chunk[v.name]) for v in self.variables} | self.index.encode(chunk)
         rows = Rows(chunk.rows, x, y, None if self.weights is None else chunk[self.weights].values)
         if self.divisor != 1:
             rows = replace(rows, weights=rows.repeats / self.divisor)

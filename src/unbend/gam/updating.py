@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from unbend.arrays import Encoded
-from unbend.errors import InputError, counted
+from unbend.errors import InputError, counted, listed
 from unbend.gam.fitting import Gam, posteriors
 from unbend.gam.irls import Fit, Stream, irls
 from unbend.gam.posterior import LinearPredictor
@@ -16,6 +16,7 @@ from unbend.limits import MOST_LEVELS, check_coefficients
 from unbend.passes.threads import merged
 from unbend.predictive.scores import Scores
 from unbend.tables.applying import watched
+from unbend.tables.ordering import ordered
 from unbend.tables.source import Source
 from unbend.tables.table import Chunk
 from unbend.terms.design import Design
@@ -28,6 +29,8 @@ def scored(gam: Gam, source: Source, roles: dict[str, str], level: float) -> Sco
 
 def updated(old: Gam, source: Source, roles: dict[str, str]) -> Gam:
     """A model that has also seen these rows. Its new warnings follow the old."""
+    if (time := old.schema.index.time) and time.name in source.kinds:
+        source = replace(source, screen=replace(source.screen, needed=(roles["target"], time.name)))
     survey, target = source.survey(0, MOST_LEVELS, size=1), old.schema.target
     tally, n_dropped = survey.tallies[roles["target"]], source.table.n_rows - survey.n_rows
     if not survey.n_rows:
@@ -42,12 +45,22 @@ def updated(old: Gam, source: Source, roles: dict[str, str]) -> Gam:
             )
     target = target if target.labels else target.seeing(tally)  # the classes stay as they are
     family = old.family.seeing(old.schema.target, target, source.table.place(tally.lowest[1]))
-    eta = {part: own.seeing(variables) for part, own in old.eta.items()}
-    designs = {k: Design(tuple(term.grown() for term in eta[k].design.terms)) for k in family.parts}
+    if (time := old.schema.index.time) and time.name not in source.kinds:
+        raise InputError(f"The new rows have no {time.name!r}, and the model is in time. Add it.")
+    index = old.schema.index.seeing(source, survey)
+    seen = variables | ({index.groups.name: index.groups} if index.groups else {})
+    eta = {part: own.seeing(seen) for part, own in old.eta.items()}
+    designs = {
+        k: eta[k].design.having(t.grown() for t in eta[k].design.terms) for k in family.parts
+    }
     earlier = {k: _carried(old.learned[k], eta[k], design) for k, design in designs.items()}
-    new = replace(old, schema=replace(old.schema, target=target, variables=(*variables.values(),)))
-    encode = _encoder(new, roles)
-    found = irls(Stream(source, encode), Fit(family, old.eta, earlier=earlier), designs).regressions
+    schema = replace(old.schema, target=target, variables=(*variables.values(),), index=index)
+    new, told = replace(old, schema=schema), source.notes(survey)
+    encode, in_order = _encoder(new, roles), source
+    if any(design.drift for design in designs.values()):
+        in_order, told = ordered(source, index), told + _late(old, source, encode)
+    start = Fit(family, old.eta, earlier=earlier)
+    found = irls(Stream(in_order, encode), start, designs).regressions
     new = replace(
         new,
         family=family,
@@ -56,10 +69,12 @@ def updated(old: Gam, source: Source, roles: dict[str, str]) -> Gam:
         n_rows=old.n_rows + survey.n_rows,
         n_dropped=old.n_dropped + n_dropped,
     )
-    told = source.notes(survey) + _stretched(old, new) + _surprise(old, new, source, encode)
+    told += _stretched(old, new) + _surprise(old, new, source, encode)
     if n_dropped:
         left_out = counted(n_dropped, "row")
-        told.append(f"The update left out {left_out} with no {target.name!r} or weight.")
+        told.append(
+            f"The update left out {left_out} with no {listed(source.screen.needed)} or weight."
+        )
     return replace(new, warnings=old.warnings + told)
 
 
@@ -75,13 +90,30 @@ def _carried(old: Learned, eta: LinearPredictor, design: Design) -> Learned:
 def _encoder(gam: Gam, roles: dict[str, str]) -> Encoder:
     """For new rows, whose target may stand under another name."""
     target = replace(gam.schema.target, name=roles["target"])
-    return Encoder(target, gam.schema.variables, roles.get("weights"))
+    return Encoder(target, gam.schema.variables, roles.get("weights"), index=gam.schema.index)
 
 
 def _scores(gam: Gam, encode: Encoder, level: float, x: Encoded, chunk: Chunk) -> Scores:
     rows = encode(chunk)
     predicted = gam.family.distribution(gam.locate(x), gam.eta)
     return Scores.of(predicted, rows.y, rows.repeats, level)
+
+
+def _late(old: Gam, source: Source, encode: Encoder) -> list[str]:
+    """The filter cannot go back, so rows from before the latest stand alone."""
+    count = sum(source.map(partial(_n_late, old.eta[old.family.parts[0]], encode)))
+    return [
+        f"The update has {counted(count, 'row')} from before the latest that the model had. Such "
+        "rows count for little, and do not move the forecast. Fit again to use them fully."
+    ] * bool(count)
+
+
+def _n_late(eta: LinearPredictor, encode: Encoder, chunk: Chunk) -> int:
+    assert eta.design.drift is not None
+    assert eta.state is not None
+    series, time = eta.design.drift.of_rows(encode(chunk).x)
+    latest = np.append(eta.state.latest.time, -np.inf)
+    return int(np.sum(time < latest[series.clip(max=len(latest) - 1)]))
 
 
 def _stretched(old: Gam, new: Gam) -> list[str]:

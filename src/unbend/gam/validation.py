@@ -1,12 +1,13 @@
-"""Cross-validation: predict each fold from the others, and say how the model did."""
+"""Cross-validation: rows predicted by fits that had not seen them, and how those did."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
-from unbend.arrays import Encoded, Floats, Ints
+from unbend.arrays import Bools, Encoded, Floats, Ints
+from unbend.bases.quantiles import are_far
 from unbend.errors import counted
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import Etas, Fit, Likelihood
@@ -15,7 +16,7 @@ from unbend.moments.folds import N_FOLDS
 from unbend.passes.threads import in_order
 from unbend.predictive.distribution import Distribution
 from unbend.predictive.scores import Scores
-from unbend.solve import evidence
+from unbend.solve import evidence, student
 from unbend.tables.survey import plotted_rows
 from unbend.tables.variable import UNSEEN, Variable
 
@@ -26,21 +27,21 @@ _QUICK_TO_RETUNE = 200  # rows, even with pairs
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """The sample's rows, each with the parameters that a fit without its fold gave it."""
+class Folds:
+    """The sample's rows in each fold, and the parameters that a fit to the others gave them."""
 
-    rows: Rows
-    located: Floats  # parameters by rows
+    rows: list[Rows]
+    located: list[Floats]  # parameters by rows
     retuned: bool  # whether those fits chose their own smoothness
 
 
-def held_out(
+def by_folds(
     frame: ModelFrame,
     fit: Fit[Likelihood],
     parts: tuple[str, ...],
     locate: Callable[[Encoded, Etas], Floats],
-) -> HeldOut:
-    """Each fold's fit is one IRLS step from the whole sample's, as in approximate leave-one-out."""
+) -> Folds:
+    """The shortcut for independent rows: each fold's fit is one IRLS step from the whole's."""
     first, sample = fit.regressions[parts[0]], frame.sample
     count, folds = first.sums.gram.count, list(sample.folds(frame.seed))
     affordable = not first.design.pairs or count < _QUICK_TO_RETUNE
@@ -56,8 +57,8 @@ def held_out(
         x, variables = _as_new(frame.variables, sample, folds[k][0], others)
         return locate(x, {p: eta.seeing(variables) for p, eta in zip(etas, without, strict=True)})
 
-    found = np.hstack([*in_order(located, zip(range(N_FOLDS), *etas.values(), strict=True))])
-    return HeldOut(sample.take(*map(np.concatenate, zip(*folds, strict=True))), found, retune)
+    found = [*in_order(located, zip(range(N_FOLDS), *etas.values(), strict=True))]
+    return Folds([sample.take(*fold) for fold in folds], found, retune)
 
 
 def _as_new(
@@ -78,6 +79,77 @@ def _as_new(
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    """Some rows, and what a fit that had not seen them said of each."""
+
+    numbers: Ints
+    y: Floats
+    repeats: Floats
+    mean: Floats
+    median: Floats
+    lower: Floats  # of the interval at LEVEL
+    upper: Floats
+    inside: Bools  # rows by LEVELS
+    errors: Floats  # over the size that was expected
+    log_density: Floats
+    units: Floats  # rows that share one are alike: of a group, or of a stretch of time. Or NaN
+
+    @classmethod
+    def of(cls, rows: Rows, predicted: Distribution) -> Self:
+        lower, upper = np.split(predicted.quantiles((1 + np.r_[-LEVELS, LEVELS]) / 2), 2, axis=1)
+        inside, at = (lower <= rows.y[:, None]) & (rows.y[:, None] <= upper), [*LEVELS].index(LEVEL)
+        said = predicted.mean(), predicted.median(), lower[:, at], upper[:, at], inside
+        judged = predicted.residuals(rows.y), predicted.logpdf(rows.y), np.full(len(rows), np.nan)
+        return cls(rows.numbers, rows.y, rows.repeats, *said, *judged)
+
+    @classmethod
+    def stack(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    def in_units(self, units: Any) -> Self:
+        return replace(self, units=np.where(units >= 0, units, np.nan))
+
+    def average(self, values: Any) -> float:
+        return float(np.average(values, weights=self.repeats))
+
+    @property
+    def n_units(self) -> float:
+        """How many independent trials these rows are."""
+        alone = np.isnan(self.units)
+        return float(self.repeats[alone].sum() + len(np.unique(self.units[~alone])))
+
+    def worst(self, place: Callable[[int], str]) -> list[dict[str, Any]]:
+        keys = "median", "lower", "upper", "mean"
+        shown = {"actual": self.y} | {key: getattr(self, key) for key in keys}
+        # A weighted row may stand in every fold, and is named once.
+        order = np.argsort(-np.abs(self.errors), kind="stable")[: N_FOLDS * _WORST]
+        order = order[np.sort(np.unique(self.numbers[order], return_index=True)[1])][:_WORST]
+        return [
+            {"row": row, "place": place(row)} | {key: float(own[k]) for key, own in shown.items()}
+            for k, row in zip(order, self.numbers[order].tolist(), strict=True)
+        ]
+
+    def wild(self) -> Bools:
+        """The few rows that would set the squared error by themselves."""
+        errors = self.mean - self.y
+        return are_far(errors, self.repeats)
+
+    def rmse_interval(self, repeats: Floats) -> list[float]:
+        """At LEVEL, from how the squared errors vary between the units."""
+        alone = np.isnan(self.units)
+        which = np.unique(np.where(alone, -1 - np.cumsum(alone), self.units), return_inverse=True)[
+            1
+        ]
+        mean = np.average(squares := (self.mean - self.y) ** 2, weights=repeats)
+        if not which.max() or not 0 < mean < np.inf:
+            return [0.0, np.inf]
+        shares = np.bincount(which, repeats * (squares / mean - 1)) / repeats.sum()
+        error = np.sqrt(shares @ shares * len(shares) / (len(shares) - 1))  # of the log of the mean
+        reach = min(student.reach(LEVEL, len(shares) - 1) * error / 2, 10)
+        return [float(np.sqrt(mean) * np.exp(sign * reach)) for sign in (-1, 1)]
+
+
+@dataclass(frozen=True)
 class Checks:
     scores: dict[str, Any]
     held: Floats  # the share of rows inside their interval, at each of LEVELS
@@ -88,14 +160,20 @@ class Checks:
     n_rows: int  # those that the model had when it was checked
 
     @property
+    def question(self) -> str:
+        """What the checks foretell: "new row", "new group" or "future"."""
+        return str(self.scores.get("question", "new group" if self.groups else "new row"))
+
+    @property
     def scope(self) -> str:
-        return f"held-out groups of {self.groups}" if self.groups else "held-out rows"
+        scopes = {"new group": f"held-out groups of {self.groups}", "future": "later rows"}
+        return scopes.get(self.question, "held-out rows")
 
     @property
     def method(self) -> str:
-        kept = f", with each group of {self.groups} kept together" if self.groups else ""
-        rows = counted(self.n_checked, "row")
-        return f"Each of {rows} was predicted by a fit that had not seen it{kept}."
+        unseen = {"new group": f"any row of its {self.groups}", "future": "it or any later row"}
+        rows, what = counted(self.n_checked, "row"), unseen.get(self.question, "it")
+        return f"Each of {rows} was predicted by a fit that had not seen {what}."
 
     @property
     def listed(self) -> list[tuple[str, dict[str, Any]]]:
@@ -103,30 +181,26 @@ class Checks:
         return [(row["place"].partition(" (")[0], row) for row in self.worst[:5]]
 
     @classmethod
-    def of(cls, frame: ModelFrame, rows: Rows, predicted: Distribution, more: Any) -> Self:
+    def of(cls, frame: ModelFrame, held: HeldOut, question: str, more: Any) -> Self:
         """`more` holds the scores that only this kind of target has."""
-        lower, upper = np.split(predicted.quantiles((1 + np.r_[-LEVELS, LEVELS]) / 2).T, 2)
-        dots = np.array([rows.y, predicted.median(), predicted.residuals(rows.y)])
+        wild, place = held.wild(), frame.source.table.place
+        repeats, inside = held.repeats * ~wild, held.inside[:, [*LEVELS].index(LEVEL)]
+        losses = np.array([(held.mean - held.y) ** 2, -held.log_density, inside])
+        every = Scores.of_losses(losses, held.y, held.repeats).value()
+        tame = Scores.of_losses(losses[:, ~wild], held.y[~wild], repeats[~wild]).value()
+        told = {
+            "question": question,
+            "n_trials": round(held.n_units),
+            "rmse_interval": held.rmse_interval(repeats),
+            "wild_rows": [*map(place, np.unique(held.numbers[wild]).tolist())],
+            "rmse_of_all": every["rmse"],
+        }
         return cls(
-            Scores.of(predicted, rows.y, rows.repeats, LEVEL).value() | more,
-            ((lower <= rows.y) & (rows.y <= upper)) @ rows.repeats / rows.repeats.sum(),
-            worst_rows(frame, rows, predicted),
-            dots[:, plotted_rows(len(rows))],
+            every | {key: tame[key] for key in ("rmse", "r2")} | more | told,
+            held.repeats @ held.inside / held.repeats.sum(),
+            held.worst(place),
+            np.array([held.y, held.median, held.errors])[:, plotted_rows(len(held.y))],
             frame.encode.groups,
-            len(frame.sample),
+            len(np.unique(held.numbers)),
             frame.survey.n_rows,
         )
-
-
-def worst_rows(frame: ModelFrame, rows: Rows, predicted: Distribution) -> list[dict[str, Any]]:
-    shown = {"actual": rows.y, "median": predicted.median()}
-    shown |= dict(zip(("lower", "upper"), predicted.interval(LEVEL), strict=True))
-    shown["mean"] = predicted.mean()
-    # A weighted row may stand in every fold, and is named once.
-    order = np.argsort(-np.abs(predicted.residuals(rows.y)), kind="stable")[: N_FOLDS * _WORST]
-    order = order[np.sort(np.unique(rows.numbers[order], return_index=True)[1])][:_WORST]
-    return [
-        {"row": row, "place": frame.source.table.place(row)}
-        | {key: float(values[k]) for key, values in shown.items()}
-        for k, row in zip(order, rows.numbers[order].tolist(), strict=True)
-    ]

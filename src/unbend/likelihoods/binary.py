@@ -17,7 +17,7 @@ from unbend.gam.irls import MEAN, Etas, Fit, irls
 from unbend.gam.posterior import LinearPredictor
 from unbend.gam.regression import Scale, Working
 from unbend.gam.rows import Rows
-from unbend.gam.validation import Checks, HeldOut
+from unbend.gam.validation import Checks, Folds, HeldOut
 from unbend.predictive.distribution import Distribution
 from unbend.tables.column import Label, plain
 from unbend.tables.variable import Variable
@@ -178,8 +178,8 @@ class Binary(Family):
         return 0.05  # a Newton step leaves at most half its square: 0.1% of the odds
 
     def locate(self, x: Encoded, eta: Etas) -> Floats:
-        centre, variance = eta[MEAN].moments(x)
-        return np.array([centre, np.minimum(variance, _MOST_VARIANCE)])
+        centre, variance, between, _ = eta[MEAN].forecast(x)
+        return np.array([centre, np.minimum(variance, _MOST_VARIANCE) + between])
 
     def distribution(
         self, located: Floats, eta: Etas, classes: tuple[Label, ...] = ()
@@ -188,37 +188,32 @@ class Binary(Family):
         return Bernoulli(located[0] + shift, located[1], classes or (0, 1))
 
     def calibrated(
-        self, held: HeldOut, fit: Fit[Self], final: Etas
-    ) -> tuple[Self, Bernoulli, Record]:
+        self, fit: Fit[Self], final: Etas, folds: Folds | None
+    ) -> tuple[Self, list[Distribution]]:
         own, rows = self, fit.regressions[MEAN].sample.rows
         located = self.locate(rows.x, final)
         for _ in range(3):  # Newton's method
             p = own.distribution(located, final).mean()
             shift = rows.mean(expit(located[0]) - p) / (rows.mean(p * (1 - p)) + _LEAST_WEIGHT)
             own = replace(own, skew=own.skew + shift / final[MEAN].intercept_variance)
-        predicted, y, repeats = (
-            own.distribution(held.located, final),
-            held.rows.y,
-            held.rows.repeats,
-        )
-        p, rank = np.unique(predicted.mean(), return_inverse=True)
+        return own, [own.distribution(each, final) for each in folds.located] if folds else []
+
+    def scores(self, held: HeldOut) -> Record:
+        y, repeats, (p, rank) = held.y, held.repeats, np.unique(held.mean, return_inverse=True)
         no, yes = np.bincount(rank, repeats * (1 - y)), np.bincount(rank, repeats * y)
         bins = (_BINS * (np.cumsum(no + yes) - (no + yes) / 2) / repeats.sum()).astype(np.int64)
         count, expected, found = (
             np.bincount(bins, each)[np.unique(bins)] for each in (no + yes, p * (no + yes), yes)
         )
-        scores = {
-            "log_loss": -held.rows.mean(predicted.logpmf(y)),
-            "brier": held.rows.mean((predicted.mean() - y) ** 2),
+        return {
+            "log_loss": -held.average(held.log_density),
+            "brier": held.average((held.mean - y) ** 2),
             "auc": float(yes @ (np.cumsum(no) - no / 2) / (yes.sum() * no.sum() or np.nan)),
-            "share": held.rows.mean(y),
+            "share": held.average(y),
             "reliability": {"predicted": expected / count, "actual": found / count, "n": count},
         }
-        return own, predicted, scores
 
-    def cautions(
-        self, frame: ModelFrame, fit: Fit[Self], rows: Rows, predicted: Distribution
-    ) -> list[str]:
+    def cautions(self, frame: ModelFrame, fit: Fit[Self], held: HeldOut) -> list[str]:
         target, sample, found = frame.target, frame.sample, []
         counts = np.bincount(sample.y.astype(np.int64), sample.weights, 2)
         if counts.min() < _FEWEST_EVENTS:
@@ -242,7 +237,7 @@ class Binary(Family):
         scores, share, event = checks.scores, checks.scores["share"], _event(target)
         guessing = -sum(p * np.log(p) for p in (share, 1 - share) if p)
         return [
-            f"The model gives the probability that {event}, true of {100 * share:.3g}% of rows.",
+            f"The model gives the probability that {event}, true of {100 * share:.3g}% of rows. "
             f"On {checks.scope} its log loss is {figures(scores['log_loss'])}, against "
             f"{figures(guessing)} for that rate alone. It ranks such a row above another "
             f"{scores['auc']:.0%} of the time (AUC).",

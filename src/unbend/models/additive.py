@@ -104,11 +104,46 @@ class AdditiveModel(SumOfTerms[Gam]):
         return self._state.family.tail_dof
 
     @property
+    def group_sd(self) -> dict[str, float]:
+        """How much the groups differ, on the scale of `response`; empty if they have no effect.
+
+        "intercept" is the sd of their levels, at 0 in any column in which each has its own slope.
+        Such a column's name gives the sd of those slopes.
+
+        Example:
+            >>> import numpy as np, unbend
+            >>> rng, well = np.random.default_rng(0), np.arange(2000) % 200
+            >>> x = rng.normal(size=2000)
+            >>> y = x + rng.normal(0, 3, 200)[well] + rng.normal(size=2000)
+            >>> round(unbend.fit({"x": x}, y, groups=well).group_sd["intercept"])
+            3
+        """
+        eta, column = self._eta, self._state.schema.index.column
+        if eta.design.groups:
+            return eta.design.groups.standard_deviations(eta.unit)
+        # Groups that are a predictor too have that term for their effect.
+        for effect in eta.effects:
+            if effect.term.name == column and effect.term.variables[0].labels:
+                return {"intercept": float(effect.term.new_value_variance(effect.variance) ** 0.5)}
+        return {}
+
+    @property
+    def correlation_time(self) -> float | None:
+        """The time in which the drifting noise's correlation falls to 1/e; None if it has no drift.
+
+        It is in the units of `time`, and in days for dates.
+        """
+        return self._eta.design.drift.correlation_time if self._eta.design.drift else None
+
+    @property
     def diagnostics(self) -> dict[str, Any]:
         """How the model did on held-out rows, before any `update`.
 
         The keys are those of `evaluate` at "level"; "calibration", the coverage at other levels;
         "worst_rows"; "groups", the column by which rows were held out; and "n_rows" checked.
+        "question" is what they foretell: "new row", "new group" or "future". They rest on
+        "n_trials" rows, groups or stretches of time, and "rmse_interval" says how sure that is.
+        "rmse" and "r2" leave out any "wild_rows", and "rmse_of_all" does not.
         A binary target adds "log_loss", "brier", "auc", "share" and "reliability".
         """
         checks = self._state.checks
@@ -119,6 +154,7 @@ class AdditiveModel(SumOfTerms[Gam]):
             "groups": checks.groups,
             "n_rows": checks.n_checked,
             **deepcopy(checks.scores),
+            "question": checks.question,
         }
 
     def outside(self, data: Any) -> Bools:
@@ -126,7 +162,7 @@ class AdditiveModel(SumOfTerms[Gam]):
         return self._state.schema.outside(data)
 
     def transform(self, data: Any) -> Floats:
-        """Rows by terms. `response.inverse(intercept + row sum)` is the median."""
+        """Rows by terms. `response.inverse(intercept + row sum)` is the median, less any drift."""
         return on_rows(self._state.schema, data, self._eta.terms, len(self._eta.effects)).T
 
     def predict(self, data: Any) -> Floats:
@@ -246,4 +282,5 @@ class AdditiveModel(SumOfTerms[Gam]):
         }
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"family": self.family, "classes": self.classes}
+        names = "family", "classes", "group_sd", "correlation_time"
+        return super().to_dict() | {name: getattr(self, name) for name in names}

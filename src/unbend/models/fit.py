@@ -10,7 +10,7 @@ from unbend.errors import InputError, warn
 from unbend.gam.ace import SAMPLE_ROWS, alternated
 from unbend.gam.family import Request
 from unbend.gam.fitting import fitted
-from unbend.gam.frame import model_frame
+from unbend.gam.frame import model_frame, with_groups
 from unbend.gam.options import Options
 from unbend.gam.pairs import Pair
 from unbend.likelihoods import FAMILIES, chosen
@@ -33,6 +33,7 @@ def fit(
     periodic: Mapping[str, Any] | None = None,
     weights: Any = None,
     groups: Any = None,
+    time: Any = None,
     family: str | None = None,
     response: str = "auto",
     interactions: str | int | Sequence[Sequence[str]] = "auto",
@@ -54,7 +55,10 @@ def fit(
         monotone: For each named column, +1 if its effect must rise, or -1 if it must fall.
         periodic: For each named column, its period. For dates, in days.
         weights: How many times each row counts: a column's name or an array.
-        groups: Rows of one group are held out together when the model is checked.
+        groups: A column's name or an array, such as the well or the patient. Each group gets an
+            effect, a new one gets a wider interval, and the checks hold out whole groups.
+        time: A column of dates or numbers, by name or as an array. The noise may then drift,
+            forecasts start from the latest rows, and the checks run forward in time.
         family: "continuous", "binary", or "auto", which is binary for a target of two values. By
             default numbers are continuous, and text and booleans are "auto".
         response: θ. "auto" learns it; "identity" and "log" fix it.
@@ -82,7 +86,8 @@ def fit(
     request = Request(response, flag("spread", spread), flag("heavy_tails", heavy_tails))
     options = Options.of(features, exclude, categorical, linear, monotone, periodic)
     with serial_blas():
-        frame = model_frame(data, target, options, weights, groups, seed)
+        roles = {"target": target, "weights": weights, "groups": groups, "time": time}
+        frame = with_groups(model_frame(data, roles, options, seed))
         if (name := frame.target.name) in [*options.linear, *options.monotone, *options.periodic]:
             raise InputError(f"{name!r} is the target. Set its shape with `response` instead.")
         kind, reason, told = chosen(family, frame.target, frame.sample.y)
@@ -118,7 +123,7 @@ def ace(
         modes: How many solutions to find, each with a θ uncorrelated with those before.
         features, exclude, categorical, linear, monotone, periodic, weights, groups, seed:
             As in `fit`. Here `categorical`, `linear`, `monotone` and `periodic` may also
-            name the target.
+            name the target, and `groups` are only held out together.
 
     Example:
         >>> import numpy as np, unbend
@@ -130,7 +135,8 @@ def ace(
     modes = whole("modes", modes, 1)
     options = Options.of(features, exclude, categorical, linear, monotone, periodic)
     with serial_blas():
-        frame = model_frame(data, target, options, weights, groups, seed, SAMPLE_ROWS)
+        roles = {"target": target, "weights": weights, "groups": groups}
+        frame = model_frame(data, roles, options, seed, SAMPLE_ROWS)
         result = AceResult(alternated(frame, modes))
     warn(result.warnings)
     return result

@@ -43,7 +43,15 @@ class FittedTerm:
     @property
     def importance(self) -> float:
         """var f / (the sum of all terms' variances and the noise's): a share, from 0 to 1."""
-        return self._modes[0].importance
+        return float(self._modes[0].importance)
+
+    @property
+    def pvalue(self) -> float | None:
+        """The chance of so clear an effect if f were 0, given the other terms, groups and drift.
+
+        It is None only for `ace` in a model file of format 1.
+        """
+        return None if np.isnan(found := self._modes[0].pvalue) else found
 
     @property
     def closest(self) -> str | None:
@@ -116,7 +124,7 @@ class Terms(dict[str, FittedTerm]):
         keys = "columns", "importance", "closest", "missing"
         return {
             name: {key: getattr(term, key) for key in keys}
-            | {"table": term.table(12 if term.columns[1:] else 50)}
+            | {"table": term.table(12 if term.columns[1:] else 50), "pvalue": term.pvalue}
             for name, term in self.items()
         }
 

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
+from unbend.arrays import Floats
 from unbend.bases.arrowhead import Arrowhead
+from unbend.moments.kalman import Filter
 from unbend.passes.threads import in_order, merged
 
 
@@ -14,9 +16,19 @@ class Gram:
 
     matrix: Arrowhead
     count: float
+    by_group: Floats | None = None  # with groups: each one's own sums, as `Mixed` takes them
+    state: Filter | None = None  # with drift: where the rows left the filter
 
-    def merge(self, other: Self) -> Self:
-        return type(self)(self.matrix + other.matrix, self.count + other.count)
+    def merge(self, later: Self) -> Self:
+        own, more = self.by_group, later.by_group
+        by_group = own if own is None or more is None else own + more
+        count, state = self.count + later.count, later.state or self.state
+        return type(self)(self.matrix + later.matrix, count, by_group, state)
+
+    def times(self, factor: float) -> Self:
+        """As if every row were repeated so many times."""
+        by_group = None if self.by_group is None else factor * self.by_group
+        return type(self)(factor * self.matrix, factor * self.count, by_group, self.state)
 
     def reduced(self, reduce: Callable[[Arrowhead], Arrowhead]) -> Self:
         """From products of a design's slots to those of its features."""

@@ -229,3 +229,29 @@ def border_form(
             for k in range(4):
                 total += values[a, i, k] * cross[level, starts[a, i] + k]
         out[i] += value * (2 * total + value * diagonal[level])
+
+
+@kernel
+def add_forms(starts: Slots, values: Floats, matrix: Floats, first: int, out: Floats) -> None:
+    """out[:, first:] += X M, for as many columns as M has."""
+    for a in range(len(starts)):
+        for i in range(len(out)):
+            row, slot = out[i, first : first + matrix.shape[1]], starts[a, i]
+            p, q, r, s = matrix[slot], matrix[slot + 1], matrix[slot + 2], matrix[slot + 3]
+            t, u, v, w = values[a, i, 0], values[a, i, 1], values[a, i, 2], values[a, i, 3]
+            for j in range(len(row)):
+                row[j] += t * p[j] + u * q[j] + v * r[j] + w * s[j]
+
+
+@kernel
+def add_by_group(rows: Floats, roots: Floats, codes: Ints, sums: Floats) -> None:
+    """Scale each row in place, and add it to its group's sums, times each of its last columns."""
+    n_groups, count, width = sums.shape
+    for i in range(len(rows)):
+        row, root = rows[i], roots[i]
+        for j in range(width):
+            row[j] *= root
+        for k in range(count if 0 <= codes[i] < n_groups else 0):
+            factor, own = row[width - count + k], sums[codes[i], k]
+            for j in range(width):
+                own[j] += factor * row[j]

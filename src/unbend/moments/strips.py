@@ -148,6 +148,14 @@ def both_forms(bases: Sequence[Strips], coefficients: Floats, matrix: Arrowhead)
     return both
 
 
+def add_forms(basis: Strips, coefficients: Floats, first: int, out: Floats) -> None:
+    """Add X times a matrix of coefficients to the columns of `out`, from `first` on."""
+    padded = np.zeros((basis.size + _SPARE, coefficients.shape[1]))
+    padded[: basis.size] = coefficients
+    for tile, starts, values in _tiles([basis]):
+        kernels.add_forms(starts, values, padded, first, out[tile])
+
+
 def matrix(spline: Spline, x: Floats) -> Floats:
     """X itself, for the few rows where that is the simpler way."""
     out = np.zeros((len(x), spline.size + _SPARE))

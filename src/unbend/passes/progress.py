@@ -1,6 +1,7 @@
 """Long work says how far it is. Only the command line listens."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 # Called with what is being done, and the share that is done if that is known.
@@ -10,3 +11,13 @@ listener: ContextVar[Callable[[str, float | None], None] | None] = ContextVar(""
 def announce(work: str, share: float | None = None) -> None:
     if listen := listener.get():
         listen(work, share)
+
+
+@contextmanager
+def unheard() -> Iterator[None]:
+    """For work inside other work, which does its own announcing."""
+    token = listener.set(None)
+    try:
+        yield
+    finally:
+        listener.reset(token)

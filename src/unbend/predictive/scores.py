@@ -21,9 +21,13 @@ class Scores:
     def of(cls, predicted: Distribution, y: Floats, weights: Floats, level: float) -> Self:
         lower, upper = predicted.interval(level)
         losses = [(predicted.mean() - y) ** 2, -predicted.logpdf(y), (lower <= y) & (y <= upper)]
+        return cls.of_losses(np.array(losses), y, weights)
+
+    @classmethod
+    def of_losses(cls, losses: Floats, y: Floats, weights: Floats) -> Self:
         count = float(weights.sum())
         mean = float(weights @ y) / (count or 1)
-        return cls(count, mean, float(weights @ (y - mean) ** 2), np.array(losses) @ weights)
+        return cls(count, mean, float(weights @ (y - mean) ** 2), losses @ weights)
 
     def merge(self, other: Self) -> Self:
         count, gap = self.count + other.count, other.y_mean - self.y_mean

@@ -95,7 +95,8 @@ def tune(
     # A block may have no rows.
     size = np.add.reduceat(data.squares, firsts).clip(1e-6 * data.mass)
     # The lower bound keeps the matrix definite under rounding; features are of order 1.
-    least = np.maximum(np.maximum(1e-10 * size / blocks, _ROUNDING * data.mass), floor)
+    rounding = _ROUNDING * max(data.mass, data.gross)
+    least = np.maximum(np.maximum(1e-10 * size / blocks, rounding), floor)
     bounds = least, np.maximum(_GONE * size, least)
     fresh = np.ones(len(blocks), bool) if start is None else np.isnan(start)
     begin = np.where(fresh, 3 * size / min(data.count, 1e4) ** 0.75, 0 if start is None else start)

@@ -33,6 +33,7 @@ class Centred:
     y_mean: Floats
     mass: float
     count: float
+    gross: float = 0.0  # the mass before groups were integrated out, which sets the rounding
 
     @classmethod
     def of(cls, products: Arrowhead, count: float, response: Floats) -> "Centred":

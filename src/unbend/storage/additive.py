@@ -1,7 +1,9 @@
 """The records of what `fit` and `ace` return."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,17 +12,19 @@ from unbend.bases.arrowhead import Arrowhead
 from unbend.errors import known_kind
 from unbend.gam.ace import Ace
 from unbend.gam.fitting import Gam
-from unbend.gam.posterior import FeatureSums, LinearPredictor
-from unbend.gam.regression import Learned, Sums
+from unbend.gam.inference import finished
+from unbend.gam.posterior import FeatureSums, Groups, LinearPredictor
+from unbend.gam.regression import Learned, Regression, Sums
 from unbend.gam.rows import Rows
 from unbend.gam.validation import Checks
 from unbend.likelihoods import FAMILIES
 from unbend.moments.gram import Gram
+from unbend.moments.kalman import Filter, Process, States
 from unbend.storage.columns import column_record, restored_column, restored_schema, schema_record
 from unbend.tables.variable import Variable
 from unbend.terms import KINDS
 from unbend.terms.design import Design
-from unbend.terms.term import Term
+from unbend.terms.drift import Drift
 
 # The file's key for each field that is stored as it stands.
 _PREDICTOR = {
@@ -39,11 +43,13 @@ _CHECKS = {
     "n_checked": "rows_checked",
     "n_rows": "rows_then",
 }
+_STATES = {"series": "series", "time": "times", "known": "covariance_removed", "levels": "levels"}
+_PROCESS = "white_variance", "fast_variance", "slow_variance", "fast_rate", "slow_rate"
 _TRAINING = "n_rows", "n_dropped", "warnings"
 
 
 def gam_record(gam: Gam) -> Record:
-    columns = gam.schema.variables
+    columns = *gam.schema.variables, *gam.schema.index.variables
     return _common("additive", gam) | {
         "likelihood": {"kind": gam.family.name, **gam.family.record()},
         "reason": gam.reason,
@@ -55,12 +61,24 @@ def gam_record(gam: Gam) -> Record:
 
 def restored_gam(record: Record) -> Gam:
     common, likelihood = _restored_common(record), record["likelihood"]
-    columns = common["schema"].variables
+    columns = *common["schema"].variables, *common["schema"].index.variables
+    family = known_kind("likelihood", likelihood["kind"], FAMILIES).restored(likelihood)
+    eta = {part: _restored_predictor(own, columns) for part, own in record["parts"].items()}
+    learned = {part: _restored_learned(own) for part, own in record["sums"].items()}
+    for part, (sums, precision) in learned.items():
+        own = replace(eta[part], state=sums.gram.state)
+        if sums.gram.by_group is not None:
+            held = record["parts"][part]["groups"]
+            own = replace(own, groups=Groups(sums.gram.by_group, held["effects"], held["widening"]))
+        if own.tests is None:  # format 1 had none
+            found = Regression.of(own.design, sums, family.scale(part), precision, None)
+            own = replace(own, tests=finished(found, family.inflation).tests)
+        eta[part] = own
     return Gam(
-        family=known_kind("likelihood", likelihood["kind"], FAMILIES).restored(likelihood),
+        family=family,
         reason=record["reason"],
-        eta={part: _restored_predictor(own, columns) for part, own in record["parts"].items()},
-        learned={part: _restored_learned(own) for part, own in record["sums"].items()},
+        eta=eta,
+        learned=learned,
         checks=Checks(**{field: record["checks"][key] for field, key in _CHECKS.items()}),
         **common,
     )
@@ -104,19 +122,38 @@ def _predictor_record(eta: LinearPredictor, columns: Sequence[Variable]) -> Reco
         "covariance": _matrix_record(eta.covariance),
         "band_covariances": [*map(_matrix_record, eta.bands)],
         **{key: getattr(eta, field) for field, key in _PREDICTOR.items()},
+        "tests": eta.tests,
+        "unit": eta.unit,
+        "groups": _groups_record(eta),
+        "drift": (drift := eta.design.drift)
+        and {"time": drift.time, "series": drift.series}
+        | dict(zip(_PROCESS, drift.process, strict=True)),
     }
+
+
+def _groups_record(eta: LinearPredictor) -> Record | None:
+    if eta.design.groups is None or eta.groups is None:
+        return None
+    own = {"effects": eta.groups.effects, "widening": eta.groups.widening}
+    return {"term": eta.design.groups.record(), **own}
 
 
 def _restored_predictor(record: Record, columns: Sequence[Variable]) -> LinearPredictor:
     columns = [*columns, *map(restored_column, record["derived_columns"])]
-    design = Design(tuple(_restored_term(columns, term) for term in record["terms"]))
+    groups, drift = record.get("groups"), record.get("drift")
+    design = Design(
+        tuple(_restored_term(columns, term) for term in record["terms"]),
+        groups and _restored_term(columns, groups["term"]),
+        drift and Drift(drift["time"], drift["series"], Process(*(drift[key] for key in _PROCESS))),
+    )
     fields = {field: record[key] for field, key in _PREDICTOR.items()}
+    fields |= {"tests": record.get("tests"), "unit": record.get("unit", 1.0)}
     bands = tuple(map(_restored_matrix, record["band_covariances"]))
     covariance = _restored_matrix(record["covariance"])
     return LinearPredictor(design, covariance=covariance, bands=bands, **fields)
 
 
-def _restored_term(columns: Sequence[Variable], record: Record) -> Term:
+def _restored_term(columns: Sequence[Variable], record: Record) -> Any:
     kind = known_kind("term", record["kind"], {kind.kind: kind for kind in KINDS})
     by_name = {column.name: column for column in columns}
     own = tuple(by_name[name] for name in record["columns"])
@@ -131,13 +168,35 @@ def _learned_record(sums: Sums, precision: Floats) -> Record:
         "feature_sums": sums.features.sums,
         "feature_products": [*map(_matrix_record, sums.features.squares)],
         "precisions": precision,
+        "group_products": sums.gram.by_group,
+        "filter": (state := sums.gram.state)
+        and {
+            "latest": _states_record(state.latest),
+            "earlier": _states_record(state.earlier),
+            "places": state.places,
+            "count": state.count,
+        },
     }
+
+
+def _states_record(states: States) -> Record:
+    return {key: getattr(states, field) for field, key in _STATES.items()}
+
+
+def _restored_filter(record: Record) -> Filter:
+    latest, earlier = (
+        States(**{field: record[which][key] for field, key in _STATES.items()})
+        for which in ("latest", "earlier")
+    )
+    return Filter(latest, earlier, record["places"], record["count"])
 
 
 def _restored_learned(record: Record) -> Learned:
     squares = tuple(map(_restored_matrix, record["feature_products"]))
     features = FeatureSums(record["count"], record["feature_sums"], squares)
-    gram = Gram(_restored_matrix(record["products"]), record["count"])
+    state = _restored_filter(record["filter"]) if record.get("filter") else None
+    products = _restored_matrix(record["products"])
+    gram = Gram(products, record["count"], record.get("group_products"), state)
     return Learned(Sums(gram, features), record["precisions"])
 
 

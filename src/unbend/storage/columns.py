@@ -1,6 +1,7 @@
 """The records of the columns that a model reads."""
 
 from unbend.arrays import Record
+from unbend.tables.index import Index
 from unbend.tables.schema import Schema
 from unbend.tables.table import Reading
 from unbend.tables.variable import Variable
@@ -33,15 +34,22 @@ def schema_record(schema: Schema) -> Record:
         "spellings": list(schema.reading.spellings.items()),
         "missing_codes": schema.reading.na,
         "ignore_case": schema.reading.ignore_case,
+        "groups_column": (index := schema.index).column,
+        "groups": index.groups and column_record(index.groups),
+        "time": index.time and column_record(index.time),
+        "cycles": [*map(column_record, index.cycles)],
     }
 
 
 def restored_schema(record: Record) -> Schema:
     spellings, codes = dict(record["spellings"]), tuple(record["missing_codes"])
+    groups, time = (record.get(key) and restored_column(record[key]) for key in ("groups", "time"))
+    cycles = tuple(map(restored_column, record.get("cycles", ())))
     return Schema(
         restored_column(record["target"]),
         tuple(map(restored_column, record["predictors"])),
         record["weights"],
         record["array_width"],
         Reading(record["remarks"], spellings, codes, record["ignore_case"]),
+        Index(record.get("groups_column", ""), groups, time, cycles),
     )

@@ -71,8 +71,22 @@ def check_shapes(record: Record) -> None:
             wanted += [(sums["products"], (p + 2, p + 2)), (sums["feature_sums"], (p,))]
             wanted.append((sums["precisions"], (sum(len(t["blocks"]) for t in part["terms"]),)))
             wanted += zip(sums["feature_products"], ((k, k) for k in sizes), strict=True)
+            wanted += _of_groups_and_drift(part, sums, p + 2)
         for array, shape in wanted:
             _check_shape(array, shape)
+
+
+def _of_groups_and_drift(part: Record, sums: Record, width: int) -> list[tuple[Any, Any]]:
+    wanted = list[tuple[Any, Any]]()
+    if groups := part.get("groups"):
+        count, q = len(groups["effects"]), 1 + len(groups["term"]["slopes"])
+        wanted += [(groups["effects"], (count, q)), (groups["term"]["covariance"], (q, q))]
+        wanted.append((sums["group_products"], (count, q, width := width + q)))
+    for states in (sums["filter"][key] for key in ("latest", "earlier") if part.get("drift")):
+        count = len(states["times"])
+        wanted += [(states["series"], (count,)), (states["covariance_removed"], (count, 3))]
+        wanted.append((states["levels"], (count, 2, width)))
+    return wanted
 
 
 def _check_shape(array: Any, shape: tuple[int, ...]) -> None:

@@ -3,7 +3,7 @@
 from unbend.display.page import Page, Panel, Section, Table
 from unbend.errors import counted
 from unbend.gam.fitting import Gam
-from unbend.summaries import terms
+from unbend.summaries import alike, terms
 
 _PAIRS = (
     "A map shows what two columns do together, on top of their own effects. Trust it where there "
@@ -14,6 +14,7 @@ _PAIRS = (
 def page(gam: Gam) -> Page:
     target, family, first = gam.schema.target, gam.family, gam.family.parts[0]
     effects, (before, after) = gam.eta[first].effects, family.findings(target, gam.checks, gam.eta)
+    before[1:1], after = alike.checks(gam), alike.findings(gam) + after
     if newer := gam.n_rows - gam.checks.n_rows:
         rows = counted(newer, "row")
         after.append(f"The held-out checks predate the last {rows}, which came by update.")
@@ -33,6 +34,7 @@ def page(gam: Gam) -> Page:
         [
             Section("Shapes", guide, [terms.table(effects)], pictures),
             *(_further(gam, part) for part in gam.eta if part != first),
+            *alike.sections(gam),
             family.checked(target, gam.checks),
         ],
         terms.handling(gam.schema, gam.n_rows, gam.n_dropped),

@@ -11,7 +11,8 @@ from unbend.terms.term import Effect
 
 SHAPES = (
     "Each picture shows one column's effect with the others held fixed, and its 95% band. "
-    "Importance is a term's variance, as a share of that of all the terms and the noise."
+    "Importance is a term's variance, as a share of that of all the terms and the noise. Its "
+    "p-value is the chance of so clear an effect if it had none."
 )
 DOTS = "A dot is one row: the effect plus what the model missed there."
 _MOST_PANELS = 23  # with θ's, six rows of four
@@ -37,8 +38,15 @@ def leading(effects: Sequence[Effect]) -> list[str]:
 
 
 def table(effects: Sequence[Effect]) -> Table:
-    rows = [[each.term.name, f"{each.importance:.1%}", shape(each)] for each in ranked(effects)]
-    return Table(["term", "importance", "shape"], rows, numeric=(1,))
+    rows = [
+        [each.term.name, f"{each.importance:.1%}", _pvalue(each.pvalue), shape(each)]
+        for each in ranked(effects)
+    ]
+    return Table(["term", "importance", "p-value", "shape"], rows, numeric=(1, 2))
+
+
+def _pvalue(value: float) -> str:
+    return "<0.001" if value < 0.001 else f"{value:.3f}" if value >= 0 else ""
 
 
 def panels(
@@ -59,7 +67,8 @@ def handling(schema: Schema, n_rows: int, n_dropped: int) -> list[str]:
     notes = [f"{counted(n_rows, 'row')} took part."]
     if n_dropped:
         why = " or with a weight of 0" if schema.weights else ""
-        notes.append(f"{counted(n_dropped, 'row')} without {schema.target.name}{why} did not.")
+        needed = " or ".join(v.name for v in (schema.target, schema.index.time) if v)
+        notes.append(f"{counted(n_dropped, 'row')} without {needed}{why} did not.")
     for kind in ("number", "date", "level"):
         if names := [v.name for v in schema.variables if v.kind == kind]:
             notes.append(f"Read as {kind}s: {', '.join(names)}.")

@@ -8,6 +8,7 @@ import numpy as np
 from unbend.arrays import Bools, Floats
 from unbend.errors import InputError, counted, no_such
 from unbend.tables.column import Kind
+from unbend.tables.index import Index
 from unbend.tables.roles import with_roles
 from unbend.tables.source import Screen, Source
 from unbend.tables.sources import open_table
@@ -22,9 +23,10 @@ class Schema:
     weights: str | None = None
     array_width: int | None = None
     reading: Reading = field(default_factory=Reading)
+    index: Index = field(default_factory=Index)
 
     def encode(self, chunk: Chunk) -> dict[str, Floats]:
-        return {v.name: v.encode(chunk[v.name]) for v in self.variables}
+        return {v.name: v.encode(chunk[v.name]) for v in self.variables} | self.index.encode(chunk)
 
     def outside(self, data: Any) -> Bools:
         """Which rows have a value that the fit never met, or beyond those that it did."""
@@ -33,7 +35,7 @@ class Schema:
     def _outside(self, chunk: Chunk) -> Bools:
         x = self.encode(chunk)
         flags = [v.outside(x[v.name]) | v.unknown(x[v.name]) for v in self.variables]
-        return np.asarray(np.any(flags, axis=0))
+        return np.asarray(np.any([np.zeros(len(chunk), bool), *flags], axis=0))
 
     def is_row(self, data: Any) -> bool:
         """Whether it is a pandas Series of one row, with the columns' names as its index."""
@@ -78,4 +80,4 @@ class Schema:
             if v.name not in table.names:
                 absent = no_such("column", v.name, table.names)
                 raise InputError(f"{absent} The model needs {v.name!r}: add it to the data.")
-        return {v.name: v.kind for v in self.variables}
+        return self.index.kinds(table) | {v.name: v.kind for v in self.variables}

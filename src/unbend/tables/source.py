@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -17,6 +18,8 @@ from unbend.tables.table import Chunk, Part, Reading, Table
 
 Out = TypeVar("Out")
 Fences = Mapping[str, tuple[float, float]]  # the least and the most that each column may be
+
+_HEAD = 2048  # rows: enough to tell a correlation between neighbours to within 0.05
 
 FRACTIONAL_WEIGHTS = (
     "Some weights in {!r} are not whole numbers. Weights count repeats of a row, so their size "
@@ -83,9 +86,16 @@ class Source:
 
     def map(self, task: Callable[[Chunk], Out]) -> Iterator[Out]:
         """The task's result for each chunk of usable rows, in the table's order."""
+        return self._map(task, None)
+
+    def head(self) -> Chunk:
+        """The first few thousand usable rows."""
+        return Chunk.stack(self._map(_first_rows, 1))
+
+    def _map(self, task: Callable[[Chunk], Out], n_parts: int | None) -> Iterator[Out]:
         self.table.require(self.kinds)
         try:
-            parts = self.table.parts(self.kinds)
+            parts = islice(self.table.parts(self.kinds), n_parts)
             for done, result in self.table.run(partial(_run, self.screen, task), parts):
                 announce("Working through the rows", done / max(self.table.n_rows, 1))
                 yield result
@@ -128,3 +138,7 @@ def _run(screen: Screen, task: Callable[[Chunk], Out], part: Part) -> tuple[int,
     """How many of the table's rows are now done, and the task's result."""
     chunk = part()
     return int(chunk.rows[-1:].sum()) + 1, task(screen(chunk))
+
+
+def _first_rows(chunk: Chunk) -> Chunk:
+    return chunk.take(slice(_HEAD))

@@ -134,12 +134,15 @@ def _pick(chunk: Chunk, wanted: Ints | None) -> Chunk:
         return chunk
     wanted = wanted[slice(*np.searchsorted(wanted, [chunk.rows[0], chunk.rows[-1] + 1]))]
     at = np.searchsorted(chunk.rows, wanted)
-    picked = chunk.take(at[chunk.rows[at] == wanted])
-    return Chunk(picked.rows, {name: _compact(c) for name, c in picked.columns.items()})
+    return compacted(chunk.take(at[chunk.rows[at] == wanted]))
+
+
+def compacted(chunk: Chunk) -> Chunk:
+    """Without the labels that no row uses, or a column of identifiers would fill the memory."""
+    return Chunk(chunk.rows, {name: _compact(c) for name, c in chunk.columns.items()})
 
 
 def _compact(column: Column) -> Column:
-    """Drop the labels that no row uses, or a column of identifiers would fill the memory."""
     if column.kind != "level":
         return column
     used = np.unique(column.values[~np.isnan(column.values)])

@@ -92,12 +92,16 @@ class Variable:
         """The labels last encoded, and their codes. The next chunk often has the same."""
         return [(None, np.zeros(0))]
 
-    def _codes(self, labels: Sequence[Label]) -> list[float]:
+    @cached_property
+    def _lookup(self) -> tuple[dict[Label, int], dict[Label, int]]:
         exact = {label: code for code, label in enumerate(self.labels)}
         # An older model may hold its labels in another Unicode form.
         exact = {plain(k): code for k, code in exact.items() if isinstance(k, str)} | exact
         # A file spells as text what a data frame held as a number or a boolean.
-        spelled = {_spelled(k): code for k, code in exact.items() if isinstance(k, str)}
+        return exact, {_spelled(k): code for k, code in exact.items() if isinstance(k, str)}
+
+    def _codes(self, labels: Sequence[Label]) -> list[float]:
+        exact, spelled = self._lookup
 
         def respelled(k: Label) -> float:
             return exact.get(_spelled(k), UNSEEN) if isinstance(k, str) else spelled.get(k, UNSEEN)

@@ -1,5 +1,6 @@
 """How columns make the linear predictor η = Σ fⱼ. Each kind of effect has one file."""
 
+from unbend.terms.group import GroupTerm
 from unbend.terms.levels import LevelsTerm
 from unbend.terms.pair import PairTerm
 from unbend.terms.periodic import PeriodicTerm
@@ -8,7 +9,7 @@ from unbend.terms.term import Covariate, MainEffect, Term
 
 # A column gets the first of these that suits it.
 MAIN_EFFECTS: tuple[type[MainEffect], ...] = LevelsTerm, PeriodicTerm, SplineTerm
-KINDS: tuple[type[Term], ...] = *MAIN_EFFECTS, PairTerm
+KINDS: tuple[type[Term], ...] = *MAIN_EFFECTS, PairTerm, GroupTerm
 
 
 def term_for(column: Covariate, intervals: int, main: bool = True) -> MainEffect:

@@ -1,7 +1,7 @@
-"""A design: terms side by side."""
+"""A design: terms side by side, and the groups and drift that tie its rows together."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
 
@@ -9,7 +9,10 @@ import numpy as np
 
 from unbend.arrays import Encoded, Floats, Ints
 from unbend.bases.arrowhead import Arrowhead, diagonal_span
-from unbend.moments.strips import Strips
+from unbend.moments.strips import Strips, add_forms
+from unbend.tables.variable import Variable
+from unbend.terms.drift import Drift
+from unbend.terms.group import GroupTerm
 from unbend.terms.term import Term
 
 Map = Callable[[Floats], Floats]  # a matrix, as what it does to the columns of another
@@ -18,6 +21,20 @@ Map = Callable[[Floats], Floats]  # a matrix, as what it does to the columns of 
 @dataclass(frozen=True)
 class Design:
     terms: tuple[Term, ...] = ()
+    groups: GroupTerm | None = None
+    drift: Drift | None = None
+
+    @property
+    def independent(self) -> bool:
+        """Whether the rows' errors are, once the terms are known."""
+        return self.groups is None and self.drift is None
+
+    def seeing(self, variables: Mapping[str, Variable]) -> "Design":
+        groups = self.groups and self.groups.seeing(variables)
+        return Design(tuple(term.seeing(variables) for term in self.terms), groups, self.drift)
+
+    def having(self, terms: Iterable[Term]) -> "Design":
+        return replace(self, terms=tuple(terms))
 
     @cached_property
     def features(self) -> list[slice]:
@@ -32,7 +49,7 @@ class Design:
     def eliminated(self) -> slice:
         """The features of the largest diagonal term, which are an arrowhead's diagonal block."""
         sizes = [sum(term.blocks) for term in self.terms]
-        return diagonal_span(sizes, [term.diagonal for term in self.terms])
+        return diagonal_span(sizes, [term.diagonal and self.independent for term in self.terms])
 
     @cached_property
     def slots(self) -> list[slice]:
@@ -48,6 +65,17 @@ class Design:
 
     def strips(self, x: Encoded) -> list[Strips]:
         return [term.strips(x) for term in self.terms]
+
+    def matrix(self, x: Encoded, width: int, centre: Floats | None = None) -> Floats:
+        """X itself, and zeros to make up the width. A value never met has the features `centre`."""
+        out = np.zeros((len(next(iter(x.values()))), width))
+        if centre is not None:
+            out[:, : len(centre)] = centre
+        for term, own in zip(self.terms, self.features, strict=True):
+            features = np.eye(len(term.features)) if term.diagonal else term.features
+            features = features if centre is None else features - np.outer(term.unit, centre[own])
+            add_forms(term.strips(x), features, own.start, out)
+        return out
 
     def reduce(self, products: Arrowhead) -> Arrowhead:
         """Products of slots into products of features. Rows past the design's pass through."""

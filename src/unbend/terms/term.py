@@ -162,6 +162,7 @@ class Effect:
     variance: float  # of f over the training rows
     importance: float
     dof: float
+    pvalue: float  # of the test that f is 0; NaN where there is none
 
     @cached_property
     def centred(self) -> Floats:
@@ -176,7 +177,7 @@ class Effect:
 
     def band(self, x: Encoded, level: float = 0.95) -> Floats:
         """f, and the lower and upper ends of its pointwise interval."""
-        value, variance = self._moments(x)
+        value, variance = self.moments(x)
         lower, upper = np.outer(stdtrit(self.dof, tails(level)), np.sqrt(variance + self.doubt(x)))
         return np.array([value, value + lower, value + upper])
 
@@ -187,7 +188,7 @@ class Effect:
 
     def stands_out(self, x: Encoded) -> bool:
         """Whether f is somewhere two standard errors from 0, and its importance shows as over 0."""
-        value, variance = self._moments(x)
+        value, variance = self.moments(x)
         return bool(np.any(value**2 > 4 * variance)) and self.importance > 1e-4
 
     @cached_property
@@ -207,7 +208,8 @@ class Effect:
         points = 15 if self.term.columns[1:] else 50
         return self.missing_is_clear or self.stands_out(self.term.grid(points))
 
-    def _moments(self, x: Encoded) -> Floats:
+    def moments(self, x: Encoded) -> Floats:
+        """f and its variance."""
         covariance = self.covariance
         if not self.term.diagonal:
             covariance = Arrowhead.of(self.to_slots(self.to_slots(covariance.dense).T))

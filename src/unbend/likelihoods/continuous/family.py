@@ -13,10 +13,10 @@ from unbend.errors import InputError
 from unbend.gam.family import Family, Request
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit
-from unbend.gam.posterior import LinearPredictor
+from unbend.gam.posterior import Forecast, LinearPredictor
 from unbend.gam.regression import Regression, Working
 from unbend.gam.rows import Rows
-from unbend.gam.validation import HeldOut
+from unbend.gam.validation import LEVEL, Folds, HeldOut
 from unbend.likelihoods.continuous import transform, wording
 from unbend.likelihoods.continuous.monotone import monotone_along
 from unbend.likelihoods.continuous.spread import SPREAD, Noise, with_spread
@@ -32,7 +32,7 @@ from unbend.terms.design import Design
 class Continuous(wording.Wording, Family):
     """θ(y) = origin + η + width · √(dispersion · ratio(x) + var η) · T."""
 
-    name, discrete = "continuous", False
+    name, discrete, drifts = "continuous", False, True
 
     request: Request
     highest: float  # of the target
@@ -72,10 +72,10 @@ class Continuous(wording.Wording, Family):
         z, mean = self.link(rows.y) - self.origin, eta[MEAN]
         if not (self.request.heavy_tails or SPREAD in eta):
             return Working(rows, z)
-        centre = mean(rows.x)
-        weights = 1 / self._ratio(rows.x, centre, eta)
+        errors = mean.errors(rows.x, z)
+        weights = 1 / self._ratio(rows.x, z - errors, eta)
         if self.request.heavy_tails:
-            weights *= self._trust(rows, z - centre, mean.dispersion / weights, mean)
+            weights *= self._trust(rows, errors, mean.dispersion / weights, mean)
         return Working(rows, z, None if np.all(weights == 1) else weights)
 
     def tolerance(self, part: str, eta: Etas) -> float:
@@ -100,8 +100,9 @@ class Continuous(wording.Wording, Family):
         if not (request.spread or request.heavy_tails):
             return Fit(own, {}).having({MEAN: found})
         # A median that is over a tenth error would shift under the spread at each refit.
-        doubt = (some := rows.thinned(1000)).mean(found.eta.moments(some.x)[1])
+        doubt = (some := rows.thinned(1000)).mean(found.eta.forecast(some.x).variance)
         steady = np.cov(found.fitted, aweights=rows.weights, ddof=0) > 10 * doubt
+        steady &= found.design.drift is None  # or it would depend on how far ahead a row is
         median = own.link.inverse(own.origin + found.fitted * (steady and not own.monotone))
         x = {**rows.x, own.median: median}
         errors = replace(rows, x=x, y=found.squares + _rounding(own.link, found))
@@ -123,7 +124,7 @@ class Continuous(wording.Wording, Family):
         trust = found.sample.precision * self._ratio(rows.x, found.fitted, fit.eta)
         each = np.log((self.link.slope(rows.y) * np.sqrt(found.sample.precision)).clip(1e-300))
         mean = np.average(each, weights=rows.repeats * (trust > trust.max() / 100))
-        return float(found.tuned.log_evidence + mean * rows.repeats.sum())
+        return float(found.log_evidence + mean * rows.repeats.sum())
 
     @property
     def inflation(self) -> float:
@@ -149,9 +150,8 @@ class Continuous(wording.Wording, Family):
 
     def locate(self, x: Encoded, eta: Etas) -> Floats:
         """The centre of θ(y), its scale before `width`, and the mean if that is to be monotone."""
-        centre, variance = eta[MEAN].moments(x)
-        variance += eta[MEAN].dispersion * self._ratio(x, centre, eta)
-        located, means = [self.origin + centre, np.sqrt(variance)], partial(self._means, eta=eta)
+        found, means = eta[MEAN].forecast(x), partial(self._means, eta=eta)
+        located = [self.origin + found.mean, np.sqrt(found.variance + self._noise(x, found, eta))]
         spread = [term.name for term in eta[SPREAD].design.terms] if SPREAD in eta else []
         for effect in eta[MEAN].effects:
             if direction := dict(self.monotone).get(effect.term.name, 0) * (
@@ -161,34 +161,41 @@ class Continuous(wording.Wording, Family):
         return np.array([*located, means(x)] if self.monotone else located)
 
     def distribution(self, located: Floats, eta: Etas, classes: object = ()) -> Predictive:
-        dof = max(min(eta[MEAN].dof, self.tail_dof), student.FEWEST_DOF)
         centre, scale, *means = located
-        return Predictive(centre, self.width * scale, dof, self.link, self.highest, *means)
+        known = self._dof(eta), self.link, self.highest
+        return Predictive(centre, self.width * scale, *known, *means)
 
     def calibrated(
-        self, held: HeldOut, fit: Fit[Self], final: Etas
-    ) -> tuple[Self, Predictive, Record]:
-        (centre, scale), rows, design = held.located[:2], held.rows, fit.eta[MEAN].design
-        squares = ((self.link(rows.y) - centre) / scale) ** 2
-        factor, dof = width(squares, rows.repeats, fit.eta[MEAN].dof, self.request.heavy_tails)
-        checked = replace(self, width=factor, tail_dof=dof)
+        self, fit: Fit[Self], final: Etas, folds: Folds | None
+    ) -> tuple[Self, list[Distribution]]:
+        found, design = fit.regressions[MEAN], fit.eta[MEAN].design
+        rows, predicted = found.sample.rows, list[Distribution]()
+        if folds is None:  # each row's error from the rest of its group, or from its past
+            noise = found.eta.dispersion * self._ratio(rows.x, found.fitted, fit.eta)
+            errors = [(found.squares / noise, rows.repeats)]
+        else:
+            each = zip(folds.rows, folds.located, strict=True)
+            errors = [(((self.link(r.y) - at[0]) / at[1]) ** 2, r.repeats) for r, at in each]
+
+        widened = partial(self._widened, fit.eta[MEAN].dof)
+        for k, located in enumerate(folds.located if folds else []):
+            others = widened(errors[:k] + errors[k + 1 :])
+            predicted.append(others.distribution(located[:2], fit.eta))
         # Choosing a pair or a spread counts as five parameters, and a free θ has about ten.
-        choices = len(design.blocks) * (not held.retuned) + 5 * len(design.pairs)
+        choices = len(design.blocks) * (not (folds and folds.retuned)) + 5 * len(design.pairs)
         choices += 10 * isinstance(self.link.core, Polyline)
         choices += 5 + len(fit.eta[SPREAD].design.blocks) if SPREAD in fit.eta else 0
-        factor *= optimism(choices, rows.repeats.sum())
-        if rows.copies is not None:  # the bands count every copy, but the intervals must not
+        own, factor = widened(errors), optimism(choices, rows.repeats.sum())
+        if folds and rows.copies is not None:  # the bands count every copy, but intervals must not
             some = rows.thinned(1000)
             factor *= some.mean(self.locate(some.x, fit.eta)[1] / self.locate(some.x, final)[1])
-        return replace(checked, width=factor), checked.distribution(held.located[:2], fit.eta), {}
+        return replace(own, width=own.width * factor), predicted
 
-    def cautions(
-        self, frame: ModelFrame, fit: Fit[Self], rows: Rows, predicted: Distribution
-    ) -> list[str]:
+    def cautions(self, frame: ModelFrame, fit: Fit[Self], held: HeldOut) -> list[str]:
         far = frame.sample.numbers[self._far_errors(fit)].tolist()
         places = [frame.source.table.place(row) for row in far[:5]]
         told = wording.far_errors(frame.target.name, places, len(far), self.request.heavy_tails)
-        return told + wording.cautions(frame, rows, predicted)
+        return told + wording.cautions(frame, held)
 
     def record(self) -> Record:
         return {
@@ -219,6 +226,26 @@ class Continuous(wording.Wording, Family):
             monotone=tuple(map(tuple, record.get("monotone_mean", ()))),
         )
 
+    def _widened(self, dof: float, errors: list[tuple[Floats, Floats]]) -> Self:
+        """With the width and tails that suit these squared scaled errors, and their repeats."""
+        squares, repeats = np.hstack(errors)
+        factor, tails = width(squares, repeats, dof, self.request.heavy_tails)
+        return replace(self, width=factor, tail_dof=tails)
+
+    def _dof(self, eta: Etas) -> float:
+        return max(min(eta[MEAN].dof, self.tail_dof), student.FEWEST_DOF)
+
+    def _noise(self, x: Encoded, found: Forecast, eta: Etas) -> Floats:
+        """The variance of a reading about η.
+
+        The spread is that of one step, and evens out over many. A new group's effect is normal, so
+        it is spared the width and the tails that the noise gets.
+        """
+        step = self._ratio(x, found.mean, eta) * np.minimum(found.noise, 1)
+        reach = self.width * student.reach(LEVEL, self._dof(eta)) / student.reach(LEVEL, np.inf)
+        noise = eta[MEAN].dispersion * (step + np.maximum(found.noise - 1, 0))
+        return np.asarray(noise + found.between / reach**2)
+
     def _ratio(self, x: Encoded, centre: Floats, eta: Etas) -> Floats:
         if SPREAD not in eta:
             return np.ones(len(centre))
@@ -228,7 +255,7 @@ class Continuous(wording.Wording, Family):
     def _trust(self, rows: Rows, errors: Floats, noise: Floats, mean: LinearPredictor) -> Floats:
         """Student's weights. A large error may be the fault of η, as far as η is in doubt there."""
         squares = (errors / np.sqrt(noise)).clip(-1e150, 1e150) ** 2
-        if len(far := np.flatnonzero(squares > 9)):
+        if mean.design.drift is None and len(far := np.flatnonzero(squares > 9)):
             x = rows.take(far).x
             excused = squares[far] / (1 + mean.moments(x)[1] / noise[far])
             # An error that is still gross is the row's own, and gets no say from its leverage.
@@ -245,10 +272,13 @@ class Continuous(wording.Wording, Family):
 
     def _means(self, x: Encoded, eta: Etas) -> Floats:
         """Without the variance of η, which rises and falls along any column."""
-        centre = eta[MEAN](x)
-        variance = eta[MEAN].dispersion * self._ratio(x, centre, eta)
-        variance += sum(effect.doubt(x) for effect in eta[MEAN].effects)
-        return self.distribution(np.array([self.origin + centre, np.sqrt(variance)]), eta).mean()
+        mean = eta[MEAN]
+        found = Forecast(mean(x), np.zeros(0)) if mean.design.independent else mean.forecast(x)
+        variance = self._noise(x, found, eta)
+        variance += sum(effect.doubt(x) for effect in mean.effects[: len(mean.design.terms)])
+        return self.distribution(
+            np.array([self.origin + found.mean, np.sqrt(variance)]), eta
+        ).mean()
 
     def _transformed(
         self,

@@ -118,7 +118,7 @@ def _design(frame: ModelFrame, scores: Working, rivals: list[str]) -> Design:
         best = sorted(terms, key=lambda term: -alone[term].log_evidence)[:_MOST_COLUMNS]
         beaten = [term for term in best if term.name in rivals][1:]
         terms = [term for term in terms if term in best and term not in beaten]
-    for name in rows.x.keys() - frame.covariates.keys():  # the predicted median
+    for name in rows.x.keys() - frame.sample.x.keys():  # the predicted median
         values, mass = distinct(rows.x[name], rows.weights)
         if len(values) > 1:
             column = Variable(name, "number", low=values[0], high=values[-1])

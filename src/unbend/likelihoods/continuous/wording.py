@@ -10,9 +10,8 @@ from unbend.errors import counted
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas
 from unbend.gam.rows import Rows
-from unbend.gam.validation import LEVEL, LEVELS, Checks
+from unbend.gam.validation import LEVEL, LEVELS, Checks, HeldOut
 from unbend.likelihoods.continuous.spread import SPREAD, Noise
-from unbend.predictive.distribution import Distribution
 from unbend.solve.closest import scale_sentence
 from unbend.tables.variable import Variable
 
@@ -65,8 +64,8 @@ class Wording:
         name, keys = target.name, ("actual", "median", "lower", "upper")
         y, median, errors = checks.dots
         guide = (
-            f"{checks.method} The intervals' width was set on these errors. A scaled error is the "
-            "error over the size that the model expected of it. The table lists the largest."
+            f"{checks.method} A scaled error is the error over the size that the model expected "
+            "of it. The table lists the largest."
         )
         rows = [[place, *(figures(row[key], 4) for key in keys)] for place, row in checks.listed]
         header = ["fits worst", name, "predicted", f"{LEVEL:.0%} from", "to"]
@@ -93,22 +92,23 @@ def far_errors(name: str, places: list[str], count: int, discounted: bool) -> li
     ] * bool(count)
 
 
-def cautions(frame: ModelFrame, rows: Rows, predicted: Distribution) -> list[str]:
-    """From the sample, and from the held-out rows and their distribution."""
+def cautions(frame: ModelFrame, rows: HeldOut) -> list[str]:
+    """From the sample, and from the held-out rows."""
     name, (values, mass) = frame.target.name, distinct(frame.sample.y, frame.sample.weights)
     if len(values) == 2:  # the choice of family has told of that
         return []
-    found, n = _ties(name, values, mass), mass.sum()
-    (lower, upper), errors = predicted.interval(LEVEL), predicted.mean() - rows.y
+    found, n, errors = _ties(name, values, mass), rows.n_units, rows.mean - rows.y
     # Each of these needs a fault that matters, and is two standard errors past chance.
-    held = rows.mean((lower <= rows.y) & (rows.y <= upper))
+    held = rows.average((rows.lower <= rows.y) & (rows.y <= rows.upper))
     if not found and held < LEVEL - 0.03 - 2 * np.sqrt(LEVEL * (1 - LEVEL) / n):
         found.append(
             f"On held-out rows, the {LEVEL:.0%} intervals for {name!r} held only {held:.0%}. "
             "Ask for a higher level, and look at the rows that fit worst."
         )
-    bias, mean = rows.mean(errors), rows.mean(rows.y)
-    if abs(bias) > max(0.15 * rows.mean(np.abs(rows.y)), 2 * np.sqrt(rows.mean(errors**2) / n)):
+    bias, mean = rows.average(errors), rows.average(rows.y)
+    if abs(bias) > max(
+        0.15 * rows.average(np.abs(rows.y)), 2 * np.sqrt(rows.average(errors**2) / n)
+    ):
         found.append(
             f"On held-out rows, the predicted means of {name!r} average "
             f"{figures(mean + bias)}, and the actual values {figures(mean)}. Use the "

@@ -7,7 +7,7 @@ import numpy as np
 
 from unbend.arguments import one_of, positive, whole
 from unbend.arrays import Floats
-from unbend.dependence import spectrum
+from unbend.dependence import neighbours, spectrum
 from unbend.dependence.correlation import History, inference, top_mode
 from unbend.dependence.crosstab import SAMPLE_ROWS, Crosstab, SurveyedColumns
 from unbend.dependence.margins import Margin, smoothed
@@ -77,6 +77,7 @@ def maximal_correlation(
             (table,), plotted = columns.crosstabs([names]), columns.plotted(*names)
             source, n_rows = columns.source, columns.survey.n_rows
             notes, remarks = source.notes(columns.survey), source.reading.remarks
+            notes += neighbours.warnings(columns, [names])
             n_dropped = source.table.n_rows - n_rows
         else:
             table, n_rows, notes, remarks = read_counts(counts)

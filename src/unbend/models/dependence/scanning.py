@@ -9,6 +9,7 @@ import numpy as np
 
 from unbend.arguments import Names, names, whole
 from unbend.arrays import Floats
+from unbend.dependence import neighbours
 from unbend.dependence.crosstab import SAMPLE_ROWS, SurveyedColumns
 from unbend.dependence.scan import PairwiseDependence, discoveries, measure_pairs, missed_by_pearson
 from unbend.display.page import Page
@@ -118,12 +119,12 @@ def scan(
             raise InputError(" ".join(["A scan needs at least two usable columns.", *notes]))
         used = [name for name in columns.axes if name != aim]
         pairs = list(combinations(used, 2)) if aim is None else [(name, aim) for name in used]
-        found = measure_pairs(columns, pairs, seed)
+        found, alike = measure_pairs(columns, pairs, seed), neighbours.warnings(columns, pairs)
         strongest = np.flatnonzero(discoveries(found))[:_PICTURES]
         tables = columns.crosstabs([(found["x"][k], found["y"][k]) for k in strongest])
         plotted = [(t, columns.plotted(t.x.name, t.y.name)) for t in tables]
     n_rows, remarks = columns.survey.n_rows, columns.source.reading.remarks
-    notes = source.notes(columns.survey) + notes + summary.cautions(columns, found)
+    notes = source.notes(columns.survey) + notes + summary.cautions(columns, found) + alike
     warn(notes)
     return Scan(used, aim, found, skipped, plotted, n_rows, table.n_rows - n_rows, notes, remarks)
 

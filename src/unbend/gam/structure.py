@@ -1,0 +1,84 @@
+"""The first fit to rows in groups or in time: how the noise drifts, the slopes, and the cycles."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from unbend.gam import drifting
+from unbend.gam.family import Family
+from unbend.gam.frame import ModelFrame
+from unbend.gam.irls import Fit
+from unbend.gam.regression import Regression, Sums
+from unbend.terms.design import Design
+
+_ROUNDS = 4  # of the drift and the terms in turn; each gains far less than the last
+_ODDS = 3.0  # in log evidence, for a slope or a cycle: 20 to 1
+_MOST_SLOPES = 3  # each adds a row to D, and another set of sums for every group
+_SUSPECT = 1.5  # standard errors of the score test: a false alarm costs only time
+
+
+def with_structure(
+    frame: ModelFrame, start: Callable[[Design], Fit[Family]], design: Design
+) -> tuple[ModelFrame, Fit[Family]]:
+    """The frame with only the cycles that are real, and the fit. θ is chosen afresh each time."""
+    fit = start(design)
+    if design.independent and not frame.index.cycles:
+        return frame, fit
+    for step in range(_ROUNDS):
+        found = fit.regressions[fit.likelihood.parts[0]]
+        design, gain = drifting.retuned(found)
+        if gain < _ODDS or step:  # the drift is near enough to judge the rest by
+            sloped = _with_slopes(frame, found).design.groups
+            gain += _ODDS * (sloped is not found.design.groups)
+            design = replace(design, groups=sloped)
+        if step and gain < 1:
+            break
+        fit = start(design)
+    found = fit.regressions[fit.likelihood.parts[0]]
+    places = {term.name: j for j, term in enumerate(found.design.terms)}
+    weak = {v.name for v in frame.index.cycles if found.worth(places[v.name]) < _ODDS}
+    weak -= {name for pair in found.design.pairs for name in pair}  # which the user named
+    if not weak:
+        return frame, fit
+    kept = found.design.having(term for term in found.design.terms if term.name not in weak)
+    index = replace(frame.index, cycles=tuple(v for v in frame.index.cycles if v.name not in weak))
+    return frame.indexed(index), start(kept)
+
+
+def _with_slopes(frame: ModelFrame, found: Regression) -> Regression:
+    """One at a time, the most suspect first, while the evidence supports them."""
+    columns = [v.name for v in frame.variables if not v.periodic and len(v.labels) <= 2]
+    columns = [name for name in columns if name not in frame.options.monotone]
+    while (groups := found.design.groups) and len(groups.slopes) < _MOST_SLOPES:
+        scores = {k: _slope_score(found, k) for k in columns if k not in groups.slopes}
+        roomy = (len(groups.covariance) + 1) * found.design.n_features <= frame.room
+        if not roomy or max(scores.values(), default=0) < _SUSPECT:
+            break
+        x = frame.sample.x[name := max(scores, key=lambda k: scores[k])]
+        x, repeats = x[~np.isnan(x)], frame.sample.repeats[~np.isnan(x)]
+        mean = float(np.average(x, weights=repeats))
+        sd = float(np.sqrt(np.average((x - mean) ** 2, weights=repeats)))
+        design = replace(found.design, groups=groups.sloping(name, mean, sd))
+        sums, start = Sums.of(design, found.sample), found.tuned.precision
+        trial = Regression.of(design, sums, found.scale, start, working=found.sample)
+        if trial.log_evidence - found.log_evidence < _ODDS + np.log(len(scores)):
+            break
+        found = trial
+    return found
+
+
+def _slope_score(found: Regression, name: str) -> float:
+    """By how many standard errors the residuals' slopes differ between groups more than chance."""
+    assert found.design.groups is not None
+    working, x = found.sample, found.sample.rows.x[name]
+    codes = found.design.groups.codes(working.rows.x)
+    used = (codes >= 0) & ~np.isnan(x)
+    weights, left = (working.rows.repeats * working.precision)[used], working.z - found.fitted
+    codes, x = codes[used], (x[used] - np.nanmin(x)) / (np.nanmax(x) - np.nanmin(x) or 1)
+    x -= (np.bincount(codes, weights * x) / np.bincount(codes, weights).clip(1e-300))[codes]
+    scores, information = (np.bincount(codes, weights * x * v) for v in (left[used], x))
+    if np.count_nonzero(information > 1e-12 * weights.sum()) < 3:  # it barely varies within groups
+        return 0.0
+    excess = np.sum(scores**2) / found.eta.unit - information.sum()
+    return float(excess / np.sqrt(2 * np.sum(information**2)))

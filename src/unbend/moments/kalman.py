@@ -1,0 +1,168 @@
+"""The Kalman filter that turns rows with drifting noise into independent ones.
+
+The noise is white, plus a fast and a slow Ornstein-Uhlenbeck level. Each row, less what the rows
+before it foretold, and over its standard deviation, is independent of them. The filter is linear,
+so it runs over the features and the target alike, and the usual sums then apply.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from unbend.arrays import Floats, Ints
+from unbend.moments.compiled import kernel
+
+_REMEMBERED = 256  # earlier states: enough to draw the drift, and to follow it through the past
+
+
+class Process(NamedTuple):
+    """Three variances, and the rate at which each level forgets: 1 / its correlation time."""
+
+    white: float
+    fast: float
+    slow: float
+    fast_rate: float
+    slow_rate: float
+
+
+@dataclass(frozen=True)
+class States:
+    """Some states of the filter. One that has met no row has the time -∞."""
+
+    series: Ints
+    time: Floats
+    known: Floats  # how much of the levels' covariance the rows have removed: fast, both, slow
+    levels: Floats  # states by the two levels by columns
+
+    @classmethod
+    def blank(cls, count: int, columns: int) -> Self:
+        never = np.full(count, -np.inf)
+        return cls(np.arange(count), never, np.zeros((count, 3)), np.zeros((count, 2, columns)))
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def take(self, which: Ints) -> Self:
+        return type(self)(*(array[which] for array in vars(self).values()))
+
+    def joined(self, other: Self) -> Self:
+        both = zip(vars(self).values(), vars(other).values(), strict=True)
+        return type(self)(*map(np.concatenate, both))
+
+    def ahead(self, process: Process, time: Floats) -> tuple[Floats, Floats]:
+        """For a row at a later time from each state: its columns' forecasts, and its variance."""
+        gap = np.nan_to_num(time - self.time, nan=np.inf, posinf=np.inf)
+        fast, slow = kept = np.exp(-np.outer([process.fast_rate, process.slow_rate], gap))
+        removed = np.einsum("ki,ik->i", [fast**2, 2 * fast * slow, slow**2], self.known)
+        variance = np.maximum(sum(process[:3]) - removed, process.white)
+        return np.einsum("ki,ikc->ic", kept, self.levels), variance
+
+
+@dataclass
+class Filter:
+    """The latest state of each series, and a few earlier ones. It changes as rows pass."""
+
+    latest: States
+    earlier: States
+    places: Ints  # how many rows came before each earlier state's own
+    count: int = 0
+
+    @classmethod
+    def blank(cls, n_series: int, columns: int) -> Self:
+        none = np.zeros(0, np.int64)
+        return cls(States.blank(n_series, columns), States.blank(0, columns), none)
+
+    def whiten(self, process: Process, series: Ints, time: Floats, rows: Floats) -> Floats:
+        """Filter the rows in place, and give the variance by whose root each was divided.
+
+        A row of series -1, or one from before its series' latest, stands alone.
+        """
+        places, self.count = self.count + np.arange(len(time)), self.count + len(time)
+        stride = 2 ** int(self.count // _REMEMBERED).bit_length()
+        marked = np.flatnonzero(places % stride == 0)
+        marks, new = np.full(len(time), -1, np.int64), States.blank(len(marked), rows.shape[1])
+        marks[marked], variances = np.arange(len(marked)), np.empty(len(time))
+        series, time = np.array(series, np.int64), np.array(time, float)  # one layout to compile
+        latest, saved = ((each.time, each.known, each.levels) for each in (self.latest, new))
+        _whiten(np.array(process), series, time, rows, latest, saved, marks, variances)
+        if len(marked):
+            new.series[:] = series[marked]
+            places, both = np.r_[self.places, places[marked]], self.earlier.joined(new)
+            kept = np.flatnonzero((places % stride == 0) & np.isfinite(both.time))
+            self.places, self.earlier = places[kept], both.take(kept)
+        return variances
+
+    def before(self, series: Ints, time: Floats) -> States:
+        """For each row, the state to forecast it from: the last of its series before its time."""
+        found = States.blank(len(time), self.latest.levels.shape[2])
+        known = (series >= 0) & (series < len(self.latest))
+        later = known & (time >= self.latest.time[np.where(known, series, 0)])
+        picks = [(later, self.latest.take(series[later]))]
+        if len(self.earlier):
+            # Complex numbers sort by their real part first.
+            order = np.argsort(keys := self.earlier.series + 1j * self.earlier.time)
+            at = np.searchsorted(keys[order], series + 1j * np.nan_to_num(time)) - 1
+            past = ~later & ~np.isnan(time) & (at >= 0) & (self.earlier.series[order[at]] == series)
+            picks.append((past, self.earlier.take(order[at[past]])))
+        for which, states in picks:
+            found.time[which], found.known[which] = states.time, states.known
+            found.levels[which] = states.levels
+        return found
+
+    def carried(self, columns: Ints, n_series: int) -> Self:
+        """A copy with more series, and with these columns, of which -1 is a new one."""
+
+        def moved(states: States) -> States:
+            levels = np.where(columns >= 0, states.levels[:, :, columns], 0)
+            return States(states.series, states.time, states.known, np.ascontiguousarray(levels))
+
+        new = States.blank(n_series, len(columns)).take(np.arange(len(self.latest), n_series))
+        latest = moved(self.latest).joined(new)
+        return type(self)(latest, moved(self.earlier), self.places, self.count)
+
+
+Arrays = tuple[Floats, Floats, Floats]  # the `time`, `known` and `levels` of some states
+
+
+@kernel
+def _whiten(
+    process: Floats,
+    series: Ints,
+    time: Floats,
+    rows: Floats,
+    latest: Arrays,
+    saved: Arrays,
+    marks: Ints,
+    variances: Floats,
+) -> None:
+    white, fast, slow, fast_rate, slow_rate = process
+    times, known, levels = latest
+    gap, a, b = -1.0, 0.0, 0.0
+    for i in range(len(rows)):
+        s, row = series[i], rows[i]
+        if s < 0 or not time[i] >= times[s]:
+            variances[i] = white + fast + slow
+            row /= np.sqrt(variances[i])
+            continue
+        if time[i] - times[s] != gap:  # even steps need the exponentials only once
+            gap = time[i] - times[s]
+            a, b = np.exp(-fast_rate * gap), np.exp(-slow_rate * gap)
+        ff, fs, ss = a * a * known[s, 0], a * b * known[s, 1], b * b * known[s, 2]
+        with_fast, with_slow = fast - ff - fs, slow - ss - fs  # each level's covariance with it
+        variances[i] = variance = white + max(with_fast + with_slow, 0.0)
+        gain_fast, gain_slow, scale = with_fast / variance, with_slow / variance, variance**-0.5
+        first, second = levels[s, 0], levels[s, 1]
+        for j in range(len(row)):
+            u, v = a * first[j], b * second[j]
+            left = row[j] - u - v
+            first[j], second[j], row[j] = u + gain_fast * left, v + gain_slow * left, scale * left
+        times[s], known[s, 0] = time[i], ff + gain_fast * with_fast
+        known[s, 1], known[s, 2] = fs + gain_fast * with_slow, ss + gain_slow * with_slow
+        if marks[i] >= 0:
+            k = marks[i]
+            saved[0][k] = time[i]
+            for j in range(3):
+                saved[1][k, j] = known[s, j]
+            for j in range(len(row)):
+                saved[2][k, 0, j], saved[2][k, 1, j] = first[j], second[j]

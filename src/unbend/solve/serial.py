@@ -1,0 +1,45 @@
+"""Whether neighbouring rows are alike, by von Neumann's ratio."""
+
+import numpy as np
+
+from unbend.arrays import Floats
+
+EXACT = 1e-4  # of the target's variance: what a curve with no noise may leave, all of it smooth
+_LEAST = 0.2  # a correlation that leaves a mean's variance half as large again as it seems
+_BEYOND_CHANCE = 4.0  # standard errors
+_NEAR = 8  # rows
+
+
+def likeness(values: Floats, locally: bool = False) -> float:
+    """1 - E(vᵢ - vᵢ₋₁)² / 2 var v, or 0 unless that matters and is beyond chance.
+
+    `locally`, neighbours are set against rows a little farther apart. That ignores a slow trend,
+    which independent rows show too if they were sorted by a column.
+    """
+    values = values[~np.isnan(values)]
+    if len(values) <= 2 * _NEAR or not np.ptp(values):
+        return 0.0
+    values = (values - values.mean()) / np.ptp(values)
+    apart = np.mean((values[_NEAR:] - values[:-_NEAR]) ** 2) if locally else 2 * values.var()
+    alike = 1 - np.mean(np.diff(values) ** 2) / (apart or np.nan)
+    # A few large values that happen to meet say little, so the error counts the rows that matter.
+    count = min(len(values), 3 * np.sum(values**2) ** 2 / np.sum(values**4))
+    return float(alike) if alike > max(_LEAST, _BEYOND_CHANCE / np.sqrt(count)) else 0.0
+
+
+def is_sorted(values: Floats) -> bool:
+    """Whether nearly every change is one way, as in a column that the rows were sorted by."""
+    signs = np.sign(np.diff(values[~np.isnan(values)]))
+    return bool(abs(signs.sum()) >= 0.9 * np.abs(signs).sum() > 0)
+
+
+def of_errors(errors: Floats, y: Floats) -> float:
+    """The likeness of a fit's errors. It is 0 for rows sorted by the target, whose errors rise."""
+    return 0.0 if is_sorted(y) else likeness(errors)
+
+
+def warning(likeness: float, remedy: str, order: str = "") -> list[str]:
+    return [
+        f"Neighbouring rows{order} have errors that are alike (they correlate by {likeness:.2f}), "
+        f"so the intervals, bands and checks claim too much. {remedy}"
+    ] * bool(likeness)

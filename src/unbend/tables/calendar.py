@@ -1,0 +1,49 @@
+"""The columns that a time implies: its place in the day, the week and the year."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.tables.variable import UNSEEN, Variable
+
+_YEAR = 365.2425
+_DAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
+
+
+class Cycle(NamedTuple):
+    word: str  # as in 'a daily cycle'
+    days: float
+    place: Callable[[Floats], Floats]  # in the cycle, from days since 1970
+    column: Variable
+
+
+def _hour(days: Floats) -> Floats:
+    return np.round(days * 86_400e3) % 86_400e3 / 3_600e3  # whole milliseconds, as dates are held
+
+
+def _weekday(days: Floats) -> Floats:
+    return np.where(np.isnan(days), UNSEEN, (np.floor(days) + 3) % 7)  # 1970 began on a Thursday
+
+
+def _month(days: Floats) -> Floats:
+    return 1 + 12 * (days % _YEAR) / _YEAR
+
+
+_CYCLES = (
+    Cycle("daily", 1, _hour, Variable("hour of day", "number", (), 0, 24, periodic=True)),
+    Cycle("weekly", 7, _weekday, Variable("day of week", "level", _DAYS)),
+    Cycle("yearly", _YEAR, _month, Variable("month of year", "number", (), 1, 13, periodic=True)),
+)
+
+
+def cycles(time: Variable) -> dict[str, Cycle]:
+    """By the name of each one's column, such as 'date (day of week)'."""
+    return {f"{time.name} ({each.column.name})": each for each in _CYCLES if time.kind == "date"}
+
+
+def shows(cycle: Cycle, days: Floats) -> bool:
+    """Whether these dates could tell the cycle from a drift, and from a change of the clocks."""
+    places = np.unique(np.round(cycle.place(days), 2))
+    return bool(len(places) > 2 and np.ptp(days) >= 1.5 * cycle.days)

@@ -1,0 +1,76 @@
+"""The columns that say which rows are alike: their group, and their time."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.limits import MOST_GROUPS
+from unbend.tables import calendar
+from unbend.tables.column import Kind
+from unbend.tables.source import Screen, Source
+from unbend.tables.survey import Survey, Tally
+from unbend.tables.table import Chunk, Table
+from unbend.tables.variable import UNSEEN, Variable
+
+
+@dataclass(frozen=True)
+class Index:
+    """New rows need neither. Those without are of a new group, and in the far future."""
+
+    column: str = ""  # that holds the groups
+    groups: Variable | None = None  # named after it, unless a predictor has that name
+    time: Variable | None = None
+    cycles: tuple[Variable, ...] = ()
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return *(v for v in (self.groups, self.time) if v), *self.cycles
+
+    def kinds(self, table: Table) -> dict[str, Kind]:
+        """How to read those of its columns that the table has."""
+        wanted: dict[str, Kind] = {self.time.name: self.time.kind} if self.time else {}
+        wanted |= {self.column: "level"} if self.groups else {}
+        return {name: kind for name, kind in wanted.items() if name in table.names}
+
+    def encode(self, chunk: Chunk) -> dict[str, Floats]:
+        x = {}
+        if self.groups:
+            x[self.groups.name] = np.full(len(chunk), UNSEEN)
+            if self.column in chunk.columns:
+                own = chunk[self.column].as_kind("level", self.column)
+                x[self.groups.name] = self.groups.encode(own)
+        if self.time:
+            given = chunk.columns.get(self.time.name)
+            x[self.time.name] = days = (
+                np.full(len(chunk), np.nan) if given is None else given.values
+            )
+            x |= {v.name: calendar.cycles(self.time)[v.name].place(days) for v in self.cycles}
+        return x
+
+    def with_cycles(self, sample: Chunk) -> Self:
+        """With every cycle that the sample's dates could show."""
+        if self.time is None:
+            return self
+        days, cycles = sample[self.time.name].values, calendar.cycles(self.time).items()
+        shown = (replace(c.column, name=k) for k, c in cycles if calendar.shows(c, days))
+        return replace(self, cycles=tuple(v for v in shown if v.name not in sample.columns))
+
+    def seeing(self, source: Source, survey: Survey) -> Self:
+        """With these rows seen too. Past the limit on groups, the new ones stay unknown."""
+        groups, time = self.groups, self.time and self.time.seeing(survey.tallies[self.time.name])
+        if groups and self.column in source.kinds:
+            tally = group_tally(source, survey, self.column)
+            groups = groups.seeing(replace(tally, n_missing=0))
+        return replace(self, groups=groups, time=time)
+
+
+def group_tally(source: Source, survey: Survey, name: str) -> Tally:
+    """The survey's own tally stops at fewer levels, and may have read the column as numbers."""
+    if len(sample := survey.sample) == survey.n_rows:
+        return Tally.of(sample[name].as_kind("level", name), sample.rows, None, MOST_GROUPS)
+    screen = Screen(source.screen.needed, source.screen.weights)
+    kinds = {k: kind for k, kind in source.kinds.items() if k in (*screen.needed, screen.weights)}
+    narrow = Source(source.table, kinds | {name: "level"}, screen)
+    return narrow.survey(0, MOST_GROUPS, size=1).tallies[name]

@@ -1,0 +1,131 @@
+"""The random effect of a group, such as a well or a patient: a level, and slopes, of its own."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from unbend.arrays import Bools, Encoded, Floats, Ints, Record
+from unbend.display.page import Estimates, Panel
+from unbend.moments.strips import LevelStrips, Strips
+from unbend.tables.variable import Variable
+from unbend.terms.term import Common, Effect, Term
+
+
+@dataclass(frozen=True, eq=False)
+class GroupTerm(Term):
+    """Group g adds Z b, with b ~ N(0, D). Z is 1, and then each column with a slope, standardised.
+
+    It has no features, since the groups are integrated out before the solve.
+    """
+
+    kind = "group"
+
+    covariance: Floats  # D, in units of the noise
+    slopes: tuple[str, ...] = ()
+    scaling: tuple[tuple[float, float], ...] = ()  # the mean and sd of each of those columns
+
+    @classmethod
+    def of(cls, groups: Variable) -> Self:
+        return cls((groups,), np.zeros((0, 0)), (), np.eye(1))
+
+    def sloping(self, name: str, mean: float, sd: float) -> Self:
+        """With one more slope, whose variance starts at that of the noise."""
+        covariance = np.eye(len(self.covariance) + 1)
+        covariance[:-1, :-1] = self.covariance
+        slopes, scaling = (*self.slopes, name), (*self.scaling, (mean, sd))
+        return replace(self, covariance=covariance, slopes=slopes, scaling=scaling)
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.variables[0].labels)
+
+    def codes(self, x: Encoded) -> Ints:
+        """Each row's group, or -1."""
+        return x[self.name].astype(np.int64)
+
+    def within(self, x: Encoded) -> Floats:
+        """Z. A value that is missing or not given counts as the mean."""
+        z = np.ones((len(x[self.name]), len(self.covariance)))
+        for k, (name, (mean, sd)) in enumerate(zip(self.slopes, self.scaling, strict=True), 1):
+            z[:, k] = np.nan_to_num((x.get(name, mean) - mean) / sd)
+        return z
+
+    def standard_deviations(self, noise: float) -> dict[str, float]:
+        """Of the groups' levels where the slopes' columns are 0, and of each slope."""
+        means, sds = np.reshape(self.scaling, (-1, 2)).T
+        raw = np.diag(np.r_[1, 1 / sds])
+        raw[0, 1:] = -means / sds
+        sizes = np.linalg.norm(raw @ np.linalg.cholesky(noise * self.covariance), axis=1)
+        names = [name + "_" * (name == "intercept") for name in self.slopes]
+        return dict(zip(["intercept", *names], sizes.tolist(), strict=True))
+
+    @property
+    def unit(self) -> Floats:
+        return np.ones(self.n_groups)
+
+    def strips(self, x: Encoded) -> Strips:
+        return LevelStrips(x[self.name], self.n_groups, diagonal=True)
+
+    def grid(self, points: int) -> dict[str, Floats]:
+        return {self.name: np.arange(float(self.n_groups))}
+
+    def describe(self, effect: Effect) -> str:
+        values, show = effect(self.grid(0)), self.variables[0].show
+        slopes = f"; own slopes in {' and '.join(self.slopes)}" * bool(self.slopes)
+        high, low = show(int(values.argmax())), show(int(values.argmin()))
+        return f"highest for {high}, lowest for {low}{slopes}"
+
+    def panel(self, effect: Effect, label: str, x: Encoded, left: Floats | None) -> Panel:
+        names = [*map(str, self.variables[0].labels)]
+        return Panel(self.name, label, "", [Estimates(names, *effect.band(self.grid(0)))])
+
+    def seeing(self, variables: Mapping[str, Variable]) -> Self:
+        return replace(self, variables=(variables.get(self.name, self.variables[0]),))
+
+    def record(self) -> Record:
+        own = {"covariance": self.covariance, "slopes": self.slopes, "scaling": self.scaling}
+        return super().record() | own
+
+    @classmethod
+    def restored(cls, record: Record, term: Callable[[Record], Any], common: Common) -> Self:
+        scaling = tuple(map(tuple, record["scaling"]))
+        return cls(*common, record["covariance"], tuple(record["slopes"]), scaling)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupEffect(Effect):
+    """Its `coefficients` are groups by Z's columns. A group that the fit never met has effect 0."""
+
+    term: GroupTerm
+    known: Callable[[Ints], Floats]  # the posterior covariance of b, for these groups
+    new: Floats  # the covariance of a new group's b, widened for how little is known of it
+    has_rows: Bools
+
+    def among(self, codes: Ints) -> Ints:
+        """These groups, with -1 for each that the fit never met."""
+        return np.where(
+            np.append(self.has_rows, False)[codes.clip(max=len(self.has_rows))], codes, -1
+        )
+
+    def met(self, x: Encoded) -> Ints:
+        return self.among(self.term.codes(x))
+
+    def __call__(self, x: Encoded) -> Floats:
+        codes = self.met(x)
+        own = np.einsum("ik,ik->i", self.term.within(x), self.coefficients[codes])
+        return np.where(codes >= 0, own, 0.0)
+
+    def doubt(self, x: Encoded) -> Floats:
+        z = self.term.within(x)
+        return np.asarray(np.einsum("ik,ik->i", z @ self.new, z) * (self.met(x) < 0))
+
+    @property
+    def is_clear(self) -> bool:
+        return bool(self.pvalue < 0.05)
+
+    def moments(self, x: Encoded) -> Floats:
+        z, codes = self.term.within(x), self.met(x)
+        variance = np.einsum("ij,ijk,ik->i", z, self.known(codes), z)
+        return np.array([self(x), variance * (codes >= 0)])
