@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 ROOT = Path(__file__).parents[1]
 CARS = ROOT / "examples" / "cars.csv"
+PLAIN = {"interactions": 0, "spread": False, "heavy_tails": False}
 
 seeds = st.integers(0, 2**32 - 1)
 factors = st.sampled_from([1e-9, 1e-3, 7.0, 1e9])
@@ -33,6 +35,24 @@ def mixed(n=400, seed=0):
     kind = rng.integers(0, 3, n)
     y = np.sin(2 * a) + b**2 / 2 + np.array([-1, 0, 1])[kind] + 0.3 * rng.normal(size=n)
     return {"a": a, "b": b, "kind": np.array(["p", "q", "r"])[kind], "noise": noise, "y": y}
+
+
+def grouped(rng, n_groups):
+    """A maker of rows in given groups. Their effects, a useless column and the noise have sd 1."""
+    effects, useless = rng.normal(size=(2, n_groups))
+
+    def table(g):
+        x, noise = rng.normal(size=(2, len(g)))
+        return {"x": x, "useless": useless[g], "g": g, "y": np.sin(x) + effects[g] + noise}
+
+    return table
+
+
+def drifting(rng, correlation, n):
+    """The noise and a useless column are autoregressions, with steps of sd 1."""
+    noise, useless = lfilter([1], [1, -correlation], rng.normal(size=(2, n + 200)))[:, 200:]
+    x = rng.normal(size=n)
+    return {"x": x, "useless": useless, "t": np.arange(n), "y": 2 * np.sin(x) + noise}
 
 
 def rows(data, which):

@@ -236,8 +236,8 @@ class LinearPredictor:
         return self._met_among(groups.codes(x)) if groups else np.zeros(0, np.int64)
 
     def _met_among(self, codes: Ints) -> Ints:
-        last = self.effects[-1]
-        return last.among(codes) if isinstance(last, GroupEffect) else codes
+        own = [effect for effect in self.effects if isinstance(effect, GroupEffect)]
+        return own[0].among(codes) if own else codes
 
     def _mean(self, groups: Ints, tile: Floats) -> Floats:
         """Xw + Zb - z, for the rows of a tile."""

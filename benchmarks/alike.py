@@ -1,6 +1,6 @@
 """Rows in groups and in time: how often 90% intervals hold, and a useless column looks real.
 
-    python benchmarks/coverage.py [groups|time|plain] [TABLES]
+    python benchmarks/alike.py [groups|time|plain] [TABLES]
 """
 
 import sys

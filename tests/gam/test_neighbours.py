@@ -1,0 +1,55 @@
+"""Without `groups` or `time`, rows that are alike get a warning, and independent ones do not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import PLAIN, drifting, grouped, rows
+
+import unbend
+
+ANALYSES = {
+    "fit": lambda table: unbend.fit(table, "y", features=["x"], **PLAIN),
+    "fit_curve": lambda table: unbend.fit_curve("x", "y", data=table),
+    "fit_linear": lambda table: unbend.fit_linear(table, "y", features=["x"]),
+    "scan": lambda table: unbend.scan(table, features=["useless", "y"]),
+    "maximal_correlation": lambda table: unbend.maximal_correlation("useless", "y", data=table),
+}
+
+
+@pytest.mark.parametrize("analysis", ANALYSES.values(), ids=ANALYSES)
+def test_drift_and_batches_are_warned_of_and_shuffled_rows_are_not(analysis):
+    rng = np.random.default_rng(0)
+    for table in (drifting(rng, 0.9, 400), grouped(rng, 20)(np.arange(400) // 20)):
+        with pytest.warns(unbend.DataWarning, match="eighbouring rows.*`time`.*`groups`"):
+            analysis(table)
+        assert analysis(rows(table, rng.permutation(400))).warnings == []
+
+
+@pytest.mark.parametrize("analysis", ANALYSES.values(), ids=ANALYSES)
+@pytest.mark.parametrize("by", ["x", "y", "useless"])
+def test_independent_rows_that_were_sorted_get_no_warning(analysis, by):
+    rng = np.random.default_rng(0)
+    x, noise, other = rng.normal(size=(3, 400))
+    table = {"x": x, "useless": x + other, "y": x + noise}
+    assert analysis(rows(table, np.argsort(table[by]))).warnings == []
+
+
+def test_shuffled_rows_are_tried_in_the_order_of_their_dates():
+    table = pd.DataFrame(drifting(np.random.default_rng(0), 0.8, 600))
+    table = table.assign(t=pd.date_range("2020", periods=600)).sample(frac=1, random_state=0)
+    with pytest.warns(unbend.DataWarning, match="Give time='t'"):
+        unbend.fit(table, "y", **PLAIN)
+
+
+def test_a_useless_column_holds_its_level_and_a_real_one_is_found():
+    found = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        x, useless, noise = rng.normal(size=(3, 100))
+        table = {"x": x, "useless": useless, "level": rng.choice([*"abcd"], 100)}
+        model = unbend.fit(table, np.abs(x) + noise / 2, response="identity", **PLAIN)
+        found.append([term.pvalue for term in model.terms.values()])
+    real, *useless = np.transpose(found)
+    assert real.max() < 0.001
+    assert 0.015 < np.mean(np.less(useless, 0.05)) < 0.08
+    assert np.mean(useless) == pytest.approx(0.5, abs=0.06)
