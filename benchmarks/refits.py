@@ -52,7 +52,7 @@ TIMED = {
     "elecdemand": (336, "fpp2", "elecdemand", "2014", "30min", "Demand", "WorkDay", "Temperature"),
     "nottem": (12, "datasets", "nottem", "1920", "MS", "value"),
     "AirPassengers": (12, "datasets", "AirPassengers", "1949", "MS", "value"),
-    "co2": (12, "datasets", "co2", "1959", "MS", "value"),
+    "a10": (12, "fpp2", "a10", "1991-07", "MS", "value"),
     "UKDriverDeaths": (12, "datasets", "UKDriverDeaths", "1969", "MS", "value"),
 }
 

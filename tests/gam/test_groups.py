@@ -132,6 +132,7 @@ def test_groups_alone_give_each_its_shrunken_mean():
     assert "only 6 groups, so they are unsure" in " ".join(str(model).split())
 
 
+@allowing("well outside its range")
 def test_an_update_learns_a_new_group_and_the_file_keeps_it(tmp_path):
     table = grouped(np.random.default_rng(0), 21)
     model = unbend.fit(table(np.arange(200) % 20), "y", groups="g", **LINES)

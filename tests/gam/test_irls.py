@@ -41,9 +41,8 @@ class Softmax(Poisson):
 
 
 def framed(table, target, features, linear=()):
-    return model_frame(
-        table, target, Options.of(features, None, (), linear, None, None), None, None, 0
-    )
+    options = Options.of(features, None, (), linear, None, None)
+    return model_frame(table, {"target": target}, options, 0)
 
 
 @pytest.mark.parametrize("streamed", [False, True])

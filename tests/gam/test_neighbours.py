@@ -30,7 +30,7 @@ def test_drift_and_batches_are_warned_of_and_shuffled_rows_are_not(analysis):
 def test_independent_rows_that_were_sorted_get_no_warning(analysis, by):
     rng = np.random.default_rng(0)
     x, noise, other = rng.normal(size=(3, 400))
-    table = {"x": x, "useless": x + other, "y": x + noise}
+    table = {"x": x, "useless": noise + other, "y": x + noise}
     assert analysis(rows(table, np.argsort(table[by]))).warnings == []
 
 

@@ -128,7 +128,7 @@ def test_dates_with_no_cycle_get_none():
 
 def test_a_binary_target_gets_the_cycles_and_forward_checks_and_says_so():
     date = pd.date_range("2020", periods=1000, freq="D")
-    y = np.random.default_rng(0).random(1000) < np.where(date.dayofweek < 5, 0.2, 0.8)
+    y = np.random.default_rng(0).random(1000) < np.where(date.day_of_week < 5, 0.2, 0.8)
     model = unbend.fit({"date": date, "y": y}, "y", time="date")
     assert ([*model.terms], model.correlation_time) == (["date (day of week)"], None)
     assert model.diagnostics["question"] == "future"

@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
-from support import allowing, correlation, extrapolates, mixed, public, real, rows
+from support import PLAIN, allowing, correlation, extrapolates, mixed, public, real, rows
 from twins import dense_features, dense_posterior
 
 import unbend
 from unbend import DataWarning, InputError
-
-PLAIN = {"interactions": 0, "spread": False, "heavy_tails": False}
 
 
 def test_fit_and_update_match_the_dense_posterior():

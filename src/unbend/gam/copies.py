@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unbend.gam.rows import Rows
 from unbend.moments.folds import fold_of
@@ -18,11 +19,7 @@ def tempered(rows: Rows, seed: int) -> tuple[Rows, float]:
     """
     if rows.weights is None and len(np.unique(rows.y)) == len(rows):
         return rows, 1.0
-    key = np.zeros(len(rows), np.uint64)
-    for x in rows.x.values():
-        key ^= (x + 0.0).view(np.uint64)
-        key = (key ^ key >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
-    _, first, cell = np.unique(key, return_index=True, return_inverse=True)
+    _, first, cell = np.unique(keys(rows), return_index=True, return_inverse=True)
     alike = (np.bincount(cell, rows.y != rows.y[first][cell]) == 0)[cell]
     copies = np.where(alike, np.bincount(cell, rows.repeats)[cell], 1.0).clip(1)
     if len(np.unique(cell[alike])) < _FEWEST or copies.max() == 1:
@@ -34,3 +31,12 @@ def tempered(rows: Rows, seed: int) -> tuple[Rows, float]:
         rows = replace(rows, group_folds=folds)
     divisor = rows.mean(copies)
     return replace(rows, weights=rows.repeats / divisor, copies=copies / divisor), divisor
+
+
+def keys(rows: Rows) -> NDArray[np.uint64]:
+    """A hash of each row's predictors."""
+    key = np.zeros(len(rows), np.uint64)
+    for x in rows.x.values():
+        key ^= (x + 0.0).view(np.uint64)
+        key = (key ^ key >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+    return key

@@ -1,4 +1,4 @@
-"""Rows written out in full, for a design with groups or drift.
+"""Rows written out in full, for a design with drift, and to predict with groups.
 
 The filter mixes each row with those before it, so the kernel's strips would not stay sparse. A
 tile has the columns [X 1 z Z], where Z holds the groups' own columns, and BLAS sums it.
@@ -16,7 +16,7 @@ from unbend.moments.kalman import Filter
 from unbend.passes.threads import in_order
 from unbend.terms.design import Design
 
-_CELLS = 2**20  # in a tile: 8 MB
+_CELLS = 2**19  # in a tile: 4 MB
 
 
 def tiles(
@@ -82,12 +82,16 @@ def weigh(
 ) -> Floats:
     """Scale a tile's rows by the roots of their weights, in place, and add them to their groups."""
     if design.groups is None or by_group is None:
-        tile *= np.sqrt(weights)[:, None]
+        if np.any(weights != 1):
+            tile *= np.sqrt(weights)[:, None]
         return tile
-    codes = design.groups.codes(x)
-    weights = weights / (1 + weights * alone(design, codes, tile))
+    weights = alone_weighted(design, codes := design.groups.codes(x), tile, weights)
     kernels.add_by_group(tile, np.sqrt(weights), codes, by_group)
     return tile
+
+
+def alone_weighted(design: Design, codes: Ints, tile: Floats, weights: Floats) -> Floats:
+    return weights / (1 + weights * alone(design, codes, tile))
 
 
 def alone(design: Design, codes: Ints, tile: Floats) -> Floats:

@@ -1,5 +1,8 @@
 """How the noise drifts, by the evidence (REML).
 
+By single steps alone, a smooth series looks like a random walk, and its forecasts widen without end.
+So the evidence is the mean of that by single steps and by long strides: a composite likelihood.
+
 Each trial must filter the rows again. So it filters only the residuals and a few mixes of the
 features: those whose doubt moves the fitted values most, which are the ones that a drift can mimic.
 """
@@ -11,16 +14,17 @@ from typing import Any
 import numpy as np
 from scipy.linalg import eigh
 
-from unbend.arrays import Floats
+from unbend.arrays import Floats, Ints
 from unbend.gam import dense
 from unbend.gam.regression import Regression
 from unbend.gam.rows import Rows
-from unbend.moments.kalman import Process
+from unbend.moments.kalman import Filter, Process
 from unbend.solve.mixed import Mixed
 from unbend.terms.design import Design
 from unbend.terms.drift import Drift
 
 _SLOW = 10.0  # spans: the slow level's correlation time, so that it is nearly a random walk
+_LEAST_STRIDE = 8  # steps; in a shorter series, the single steps show all the drift that there is
 _CELLS, _MIXES = 2e5, (3, 40)  # rows times mixes. Many rows leave the coefficients little doubt
 # The search runs on three logs: of the fast level's correlation time, of the white variance over
 # the fast, and of the slow level's variance across one span over those two.
@@ -42,22 +46,32 @@ def retuned(found: Regression) -> tuple[Design, float]:
     design, working, drift = found.design, found.sample, found.design.drift
     if drift is None or (scales := _scales(drift, working.rows)) is None:
         return design, 0.0
-    (step, span), x, weights = scales, working.rows.x, working.rows.repeats * working.precision
+    (step, span), rows, groups = scales, working.rows, design.groups
     columns, prior = _reduced(found)
+    (series, time), n = drift.of_rows(rows.x), len(rows)
+    views = [series, *_strided(series)]
+    columns, x = np.vstack([columns] * len(views)), {}
+    if groups:
+        x = {groups.name: np.tile(rows.x[groups.name], len(views))}
+    weights = np.tile(rows.repeats * working.precision / len(views), len(views))
 
     def judged(process: Process) -> tuple[float, Process]:
         """Minus the log evidence, and the process scaled so that its determinant is 1."""
-        variances = replace(drift, process=process).whiten(x, tile := columns.copy())
-        typical, groups = float(np.exp(working.rows.mean(np.log(variances)))), design.groups
+        tile, logs = columns.copy(), []
+        for k, own in enumerate(views):
+            blank = Filter.blank(own.max(initial=0) + 1, tile.shape[1])
+            logs.append(rows.mean(np.log(blank.whiten(process, own, time, tile[k * n :][:n]))))
+        typical, count = float(np.exp(logs[0])), found.sums.gram.count
         shape = (groups.n_groups, len(groups.covariance), tile.shape[1]) if groups else ()
         tile = dense.weigh(design, x, tile, typical * weights, by_group := np.zeros(shape))
-        products, cost = (tile.T @ tile)[: len(prior), : len(prior)] + prior, 0.0
+        products = (tile.T @ tile)[: len(prior), : len(prior)] + prior
+        cost = count / 2 * (np.mean(logs) - logs[0])
         if groups:
             mixed = Mixed(by_group, groups.covariance)
-            products, cost = products - mixed.taken.T @ mixed.taken, -mixed.log_occam
+            products, cost = products - mixed.taken.T @ mixed.taken, cost - mixed.log_occam
         products += np.diag(1e-12 * np.diag(products) + 1e-300)  # an exact fit stays definite
         sizes = np.linalg.slogdet(products)[1], np.linalg.slogdet(products[:-1, :-1])[1]
-        cost += (found.sums.gram.count - 1) / 2 * (sizes[0] - sizes[1]) + sizes[1] / 2
+        cost += (count - 1) / 2 * (sizes[0] - sizes[1]) + sizes[1] / 2
         white, fast, slow = np.divide(process[:3], typical).tolist()
         return float(cost), process._replace(white=white, fast=fast, slow=slow)
 
@@ -75,6 +89,16 @@ def retuned(found: Regression) -> tuple[Design, float]:
     best = minimize(cost, start, method="L-BFGS-B", bounds=limits, options=settings)
     before, (after, process) = judged(now)[0], judged(_process(best.x, span))
     return replace(design, drift=replace(drift, process=process)), before - after
+
+
+def _strided(series: Ints) -> list[Ints]:
+    """Each series dealt out into √n others, in which a row follows the one √n steps before it."""
+    counts = np.bincount(series[series >= 0])
+    if (stride := int(np.sqrt(counts @ counts / counts.sum()))) < _LEAST_STRIDE:
+        return []
+    ranks = np.empty(len(series), np.int64)
+    ranks[np.argsort(series, kind="stable")] = np.arange(len(series))
+    return [np.where(series < 0, -1, np.unique(series * stride + ranks % stride, return_inverse=True)[1])]
 
 
 def _process(point: Floats, span: float) -> Process:

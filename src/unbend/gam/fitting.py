@@ -20,7 +20,7 @@ from unbend.gam.pairs import LEAST_GAIN, Pair, PairSearch
 from unbend.gam.posterior import LinearPredictor
 from unbend.gam.regression import Learned, Regression
 from unbend.gam.rows import Rows
-from unbend.gam.structure import with_structure
+from unbend.gam.structure import with_structure, without_weak_cycles
 from unbend.gam.validation import Checks, HeldOut, by_folds
 from unbend.limits import check_coefficients
 from unbend.passes.progress import announce
@@ -92,7 +92,7 @@ def fitted(
     assert held is not None
     if question == "new row":
         head = found.on(frame.source.head()) if len(frame.sample) < frame.survey.n_rows else None
-        told = neighbours.warnings(frame, held, head, kind.discrete)
+        told = neighbours.warnings(frame, found.eta[family.parts[0]].design, held, head, kind.discrete)
     checks = Checks.of(frame, held, question, family.scores(held))
     worst = found.on(kept.aside).worst(frame.source.table.place) if kept.aside else []
     worst = (worst + checks.worst)[: len(checks.worst)]
@@ -124,10 +124,12 @@ def _modelled(
     if index.time and kind.drifts:
         series = index.groups.name if index.groups else None
         design = replace(design, drift=drifting.guess(sample, index.time.name, series))
-    frame, first = with_structure(frame, lambda own: kind.start(frame, own, request), design)
+    first = with_structure(frame, lambda own: kind.start(frame, own, request), design)
     first = with_knots(lambda finer: kind.start(frame, finer, request), first)
-    fit = whole = _selected(frame, PairSearch(frame, most_pairs), first)
+    fit = _selected(frame, PairSearch(frame, most_pairs), first)
     family, folds = fit.likelihood, None
+    kept = {part: without_weak_cycles(frame, fit.regressions[part]) for part in family.parts}
+    fit = whole = fit.having({k: own for k, own in kept.items() if own is not fit.regressions[k]})
     if len(sample) < frame.survey.n_rows:
         stream = Stream(frame.ordered, replace(frame.encode, divisor=divisor))
         whole = irls(stream, fit, _designs(fit))

@@ -95,7 +95,10 @@ class ModelFrame:
 
     def read_by(self, reads: Callable[[Variable, Floats], Variable]) -> Self:
         """With the target as a family reads it."""
-        if (target := reads(self.target, self.sample.y)) == self.target:
+        return self.targeting(reads(self.target, self.sample.y))
+
+    def targeting(self, target: Variable) -> Self:
+        if target == self.target:
             return self
         source = replace(self.source, kinds={**self.source.kinds, target.name: target.kind})
         y = target.encode(self.survey.sample[target.name].as_kind(target.kind, target.name))

@@ -2,14 +2,22 @@
 
 import numpy as np
 
+from unbend.arrays import Ints
+from unbend.gam.copies import keys
 from unbend.gam.frame import ModelFrame
 from unbend.gam.validation import HeldOut
 from unbend.solve import serial
+from unbend.terms.design import Design
+from unbend.terms.spline import SplineTerm
 
 _REMEDY = "If they follow each other in time, give `time`. If they come in batches, give `groups`."
+_ROWS_A_KNOT = 15  # with more, a curve leaves enough of a drift in the errors to show
+_FEATURES = 30  # added knots, which a few steps or peaks may take
 
 
-def warnings(frame: ModelFrame, held: HeldOut, head: HeldOut | None, discrete: bool) -> list[str]:
+def warnings(
+    frame: ModelFrame, design: Design, held: HeldOut, head: HeldOut | None, discrete: bool
+) -> list[str]:
     """In the order of the rows, and of each column of dates.
 
     A large table's sample has no close neighbours, so its first rows, `head`, are tried too.
@@ -17,17 +25,25 @@ def warnings(frame: ModelFrame, held: HeldOut, head: HeldOut | None, discrete: b
     if np.mean((held.y - held.median) ** 2) < serial.EXACT * held.y.var():
         return []
 
-    def likeness(rows: HeldOut, order: np.ndarray) -> float:
+    def likeness(rows: HeldOut, order: Ints | slice) -> float:
         errors = rows.y - rows.mean if discrete else rows.errors.clip(-4, 4)
         return serial.of_errors(errors[order], rows.y[order])
 
-    # A weighted row may stand in every fold, and counts once.
-    each = [(rows, np.unique(rows.numbers, return_index=True)[1]) for rows in (held, head) if rows]
-    if found := max(likeness(*both) for both in each):
+    # A weighted row may stand in every fold, and a run of copies in several. Each counts once.
+    sample = frame.sample.take(np.argsort(frame.sample.numbers, kind="stable"))
+    key = keys(sample)
+    new = np.r_[True, (key[1:] != key[:-1]) | (sample.y[1:] != sample.y[:-1])]
+    once = np.unique(held.numbers, return_index=True)[1][new]
+    if found := max(likeness(held, once), likeness(head, slice(None)) if head else 0):
         return serial.warning(found, _REMEDY)
     for v in frame.variables:
-        if v.kind == "date":
-            dates = frame.sample.x[v.name][np.argsort(frame.sample.numbers)]
-            if found := likeness(held, each[0][1][np.argsort(dates, kind="stable")]):
-                return serial.warning(found, f"Give time={v.name!r}.", f", by {v.name!r},")
-    return []
+        if v.kind == "date" and (found := likeness(held, once[np.argsort(sample.x[v.name][new])])):
+            return serial.warning(found, f"Give time={v.name!r}.", f", by {v.name!r},")
+    # A curve with knots all along a column takes up a drift there, and leaves no likeness to see.
+    return [
+        f"Neighbouring rows, by {term.name!r}, are so alike that its curve follows them almost one "
+        "by one. If that is noise that drifts, the checks do not hold for the future: give "
+        f"time={term.name!r}."
+        for term in design.terms
+        if isinstance(term, SplineTerm) and len(term.added) > max(len(once) / _ROWS_A_KNOT, _FEATURES)
+    ]

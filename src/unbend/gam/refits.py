@@ -4,17 +4,19 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from unbend.arrays import Bools
+from unbend.arrays import Bools, Ints
 from unbend.errors import InputError
 from unbend.gam.frame import ModelFrame
 from unbend.gam.validation import HeldOut
 from unbend.moments.folds import N_FOLDS
 from unbend.passes.progress import announce, unheard
 from unbend.passes.threads import in_order
+from unbend.tables.ordering import RUN, spread_evenly
 from unbend.tables.table import Chunk
 
 # So many rows, in so many groups, tell an error to within about 2%, so later folds are left out.
 _ENOUGH_ROWS, _ENOUGH_GROUPS = 10_000, 1_000
+_MOST_TAUGHT = 2**14  # rows for a refit: more would lower its error by well under 1%
 
 
 def are_needed(frame: ModelFrame) -> bool:
@@ -29,7 +31,9 @@ def held_out(frame: ModelFrame, refit: Callable[[ModelFrame, Chunk], HeldOut]) -
         taught, tested = splits[k]
         try:
             with unheard():
-                found = refit(frame.within(sample.take(taught)), sample.take(tested))
+                # It knows which values the target can take, or it might rule out a held-out row.
+                part = frame.within(sample.take(_thinned(taught, frame))).targeting(frame.target)
+                found = refit(part, sample.take(tested))
         except InputError:  # as when these rows are too few, or have one value of the target
             return None
         if frame.index.time is None and frame.index.groups:
@@ -60,3 +64,16 @@ def _splits(frame: ModelFrame) -> Iterator[tuple[Bools, Bools]]:
         done = groups[folds <= fold]
         if len(done) >= _ENOUGH_ROWS and len(np.unique(done)) >= _ENOUGH_GROUPS:
             return
+
+
+def _thinned(taught: Bools, frame: ModelFrame) -> Ints:
+    """Evenly. In time, that is in runs within each series, and the latest run stays."""
+    rows, index = np.flatnonzero(taught), frame.index
+    if len(rows) <= _MOST_TAUGHT:
+        return rows
+    back = np.arange(len(rows) - 1, -1, -1)  # how many rows of its series follow each
+    if index.time and index.groups:
+        order = np.argsort(series := frame.sample.x[index.groups.name][rows], kind="stable")
+        ends = np.searchsorted(series[order], series[order], "right")
+        back[order] = ends - 1 - np.arange(len(rows))
+    return rows[spread_evenly(back // RUN if index.time else back) < _MOST_TAUGHT / len(rows)]

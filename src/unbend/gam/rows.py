@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Encoded, Floats, Ints
+from unbend.bases.arrowhead import Arrowhead
 from unbend.errors import listed
 from unbend.gam import dense
 from unbend.moments import strips
@@ -70,14 +71,28 @@ class Rows:
 
         Under drift, the rows are in time order, and follow those that left the filter at `state`.
         """
-        if not design.independent:
+        if design.drift:
             weights = self.repeats if precision is None else self.repeats * precision
             return dense.gram(design, self.x, z, weights, float(self.repeats.sum()), state)
         bases = [*design.strips(self.x), strips.DenseStrips(z)]
         worth = len(self) * len(bases) ** 2 >= _WORTH_SHARING
         shares = np.array_split(np.arange(len(self)), min(n_threads(), 4) if worth else 1)
+        if design.groups:
+            return self._grouped(design, z, 1.0 if precision is None else precision, shares)
         parts = ((rows, self.repeats[rows]) for rows in shares)
         return self.grams(bases, precision, parts).total().reduced(design.reduce)
+
+    def _grouped(self, design: Design, z: Floats, precision: Any, shares: list[Ints]) -> Gram:
+        """With each group's own sums, as `Mixed` takes them."""
+        assert design.groups is not None
+        codes, within = design.groups.codes(self.x), design.groups.within(self.x)
+        weights = dense.alone_weighted(design, codes, within, self.repeats * precision)
+        bases = [*design.strips(self.x), strips.DenseStrips(z)]
+        total = sum(in_order(lambda rows: strips.products(bases, weights[rows], rows), shares))
+        bases[-1] = strips.DenseStrips(np.column_stack([z, within]))
+        own = strips.by_level(bases, codes, design.groups.n_groups, weights[:, None] * within)
+        matrix = design.reduce(Arrowhead.of(np.asarray(total)))
+        return Gram(matrix, float(self.repeats.sum()), design.to_features(own))
 
     def grams(
         self,

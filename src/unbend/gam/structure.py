@@ -18,14 +18,10 @@ _MOST_SLOPES = 3  # each adds a row to D, and another set of sums for every grou
 _SUSPECT = 1.5  # standard errors of the score test: a false alarm costs only time
 
 
-def with_structure(
-    frame: ModelFrame, start: Callable[[Design], Fit[Family]], design: Design
-) -> tuple[ModelFrame, Fit[Family]]:
-    """The frame with only the cycles that are real, and the fit. θ is chosen afresh each time."""
+def with_structure(frame: ModelFrame, start: Callable[[Design], Fit[Family]], design: Design) -> Fit[Family]:
+    """The drift and the slopes in turn with the terms. θ is chosen afresh each time."""
     fit = start(design)
-    if design.independent and not frame.index.cycles:
-        return frame, fit
-    for step in range(_ROUNDS):
+    for step in range(0 if design.independent else _ROUNDS):
         found = fit.regressions[fit.likelihood.parts[0]]
         design, gain = drifting.retuned(found)
         if gain < _ODDS or step:  # the drift is near enough to judge the rest by
@@ -35,15 +31,15 @@ def with_structure(
         if step and gain < 1:
             break
         fit = start(design)
-    found = fit.regressions[fit.likelihood.parts[0]]
-    places = {term.name: j for j, term in enumerate(found.design.terms)}
-    weak = {v.name for v in frame.index.cycles if found.worth(places[v.name]) < _ODDS}
-    weak -= {name for pair in found.design.pairs for name in pair}  # which the user named
-    if not weak:
-        return frame, fit
-    kept = found.design.having(term for term in found.design.terms if term.name not in weak)
-    index = replace(frame.index, cycles=tuple(v for v in frame.index.cycles if v.name not in weak))
-    return frame.indexed(index), start(kept)
+    return fit
+
+
+def without_weak_cycles(frame: ModelFrame, found: Regression) -> Regression:
+    """A cycle stays if it is real by itself, or in a pair: a weekend may only reshape the day."""
+    doubted = {v.name for v in frame.index.cycles} - {k for pair in found.design.pairs for k in pair}
+    terms = enumerate(found.design.terms)
+    kept = [term.name not in doubted or found.worth(j) >= _ODDS for j, term in terms]
+    return found if all(kept) else found.keeping(kept)
 
 
 def _with_slopes(frame: ModelFrame, found: Regression) -> Regression:

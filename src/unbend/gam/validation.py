@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Bools, Encoded, Floats, Ints
-from unbend.bases.quantiles import are_far
 from unbend.errors import counted
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import Etas, Fit, Likelihood
@@ -130,9 +129,21 @@ class HeldOut:
         ]
 
     def wild(self) -> Bools:
-        """The few rows that would set the squared error by themselves."""
-        errors = self.mean - self.y
-        return are_far(errors, self.repeats)
+        """The few rows that would set the squared error by themselves.
+
+        Such a row has a tenth of it, and misses by twice as much as the next. Where the noise is
+        skewed that is ordinary, so the row must also lie five scales out, or have a prediction
+        beyond every row's target.
+        """
+        order = np.argsort(np.nan_to_num(-np.abs(self.mean - self.y), nan=-np.inf), kind="stable")
+        squares, repeats = (self.mean - self.y)[order] ** 2, self.repeats[order]
+        rest, count = (np.cumsum(v[::-1])[::-1][1:] for v in (repeats * squares, repeats))
+        few = count >= min(0.99 * repeats.sum(), repeats.sum() - 1)
+        large = few & ~(squares[:-1] <= np.maximum(rest / 9, 2**2 * squares[1:]))
+        wild = np.zeros(len(order), bool)
+        wild[order[: np.flatnonzero(large).max(initial=-1) + 1]] = True
+        possible = (self.y.min() <= self.mean) & (self.mean <= self.y.max())
+        return np.asarray(wild & ~(possible & (np.abs(self.errors) <= 5)))
 
     def rmse_interval(self, repeats: Floats) -> list[float]:
         """At LEVEL, from how the squared errors vary between the units."""

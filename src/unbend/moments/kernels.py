@@ -255,3 +255,14 @@ def add_by_group(rows: Floats, roots: Floats, codes: Ints, sums: Floats) -> None
             factor, own = row[width - count + k], sums[codes[i], k]
             for j in range(width):
                 own[j] += factor * row[j]
+
+
+@kernel
+def add_by_level(starts: Slots, values: Floats, codes: Ints, factors: Floats, sums: Floats) -> None:
+    """Add each row of X, times each of its factors, to its level's sums. Level -1 has none."""
+    for i in range(len(codes)):
+        for k in range(factors.shape[1] if 0 <= codes[i] < len(sums) else 0):
+            own, factor = sums[codes[i], k], factors[i, k]
+            for a in range(len(starts)):
+                for j in range(4):
+                    own[np.uint64(starts[a, i] + j)] += factor * values[a, i, j]

@@ -122,6 +122,15 @@ def _products(
     )
 
 
+def by_level(bases: Sequence[Strips], codes: Ints, n_levels: int, factors: Floats) -> Floats:
+    """Levels by factors by slots: each level's sum of its rows of X, times each factor."""
+    size = sum(basis.size for basis in bases)
+    sums = np.zeros((n_levels, factors.shape[1], size + _SPARE))
+    for tile, starts, values in _tiles(bases):
+        kernels.add_by_level(starts, values, codes[tile], factors[tile], sums)
+    return sums[:, :, :size]
+
+
 def linear_form(bases: Sequence[Strips], coefficients: Floats) -> Floats:
     """X c."""
     padded, out = _padded(bases, coefficients), np.zeros(len(bases[0].x))

@@ -34,8 +34,11 @@ def is_sorted(values: Floats) -> bool:
 
 
 def of_errors(errors: Floats, y: Floats) -> float:
-    """The likeness of a fit's errors. It is 0 for rows sorted by the target, whose errors rise."""
-    return 0.0 if is_sorted(y) else likeness(errors)
+    """The likeness of a fit's errors. It is 0 for rows sorted by the target, whose errors rise.
+
+    A run of copies counts once, as it would if its length were given as a weight.
+    """
+    return 0.0 if is_sorted(y) else likeness(errors[np.diff(errors, prepend=np.inf) != 0])
 
 
 def warning(likeness: float, remedy: str, order: str = "") -> list[str]:

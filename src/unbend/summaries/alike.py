@@ -61,7 +61,8 @@ def findings(gam: Gam) -> list[str]:
         )
     if time is None:
         return found
-    if words := [calendar.cycles(time)[v.name].word for v in gam.schema.index.cycles]:
+    names = {term.name for term in eta.design.terms} & {v.name for v in gam.schema.index.cycles}
+    if words := [cycle.word for name, cycle in calendar.cycles(time).items() if name in names]:
         found.append(f"{gam.schema.target.name} has a {' and a '.join(words)} cycle.")
     if (drift := eta.design.drift) is None:
         return [

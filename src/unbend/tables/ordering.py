@@ -16,8 +16,12 @@ from unbend.tables.source import Source
 from unbend.tables.survey import SAMPLE_ROWS, compacted
 from unbend.tables.table import Chunk, Part, Table, spans
 
-_RUN = 256  # rows: longer runs show slower drift directly, and fewer parts of the table
-_GOLDEN = (5**0.5 - 1) / 2  # whose multiples spread evenly, and keep step with no cycle
+RUN = 256  # rows: longer runs show slower drift directly, and fewer parts of the table
+
+
+def spread_evenly(counts: Ints) -> Floats:
+    """Numbers from 0 to 1 that keep step with no cycle: multiples of the golden ratio."""
+    return (5**0.5 - 1) / 2 * counts % 1
 
 
 def by_time(chunk: Chunk, time: str) -> Chunk:
@@ -47,7 +51,7 @@ def in_runs(source: Source, index: Index, n_rows: int, seed: int) -> Chunk:
         places, series, _ = _by_series(index, replace(chunk, rows=np.arange(len(chunk))))
         ranks = counts[series] + np.arange(len(series)) - np.searchsorted(series, series)
         counts += np.bincount(series, minlength=len(counts))
-        kept = (offsets[series] + _GOLDEN * (ranks // _RUN)) % 1 < SAMPLE_ROWS / n_rows
+        kept = (offsets[series] + spread_evenly(ranks // RUN)) % 1 < SAMPLE_ROWS / n_rows
         pieces.append(compacted(chunk.take(np.sort(places[kept]))))
     return Chunk.stack(pieces)
 

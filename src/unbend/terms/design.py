@@ -82,6 +82,15 @@ class Design:
         maps: list[Map] = [term.to_features for term in self.terms]
         return mapped(products, maps, self.slots, self.features)
 
+    def to_features(self, sums: Floats) -> Floats:
+        """The same for sums of slots, along the last axis."""
+        flat, n_slots = sums.reshape(-1, sums.shape[-1]), sum(len(t.features) for t in self.terms)
+        out = np.empty((len(flat), self.n_features + flat.shape[1] - n_slots))
+        for term, slots, own in zip(self.terms, self.slots, self.features, strict=True):
+            out[:, own] = flat[:, slots] if term.diagonal else flat[:, slots] @ term.features
+        out[:, self.n_features :] = flat[:, n_slots:]
+        return out.reshape(*sums.shape[:-1], -1)
+
     def constraints(self) -> Floats:
         """Rows A such that the coefficients must satisfy A w ≥ 0."""
         rows = (
