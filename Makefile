@@ -29,12 +29,13 @@ lint: .venv/test .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The first three need R, and the last the public tables: see docs/benchmarks.md.
+# Some need R, and the last two the public tables: see docs/benchmarks.md.
 bench: .venv/bench
 	for name in ace ace_shapes additive binary linear dependence kernel scale shapes files \
-			workbook model_file; do \
+			workbook model_file alike alike_speed; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/accuracy.py $(UNBEND_DATA)/uci)
+	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/refits.py)
 
 .venv/core: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -40,7 +40,7 @@ def quantile_knots(values: Floats, mass: Floats, intervals: int, tails: bool = F
     if len(values) <= intervals + 1:
         return _apart(values)
     # A heavy tie counts as one interval's worth, or it would swallow the knots.
-    heaviest = np.sort(mass)[::-1][:intervals]
+    heaviest = np.sort(np.partition(mass, -intervals)[-intervals:])[::-1]
     rest = mass.sum() - np.cumsum(heaviest) + heaviest
     mass = np.minimum(mass, np.min(rest / np.arange(intervals, 0, -1)))
     ranks = np.cumsum(mass) - mass / 2
@@ -70,7 +70,8 @@ def far_gaps(values: Floats, mass: Floats) -> tuple[float, Floats]:
     largest value from 1 column in 100 of t with 3 degrees of freedom, and from none of the normal.
     """
     centre = float(quantiles(values, mass, 1)[0])
-    order = np.argsort(distance := np.abs(values - centre))[1:]  # a tie at the median is no spread
+    distance = np.abs(values - centre)  # two runs, which a stable sort only has to merge
+    order = np.argsort(distance, kind="stable")[1:]  # a tie at the median is no spread
     distance, beyond = distance[order], np.cumsum(mass[order][::-1])[::-1]
     few = beyond[1:] <= np.minimum(max(mass.sum() / 10, 1), beyond[:1] / 2)
     return centre, 2 * distance[:-1][few & (distance[1:] > 5 * distance[:-1])]

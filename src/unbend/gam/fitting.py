@@ -24,6 +24,7 @@ from unbend.gam.structure import with_structure, without_weak_cycles
 from unbend.gam.validation import Checks, HeldOut, by_folds
 from unbend.limits import check_coefficients
 from unbend.passes.progress import announce
+from unbend.passes.threads import in_order
 from unbend.predictive.distribution import Distribution
 from unbend.tables.schema import Schema
 from unbend.tables.survey import plotted_rows
@@ -117,7 +118,7 @@ def _modelled(
     if index.groups:  # they have an effect, so the width is set within them
         sample = replace(sample, group_folds=None)
     sample, divisor = (sample, 1.0) if kind.discrete else tempered(sample, frame.seed)
-    frame = replace(frame, sample=sample)
+    frame = frame if sample is frame.sample else replace(frame, sample=sample)
     design = frame.main_effects()
     design = design.having([*design.terms, *map(PairSearch(frame, 0).named, named)])
     check_coefficients(design.n_features)
@@ -140,7 +141,8 @@ def _modelled(
         announce("Checking on held-out rows")
         folds = by_folds(frame, fit, family.parts, family.locate)
     family, predicted = family.calibrated(fit, eta, folds)
-    held = HeldOut.stack([*map(HeldOut.of, folds.rows, predicted)]) if folds else None
+    each = zip(folds.rows if folds else [], predicted, strict=True)
+    held = HeldOut.stack([*in_order(lambda fold: HeldOut.of(*fold), each)]) if folds else None
     return _Modelled(frame, fit, final, family, eta, held)
 
 

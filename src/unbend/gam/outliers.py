@@ -18,6 +18,7 @@ from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import Fit
 from unbend.gam.regression import Regression, Working
 from unbend.gam.rows import Rows
+from unbend.passes.threads import in_order
 from unbend.tables.source import Fences, Screen
 from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
@@ -66,8 +67,8 @@ def _gaps(frame: ModelFrame) -> dict[Variable, tuple[float, Floats]]:
     """For each column with far values: its median, and a distance inside each gap."""
     columns = [frame.covariate(frame.target), *frame.covariates.values()]
     ordered = (c for c in columns if not (c.variable.labels or c.period))
-    found = {c.variable: far_gaps(c.values, c.mass) for c in ordered}
-    return {column: gaps for column, gaps in found.items() if len(gaps[1])}
+    found = in_order(lambda c: (c.variable, far_gaps(c.values, c.mass)), ordered)
+    return {column: gaps for column, gaps in found if len(gaps[1])}
 
 
 def _fences(gaps: dict[Variable, tuple[float, Floats]]) -> Fences:

@@ -23,7 +23,7 @@ LEAST_GAIN = 0.001  # in log evidence a row: less would not show in a prediction
 # These bound the search's time.
 _AT_A_TIME = 12
 _MOST_TRIED = 50  # pairs a round; past that, a cheaper score picks them
-_MOST_COLUMNS = 200
+_MOST_COLUMNS, _ROWS = 200, 2**14
 _MOST_FEATURES = 60  # in a pair of numbers
 _MOST_SLOTS = 400  # in a pair that the user did not name
 
@@ -75,14 +75,18 @@ class PairSearch:
             if pair not in had and self._slots(pair) <= _MOST_SLOTS
             if ":".join(pair) not in self.variables
         ][:_MOST_TRIED]
-        residuals = strips.DenseStrips(left)
+        # The bar rises with the rows, so a share of a large sample is enough to see a pair by.
+        step = max(len(left) // _ROWS, 1)
+        x, weights = working.rows.take(slice(None, None, step)).x, weights[::step]
+        residuals = strips.DenseStrips(left[::step])
 
         def promise(pair: Pair) -> float:
             term = self._product(pair)
-            products = strips.products([term.strips(working.rows.x), residuals], weights)
-            features = term.purified(products[:-2, :-2], self.mass).features
+            products = strips.products([term.strips(x), residuals], weights)
+            features = term.purified(products[:-2, :-2], self.mass / step).features
             xx, xr = features.T @ products[:-2, :-2] @ features, features.T @ products[:-2, -1]
-            return max(evidence.promise(xx[:k, :k], xr[:k]) for k in (term.blocks[0], len(xr)))
+            sizes = term.blocks[0], len(xr)
+            return step * max(evidence.promise(xx[:k, :k], xr[:k]) for k in sizes)
 
         gains = [*in_order(promise, pairs)]
         # A score test understates a pair, since the other terms have taken some of its effect.
@@ -114,7 +118,7 @@ class PairSearch:
         # A column with more levels is in no pair that is tried, since the other has two slots.
         small = [name for name in self.free if 2 * len(self.variables[name].labels) <= _MOST_SLOTS]
         leading = sorted(small, key=lambda name: -sizes[name])[:_MOST_COLUMNS]
-        names, step = [name for name in self.free if name in leading], -(-len(left) // 2**14)
+        names, step = [name for name in self.free if name in leading], -(-len(left) // _ROWS)
         scores = np.zeros((len(names), 3, len(left[::step])))
         for each, margin in zip(scores, map(self._margin, names), strict=True):
             basis = margin.term.strips({k: working.rows.x[k][::step] for k in margin.term.columns})

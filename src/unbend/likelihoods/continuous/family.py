@@ -187,8 +187,8 @@ class Continuous(wording.Wording, Family):
         choices += 5 + len(fit.eta[SPREAD].design.blocks) if SPREAD in fit.eta else 0
         own, factor = widened(errors), optimism(choices, rows.repeats.sum())
         if folds and rows.copies is not None:  # the bands count every copy, but intervals must not
-            some = rows.thinned(1000)
-            factor *= some.mean(self.locate(some.x, fit.eta)[1] / self.locate(some.x, final)[1])
+            some, once = rows.thinned(1000), {**fit.eta, MEAN: found.eta}
+            factor *= some.mean(self.locate(some.x, once)[1] / self.locate(some.x, final)[1])
         return replace(own, width=own.width * factor), predicted
 
     def cautions(self, frame: ModelFrame, fit: Fit[Self], held: HeldOut) -> list[str]:
