@@ -1,6 +1,6 @@
 """Rows in groups and in time: how often 90% intervals hold, and a useless column looks real.
 
-    python benchmarks/alike.py [groups|time|plain] [TABLES]
+python benchmarks/alike.py [groups|time|plain] [TABLES]
 """
 
 import sys
@@ -32,7 +32,7 @@ def grouped(rng, n_groups, size, between=1.0):
 
 
 def timed(rng, correlation, n):
-    """One step ahead, a fifth of the span ahead or more; and whether a drifting column seems real."""
+    """One step ahead, and over a fifth of the span; and whether a drifting column seems real."""
     noise, useless = lfilter([1], [1, -correlation], rng.normal(size=(2, 3 * n)))[:, n:]
     x = rng.normal(size=2 * n)
     table = {"x": x, "useless": useless, "t": np.arange(2 * n), "y": 2 * np.sin(x) + noise}
@@ -41,7 +41,11 @@ def timed(rng, correlation, n):
         return {name: column[first:end] for name, column in table.items()}
 
     model = unbend.fit(rows(0, n), "y", time="t")
-    far, alarm, near = held(model, rows(n + n // 5, 2 * n)), model.terms["useless"].pvalue < 0.05, []
+    far, alarm, near = (
+        held(model, rows(n + n // 5, 2 * n)),
+        model.terms["useless"].pvalue < 0.05,
+        [],
+    )
     for k in range(n, n + 20):
         near.append(held(model, rows(k, k + 1)))
         model.update(rows(k, k + 1))

@@ -29,7 +29,10 @@ def main():
     for role, (column, target) in targets.items():
         for name, options in [("default", {}), ("plain", PLAIN)]:
             fit = partial(unbend.fit, x, target, **options)
-            without, (seconds, model) = best_time(fit, 2)[0], best_time(partial(fit, **{role: column}), 1)
+            without, (seconds, model) = (
+                best_time(fit, 2)[0],
+                best_time(partial(fit, **{role: column}), 1),
+            )
             print(f"{name} fit with {role}: {seconds:.2f} s, {seconds / without:.1f} times as long")
         if role == "groups":  # lme4 gets five terms a column, a third of what unbend takes
             peer_seconds, sd = in_r(LMER, x | {"y": target, "g": column})

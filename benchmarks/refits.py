@@ -9,6 +9,7 @@ half, and each forecasts a tenth of the table. Two of the tables are read from U
 import os
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -39,10 +40,10 @@ def concrete():
 
 # The target comes first, and then any groups.
 GROUPED = {
-    "sleepstudy": lambda: real("lme4", "sleepstudy", "Reaction", "Subject", "Days"),
-    "ChickWeight": lambda: real("datasets", "ChickWeight", "weight", "Chick", "Time", "Diet"),
-    "nlschools": lambda: real("MASS", "nlschools", "lang", "class", "IQ", "SES", "GS"),
-    "Oxboys": lambda: real("nlme", "Oxboys", "height", "Subject", "age"),
+    "sleepstudy": partial(real, "lme4", "sleepstudy", "Reaction", "Subject", "Days"),
+    "ChickWeight": partial(real, "datasets", "ChickWeight", "weight", "Chick", "Time", "Diet"),
+    "nlschools": partial(real, "MASS", "nlschools", "lang", "class", "IQ", "SES", "GS"),
+    "Oxboys": partial(real, "nlme", "Oxboys", "height", "Subject", "age"),
     "volve": lambda: public("field/volve_core.csv")[["CKHG", "CORE_NO", "CPOR"]].dropna(),
     "concrete": concrete,
 }

@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 import typer
-from support import ROOT, extrapolates
+from support import ROOT, allowing, extrapolates
 
 import unbend
 from unbend.cli.main import app
@@ -23,6 +23,7 @@ def scratch(tmp_path, monkeypatch):
 
 
 @extrapolates
+@allowing("alike in both columns")  # the cars are in order of their year
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run_and_print_what_is_shown(page, run):
     text, scope, printed = page.read_text(encoding="utf-8"), {}, ""

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from support import mixed
+from support import extrapolates, grouped, mixed
 
 import unbend
 from unbend.sklearn import (
@@ -148,3 +148,16 @@ def test_each_column_of_a_list_of_rows_keeps_its_type(levels):
     line = BayesianRegressor(prior_precision=0, noise_precision=1, categorical=[1]).fit(rows, y)
     assert_allclose(line.coef_, [2, 5])
     assert MaximalCorrelationSelector(k=2, categorical=[1]).fit_transform(rows, y).tolist() == rows
+
+
+@extrapolates
+def test_groups_and_time_are_columns_of_x_or_arrays():
+    table = pd.DataFrame(grouped(np.random.default_rng(0), 12)(np.arange(240) % 12))
+    X, y = table[["x", "g"]].assign(t=np.arange(240)), table["y"]
+    named = AdditiveRegressor(groups="g", time=2).fit(X, y)
+    assert_allclose(named.predict(X), unbend.fit(X, y, groups="g", time="t").predict(X))
+    given = AdditiveRegressor().fit(X[["x"]], y, groups=X["g"])
+    assert_allclose(
+        given.predict(X[["x"]]), unbend.fit(X[["x"]], y, groups=X["g"]).predict(X[["x"]])
+    )
+    assert given.model_.group_sd

@@ -4,7 +4,7 @@ import json
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from support import CARS
+from support import CARS, neighbours
 
 import unbend
 
@@ -35,6 +35,7 @@ def test_fit_predict_and_update(run, tmp_path):
     assert unbend.load(model).n_rows == 796
 
 
+@neighbours
 def test_flags_are_the_python_arguments(run):
     flags = "--exclude name,acceleration --categorical cylinders --monotone weight=-1 --linear year"
     found = json.loads(run("fit", CARS, "--target", "mpg", "--json", *flags.split())[1])

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose
 from scipy import stats
-from support import CARS, factors, public, seeds
+from support import CARS, factors, neighbours, public, seeds
 
 import unbend
 from unbend import DataWarning, InputError
@@ -298,6 +298,7 @@ def test_the_formula_gives_the_predictions(options, origin):
     assert_allclose(found, curve.predict(x), atol=1e-11)
 
 
+@neighbours
 def test_levels_constants_and_duplicates():
     with pytest.warns(DataWarning, match="'name' looks like an identifier"):
         line = unbend.fit_linear(CARS, "mpg", features=["name", "origin"], alpha=0)

@@ -1,5 +1,7 @@
 """Groups are a random effect: against lme4's figures, statsmodels, a dense twin and simulations."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -165,3 +167,32 @@ def test_volves_claim_is_that_of_true_refits():
         others = unbend.fit(table[table["CORE_NO"] != core], "CKHG", groups="CORE_NO")
         errors += [*(others.predict(own) - own["CKHG"])]
     assert claimed["rmse"] == pytest.approx(np.sqrt(np.mean(np.square(errors))), rel=0.1)
+
+
+def test_a_hundred_thousand_groups():
+    rng = np.random.default_rng(0)
+    group, effects = np.arange(300_000) % 100_000, rng.normal(0, 2, 100_000)
+    x, noise = rng.normal(size=(2, 300_000))
+    model = unbend.fit({"x": x, "g": group}, x + effects[group] + noise, groups="g", **LINES)
+    assert model.group_sd == pytest.approx({"intercept": 2}, rel=0.02)
+    errors = model.terms["g"](np.arange(100_000)) - effects
+    assert errors.std() == pytest.approx((1 / 4 + 3) ** -0.5, rel=0.02)
+    assert "100,000 groups" in str(model)
+
+
+@pytest.mark.parametrize("options", [{"groups": "g"}, {"time": "t"}, {"groups": "g", "time": "t"}])
+def test_the_command_line_and_the_file_carry_them_with_no_other_column(options, run, tmp_path):
+    table = pd.DataFrame(grouped(np.random.default_rng(0), 12)(np.arange(240) // 20))
+    table = table.assign(t=np.arange(240))[["y", *options.values()]]
+    table.to_csv(path := tmp_path / "rows.csv", index=False)
+    saved, flags = tmp_path / "m.unbend", [f"--{role}={name}" for role, name in options.items()]
+    report = "--report", tmp_path / "m.html"
+    assert run("fit", path, "--target", "y", "--model", saved, *report, *flags)[0] == 0
+    model, later = unbend.fit(path, "y", **options), table.assign(t=240 + np.arange(240))
+    later.to_csv(path, index=False)
+    assert run("update", saved, path)[0] == 0
+    model.update(path)
+    assert_allclose(
+        json.loads(run("predict", saved, path, "--json")[1])["y_mean"], model.predict(path)
+    )
+    assert model.transform(path).shape == (240, "groups" in options)

@@ -26,18 +26,28 @@ def test_drift_and_batches_are_warned_of_and_shuffled_rows_are_not(analysis):
 
 
 @pytest.mark.parametrize("analysis", ANALYSES.values(), ids=ANALYSES)
-@pytest.mark.parametrize("by", ["x", "y", "useless"])
+@pytest.mark.parametrize("by", ["x", "y", "useless", "level"])
 def test_independent_rows_that_were_sorted_get_no_warning(analysis, by):
     rng = np.random.default_rng(0)
     x, noise, other = rng.normal(size=(3, 400))
-    table = {"x": x, "useless": noise + other, "y": x + noise}
+    table = {"x": x, "useless": other, "level": rng.choice([*"abc"], 400), "y": x + noise}
     assert analysis(rows(table, np.argsort(table[by]))).warnings == []
 
 
-def test_shuffled_rows_are_tried_in_the_order_of_their_dates():
-    table = pd.DataFrame(drifting(np.random.default_rng(0), 0.8, 600))
-    table = table.assign(t=pd.date_range("2020", periods=600)).sample(frac=1, random_state=0)
-    with pytest.warns(unbend.DataWarning, match="Give time='t'"):
+def test_a_table_of_counts_written_out_as_rows_gets_no_warning():
+    counts = np.random.default_rng(0).integers(2, 30, 100)
+    x, y = np.divmod(np.repeat(np.arange(100), counts), 10)
+    table = {"x": np.array([*"qwertyuiop"])[x], "y": y, "high": y > 4}
+    assert unbend.scan(table, exclude=["high"]).warnings == []
+    assert unbend.fit(table, "high", features=["x"]).warnings == []
+
+
+@pytest.mark.parametrize(("correlation", "n"), [(0.5, 600), (0.8, 600), (0.9, 200), (0.9, 3000)])
+def test_shuffled_rows_are_tried_in_the_order_of_their_dates(correlation, n):
+    """Even where the dates' own curve takes up the drift."""
+    table = pd.DataFrame(drifting(np.random.default_rng(0), correlation, n))
+    table = table.assign(t=pd.date_range("2020", periods=n)).sample(frac=1, random_state=0)
+    with pytest.warns(unbend.DataWarning, match="ive time='t'"):
         unbend.fit(table, "y", **PLAIN)
 
 

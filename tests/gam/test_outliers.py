@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit
-from support import allowing, extrapolates, mixed, real, seeds
+from support import allowing, extrapolates, mixed, neighbours, real, seeds
 
 import unbend
 from unbend import DataWarning
@@ -110,6 +110,7 @@ def test_a_mistyped_predictor_does_not_flatten_a_binary_model():
     [("MASS", "mammals", "brain", ["body"]), ("MASS", "Boston", "crim", ["lstat", "rad", "dis"])],
 )
 @allowing("predicted means")
+@neighbours
 def test_skewed_real_tables_keep_all_their_rows(package, name, target, features):
     table = real(package, name)
     assert not unbend.fit(table, target, features=features).outside(table).any()

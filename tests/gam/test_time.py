@@ -33,19 +33,23 @@ def test_forecasts_are_those_of_an_autoregression():
 
 
 @pytest.mark.parametrize("correlation", [0.5, 0.9])
-def test_intervals_hold_near_and_far_and_a_drifting_column_is_not_believed(correlation):
-    near, far, alarms = [], [], 0
+def test_intervals_hold_near_and_far(correlation):
+    near, far = [], []
     for seed in range(12):
         table = drifting(np.random.default_rng(seed), correlation, 600)
         model = unbend.fit(rows(table, slice(300)), "y", time="t", **LINES)
         far.append(model.evaluate(rows(table, slice(360, None)), level=0.9)["coverage"])
-        alarms += model.terms["useless"].pvalue < 0.05
         for k in range(300, 320):
             near.append(model.evaluate(row := rows(table, [k]), level=0.9)["coverage"])
             model.update(row)
     assert 0.85 < np.mean(near) < 0.95
     assert 0.85 < np.mean(far) < 0.96
-    assert alarms <= 2
+
+
+def test_a_column_that_only_drifts_is_not_believed():
+    tables = (drifting(np.random.default_rng(seed), 0.9, 100) for seed in range(40))
+    pvalues = [unbend.fit(t, "y", time="t", **LINES).terms["useless"].pvalue for t in tables]
+    assert np.sum(np.less(pvalues, 0.05)) <= 5  # 2 are expected, and about 20 without `time`
 
 
 @given(seeds, factors)
@@ -112,12 +116,13 @@ def test_daily_demand_is_forecast_honestly_and_warned_of_without_time():
 
 
 def test_the_day_and_the_week_are_found_and_drawn():
-    model = unbend.fit(dated("elecdemand", "30min")[:3000], "Demand", time="date", interactions=0)
+    table = dated("elecdemand", "30min").drop(columns="WorkDay")
+    model = unbend.fit(table[4500:6000], "Demand", time="date", spread=False)
     cycles = {"date (hour of day)", "date (day of week)"}
     assert cycles <= {*model.terms}
     hour = model.terms["date (hour of day)"]
     assert hour(4) < hour(15) - 0.5 * np.ptp(hour(np.arange(24)))
-    assert cycles <= {axes.get_title("left") for axes in model.plot().axes}
+    assert cycles <= {axes.get_title("left").rpartition(" (")[0] for axes in model.plot().axes}
 
 
 def test_dates_with_no_cycle_get_none():
@@ -149,7 +154,7 @@ def test_a_file_past_the_sample_streams_in_order(monkeypatch, small_chunks, tmp_
     assert_allclose(*ends, atol=0.3)
     table[::-1].to_csv(path, index=False)
     monkeypatch.setattr("unbend.tables.ordering.MOST_SORTED", 1000)
-    with pytest.raises(unbend.InputError, match="goes back in time at line 3.*Sort it by 't'"):
+    with pytest.raises(unbend.InputError, match=r"goes back in time at line 3.*Sort it by 't'"):
         unbend.fit(path, "y", time="t", **LINES)
 
 

@@ -4,7 +4,17 @@ import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
-from support import PLAIN, allowing, correlation, extrapolates, mixed, public, real, rows
+from support import (
+    PLAIN,
+    allowing,
+    correlation,
+    extrapolates,
+    mixed,
+    neighbours,
+    public,
+    real,
+    rows,
+)
 from twins import dense_features, dense_posterior
 
 import unbend
@@ -107,6 +117,7 @@ def test_a_power_law_over_six_orders_is_close_to_log(seed):
 
 
 @pytest.mark.parametrize(("response", "factor"), [("auto", 1.2), ("log", 2)])
+@neighbours
 def test_volve_permeability(response, factor):
     core = np.genfromtxt(public("field/volve_core.csv"), delimiter=",", names=True)
     model = unbend.fit(public("field/volve_core.csv"), "CKHG", features=["CPOR"], response=response)

@@ -11,14 +11,17 @@ import pandas as pd
 import polars as pl
 import pytest
 from distributed import Client, LocalCluster
-from support import mixed, rows
+from support import PLAIN, allowing, mixed, neighbours, rows
 
 import unbend
 
+pytestmark = [neighbours, allowing("held only")]
 NEW = mixed(50, seed=1)
 ANALYSES = {
     "fit": lambda data: unbend.fit(data, "y", exclude="high").predict_quantiles(NEW, [0.1, 0.5]),
     "binary": lambda data: unbend.fit(data, "high", features=["a", "b"]).predict(NEW),
+    "groups": lambda data: unbend.fit(data, "y", features=["a"], groups="kind").predict(NEW),
+    "time": lambda data: unbend.fit(data, "y", features=["b"], time="a", **PLAIN).predict(NEW),
     "ace": lambda data: unbend.ace(data, "y", exclude="high").transform(NEW),
     "curve": lambda data: unbend.fit_curve("a", "y", data=data).coef,
     "spline": lambda data: unbend.fit_curve("a", "y", data=data, basis="spline").predict(NEW["a"]),
@@ -77,7 +80,7 @@ def test_on_dask(analysis, table, in_memory, client):
     np.testing.assert_allclose(found, in_memory(analysis), rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("analysis", ["fit", "binary"])
+@pytest.mark.parametrize("analysis", ["fit", "binary", "groups", "time"])
 def test_the_driver_runs_its_passes_on_dask(analysis, table, client, monkeypatch):
     monkeypatch.setattr("unbend.tables.source.SAMPLE_ROWS", 500)
     found = ANALYSES[analysis](in_partitions(table))

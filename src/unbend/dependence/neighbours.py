@@ -9,9 +9,8 @@ from unbend.dependence.crosstab import SurveyedColumns
 from unbend.errors import counted, listed
 from unbend.solve import serial
 
-_LEAST = (
-    0.1  # of the product r: a correlation's variance grows by (1 + r) / (1 - r) (Bartlett 1935)
-)
+# The product r of two columns' likenesses widens a correlation's variance by (1 + r) / (1 - r).
+_LEAST = 0.1
 _ROWS = 2**13  # of the sample, which is plenty to see a slow drift
 
 
@@ -19,10 +18,12 @@ def warnings(columns: SurveyedColumns, pairs: Iterable[tuple[str, str]]) -> list
     """A large table's sample has no close neighbours, so its first rows are tried too."""
     step = -(-len(next(iter(columns.sample.values()))) // _ROWS)
     samples = [{name: x[::step] for name, x in columns.sample.items()}]
-    in_order = {name for name, x in columns.sample.items() if serial.is_sorted(x)}
+    levels = {name for name, axis in columns.axes.items() if axis.variable.kind == "level"}
+    in_order = {k for k, x in columns.sample.items() if serial.is_sorted(x, k in levels)}
     if step > 1:
         head = columns.source.head()
         samples.append({k: axis.variable.encode(head[k]) for k, axis in columns.axes.items()})
+    samples = [*map(_without_copies, samples)]
     alike = {
         name: max(serial.likeness(_ranks(x[name]), bool(in_order)) for x in samples)
         for name in columns.axes.keys() - in_order
@@ -33,6 +34,13 @@ def warnings(columns: SurveyedColumns, pairs: Iterable[tuple[str, str]]) -> list
         f"p-value is too small: {listed(fooled)}. Columns that drift, or come in batches, look "
         "related by chance. To test them, use `fit` with `time` or `groups`."
     ] * bool(fooled)
+
+
+def _without_copies(x: dict[str, Floats]) -> dict[str, Floats]:
+    """A run of copies counts once, as it would if its length were given as a weight."""
+    bits = np.array([*x.values()], float).view(np.int64)  # so that NaN equals NaN
+    new = np.r_[True, np.any(bits[:, 1:] != bits[:, :-1], axis=0)][: bits.shape[1]]
+    return {name: column[new] for name, column in x.items()}
 
 
 def _ranks(x: Floats) -> Floats:

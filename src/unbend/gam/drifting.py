@@ -1,6 +1,6 @@
 """How the noise drifts, by the evidence (REML).
 
-By single steps alone, a smooth series looks like a random walk, and its forecasts widen without end.
+By single steps, a smooth series looks like a random walk, and its forecasts widen without end.
 So the evidence is the mean of that by single steps and by long strides: a composite likelihood.
 
 Each trial must filter the rows again. So it filters only the residuals and a few mixes of the
@@ -98,7 +98,11 @@ def _strided(series: Ints) -> list[Ints]:
         return []
     ranks = np.empty(len(series), np.int64)
     ranks[np.argsort(series, kind="stable")] = np.arange(len(series))
-    return [np.where(series < 0, -1, np.unique(series * stride + ranks % stride, return_inverse=True)[1])]
+    return [
+        np.where(
+            series < 0, -1, np.unique(series * stride + ranks % stride, return_inverse=True)[1]
+        )
+    ]
 
 
 def _process(point: Floats, span: float) -> Process:

@@ -93,7 +93,9 @@ def fitted(
     assert held is not None
     if question == "new row":
         head = found.on(frame.source.head()) if len(frame.sample) < frame.survey.n_rows else None
-        told = neighbours.warnings(frame, found.eta[family.parts[0]].design, held, head, kind.discrete)
+        told = neighbours.warnings(
+            frame, found.eta[family.parts[0]].design, held, head, kind.discrete
+        )
     checks = Checks.of(frame, held, question, family.scores(held))
     worst = found.on(kept.aside).worst(frame.source.table.place) if kept.aside else []
     worst = (worst + checks.worst)[: len(checks.worst)]

@@ -169,7 +169,9 @@ class ModelFrame:
         for v in (self.target, *self.variables):
             check_range(v.name, 0 if v.labels else float(v.high) - float(v.low))
         mass, n_smooth = self.survey.mass, sum(not v.labels for v in self.variables)
-        most = np.clip(_INTERVALS_IN_ALL / (len(self.variables) or 1), n_intervals(0), n_intervals(mass))
+        most = np.clip(
+            _INTERVALS_IN_ALL / (len(self.variables) or 1), n_intervals(0), n_intervals(mass)
+        )
         wanted = min(np.clip(_FEATURES_A_ROW * mass, *_FEATURES_WANTED), self.room / 2)
         intervals = int(np.clip(min(wanted // max(1, n_smooth) - 2, mass / 4), 3, most))
         check_coefficients(sum(len(v.labels) or intervals + 3 for v in self.variables))

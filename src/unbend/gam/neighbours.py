@@ -45,5 +45,6 @@ def warnings(
         "by one. If that is noise that drifts, the checks do not hold for the future: give "
         f"time={term.name!r}."
         for term in design.terms
-        if isinstance(term, SplineTerm) and len(term.added) > max(len(once) / _ROWS_A_KNOT, _FEATURES)
+        if isinstance(term, SplineTerm)
+        and len(term.added) > max(len(once) / _ROWS_A_KNOT, _FEATURES)
     ]

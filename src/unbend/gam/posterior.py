@@ -180,7 +180,10 @@ class LinearPredictor:
         if self.design.independent:
             both = strips.both_forms(self._bases(x), self._slot_coefficients, self._slot_covariance)
             return Forecast(both[0], both[1] + sum(doubts))
-        drift, (mean, variance, noise) = self.design.drift, np.ones((3, len(next(iter(x.values())))))
+        drift, (mean, variance, noise) = (
+            self.design.drift,
+            np.ones((3, len(next(iter(x.values()))))),
+        )
         for which, some, tile in dense.tiles(self.design, x, 0 * mean, self.centre):
             if drift:  # each column, less what the rows before foretell of it
                 series, time = drift.of_rows(some)

@@ -18,7 +18,9 @@ _MOST_SLOPES = 3  # each adds a row to D, and another set of sums for every grou
 _SUSPECT = 1.5  # standard errors of the score test: a false alarm costs only time
 
 
-def with_structure(frame: ModelFrame, start: Callable[[Design], Fit[Family]], design: Design) -> Fit[Family]:
+def with_structure(
+    frame: ModelFrame, start: Callable[[Design], Fit[Family]], design: Design
+) -> Fit[Family]:
     """The drift and the slopes in turn with the terms. θ is chosen afresh each time."""
     fit = start(design)
     for step in range(0 if design.independent else _ROUNDS):
@@ -36,7 +38,9 @@ def with_structure(frame: ModelFrame, start: Callable[[Design], Fit[Family]], de
 
 def without_weak_cycles(frame: ModelFrame, found: Regression) -> Regression:
     """A cycle stays if it is real by itself, or in a pair: a weekend may only reshape the day."""
-    doubted = {v.name for v in frame.index.cycles} - {k for pair in found.design.pairs for k in pair}
+    doubted = {v.name for v in frame.index.cycles} - {
+        k for pair in found.design.pairs for k in pair
+    }
     terms = enumerate(found.design.terms)
     kept = [term.name not in doubted or found.worth(j) >= _ODDS for j, term in terms]
     return found if all(kept) else found.keeping(kept)

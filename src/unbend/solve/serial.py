@@ -27,9 +27,13 @@ def likeness(values: Floats, locally: bool = False) -> float:
     return float(alike) if alike > max(_LEAST, _BEYOND_CHANCE / np.sqrt(count)) else 0.0
 
 
-def is_sorted(values: Floats) -> bool:
-    """Whether nearly every change is one way, as in a column that the rows were sorted by."""
-    signs = np.sign(np.diff(values[~np.isnan(values)]))
+def is_sorted(values: Floats, levels: bool = False) -> bool:
+    """Whether the rows were sorted by it: nearly every change is one way, or to a new level."""
+    values = values[~np.isnan(values)]
+    if levels:  # number them as they first appear
+        _, firsts, which = np.unique(values, return_index=True, return_inverse=True)
+        values = firsts[which].astype(float)
+    signs = np.sign(np.diff(values))
     return bool(abs(signs.sum()) >= 0.9 * np.abs(signs).sum() > 0)
 
 

@@ -21,7 +21,7 @@ RUN = 256  # rows: longer runs show slower drift directly, and fewer parts of th
 
 def spread_evenly(counts: Ints) -> Floats:
     """Numbers from 0 to 1 that keep step with no cycle: multiples of the golden ratio."""
-    return (5**0.5 - 1) / 2 * counts % 1
+    return np.asarray((5**0.5 - 1) / 2 * counts % 1, float)
 
 
 def by_time(chunk: Chunk, time: str) -> Chunk:
