@@ -32,6 +32,10 @@ def public(name):
     return pd.read_csv(Path(os.environ["UNBEND_DATA"]) / name)
 
 
+def volve():
+    return public("field/volve_core.csv")[["CKHG", "CORE_NO", "CPOR"]].dropna()
+
+
 def concrete():
     table = public("uci/concrete.csv")
     mixture = table.groupby([*table.columns[:7]]).ngroup()
@@ -44,7 +48,7 @@ GROUPED = {
     "ChickWeight": partial(real, "datasets", "ChickWeight", "weight", "Chick", "Time", "Diet"),
     "nlschools": partial(real, "MASS", "nlschools", "lang", "class", "IQ", "SES", "GS"),
     "Oxboys": partial(real, "nlme", "Oxboys", "height", "Subject", "age"),
-    "volve": lambda: public("field/volve_core.csv")[["CKHG", "CORE_NO", "CPOR"]].dropna(),
+    "volve": volve,
     "concrete": concrete,
 }
 # With the rows in a season.

@@ -196,3 +196,11 @@ def test_the_command_line_and_the_file_carry_them_with_no_other_column(options, 
         json.loads(run("predict", saved, path, "--json")[1])["y_mean"], model.predict(path)
     )
     assert model.transform(path).shape == (240, "groups" in options)
+
+
+def test_groups_that_differ_far_more_than_the_noise_do_not_bend_the_response():
+    rng = np.random.default_rng(0)
+    group, x, effects = np.arange(240) // 12, rng.uniform(20, 80, 240), rng.normal(0, 1000, 20)
+    model = unbend.fit({"x": x}, 0.3 * x + effects[group] + rng.normal(size=240), groups=group)
+    assert model.group_sd == pytest.approx({"intercept": effects.std(ddof=1)}, rel=0.1)
+    assert np.diff(model.terms["x"]([30, 70])) == pytest.approx(12, rel=0.05)

@@ -159,8 +159,29 @@ def test_a_file_past_the_sample_streams_in_order(monkeypatch, small_chunks, tmp_
 
 
 @pytest.mark.parametrize(
-    ("time", "cause"), [([*"abcdefghij"], "dates or numbers"), ([1] * 10, "The time 't'")]
+    ("time", "cause"), [([*"abcdefghij"], "where a date is needed"), ([1] * 10, "The time 't'")]
 )
 def test_a_time_that_cannot_serve_is_refused(time, cause):
     with pytest.raises(unbend.InputError, match=cause):
         unbend.fit({"x": np.arange(10), "y": np.arange(10) % 3, "t": time}, "y", time="t")
+
+
+def test_a_steady_trend_is_carried_on_and_blames_no_row():
+    t = np.arange(300)
+    y = 100 + t + np.random.default_rng(0).normal(size=300)
+    model = unbend.fit({"t": t, "y": y}, "y", time="t")
+    assert [*model.terms] == ["t (trend)"]
+    assert_allclose(model.predict({"t": [0, 300, 400]}), [100, 400, 500], atol=1.5)
+
+
+def test_an_update_names_a_last_row_that_would_carry_off_the_forecast():
+    table = drifting(np.random.default_rng(0), 0.8, 201)
+    model = unbend.fit(rows(table, slice(200)), "y", time="t", **LINES)
+    with pytest.warns(unbend.DataWarning, match="Before the update, the model misses 'y' at row 0"):
+        model.update(rows(table, [200]) | {"y": [60.0]})
+
+
+def test_groups_that_move_together_are_warned_of():
+    table = real("plm", "Produc")[["state", "year", "unemp"]]
+    with pytest.warns(unbend.DataWarning, match="At any one time the groups of 'state'"):
+        unbend.fit(table, "unemp", groups="state", time="year", **LINES)

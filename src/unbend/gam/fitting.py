@@ -96,6 +96,8 @@ def fitted(
         told = neighbours.warnings(
             frame, found.eta[family.parts[0]].design, held, head, kind.discrete
         )
+    elif frame.index.groups and (first := found.fit.regressions[family.parts[0]]).design.drift:
+        told = neighbours.shared_shocks(frame, first)
     checks = Checks.of(frame, held, question, family.scores(held))
     worst = found.on(kept.aside).worst(frame.source.table.place) if kept.aside else []
     worst = (worst + checks.worst)[: len(checks.worst)]

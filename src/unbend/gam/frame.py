@@ -197,8 +197,10 @@ def model_frame(
     shaped, time = {*options.linear, *options.monotone, *options.periodic}, roles.get("time")
     names += [time] if time and time in shaped - {*names} else []
     kinds = options.kinds(table, [*names, name, *([time] if time else [])])
-    if time and kinds[time] == "level":
-        raise InputError(f"`time` must hold dates or numbers, and {time!r} does not. Convert it.")
+    if time in options.categorical:
+        raise InputError(f"{time!r} is the time, which has an order. Take it out of `categorical`.")
+    if time and kinds[time] == "level":  # text can only be dates, such as 2024-05-15
+        kinds[time] = "date"
     if "weights" in roles:
         kinds[roles["weights"]] = "number"
     if by := roles.get("groups"):

@@ -1,10 +1,11 @@
-"""The warning for a fit that has no groups and no time, though its rows seem to have some."""
+"""Warnings of rows that are alike in a way that the model does not allow for."""
 
 import numpy as np
 
 from unbend.arrays import Ints
 from unbend.gam.copies import keys
 from unbend.gam.frame import ModelFrame
+from unbend.gam.regression import Regression
 from unbend.gam.validation import HeldOut
 from unbend.solve import serial
 from unbend.terms.design import Design
@@ -48,3 +49,14 @@ def warnings(
         if isinstance(term, SplineTerm)
         and len(term.added) > max(len(once) / _ROWS_A_KNOT, _FEATURES)
     ]
+
+
+def shared_shocks(frame: ModelFrame, found: Regression) -> list[str]:
+    """Each group has a series of its own. The sample is by time, so neighbours are of two groups."""
+    errors = (found.sample.z - found.fitted) * np.sqrt(found.sample.precision)
+    name = frame.index.column
+    return [
+        f"At any one time the groups of {name!r} have errors that are alike, and the model takes "
+        "their series to be independent. So a column that varies only with time looks surer than "
+        f"it is. To give them one drift, leave `groups` out, and name {name!r} in `categorical`."
+    ] * bool(serial.likeness(errors))

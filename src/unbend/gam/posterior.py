@@ -193,16 +193,18 @@ class LinearPredictor:
             mean[which], variance[which] = self._of_tile(self._met(some), tile)
         return Forecast(mean, variance + sum(doubts), between, noise)
 
-    def errors(self, x: Encoded, z: Floats) -> Floats:
-        """z less its prediction, scaled to the size of the noise. Drift needs them by time."""
+    def errors(self, x: Encoded, z: Floats) -> tuple[Floats, Floats | float]:
+        """z less its prediction, scaled to the size of the noise; and the variance that drift
+        gave each before that. Drift needs the rows by time.
+        """
         left, groups, drift = z - self._sum(x), self.design.groups, self.design.drift
         if self.design.independent:
-            return left
+            return left, 1.0
         tile = np.column_stack([left, groups.within(x)] if groups else [left])
-        if drift:
-            drift.whiten(x, tile, self._state_of_errors(drift.of_rows(x)[0].max(initial=0) + 1))
+        state = drift and self._state_of_errors(drift.of_rows(x)[0].max(initial=0) + 1)
+        variances = drift.whiten(x, tile, state) if drift else 1.0
         alone = dense.alone(self.design, self._met(x), tile) if groups else 0
-        return np.asarray(tile[:, 0] / np.sqrt(1 + alone))
+        return np.asarray(tile[:, 0] / np.sqrt(1 + alone)), variances
 
     def own_variances(self, x: Encoded) -> Floats:
         """The variance of the prediction of each row that it was fitted to, given those before."""

@@ -217,7 +217,7 @@ class Regression:
     def fitted(self) -> Floats:
         """Under drift, each row's prediction from those before it."""
         x, z = self.sample.rows.x, self.sample.z
-        return self.eta(x) if self.design.independent else z - self.eta.errors(x, z)
+        return self.eta(x) if self.design.independent else z - self.eta.errors(x, z)[0]
 
     @cached_property
     def squares(self) -> Floats:

@@ -1,4 +1,4 @@
-"""The first fit to rows in groups or in time: how the noise drifts, the slopes, and the cycles."""
+"""The first fit to rows in groups or in time: the drift, any trend, the slopes and the cycles."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,10 +10,11 @@ from unbend.gam.family import Family
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import Fit
 from unbend.gam.regression import Regression, Sums
+from unbend.terms import term_for
 from unbend.terms.design import Design
 
 _ROUNDS = 4  # of the drift and the terms in turn; each gains far less than the last
-_ODDS = 3.0  # in log evidence, for a slope or a cycle: 20 to 1
+_ODDS = 3.0  # in log evidence, for a slope, a trend or a cycle: 20 to 1
 _MOST_SLOPES = 3  # each adds a row to D, and another set of sums for every group
 _SUSPECT = 1.5  # standard errors of the score test: a false alarm costs only time
 
@@ -27,9 +28,9 @@ def with_structure(
         found = fit.regressions[fit.likelihood.parts[0]]
         design, gain = drifting.retuned(found)
         if gain < _ODDS or step:  # the drift is near enough to judge the rest by
-            sloped = _with_slopes(frame, found).design.groups
-            gain += _ODDS * (sloped is not found.design.groups)
-            design = replace(design, groups=sloped)
+            more = _with_slopes(frame, _with_trend(frame, found))
+            gain += _ODDS * (more is not found)
+            design = replace(more.design, drift=design.drift)
         if step and gain < 1:
             break
         fit = start(design)
@@ -46,6 +47,23 @@ def without_weak_cycles(frame: ModelFrame, found: Regression) -> Regression:
     return found if all(kept) else found.keeping(kept)
 
 
+def _with_trend(frame: ModelFrame, found: Regression) -> Regression:
+    """A straight line in time, if the series keeps to one direction more than its drift would."""
+    design, time, trend = found.design, frame.index.time, frame.index.trend
+    if not (design.drift and time and trend) or {time.name, trend.name} & {
+        t.name for t in design.terms
+    }:
+        return found
+    line = term_for(replace(frame.covariate(trend), straight=True), 1, main=True)
+    trial = _tried(found, design.having([*design.terms, line]))
+    return trial if trial.worth(len(design.terms)) > _ODDS else found
+
+
+def _tried(found: Regression, design: Design) -> Regression:
+    sums = Sums.of(design, found.sample)
+    return Regression.of(design, sums, found.scale, found.start(design), working=found.sample)
+
+
 def _with_slopes(frame: ModelFrame, found: Regression) -> Regression:
     """One at a time, the most suspect first, while the evidence supports them."""
     columns = [v.name for v in frame.variables if not v.periodic and len(v.labels) <= 2]
@@ -59,9 +77,7 @@ def _with_slopes(frame: ModelFrame, found: Regression) -> Regression:
         x, repeats = x[~np.isnan(x)], frame.sample.repeats[~np.isnan(x)]
         mean = float(np.average(x, weights=repeats))
         sd = float(np.sqrt(np.average((x - mean) ** 2, weights=repeats)))
-        design = replace(found.design, groups=groups.sloping(name, mean, sd))
-        sums, start = Sums.of(design, found.sample), found.tuned.precision
-        trial = Regression.of(design, sums, found.scale, start, working=found.sample)
+        trial = _tried(found, replace(found.design, groups=groups.sloping(name, mean, sd)))
         if trial.log_evidence - found.log_evidence < _ODDS + np.log(len(scores)):
             break
         found = trial

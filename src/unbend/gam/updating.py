@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from unbend.arrays import Encoded
+from unbend.display.page import figures
 from unbend.errors import InputError, counted, listed
 from unbend.gam.fitting import Gam, posteriors
 from unbend.gam.irls import Fit, Stream, irls
@@ -35,7 +36,10 @@ def updated(old: Gam, source: Source, roles: dict[str, str]) -> Gam:
     tally, n_dropped = survey.tallies[roles["target"]], source.table.n_rows - survey.n_rows
     if not survey.n_rows:
         if n_dropped and source.screen.weights is None:
-            raise InputError(f"The target {target.name!r} is NaN in every new row. Give it values.")
+            others = "".join(f" or {name!r}" for name in source.screen.needed[1:])
+            raise InputError(
+                f"The target {target.name!r}{others} is NaN in every new row. Give it values."
+            )
         return replace(old, n_dropped=old.n_dropped + n_dropped)
     variables = {v.name: v.seeing(survey.tallies[v.name]) for v in old.schema.variables}
     for name, variable in variables.items():
@@ -134,7 +138,10 @@ def _surprise(old: Gam, new: Gam, source: Source, encode: Encoder) -> list[str]:
         for k, own in new.eta.items()
     }
     found = [*source.map(partial(_judged, replace(new, eta=eta), encode))]
-    scores, name = merged(each[0] for each in found), new.schema.target.name
+    scores, name, when = merged(each[0] for each in found), new.schema.target.name, "Even after"
+    if not all(own.design.independent for own in eta.values()):
+        # A forecast, or a new group's effect, follows even a mistyped row, and so hides it.
+        found, when = [*source.map(partial(_judged, old, encode))], "Before"
     missed, (error, row) = 1 - scores.value()["coverage"], max(each[1] for each in found)
     if missed >= 0.2 and missed * scores.count >= 3:  # an outlier or two is no change of process
         return [
@@ -142,8 +149,8 @@ def _surprise(old: Gam, new: Gam, source: Source, encode: Encoder) -> list[str]:
             "interval of the old width. If the process has changed, fit again on the recent rows."
         ]
     return [
-        f"Even after the update, the model misses {name!r} at {source.table.place(row)} by "
-        f"{error:.2g} times its usual error. Check the values there."
+        f"{when} the update, the model misses {name!r} at {source.table.place(row)} by "
+        f"{figures(error, 2)} times its usual error. Check the values there."
     ] * bool(error > 5 * np.abs(old.checks.dots[2]).max())  # far, as at fitting
 
 

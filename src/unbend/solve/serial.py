@@ -48,5 +48,6 @@ def of_errors(errors: Floats, y: Floats) -> float:
 def warning(likeness: float, remedy: str, order: str = "") -> list[str]:
     return [
         f"Neighbouring rows{order} have errors that are alike (they correlate by {likeness:.2f}), "
-        f"so the intervals, bands and checks claim too much. {remedy}"
+        "so the intervals, bands and checks claim too much, unless the rows were only sorted by "
+        f"the target. {remedy}"
     ] * bool(likeness)

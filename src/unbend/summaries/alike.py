@@ -70,6 +70,11 @@ def findings(gam: Gam) -> list[str]:
             f"The noise of this {gam.family.name} model does not drift, so {time.name} gives only "
             "the cycles and the forward checks. The bands take it to be independent in time.",
         ]
+    if groups and drift.process.slow > groups.covariance[0, 0]:
+        found.append(
+            "Each group also drifts far by itself, so most of what sets it apart is in its drift, "
+            "and not in its effect."
+        )
     return [
         *found,
         f"The noise drifts, with a correlation time of {_span(drift.correlation_time, time)}. A "

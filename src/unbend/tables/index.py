@@ -28,6 +28,11 @@ class Index:
     def variables(self) -> tuple[Variable, ...]:
         return *(v for v in (self.groups, self.time) if v), *self.cycles
 
+    @property
+    def trend(self) -> Variable | None:
+        """The time again, as the column of a straight line."""
+        return self.time and replace(self.time, name=f"{self.time.name} (trend)")
+
     def kinds(self, table: Table) -> dict[str, Kind]:
         """How to read those of its columns that the table has."""
         wanted: dict[str, Kind] = {self.time.name: self.time.kind} if self.time else {}
@@ -41,12 +46,12 @@ class Index:
             if self.column in chunk.columns:
                 own = chunk[self.column].as_kind("level", self.column)
                 x[self.groups.name] = self.groups.encode(own)
-        if self.time:
+        if self.time and self.trend:
             given = chunk.columns.get(self.time.name)
-            x[self.time.name] = days = (
-                np.full(len(chunk), np.nan) if given is None else given.values
-            )
+            days = np.full(len(chunk), np.nan) if given is None else given.values
+            x[self.time.name] = days
             x |= {v.name: calendar.cycles(self.time)[v.name].place(days) for v in self.cycles}
+            x |= {} if self.trend.name in chunk.columns else {self.trend.name: days}
         return x
 
     def with_cycles(self, sample: Chunk) -> Self:

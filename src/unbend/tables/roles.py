@@ -1,6 +1,6 @@
 """Which of a table's columns plays which role: target, weights, groups or predictor."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -17,6 +17,8 @@ def with_roles(data: Any, **roles: Any) -> tuple[Table, dict[str, str]]:
     columns: dict[str, str] = {}
     beside: dict[str, Any] = {}
     for role, given in roles.items():
+        if isinstance(given, list | tuple) and _are_names(given, table):
+            raise InputError(f"`{role}` takes one column's name, and not the list {given!r}.")
         if isinstance(given, str | Integral):
             table.require([str(given)])
             columns[role] = str(given)
@@ -53,6 +55,11 @@ def namesake(target: Any, columns: list[str]) -> list[str]:
         f"The target is a series named {name!r}, and the column {name!r} is a predictor. If the "
         "target was made from it, exclude it."
     ]
+
+
+def _are_names(given: Sequence[Any], table: Table) -> bool:
+    known = all(isinstance(name, str) and name in table.names for name in given)
+    return known and 0 < len(given) < table.n_rows
 
 
 def _own_name(series: Any) -> str | None:

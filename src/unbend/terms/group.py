@@ -38,6 +38,11 @@ class GroupTerm(Term):
         return replace(self, covariance=covariance, slopes=slopes, scaling=scaling)
 
     @property
+    def is_guessed(self) -> bool:
+        """Whether D is still as `of` made it."""
+        return np.array_equal(self.covariance, np.eye(1))
+
+    @property
     def n_groups(self) -> int:
         return len(self.variables[0].labels)
 

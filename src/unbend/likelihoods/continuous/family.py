@@ -65,6 +65,8 @@ class Continuous(wording.Wording, Family):
             median += "_"
         if distinct(rows.y, rows.weights)[1].max() > rows.repeats.sum() / 2:
             request = replace(request, heavy_tails=False)  # or all but the tie would be outliers
+        if design.groups and design.groups.is_guessed:  # or θ would bend to draw them together
+            design = Regression.on(design, Working(rows, rows.y - rows.mean(rows.y))).design
         return cls._transformed(cls(request, frame.target.high, median), frame, design)
 
     def working(self, part: str, rows: Rows, eta: Etas) -> Working:
@@ -72,10 +74,12 @@ class Continuous(wording.Wording, Family):
         z, mean = self.link(rows.y) - self.origin, eta[MEAN]
         if not (self.request.heavy_tails or SPREAD in eta):
             return Working(rows, z)
-        errors = mean.errors(rows.x, z)
+        errors, variances = mean.errors(rows.x, z)
         weights = 1 / self._ratio(rows.x, z - errors, eta)
         if self.request.heavy_tails:
-            weights *= self._trust(rows, errors, mean.dispersion / weights, mean)
+            # At a series' start, or after a gap, the error is the drift's, whose tails are normal.
+            noise = mean.dispersion / weights * np.maximum(variances, 1)
+            weights *= self._trust(rows, errors, noise, mean)
         return Working(rows, z, None if np.all(weights == 1) else weights)
 
     def tolerance(self, part: str, eta: Etas) -> float:
@@ -194,7 +198,8 @@ class Continuous(wording.Wording, Family):
     def cautions(self, frame: ModelFrame, fit: Fit[Self], held: HeldOut) -> list[str]:
         far = frame.sample.numbers[self._far_errors(fit)].tolist()
         places = [frame.source.table.place(row) for row in far[:5]]
-        told = wording.far_errors(frame.target.name, places, len(far), self.request.heavy_tails)
+        discounted = self.request.heavy_tails and fit.eta[MEAN].design.drift is None
+        told = wording.far_errors(frame.target.name, places, len(far), discounted)
         return told + wording.cautions(frame, held)
 
     def record(self) -> Record:
