@@ -52,7 +52,7 @@ def warnings(
 
 
 def shared_shocks(frame: ModelFrame, found: Regression) -> list[str]:
-    """Each group has a series of its own. The sample is by time, so neighbours are of two groups."""
+    """Each group has its own series. The sample is by time, so neighbours are of two groups."""
     errors = (found.sample.z - found.fitted) * np.sqrt(found.sample.precision)
     name = frame.index.column
     return [

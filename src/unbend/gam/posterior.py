@@ -201,8 +201,10 @@ class LinearPredictor:
         if self.design.independent:
             return left, 1.0
         tile = np.column_stack([left, groups.within(x)] if groups else [left])
-        state = drift and self._state_of_errors(drift.of_rows(x)[0].max(initial=0) + 1)
-        variances = drift.whiten(x, tile, state) if drift else 1.0
+        variances: Floats | float = 1.0
+        if drift:
+            state = self._state_of_errors(drift.of_rows(x)[0].max(initial=0) + 1)
+            variances = drift.whiten(x, tile, state)
         alone = dense.alone(self.design, self._met(x), tile) if groups else 0
         return np.asarray(tile[:, 0] / np.sqrt(1 + alone)), variances
 
