@@ -5,6 +5,7 @@ from unbend.errors import InputError
 FEWEST_ROWS = 5  # in `fit` and `ace`: one for each fold
 MOST_COLUMNS = 1_000  # predictors in one analysis
 MOST_LEVELS = 5_000  # in one column of `fit`, `ace` or `scan`
+MOST_CLASSES = 100  # of a target: each has a whole model of its own
 MOST_GROUPS = 1_000_000  # that can have an effect each
 MOST_GROUP_SUMS = 50_000_000  # groups times coefficients: 400 MB, of which a fit holds a few
 MOST_SORTED = 2**25  # cells of a file that `time` will sort in memory: 270 MB

@@ -12,13 +12,20 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_into_dataframe
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, RegressorMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    OneToOneFeatureMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 import unbend
-from unbend.arguments import positive, whole
+from unbend.arguments import one_of, positive, whole
 from unbend.arrays import Bools, Floats
 from unbend.curves.learning import with_first_rows
 from unbend.dependence.correlation import SIGNIFICANCE
@@ -26,12 +33,21 @@ from unbend.errors import warn
 from unbend.models.linear.fitting import checked_settings, empty_linear
 from unbend.models.linear.model import LinearModel
 from unbend.tables.alignment import indexed_like
+from unbend.tables.column import plain
 from unbend.tables.roles import with_roles
 from unbend.tables.sources import open_table
 from unbend.tables.table import Frame
-from unbend.tables.values import as_cells, floats_would_spoil, unmasked
+from unbend.tables.values import as_cells, declared_order, floats_would_spoil, unmasked
 
-__all__ = ["ACETransformer", "AdditiveRegressor", "BayesianRegressor", "MaximalCorrelationSelector"]
+__all__ = [
+    "ACETransformer",
+    "AdditiveClassifier",
+    "AdditiveRegressor",
+    "BayesianRegressor",
+    "MaximalCorrelationSelector",
+]
+
+_NAMING = {"categorical", "linear", "monotone", "periodic", "groups", "time", "exposure"}
 
 
 class _Estimator(BaseEstimator):
@@ -81,7 +97,7 @@ class _Estimator(BaseEstimator):
     def _options(self) -> dict[str, Any]:
         """The parameters as unbend's own arguments."""
         options: dict[str, Any] = self.get_params(deep=False)
-        for key in {"categorical", "linear", "monotone", "periodic", "groups", "time"} & {*options}:
+        for key in _NAMING & {*options}:
             options[key] = self._named(options[key])
         if isinstance(options.get("interactions"), list | tuple):
             options["interactions"] = self._named(options["interactions"])
@@ -152,6 +168,8 @@ class AdditiveRegressor(_Regressor):
     random_state: Any = 0
     groups: Any = None
     time: Any = None
+    family: str | None = None
+    exposure: Any = None
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
@@ -161,15 +179,78 @@ class AdditiveRegressor(_Regressor):
         `groups` and `time` here hold a value for each row, which `predict` will not have. The
         parameters of those names instead name a column of X, so that it knows each row's own.
         """
-        table, y, options = self._table(X, True, 2), self._target(y, True), self._options()
-        for key, given in [("groups", groups), ("time", time)]:
-            if given is not None and options[key] is not None:
-                raise unbend.InputError(
-                    f"`{key}` is both a parameter and given to `fit`. Give one."
-                )
-            options[key] = options[key] if given is None else given
-        self.model_ = unbend.fit(table, y, weights=_weights(sample_weight), **options)
+        table, y = self._table(X, True, 2), self._target(y, True)
+        if self.family is not None:
+            one_of("family", self.family, ("auto", "continuous", "count", "hurdle"))
+        self.model_ = _additive(table, y, sample_weight, self._options(), groups=groups, time=time)
         return self
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class AdditiveClassifier(ClassifierMixin, _Estimator):
+    """P(class k) ∝ exp(bₖ + Σ fⱼₖ(xⱼ) + pairs), by `unbend.fit`, whose parameters these are.
+
+    Args:
+        family: "auto" is binary for two classes, and otherwise categorical, or ordinal if y is an
+            ordered categorical. Give "ordinal" for classes that are numbers in order.
+
+    Attributes:
+        classes_: The classes, sorted.
+        model_: What `unbend.fit` returned.
+
+    Example:
+        >>> x = np.random.default_rng(0).normal(size=(300, 2))
+        >>> kind = np.where(x[:, 0] + x[:, 1] > 0, "wet", "dry")
+        >>> AdditiveClassifier().fit(x[:, :1], kind).predict([[-2.0], [2.0]]).tolist()
+        ['dry', 'wet']
+    """
+
+    family: str = "auto"
+    categorical: Any = ()
+    linear: Any = ()
+    monotone: Any = None
+    periodic: Any = None
+    interactions: Any = "auto"
+    random_state: Any = 0
+    groups: Any = None
+    time: Any = None
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
+    ) -> Self:
+        """The last three arguments are as for `AdditiveRegressor`."""
+        table, y, options = self._table(X, True, 2), self._target(y, False), self._options()
+        one_of("family", self.family, ("auto", "binary", "categorical", "ordinal"))
+        check_classification_targets(y)
+        self.classes_ = np.unique(y)
+        if len(self.classes_) < 2:
+            raise unbend.InputError("y holds only one class. Give rows of at least two.")
+        if self.family == "auto" and len(self.classes_) > 2 and not declared_order(y):
+            options["family"] = "categorical"
+        self.model_ = _additive(table, y, sample_weight, options, groups=groups, time=time)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Rows by `classes_`. A class whose rows all had no weight has the probability 0."""
+        table = self._table(X)
+        found = dict(
+            zip(self.model_.classes or (), self.model_.predict_proba(table).T, strict=True)
+        )
+        none = np.zeros(len(next(iter(found.values()))))
+        return np.column_stack([found.get(plain(label), none) for label in self.classes_])
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest class of each row."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+
+def _additive(table: Any, y: Any, weights: Any, options: dict[str, Any], **arrays: Any) -> Any:
+    for key, given in arrays.items():
+        if given is not None and options[key] is not None:
+            raise unbend.InputError(f"`{key}` is both a parameter and given to `fit`. Give one.")
+        options[key] = options[key] if given is None else given
+    return unbend.fit(table, y, weights=_weights(weights), **options)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -10,8 +10,8 @@ from scipy.special import softmax
 from support import real
 from twins import dense_features
 
-from unbend.gam.frame import model_frame
 from unbend.gam.irls import MEAN, Fit, Stream, irls
+from unbend.gam.opening import model_frame
 from unbend.gam.options import Options
 from unbend.gam.posterior import LinearPredictor
 from unbend.gam.regression import Scale, Working

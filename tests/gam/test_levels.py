@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from twins import dense_features, dense_posterior
 
 import unbend
-from unbend.gam.frame import model_frame
+from unbend.gam.opening import model_frame
 from unbend.gam.options import Options
 from unbend.gam.regression import Regression, Working
 

@@ -14,7 +14,8 @@ from support import allowing, correlation, extrapolates, neighbours, real, rows,
 
 import unbend
 from unbend import DataWarning, InputError
-from unbend.likelihoods.binary import Bernoulli
+from unbend.gam.posterior import LinearPredictor
+from unbend.likelihoods.binary import Binary
 
 SHAPES = {"a": lambda a: 1.5 * np.sin(2 * a), "b": lambda b: b**2 / 2, "noise": lambda x: 0 * x}
 
@@ -206,7 +207,8 @@ def test_a_third_class_is_refused_at_its_row(monkeypatch):
 
 
 def test_the_distribution_is_scipys_bernoulli():
-    ours = Bernoulli(np.array([-6.0, 0.3, 2.0]), np.array([1.0, 0.0, 9.0]))
+    located = np.array([[-6.0, 0.3, 2.0], [1.0, 0.0, 9.0]])
+    ours = Binary().distribution(located, {"mean": LinearPredictor.constant(0.0)})
     p = [stats.norm(-6).expect(expit), expit(0.3), stats.norm(2, 3).expect(expit)]
     theirs, y, q = stats.bernoulli(p), np.c_[[-1, 0, 0.5, 1, 2]], np.c_[[0.05, 0.5, 0.999]]
     for method, at in [("pmf", y), ("logpmf", y), ("cdf", y), ("sf", y), ("ppf", q), ("isf", q)]:

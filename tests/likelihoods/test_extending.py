@@ -54,7 +54,7 @@ class Poisson(Family):
     name, link = "poisson", Log()
 
     @classmethod
-    def suits(cls, target, y):
+    def suits(cls, frame):
         return None
 
     @classmethod

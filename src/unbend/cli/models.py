@@ -50,8 +50,7 @@ def _columns(
     wanted |= {f"q{100 * q:.10g}": q for q in probabilities(quantiles)}
     first = 0
     for predicted in forecasts:
-        found = zip(wanted, predicted.quantiles([*wanted.values()]).T, strict=True)
-        columns = {"mean": predicted.mean(), **dict(found)}
+        columns = predicted.summary(wanted)
         if outside is not None:
             columns["outside"] = outside[first : (first := first + len(predicted))]
             if first > len(outside):

@@ -1,8 +1,9 @@
 """What `fit` needs of a kind of target. Each file in `likelihoods/` has one such class."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from unbend.arrays import Encoded, Floats, Record
 from unbend.display.page import Panel, Section
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit, Likelihood
-from unbend.gam.rows import Rows
+from unbend.gam.rows import Fault, Rows
 from unbend.gam.validation import Checks, Folds, HeldOut
 from unbend.predictive.distribution import Distribution
 from unbend.tables.column import Label
@@ -30,26 +31,43 @@ class Request:
 class Family(Likelihood):
     """How the target arises from η. Its fields are its own parameters, and it never changes."""
 
-    name: ClassVar[str]  # as in `family=`, and in the model file
-    parts: ClassVar[tuple[str, ...]] = (MEAN,)  # the linear predictors that every row informs
+    name: ClassVar[str]  # as in `family=`
+    kind: ClassVar[str] = ""  # in the model file, if another class has the same name
+    expects: ClassVar[Literal["level", "number", "any"]] = "any"  # how to read the target
+    takes: ClassVar[tuple[str, ...]] = ("",)  # the facts of an `Observation`, with "" for none
     discrete: ClassVar[bool] = True  # whether rows may agree by chance, and not only as copies
     drifts: ClassVar[bool] = False  # whether its `working` allows for noise that drifts in time
+    keeps_total: ClassVar[bool] = (
+        False  # whether people add up its means, so no value is an outlier
+    )
 
     link: Any  # what users get as `response`: it is callable, and has `inverse` and `closest`
     origin: float = 0.0  # added to η before `link.inverse`
     tail_dof: float = np.inf
 
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The linear predictors that go on learning."""
+        return (MEAN,)
+
+    def origin_of(self, part: str) -> float:
+        return self.origin
+
     # Choosing it
 
     @classmethod
     @abstractmethod
-    def suits(cls, target: Variable, y: Floats) -> str | None:
-        """Why "auto" chooses it, as in 'has two values'; None if it does not. y is the sample's."""
+    def suits(cls, frame: ModelFrame) -> str | None:
+        """Why "auto" may choose it, as in 'has two values'; None if it may not."""
 
     @classmethod
     @abstractmethod
     def reads(cls, target: Variable, y: Floats) -> Variable:
         """The target as this family reads it, or an InputError if it cannot."""
+
+    @classmethod
+    def faults(cls, rows: Rows) -> Iterable[Fault]:
+        return ()
 
     # Fitting it
 
@@ -69,8 +87,8 @@ class Family(Likelihood):
     def log_evidence(self, rows: Rows, fit: Fit[Self]) -> float:
         """Laplace's approximation, up to a constant."""
         total = 0.0
-        for part in self.parts:
-            found, deviance = fit.regressions[part], self.working(part, rows, fit.eta).deviance
+        for part, working in self.workings(self.parts, rows, fit.eta).items():
+            found, deviance = fit.regressions[part], working.deviance
             total += found.log_occam - (deviance + found.penalty(fit.eta[part])) / 2
         return total
 
@@ -108,6 +126,14 @@ class Family(Likelihood):
         """
         return self, [self.distribution(each, fit.eta) for each in folds.located] if folds else []
 
+    def totalled(self, actual: float, predicted: float) -> Self:
+        """With some more rows' total target and total mean, where it `keeps_total`."""
+        return self
+
+    def noted(self, rows: Rows, predicted: Distribution) -> Floats:
+        """Rows by whatever else `scores` needs to know of held-out rows."""
+        return np.zeros((len(rows), 0))
+
     def scores(self, held: HeldOut) -> Record:
         """Those that only this kind of target has."""
         return {}
@@ -125,6 +151,17 @@ class Family(Likelihood):
     @abstractmethod
     def axis(self, part: str, target: Variable) -> str:
         """The name of the scale on which this part's terms add up."""
+
+    def title(self, part: str, target: Variable) -> Label:
+        """The part's key in a model's `parts`."""
+        return part
+
+    def ratio(self, part: str) -> str:
+        """What exp(f(a) - f(b)) is, such as 'odds ratio'; empty if it is nothing."""
+        return ""
+
+    def classes(self, target: Variable) -> tuple[Label, ...]:
+        return target.labels
 
     def overview(
         self, target: Variable, shown: Rows, eta: Etas

@@ -21,17 +21,20 @@ from unbend.gam.posterior import LinearPredictor
 from unbend.gam.regression import Learned, Regression
 from unbend.gam.rows import Rows
 from unbend.gam.structure import with_structure, without_weak_cycles
+from unbend.gam.totals import totalled
 from unbend.gam.validation import Checks, HeldOut, by_folds
 from unbend.limits import check_coefficients
 from unbend.passes.progress import announce
 from unbend.passes.threads import in_order
 from unbend.predictive.distribution import Distribution
+from unbend.tables.column import Label
 from unbend.tables.schema import Schema
 from unbend.tables.survey import plotted_rows
 from unbend.tables.table import Chunk
 from unbend.terms.design import Design
 
 _ROUNDS = 4  # enough to add 25 pairs, and then to settle
+_TRIAL_ROWS = 2**14
 _UNCHECKED = "Too few rows are left to fit once some are held out by `{0}`. Leave `{0}` out."
 
 
@@ -54,7 +57,11 @@ class Gam:
         return self.family.locate(x, self.eta)
 
     def distribution(self, located: Floats) -> Distribution:
-        return self.family.distribution(located, self.eta, self.schema.target.labels)
+        return self.family.distribution(located, self.eta, self.classes)
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return self.family.classes(self.schema.target)
 
 
 @dataclass(frozen=True)
@@ -73,13 +80,28 @@ class _Modelled:
         rows = self.frame.rows_of(chunk)
         with np.errstate(all="ignore"):
             located = self.family.locate(rows.x, self.eta)
-            return HeldOut.of(rows, self.family.distribution(located, self.eta))
+            return _held(self.family, rows, self.family.distribution(located, self.eta))
+
+
+def _held(family: Family, rows: Rows, predicted: Distribution) -> HeldOut:
+    return HeldOut.of(rows, predicted, family.noted(rows, predicted))
+
+
+def tried(kind: type[Family], frame: ModelFrame, request: Request) -> HeldOut:
+    """A quick trial of a family: on some rows, with no pairs, and with any groups held out."""
+    sample = frame.survey.sample
+    some = frame.within(sample.take(slice(None, None, -(-len(sample) // _TRIAL_ROWS))))
+    some = some.indexed(replace(some.index, groups=None))
+    found = _modelled(kind, request, [], 0, some).by_folds
+    assert found is not None
+    return found
 
 
 def fitted(
     given: ModelFrame, kind: type[Family], request: Request, named: list[Pair], most_pairs: int
 ) -> Gam:
     kind.reads(given.target, given.sample.y)  # or it refuses the target
+    given = given.checked_by(kind.faults)
     kept = screened(given.in_time_order() if kind.drifts else given, kind, request)
     modelled = partial(_modelled, kind, request, named, most_pairs)
     found = modelled(kept.frame)
@@ -135,18 +157,22 @@ def _modelled(
     family, folds = fit.likelihood, None
     kept = {part: without_weak_cycles(frame, fit.regressions[part]) for part in family.parts}
     fit = whole = fit.having({k: own for k, own in kept.items() if own is not fit.regressions[k]})
+    every: Rows | Stream = sample
     if len(sample) < frame.survey.n_rows:
-        stream = Stream(frame.ordered, replace(frame.encode, divisor=divisor))
-        whole = irls(stream, fit, _designs(fit))
-    final = {part: _finished(whole.regressions[part], divisor) for part in family.parts}
+        every = Stream(frame.ordered, replace(frame.encode, divisor=divisor))
+        whole = irls(every, fit, _designs(fit))
+    final = dict(in_order(lambda k: (k, _finished(whole.regressions[k], divisor)), family.parts))
     eta = posteriors(family, final)
     eta |= {k: finished(found) for k, found in fit.regressions.items() if k not in eta}
     if design.independent:
         announce("Checking on held-out rows")
         folds = by_folds(frame, fit, family.parts, family.locate)
     family, predicted = family.calibrated(fit, eta, folds)
+    if family.keeps_total:
+        family = totalled(family, eta, every)
+        predicted = [family.distribution(each, eta) for each in folds.located] if folds else []
     each = zip(folds.rows if folds else [], predicted, strict=True)
-    held = HeldOut.stack([*in_order(lambda fold: HeldOut.of(*fold), each)]) if folds else None
+    held = HeldOut.stack([*in_order(lambda fold: _held(family, *fold), each)]) if folds else None
     return _Modelled(frame, fit, final, family, eta, held)
 
 
@@ -162,8 +188,8 @@ def _selected(frame: ModelFrame, search: PairSearch, fit: Fit[Family]) -> Fit[Fa
         before = fit.likelihood.log_evidence(rows, fit)
         fit = fit.likelihood.refitted(frame, fit)
         designs, settled = {}, True
-        for part in parts:
-            found, working = fit.regressions[part], fit.likelihood.working(part, rows, fit.eta)
+        for part, working in fit.likelihood.workings(parts, rows, fit.eta).items():
+            found = fit.regressions[part]
             more = search.proposed(found, working)
             design = drifting.retuned(found)[0] if step else found.design
             designs[part] = design.having([*design.terms, *more])

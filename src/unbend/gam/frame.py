@@ -7,22 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from unbend.arguments import whole
 from unbend.arrays import Floats
 from unbend.bases.quantiles import distinct
 from unbend.bases.spline import n_intervals
 from unbend.errors import InputError, counted, listed
 from unbend.gam.options import Options
-from unbend.gam.rows import Encoder, Rows
+from unbend.gam.rows import Encoder, Faults, Rows
 from unbend.limits import FEWEST_ROWS, MOST_GROUP_SUMS, MOST_LEVELS, check_coefficients, check_range
-from unbend.moments.folds import N_FOLDS
 from unbend.passes.threads import in_order
 from unbend.tables import ordering
-from unbend.tables.column import Column, Label, label_order
-from unbend.tables.index import Index, group_tally
-from unbend.tables.roles import namesake, predictors, with_roles
+from unbend.tables.index import Index
 from unbend.tables.schema import Schema
-from unbend.tables.source import Fences, Screen, Source
+from unbend.tables.source import Fences, Source, naming_rows
 from unbend.tables.survey import Survey
 from unbend.tables.table import Chunk, Table
 from unbend.tables.usable import unusable
@@ -37,10 +33,6 @@ _INTERVALS_IN_ALL = 200  # past which no column gets more than a small table's w
 _FEATURES_A_ROW, _FEATURES_WANTED = 5, (300, 1500)
 _FEW_COLUMNS = 30  # so few are quick to search, however few the rows
 _ROWS_A_BEND = 10  # in a wide table: more bending columns would be slower, and mostly chance
-_TOO_MANY = (
-    "Column {!r} has too many groups to give each an effect, so they are only held out together, "
-    "and the bands and p-values take the rows to be independent. Pool them, or use fewer columns."
-)
 
 
 @dataclass(frozen=True)
@@ -80,8 +72,9 @@ class ModelFrame:
     @property
     def schema(self) -> Schema:
         width, reading = self.source.table.array_width, self.source.reading
+        own = self.encode
         return Schema(
-            self.target, self.encode.variables, self.encode.weights, width, reading, self.index
+            own.target, own.variables, own.weights, width, reading, own.index, own.observation
         )
 
     @property
@@ -96,6 +89,12 @@ class ModelFrame:
     def read_by(self, reads: Callable[[Variable, Floats], Variable]) -> Self:
         """With the target as a family reads it."""
         return self.targeting(reads(self.target, self.sample.y))
+
+    def checked_by(self, faults: Faults) -> Self:
+        """Rows that a family cannot take are refused: the sample's now, and others as they come."""
+        with naming_rows(self.source.table):
+            (encode := replace(self.encode, faults=faults)).check(self.survey.sample, self.sample)
+        return replace(self, encode=encode)
 
     def targeting(self, target: Variable) -> Self:
         if target == self.target:
@@ -113,7 +112,7 @@ class ModelFrame:
     def of_survey(self, source: Source, survey: Survey) -> "ModelFrame":
         """The frame of the same columns on other rows, less any that those leave constant."""
         names = [v.name for v in (self.target, *self.encode.variables)]
-        new = _framed(source, survey, names, self.options, self.seed, self.index, self.encode)
+        new = framed(source, survey, names, self.options, self.seed, self.index, self.encode)
         warnings = list(dict.fromkeys(self.warnings + new.warnings))
         return replace(new, warnings=warnings, in_order=self.in_order)
 
@@ -139,7 +138,8 @@ class ModelFrame:
         """Without the rows beyond the fences, here and in every pass."""
         source = replace(self.source, screen=replace(self.source.screen, fences=fences))
         survey = source.survey(self.seed, MOST_LEVELS)
-        return self.of_survey(source, replace(survey, pieces=(source.screen(self.survey.sample),)))
+        new = self.of_survey(source, replace(survey, pieces=(source.screen(self.survey.sample),)))
+        return new.targeting(self.target) if self.target.labels else new  # with every class
 
     def covariate(self, v: Variable) -> Covariate:
         """A column's values in the sample, with the extremes that the sample missed."""
@@ -186,59 +186,7 @@ class ModelFrame:
         return Design(tuple(terms), GroupTerm.of(groups) if several else None)
 
 
-def model_frame(
-    data: Any, roles: dict[str, Any], options: Options, seed: int, sample_rows: int | None = None
-) -> ModelFrame:
-    """Open the table and survey it. The roles are "target", "weights", "groups" and "time"."""
-    if (target := roles["target"]) is None:
-        raise InputError("`target` is missing. Give a column's name or an array.")
-    table, roles = with_roles(data, **roles)
-    name, names = roles["target"], predictors(table, roles, options.features, options.exclude)
-    shaped, time = {*options.linear, *options.monotone, *options.periodic}, roles.get("time")
-    names += [time] if time and time in shaped - {*names} else []
-    kinds = options.kinds(table, [*names, name, *([time] if time else [])])
-    if time in options.categorical:
-        raise InputError(f"{time!r} is the time, which has an order. Take it out of `categorical`.")
-    if time and kinds[time] == "level":  # text can only be dates, such as 2024-05-15
-        kinds[time] = "date"
-    if "weights" in roles:
-        kinds[roles["weights"]] = "number"
-    if by := roles.get("groups"):
-        kinds.setdefault(by, "level")
-    source = Source(table, kinds, Screen((name, time) if time else (name,), roles.get("weights")))
-    survey = source.survey(whole("seed", seed), MOST_LEVELS, sample_rows)
-    _check_size(survey, name)
-    index, notes = Index(), source.notes(survey) + namesake(target, names)
-    if time:
-        index = Index(time=Variable(time, kinds[time]).seeing(survey.tallies[time]))
-        if fault := unusable(time, survey, survey.sample, source.screen, missing_counts=False):
-            raise InputError(f"The time {time!r} {fault}. Name another, or leave `time` out.")
-    dealt = None if by is None else _deal_groups(by, survey.sample[by].as_kind("level", by), seed)
-    like = Encoder(Variable(name, kinds[name]), (), groups=by, group_folds=dealt)
-    frame = _framed(source, survey, [name, *names], options, seed, index, like)
-    return replace(frame, warnings=notes + frame.warnings)
-
-
-def with_groups(frame: ModelFrame) -> ModelFrame:
-    """With the groups ready to have an effect, if they have rows enough and are not too many."""
-    if (column := frame.encode.groups) is None:
-        return frame
-    name, taken = column, {v.name for v in frame.variables}
-    while name in taken:
-        name += " (group)"
-    tally = group_tally(frame.source, frame.survey, column)
-    groups = Variable(name, "level").seeing(replace(tally, n_missing=0))
-    count, least = len(groups.labels), sum(len(v.labels) or 6 for v in frame.variables)
-    if frame.survey.n_rows - tally.n_missing - count < FEWEST_ROWS or (tally.levels and count < 2):
-        return frame  # nothing could tell a group's effect from the noise
-    if tally.levels is None or count * least > MOST_GROUP_SUMS:
-        return replace(frame, warnings=[*frame.warnings, _TOO_MANY.format(column)])
-    index = replace(frame.index, column=column, groups=groups)
-    sample = replace(frame.sample, x={**frame.sample.x, **index.encode(frame.survey.sample)})
-    return replace(frame.indexed(index), sample=sample)
-
-
-def _framed(
+def framed(
     source: Source,
     survey: Survey,
     columns: list[str],
@@ -248,13 +196,17 @@ def _framed(
     like: Encoder,
 ) -> ModelFrame:
     """The frame of these columns, of which the first is the target. Its folds are `like` those."""
-    _check_size(survey, name := columns[0])
+    check_size(survey, name := columns[0])
     sample, warnings, index = survey.sample, [], index.with_cycles(survey.sample)
     variables = {}
     for column in columns:
         fault = unusable(column, survey, sample, source.screen, missing_counts=True)
         if fault and column == name:
-            raise InputError(f"The target {name!r} {fault}. Choose another target.")
+            first = Variable(name, sample[name].kind, sample[name].labels).show(
+                sample[name].values[0]
+            )
+            cell = f": it is {first!r} at {source.table.place(int(sample.rows[0]))}"
+            raise InputError(f"The target {name!r} {fault}{cell}. Choose another target.")
         if fault:
             warnings.append(f"Column {column!r} {fault}, so it is left out.")
         elif survey.tallies[column].levels is None:
@@ -265,13 +217,17 @@ def _framed(
         else:
             unseen = Variable(column, source.kinds[column], periodic=column in options.periodic)
             variables[column] = unseen.seeing(survey.tallies[column])
-    if len(variables) == 1 and not (index.time or like.groups):
+    if len(variables) == 1 and not (index.time or like.groups or like.observation.facts):
         reasons = " ".join(warnings) or "Give the table a column besides the target."
         raise InputError(f"There is no predictor to use for {name!r}. {reasons}")
 
-    target, folds = variables.pop(name), (like.groups, like.group_folds)
-    encode = Encoder(target, (*variables.values(),), source.screen.weights, *folds, index=index)
-    rows = encode(sample)
+    target = variables.pop(name)
+    target, weights = like.target if like.target.ordered else target, source.screen.weights
+    encode = replace(
+        like, target=target, variables=(*variables.values(),), weights=weights, index=index
+    )
+    with naming_rows(source.table):
+        rows = encode(sample)
     return ModelFrame(source, survey, encode, rows, options, seed, warnings + _twins(encode, rows))
 
 
@@ -283,7 +239,7 @@ def _misfit(rows: Rows, name: str) -> float:
     return float(np.sum((root * y - cubic @ np.linalg.lstsq(cubic, root * y)[0]) ** 2))
 
 
-def _check_size(survey: Survey, target: str) -> None:
+def check_size(survey: Survey, target: str) -> None:
     if survey.mass >= FEWEST_ROWS:
         return
     if survey.n_rows >= FEWEST_ROWS:
@@ -295,16 +251,6 @@ def _check_size(survey: Survey, target: str) -> None:
         f"Too few rows: {counted(survey.n_rows, 'row')} with a value for {target!r}, "
         f"and at least {FEWEST_ROWS} are needed."
     )
-
-
-def _deal_groups(name: str, groups: Column, seed: int) -> dict[Label, int]:
-    """Deal groups round the folds in a random order. Rows without a group form one together."""
-    codes = np.unique(groups.values)
-    labels = [None if np.isnan(k) else groups.labels[int(k)] for k in codes]
-    if len(labels) < 2:
-        raise InputError(f"{name!r} holds one group, so none can be held out. Leave `groups` out.")
-    order = np.random.default_rng(seed).permutation(len(labels)) % N_FOLDS
-    return {None: 0} | dict(zip(sorted(labels, key=label_order), order.tolist(), strict=True))
 
 
 def _twins(encode: Encoder, rows: Rows) -> list[str]:

@@ -6,7 +6,7 @@ rows: it serves the sample, the passes over a large table, and `update`.
 """
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Generic, Protocol, Self, TypeVar
@@ -17,6 +17,7 @@ from unbend.arrays import Floats
 from unbend.gam.posterior import LinearPredictor
 from unbend.gam.regression import ROUGH, Learned, Regression, Scale, Sums, Working
 from unbend.gam.rows import Encoder, Rows
+from unbend.passes.threads import in_order
 from unbend.tables.source import Source
 from unbend.tables.table import Chunk
 from unbend.terms.design import Design
@@ -33,6 +34,10 @@ class Likelihood(Protocol):
     @abstractmethod
     def working(self, part: str, rows: Rows, eta: Etas) -> Working:
         """z = η + ℓ'/W and W = E[-ℓ''], for the log likelihood ℓ as a function of this part."""
+
+    def workings(self, parts: Iterable[str], rows: Rows, eta: Etas) -> dict[str, Working]:
+        """For several parts at once, which may share the work."""
+        return {part: self.working(part, rows, eta) for part in parts}
 
     def scale(self, part: str) -> Scale:
         return Scale()
@@ -77,7 +82,8 @@ def irls(
         if accepted and _loss(fit, eta, sums) > _loss(fit, *accepted):  # it overshot
             eta = {**eta, **{k: _halfway(accepted[0][k], eta[k]) for k in designs}}
             continue
-        solved = {k: _solved(fit, k, designs[k], sums[k], working.get(k)) for k in designs}
+        each = ((fit, k, design, sums[k], working.get(k)) for k, design in designs.items())
+        solved = dict(zip(designs, in_order(lambda own: _solved(*own), each), strict=True))
         before, fit = eta, fit.having(solved)
         if not remaining or all(
             _moved(before[k], found) <= fit.likelihood.tolerance(k, fit.eta)
@@ -100,8 +106,8 @@ def _pass(
 ) -> tuple[_PartSums, dict[str, Working]]:
     """Each part's sums; and its working rows, if they are in memory."""
     if not isinstance(data, Stream):
-        working = {part: fit.likelihood.working(part, data, eta) for part in designs}
-        return _PartSums({k: Sums.of(designs[k], own) for k, own in working.items()}), working
+        working = fit.likelihood.workings(designs, data, eta)
+        return _PartSums(in_order(lambda k: (k, Sums.of(designs[k], working[k])), designs)), working
     if not any(design.drift for design in designs.values()):
         return data.source.total(partial(_summed, data.encode, fit.likelihood, eta, designs)), {}
     # The filter takes the chunks in turn, each from the state in which the last one left it.
@@ -117,8 +123,7 @@ def _pass(
 def _working(
     encode: Encoder, likelihood: Likelihood, eta: Etas, designs: Mapping[str, Design], chunk: Chunk
 ) -> dict[str, Working]:
-    rows = encode(chunk)
-    return {part: likelihood.working(part, rows, eta) for part in designs}
+    return likelihood.workings(designs, encode(chunk), eta)
 
 
 def _summed(

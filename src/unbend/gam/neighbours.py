@@ -8,6 +8,7 @@ from unbend.gam.frame import ModelFrame
 from unbend.gam.regression import Regression
 from unbend.gam.validation import HeldOut
 from unbend.solve import serial
+from unbend.tables.marks import BOUND
 from unbend.terms.design import Design
 from unbend.terms.spline import SplineTerm
 
@@ -25,9 +26,13 @@ def warnings(
     """
     if np.mean((held.y - held.median) ** 2) < serial.EXACT * held.y.var():
         return []
+    outcome = frame.sample.x.get(BOUND, frame.sample.y)
+    if serial.is_sorted(outcome, levels=bool(frame.target.labels) or BOUND in frame.sample.x):
+        return []
 
     def likeness(rows: HeldOut, order: Ints | slice) -> float:
-        errors = rows.y - rows.mean if discrete else rows.errors.clip(-4, 4)
+        plain = discrete and not np.isnan(rows.squares).any()
+        errors = rows.y - rows.mean if plain else rows.errors.clip(-4, 4)
         return serial.of_errors(errors[order], rows.y[order])
 
     # A weighted row may stand in every fold, and a run of copies in several. Each counts once.

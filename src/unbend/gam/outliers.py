@@ -27,6 +27,11 @@ _PREDICTED = 6.0  # scales: past all that chance gives a heavy tail's largest va
 _ALIKE = 2.0  # scales, by which the errors of rows that agree may scatter
 _MANY = 10  # rows with a far predictor: so many are a part of the table, whatever their errors
 _GATHERED = 100  # far rows of a large table, which is plenty to tell whether they agree
+_OUTCOMES = {
+    True: "Such rows are set aside. Correct them, or to keep them, give heavy_tails=False.",
+    False: "Such rows can bend the whole model. Correct them, or leave `heavy_tails` on.",
+}
+_COUNTED = "Such rows stay in, since they are part of the total. Correct any that are mistakes."
 
 
 @dataclass(frozen=True)
@@ -43,10 +48,12 @@ def screened(frame: ModelFrame, kind: type[Family], request: Request) -> Screene
     frame = _with_far_rows(frame, _fences(gaps))
     gaps, sample = _gaps(frame), frame.survey.sample
     try:
-        bulk = frame.within(Screen(fences=_fences(gaps))(sample)).read_by(kind.reads)
+        bulk = frame.within(Screen(fences=_fences(gaps))(sample))
+        bulk = bulk.targeting(frame.target) if frame.target.labels else bulk  # with every class
+        bulk = bulk.read_by(kind.reads)
+        first = kind.start(bulk, bulk.main_effects(), request)
     except InputError:  # the far rows are all that there is to learn from
         return Screened(frame, None, [])
-    first = kind.start(bulk, bulk.main_effects(), request)
     fences, warnings = {}, []
     for column, (centre, reaches) in gaps.items():
         distance = np.abs(sample[column.name].values - centre)
@@ -56,8 +63,13 @@ def screened(frame: ModelFrame, kind: type[Family], request: Request) -> Screene
                 break
             fences[column.name] = centre - reach, centre + reach
         if column.name in fences:
-            far = distance > np.ptp(fences[column.name]) / 2
-            warnings.append(_named(frame, column, sample.take(far), request.heavy_tails))
+            far, outcome = (
+                distance > np.ptp(fences[column.name]) / 2,
+                _OUTCOMES[request.heavy_tails],
+            )
+            if kind.keeps_total and column == frame.target:
+                outcome, _ = _COUNTED, fences.pop(column.name)
+            warnings.append(_named(frame, column, sample.take(far), outcome))
     if not (fences and request.heavy_tails):
         return Screened(frame, None, warnings)
     return Screened(frame.fenced(fences), _beyond(fences, sample), warnings)
@@ -142,15 +154,10 @@ def _foreseeable(frame: ModelFrame, group: Bools) -> bool:
     return bool(found.eta(rows.take(tested).x).mean() > 0.25)
 
 
-def _named(frame: ModelFrame, column: Variable, far: Chunk, aside: bool) -> str:
+def _named(frame: ModelFrame, column: Variable, far: Chunk, outcome: str) -> str:
     first = zip(far[column.name].values[:5], far.rows[:5].tolist(), strict=True)
     some = "; ".join(f"{column.show(x)} at {frame.source.table.place(row)}" for x, row in first)
     more = f", and the like in {counted(len(far) - 5, 'other row')}" * (len(far) > 5)
-    outcome = (
-        "Such rows are set aside. Correct them, or to keep them, give heavy_tails=False."
-        if aside
-        else "Such rows can bend the whole model. Correct them, or leave `heavy_tails` on."
-    )
     return (
         f"Column {column.name!r} is {some}{more}. That is far from its other values, and the rest "
         f"of the table does not bear it out. {outcome}"

@@ -1,13 +1,13 @@
 """Chunks of a table as the encoded rows that the engine sums."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from unbend.arrays import Encoded, Floats, Ints
+from unbend.arrays import Bools, Encoded, Floats, Ints
 from unbend.bases.arrowhead import Arrowhead
 from unbend.errors import listed
 from unbend.gam import dense
@@ -18,6 +18,7 @@ from unbend.moments.kalman import Filter
 from unbend.passes.threads import in_order, n_threads
 from unbend.tables.column import Label
 from unbend.tables.index import Index
+from unbend.tables.observation import Observation
 from unbend.tables.source import refuse
 from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
@@ -111,6 +112,10 @@ class Rows:
         return Folded(tuple(in_order(summed, parts)))
 
 
+Fault = tuple[Bools, str, str]  # the rows whose target a family cannot take, why, and the remedy
+Faults = Callable[[Rows], Iterable[Fault]]
+
+
 @dataclass(frozen=True)
 class Encoder:
     """Turns a chunk into Rows. `group_folds` holds the groups that the sample met."""
@@ -122,6 +127,12 @@ class Encoder:
     group_folds: Mapping[Label, int] | None = None
     divisor: float = 1.0  # of every weight, where rows are copies of each other
     index: Index = field(default_factory=Index)
+    observation: Observation = field(default_factory=Observation)
+    faults: Faults | None = None
+
+    def check(self, chunk: Chunk, rows: Rows) -> None:
+        for bad, fault, remedy in self.faults(rows) if self.faults else ():
+            refuse(chunk, bad, f"The target {self.target.name!r} {fault}", remedy)
 
     def __call__(self, chunk: Chunk) -> Rows:
         target, y = self.target, self.target.encode(chunk[self.target.name])
@@ -129,7 +140,9 @@ class Encoder:
             fault = f"The target {target.name!r} is none of its classes ({listed(target.labels)})"
             refuse(chunk, target.unknown(y), fault, "Correct it, or fit with another `family`.")
         x = {v.name: v.encode(chunk[v.name]) for v in self.variables} | self.index.encode(chunk)
+        x |= self.observation.encode(chunk)
         rows = Rows(chunk.rows, x, y, None if self.weights is None else chunk[self.weights].values)
+        self.check(chunk, rows)
         if self.divisor != 1:
             rows = replace(rows, weights=rows.repeats / self.divisor)
         if self.groups is None or self.group_folds is None:

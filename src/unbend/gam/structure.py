@@ -14,7 +14,8 @@ from unbend.terms import term_for
 from unbend.terms.design import Design
 
 _ROUNDS = 4  # of the drift and the terms in turn; each gains far less than the last
-_ODDS = 3.0  # in log evidence, for a slope, a trend or a cycle: 20 to 1
+_ODDS = 3.0  # in log evidence, for a slope or a cycle: 20 to 1
+_TREND = 10.0  # more, since part of a season looks like one, and a false one grows with distance
 _MOST_SLOPES = 3  # each adds a row to D, and another set of sums for every group
 _SUSPECT = 1.5  # standard errors of the score test: a false alarm costs only time
 
@@ -56,7 +57,7 @@ def _with_trend(frame: ModelFrame, found: Regression) -> Regression:
         return found
     line = term_for(replace(frame.covariate(trend), straight=True), 1, main=True)
     trial = _tried(found, design.having([*design.terms, line]))
-    return trial if trial.worth(len(design.terms)) > _ODDS else found
+    return trial if trial.worth(len(design.terms)) > _TREND else found
 
 
 def _tried(found: Regression, design: Design) -> Regression:

@@ -13,6 +13,7 @@ from unbend.gam.irls import Fit, Stream, irls
 from unbend.gam.posterior import LinearPredictor
 from unbend.gam.regression import Learned
 from unbend.gam.rows import Encoder
+from unbend.gam.totals import totalled
 from unbend.limits import MOST_LEVELS, check_coefficients
 from unbend.passes.threads import merged
 from unbend.predictive.scores import Scores
@@ -31,7 +32,9 @@ def scored(gam: Gam, source: Source, roles: dict[str, str], level: float) -> Sco
 def updated(old: Gam, source: Source, roles: dict[str, str]) -> Gam:
     """A model that has also seen these rows. Its new warnings follow the old."""
     if (time := old.schema.index.time) and time.name in source.kinds:
-        source = replace(source, screen=replace(source.screen, needed=(roles["target"], time.name)))
+        source = replace(
+            source, screen=replace(source.screen, needed=(*source.screen.needed, time.name))
+        )
     survey, target = source.survey(0, MOST_LEVELS, size=1), old.schema.target
     tally, n_dropped = survey.tallies[roles["target"]], source.table.n_rows - survey.n_rows
     if not survey.n_rows:
@@ -65,10 +68,11 @@ def updated(old: Gam, source: Source, roles: dict[str, str]) -> Gam:
         in_order, told = ordered(source, index), told + _late(old, source, encode)
     start = Fit(family, old.eta, earlier=earlier)
     found = irls(Stream(in_order, encode), start, designs).regressions
+    eta |= posteriors(family, found)
     new = replace(
         new,
-        family=family,
-        eta={**eta, **posteriors(family, found)},
+        family=totalled(family, eta, Stream(source, encode)),
+        eta=eta,
         learned={part: Learned(own.sums, earlier[part].precision) for part, own in found.items()},
         n_rows=old.n_rows + survey.n_rows,
         n_dropped=old.n_dropped + n_dropped,
@@ -86,7 +90,7 @@ def _carried(old: Learned, eta: LinearPredictor, design: Design) -> Learned:
     """Into a grown design. A first missing value gets a block, free to be as large as its term."""
     check_coefficients(design.n_features)
     blocks = [len(term.blocks) for term in design.terms]
-    free = np.repeat(1 / (1 + eta.variances / eta.dispersion), blocks)
+    free = np.repeat(eta.unit / (eta.dispersion + eta.variances), blocks)
     known = design.carried(eta.design, old.precision, np.nan, by_block=True)
     return Learned(old.sums.carried(eta.design, design), np.where(np.isnan(known), free, known))
 
@@ -94,7 +98,8 @@ def _carried(old: Learned, eta: LinearPredictor, design: Design) -> Learned:
 def _encoder(gam: Gam, roles: dict[str, str]) -> Encoder:
     """For new rows, whose target may stand under another name."""
     target = replace(gam.schema.target, name=roles["target"])
-    return Encoder(target, gam.schema.variables, roles.get("weights"), index=gam.schema.index)
+    own = Encoder(target, gam.schema.variables, roles.get("weights"), faults=gam.family.faults)
+    return replace(own, index=gam.schema.index, observation=gam.schema.observation)
 
 
 def _scores(gam: Gam, encode: Encoder, level: float, x: Encoded, chunk: Chunk) -> Scores:

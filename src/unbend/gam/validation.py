@@ -88,18 +88,21 @@ class HeldOut:
     median: Floats
     lower: Floats  # of the interval at LEVEL
     upper: Floats
-    inside: Bools  # rows by LEVELS
+    inside: Floats  # rows by LEVELS. A bound is inside by some probability
     errors: Floats  # over the size that was expected
+    squares: Floats  # of the errors in the target's units; NaN for a bound
     log_density: Floats
+    measured: Floats  # the target, or an indicator of each class
+    noted: Floats  # by the family
     units: Floats  # rows that share one are alike: of a group, or of a stretch of time. Or NaN
 
     @classmethod
-    def of(cls, rows: Rows, predicted: Distribution) -> Self:
-        lower, upper = np.split(predicted.quantiles((1 + np.r_[-LEVELS, LEVELS]) / 2), 2, axis=1)
-        inside, at = (lower <= rows.y[:, None]) & (rows.y[:, None] <= upper), [*LEVELS].index(LEVEL)
-        said = predicted.mean(), predicted.median(), lower[:, at], upper[:, at], inside
-        judged = predicted.residuals(rows.y), predicted.logpdf(rows.y), np.full(len(rows), np.nan)
-        return cls(rows.numbers, rows.y, rows.repeats, *said, *judged)
+    def of(cls, rows: Rows, predicted: Distribution, noted: Floats) -> Self:
+        y, none = rows.y, np.full(len(rows), np.nan)
+        said = predicted.mean(), predicted.median(), *predicted.interval(LEVEL)
+        judged = predicted.holds(y, LEVELS), predicted.residuals(y), predicted.squared_errors(y)
+        more = predicted.logpdf(y), predicted.measured(y), noted, none
+        return cls(rows.numbers, y, rows.repeats, *said, *judged, *more)
 
     @classmethod
     def stack(cls, parts: Sequence[Self]) -> Self:
@@ -117,9 +120,18 @@ class HeldOut:
         alone = np.isnan(self.units)
         return float(self.repeats[alone].sum() + len(np.unique(self.units[~alone])))
 
+    def shortfall(self, name: str) -> list[str]:
+        """A warning of coverage that is low by enough to matter, and past chance."""
+        held = self.average(self.inside[:, [*LEVELS].index(LEVEL)])
+        return [
+            f"On held-out rows, the {LEVEL:.0%} intervals for {name!r} held only {held:.0%}. "
+            "Ask for a higher level, and look at the rows that fit worst."
+        ] * bool(held < LEVEL - 0.03 - 2 * np.sqrt(LEVEL * (1 - LEVEL) / self.n_units))
+
     def worst(self, place: Callable[[int], str]) -> list[dict[str, Any]]:
         keys = "median", "lower", "upper", "mean"
         shown = {"actual": self.y} | {key: getattr(self, key) for key in keys}
+        shown["density"] = np.exp(self.log_density)
         # A weighted row may stand in every fold, and is named once.
         order = np.argsort(-np.abs(self.errors), kind="stable")[: N_FOLDS * _WORST]
         order = order[np.sort(np.unique(self.numbers[order], return_index=True)[1])][:_WORST]
@@ -135,8 +147,8 @@ class HeldOut:
         skewed that is ordinary, so the row must also lie five scales out, or have a prediction
         beyond every row's target.
         """
-        order = np.argsort(np.nan_to_num(-np.abs(self.mean - self.y), nan=-np.inf), kind="stable")
-        squares, repeats = (self.mean - self.y)[order] ** 2, self.repeats[order]
+        order = np.argsort(-np.nan_to_num(self.squares), kind="stable")
+        squares, repeats = np.nan_to_num(self.squares[order]), self.repeats[order]
         rest, count = (np.cumsum(v[::-1])[::-1][1:] for v in (repeats * squares, repeats))
         few = count >= min(0.99 * repeats.sum(), repeats.sum() - 1)
         large = few & ~(squares[:-1] <= np.maximum(rest / 9, 2**2 * squares[1:]))
@@ -148,10 +160,11 @@ class HeldOut:
     def rmse_interval(self, repeats: Floats) -> list[float]:
         """At LEVEL, from how the squared errors vary between the units."""
         alone = np.isnan(self.units)
-        which = np.unique(np.where(alone, -1 - np.cumsum(alone), self.units), return_inverse=True)[
-            1
-        ]
-        mean = np.average(squares := (self.mean - self.y) ** 2, weights=repeats)
+        units = np.where(alone, -1 - np.cumsum(alone), self.units)
+        which = np.unique(units, return_inverse=True)[1]
+        repeats = repeats * ~np.isnan(self.squares)
+        squares = np.where(repeats > 0, self.squares, 0)
+        mean = squares @ repeats / (repeats.sum() or 1)
         if not which.max() or not 0 < mean < np.inf:
             return [0.0, np.inf]
         shares = np.bincount(which, repeats * (squares / mean - 1)) / repeats.sum()
@@ -196,9 +209,9 @@ class Checks:
         """`more` holds the scores that only this kind of target has."""
         wild, place = held.wild(), frame.source.table.place
         repeats, inside = held.repeats * ~wild, held.inside[:, [*LEVELS].index(LEVEL)]
-        losses = np.array([(held.mean - held.y) ** 2, -held.log_density, inside])
-        every = Scores.of_losses(losses, held.y, held.repeats).value()
-        tame = Scores.of_losses(losses[:, ~wild], held.y[~wild], repeats[~wild]).value()
+        losses = np.array([held.squares, -held.log_density, inside])
+        every = Scores.of_losses(losses, held.measured, held.repeats).value()
+        tame = Scores.of_losses(losses[:, ~wild], held.measured[~wild], repeats[~wild]).value()
         told = {
             "question": question,
             "n_trials": round(held.n_units),

@@ -11,10 +11,10 @@ from unbend.display.page import Page
 from unbend.errors import InputError, warn
 from unbend.gam.ace import Ace
 from unbend.gam.fitting import Gam
-from unbend.gam.posterior import LinearPredictor
 from unbend.gam.updating import scored, updated
 from unbend.gam.validation import LEVEL, LEVELS
-from unbend.models.result import Model
+from unbend.models.part import Part
+from unbend.models.result import Model, jsonable
 from unbend.models.term import Terms
 from unbend.passes.threads import serial_blas
 from unbend.predictive.distribution import Distribution
@@ -54,20 +54,29 @@ class SumOfTerms(Model, Generic[State]):
 
 
 class AdditiveModel(SumOfTerms[Gam]):
-    """`response`(y) = intercept + Σ terms + noise. For a binary target, the sum is the log odds.
+    """`response`(y) = intercept + Σ terms + noise. For classes, the sum is a log odds.
 
     New data is matched by column name, and extra columns are ignored.
     """
 
     @property
     def family(self) -> str:
-        """The kind of target: "continuous" or "binary"."""
+        """One of "continuous", "binary", "categorical", "ordinal", "count" and "hurdle"."""
         return self._state.family.name
 
     @property
     def classes(self) -> list[Any] | None:
-        """The target's classes, in sorted order; None for a target that has none."""
-        return list(self._state.schema.target.labels) or None
+        """The target's classes, sorted or in their own order; None for a target that has none."""
+        return list(self._state.classes) or None
+
+    @property
+    def parts(self) -> dict[Any, Part]:
+        """Each sum of terms: one for each class, a hurdle's "occurrence" and "size", or "mean".
+
+        `terms`, `intercept`, `transform` and `group_sd` are those of the first.
+        """
+        gam = self._state
+        return {gam.family.title(k, gam.schema.target): Part(gam, k) for k in gam.family.parts}
 
     @property
     def response(self) -> Any:
@@ -77,17 +86,17 @@ class AdditiveModel(SumOfTerms[Gam]):
     @property
     def intercept(self) -> float:
         """The mean level, on the scale of `response`."""
-        return self._state.family.origin + self._eta.intercept
+        return self._first.intercept
 
     @property
     def terms(self) -> Terms:
         """Each term, by name. Their values are on the scale of `response`."""
-        return Terms.of(self._eta)
+        return self._first.terms
 
     @property
     def interactions(self) -> list[tuple[str, ...]]:
         """The pairs of columns that have a term together. That of (a, b) is `terms["a:b"]`."""
-        return self._eta.design.pairs
+        return [*dict.fromkeys(pair for own in self.parts.values() for pair in own.interactions)]
 
     @property
     def spread(self) -> Terms:
@@ -118,14 +127,7 @@ class AdditiveModel(SumOfTerms[Gam]):
             >>> round(unbend.fit({"x": x}, y, groups=well).group_sd["intercept"])
             3
         """
-        eta, column = self._eta, self._state.schema.index.column
-        if eta.design.groups:
-            return eta.design.groups.standard_deviations(eta.unit)
-        # Groups that are a predictor too have that term for their effect.
-        for effect in eta.effects:
-            if effect.term.name == column and effect.term.variables[0].labels:
-                return {"intercept": float(effect.term.new_value_variance(effect.variance) ** 0.5)}
-        return {}
+        return self._first.group_sd
 
     @property
     def correlation_time(self) -> float | None:
@@ -133,7 +135,8 @@ class AdditiveModel(SumOfTerms[Gam]):
 
         It is in the units of `time`, and in days for dates.
         """
-        return self._eta.design.drift.correlation_time if self._eta.design.drift else None
+        drift = self._state.eta[self._state.family.parts[0]].design.drift
+        return drift.correlation_time if drift else None
 
     @property
     def diagnostics(self) -> dict[str, Any]:
@@ -144,7 +147,8 @@ class AdditiveModel(SumOfTerms[Gam]):
         "question" is what they foretell: "new row", "new group" or "future". They rest on
         "n_trials" rows, groups or stretches of time, and "rmse_interval" says how sure that is.
         "rmse" and "r2" leave out any "wild_rows", and "rmse_of_all" does not.
-        A binary target adds "log_loss", "brier", "auc", "share" and "reliability".
+        Classes add "log_loss", "brier", "auc", "share" and "reliability"; counts and hurdles,
+        "total" and "zeros"; and a censored target, "concordance" and "survival".
         """
         checks = self._state.checks
         return {key: checks.scores[key] for key in ("rmse", "r2", "nll", "coverage")} | {
@@ -163,11 +167,11 @@ class AdditiveModel(SumOfTerms[Gam]):
 
     def transform(self, data: Any) -> Floats:
         """Rows by terms. `response.inverse(intercept + row sum)` is the median, less any drift."""
-        return on_rows(self._state.schema, data, self._eta.terms, len(self._eta.effects)).T
+        return self._first.transform(data)
 
-    def predict(self, data: Any) -> Floats:
-        """The predictive mean of each row; for a binary target, the later class's probability."""
-        return self.predict_dist(data).mean()
+    def predict(self, data: Any) -> Any:
+        """Each row's mean. Of two classes, the later's probability; of more, the likeliest."""
+        return self.predict_dist(data).prediction()
 
     def predict_proba(self, data: Any) -> Floats:
         """Rows by `classes`: the probability of each.
@@ -183,7 +187,7 @@ class AdditiveModel(SumOfTerms[Gam]):
         if not self.classes:
             raise InputError(
                 f"The model takes {self.target!r} for a {self.family} target, which has no "
-                "classes. Use `predict_dist`, or fit with family='binary'."
+                "classes. Use `predict_dist`, or fit with a `family` that has some."
             )
         return self.predict_dist(data).probabilities
 
@@ -266,8 +270,8 @@ class AdditiveModel(SumOfTerms[Gam]):
         return cls(restored_gam(record))
 
     @property
-    def _eta(self) -> LinearPredictor:
-        return self._state.eta[self._state.family.parts[0]]
+    def _first(self) -> Part:
+        return Part(self._state, self._state.family.parts[0])
 
     def _facts(self) -> dict[str, Any]:
         return {
@@ -283,4 +287,7 @@ class AdditiveModel(SumOfTerms[Gam]):
 
     def to_dict(self) -> dict[str, Any]:
         names = "family", "classes", "group_sd", "correlation_time"
-        return super().to_dict() | {name: getattr(self, name) for name in names}
+        facts = {name: getattr(self, name) for name in names}
+        several = self.parts.items() if len(self.parts) > 1 else ()
+        facts["parts"] = {name: own.facts() for name, own in several}
+        return super().to_dict() | dict(jsonable(facts))

@@ -10,10 +10,10 @@ from unbend.errors import InputError, warn
 from unbend.gam.ace import SAMPLE_ROWS, alternated
 from unbend.gam.family import Request
 from unbend.gam.fitting import fitted
-from unbend.gam.frame import model_frame, with_groups
+from unbend.gam.opening import in_declared_order, model_frame, with_groups
 from unbend.gam.options import Options
 from unbend.gam.pairs import Pair
-from unbend.likelihoods import FAMILIES, chosen
+from unbend.likelihoods.choice import chosen, expected
 from unbend.models.ace import AceResult
 from unbend.models.additive import AdditiveModel
 from unbend.passes.threads import serial_blas
@@ -35,6 +35,10 @@ def fit(
     groups: Any = None,
     time: Any = None,
     family: str | None = None,
+    trials: Any = None,
+    exposure: Any = None,
+    event: Any = None,
+    below_limit: Any = None,
     response: str = "auto",
     interactions: str | int | Sequence[Sequence[str]] = "auto",
     spread: bool = True,
@@ -43,11 +47,12 @@ def fit(
 ) -> AdditiveModel:
     """Fit θ(y) = b + Σ fⱼ(xⱼ) + Σ fⱼₖ(xⱼ, xₖ) + σ(x) T, with θ rising, to predict y.
 
-    For a binary target, the same sum is the log odds of the later class.
+    For classes the same sum is a log odds, and for counts a log rate.
 
     Args:
         data: A data frame, a dict of columns, a 2-D array or a file's path.
-        target: A column's name or an array: numbers, or two classes. Rows without it are dropped.
+        target: A column's name or an array: numbers or classes. Rows without it are dropped. A
+            cell such as "<0.05" or ">100" is a bound on the true value.
         features: The columns to use; by default, all that have no other role.
         exclude: Columns to leave out.
         categorical: Numeric columns to treat as levels.
@@ -59,8 +64,13 @@ def fit(
             effect, a new one gets a wider interval, and the checks hold out whole groups.
         time: A column of dates or numbers, by name or as an array. The noise may then drift,
             forecasts start from the latest rows, and the checks run forward in time.
-        family: "continuous", "binary", or "auto", which is binary for a target of two values. By
-            default numbers are continuous, and text and booleans are "auto".
+        family: "continuous", "binary", "categorical", "ordinal", "count", "hurdle" (an amount that
+            is often 0), or "auto", which chooses. By default, numbers are continuous unless one of
+            the next four is given, and all else is "auto".
+        trials: A column's name or an array. The target counts successes out of so many.
+        exposure: Likewise. The mean of a count or a hurdle is proportional to it.
+        event: Likewise. True where the target was seen, and false where it is a lower bound.
+        below_limit: Likewise. True where the target is an upper bound.
         response: θ. "auto" learns it; "identity" and "log" fix it.
         interactions: "auto" adds the pairs of columns that the evidence supports. Or give the most
             to add, or a list of pairs of names.
@@ -79,20 +89,21 @@ def fit(
         >>> model.predict_quantiles({"x": [3]}, [0.05, 0.5, 0.95]).round()
         array([[ 6.,  9., 12.]])
     """
-    if family is not None:
-        one_of("family", family, ("auto", *FAMILIES))
+    observed = {"trials": trials, "exposure": exposure, "event": event, "below_limit": below_limit}
+    reading = expected(family, any(given is not None for given in observed.values()))
     one_of("response", response, ("auto", "identity", "log"))
     named, most_pairs = _pairs(interactions)
     request = Request(response, flag("spread", spread), flag("heavy_tails", heavy_tails))
     options = Options.of(features, exclude, categorical, linear, monotone, periodic)
     with serial_blas():
         roles = {"target": target, "weights": weights, "groups": groups, "time": time}
-        frame = with_groups(model_frame(data, roles, options, seed))
+        frame = model_frame(data, roles | observed, options, seed, expected=reading)
+        frame = with_groups(in_declared_order(frame))
         if (name := frame.target.name) in [*options.linear, *options.monotone, *options.periodic]:
             raise InputError(f"{name!r} is the target. Set its shape with `response` instead.")
-        kind, reason, told = chosen(family, frame.target, frame.sample.y)
+        kind, reason, told = chosen(family, frame, request)
         gam = fitted(frame, kind, request, named, most_pairs)
-    model = AdditiveModel(replace(gam, reason=reason, warnings=gam.warnings + told))
+    model = AdditiveModel(replace(gam, reason=reason, warnings=[*gam.warnings, *told]))
     warn(model.warnings)
     return model
 

@@ -1,6 +1,7 @@
 """What every predictive distribution does."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -84,8 +85,30 @@ class Distribution(ABC):
         """Rows by classes, for a target that has some."""
         return np.zeros((len(self), 0))
 
+    def holds(self, y: Floats, levels: Floats) -> Floats:
+        """Rows by levels: whether the interval at that level holds y."""
+        lower, upper = np.split(self.quantiles((1 + np.r_[-levels, levels]) / 2), 2, axis=1)
+        return np.asarray((lower <= y[:, None]) & (y[:, None] <= upper), float)
+
+    def measured(self, y: Floats) -> Floats:
+        """Rows by the numbers whose variance r² is a share of."""
+        return y[:, None]
+
+    def squared_errors(self, y: Floats) -> Floats:
+        """NaN where y is only a bound."""
+        return (self.mean() - y) ** 2
+
+    def prediction(self) -> Any:
+        """What a model's `predict` gives."""
+        return self.mean()
+
+    def summary(self, quantiles: Mapping[str, float]) -> dict[str, Any]:
+        """What `unbend predict` writes first."""
+        found = self.quantiles([*quantiles.values()]).T
+        return {"mean": self.mean(), **dict(zip(quantiles, found, strict=True))}
+
     def columns(self) -> dict[str, Any]:
-        """What `unbend predict` writes after the mean and the quantiles."""
+        """What `unbend predict` writes last."""
         return {}
 
     def _draw(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Floats:

@@ -13,27 +13,31 @@ from unbend.predictive.distribution import Distribution
 @dataclass(frozen=True)
 class Scores:
     count: float
-    y_mean: float
+    n_exact: float  # the rows that are no mere bounds, of which the next two and the errors are
+    y_mean: Floats
     y_squares: float  # about the mean
     losses: Floats  # squared error, negative log density, and rows inside their interval
 
     @classmethod
     def of(cls, predicted: Distribution, y: Floats, weights: Floats, level: float) -> Self:
-        lower, upper = predicted.interval(level)
-        losses = [(predicted.mean() - y) ** 2, -predicted.logpdf(y), (lower <= y) & (y <= upper)]
-        return cls.of_losses(np.array(losses), y, weights)
+        inside = predicted.holds(y, np.array([level]))[:, 0]
+        losses = np.array([predicted.squared_errors(y), -predicted.logpdf(y), inside])
+        return cls.of_losses(losses, predicted.measured(y), weights)
 
     @classmethod
     def of_losses(cls, losses: Floats, y: Floats, weights: Floats) -> Self:
-        count = float(weights.sum())
-        mean = float(weights @ y) / (count or 1)
-        return cls(count, mean, float(weights @ (y - mean) ** 2), losses @ weights)
+        exact = ~np.isnan(losses[0])
+        y, own = y[exact], weights[exact]
+        mean = own @ y / (own.sum() or 1)
+        totals, squares = np.r_[losses[0, exact] @ own, losses[1:] @ weights], own @ (y - mean) ** 2
+        return cls(float(weights.sum()), float(own.sum()), mean, float(squares.sum()), totals)
 
     def merge(self, other: Self) -> Self:
-        count, gap = self.count + other.count, other.y_mean - self.y_mean
-        share = other.count / (count or 1)
-        squares = self.y_squares + other.y_squares + gap**2 * self.count * share
-        return type(self)(count, self.y_mean + gap * share, squares, self.losses + other.losses)
+        n_exact, gap = self.n_exact + other.n_exact, other.y_mean - self.y_mean
+        share = other.n_exact / (n_exact or 1)
+        squares = self.y_squares + other.y_squares + float(gap @ gap) * self.n_exact * share
+        count, losses = self.count + other.count, self.losses + other.losses
+        return type(self)(count, n_exact, self.y_mean + gap * share, squares, losses)
 
     def warnings(self, target: str) -> list[str]:
         if np.isfinite(self.losses[1]):
@@ -48,6 +52,7 @@ class Scores:
             raise InputError(
                 "No row has both a target and a prediction, so there is nothing to score."
             )
-        error, nll, coverage = (self.losses / self.count).tolist()
-        r2 = 1 - error * self.count / self.y_squares if self.y_squares else np.nan
+        counts = [self.n_exact or np.nan, self.count, self.count]
+        error, nll, coverage = (self.losses / counts).tolist()
+        r2 = 1 - error * self.n_exact / self.y_squares if self.y_squares else np.nan
         return {"rmse": error**0.5, "r2": r2, "nll": nll, "coverage": coverage}

@@ -51,7 +51,7 @@ _TRAINING = "n_rows", "n_dropped", "warnings"
 def gam_record(gam: Gam) -> Record:
     columns = *gam.schema.variables, *gam.schema.index.variables
     return _common("additive", gam) | {
-        "likelihood": {"kind": gam.family.name, **gam.family.record()},
+        "likelihood": {"kind": gam.family.kind or gam.family.name, **gam.family.record()},
         "reason": gam.reason,
         "parts": {part: _predictor_record(eta, columns) for part, eta in gam.eta.items()},
         "sums": {part: _learned_record(*learned) for part, learned in gam.learned.items()},

@@ -2,6 +2,7 @@
 
 from unbend.arrays import Record
 from unbend.tables.index import Index
+from unbend.tables.observation import Observation
 from unbend.tables.schema import Schema
 from unbend.tables.table import Reading
 from unbend.tables.variable import Variable
@@ -38,6 +39,8 @@ def schema_record(schema: Schema) -> Record:
         "groups": index.groups and column_record(index.groups),
         "time": index.time and column_record(index.time),
         "cycles": [*map(column_record, index.cycles)],
+        "observed_by": dict(schema.observation.columns),
+        "marked_bounds": schema.observation.marked,
     }
 
 
@@ -52,4 +55,5 @@ def restored_schema(record: Record) -> Schema:
         record["array_width"],
         Reading(record["remarks"], spellings, codes, record["ignore_case"]),
         Index(record.get("groups_column", ""), groups, time, cycles),
+        Observation(record.get("observed_by", {}), record.get("marked_bounds", False)),
     )

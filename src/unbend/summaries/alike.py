@@ -5,12 +5,14 @@ import numpy as np
 from unbend.display.page import Line, Panel, Section, Table, figures
 from unbend.errors import counted
 from unbend.gam.fitting import Gam
+from unbend.gam.posterior import LinearPredictor
 from unbend.gam.validation import LEVEL, Checks
 from unbend.tables import calendar
 from unbend.tables.variable import Variable
 
 _FEW = 30  # groups or stretches of time: with fewer, an error is often off by a fifth
 _LISTED = 500  # groups in the report; `terms[name].table()` has them all
+_PARTS = 6  # whose groups are told of
 _SERIES = 8  # to draw
 _SPANS = (1, "day"), (1 / 24, "hour"), (1 / 1440, "minute"), (1 / 86_400, "second")
 
@@ -51,17 +53,20 @@ def _doubts(checks: Checks) -> list[str]:
 def findings(gam: Gam) -> list[str]:
     eta, time, found = gam.eta[gam.family.parts[0]], gam.schema.index.time, []
     if groups := eta.design.groups:
-        first, *slopes = groups.standard_deviations(eta.unit).items()
-        more = "".join(f", and their slopes in {name} by {figures(sd)}" for name, sd in slopes)
-        where = f" at {' = '.join(groups.slopes)} = 0" * bool(slopes)
+        several, target = len(gam.family.parts) > 1, gam.schema.target
+        each = [
+            _differences(gam.eta[part]) + f" for {gam.family.title(part, target)}" * several
+            for part in gam.family.parts[:_PARTS]
+        ]
         found.append(
-            f"The {counted(groups.n_groups, 'group')} of {gam.schema.index.column} differ by an sd "
-            f"of {figures(first[1])}{where}{more}. A known one is predicted with its own effect, "
-            "and a new one with a wider interval."
+            f"The {counted(groups.n_groups, 'group')} of {gam.schema.index.column} differ by "
+            f"{'; by '.join(each)}. A known one is predicted with its own effect, and a new one "
+            "with a wider interval."
         )
     if time is None:
         return found
-    names = {term.name for term in eta.design.terms} & {v.name for v in gam.schema.index.cycles}
+    names = {term.name for part in gam.family.parts for term in gam.eta[part].design.terms}
+    names &= {v.name for v in gam.schema.index.cycles}
     if words := [cycle.word for name, cycle in calendar.cycles(time).items() if name in names]:
         found.append(f"{gam.schema.target.name} has a {' and a '.join(words)} cycle.")
     if (drift := eta.design.drift) is None:
@@ -83,28 +88,45 @@ def findings(gam: Gam) -> list[str]:
     ]
 
 
+def _differences(eta: LinearPredictor) -> str:
+    assert eta.design.groups is not None
+    first, *slopes = eta.design.groups.standard_deviations(eta.unit).items()
+    more = "".join(f", and their slopes in {name} by {figures(sd)}" for name, sd in slopes)
+    where = f" at {' = '.join(eta.design.groups.slopes)} = 0" * bool(slopes)
+    return f"an sd of {figures(first[1])}{where}{more}"
+
+
+def _groups(gam: Gam, part: str) -> Section:
+    eta, axis = gam.eta[part], gam.family.axis(part, gam.schema.target)
+    title = "Groups" + f", for {gam.family.title(part, gam.schema.target)}" * (
+        len(gam.family.parts) > 1
+    )
+    groups = eta.design.groups
+    assert groups is not None
+    effect, x = eta.effects[-1], groups.grid(0)
+    guide = (
+        f"Each group's effect on {axis}, with its 95% interval. That of a group with few rows "
+        "is drawn toward 0."
+        + " It is at the mean of each column with a slope."
+        * bool(groups.slopes)
+    )
+    band, slopes = effect.band(x), effect.coefficients[:, 1:] / [sd for _, sd in groups.scaling]
+    order = np.argsort(-band[0], kind="stable")
+    gap = [[f"({len(order) - _LISTED:,} more)", *[""] * (3 + len(groups.slopes))]]
+    rows = [
+        [groups.variables[0].show(k), *map(figures, np.r_[band[:, k], slopes[k]])]
+        for k in np.r_[order[: _LISTED // 2], order[_LISTED // 2 :][-_LISTED // 2 :]]
+    ]
+    rows[_LISTED // 2 : _LISTED // 2] = gap * (len(order) > _LISTED)
+    header = [groups.name, "effect", "from", "to", *(f"slope in {k}" for k in groups.slopes)]
+    table = Table(header, rows, range(1, len(header)), brief=False)
+    return Section(title, [guide], [table])
+
+
 def sections(gam: Gam) -> list[Section]:
     part, time = gam.family.parts[0], gam.schema.index.time
-    eta, axis, found = gam.eta[part], gam.family.axis(part, gam.schema.target), []
-    if groups := eta.design.groups:
-        effect, x = eta.effects[-1], groups.grid(0)
-        guide = (
-            f"Each group's effect on {axis}, with its 95% interval. That of a group with few rows "
-            "is drawn toward 0."
-            + " It is at the mean of each column with a slope."
-            * bool(groups.slopes)
-        )
-        band, slopes = effect.band(x), effect.coefficients[:, 1:] / [sd for _, sd in groups.scaling]
-        order = np.argsort(-band[0], kind="stable")
-        gap = [[f"({len(order) - _LISTED:,} more)", *[""] * (3 + len(groups.slopes))]]
-        rows = [
-            [groups.variables[0].show(k), *map(figures, np.r_[band[:, k], slopes[k]])]
-            for k in np.r_[order[: _LISTED // 2], order[_LISTED // 2 :][-_LISTED // 2 :]]
-        ]
-        rows[_LISTED // 2 : _LISTED // 2] = gap * (len(order) > _LISTED)
-        header = [groups.name, "effect", "from", "to", *(f"slope in {k}" for k in groups.slopes)]
-        table = Table(header, rows, range(1, len(header)), brief=False)
-        found.append(Section("Groups", [guide], [table]))
+    eta, axis = gam.eta[part], gam.family.axis(part, gam.schema.target)
+    found = [_groups(gam, own) for own in gam.family.parts[:_PARTS] if eta.design.groups]
     if time and eta.state:
         states = eta.state.earlier.joined(eta.state.latest)
         states = states.take(np.flatnonzero(np.isfinite(states.time)))

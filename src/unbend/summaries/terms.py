@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from unbend.arrays import Encoded, Floats
-from unbend.display.page import Panel, Table
+from unbend.display.page import Panel, Table, figures
 from unbend.errors import counted
 from unbend.tables.schema import Schema
 from unbend.terms.term import Effect
@@ -14,8 +16,13 @@ SHAPES = (
     "Importance is a term's variance, as a share of that of all the terms and the noise. Its "
     "p-value is the chance of so clear an effect if it had none."
 )
+RATIOS = (
+    "A ratio compares a column's most and least favourable values, among its levels or the middle "
+    "90% of its numbers, with the other columns held fixed."
+)
+_MIDDLE = np.linspace(0.05, 0.95, 19)
 DOTS = "A dot is one row: the effect plus what the model missed there."
-_MOST_PANELS = 23  # with θ's, six rows of four
+MOST_PANELS = 23  # with θ's, six rows of four
 
 
 def ranked(effects: Sequence[Effect]) -> list[Effect]:
@@ -37,12 +44,32 @@ def leading(effects: Sequence[Effect]) -> list[str]:
     ]
 
 
-def table(effects: Sequence[Effect]) -> Table:
+def table(
+    effects: Sequence[Effect], part: str = "", ratio: str = "", x: Encoded | None = None
+) -> Table:
+    """With the name of a `ratio`, each term's is given, from the rows x."""
     rows = [
         [each.term.name, f"{each.importance:.1%}", _pvalue(each.pvalue), shape(each)]
+        + ([_ratio(each, x)] if ratio and x else [])
         for each in ranked(effects)
     ]
-    return Table(["term", "importance", "p-value", "shape"], rows, numeric=(1, 2))
+    header = [f"term for {part}" if part else "term", "importance", "p-value", "shape"]
+    return Table(header + [ratio] * bool(ratio and x), rows, numeric=(1, 2))
+
+
+def _ratio(effect: Effect, x: Encoded) -> str:
+    """Between the highest and the lowest of its levels, or of its middle 90% of values."""
+    column, *others = effect.term.variables
+    if others or not effect.is_clear or np.isnan(x[column.name]).all():
+        return ""
+    at = (
+        effect.term.grid(0)[column.name]
+        if column.labels
+        else np.nanquantile(x[column.name], _MIDDLE, method="nearest")
+    )
+    values = effect({column.name: at})
+    high, low = (column.show(at[k], 3) for k in (values.argmax(), values.argmin()))
+    return f"{figures(np.exp(min(np.ptp(values), 700)))} for {high} against {low}" * (high != low)
 
 
 def _pvalue(value: float) -> str:
@@ -58,7 +85,7 @@ def panels(
             effect.term.panel(effect, label, x, left),
             title=title + effect.term.name + f" ({_percent(effect)})" * (not title),
         )
-        for effect in ranked(effects)[:_MOST_PANELS]
+        for effect in ranked(effects)[:MOST_PANELS]
     ]
 
 
@@ -67,7 +94,8 @@ def handling(schema: Schema, n_rows: int, n_dropped: int) -> list[str]:
     notes = [f"{counted(n_rows, 'row')} took part."]
     if n_dropped:
         why = " or with a weight of 0" if schema.weights else ""
-        needed = " or ".join(v.name for v in (schema.target, schema.index.time) if v)
+        names = [v.name for v in (schema.target, schema.index.time) if v]
+        needed = " or ".join([*names, *schema.observation.columns.values()])
         notes.append(f"{counted(n_dropped, 'row')} without {needed}{why} did not.")
     for kind in ("number", "date", "level"):
         if names := [v.name for v in schema.variables if v.kind == kind]:

@@ -9,7 +9,7 @@ from unbend.arrays import Floats
 from unbend.limits import MOST_GROUPS
 from unbend.tables import calendar
 from unbend.tables.column import Kind
-from unbend.tables.source import Screen, Source
+from unbend.tables.source import Source
 from unbend.tables.survey import Survey, Tally
 from unbend.tables.table import Chunk, Table
 from unbend.tables.variable import UNSEEN, Variable
@@ -75,7 +75,7 @@ def group_tally(source: Source, survey: Survey, name: str) -> Tally:
     """The survey's own tally stops at fewer levels, and may have read the column as numbers."""
     if len(sample := survey.sample) == survey.n_rows:
         return Tally.of(sample[name].as_kind("level", name), sample.rows, None, MOST_GROUPS)
-    screen = Screen(source.screen.needed, source.screen.weights)
+    screen = replace(source.screen, fences={})
     kinds = {k: kind for k, kind in source.kinds.items() if k in (*screen.needed, screen.weights)}
     narrow = Source(source.table, kinds | {name: "level"}, screen)
     return narrow.survey(0, MOST_GROUPS, size=1).tallies[name]

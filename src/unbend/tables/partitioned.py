@@ -9,9 +9,9 @@ import numpy as np
 
 from unbend.errors import InputError
 from unbend.passes import cluster
-from unbend.tables.column import Kind
+from unbend.tables.column import Kind, Label
 from unbend.tables.table import Chunk, Part, Table
-from unbend.tables.values import to_column
+from unbend.tables.values import declared_order, to_column
 
 
 def is_dask(data: Any) -> bool:
@@ -59,6 +59,10 @@ class Partitioned(Table):
             return _kind(meta_nonempty(make_meta(self.frame[name]))) or "level"
         found = set(cluster.in_order(_kind, self.frame[name].to_delayed())) - {None}
         return "level" if len(found) > 1 else found.pop() if found else "number"
+
+    def order(self, name: str) -> tuple[Label, ...]:
+        series = self.frame[name]
+        return declared_order(series.cat.as_known()) if getattr(series.dtype, "ordered", 0) else ()
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
         """Each is a Delayed, which the worker turns into a Part."""

@@ -50,6 +50,7 @@ class TableProxy(Table):
         return self._reader.apply(methodcaller(method, argument), self._fitting)
 
     kind: Any = partialmethod(_call, "kind")
+    order: Any = partialmethod(_call, "order")
     place: Any = partialmethod(_call, "place")
     notes: Any = partialmethod(_call, "notes")
     reading: Any = partialmethod(_call, "reading")

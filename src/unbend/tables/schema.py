@@ -9,6 +9,7 @@ from unbend.arrays import Bools, Floats
 from unbend.errors import InputError, counted, no_such
 from unbend.tables.column import Kind
 from unbend.tables.index import Index
+from unbend.tables.observation import Observation, marks_in
 from unbend.tables.roles import with_roles
 from unbend.tables.source import Screen, Source
 from unbend.tables.sources import open_table
@@ -24,9 +25,11 @@ class Schema:
     array_width: int | None = None
     reading: Reading = field(default_factory=Reading)
     index: Index = field(default_factory=Index)
+    observation: Observation = field(default_factory=Observation)
 
     def encode(self, chunk: Chunk) -> dict[str, Floats]:
-        return {v.name: v.encode(chunk[v.name]) for v in self.variables} | self.index.encode(chunk)
+        x = {v.name: v.encode(chunk[v.name]) for v in self.variables}
+        return x | self.index.encode(chunk) | self.observation.encode(chunk)
 
     def outside(self, data: Any) -> Bools:
         """Which rows have a value that the fit never met, or beyond those that it did."""
@@ -48,7 +51,7 @@ class Schema:
     def source(self, data: Any) -> Source:
         """New rows to predict."""
         table = self.table(data)
-        return Source(table, self.kinds(table))
+        return Source(table, self.observation.kinds(table, False) | self.kinds(table))
 
     def labelled(
         self, data: Any, y: Any, weights: Any, **more: Any
@@ -63,10 +66,13 @@ class Schema:
         table, roles = with_roles(
             table, target=self.target.name if y is None else y, weights=weights, **more
         )
-        kinds = self.kinds(table)
+        observed, name = self.observation.kinds(table, True), roles["target"]
+        kinds = observed | self.kinds(table)
         kinds.update((name, "number") for name in roles.values())
-        kinds[roles["target"]] = self.target.kind
-        return Source(table, kinds, Screen((roles["target"],), roles.get("weights"))), roles
+        kinds[name] = self.target.kind
+        marks = marks_in(table, name, True) if self.observation.censored else None
+        screen = Screen((name, *observed), roles.get("weights"), marks=marks)
+        return Source(table, kinds, screen), roles
 
     def kinds(self, table: Table) -> dict[str, Kind]:
         if self.array_width is not None and table.array_width is not None:

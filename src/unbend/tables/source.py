@@ -1,7 +1,8 @@
 """The rows that an analysis can use, and passes over them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import TypeVar
@@ -13,6 +14,7 @@ from unbend.errors import InputError, listed
 from unbend.passes.progress import announce
 from unbend.passes.threads import Moments, merged
 from unbend.tables.column import Kind
+from unbend.tables.marks import Marks
 from unbend.tables.survey import SAMPLE_ROWS, Survey, draw
 from unbend.tables.table import Chunk, Part, Reading, Table
 
@@ -25,6 +27,7 @@ FRACTIONAL_WEIGHTS = (
     "Some weights in {!r} are not whole numbers. Weights count repeats of a row, so their size "
     "sets the uncertainty. For readings of known precision, use `sigma` in fit_curve or fit_linear."
 )
+_MARKED = "In {!r}, a cell that starts with < is an upper bound, and one with > a lower bound."
 _CROWDED = (
     "The numbers in {} have too many digits for a float, so close ones are read as the same. If "
     "they are identifiers, name them in --categorical. If not, subtract their offset."
@@ -40,6 +43,16 @@ def refuse(chunk: Chunk, bad: Bools, fault: str, remedy: str) -> None:
         raise BadRowError(int(chunk.rows[bad.argmax()]), fault, remedy)
 
 
+@contextmanager
+def naming_rows(table: Table) -> Iterator[None]:
+    """Turn a BadRowError into the user's message."""
+    try:
+        yield
+    except BadRowError as error:
+        row, fault, remedy = error.args
+        raise InputError(f"{fault} at {table.place(row)}. {remedy}") from None
+
+
 @dataclass(frozen=True)
 class Screen:
     """Refuses infinity and bad weights. Drops rows of no weight, without a `needed` value, or
@@ -49,6 +62,7 @@ class Screen:
     needed: tuple[str, ...] = ()
     weights: str | None = None
     fences: Fences = field(default_factory=dict)
+    marks: Marks | None = None  # for a target whose cells may be bounds
 
     def beyond(self, chunk: Chunk) -> Bools:
         found = np.zeros(len(chunk), bool)
@@ -60,6 +74,7 @@ class Screen:
         return None if self.weights is None else chunk[self.weights].values
 
     def __call__(self, chunk: Chunk) -> Chunk:
+        chunk = self.marks(chunk) if self.marks else chunk
         usable = ~self.beyond(chunk)
         for name, column in chunk.columns.items():
             values = column.values
@@ -94,15 +109,18 @@ class Source:
 
     def _map(self, task: Callable[[Chunk], Out], n_parts: int | None) -> Iterator[Out]:
         self.table.require(self.kinds)
-        try:
-            parts = islice(self.table.parts(self.kinds), n_parts)
+        with naming_rows(self.table):
+            parts = islice(self.table.parts(self._stored), n_parts)
             for done, result in self.table.run(partial(_run, self.screen, task), parts):
                 announce("Working through the rows", done / max(self.table.n_rows, 1))
                 yield result
             announce("Solving")
-        except BadRowError as error:
-            row, fault, remedy = error.args
-            raise InputError(f"{fault} at {self.table.place(row)}. {remedy}") from None
+
+    @property
+    def _stored(self) -> Mapping[str, Kind]:
+        """The kinds to ask the table for. The screen turns marked cells into numbers."""
+        marks = self.screen.marks
+        return {**self.kinds, marks.name: "level"} if marks else self.kinds
 
     def total(self, task: Callable[[Chunk], Moments]) -> Moments:
         return merged(self.map(task))
@@ -122,11 +140,13 @@ class Source:
 
     @property
     def reading(self) -> Reading:
-        return self.table.reading(self.kinds)
+        found, marks = self.table.reading(self._stored), self.screen.marks
+        told = [_MARKED.format(marks.name)] if marks else []
+        return replace(found, remarks=found.remarks + told)
 
     def notes(self, survey: Survey | None = None) -> list[str]:
         """Warnings about how the rows were read."""
-        found = self.table.notes(self.kinds)
+        found = self.table.notes(self._stored)
         if survey is None:
             return found
         weights = [FRACTIONAL_WEIGHTS.format(self.screen.weights)] * survey.fractional

@@ -13,8 +13,8 @@ from unbend.arrays import Floats, Ints
 from unbend.errors import InputError, no_such
 from unbend.passes import cluster, threads
 from unbend.tables.alignment import misaligned
-from unbend.tables.column import Column, Kind, stack
-from unbend.tables.values import to_column
+from unbend.tables.column import Column, Kind, Label, stack
+from unbend.tables.values import declared_order, to_column
 
 Out = TypeVar("Out")
 
@@ -100,6 +100,10 @@ class Table(ABC):
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
         """Warnings about how these columns were read."""
         return misaligned(self.as_given(kinds))
+
+    def order(self, name: str) -> tuple[Label, ...]:
+        """The column's levels, lowest first, if the table declares an order."""
+        return declared_order(self.as_given([name]).get(name, ()))
 
     def as_given(self, names: Iterable[str]) -> dict[str, Any]:
         """The user's own objects, for those of these columns that are in memory."""
@@ -210,6 +214,9 @@ class Joined(Table):
 
     def kind(self, name: str) -> Kind:
         return (self.beside if name in self.beside.names else self.table).kind(name)
+
+    def order(self, name: str) -> tuple[Label, ...]:
+        return (self.beside if name in self.beside.names else self.table).order(name)
 
     def _own(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
         return {name: kind for name, kind in kinds.items() if name not in self.beside.names}

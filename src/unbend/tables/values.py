@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unbend.errors import InputError
-from unbend.tables.column import Column, Kind, date_labels, days, levels_of, plain
+from unbend.tables.column import Column, Kind, Label, date_labels, days, levels_of, plain
 
 NESTED = "Column {!r} holds lists or records. Give it one value a row, or exclude it."
 
@@ -24,6 +24,22 @@ def to_column(values: Any, name: str, kind: Kind | None = None) -> Column:
         if isinstance(series, nw.Series):
             return _from_series(series, name, kind).as_kind(kind, name)
     return _from_array(_flat(values, name), name, kind).as_kind(kind, name)
+
+
+def declared_order(values: Any) -> tuple[Label, ...]:
+    """The levels of an ordered categorical, lowest first; empty for anything else."""
+    if getattr(
+        getattr(values, "dtype", None), "ordered", False
+    ):  # pandas, with or without a series
+        return tuple(map(plain, values.dtype.categories))
+    if isinstance(values, np.ndarray | list | tuple | range):
+        return ()
+    import narwhals as nw
+
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series) and nw.is_ordered_categorical(series):
+        return tuple(map(plain, series.cat.get_categories()))
+    return ()
 
 
 def unmasked(values: Any) -> Any:

@@ -27,6 +27,7 @@ class Variable:
     high: float = -np.inf
     has_missing: bool = False
     periodic: bool = False
+    ordered: bool = False  # whether its levels are in an order that the table declared
 
     def seeing(self, tally: Tally) -> Self:
         """With these rows seen too. Levels keep their codes, and new ones follow."""

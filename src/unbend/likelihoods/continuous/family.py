@@ -32,7 +32,7 @@ from unbend.terms.design import Design
 class Continuous(wording.Wording, Family):
     """θ(y) = origin + η + width · √(dispersion · ratio(x) + var η) · T."""
 
-    name, discrete, drifts = "continuous", False, True
+    name, expects, discrete, drifts = "continuous", "number", False, True
 
     request: Request
     highest: float  # of the target
@@ -46,8 +46,8 @@ class Continuous(wording.Wording, Family):
     monotone: tuple[tuple[str, int], ...] = ()  # the directions that the mean must be made to keep
 
     @classmethod
-    def suits(cls, target: Variable, y: Floats) -> str | None:
-        return "holds numbers of many values" if target.kind == "number" else None
+    def suits(cls, frame: ModelFrame) -> str | None:
+        return "holds numbers of many values" if frame.target.kind == "number" else None
 
     @classmethod
     def reads(cls, target: Variable, y: Floats) -> Variable:

@@ -98,13 +98,8 @@ def cautions(frame: ModelFrame, rows: HeldOut) -> list[str]:
     if len(values) == 2:  # the choice of family has told of that
         return []
     found, n, errors = _ties(name, values, mass), rows.n_units, rows.mean - rows.y
-    # Each of these needs a fault that matters, and is two standard errors past chance.
-    held = rows.average((rows.lower <= rows.y) & (rows.y <= rows.upper))
-    if not found and held < LEVEL - 0.03 - 2 * np.sqrt(LEVEL * (1 - LEVEL) / n):
-        found.append(
-            f"On held-out rows, the {LEVEL:.0%} intervals for {name!r} held only {held:.0%}. "
-            "Ask for a higher level, and look at the rows that fit worst."
-        )
+    found = found or rows.shortfall(name)
+    # This needs a fault that matters, and is two standard errors past chance.
     bias, mean = rows.average(errors), rows.average(rows.y)
     if abs(bias) > max(
         0.15 * rows.average(np.abs(rows.y)), 2 * np.sqrt(rows.average(errors**2) / n)
@@ -128,15 +123,17 @@ def _ties(name: str, values: Floats, mass: Floats) -> list[str]:
         tie = f"The target {name!r} is exactly {values[end]:g} in {shares[end]:.0%} of the rows"
         found.append(
             f"{tie}. Intervals stop at 0, but the model cannot tell the chance of a zero, and its "
-            "means may run low. For those, model the zeros and the sizes apart."
+            "means may run low. For those, give family='hurdle'."
             if zero
             else f"{tie}, which looks like a {what}. The model cannot tell how far past it those "
-            f"rows would be, and intervals may pass it. Clip them at {values[end]:g}."
+            f"rows would be, and intervals may pass it. Clip them at {values[end]:g}, or mark "
+            f"those rows with `{'event' if end else 'below_limit'}`."
         )
     whole = not np.any(values % 1) and values[0] >= 0
     if whole and len(values) <= mass.sum() / 5 and shares.max() >= 0.2:  # twice an interval's tails
         found.append(
             f"The target {name!r} takes a few whole numbers, as counts and ratings do, and the "
-            "model is continuous. Its densities are not probabilities. Round intervals outward."
+            "model is continuous. Its densities are not probabilities. For those, give "
+            "family='count' or family='ordinal'."
         )
     return found

@@ -14,13 +14,14 @@ import polars as pl
 
 from unbend.errors import InputError, listed, warn
 from unbend.passes.threads import merged
-from unbend.tables.column import Kind
+from unbend.tables.column import Kind, Label
 from unbend.tables.files import spellings
 from unbend.tables.files.decoding import reading
 from unbend.tables.files.options import Options
 from unbend.tables.files.ranges import NumberRange
 from unbend.tables.files.series import File, kind_of, typed
 from unbend.tables.table import ROW_LABELS, Chunk, Part, Reading, Table, chunk_rows, spans
+from unbend.tables.values import declared_order
 
 _READS = 4  # for each chunk: more reads take less memory, and more time
 _MOST_DIGITS = 38  # in a decimal that Polars can read
@@ -124,6 +125,9 @@ class ParquetTable(File):
             raise InputError(f"Column {name!r} holds {where}. Write the files with one type.")
         return next(iter(found), "number")
 
+    def order(self, name: str) -> tuple[Label, ...]:
+        return declared_order(pl.Series(dtype=self.files[0].schema[name]))
+
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
         for file, offset in zip(self.files, self.firsts, strict=False):
             for span in spans(file.n_rows, len(kinds)):
@@ -175,6 +179,9 @@ class LazyTable(Table):
 
     def kind(self, name: str) -> Kind:
         return kind_of(name, self.schema[name])
+
+    def order(self, name: str) -> tuple[Label, ...]:
+        return declared_order(pl.Series(dtype=self.schema[name]))
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
         query, first = self.frame.select(pl.selectors.by_name(list(kinds) or self.names[:1])), 0

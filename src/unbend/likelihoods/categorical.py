@@ -1,0 +1,149 @@
+"""Classes with no order: softmax regression, with one η for each class."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import log_softmax, logsumexp, softmax
+
+from unbend.arrays import Encoded, Floats, Record
+from unbend.gam.family import Family, Request
+from unbend.gam.frame import ModelFrame
+from unbend.gam.irls import Etas, Fit, irls
+from unbend.gam.posterior import LinearPredictor
+from unbend.gam.regression import Scale, Working
+from unbend.gam.rows import Rows
+from unbend.gam.validation import Checks, Folds, HeldOut
+from unbend.likelihoods import classes
+from unbend.likelihoods.binary import log_odds
+from unbend.likelihoods.count import LOG
+from unbend.likelihoods.glm import LARGEST_EFFECT, LEAST_WEIGHT, check_response
+from unbend.predictive.classes import Unordered
+from unbend.predictive.distribution import Distribution
+from unbend.tables.column import Label, label_order
+from unbend.tables.variable import Variable
+from unbend.terms.design import Design
+
+
+@dataclass(frozen=True)
+class Categorical(classes.Several, Family):
+    """P(class k) = exp(ηₖ) / Σ exp(ηⱼ). No class is the baseline, so their names do not matter.
+
+    As for a binary target, each class's `skew` restores its total.
+    """
+
+    name, expects, link = "categorical", "level", LOG
+
+    skews: tuple[float, ...]
+    floor: float = 0.0  # of a row that every class is given, so that one with no rows stays finite
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return tuple(f"class {k}" for k in range(len(self.skews)))
+
+    @classmethod
+    def suits(cls, frame: ModelFrame) -> str | None:
+        labels = frame.target.labels
+        return f"holds {len(labels)} classes with no order" if labels else None
+
+    @classmethod
+    def reads(cls, target: Variable, y: Floats) -> Variable:
+        labels = tuple(sorted(super().reads(target, y).labels, key=label_order))
+        return Variable(target.name, "level", labels)
+
+    @classmethod
+    def start(cls, frame: ModelFrame, design: Design, request: Request) -> Fit[Self]:
+        check_response(cls.name, frame.target.name, request, "log odds")
+        rows, size = frame.sample, len(frame.target.labels)
+        own = cls((0.0,) * size, 0.1 / size / frame.survey.mass)
+        logs = np.log(np.bincount(rows.y.astype(np.int64), rows.weights, size) + 0.5)
+        flat = dict(
+            zip(own.parts, map(LinearPredictor.constant, logs - logsumexp(logs)), strict=True)
+        )
+        return irls(rows, Fit(own, flat), dict.fromkeys(own.parts, design))
+
+    def working(self, part: str, rows: Rows, eta: Etas) -> Working:
+        return self.workings([part], rows, eta)[part]
+
+    def workings(self, parts: Iterable[str], rows: Rows, eta: Etas) -> dict[str, Working]:
+        """All the classes step at once, so each must step less than it would alone.
+
+        W = p is exact where they are equally likely, and 2 p (1 - p) where two compete.
+        """
+        each = np.array([eta[part](rows.x) for part in self.parts])
+        p = np.exp(logs := log_softmax(each, axis=0))
+        hits = (rows.y == np.arange(len(p))[:, None]) * (1 - len(p) * self.floor) + self.floor
+        weights = np.maximum(p * np.minimum(1, 2 * (1 - p)), LEAST_WEIGHT)
+        z, deviances = each + (hits - p) / weights, -2 * (hits * logs) @ rows.repeats
+        found = dict(zip(self.parts, zip(z, weights, deviances.tolist(), strict=True), strict=True))
+        return {part: Working(rows, *found[part]) for part in parts}
+
+    def scale(self, part: str) -> Scale:
+        return Scale(np.pi**2 / 6, LARGEST_EFFECT)  # the variance of Gumbel's distribution
+
+    def tolerance(self, part: str, eta: Etas) -> float:
+        return 0.05
+
+    @property
+    def n_parameters(self) -> int:
+        return 2 * len(self.skews)
+
+    def locate(self, x: Encoded, eta: Etas) -> Floats:
+        return np.vstack([log_odds(x, eta[part]) for part in self.parts])
+
+    def distribution(
+        self, located: Floats, eta: Etas, classes: tuple[Label, ...] = ()
+    ) -> Unordered:
+        """Averaged over η's posterior by the mean-field rule of Lu, Ie and Sha (2020)."""
+        centres, variances = located[::2] + self._shifts(eta)[:, None], located[1::2]
+        logs = [
+            -logsumexp((centres - centre) / np.sqrt(1 + np.pi / 8 * (variances + variance)), axis=0)
+            for centre, variance in zip(centres, variances, strict=True)
+        ]
+        return Unordered(softmax(logs, axis=0).T.clip(1e-300), classes)
+
+    def calibrated(
+        self, fit: Fit[Self], final: Etas, folds: Folds | None
+    ) -> tuple[Self, list[Distribution]]:
+        own, rows = self, fit.regressions[self.parts[0]].sample.rows.thinned(2**12)
+        located = self.locate(rows.x, final)
+        wanted = softmax(located[::2], axis=0) @ rows.repeats
+        variances = np.array([final[part].intercept_variance for part in self.parts])
+        for _ in range(10):  # proportional fitting
+            shifts = np.log(wanted / (rows.repeats @ own.distribution(located, final).table))
+            own = replace(own, skews=tuple((own.skews + shifts / variances).tolist()))
+        return own, [own.distribution(each, final) for each in folds.located] if folds else []
+
+    def _shifts(self, eta: Etas) -> Floats:
+        return np.multiply([eta[part].intercept_variance for part in self.parts], self.skews)
+
+    def cautions(self, frame: ModelFrame, fit: Fit[Self], held: HeldOut) -> list[str]:
+        likeliest = np.argmax([fit.regressions[part].fitted for part in self.parts], axis=0)
+        apart = np.all(likeliest == frame.sample.y)
+        return classes.rare_classes(frame) or (
+            classes.separated(frame.target, fit) if apart else []
+        )
+
+    def findings(self, target: Variable, checks: Checks, eta: Etas) -> tuple[list[str], list[str]]:
+        return [
+            self.headline(target, checks),
+            "Each class has its own effects, which add up as log odds: a rise of 0.7 for one class "
+            "doubles its odds against the others.",
+        ], []
+
+    def title(self, part: str, target: Variable) -> Label:
+        return target.labels[self.parts.index(part)]
+
+    def axis(self, part: str, target: Variable) -> str:
+        return f"log odds of {self.title(part, target)}"
+
+    def ratio(self, part: str) -> str:
+        return "odds ratio"
+
+    def record(self) -> Record:
+        return {"skews": self.skews, "floor": self.floor}
+
+    @classmethod
+    def restored(cls, record: Record) -> Self:
+        return cls(tuple(record["skews"]), record["floor"])

@@ -1,0 +1,66 @@
+"""One sum of terms, in a model that may have several."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from unbend.arrays import Floats
+from unbend.gam.fitting import Gam
+from unbend.gam.posterior import LinearPredictor
+from unbend.models.term import Terms
+from unbend.tables.applying import on_rows
+
+
+@dataclass(frozen=True, repr=False)
+class Part:
+    """η = intercept + Σ terms, for one class or for one half of a hurdle.
+
+    Example:
+        >>> import numpy as np, unbend
+        >>> rng = np.random.default_rng(0)
+        >>> x = rng.uniform(0, 1, 2000)
+        >>> cost = (rng.random(2000) < 0.3) * rng.lognormal(2 * x, 0.5)
+        >>> size = unbend.fit({"x": x}, cost, family="hurdle").parts["size"]
+        >>> np.diff(size.terms["x"]([0.25, 0.75])).round(1)
+        array([1.])
+    """
+
+    _state: Gam
+    _name: str
+
+    @property
+    def _eta(self) -> LinearPredictor:
+        return self._state.eta[self._name]
+
+    @property
+    def intercept(self) -> float:
+        return self._state.family.origin_of(self._name) + self._eta.intercept
+
+    @property
+    def terms(self) -> Terms:
+        return Terms.of(self._eta)
+
+    @property
+    def interactions(self) -> list[tuple[str, ...]]:
+        return self._eta.design.pairs
+
+    @property
+    def group_sd(self) -> dict[str, float]:
+        eta, column = self._eta, self._state.schema.index.column
+        if eta.design.groups:
+            return eta.design.groups.standard_deviations(eta.unit)
+        # Groups that are a predictor too have that term for their effect.
+        for effect in eta.effects:
+            if effect.term.name == column and effect.term.variables[0].labels:
+                return {"intercept": float(effect.term.new_value_variance(effect.variance) ** 0.5)}
+        return {}
+
+    def transform(self, data: Any) -> Floats:
+        """Rows by terms."""
+        return on_rows(self._state.schema, data, self._eta.terms, len(self._eta.effects)).T
+
+    def facts(self) -> dict[str, Any]:
+        own = {"intercept": self.intercept, "terms": self.terms.facts()}
+        return own | {"interactions": self.interactions, "group_sd": self.group_sd}
+
+    def __repr__(self) -> str:
+        return f"<Part with the terms {[*self.terms]}>"

@@ -1,0 +1,96 @@
+"""A skewed distribution on the scale of y or of its log: for lifetimes, readings and costs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from unbend.arguments import probabilities
+from unbend.arrays import Floats
+from unbend.predictive.distribution import Distribution
+from unbend.solve.log_gamma import LogGamma
+
+_TINY = 1e-300
+_MOST_LOG = 300.0  # so that a square is still a float
+
+
+@dataclass(frozen=True, repr=False)
+class Skewed(Distribution):
+    """y, or with `log` its log, is centre + scale · T, where T is the log of a gamma variable.
+
+    It is the distribution of the true value, whether or not a reading would be censored.
+
+    Example:
+        >>> exponential = Skewed(np.log([np.log(2)]), np.ones(1), LogGamma(1.0), log=True)
+        >>> exponential.mean().round(6), exponential.sf(1).round(4)
+        (array([1.]), array([0.3679]))
+    """
+
+    centre: Floats
+    scale: Floats
+    noise: LogGamma
+    log: bool
+    floor: float = 0.0  # what a reading of 0 stands for, under a log
+    bounds: Floats | float = 0.0  # of the rows that it will be scored on
+
+    def __len__(self) -> int:
+        return len(self.centre)
+
+    def mean(self) -> Floats:
+        if not self.log:
+            return self.centre + self.scale * self.noise.mean
+        return np.exp(np.minimum(self.centre + self.noise.log_moment(self.scale), _MOST_LOG))
+
+    def var(self) -> Floats:
+        if not self.log:
+            return self.scale**2 * self.noise.variance
+        excess = self.noise.log_moment(self.scale, 2) - 2 * self.noise.log_moment(self.scale)
+        return self.mean() ** 2 * np.expm1(np.minimum(excess, _MOST_LOG / 4))
+
+    @np.errstate(over="ignore")
+    def ppf(self, q: Any) -> Floats:
+        z = self.centre + self.scale * self.noise.ppf(probabilities(q))
+        return np.exp(z) if self.log else z
+
+    def cdf(self, y: Any) -> Floats:
+        return self.noise.tail(self._standard(y), -1)
+
+    def sf(self, y: Any) -> Floats:
+        """P(Y > y): for a lifetime, the chance to survive past y."""
+        return self.noise.tail(self._standard(y), 1)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def logpdf(self, y: Any) -> Floats:
+        y = self._seen(y)
+        density = self.noise.logpdf(t := self._standard(y)) - np.log(self.scale)
+        density = np.where(np.isinf(t), -np.inf, density - np.log(y)) if self.log else density
+        if not np.any(self.bounds):
+            return density
+        beyond = np.where(np.greater(self.bounds, 0), self.sf(y), self.cdf(y))
+        return np.where(self.bounds, np.log(beyond.clip(_TINY)), density)
+
+    def holds(self, y: Floats, levels: Floats) -> Floats:
+        """For a bound, the probability that the interval holds the true value."""
+        y, side = self._seen(y), np.reshape(self.bounds, (-1, 1))
+        beyond = np.where(side[:, 0] > 0, self.sf(y), self.cdf(y)).clip(_TINY)[:, None]
+        share = (beyond - (1 - levels) / 2).clip(0, levels) / beyond
+        return np.where(side, share, super().holds(y, levels))
+
+    def squared_errors(self, y: Floats) -> Floats:
+        return np.where(self.bounds, np.nan, super().squared_errors(y))
+
+    def residuals(self, y: Floats) -> Floats:
+        """Normal scores. That of a bound is the mean of those beyond it."""
+        below, above = (each(self._seen(y)).clip(_TINY) for each in (self.cdf, self.sf))
+        z = np.where(below < above, ndtri(below), -ndtri(above))
+        beyond = np.where(np.greater(self.bounds, 0), above, -below)
+        return np.where(self.bounds, np.exp(LogGamma().logpdf(z)) / beyond, z)
+
+    def _seen(self, y: Any) -> Floats:
+        return np.where(np.equal(y, 0) & self.log, self.floor, np.asarray(y, float))
+
+    @np.errstate(divide="ignore")
+    def _standard(self, y: Any) -> Floats:
+        y = np.asarray(y, float)
+        return np.asarray(((np.log(y.clip(0)) if self.log else y) - self.centre) / self.scale)
