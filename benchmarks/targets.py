@@ -8,6 +8,7 @@ Rows with a gap are dropped, since mgcv and lifelines take none.
 
 import argparse
 import warnings
+from subprocess import CalledProcessError
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,8 @@ MGCV = """
 suppressMessages(library(mgcv));
 x <- grep("^x", names(d), value = TRUE); train <- d[d$test == 0, ]; test <- d[d$test == 1, ];
 n <- sapply(train[x], function(v) length(unique(v))); x <- x[n > 1]; n <- n[n > 1];
-sum <- paste(ifelse(n > 4, sprintf("s(%s, k = %d, bs = 'cr')", x, pmin(n - 1, 10)), x), collapse = "+");
+smooths <- sprintf("s(%s, k = %d, bs = 'cr')", x, pmin(n - 1, 10));
+sum <- paste(ifelse(n > 4, smooths, x), collapse = "+");
 k <- max(d$y); count <- Sys.getenv("KIND") == "count";
 forms <- lapply(paste(c("y", rep("", if (count) 0 else k - 1)), "~", sum), as.formula);
 family <- if (count) nb() else if (k > 1) multinom(K = k) else binomial();
@@ -63,11 +65,14 @@ def ours(x, y, test, kind):
     model = unbend.fit(
         x[~test], y[~test], family="categorical" if kind == "classes" and y.max() > 1 else "auto"
     )
-    if kind != "classes":
-        means, real = model.predict(x[test]), y[test]
-        error = (real - means).std() * len(real) ** 0.5 / real.sum()
-        print(f"    total {means.sum() / real.sum() - 1:+.1%} ± {error:.1%}, as a {model.family}")
     return model.evaluate(x[test], y[test])["nll"]
+
+
+def total(x, y, folds):
+    """Over all four folds, with the sampling error of the real one."""
+    fits = ((unbend.fit(x[folds != k], y[folds != k], family="auto"), folds == k) for k in range(4))
+    errors = np.concatenate([model.predict(x[test]) - y[test] for model, test in fits]) / y.sum()
+    return f"{errors.sum():+.1%} ± {errors.std() * len(y) ** 0.5:.1%}"
 
 
 def indicators(x):
@@ -76,7 +81,10 @@ def indicators(x):
 
 def mgcv(x, y, test, kind):
     columns = {f"x{j}": column for j, column in enumerate(indicators(x).to_numpy().T)}
-    return -np.log(in_r(MGCV, columns | {"y": y, "test": test}, KIND=kind)).mean()
+    try:
+        return -np.log(in_r(MGCV, columns | {"y": y, "test": test}, KIND=kind)).mean()
+    except CalledProcessError:  # as on classes that the columns separate
+        return np.nan
 
 
 def learner(classifier, regressor):
@@ -147,6 +155,8 @@ def main():
             if kind in kinds:
                 each = [loss(x, y, folds == k, kind) for k in range(4 if len(x) < 2000 else 1)]
                 print(f"{name:16} {model:12} {np.mean(each, axis=0).min():.4f}", flush=True)
+        if "unbend" in asked.models and kind in ("count", "cost"):
+            print(f"{name:16} held-out total {total(x, y, folds)}")
 
 
 if __name__ == "__main__":

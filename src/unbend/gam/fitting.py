@@ -1,6 +1,6 @@
 """A whole fit: choose the model's form on the sample, pass over all rows, and check it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -155,8 +155,7 @@ def _modelled(
     first = with_knots(lambda finer: kind.start(frame, finer, request), first)
     fit = _selected(frame, PairSearch(frame, most_pairs), first)
     family, folds = fit.likelihood, None
-    kept = {part: without_weak_cycles(frame, fit.regressions[part]) for part in family.parts}
-    fit = whole = fit.having({k: own for k, own in kept.items() if own is not fit.regressions[k]})
+    fit = whole = _reduced(sample, fit, partial(without_weak_cycles, frame))
     every: Rows | Stream = sample
     if len(sample) < frame.survey.n_rows:
         every = Stream(frame.ordered, replace(frame.encode, divisor=divisor))
@@ -197,11 +196,24 @@ def _selected(frame: ModelFrame, search: PairSearch, fit: Fit[Family]) -> Fit[Fa
         if settled:
             return fit
         fit = fit.likelihood.relinked(frame, irls(rows, fit, designs, steps=1))
-        fit = fit.having({part: search.pruned(fit.regressions[part]) for part in parts})
+        fit = _reduced(rows, fit, search.pruned)
         if step and fit.likelihood.log_evidence(rows, fit) - before < 3 * LEAST_GAIN * search.mass:
             break
     designs = {part: drifting.retuned(fit.regressions[part])[0] for part in parts}
     return irls(rows, fit.likelihood.refitted(frame, fit), designs)
+
+
+def _reduced(
+    rows: Rows, fit: Fit[Family], pruned: Callable[[Regression], Regression]
+) -> Fit[Family]:
+    """Without some terms. That is a Newton step too, so where one can overshoot, more follow."""
+    each = in_order(pruned, (fit.regressions[part] for part in fit.likelihood.parts))
+    both = zip(fit.likelihood.parts, each, strict=True)
+    changed = {part: own for part, own in both if own is not fit.regressions[part]}
+    fit = fit.having(changed)
+    if any(np.isfinite(own.sample.deviance) for own in changed.values()):
+        return irls(rows, fit, _designs(fit), steps=0)
+    return fit
 
 
 def _designs(fit: Fit[Family]) -> dict[str, Design]:

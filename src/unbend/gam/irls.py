@@ -23,7 +23,10 @@ from unbend.tables.table import Chunk
 from unbend.terms.design import Design
 
 MEAN = "mean"  # the name of the linear predictor, where there is only one
-_MOST_STEPS = 30  # Newton's method needs under ten, and separated classes about twice that
+# Backstops. Newton's method needs under ten steps, and separated classes about twice that.
+_MOST_STEPS, _MOST_TUNINGS, _MOST_HALVINGS = 200, 12, 12
+_CALM = 2.0  # a gain in deviance that is as good as none; so is a quarter for each parameter
+_ROUNDING = 1e-9
 
 Etas = Mapping[str, LinearPredictor]
 
@@ -73,25 +76,33 @@ class Stream:
 
 
 def irls(
-    data: Rows | Stream, fit: Fit[Own], designs: Mapping[str, Design], steps: int = _MOST_STEPS
+    data: Rows | Stream, fit: Fit[Own], designs: Mapping[str, Design], steps: int = _MOST_TUNINGS
 ) -> Fit[Own]:
-    """Refit the parts in `designs`, until η stands still or `steps` are taken."""
-    eta, accepted = fit.eta, None
-    for remaining in reversed(range(steps)):
-        sums, working = _pass(data, fit, eta, designs)
-        if accepted and _loss(fit, eta, sums) > _loss(fit, *accepted):  # it overshot
-            eta = {**eta, **{k: _halfway(accepted[0][k], eta[k]) for k in designs}}
-            continue
-        each = ((fit, k, design, sums[k], working.get(k)) for k, design in designs.items())
+    """Refit the parts in `designs` until η stands still. At most `steps` retune the smoothness.
+
+    z and W hold only near the η that gave them. So where there is a deviance, a step that raises it
+    is halved, and the smoothness is held until the steps gain little. Otherwise both can run away.
+    """
+    eta, accepted, calm, halvings = fit.eta, None, steps > 0, 0
+    for _ in range(_MOST_STEPS):
+        working = fit.likelihood.workings(designs, data, eta) if isinstance(data, Rows) else {}
+        sums = _streamed(data, fit, eta, designs) if isinstance(data, Stream) else None
+        deviances = {part: own.deviance for part, own in (sums or working).items()}
+        if accepted:
+            gain = (before := _loss(fit, *accepted)) - _loss(fit, eta, deviances)
+            if gain < -_ROUNDING * abs(before) and (halvings := halvings + 1) <= _MOST_HALVINGS:
+                eta = {**eta, **{k: _halfway(accepted[0][k], eta[k]) for k in designs}}
+                continue
+            calm = not halvings and gain < _CALM + fit.regressions[next(iter(designs))].edf / 4
+        guarded, tune = np.isfinite([*deviances.values()]).all(), calm and steps > 0
+        each = ((fit, k, designs[k], (sums or {}).get(k), working.get(k), tune) for k in designs)
         solved = dict(zip(designs, in_order(lambda own: _solved(*own), each), strict=True))
-        before, fit = eta, fit.having(solved)
-        if not remaining or all(
-            _moved(before[k], found) <= fit.likelihood.tolerance(k, fit.eta)
-            for k, found in solved.items()
-        ):
+        fit, steps = fit.having(solved), steps - tune
+        still = (_moved(eta[k], solved[k]) <= fit.likelihood.tolerance(k, fit.eta) for k in solved)
+        spent = not steps and (not guarded or (calm and not tune))
+        if spent or (tune and all(still)):
             break
-        if all(before[k].design.terms is designs[k].terms for k in designs):
-            accepted = before, sums
+        accepted, halvings = (eta, deviances) if guarded else None, 0
         eta, designs = fit.eta, {k: found.design for k, found in solved.items()}
     return fit
 
@@ -101,15 +112,11 @@ class _PartSums(dict[str, Sums]):
         return type(self)({part: sums.merge(other[part]) for part, sums in self.items()})
 
 
-def _pass(
-    data: Rows | Stream, fit: Fit[Likelihood], eta: Etas, designs: Mapping[str, Design]
-) -> tuple[_PartSums, dict[str, Working]]:
-    """Each part's sums; and its working rows, if they are in memory."""
-    if not isinstance(data, Stream):
-        working = fit.likelihood.workings(designs, data, eta)
-        return _PartSums(in_order(lambda k: (k, Sums.of(designs[k], working[k])), designs)), working
+def _streamed(
+    data: Stream, fit: Fit[Likelihood], eta: Etas, designs: Mapping[str, Design]
+) -> _PartSums:
     if not any(design.drift for design in designs.values()):
-        return data.source.total(partial(_summed, data.encode, fit.likelihood, eta, designs)), {}
+        return data.source.total(partial(_summed, data.encode, fit.likelihood, eta, designs))
     # The filter takes the chunks in turn, each from the state in which the last one left it.
     total, states = None, {part: own.sums.gram.state for part, own in fit.earlier.items()}
     for working in data.source.map(partial(_working, data.encode, fit.likelihood, eta, designs)):
@@ -117,7 +124,7 @@ def _pass(
         total = sums if total is None else total.merge(sums)
         states = {part: own.gram.state for part, own in sums.items()}
     assert total is not None
-    return total, {}
+    return total
 
 
 def _working(
@@ -134,29 +141,36 @@ def _summed(
 
 
 def _solved(
-    fit: Fit[Likelihood], part: str, design: Design, sums: Sums, working: Working | None
+    fit: Fit[Likelihood],
+    part: str,
+    design: Design,
+    sums: Sums | None,
+    working: Working | None,
+    tune: bool,
 ) -> Regression:
+    if sums is None:
+        assert working is not None
+        sums = Sums.of(design, working)
     scale = fit.likelihood.scale(part)
     if earlier := fit.earlier.get(part):
         return Regression.of(design, earlier.sums.merge(sums), scale, earlier.precision, None)
     start = fit.regressions[part].start(design) if part in fit.regressions else None
-    return Regression.of(design, sums, scale, start, ROUGH, working)
+    return Regression.of(design, sums, scale, start, ROUGH if tune else None, working)
 
 
-def _loss(fit: Fit[Likelihood], eta: Etas, sums: Mapping[str, Sums]) -> float:
-    """The penalised deviance at the η that gave these sums. Earlier rows count by their squares."""
+def _loss(fit: Fit[Likelihood], eta: Etas, deviances: Mapping[str, float]) -> float:
+    """The penalised deviance at an η that gave these. Earlier rows count by their squares."""
     total = 0.0
-    for part, own in sums.items():
-        if np.isfinite(own.deviance):
-            total += own.deviance + fit.regressions[part].penalty(eta[part])
-            if part in fit.earlier:
-                gram, design = fit.earlier[part].sums.gram, fit.regressions[part].design
-                w = np.r_[eta[part].uncentred(design), -1]
-                total += w @ gram.matrix @ w
-                if gram.by_group is not None:
-                    b = _effects(eta[part], gram.by_group.shape[:2])
-                    both = np.hstack([np.broadcast_to(2 * w, (len(b), len(w))), b])
-                    total += np.einsum("gi,gic,gc->", b, gram.by_group, both)
+    for part, deviance in deviances.items():
+        total += deviance + fit.regressions[part].penalty(eta[part])
+        if part in fit.earlier:
+            gram, design = fit.earlier[part].sums.gram, fit.regressions[part].design
+            w = np.r_[eta[part].uncentred(design), -1]
+            total += w @ gram.matrix @ w
+            if gram.by_group is not None:
+                b = _effects(eta[part], gram.by_group.shape[:2])
+                both = np.hstack([np.broadcast_to(2 * w, (len(b), len(w))), b])
+                total += np.einsum("gi,gic,gc->", b, gram.by_group, both)
     return total
 
 

@@ -130,7 +130,7 @@ class Regression:
         respond = evidence.known_noise if scale.dispersion else evidence.one_response
         if tolerance is None and start is not None:
             tuned = evidence.at(centred(sums.gram, design), design.blocks, start, respond)
-            return cls(design, sums, scale, tuned)
+            return cls(design, sums, scale, tuned, working)
         floor: Floats | float = 0.0
         if scale.largest_effect < np.inf:
             floor = np.concatenate([[], *(term.block_variances() for term in design.terms)])

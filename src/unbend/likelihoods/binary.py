@@ -48,10 +48,10 @@ def averaged(centre: Floats, variance: Floats, power: int = 1) -> Floats:
     return np.asarray(sum(weight * expit(centre + node * sd) ** power for node, weight in each))
 
 
-def log_odds(x: Encoded, eta: LinearPredictor) -> Floats:
+def log_odds(x: Encoded, eta: LinearPredictor, most: float = MOST_VARIANCE) -> Floats:
     """Their mean and variance."""
     centre, variance, between, _ = eta.forecast(x)
-    return np.array([centre + offset(x), np.minimum(variance, MOST_VARIANCE) + between])
+    return np.array([centre + offset(x), np.minimum(variance, most) + between])
 
 
 def trials(rows: Rows) -> Floats:

@@ -18,7 +18,7 @@ from unbend.gam.validation import Checks, Folds, HeldOut
 from unbend.likelihoods import classes
 from unbend.likelihoods.binary import log_odds
 from unbend.likelihoods.count import LOG
-from unbend.likelihoods.glm import LARGEST_EFFECT, LEAST_WEIGHT, check_response
+from unbend.likelihoods.glm import LARGEST_EFFECT, LEAST_WEIGHT, MOST_VARIANCE, check_response
 from unbend.predictive.classes import Unordered
 from unbend.predictive.distribution import Distribution
 from unbend.tables.column import Label, label_order
@@ -90,15 +90,16 @@ class Categorical(classes.Several, Family):
         return 2 * len(self.skews)
 
     def locate(self, x: Encoded, eta: Etas) -> Floats:
-        return np.vstack([log_odds(x, eta[part]) for part in self.parts])
+        return np.vstack([log_odds(x, eta[part], MOST_VARIANCE / 2) for part in self.parts])
 
     def distribution(
         self, located: Floats, eta: Etas, classes: tuple[Label, ...] = ()
     ) -> Unordered:
-        """Averaged over η's posterior by the mean-field rule of Lu, Ie and Sha (2020)."""
-        centres, variances = located[::2] + self._shifts(eta)[:, None], located[1::2]
+        """Averaged over η's posterior, for each pair of classes (after Lu, Ie and Sha 2020)."""
+        centres = located[::2] + self._shifts(eta)[:, None]
+        variances = located[1::2]
         logs = [
-            -logsumexp((centres - centre) / np.sqrt(1 + np.pi / 8 * (variances + variance)), axis=0)
+            -logsumexp(_softened(centres - centre, variances + variance), axis=0)
             for centre, variance in zip(centres, variances, strict=True)
         ]
         return Unordered(softmax(logs, axis=0).T.clip(1e-300), classes)
@@ -147,3 +148,11 @@ class Categorical(classes.Several, Family):
     @classmethod
     def restored(cls, record: Record) -> Self:
         return cls(tuple(record["skews"]), record["floor"])
+
+
+def _softened(log_odds: Floats, variance: Floats) -> Floats:
+    """The log odds of the mean probability: by MacKay's rule near 0, and exactly in the tails."""
+    size = np.maximum(
+        abs(log_odds) / np.sqrt(1 + np.pi / 8 * variance), abs(log_odds) - variance / 2
+    )
+    return np.copysign(size, log_odds)

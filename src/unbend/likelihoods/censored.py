@@ -30,7 +30,7 @@ _LOG_BONUS = 2.0  # in log evidence: where the scales fit alike, a log stays pos
 
 @dataclass(frozen=True)
 class Censored(survival.Wording, Glm):
-    """θ(y) = origin + η + σ T, where θ is the log or y itself, and T is the log of a gamma variable.
+    """θ(y) = origin + η + σ T, where θ is the log or the identity, and T is a gamma's log.
 
     That takes in the lognormal, the Weibull and the gamma. A row that is only a bound has the
     probability of the tail beyond it, in place of a density.

@@ -146,4 +146,4 @@ class Unordered(Ordered):
         return np.asarray(np.sum(self.table**2, axis=1) - 2 * self.pmf(y) + 1).clip(0)
 
     def residuals(self, y: Floats) -> Floats:
-        return np.sqrt(-2 * np.minimum(self.logpmf(y), 0))
+        return np.asarray(np.sqrt(-2 * np.minimum(self.logpmf(y), 0)))
