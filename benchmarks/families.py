@@ -34,7 +34,7 @@ def trials(rng, eta):
 
 
 def categorical(rng, eta):
-    return np.argmax([eta, 0 * eta, -eta] + rng.gumbel(size=(3, len(eta))), axis=0), {}
+    return np.argmax(np.outer([1, 0, -1], eta) + rng.gumbel(size=(3, len(eta))), axis=0), {}
 
 
 def ordinal(rng, eta):
@@ -92,7 +92,6 @@ def measure(name, n, tables):
         predicted = model.predict_dist(new)
         mass = predicted.pmf(truth) if hasattr(predicted, "pmf") else 0
         places += [*(predicted.cdf(truth) - rng.random(len(truth)) * mass)]
-        # Only the differences between the classes' terms are known. Here the outer two cancel.
         for part in [*model.parts.values()][: 1 if family == "categorical" else 2]:
             for column, f in SHAPES.items():
                 lower, upper = part.terms[column].band(x[column])

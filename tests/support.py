@@ -83,3 +83,40 @@ def allowing(*patterns):
 extrapolates = allowing("outside the range of the training data")
 # Real tables often come in order of time or place, and so does one sorted by a column left out.
 neighbours = allowing("eighbouring rows")
+
+
+# The arguments of `fit` for each table that `family_table` makes.
+FAMILIES = {
+    "trials": {"trials": "n"},
+    "categorical": {"family": "categorical"},
+    "ordinal": {"family": "ordinal"},
+    "count": {"family": "count", "exposure": "e"},
+    "hurdle": {"family": "hurdle"},
+    "lifetime": {"event": "seen"},
+    "limit": {"below_limit": "faint"},
+}
+
+
+def family_table(name, rng, eta):
+    """The columns of a target whose first linear predictor is eta, and its uncensored values."""
+    size, more = len(eta), {}
+    match name:
+        case "trials":
+            more = {"n": rng.integers(1, 12, size)}
+            y = rng.binomial(more["n"], 1 / (1 + np.exp(-eta)))
+        case "categorical":
+            y = np.argmax(np.outer([1, 0, -1], eta) + rng.gumbel(size=(3, size)), axis=0)
+        case "ordinal":
+            y = np.searchsorted([-1.5, 0, 1], eta + rng.logistic(size=size))
+        case "count":
+            more = {"e": rng.uniform(0.5, 2, size)}
+            y = rng.poisson(more["e"] * np.exp(eta) * rng.gamma(3, 1 / 3, size))
+        case "hurdle":
+            y = (eta > rng.logistic(size=size)) * rng.lognormal(3 + eta / 2)
+        case "lifetime":
+            y, watched = np.exp(eta) * rng.weibull(1.5, size), rng.exponential(3, size)
+            return {"y": np.minimum(y, watched), "seen": y < watched}, y
+        case "limit":
+            y = rng.lognormal(eta, 0.7)
+            return {"y": np.maximum(y, 0.6), "faint": y < 0.6}, y
+    return {"y": y} | more, y

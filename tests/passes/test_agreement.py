@@ -11,30 +11,36 @@ import pandas as pd
 import polars as pl
 import pytest
 from distributed import Client, LocalCluster
-from support import PLAIN, allowing, mixed, neighbours, rows
+from support import PLAIN, allowing, extrapolates, mixed, neighbours, rows
 
 import unbend
 
-pytestmark = [neighbours, allowing("held only")]
-NEW = mixed(50, seed=1)
+pytestmark = [neighbours, allowing("held only", "predicted share"), extrapolates]
+NEW, FEATURES = mixed(50, seed=1), ["a", "b", "kind", "noise"]
 ANALYSES = {
-    "fit": lambda data: unbend.fit(data, "y", exclude="high").predict_quantiles(NEW, [0.1, 0.5]),
+    "fit": lambda data: unbend.fit(data, "y", features=FEATURES).predict_quantiles(NEW, [0.1, 0.5]),
     "binary": lambda data: unbend.fit(data, "high", features=["a", "b"]).predict(NEW),
     "groups": lambda data: unbend.fit(data, "y", features=["a"], groups="kind").predict(NEW),
     "time": lambda data: unbend.fit(data, "y", features=["b"], time="a", **PLAIN).predict(NEW),
-    "ace": lambda data: unbend.ace(data, "y", exclude="high").transform(NEW),
+    "classes": lambda data: unbend.fit(data, "kind", features=["b", "y"]).predict_proba(NEW),
+    "hurdle": lambda data: unbend.fit(data, "cost", features=["b"], family="auto").predict(NEW),
+    "bounds": lambda data: unbend.fit(data, "cells", features=["b"]).predict(NEW),
+    "ace": lambda data: unbend.ace(data, "y", features=FEATURES).transform(NEW),
     "curve": lambda data: unbend.fit_curve("a", "y", data=data).coef,
     "spline": lambda data: unbend.fit_curve("a", "y", data=data, basis="spline").predict(NEW["a"]),
     "linear": lambda data: unbend.fit_linear(data, "y", features=["a", "b"]).coef,
     "pair": lambda data: unbend.maximal_correlation("kind", "y", data=data).rho,
-    "scan": lambda data: unbend.scan(data).matrix,
+    "scan": lambda data: unbend.scan(data, features=[*FEATURES, "y", "high"]).matrix,
 }
 
 
 @pytest.fixture(scope="module")
 def table():
     """Sorted, so that the last level comes only in the last chunks."""
-    return pl.DataFrame(mixed(1500)).sort("kind", "a").with_columns(high=pl.col("y") > 1)
+    y = pl.col("y")
+    cells = pl.when(y < 0).then(pl.lit("<0")).otherwise(y.cast(pl.String))
+    more = {"high": y > 1, "cost": y.clip(0), "cells": cells}
+    return pl.DataFrame(mixed(1500)).sort("kind", "a").with_columns(**more)
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +86,9 @@ def test_on_dask(analysis, table, in_memory, client):
     np.testing.assert_allclose(found, in_memory(analysis), rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("analysis", ["fit", "binary", "groups", "time"])
+@pytest.mark.parametrize(
+    "analysis", ["fit", "binary", "groups", "time", "classes", "hurdle", "bounds"]
+)
 def test_the_driver_runs_its_passes_on_dask(analysis, table, client, monkeypatch):
     monkeypatch.setattr("unbend.tables.source.SAMPLE_ROWS", 500)
     found = ANALYSES[analysis](in_partitions(table))
@@ -95,7 +103,15 @@ def test_dask_series_and_empty_partitions(table, client):
 
 
 def test_the_command_line_on_a_scheduler(table, client, tmp_path, run):
-    command = "ace", in_files(table, tmp_path, "csv"), "--target", "y", "--json"
+    command = (
+        "ace",
+        in_files(table, tmp_path, "csv"),
+        "--target",
+        "y",
+        "--features",
+        "a,b",
+        "--json",
+    )
     before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
     there = run(*command, "--scheduler", client.scheduler.address)
     assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before

@@ -1,7 +1,7 @@
 """What `fit` needs of a kind of target. Each file in `likelihoods/` has one such class."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
@@ -11,6 +11,7 @@ from unbend.arrays import Encoded, Floats, Record
 from unbend.display.page import Panel, Section
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit, Likelihood
+from unbend.gam.regression import Learned
 from unbend.gam.rows import Fault, Rows
 from unbend.gam.validation import Checks, Folds, HeldOut
 from unbend.predictive.distribution import Distribution
@@ -151,6 +152,10 @@ class Family(Likelihood):
     @abstractmethod
     def axis(self, part: str, target: Variable) -> str:
         """The name of the scale on which this part's terms add up."""
+
+    def reported(self, eta: Etas, learned: Mapping[str, Learned]) -> Etas:
+        """The linear predictors whose terms users see. They give the same predictions."""
+        return eta
 
     def title(self, part: str, target: Variable) -> Label:
         """The part's key in a model's `parts`."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -58,6 +58,10 @@ class Gam:
 
     def distribution(self, located: Floats) -> Distribution:
         return self.family.distribution(located, self.eta, self.classes)
+
+    @cached_property
+    def reported(self) -> Etas:
+        return self.family.reported(self.eta, self.learned)
 
     @property
     def classes(self) -> tuple[Label, ...]:

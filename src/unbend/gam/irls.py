@@ -86,7 +86,7 @@ def irls(
     eta, accepted, calm, halvings = fit.eta, None, steps > 0, 0
     for _ in range(_MOST_STEPS):
         working = fit.likelihood.workings(designs, data, eta) if isinstance(data, Rows) else {}
-        sums = _streamed(data, fit, eta, designs) if isinstance(data, Stream) else None
+        sums = _streamed(data, fit, eta, designs) if isinstance(data, Stream) else _PartSums()
         deviances = {part: own.deviance for part, own in (sums or working).items()}
         if accepted:
             gain = (before := _loss(fit, *accepted)) - _loss(fit, eta, deviances)
@@ -95,7 +95,7 @@ def irls(
                 continue
             calm = not halvings and gain < _CALM + fit.regressions[next(iter(designs))].edf / 4
         guarded, tune = np.isfinite([*deviances.values()]).all(), calm and steps > 0
-        each = ((fit, k, designs[k], (sums or {}).get(k), working.get(k), tune) for k in designs)
+        each = ((fit, k, designs[k], sums.get(k), working.get(k), tune) for k in designs)
         solved = dict(zip(designs, in_order(lambda own: _solved(*own), each), strict=True))
         fit, steps = fit.having(solved), steps - tune
         still = (_moved(eta[k], solved[k]) <= fit.likelihood.tolerance(k, fit.eta) for k in solved)

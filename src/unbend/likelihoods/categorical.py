@@ -1,6 +1,6 @@
 """Classes with no order: softmax regression, with one η for each class."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,7 +12,7 @@ from unbend.gam.family import Family, Request
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import Etas, Fit, irls
 from unbend.gam.posterior import LinearPredictor
-from unbend.gam.regression import Scale, Working
+from unbend.gam.regression import Learned, Scale, Working
 from unbend.gam.rows import Rows
 from unbend.gam.validation import Checks, Folds, HeldOut
 from unbend.likelihoods import classes
@@ -129,9 +129,45 @@ class Categorical(classes.Several, Family):
     def findings(self, target: Variable, checks: Checks, eta: Etas) -> tuple[list[str], list[str]]:
         return [
             self.headline(target, checks),
-            "Each class has its own effects, which add up as log odds: a rise of 0.7 for one class "
-            "doubles its odds against the others.",
+            "Each class has its own effects, which add up as log odds: a rise of 0.7 doubles its "
+            "odds against the average class.",
         ], []
+
+    def reported(self, eta: Etas, learned: Mapping[str, Learned]) -> Etas:
+        """The data tell only how the classes differ, so each term is shown less their mean.
+
+        Its p-value is for the column having no effect on any class, by Bonferroni's rule.
+        """
+        each, size = [eta[part] for part in self.parts], len(self.parts)
+        effects = [
+            {one.term.name: one for one in own.effects[: len(own.design.terms)]} for own in each
+        ]
+        shared = {
+            name: [own[name] for own in effects]
+            for name in effects[0]
+            if all(name in own for own in effects)
+        }
+
+        def centred(part: str) -> LinearPredictor:
+            own, sums = eta[part], learned[part].sums.features
+            assert own.tests is not None
+            w, variances, tests = own.coefficients.copy(), own.variances.copy(), own.tests.copy()
+            bands = list(own.bands)
+            for j, (term, f) in enumerate(zip(own.design.terms, own.design.features, strict=True)):
+                if len(term.columns) == 1 and (alike := shared.get(term.name)):
+                    w[f] -= np.mean([one.coefficients for one in alike], axis=0)
+                    bands[j] = sum(
+                        (size**-2 * one.covariance for one in alike), (1 - 2 / size) * bands[j]
+                    )
+                    variances[j] = max(
+                        w[f] @ sums.squares[j] @ w[f] / sums.count - (w[f] @ own.centre[f]) ** 2, 0
+                    )
+                    tests[j, 0] = min(size * min(one.pvalue for one in alike), 1)
+            return replace(
+                own, coefficients=w, bands=tuple(bands), variances=variances, tests=tests
+            )
+
+        return {part: centred(part) for part in self.parts}
 
     def title(self, part: str, target: Variable) -> Label:
         return target.labels[self.parts.index(part)]

@@ -29,7 +29,7 @@ class Part:
 
     @property
     def _eta(self) -> LinearPredictor:
-        return self._state.eta[self._name]
+        return self._state.reported[self._name]
 
     @property
     def intercept(self) -> float:

@@ -47,9 +47,10 @@ def _titles(gam: Gam) -> dict[str, str]:
 def _leading(gam: Gam) -> list[str]:
     titles = _titles(gam)
     if len(titles) == 1:
-        return terms.leading(gam.eta[gam.family.parts[0]].effects)
+        return terms.leading(gam.reported[gam.family.parts[0]].effects)
     each = (
-        f"For {title}: {terms.leading(gam.eta[part].effects)[0]}" for part, title in titles.items()
+        f"For {title}: {terms.leading(gam.reported[part].effects)[0]}"
+        for part, title in titles.items()
     )
     return [*islice(each, _MOST_TOLD)]
 
@@ -61,15 +62,17 @@ def _shapes(gam: Gam) -> Section:
     def pictures() -> list[Panel]:
         found, most = [*opening], max(terms.MOST_PANELS // len(titles), 1)
         for part, title in titles.items():
-            effects, label = terms.ranked(gam.eta[part].effects), family.axis(part, target)
+            effects, label = terms.ranked(gam.reported[part].effects), family.axis(part, target)
             each = terms.panels(effects[:most], f"effect on {label}", x, left)
             found += [replace(own, title=f"{title}: " * bool(title) + own.title) for own in each]
         return found[: terms.MOST_PANELS + 1]
 
     guide = [terms.SHAPES + f" {terms.DOTS}" * (left is not None)]
     guide += [terms.RATIOS] * any(map(family.ratio, titles))
-    guide += [_PAIRS] * any(gam.eta[part].design.pairs for part in titles)
-    tables = [terms.table(gam.eta[k].effects, own, family.ratio(k), x) for k, own in titles.items()]
+    guide += [_PAIRS] * any(gam.reported[part].design.pairs for part in titles)
+    tables = [
+        terms.table(gam.reported[k].effects, own, family.ratio(k), x) for k, own in titles.items()
+    ]
     tables[_MOST_TOLD:] = (replace(table, brief=False) for table in tables[_MOST_TOLD:])
     return Section("Shapes", guide, tables, pictures)
 

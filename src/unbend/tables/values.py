@@ -32,13 +32,8 @@ def declared_order(values: Any) -> tuple[Label, ...]:
         getattr(values, "dtype", None), "ordered", False
     ):  # pandas, with or without a series
         return tuple(map(plain, values.dtype.categories))
-    if isinstance(values, np.ndarray | list | tuple | range):
-        return ()
-    import narwhals as nw
-
-    series = nw.from_native(values, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series) and nw.is_ordered_categorical(series):
-        return tuple(map(plain, series.cat.get_categories()))
+    if getattr(getattr(values, "type", None), "ordered", False):  # Arrow
+        return tuple(map(plain, values.combine_chunks().dictionary.to_pylist()))
     return ()
 
 
