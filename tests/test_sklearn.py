@@ -13,6 +13,7 @@ from support import extrapolates, grouped, mixed
 import unbend
 from unbend.sklearn import (
     ACETransformer,
+    AdditiveClassifier,
     AdditiveRegressor,
     BayesianRegressor,
     MaximalCorrelationSelector,
@@ -22,6 +23,7 @@ DATA = pd.DataFrame(mixed())
 X, Y = DATA.drop(columns="y"), DATA["y"]
 ESTIMATORS = [
     AdditiveRegressor(),
+    AdditiveClassifier(),
     BayesianRegressor(),
     ACETransformer(),
     MaximalCorrelationSelector(k=2),
@@ -38,7 +40,8 @@ def expected_failures(estimator):
 @pytest.mark.filterwarnings("ignore:Column .* is outside the range")
 @pytest.mark.filterwarnings("ignore:Columns .* are duplicates, and one is the target")
 @pytest.mark.filterwarnings("ignore:The target 'y' has only two values")
-@pytest.mark.filterwarnings("ignore:The target 'y' is exactly 0")
+@pytest.mark.filterwarnings("ignore:The target 'y' is .*(exactly 0|in only)")
+@pytest.mark.filterwarnings("ignore:The columns, .* separate the classes")
 @pytest.mark.filterwarnings("ignore:The target 'y' takes a few whole numbers")
 @pytest.mark.filterwarnings("ignore:There are as many coefficients as rows")
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
@@ -161,3 +164,19 @@ def test_groups_and_time_are_columns_of_x_or_arrays():
         given.predict(X[["x"]]), unbend.fit(X[["x"]], y, groups=X["g"]).predict(X[["x"]])
     )
     assert given.model_.group_sd
+
+
+@extrapolates
+def test_the_classifier_and_a_count_regressor_are_those_of_fit():
+    features, kind = DATA.drop(columns="kind"), DATA["kind"]
+    classifier = AdditiveClassifier().fit(features, kind)
+    assert_allclose(
+        classifier.predict_proba(features), unbend.fit(DATA, "kind").predict_proba(DATA)
+    )
+    graded = AdditiveClassifier().fit(features, kind.astype(pd.CategoricalDtype([*"rqp"], True)))
+    assert (graded.model_.classes, [*graded.classes_]) == ([*"rqp"], [*"pqr"])
+    assert graded.score(features, kind) > 0.85
+    table = pd.DataFrame({"a": X["a"], "e": X["b"] + 2})
+    counts = np.random.default_rng(0).poisson(table["e"])
+    found = AdditiveRegressor(exposure="e").fit(table, counts).predict(table)
+    assert_allclose(found, table["e"], rtol=0.15)

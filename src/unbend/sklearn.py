@@ -20,7 +20,7 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
@@ -223,7 +223,9 @@ class AdditiveClassifier(ClassifierMixin, _Estimator):
         one_of("family", self.family, ("auto", "binary", "categorical", "ordinal"))
         check_classification_targets(y)
         self.classes_ = np.unique(y)
-        if len(self.classes_) < 2:
+        weights = _weights(sample_weight)
+        check_consistent_length(y, weights)
+        if len(np.unique(y if weights is None else np.asarray(y)[np.asarray(weights) > 0])) < 2:
             raise unbend.InputError("y holds only one class. Give rows of at least two.")
         if self.family == "auto" and len(self.classes_) > 2 and not declared_order(y):
             options["family"] = "categorical"

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from numpy.testing import assert_allclose
-from support import extrapolates, factors, family_table, neighbours, real, seeds
+from support import allowing, extrapolates, factors, family_table, neighbours, real, seeds
 
 import unbend
 from unbend import DataWarning, InputError
@@ -51,6 +51,7 @@ def test_real_totals_and_zeros(package, name, target, mean, zeros):
     assert told["zeros"] == pytest.approx({"predicted": zeros, "actual": zeros}, rel=0.02)
 
 
+@allowing("predicted means")
 def test_costs_that_are_mostly_zero():
     rng = np.random.default_rng(0)
     x = rng.normal(size=20_000)

@@ -159,10 +159,10 @@ class Categorical(classes.Several, Family):
                     bands[j] = sum(
                         (size**-2 * one.covariance for one in alike), (1 - 2 / size) * bands[j]
                     )
-                    variances[j] = max(
+                    variances[j] = np.maximum(
                         w[f] @ sums.squares[j] @ w[f] / sums.count - (w[f] @ own.centre[f]) ** 2, 0
                     )
-                    tests[j, 0] = min(size * min(one.pvalue for one in alike), 1)
+                    tests[j, 0] = min(size * min(one.pvalue for one in alike), 1.0)
             return replace(
                 own, coefficients=w, bands=tuple(bands), variances=variances, tests=tests
             )

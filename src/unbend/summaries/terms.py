@@ -69,7 +69,8 @@ def _ratio(effect: Effect, x: Encoded) -> str:
     )
     values = effect({column.name: at})
     high, low = (column.show(at[k], 3) for k in (values.argmax(), values.argmin()))
-    return f"{figures(np.exp(min(np.ptp(values), 700)))} for {high} against {low}" * (high != low)
+    ratio = figures(np.exp(np.ptp(values))) if np.ptp(values) < np.log(1000) else "over 1,000"
+    return f"{ratio} for {high} against {low}" * (high != low)
 
 
 def _pvalue(value: float) -> str:

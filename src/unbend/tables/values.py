@@ -28,12 +28,11 @@ def to_column(values: Any, name: str, kind: Kind | None = None) -> Column:
 
 def declared_order(values: Any) -> tuple[Label, ...]:
     """The levels of an ordered categorical, lowest first; empty for anything else."""
-    if getattr(
-        getattr(values, "dtype", None), "ordered", False
-    ):  # pandas, with or without a series
-        return tuple(map(plain, values.dtype.categories))
+    dtype: Any = getattr(values, "dtype", None)
+    if getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum":  # pandas; Polars
+        return tuple(map(plain, dtype.categories))
     if getattr(getattr(values, "type", None), "ordered", False):  # Arrow
-        return tuple(map(plain, values.combine_chunks().dictionary.to_pylist()))
+        return tuple(map(plain, values.unique().dictionary.to_pylist()))
     return ()
 
 

@@ -11,6 +11,7 @@ from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas
 from unbend.gam.rows import Rows
 from unbend.gam.validation import LEVEL, LEVELS, Checks, HeldOut
+from unbend.likelihoods.amounts import often_zero
 from unbend.likelihoods.continuous.spread import SPREAD, Noise
 from unbend.solve.closest import scale_sentence
 from unbend.tables.variable import Variable
@@ -97,8 +98,9 @@ def cautions(frame: ModelFrame, rows: HeldOut) -> list[str]:
     name, (values, mass) = frame.target.name, distinct(frame.sample.y, frame.sample.weights)
     if len(values) == 2:  # the choice of family has told of that
         return []
-    found, n, errors = _ties(name, values, mass), rows.n_units, rows.mean - rows.y
-    found = found or rows.shortfall(name)
+    n, errors = rows.n_units, rows.mean - rows.y
+    # The choice of family has told of many zeros too.
+    found = [] if often_zero(frame) else _ties(name, values, mass) or rows.shortfall(name)
     # This needs a fault that matters, and is two standard errors past chance.
     bias, mean = rows.average(errors), rows.average(rows.y)
     if abs(bias) > max(
@@ -107,7 +109,8 @@ def cautions(frame: ModelFrame, rows: HeldOut) -> list[str]:
         found.append(
             f"On held-out rows, the predicted means of {name!r} average "
             f"{figures(mean + bias)}, and the actual values {figures(mean)}. Use the "
-            "quantiles; for totals, fit with response='identity' and heavy_tails=False."
+            "quantiles. For totals, give family='hurdle', or response='identity' and "
+            "heavy_tails=False."
         )
     return found
 
