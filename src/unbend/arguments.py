@@ -47,7 +47,7 @@ def flag(name: str, value: Any) -> bool:
 
 def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"`{name}` must be one of {listed(choices)}; it is {value!r}.")
+        raise InputError(f"`{name}` must be one of {listed(choices, 20)}; it is {value!r}.")
     return value
 
 

@@ -55,7 +55,7 @@ def test_ace_writes_the_transformed_columns(run, tmp_path):
     ("args", "message"),
     [
         (["fit", CARS, "--target", "mgp"], "Did you mean 'mpg'"),
-        (["fit", CARS, "--target", "origin"], "holds text"),
+        (["fit", CARS, "--target", "name"], "looks like an identifier"),
         (["fit", CARS, "--target", "mpg", "--monotone", "weight"], "COL=NUMBER"),
         (["fit", CARS, "--target", "mpg", "--model", "no/such/m"], "folder does not exist"),
         (["fit", CARS, "--target", "mpg", "--report", CARS], "would replace"),

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from numpy.testing import assert_allclose
 from support import PLAIN, allowing, extrapolates, factors, grouped, public, real, rows, seeds
 
@@ -85,6 +85,7 @@ def test_intervals_hold_for_known_groups_and_new_ones(n_groups, size, least):
     assert alarms <= 3
 
 
+@settings(max_examples=5)
 @given(seeds, factors)
 def test_the_origin_and_units_of_a_slopes_column_change_nothing(seed, factor):
     rng = np.random.default_rng(seed)

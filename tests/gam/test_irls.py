@@ -10,7 +10,7 @@ from scipy.special import softmax
 from support import real
 from twins import dense_features
 
-from unbend.gam.irls import MEAN, Fit, Stream, irls
+from unbend.gam.irls import MEAN, Fit, Likelihood, Stream, irls
 from unbend.gam.opening import model_frame
 from unbend.gam.options import Options
 from unbend.gam.posterior import LinearPredictor
@@ -18,7 +18,7 @@ from unbend.gam.regression import Scale, Working
 
 
 @dataclass(frozen=True)
-class Poisson:
+class Poisson(Likelihood):
     def working(self, part, rows, eta):
         mean = np.exp(log_mean := eta[part](rows.x))
         deviance = 2 * np.sum(mean - rows.y * log_mean)

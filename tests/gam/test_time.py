@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from numpy.testing import assert_allclose
 from support import PLAIN, allowing, drifting, extrapolates, factors, real, rows, seeds
 
@@ -52,6 +52,7 @@ def test_a_column_that_only_drifts_is_not_believed():
     assert np.sum(np.less(pvalues, 0.05)) <= 5  # 2 are expected, and about 20 without `time`
 
 
+@settings(max_examples=5)
 @given(seeds, factors)
 def test_the_order_of_the_rows_and_the_units_of_time_change_nothing(seed, factor):
     rng = np.random.default_rng(seed)

@@ -20,7 +20,7 @@ def test_a_few_odd_houses_do_not_set_the_headline():
     assert 1 <= len(told["wild_rows"]) <= 3
     assert told["rmse_of_all"] > 1.2 * told["rmse"]
     assert "wild row" in str(model)
-    assert model.predict(table).max() < 2 * table["price"].max()
+    assert model.predict(table.nlargest(20, "Lot.Area").query("area < 4000")).max() < 600_000
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,5 +1,7 @@
 """Counts and costs: against statsmodels, published figures and planted answers."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -132,3 +134,31 @@ def test_impossible_rows_are_named(y, e, family, message, sample, monkeypatch):
     table.loc[7, ["y", "e"]] = y, e
     with pytest.raises(InputError, match=message):
         unbend.fit(table, "y", exposure="e", family=family)
+
+
+@pytest.mark.parametrize(("x", "y"), [(5, 9999), (300, 1)])
+def test_an_update_that_one_row_would_carry_off_is_refused(x, y):
+    rng = np.random.default_rng(0)
+    table = {"x": (given := rng.uniform(0, 10, 500)), "y": rng.poisson(np.exp(0.3 * (given - 5)))}
+    model = unbend.fit(table, "y", family="count")
+    with pytest.raises(InputError, match="too far for an update to follow, and row 1"):
+        model.update({"x": [5, x], "y": [1, y]})
+    assert model.n_rows == 500
+
+
+def test_a_mistyped_exposure_is_named():
+    x, exposure = (rng := np.random.default_rng(0)).normal(size=500), np.ones(500)
+    exposure[3] = 365
+    with pytest.warns(DataWarning, match="far above its other values at row 3"):
+        unbend.fit({"x": x}, rng.poisson(np.exp(x / 2)), exposure=exposure, family="count")
+
+
+@pytest.mark.parametrize("family", ["binary", "count"])
+def test_a_level_with_no_events_is_significant(family):
+    level = np.arange(1000) % 4
+    y = 1 * (np.random.default_rng(2).random(1000) < 0.6 * (level < 3))
+    with warnings.catch_warnings(action="ignore"):  # such counts have too few zeros
+        model = unbend.fit({"g": level}, y, categorical=["g"], family=family)
+        assert model.terms["g"].pvalue < 1e-10
+        model.update({"g": level[:8]}, y[:8])
+    assert model.terms["g"].pvalue < 1e-10

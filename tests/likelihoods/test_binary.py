@@ -183,7 +183,7 @@ def test_rare_events_keep_their_total_and_are_warned_of(n, events):
         ({"target": "kind", "family": "binary"}, "'kind' holds 3 different"),
         ({"family": "continuous"}, "holds numbers, and 'y' does not"),
         ({"response": "log"}, "log odds"),
-        ({"family": "binomial"}, "'auto', 'binary', 'continuous'"),
+        ({"family": "binomial"}, "'auto', 'binary', .*'continuous'"),
     ],
 )
 def test_bad_input_names_its_cause(options, message):

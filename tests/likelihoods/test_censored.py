@@ -110,7 +110,7 @@ def test_a_time_of_zero_and_words_for_the_event():
 @pytest.mark.parametrize(
     ("cell", "options", "message"),
     [
-        ("ND", {}, "bounds such as '<0.5', but 'ND' at row 7"),
+        ("ND", {}, "numbers, but 'ND' at row 7.*write the limit"),
         (">2", {"below_limit": np.arange(400) == 7}, "both a lower and an upper bound at row 7"),
         ("1", {"event": 1 + (np.arange(400) > 6)}, "neither true nor false at row 7"),
     ],
@@ -126,3 +126,23 @@ def test_no_event_at_all_is_refused():
     x, y = readings()
     with pytest.raises(InputError, match="only a bound in every row"):
         unbend.fit({"x": x}, y, event=np.zeros(400, bool))
+
+
+def test_a_column_that_gives_the_event_away_and_a_lone_negative_time_are_named():
+    x, y = readings()
+    with pytest.warns(unbend.DataWarning, match="'status' tells exactly which rows are censored"):
+        unbend.fit({"x": x, "status": 1 + (y < 3)}, y.clip(max=3), event=y < 3)
+    y[9] = -1
+    with pytest.warns(unbend.DataWarning, match="is -1 at row 9"):
+        unbend.fit({"x": x}, y.clip(max=3), event=y < 3)
+
+
+def test_inspections_that_give_only_bounds():
+    x, y = readings(1500)
+    times = np.random.default_rng(1).lognormal(0, 1, 1500)
+    cells = [
+        f"{'<' if life < time else '>'}{time:.3f}" for life, time in zip(y, times, strict=True)
+    ]
+    assert_allclose(
+        unbend.fit({"x": x}, cells).predict_dist({"x": [0, 1]}).median(), [1, np.e], rtol=0.1
+    )

@@ -101,7 +101,7 @@ def test_groups_are_held_out_whole():
 HARD = {
     "zeros": (lambda f, rng: np.maximum(f + rng.normal(size=len(f)), 0), "exactly 0"),
     "rare": (lambda f, rng: rng.lognormal(f) * (rng.random(len(f)) < 0.15), "exactly 0"),
-    "counts": (lambda f, rng: rng.poisson(np.exp(f)), "whole numbers"),
+    "counts": (lambda f, rng: rng.poisson(np.exp(f)), "family='count'"),
     "cap": (lambda f, rng: np.minimum(10 + f + rng.normal(size=len(f)), 10.5), "a cap"),
     "orders": (lambda f, rng: 10 ** (2 * f + 0.5 * rng.normal(size=len(f))), None),
 }

@@ -50,7 +50,7 @@ def analysed(analysis, kinds, n, seed):
         except unbend.InputError as error:
             return str(error)
         if analysis in ("fit", "auto"):
-            assert not np.isnan(result.predict(data)[~result.outside(data)]).any()
+            assert not np.isnan(result.predict_dist(data).mean()[~result.outside(data)]).any()
         return json.dumps(result.to_dict(), allow_nan=False) and str(result)
 
 

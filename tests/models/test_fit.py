@@ -206,7 +206,7 @@ def test_dates_and_booleans_work_as_they_come():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target": "kind"}, "'kind' holds text.*`ace`"),
+        ({"target": np.arange(400).astype("datetime64[D]")}, "holds dates.*`ace`"),
         ({"response": "log"}, "positive target"),
         ({"response": "cube"}, "'auto', 'identity', 'log'"),
     ],

@@ -12,7 +12,7 @@ from unbend.gam import drifting, neighbours, refits
 from unbend.gam.copies import tempered
 from unbend.gam.family import Family, Request
 from unbend.gam.frame import ModelFrame
-from unbend.gam.inference import finished
+from unbend.gam.inference import finished, rescored
 from unbend.gam.irls import Etas, Fit, Stream, irls
 from unbend.gam.knots import with_knots
 from unbend.gam.outliers import screened
@@ -165,7 +165,7 @@ def _modelled(
         every = Stream(frame.ordered, replace(frame.encode, divisor=divisor))
         whole = irls(every, fit, _designs(fit))
     final = dict(in_order(lambda k: (k, _finished(whole.regressions[k], divisor)), family.parts))
-    eta = posteriors(family, final)
+    eta = {k: rescored(fit, k, sample, own) for k, own in posteriors(family, final).items()}
     eta |= {k: finished(found) for k, found in fit.regressions.items() if k not in eta}
     if design.independent:
         announce("Checking on held-out rows")

@@ -6,8 +6,10 @@ import numpy as np
 from scipy.special import chdtrc
 
 from unbend.arrays import Floats
+from unbend.gam.irls import Fit, Likelihood
 from unbend.gam.posterior import LinearPredictor
-from unbend.gam.regression import Regression, centred
+from unbend.gam.regression import Regression, Sums, centred
+from unbend.gam.rows import Rows
 from unbend.solve import evidence, significance, student
 from unbend.solve.ridge import Ridge
 from unbend.terms.design import Design
@@ -36,6 +38,42 @@ def finished(found: Regression, inflation: float = 1.0) -> LinearPredictor:
     own = _pvalue_of_groups(found), float(dof(np.array(0.5)))
     found_tests = np.vstack([tests(design, wide, mixes, dof(_shares(found, wide))), own])
     return replace(eta, groups=groups, tests=found_tests)
+
+
+def _in_doubt(eta: LinearPredictor) -> list[int]:
+    """The terms that seem no more than chance, though they are large.
+
+    Where a level has no events its weights vanish, and so does the test's power (Hauck and Donner
+    1977). Only a likelihood with exact weights can do that.
+    """
+    assert eta.tests is not None
+    large = (eta.variances > eta.dispersion / 10) & (eta.tests[: len(eta.variances), 0] > 1e-4)
+    return [*map(int, np.flatnonzero(large))] if np.isinf(eta.dof) else []
+
+
+def rescored(fit: Fit[Likelihood], part: str, rows: Rows, eta: LinearPredictor) -> LinearPredictor:
+    """With those terms tested again, by the weights that the sample would have without them."""
+    assert eta.tests is not None
+    found, tests = fit.regressions[part], eta.tests.copy()
+    for j in _in_doubt(eta):
+        w = found.eta.coefficients.copy()
+        w[found.design.features[j]] = 0
+        without = {**fit.eta, part: replace(found.eta, coefficients=w)}
+        sums = Sums.of(found.design, fit.likelihood.working(part, rows, without))
+        again = finished(
+            Regression.of(found.design, sums, found.scale, found.tuned.precision, None)
+        )
+        tests[j, 0] = again.effects[j].pvalue
+    return replace(eta, tests=tests)
+
+
+def retested(eta: LinearPredictor, before: LinearPredictor) -> LinearPredictor:
+    """After an update the sample is gone, so those terms keep the p-values that they had."""
+    assert eta.tests is not None
+    tests = eta.tests.copy()
+    for j in _in_doubt(eta):
+        tests[j, 0] = min(tests[j, 0], before.effects[j].pvalue)
+    return replace(eta, tests=tests)
 
 
 def tests(design: Design, ridge: Ridge, mixes: Floats, dofs: Floats) -> Floats:

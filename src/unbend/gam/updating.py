@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from unbend.arrays import Encoded
-from unbend.display.page import figures
 from unbend.errors import InputError, counted, listed
+from unbend.gam import surprises
 from unbend.gam.fitting import Gam, posteriors
+from unbend.gam.inference import retested
 from unbend.gam.irls import Fit, Stream, irls
 from unbend.gam.posterior import LinearPredictor
 from unbend.gam.regression import Learned
@@ -65,10 +66,15 @@ def updated(old: Gam, source: Source, roles: dict[str, str]) -> Gam:
     new, told = replace(old, schema=schema), source.notes(survey)
     encode, in_order = _encoder(new, roles), source
     if any(design.drift for design in designs.values()):
-        in_order, told = ordered(source, index), told + _late(old, source, encode)
+        in_order, told = ordered(source, index), told + surprises.late(old, source, encode)
     start = Fit(family, old.eta, earlier=earlier)
-    found = irls(Stream(in_order, encode), start, designs).regressions
-    eta |= posteriors(family, found)
+    try:
+        found = irls(Stream(in_order, encode), start, designs).regressions
+    except np.linalg.LinAlgError:  # one row's weight has swamped all the others
+        raise surprises.refusal(old, source, encode) from None
+    if family.discrete and any(_is_far(old, k, earlier[k], found[k].eta) for k in found):
+        told += surprises.overreach(old, source, encode)
+    eta |= {k: retested(own, old.eta[k]) for k, own in posteriors(family, found).items()}
     new = replace(
         new,
         family=totalled(family, eta, Stream(source, encode)),
@@ -77,13 +83,25 @@ def updated(old: Gam, source: Source, roles: dict[str, str]) -> Gam:
         n_rows=old.n_rows + survey.n_rows,
         n_dropped=old.n_dropped + n_dropped,
     )
-    told += _stretched(old, new) + _surprise(old, new, source, encode)
+    told += surprises.stretched(old, new) + surprises.missed(old, new, source, encode)
     if n_dropped:
         left_out = counted(n_dropped, "row")
         told.append(
             f"The update left out {left_out} with no {listed(source.screen.needed)} or weight."
         )
     return replace(new, warnings=old.warnings + told)
+
+
+def _is_far(old: Gam, part: str, earlier: Learned, new: LinearPredictor) -> bool:
+    """Whether η has moved on the old rows by a whole unit, and by far more than it was in doubt.
+
+    Their sums are of a parabola in η, which is their likelihood only near where it was.
+    """
+    products, unit = earlier.sums.gram.matrix, 20 * old.family.tolerance(part, old.eta)
+    step = np.append(new.uncentred(new.design) - old.eta[part].uncentred(new.design), 0)
+    return bool(
+        step @ products @ step > max(unit**2 * products.dense[-2, -2], 10 * len(step) + 100)
+    )
 
 
 def _carried(old: Learned, eta: LinearPredictor, design: Design) -> Learned:
@@ -106,63 +124,3 @@ def _scores(gam: Gam, encode: Encoder, level: float, x: Encoded, chunk: Chunk) -
     rows = encode(chunk)
     predicted = gam.family.distribution(gam.locate(x), gam.eta)
     return Scores.of(predicted, rows.y, rows.repeats, level)
-
-
-def _late(old: Gam, source: Source, encode: Encoder) -> list[str]:
-    """The filter cannot go back, so rows from before the latest stand alone."""
-    count = sum(source.map(partial(_n_late, old.eta[old.family.parts[0]], encode)))
-    return [
-        f"The update has {counted(count, 'row')} from before the latest that the model had. Such "
-        "rows count for little, and do not move the forecast. Fit again to use them fully."
-    ] * bool(count)
-
-
-def _n_late(eta: LinearPredictor, encode: Encoder, chunk: Chunk) -> int:
-    assert eta.design.drift is not None
-    assert eta.state is not None
-    series, time = eta.design.drift.of_rows(encode(chunk).x)
-    latest = np.append(eta.state.latest.time, -np.inf)
-    return int(np.sum(time < latest[series.clip(max=len(latest) - 1)]))
-
-
-def _stretched(old: Gam, new: Gam) -> list[str]:
-    """Of each range that grew by over a tenth: new rows from the same source seldom go so far."""
-    return [
-        f"The new rows take {was.name!r} well outside its range ({was.show(was.low)} to "
-        f"{was.show(was.high)}), where its shape can only go on straight. Fit again to let it bend."
-        for was, now in zip(old.schema.variables, new.schema.variables, strict=True)
-        if not (was.labels or was.periodic)
-        and max(was.low - now.low, now.high - was.high) > (was.high - was.low) / 10
-    ]
-
-
-def _surprise(old: Gam, new: Gam, source: Source, encode: Encoder) -> list[str]:
-    """Heavy tails, or a wider noise, would absorb a change in the process without a word."""
-    eta = {
-        k: replace(own, dispersion=min(own.dispersion, old.eta[k].dispersion))
-        for k, own in new.eta.items()
-    }
-    found = [*source.map(partial(_judged, replace(new, eta=eta), encode))]
-    scores, name, when = merged(each[0] for each in found), new.schema.target.name, "Even after"
-    if not all(own.design.independent for own in eta.values()):
-        # A forecast, or a new group's effect, follows even a mistyped row, and so hides it.
-        found, when = [*source.map(partial(_judged, old, encode))], "Before"
-    missed, (error, row) = 1 - scores.value()["coverage"], max(each[1] for each in found)
-    if missed >= 0.2 and missed * scores.count >= 3:  # an outlier or two is no change of process
-        return [
-            f"Even after the update, {missed:.0%} of the new rows have {name!r} outside a 99% "
-            "interval of the old width. If the process has changed, fit again on the recent rows."
-        ]
-    return [
-        f"{when} the update, the model misses {name!r} at {source.table.place(row)} by "
-        f"{figures(error, 2)} times its usual error. Check the values there."
-    ] * bool(error > 5 * np.abs(old.checks.dots[2]).max())  # far, as at fitting
-
-
-@np.errstate(over="ignore")
-def _judged(gam: Gam, encode: Encoder, chunk: Chunk) -> tuple[Scores, tuple[float, int]]:
-    """The rows' scores, and their largest scaled error with its row."""
-    rows = encode(chunk)
-    predicted = gam.family.distribution(gam.locate(rows.x), gam.eta)
-    errors = zip(np.abs(predicted.residuals(rows.y)).tolist(), rows.numbers.tolist(), strict=True)
-    return Scores.of(predicted, rows.y, rows.repeats, 0.99), max(errors, default=(0.0, 0))

@@ -42,6 +42,22 @@ def often_zero(frame: ModelFrame) -> str | None:
     return exposure and f"grows with the exposure {exposure}"
 
 
+def _far_exposure(frame: ModelFrame, held: HeldOut) -> list[str]:
+    """Of an exposure far above the others, whose row has nothing like the target to match."""
+    sample = frame.sample
+    if EXPOSURE not in sample.x:
+        return []
+    high = np.quantile(sample.x[EXPOSURE], 0.99, method="lower")
+    far = np.isin(held.numbers, sample.numbers[sample.x[EXPOSURE] > 5 * high])
+    unmatched = held.numbers[far & (held.mean > 5 * (held.y + held.average(held.y)))]
+    return [
+        f"The exposure {frame.encode.observation.columns['exposure']!r} is far above its other "
+        f"values at {frame.source.table.place(row)}, and the target does not bear it out. Such a "
+        "row lowers every rate. Check its units."
+        for row in unmatched[:1].tolist()
+    ]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Amounts(Family):
     """Its means are scaled so that those of the training rows add up to the real total."""
@@ -88,6 +104,8 @@ class Amounts(Family):
     def cautions(self, frame: ModelFrame, fit: Fit[Self], held: HeldOut) -> list[str]:
         name, sample = frame.target.name, frame.sample
         if found := classes.few_events(frame, "above 0", sample.y > 0):
+            return found
+        if found := _far_exposure(frame, held):
             return found
         zero, actual = held.average(held.noted[:, 0]), held.average(held.y == 0)
         return held.shortfall(name) + [

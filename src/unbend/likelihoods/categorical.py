@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp, softmax
 
 from unbend.arrays import Encoded, Floats, Record
+from unbend.errors import InputError
 from unbend.gam.family import Family, Request
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import Etas, Fit, irls
@@ -55,6 +56,11 @@ class Categorical(classes.Several, Family):
     @classmethod
     def start(cls, frame: ModelFrame, design: Design, request: Request) -> Fit[Self]:
         check_response(cls.name, frame.target.name, request, "log odds")
+        if frame.options.monotone:
+            raise InputError(
+                f"The classes of {frame.target.name!r} have no order, so no effect can be said to "
+                "rise. Leave `monotone` out, or give family='ordinal' or 'binary'."
+            )
         rows, size = frame.sample, len(frame.target.labels)
         own = cls((0.0,) * size, 0.1 / size / frame.survey.mass)
         logs = np.log(np.bincount(rows.y.astype(np.int64), rows.weights, size) + 0.5)

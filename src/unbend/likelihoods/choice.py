@@ -77,7 +77,7 @@ def chosen(name: str | None, frame: ModelFrame, request: Request) -> Choice:
 
 
 def _count_or_hurdle(frame: ModelFrame, request: Request) -> tuple[type[Family], str]:
-    """The hurdle has twice the terms, so it must win by a standard error."""
+    """The hurdle has twice the terms, so it must win by a standard error, and by 20 to 1."""
     y = frame.sample.y
     if min(np.sum(y > 0), np.sum(y == 0)) < _FEWEST_SIZES:
         return Count, ""
@@ -88,7 +88,7 @@ def _count_or_hurdle(frame: ModelFrame, request: Request) -> tuple[type[Family],
     gains = hurdle.log_density - count.log_density
     error = np.sqrt(count.average((gains - count.average(gains)) ** 2) / count.repeats.sum())
     first, second = (figures(-each.average(each.log_density), 4) for each in (count, hurdle))
-    return Hurdle if count.average(gains) > error else Count, (
+    return Hurdle if count.average(gains) > max(error, 3 / count.repeats.sum()) else Count, (
         f" In a trial on held-out rows, the log loss was {first} for a count and {second} for a "
         "hurdle."
     )

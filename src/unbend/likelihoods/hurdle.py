@@ -63,6 +63,11 @@ class Hurdle(Amounts):
                 "it is above 0, as a binary target."
             )
         whole = not np.any(sizes % 1) and np.median(sizes) < _SMALL
+        if not (whole or np.ptp(sizes)):
+            raise InputError(
+                f"The target {frame.target.name!r} is always {sizes[0]:g} where it is not 0, so it "
+                "has no size to model. Divide it by that, and fit it as binary or as a count."
+            )
         own = cls(
             Binary(),
             Count() if whole else Censored(),

@@ -18,6 +18,7 @@ from unbend.tables.marks import BOUND
 from unbend.tables.variable import Variable
 
 _SHARES = (np.arange(50) + 0.5) / 50  # quantiles that stand for a distribution, to within 1%
+_FEW_ENDED = 0.1  # of the rows: with fewer, even the low end of an interval is hardly seen
 _PAIRED = 3000  # rows, whose pairs tell the concordance to about 0.005
 
 
@@ -52,6 +53,27 @@ def _curves(held: HeldOut) -> Record:
     return {"at": at, "predicted": 1 - np.cumsum(mass)[:-1] / mass.sum(), "actual": actual}
 
 
+def _giveaways(frame: ModelFrame) -> list[str]:
+    """Of a predictor that is the flag itself, as when `event` was worked out from it."""
+    bound = frame.sample.x[BOUND] != 0
+    return [
+        f"Column {v.name!r} tells exactly which rows are censored, so it gives the answer away. "
+        "Exclude it."
+        for v in frame.variables
+        if min(bound.sum(), (~bound).sum()) >= classes.FEWEST_EVENTS
+        and len(np.unique(frame.sample.x[v.name][bound])) == 1
+        and frame.sample.x[v.name][bound][0] not in frame.sample.x[v.name][~bound]
+    ]
+
+
+def _negative(frame: ModelFrame) -> list[str]:
+    name, (low, row) = frame.target.name, frame.survey.tallies[frame.target.name].lowest
+    return [
+        f"The target {name!r} is {low:g} at {frame.source.table.place(row)}, and is hardly ever "
+        "negative elsewhere. That rules out the log scale, which lifetimes need. Check that row."
+    ] * bool(low < 0 and frame.sample.mean(frame.sample.y < 0) <= 0.01)
+
+
 class Wording:
     """The methods of `Censored` that check it and tell of it."""
 
@@ -71,19 +93,30 @@ class Wording:
         }
 
     def cautions(self, frame: ModelFrame, fit: Any, held: HeldOut) -> list[str]:
-        name, sample, curves = frame.target.name, frame.sample, _curves(held)
-        if found := classes.few_events(frame, "seen exactly", sample.x[BOUND] == 0):
-            return found
+        name, sides, curves = frame.target.name, frame.sample.x[BOUND], _curves(held)
+        ended = sides <= 0 if self.lifetime else sides >= 0
+        found = _giveaways(frame) + (_negative(frame) if self.lifetime else [])
+        if few := classes.few_events(
+            frame, "known to have ended" if self.lifetime else "over its limit", ended
+        ):
+            return found + few
+        if (share := frame.sample.mean(ended)) < _FEW_ENDED:
+            found.append(
+                f"The target {name!r} is only a bound in {1 - share:.0%} of the rows, so its mean, "
+                "its intervals and their coverage rest on the model's shape alone. Trust only its "
+                "probabilities within the range that was seen."
+            )
         # The ends of Kaplan and Meier's curve rest on few rows. The bar is Kolmogorov's at 1%.
-        gaps = np.abs(curves["predicted"] - curves["actual"])[
-            len(curves["at"]) // 10 : -len(curves["at"]) // 10
-        ]
+        tenth = len(curves["at"]) // 10
+        gap = np.abs(curves["predicted"] - curves["actual"])[tenth : -tenth or None].max()
         exact = held.n_units * held.average(held.noted[:, 0] == 0)
-        return held.shortfall(name) + [
-            f"On held-out rows, the predicted share of {name!r} above a value is off by up to "
-            f"{gaps.max(initial=0):.0%}, so the noise does not have the model's shape. Trust the "
-            "order of the predictions more than their probabilities."
-        ] * bool(gaps.max(initial=0) > 0.03 + 1.63 / np.sqrt(max(exact, 1)))
+        if exact and gap > 0.03 + 1.63 / np.sqrt(exact):
+            found.append(
+                f"On held-out rows, the predicted share of {name!r} above a value is off by up to "
+                f"{gap:.0%}, so the noise does not have the model's shape. Trust the order of the "
+                "predictions more than their probabilities."
+            )
+        return found + held.shortfall(name)
 
     def findings(self, target: Variable, checks: Checks, eta: Etas) -> tuple[list[str], list[str]]:
         scores, name, curves = checks.scores, target.name, checks.scores["survival"]

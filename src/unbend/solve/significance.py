@@ -13,6 +13,9 @@ from unbend.solve.ridge import Ridge
 # Λ₀ is this share of a block's mean information, which leaves a spline about four degrees of
 # freedom. Less would find finer shapes, and plain ones less often.
 _PRIOR = 1 / 3
+# The tests overlap, and θ and the weights were chosen on the same rows. In simulations that let a
+# useless column pass 0.05 in about 6% of tables, so p is raised by this factor.
+_CAUTION = 1.2
 
 
 def pvalue(ridge: Ridge, blocks: Ints, own: slice, mixes: Floats, dof: float) -> float:
@@ -36,7 +39,8 @@ def pvalue(ridge: Ridge, blocks: Ints, own: slice, mixes: Floats, dof: float) ->
 
     # The simplest block alone, such as the straight line, and the whole: by the Cauchy rule.
     each = np.clip([*map(of_first, {int(sizes[0]), len(prior)})], 1e-300, 1 - 1e-9)
-    return float(np.arctan2(1, np.mean(1 / np.tan(np.pi * each))) / np.pi)
+    combined = np.arctan2(1, np.mean(1 / np.tan(np.pi * each))) / np.pi
+    return float(-np.expm1(_CAUTION * np.log1p(-combined)))
 
 
 def _of_eliminated(given: Ridge, blocks: Ints, block: int, mixes: Floats, dof: float) -> float:

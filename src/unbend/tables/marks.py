@@ -11,9 +11,10 @@ from unbend.tables.column import Column, Label
 from unbend.tables.table import Chunk
 
 BOUND = "\0bound"  # +1 where the true value lies above the one given, -1 below, and 0 at it
-_FEWEST = 8  # plain numbers: with fewer, cells such as 1, 2 and >2 are likelier to be classes
+_FEWEST = 8  # different cells: with fewer, cells such as 1, 2 and >2 are likelier to be classes
 _SIDES = {"<": -1.0, "≤": -1.0, ">": 1.0, "≥": 1.0, "": 0.0}
 _CELL = re.compile(r"\s*(?:([<>≤≥])=?)?\s*([-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?)\s*")
+_UNDETECTED = re.compile(r"<.*|n\.?d\.?|not detected|bdl|bql|blq|lod|loq", re.IGNORECASE)
 _THOUSANDS = r"[-+]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+(?:[{1}]\d*)?"
 
 
@@ -54,7 +55,7 @@ class Census:
     bound: tuple[int, str] | None  # the first such cell, and its row
     strays: tuple[tuple[int, str] | None, ...]  # the first cell that each reading fails on
     doubtful: tuple[int, str] | None  # the first with a comma, such as 1,250
-    numbers: frozenset[Label]  # a few of the plain ones
+    numbers: frozenset[Label]  # a few of the cells that hold one
 
     @classmethod
     def of(cls, name: str, chunk: Chunk) -> "Census":
@@ -73,12 +74,12 @@ class Census:
                 ((row, str(k)) for (row, k), on in zip(cells, wanted, strict=True) if on), None
             )
 
-        plain = [k for (_, k), each in zip(cells, either, strict=True) if each and not each[1]]
+        numbers = [k for (_, k), each in zip(cells, either, strict=True) if each]
         return cls(
             first(each and each[1] for each in either),
             tuple(first(each is None for each in reading) for reading in (point, comma)),
             first("," in str(k) for _, k in cells),
-            frozenset(plain[:_FEWEST]),
+            frozenset(numbers[:_FEWEST]),
         )
 
     def merge(self, later: "Census") -> "Census":
@@ -88,14 +89,17 @@ class Census:
 
     def marks(self, name: str, place: Callable[[int], str], numeric: bool) -> Marks | None:
         """None if it is no column of measurements. `numeric` means that it must be one."""
-        if self.bound is None or not (numeric or len(self.numbers) >= _FEWEST):
-            return None
         point, comma = self.strays
-        if point and comma:
-            row, text = max(point, comma)
+        row, text = max(point, comma) if point and comma else (0, "")
+        if not (self.bound or _UNDETECTED.fullmatch(text)) or not (
+            numeric or len(self.numbers) >= _FEWEST
+        ):
+            return None
+        if text:
             raise InputError(
-                f"The target {name!r} holds numbers and bounds such as {self.bound[1]!r}, but "
-                f"{text!r} at {place(row)}. Write it as one of those, or leave it empty."
+                f"The target {name!r} holds numbers, but {text!r} at {place(row)}. If that means "
+                "under a limit, write the limit, as in <0.05. Leaving such rows out would bias "
+                "the fit."
             )
         if self.doubtful and not (point or comma):
             row, text = self.doubtful
