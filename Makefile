@@ -29,13 +29,14 @@ lint: .venv/test .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Some need R, and the last two the public tables: see docs/benchmarks.md.
+# Some need R, and the last three the public tables: see docs/benchmarks.md.
 bench: .venv/bench
 	for name in ace ace_shapes additive linear dependence kernel scale shapes files \
-			workbook model_file alike alike_speed families families_speed targets; do \
+			workbook model_file alike alike_speed families families_speed targets laws; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/accuracy.py $(UNBEND_DATA)/uci)
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/refits.py)
+	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/nist_nonlinear.py $(UNBEND_DATA)/nist_nonlinear)
 
 .venv/core: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -12,6 +12,12 @@ MOST_SORTED = 2**25  # cells of a file that `time` will sort in memory: 270 MB
 MOST_COEFFICIENTS = 8_000  # in one model: the solve grows with their cube
 MOST_FEATURES = 2_000  # in `fit_linear`, with each level's indicator counted
 MOST_DEGREE = 30
+MOST_FORMULA, MOST_DEPTH, MOST_UNKNOWNS = (
+    1_000,
+    100,
+    30,
+)  # a law's characters, nesting, coefficients
+MOST_KEPT = 10_000_000  # rows of a law, or of a curve with a spread: both hold all their rows
 MOST_PAIR_LEVELS = 1_000_000  # on one side of `maximal_correlation`
 MOST_PAIR_SLOTS = 2_500  # in a named interaction: levels by levels, or by 13 for a number
 

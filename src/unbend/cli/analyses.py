@@ -7,7 +7,7 @@ from unbend.cli import flags
 from unbend.cli.command import command
 from unbend.cli.flags import JSON, MODES, OUT, OUTPUTS, REPORT, REQUIRED, SEED, WEIGHTS, Flag
 from unbend.cli.output import Outputs
-from unbend.cli.parsing import auto_or_number, interactions, numbers
+from unbend.cli.parsing import auto_or_number, guesses, interactions, numbers, ranges
 from unbend.errors import InputError
 
 if TYPE_CHECKING:
@@ -104,10 +104,14 @@ def ace(table: "File", outputs: Outputs, **options: Any) -> None:
     WEIGHTS,
     Flag("forgetting", float, "How much of its weight a row keeps a step.", default=1.0),
     Flag("mean", str, "The prior's mean.", "W0,W1", "0", numbers),
+    Flag("law", str, "A formula such as 'a*exp(-x/tau)+c', a name such as 4pl, or auto."),
+    Flag("start", list[str], "A guess for a law's coefficient.", "NAME=1", parse=guesses),
+    Flag("bounds", list[str], "Its bounds; either may be left out.", "NAME=0:10", parse=ranges),
+    Flag("spread", bool, "Let the noise grow with the mean.", default=False),
     *OUTPUTS,
 )
 def curve(table: "File", outputs: Outputs, **options: Any) -> None:
-    """Fit a curve, with its errors and the degree that the evidence favours.
+    """Fit a polynomial, a spline or a law, with its errors.
 
     Example: unbend curve standards.csv --x concentration --y signal --model assay.unbend
     """

@@ -34,6 +34,24 @@ def assignments(given: list[str] | None, known: list[str]) -> dict[str, float]:
     return found
 
 
+def guesses(given: list[str] | None, known: list[str]) -> dict[str, float] | None:
+    return assignments(given, []) or None
+
+
+def ranges(given: list[str] | None, known: list[str]) -> dict[str, Any] | None:
+    """NAME=LOW:HIGH, or NAME=VALUE to fix it."""
+    found = {}
+    for pair in split(given, []):
+        name, _, text = pair.partition("=")
+        low, colon, high = text.partition(":")
+        if not text:
+            raise InputError(f"takes NAME=LOW:HIGH, and {pair!r} has no bounds. Add them.")
+        found[name.strip()] = [
+            _number(end) if end else None for end in (low, high if colon else low)
+        ]
+    return found or None
+
+
 def interactions(given: list[str] | None, known: list[str]) -> Any:
     """The word auto, a count, or pairs. A column's own name may hold a colon or a comma."""
     given = given or ["auto"]

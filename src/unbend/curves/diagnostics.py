@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import chdtrc
 
+from unbend.curves.advice import uneven_noise
+from unbend.curves.law import LawFit
 from unbend.curves.regression import NO_RESIDUAL, Regression
 from unbend.curves.statistics import Batch
 from unbend.errors import listed
@@ -39,12 +41,13 @@ def doubts(regression: Regression) -> list[str]:
     if settings.choose_degree and fit.basis.size == statistics.basis.size:
         found.append(
             f"The evidence chose degree {fit.by_degree.argmax()}, the highest that is tried, "
-            "so a polynomial may not suit these data. Try basis='spline'."
+            "so a polynomial may not suit these data. Try law='auto' or basis='spline'."
         )
     if not regression.is_curve and statistics.n_rows > 1:
         found += _redundant(regression)
     elif statistics.n_rows > 1 and settings.forgetting == 1:
-        found += _swings(regression) + _misses(regression)
+        found += fit.doubts() if isinstance(fit, LawFit) else _swings(regression)
+        found += _misses(regression) or uneven_noise(regression)
     return found
 
 
@@ -61,7 +64,7 @@ def _swings(regression: Regression) -> list[str]:
         return []
     return [
         f"Between the rows the curve swings to {far:.3g}, though {target!r} runs only from "
-        f"{low:.3g} to {high:.3g}. Lower the degree, try basis='spline', or take the log of x."
+        f"{low:.3g} to {high:.3g}. Lower the degree, or try law='auto' or basis='spline'."
     ]
 
 

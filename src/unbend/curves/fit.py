@@ -12,6 +12,7 @@ from unbend.arrays import Floats, Ints
 from unbend.bases.polynomial import Affine, Polynomial
 from unbend.curves.spline import SplineBasis
 from unbend.curves.statistics import Basis, Batch, Statistics
+from unbend.curves.tangent import Tangent
 from unbend.errors import InputError, counted, listed
 from unbend.moments.factor import LOG_VARIANCE
 from unbend.solve import priors
@@ -42,10 +43,13 @@ class Settings:
 class Fit(Posterior):
     """y = origin + basis(x) · v, with v ~ N(mean, variance · root rootᵀ)."""
 
-    basis: Basis
+    basis: Basis | Tangent
     origin: float
     coef: Floats  # on the raw features
     by_degree: Floats  # the log evidence, or -∞ for a degree that was not tried
+    rivals: tuple[
+        tuple[float, "Fit"], ...
+    ] = ()  # other laws that fit nearly as well, with their chances
 
     @cached_property
     def coef_root(self) -> Floats:
@@ -63,14 +67,24 @@ class Fit(Posterior):
         return np.array([*self.basis.columns(x)])
 
     def at(self, x: Any) -> tuple[Floats, Floats]:
-        """The curve's mean, and its variance."""
+        """The curve's mean, and its variance, which takes in how far any rivals lie from it."""
+        mean, own = self.alone(x)
+        variance = own
+        for chance, rival in self.rivals:
+            centre, spread = rival.alone(x)
+            with np.errstate(all="ignore"):
+                more = spread + (centre - mean) ** 2 - own
+            variance = variance + chance * np.where(np.isfinite(more), more, 0)
+        return mean, variance
+
+    def alone(self, x: Any) -> tuple[Floats, Floats]:
         features = self.features(x)
         spread = self.root.T @ features
         variance = self.variance * np.einsum("ki,ki->i", spread, spread)
         return self.origin + self.mean @ features, variance
 
 
-def to_raw(basis: Basis) -> Floats:
+def to_raw(basis: Basis | Tangent) -> Floats:
     return np.array([*basis.in_raw()]).T
 
 

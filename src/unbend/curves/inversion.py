@@ -11,10 +11,12 @@ from unbend.arguments import tails
 from unbend.arrays import Floats
 from unbend.bases.polynomial import Polynomial
 from unbend.curves.design import sigmas
+from unbend.curves.detection import Limits, is_calibration
 from unbend.curves.diagnostics import FALSE_ALARMS
 from unbend.curves.fit import Fit
 from unbend.curves.prediction import TYPICAL_SIGMA
 from unbend.curves.regression import Regression
+from unbend.curves.tangent import Tangent
 from unbend.errors import InputError, counted, listed, warn
 from unbend.predictive.student import Predictive
 from unbend.solve.inverse_prediction import ROUNDING, Region, on_curve, on_line
@@ -32,6 +34,8 @@ _NOTES = {
     "ambiguous": "matched by several separate values of x. The estimate and interval are for "
     "the one nearest the middle of the data; `roots` and `intervals` list them all.",
     "unbounded": "matched by an unbounded interval: the curve is too flat or too uncertain there.",
+    "below-detection": "below the detection limit, so its x cannot be told from 0 with any "
+    "certainty. `detection_limits` gives the limits.",
 }
 
 
@@ -61,16 +65,17 @@ def invert(regression: Regression, given: Any, repeats: Any, level: float, sigma
     if all(each is None for each in regression.sigma_for(sigma, [])):
         warnings.append(TYPICAL_SIGMA)
     sigma = _for_each("sigma", regression.typical_sigma if sigma is None else sigma, y)
-    noise = fit.variance * sigma**2 / _for_each("replicates", repeats, y)
+    noise = regression.noise_variance(y, sigma) / (repeats := _for_each("replicates", repeats, y))
     basis, low, high = fit.basis, statistics.low[0], statistics.high[0]
     if isinstance(basis, Polynomial) and basis.degree == 0:
         raise InputError(
             "The curve is flat (degree 0), so a reading says nothing of x. Fit degree 1."
         )
-    if isinstance(basis, Polynomial) and basis.degree == 1:
+    if isinstance(basis, Polynomial) and basis.degree == 1 and not fit.rivals:
         found = [_on_line(fit, basis, *each, reach) for each in zip(y, noise, strict=True)]
     elif low < high:
-        found = on_curve(lambda x: fit.at([x]), low, high, y, noise, reach)
+        onward = isinstance(basis, Tangent) and is_calibration(regression)
+        found = on_curve(lambda x: fit.at([x]), low, high, y, noise, reach, onward)
     else:
         raise InputError("The curve has no range of x to search yet. Give it rows with `update`.")
 
@@ -87,6 +92,8 @@ def invert(regression: Regression, given: Any, repeats: Any, level: float, sigma
         notes[k] += ["extrapolated"] * bool(max(low - root, root - high) > ROUNDING * (high - low))
         notes[k] += ["ambiguous"] * (max(len(roots), len(intervals)) > 1)
         notes[k] += ["unbounded"] * bool(np.isinf(intervals).any())
+    if is_calibration(regression):
+        _note_limits(Limits(regression, level, repeats, sigma), y, chosen[0], notes)
     for note, text in _NOTES.items():
         if which := [k for k, its in enumerate(notes) if note in its]:
             more = f" (and {len(which) - 1:,} more)" * (len(which) > 1)
@@ -94,6 +101,16 @@ def invert(regression: Regression, given: Any, repeats: Any, level: float, sigma
     warn(warnings)
     kept = deepcopy(regression)  # a later update may write to the original
     return Unknowns(kept, level, y, found, chosen, notes, warnings)
+
+
+def _note_limits(limits: Limits, y: Floats, x: Floats, notes: list[list[str]]) -> None:
+    """A reading past the blank has no x, and one near the top may be as vague as a faint one."""
+    high = limits.regression.statistics.high[0]
+    blank, top = limits.regression.fit.alone([np.array([0, high])])[0]
+    share = (y - blank) / (top - blank)
+    _, detected, measured = limits.margins(np.nan_to_num(x).clip(0)) > 0
+    for k in np.flatnonzero((share < 0.5) & ~(detected & measured)):
+        notes[k].append("below-quantitation" if detected[k] else "below-detection")
 
 
 def _on_line(fit: Fit, basis: Polynomial, y: float, noise: float, reach: float) -> Region:
@@ -151,6 +168,7 @@ def invert_table(
         each, readings = readings, np.bincount(which, weights * np.nan_to_num(readings)) / mass
         squares = np.bincount(which, weights * np.nan_to_num(each - readings[which]) ** 2)
         squares = squares / (1.0 if np.ndim(sigma) else (sigma or curve.typical_sigma) ** 2)
+        squares = squares * curve.fit.variance / curve.noise_variance(readings, 1.0)
         sigma = np.sqrt(counts / mass) if np.ndim(sigma) else sigma
         labels = [str(rows[by].labels[int(k)]) for k in rows[by].values[np.sort(first)]]
         samples = {by: labels, "replicates": counts.astype(int) * repeats, y: readings}

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from unbend.bases.polynomial import Polynomial
+from unbend.curves import kept
+from unbend.curves.advice import better_law
 from unbend.curves.design import Design, Roles
 from unbend.curves.diagnostics import neighbours
 from unbend.curves.fit import Settings, refined
-from unbend.curves.regression import Regression
+from unbend.curves.regression import Kept, Regression
 from unbend.curves.spline import SplineBasis
 from unbend.curves.statistics import Basis, Statistics
 from unbend.errors import InputError, counted, listed
-from unbend.limits import check_range
+from unbend.laws.law import Law
+from unbend.limits import MOST_KEPT, check_range
 from unbend.moments.factor import LARGEST
 from unbend.passes.threads import serial_blas
 from unbend.tables.source import FRACTIONAL_WEIGHTS, Source
@@ -48,7 +51,9 @@ def with_first_rows(empty: Regression, source: Source) -> Regression:
     return replace(empty, statistics=statistics, n_dropped=n_dropped, notes=(*empty.notes, *notes))
 
 
-def fitted(empty: Regression, source: Source) -> Regression:
+def fitted(
+    empty: Regression, source: Source, law: Law | str | None = None, spread: bool = False
+) -> Regression:
     """These rows must determine the fit. Least squares is refined while they are at hand."""
     regression = with_first_rows(empty, source)
     design, settings, statistics = regression.design, regression.settings, regression.statistics
@@ -67,19 +72,54 @@ def fitted(empty: Regression, source: Source) -> Regression:
     spans = np.diff(statistics.seen[:2, :-1], axis=0)[0]
     for name, span in zip([*design.names, design.target], spans, strict=True):
         check_range(name, span)
-    notes = (*regression.notes, *neighbours(regression, source))
+    if law or spread:
+        regression = _with_kept_rows(regression, source, law, spread)
+    notes = (*regression.notes, *neighbours(regression, source), *better_law(regression))
     regression = replace(regression, notes=notes).with_fit(regression.fit)
     small = source.table.n_rows * regression.fit.basis.size <= _MOST_REFINED
     plain = settings.alpha == 0 and settings.forgetting == 1 and not isinstance(basis, SplineBasis)
-    if small and plain and not source.table.remote:
+    if small and plain and not (source.table.remote or regression.kept):
         rows = design.batch(design.roles, settings.sigma, False, source.gathered())
         return regression.with_fit(refined(regression.fit, rows))
     return regression
 
 
-def rows_like(regression: Regression, x: Any, y: Any, weights: Any, sigma: Any) -> Regression:
-    """A regression of these rows alone, to merge with this one. None of them may be incomplete."""
-    design, basis = regression.design, regression.statistics.basis
+def _with_kept_rows(
+    read: Regression, source: Source, law: Law | str | None, spread: bool
+) -> Regression:
+    """A regression that has read this source, fitted again from the rows themselves."""
+    design = read.design
+    _check_kept(read.statistics.n_rows)
+    rows = design.batch(design.roles, read.settings.sigma, False, source.gathered())
+    return kept.refitted(read, Kept(rows, law, spread))
+
+
+def _check_kept(count: int) -> None:
+    if count > MOST_KEPT:
+        raise InputError(
+            f"A law, or a curve with `spread`, keeps its rows, and {count:,} are more than the "
+            f"limit of {MOST_KEPT:,}. Fit a sample of them, or their means with `weights`."
+        )
+
+
+def updated(
+    before: Regression, x: Any, y: Any, weights: Any, sigma: Any
+) -> tuple[Regression, Regression]:
+    """The regression with these rows too, and that of them alone. None may be incomplete."""
+    source, roles, number = _new_rows(before, x, y, weights, sigma)
+    added = _alone(before, source, roles, number)
+    if before.kept is None or not added.statistics.n_rows:
+        after = merged(before, added)
+        return after.with_fit(before.fit) if before.kept else after, added
+    _check_kept(before.statistics.n_rows + added.statistics.n_rows)
+    rows = before.kept.rows.joined(before.design.batch(roles, number, True, source.gathered()))
+    return kept.refitted(merged(before, added), replace(before.kept, rows=rows)), added
+
+
+def _new_rows(
+    regression: Regression, x: Any, y: Any, weights: Any, sigma: Any
+) -> tuple[Source, Roles, float | None]:
+    design = regression.design
     table = design.table(x)
     column, number = regression.sigma_for(sigma, table.names)
     if column is None and number is None:
@@ -87,8 +127,12 @@ def rows_like(regression: Regression, x: Any, y: Any, weights: Any, sigma: Any) 
     if table.n_rows == 1:
         y, weights = (np.full(1, v) if isinstance(v, Real) else v for v in (y, weights))
     source, roles = design.schema.labelled(table, y, weights, sigma=column)
-    source = replace(source, screen=replace(source.screen, needed=()))
-    added, notes = _read(regression, source, roles, number, strict=True)
+    return replace(source, screen=replace(source.screen, needed=())), roles, number
+
+
+def _alone(regression: Regression, source: Source, roles: Roles, sigma: float | None) -> Regression:
+    design, basis, table = regression.design, regression.statistics.basis, source.table
+    added, notes = _read(regression, source, roles, sigma, strict=True)
     if isinstance(basis, SplineBasis) and added.n_rows:
         low, high = basis.spline.knots[[0, -1]]
         # New rows often pass the ends a little, and a straight line serves for so short a way.
@@ -125,6 +169,11 @@ def _read(
 
 def check_alike(first: Regression, second: Regression) -> None:
     """Refuse two regressions whose statistics do not mean the same."""
+    if first.kept or second.kept:
+        raise InputError(
+            "A law, or a curve with `spread`, has no sums to merge. Use `update` to give one the "
+            "other's rows."
+        )
     mine, theirs = _specification(first), _specification(second)
     unlike = [name for name in mine if name in theirs and mine[name] != theirs[name]]
     if "knots" in unlike:

@@ -1,6 +1,7 @@
 """Run a regression over new rows."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from unbend.arguments import tails, whole
 from unbend.arrays import Encoded, Floats
 from unbend.curves.design import sigmas
+from unbend.curves.fit import Fit
+from unbend.curves.law import LEVEL, LawFit
 from unbend.curves.regression import Regression
 from unbend.errors import counted, warn
 from unbend.passes.threads import merged
@@ -15,7 +18,7 @@ from unbend.predictive.scores import Scores
 from unbend.predictive.student import Predictive
 from unbend.tables.applying import watched
 from unbend.tables.roles import with_roles
-from unbend.tables.source import Source
+from unbend.tables.source import Source, refuse
 from unbend.tables.table import Chunk, Table
 
 Out = TypeVar("Out")
@@ -32,6 +35,11 @@ def _over(
     design, variables = regression.design, regression.design.ranged(regression.statistics)
 
     def run(x: Encoded, chunk: Chunk) -> tuple[Out, list[int]]:
+        if regression.kept and regression.kept.law:
+            (own,) = x.values()
+            fault = f"The law is not defined for {variables[0].name!r}"
+            undefined = np.isnan(regression.fit.alone([own])[0]) & ~np.isnan(own)
+            refuse(chunk, undefined, fault, "Leave that row out.")
         return task(design.expand(x), chunk), [int(np.isnan(each).sum()) for each in x.values()]
 
     missing = np.zeros(len(variables))
@@ -68,7 +76,7 @@ def _locate(regression: Regression, features: list[Floats], sigma: Floats | floa
     fit = regression.fit
     centre, variance = fit.at(features)
     variance += regression.design.unseen_variance(features, fit.coef[fit.basis.intercept :])
-    return np.array([centre, np.sqrt(variance + fit.variance * sigma**2)])
+    return np.array([centre, np.sqrt(variance + regression.noise_variance(centre, sigma))])
 
 
 def located(regression: Regression, x: Any, noise: bool, sigma: Any) -> Iterator[Floats]:
@@ -102,11 +110,39 @@ def scores(regression: Regression, x: Any, y: Any, level: Any, weights: Any, sig
     return merged(_over(regression, source, task, ranges=True))
 
 
-def deviations(regression: Regression, size: int, rng: Any) -> Floats:
+def coef_interval(regression: Regression, level: float) -> Floats:
+    fit, kept = regression.fit, regression.kept
+    if not (isinstance(fit, LawFit) and kept):
+        return np.array(Predictive(fit.coef, fit.coef_sd, fit.dof).interval(level))
+    tails(level)
+    if level != LEVEL:
+        fit = fit.profiled(replace(kept.rows, sigma=kept.sigma), level)
+    return fit.interval.copy()
+
+
+def deviations(fit: Fit, size: int, generator: np.random.Generator) -> Floats:
     """Draws from the posterior less its mean, by the coefficients of the fit's own basis."""
-    regression.require_noise()
-    fit, generator = regression.fit, np.random.default_rng(rng)
     draws = generator.standard_normal((whole("size", size), fit.root.shape[1]))
     if np.isfinite(fit.dof):
         draws /= np.sqrt(generator.chisquare(fit.dof, (size, 1)) / fit.dof)
     return np.asarray(np.sqrt(fit.variance) * draws @ fit.root.T)
+
+
+def curves(regression: Regression, x: Any, size: int, rng: Any) -> Floats:
+    """Draws by rows. A law's are straight in its coefficients, and some follow its rivals."""
+    regression.require_noise()
+    generator, best = np.random.default_rng(rng), regression.fit
+    fits = [best, *(rival for _, rival in best.rivals)]
+    draws, which = [deviations(fit, size, generator) for fit in fits], np.zeros(size, np.int64)
+    if chances := [chance for chance, _ in best.rivals]:
+        which = generator.choice(len(fits), size, p=[1 - sum(chances), *chances])
+
+    def drawn(features: list[Floats]) -> Floats:
+        each = [
+            fit.alone(features)[0] + own @ fit.features(features)
+            for fit, own in zip(fits, draws, strict=True)
+        ]
+        found = np.array(each)[which, np.arange(size)]
+        return np.where(np.isnan(found), each[0], found)
+
+    return on_rows(regression, x, drawn)

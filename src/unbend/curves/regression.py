@@ -7,17 +7,33 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arguments import positive
+from unbend.arrays import Floats
 from unbend.bases.polynomial import Affine, Polynomial
 from unbend.curves.design import Design
 from unbend.curves.fit import Fit, Settings, solve
-from unbend.curves.statistics import Statistics
+from unbend.curves.spread import Spread
+from unbend.curves.statistics import Batch, Statistics
+from unbend.curves.tangent import Tangent
 from unbend.errors import InputError
+from unbend.laws.law import Law
 from unbend.moments.factor import VARIANCE
 
 NO_RESIDUAL = (
     "The fit passes through every row, so no residual is left to tell the noise, and there are no "
     "errors or intervals. Give `beta` or `sigma`, or fit fewer coefficients."
 )
+
+
+@dataclass(frozen=True)
+class Kept:
+    """All the rows of a law or of a curve with a spread, and what only such a curve has."""
+
+    rows: Batch
+    law: Law | str | None  # "auto", or None for a polynomial or a spline
+    has_spread: bool
+    spread: Spread | None = None
+    sigma: Floats | float = 1.0  # of the rows, with the spread
+    probabilities: dict[str, float] | None = None  # of each law, under "auto"
 
 
 @dataclass
@@ -27,6 +43,7 @@ class Regression:
     statistics: Statistics
     n_dropped: int = 0
     notes: tuple[str, ...] = ()  # the warnings that reading the rows gave
+    kept: Kept | None = None
     # A field, since a `cached_property` or a read of `__dict__` slows the rank-one update.
     solved: Fit | None = field(default=None, init=False)
 
@@ -60,6 +77,8 @@ class Regression:
     def coef_names(self) -> list[str]:
         """For the whole basis. A chosen degree uses the first few."""
         basis, names = self.statistics.basis, self.design.names
+        if self.solved and isinstance(self.solved.basis, Tangent):
+            return list(self.solved.basis.law.names)
         if isinstance(basis, Polynomial):
             names = powers_of(names[0], basis.degree)
         elif self.is_curve:
@@ -74,6 +93,11 @@ class Regression:
     @property
     def noise_sd(self) -> float:
         return float(np.sqrt(self.fit.variance) * self.typical_sigma)
+
+    def noise_variance(self, mean: Floats, sigma: Floats | float) -> Floats:
+        """That of a reading with this sigma, where the curve has this mean."""
+        ratio = self.kept.spread(mean) if self.kept and self.kept.spread else np.ones(len(mean))
+        return np.asarray(self.fit.variance * (sigma * ratio) ** 2)
 
     @property
     def residual_dof(self) -> float:

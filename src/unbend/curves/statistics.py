@@ -27,6 +27,25 @@ class Batch:
     weights: Floats | None
     sigma: Floats | float
 
+    @property
+    def repeats(self) -> Floats:
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
+    def take(self, rows: Any) -> "Batch":
+        sigma = np.broadcast_to(self.sigma, len(self.y))[rows]
+        return Batch([x[rows] for x in self.x], self.y[rows], self.repeats[rows], sigma)
+
+    def joined(self, later: "Batch") -> "Batch":
+        both = self, later
+        x = [np.concatenate(each) for each in zip(self.x, later.x, strict=True)]
+        weights = (
+            None if self.weights is later.weights is None else np.r_[self.repeats, later.repeats]
+        )
+        sigma = np.concatenate([np.broadcast_to(own.sigma, len(own.y)) for own in both])
+        return Batch(
+            x, np.r_[self.y, later.y], weights, sigma if np.ptp(sigma) else float(sigma[0])
+        )
+
 
 @dataclass(frozen=True)
 class Statistics:

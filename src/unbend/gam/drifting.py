@@ -19,12 +19,14 @@ from unbend.gam import dense
 from unbend.gam.regression import Regression
 from unbend.gam.rows import Rows
 from unbend.moments.kalman import Filter, Process
+from unbend.solve import student
 from unbend.solve.mixed import Mixed
 from unbend.terms.design import Design
 from unbend.terms.drift import Drift
 
 _SLOW = 10.0  # spans: the slow level's correlation time, so that it is nearly a random walk
 _LEAST_STRIDE = 8  # steps; in a shorter series, the single steps show all the drift that there is
+_MATCHED, _FEWEST_STRETCHES = 0.9, 4  # a far interval at this level is as wide as Student's
 _CELLS, _MIXES = 2e5, (3, 40)  # rows times mixes. Many rows leave the coefficients little doubt
 # The search runs on three logs: of the fast level's correlation time, of the white variance over
 # the fast, and of the slow level's variance across one span over those two.
@@ -88,7 +90,19 @@ def retuned(found: Regression) -> tuple[Design, float]:
     start, limits = min(points, key=cost), bounds.tolist()
     best = minimize(cost, start, method="L-BFGS-B", bounds=limits, options=settings)
     before, (after, process) = judged(now)[0], judged(_process(best.x, span))
-    return replace(design, drift=replace(drift, process=process)), before - after
+    drift = replace(
+        drift,
+        process=process,
+        widening=_widening(process, len(np.unique(series + 1j * time)) * step),
+    )
+    return replace(design, drift=drift), before - after
+
+
+def _widening(process: Process, watched: float) -> float:
+    """The fast level's variance rests on about one stretch for every two correlation times."""
+    dof = max(watched * process.fast_rate / 2, _FEWEST_STRETCHES)
+    ratio = student.reach(_MATCHED, dof) / student.reach(_MATCHED, np.inf)
+    return 1 + (ratio**2 - 1) * process.fast / (process.fast + process.slow)
 
 
 def _strided(series: Ints) -> list[Ints]:

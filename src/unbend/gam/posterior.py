@@ -191,6 +191,7 @@ class LinearPredictor:
                 foretold, noise[which] = state.before(series, time).ahead(drift.process, time)
                 tile[:] -= foretold
             mean[which], variance[which] = self._of_tile(self._met(some), tile)
+        noise += (drift.widening - 1) * (noise - 1).clip(0) if drift else 0
         return Forecast(mean, variance + sum(doubts), between, noise)
 
     def errors(self, x: Encoded, z: Floats) -> tuple[Floats, Floats | float]:

@@ -34,16 +34,23 @@ def on_line(line: Floats, covariance: Floats, y: float, noise: float, reach: flo
 
 
 def on_curve(
-    curve: Curve, low: float, high: float, y: Floats, noise: Floats, reach: float
+    curve: Curve, low: float, high: float, y: Floats, noise: Floats, reach: float, onward: bool
 ) -> list[Region]:
     """Roots between `low` and `high`, and the intervals that reach into that range.
 
     An interval is followed past the data for half their range, and beyond that is unbounded.
-    Failing any other root, one that lies past the data in such an interval counts.
+    Failing any other root, one that lies past the data in such an interval counts. With
+    `onward`, for a law that holds past its data, so does any from 0 to that far.
     """
     span = high - low
-    grid = np.unique(np.r_[np.linspace(low - span / 2, high + span / 2, _GRID), low, high])
+    grid = np.r_[np.linspace(low - span / 2, high + span / 2, _GRID), low, high]
+    grid = np.unique(np.r_[grid, [0.0] * bool(grid[0] < 0 < low)])
     mean, variance = curve(grid)
+    # A law may not be defined all the way, as a power is not below 0. An interval stops there.
+    gaps = grid[~np.isfinite(mean + variance)]
+    below, above = gaps[gaps < low].max(initial=-np.inf), gaps[gaps > high].min(initial=np.inf)
+    grid, mean = (each[(below < grid) & (grid < above)] for each in (grid, mean))
+    first, last = np.where(np.isinf([below, above]), [below, above], grid[[0, -1]]).tolist()
     turns = np.flatnonzero(np.diff(np.diff(mean) > 0))
     grid = np.unique(np.r_[grid, np.linspace(grid[turns], grid[turns + 2], _AT_TURNS).ravel()])
     mean, variance = curve(grid)
@@ -64,11 +71,12 @@ def on_curve(
         left, right = np.where(same, middle, left), np.where(same, right, middle)
 
     found: list[Region] = []
+    low, high = (0.0, high + span / 2) if onward else (low, high)
     starts, slack = np.searchsorted(which, np.arange(len(y) + 1)), ROUNDING * span
     for k in range(len(y)):
         x, is_root = left[starts[k] : starts[k + 1]], side[starts[k] : starts[k + 1]] == 1
         inside = abs(mean[0] - y[k]) <= reach * np.sqrt(variance[0] + noise[k])
-        ends = [-np.inf] * int(inside) + sorted(x[~is_root].tolist()) + [np.inf]
+        ends = [first] * int(inside) + sorted(x[~is_root].tolist()) + [last]
         pairs = [*zip(ends[::2], ends[1::2], strict=False)]
         pairs = [(a, b) for a, b in pairs if a <= high and b >= low]
         roots, past = x[is_root], np.maximum(low - x[is_root], x[is_root] - high)

@@ -126,7 +126,7 @@ def _predictor_record(eta: LinearPredictor, columns: Sequence[Variable]) -> Reco
         "unit": eta.unit,
         "groups": _groups_record(eta),
         "drift": (drift := eta.design.drift)
-        and {"time": drift.time, "series": drift.series}
+        and {"time": drift.time, "series": drift.series, "widening": drift.widening}
         | dict(zip(_PROCESS, drift.process, strict=True)),
     }
 
@@ -144,7 +144,13 @@ def _restored_predictor(record: Record, columns: Sequence[Variable]) -> LinearPr
     design = Design(
         tuple(_restored_term(columns, term) for term in record["terms"]),
         groups and _restored_term(columns, groups["term"]),
-        drift and Drift(drift["time"], drift["series"], Process(*(drift[key] for key in _PROCESS))),
+        drift
+        and Drift(
+            drift["time"],
+            drift["series"],
+            Process(*(drift[key] for key in _PROCESS)),
+            drift["widening"],
+        ),
     )
     fields = {field: record[key] for field, key in _PREDICTOR.items()}
     fields |= {"tests": record.get("tests"), "unit": record.get("unit", 1.0)}

@@ -1,15 +1,21 @@
 """A curve or a linear model, and readings taken back to x, in words and pictures."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import chdtrc
 
+from unbend.arrays import Floats
 from unbend.bases.polynomial import Affine, Polynomial
 from unbend.curves.inversion import Unknowns
+from unbend.curves.prediction import coef_interval
 from unbend.curves.regression import Regression
+from unbend.curves.tangent import Tangent
 from unbend.display import page
 from unbend.display.page import Band, Layer, Line, Page, Panel, Points, Section, Table, figures
 from unbend.errors import counted
 from unbend.predictive.student import Predictive
+from unbend.summaries import laws
 from unbend.summaries.curve_formula import powers
 
 _MOST_DRAWN = 20  # readings; more lines would hide the curve
@@ -42,11 +48,17 @@ def _findings(regression: Regression) -> list[str]:
         terms = powers(regression, names[0])
     elif isinstance(basis, Affine) and basis.size <= 12:  # a longer equation is hard to read
         terms = list(zip(fit.coef, [""] * basis.intercept + names, strict=True))
+    elif isinstance(basis, Tangent):
+        where = f", where x is {names[0]}" * (basis.law.x != names[0])
+        found.append(
+            f"{regression.design.target} = {basis.law.text.rpartition('=')[2].strip()}{where}"
+        )
     elif regression.is_curve:
         found.append(f"The curve is a spline with {fit.edf:.1f} effective coefficients.")
     if terms:
         equation = " + ".join(f"{value:.6g} {factor}".strip() for value, factor in terms)
         found.append(f"{regression.design.target} = {equation.replace('+ -', '- ')}")
+    found = laws.choice(regression) + found
     shrunk = fit.edf < 0.95 * basis.size  # by over 5%, which shows in the second digit
     if not regression.is_curve and settings.alpha is None and shrunk:
         found.append(
@@ -61,24 +73,29 @@ def _findings(regression: Regression) -> list[str]:
         )
     if not np.isnan(fit.variance):
         how = f"estimated on {fit.dof:,.1f} degrees of freedom" if settings.relative else "given"
-        size = "typically " * (settings.sigma is None) + figures(regression.noise_sd, 4)
+        size = "typically " * _is_uneven(regression) + figures(regression.noise_sd, 4)
         found.append(f"The noise has a standard deviation of {size} ({how}).")
     if settings.stated == "sigma" and (dof := regression.residual_dof) > 0:
         found.append(
             f"χ² = {figures(fit.residual, 4)} on {dof:,.1f} degrees of freedom "
             f"(chance of as much or more: {chdtrc(dof, fit.residual):.2g})."
         )
-    return found
+    return found + laws.spread(regression) + laws.limits(regression)
+
+
+def _is_uneven(regression: Regression) -> bool:
+    return regression.settings.sigma is None or bool(regression.kept and regression.kept.spread)
 
 
 def _tables(regression: Regression) -> list[Table]:
     fit = regression.fit
-    if not isinstance(fit.basis, Polynomial | Affine):
+    if not isinstance(fit.basis, Polynomial | Affine | Tangent):
         return []  # a spline's coefficients mean nothing one by one
-    lower, upper = Predictive(fit.coef, fit.coef_sd, fit.dof).interval()
+    lower, upper = coef_interval(regression, 0.95)
     columns = zip(regression.coef_names, fit.coef, fit.coef_sd, lower, upper, strict=False)
     rows = [[name, *(f"{number:.6g}" for number in numbers)] for name, *numbers in columns]
-    return [Table(["coefficient", "estimate", "error", "95% from", "to"], rows, (1, 2, 3, 4))]
+    header = ["coefficient", "estimate", "error", "95% from", "to"]
+    return [Table(header, rows, (1, 2, 3, 4)), *laws.ranking(regression)]
 
 
 def _handling(regression: Regression) -> list[str]:
@@ -92,6 +109,8 @@ def _handling(regression: Regression) -> list[str]:
         notes.append(f"The prior's precision is {settings.alpha:g}.")
     else:
         notes.append("The fit is by least squares.")
+    if regression.kept:
+        notes.append("The curve and its file keep every row, since an update must fit them again.")
     if settings.forgetting < 1:
         notes.append(f"Older rows fade by {settings.forgetting:g} with each new row.")
     if dates := [v.name for v in regression.design.schema.variables if v.kind == "date"]:
@@ -99,27 +118,58 @@ def _handling(regression: Regression) -> list[str]:
     return notes
 
 
-def _curve_layers(regression: Regression, low: float, high: float) -> list[Layer]:
+def _log_floor(regression: Regression) -> float:
+    """Where a log axis starts, or 0 unless x is a dilution series. A blank is drawn there."""
+    x = np.unique(regression.statistics.sample[:, 0])
+    positive = x[x > 0]
+    if len(positive) < 4 or x[0] < 0 or positive[-1] < 20 * positive[0]:
+        return 0.0
+    steps, factors = np.diff(positive / positive[-1]), np.diff(np.log(positive))
+    if factors.std() / factors.mean() >= steps.std() / steps.mean():
+        return 0.0
+    return float(positive[0] / (1.1 if x[0] else 5))
+
+
+def _curve_panel(
+    regression: Regression, title: str, low: float, high: float, *more: Layer
+) -> Panel:
     """The bands, the mean and the data, between two values of x."""
-    fit, variable = regression.fit, regression.design.schema.variables[0]
-    grid, sample = np.linspace(low, high, 300), regression.statistics.sample  # 300 look smooth
+    fit, variable, sample = (
+        regression.fit,
+        regression.design.schema.variables[0],
+        regression.statistics.sample,
+    )
+    floor = _log_floor(regression)
+    grid = (
+        np.geomspace(floor, high, 300) if floor else np.linspace(low, high, 300)
+    )  # 300 look smooth
     (mean, variance), x = fit.at([grid]), variable.decode(grid)
     layers: list[Layer] = []
     if not np.isnan(fit.variance):
-        for label, noise in [("a new reading", regression.noise_sd**2), ("the curve", 0)]:
-            ends = Predictive(mean, np.sqrt(variance + noise), fit.dof).interval()
-            layers.append(Band(x, *ends, label, faint=bool(noise)))
-    return [*layers, Line(x, mean), Points(variable.decode(sample[:, 0]), sample[:, 1])]
+        noise = regression.noise_variance(mean, regression.typical_sigma)
+        for label, own in [("a new reading", variance + noise), ("the curve", variance)]:
+            ends = Predictive(mean, np.sqrt(own), fit.dof).interval()
+            layers.append(Band(x, *ends, label, faint=own is not variance))
+    dots = Points(variable.decode(_placed(sample[:, 0], floor)), sample[:, 1])
+    label = variable.name + " (0 is drawn at the left)" * bool(floor and sample[:, 0].min() == 0)
+    layers += [Line(x, mean), dots, *more]
+    return Panel(title, label, regression.design.target, layers, log_x=bool(floor), wide=True)
+
+
+def _placed(x: Floats, floor: float) -> Floats:
+    return np.maximum(x, floor) if floor else x
 
 
 def _curve_panels(regression: Regression) -> list[Panel]:
     statistics, fit, design = regression.statistics, regression.fit, regression.design
     low, high = (float(end[0]) for end in statistics.span()) if statistics.n_rows else (0.0, 0.0)
     x, room = design.schema.variables[0], (high - low) / 30 or 1.0  # a margin for the end points
-    layers = _curve_layers(regression, low - room, high + room)
-    panels = [Panel("The curve, with its 95% bands", x.name, design.target, layers, wide=True)]
+    # A law may have a pole just outside its data.
+    first = low if isinstance(fit.basis, Tangent) else low - room
+    panels = [_curve_panel(regression, "The curve, with its 95% bands", first, high + room)]
     if statistics.n_rows:
-        panels.append(_residuals(regression, x.decode(statistics.sample[:, 0]), x.name))
+        at = x.decode(_placed(statistics.sample[:, 0], floor := _log_floor(regression)))
+        panels.append(replace(_residuals(regression, at, x.name), log_x=bool(floor)))
     if regression.settings.choose_degree:
         bars = page.Bars(np.arange(len(fit.by_degree)), fit.degree_probabilities)
         panels.append(Panel("Evidence by degree", "degree", "probability", [bars]))
@@ -142,7 +192,7 @@ def _linear_panels(regression: Regression) -> list[Panel]:
 
 
 def _residuals(regression: Regression, x: np.ndarray, label: str) -> Panel:
-    sample, scaled = regression.statistics.sample, regression.settings.sigma is None
+    sample, scaled = regression.statistics.sample, _is_uneven(regression)
     left = sample[:, -2] - regression.fit.at(sample[:, :-2].T)[0]
     zero = Line(np.array([x.min(), x.max()]), np.zeros(2), faint=True)
     dots = Points(x, left / sample[:, -1] if scaled else left)
@@ -159,12 +209,16 @@ def inversion_page(unknowns: Unknowns) -> Page:
 
     def panels() -> list[Panel]:
         ends = np.r_[statistics.low, statistics.high, estimates]
-        layers = _curve_layers(regression, np.nanmin(ends), np.nanmax(ends))
-        floor = regression.fit.at([ends[:2]])[0].min()
-        for y, at in zip(readings, estimates, strict=False):
-            path = x.decode(np.array([np.nanmin(ends), at, at]))
-            layers.append(Line(path, np.array([y, y, min(y, floor)]), faint=True))
-        return [Panel("Readings on the curve", x.name, target, layers, wide=True)]
+        low, high, floor = np.nanmin(ends), np.nanmax(ends), regression.fit.at([ends[:2]])[0].min()
+        paths = [
+            Line(
+                x.decode(_placed(np.array([low, at, at]), _log_floor(regression))),
+                np.array([y, y, min(y, floor)]),
+                faint=True,
+            )
+            for y, at in zip(readings, estimates, strict=False)
+        ]
+        return [_curve_panel(regression, "Readings on the curve", low, high, *paths)]
 
     rows = [
         [f"{y:.6g}", *map(shown, chosen), ", ".join(notes)]

@@ -1,22 +1,26 @@
 """A fitted mean as a spreadsheet formula."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from unbend.bases.expression import Node
 from unbend.bases.polynomial import Polynomial
 from unbend.curves.fit import Fit, to_raw
 from unbend.curves.regression import Regression, powers_of
 from unbend.curves.spline import SplineBasis
+from unbend.curves.tangent import Tangent
 from unbend.errors import InputError, counted
 from unbend.tables.variable import Variable
 
 _SPREADSHEET_1970 = 25569  # the day number of 1970-01-01
 _MOST_CANCELLING = 1e3  # terms this many times the target lose three of its digits
+_BINDING = {"negative": 0, "+": 1, "-": 1, "*": 2, "/": 2, "^": 3}
+_SPELLED = {"log": "LN({})", "log2": "LOG({},2)"}
 _RESERVED = re.compile(r"TRUE|FALSE|[A-Z]{1,3}0*[1-9]\d*", re.IGNORECASE)  # CO2 is a cell's address
 
 
@@ -34,6 +38,11 @@ def formula(regression: Regression, cells: Sequence[str]) -> str:
         for v, cell in zip(variables, cells, strict=True)
     }
     x = named[variables[0].name]
+    if isinstance(basis, Tangent):
+        numbers = {
+            k: Node("number", value=own) for k, own in zip(basis.law.names, fit.coef, strict=True)
+        }
+        return "=" + _written(basis.law.tree, numbers | {basis.law.x: Node("name", value=x)})
     if isinstance(basis, SplineBasis):
         return "=" + _sum(_pieces(fit, basis, x))
     if isinstance(basis, Polynomial):
@@ -42,6 +51,32 @@ def formula(regression: Regression, cells: Sequence[str]) -> str:
     for v, code in design.features:
         factors.append(named[v.name] if code is None else _indicator(named[v.name], v, code))
     return "=" + _sum(zip(fit.coef, factors, strict=True))
+
+
+def _written(node: Node, values: Mapping[str, Node], least: int = 0) -> str:
+    """In brackets if it binds less tightly than `least`. A spreadsheet reads -x^2 as (-x)^2, and
+    a^b^c as (a^b)^c, so those get brackets too.
+    """
+    node = values.get(node.value, node) if node.op == "name" else node
+    binding = _BINDING.get(node.op, 4)
+    match node.op:
+        case "name":
+            text, binding = node.value, 4 * bool(re.fullmatch(r"[\w$.]+|\([^()]*\)", node.value))
+        case "number":
+            text, binding = repr(float(node.value)), 4 * (node.value >= 0)
+        case "negative":
+            text = "-" + _written(node.args[0], values, 4)
+        case "+" | "-" | "*" | "/" | "^":
+            left, right = node.args
+            text = (
+                _written(left, values, binding + (node.op == "^"))
+                + node.op
+                + _written(right, values, binding + 1)
+            )
+        case _:
+            inner = ",".join(_written(arg, values) for arg in node.args)
+            text = _SPELLED.get(node.op, node.op.upper() + "({})").format(inner)
+    return f"({text})" if binding < least else str(text)
 
 
 def _reference(name: str) -> str:

@@ -15,6 +15,7 @@ class Drift:
     time: str
     series: str | None  # the column of groups, if each has its own
     process: Process
+    widening: float = 1.0  # of the drift in a forecast, since its own size is in doubt
 
     def of_rows(self, x: Encoded) -> tuple[Ints, Floats]:
         """Each row's series, which is -1 if it has none, and its time."""

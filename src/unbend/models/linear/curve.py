@@ -4,12 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from unbend.arguments import tails, whole
 from unbend.arrays import Floats
 from unbend.bases.polynomial import Polynomial
+from unbend.curves.detection import Limits, is_calibration
 from unbend.curves.inversion import Unknowns, invert
+from unbend.curves.law import LawFit
+from unbend.curves.prediction import coef_interval
+from unbend.curves.ranking import POLYNOMIAL
 from unbend.display.page import Page
+from unbend.errors import InputError
 from unbend.models.linear.model import LinearModel
-from unbend.models.result import Result
+from unbend.models.result import Result, jsonable
 from unbend.summaries.curve import inversion_page
 
 
@@ -50,17 +56,31 @@ class Inversion(Result):
 
 
 class Curve(LinearModel):
-    """A polynomial or a spline in one variable, with its posterior."""
+    """A polynomial, a spline or a law in one variable, with its posterior."""
+
+    @property
+    def law(self) -> str | None:
+        """Its name or formula; "polynomial" if "auto" chose one; None if none was asked for."""
+        fit, kept = self.regression.fit, self.regression.kept
+        return (
+            fit.law.name if isinstance(fit, LawFit) else POLYNOMIAL if kept and kept.law else None
+        )
+
+    @property
+    def law_probabilities(self) -> dict[str, float] | None:
+        """Under law="auto", the probability of each law that was tried, the likeliest first."""
+        kept = self.regression.kept
+        return dict(kept.probabilities) if kept and kept.probabilities else None
 
     @property
     def degree(self) -> int | None:
-        """None for a spline."""
+        """None for a spline or a law."""
         basis = self.regression.fit.basis
         return basis.degree if isinstance(basis, Polynomial) else None
 
     @property
     def degree_probabilities(self) -> Floats | None:
-        """The probability of each degree from 0 up, among those tried. None for a spline."""
+        """The probability of each degree tried, from 0 up. None for a spline or a law."""
         return None if self.degree is None else self.regression.fit.degree_probabilities
 
     def invert(
@@ -82,6 +102,52 @@ class Curve(LinearModel):
             2.51 (2.39 to 2.63)
         """
         return Inversion(invert(self.regression, y, replicates, level, sigma), np.ndim(y) == 0)
+
+    def detection_limits(self, level: float = 0.95, replicates: int = 1) -> dict[str, float]:
+        """The least x that a calibration can tell from 0, as in ISO 11843 and DIN 32645.
+
+        With s(x) the standard error of an x that is read back, and t Student's quantile:
+        "decision" is t s(0), which a blank stays under with probability `level`; "detection" is
+        where x - t s(x) reaches that; and "quantitation" is where the interval is ± x / 3.
+        A limit that lies past the standards is NaN.
+
+        Args:
+            level: The probability of each of those.
+            replicates: How many readings of an unknown will be averaged.
+
+        Example:
+            >>> import unbend
+            >>> curve = unbend.fit_curve([0, 1, 2, 3, 4], [0.1, 2.0, 3.9, 6.1, 7.9], degree=1)
+            >>> {name: round(x, 1) for name, x in curve.detection_limits().items()}
+            {'decision': 0.2, 'detection': 0.3, 'quantitation': 0.6}
+        """
+        tails(level)
+        replicates, regression = whole("replicates", replicates, 1), self.regression
+        regression.require_noise()
+        blank, top = regression.fit.alone([np.r_[0, regression.statistics.high.clip(0)]])[0]
+        if not abs(top - blank) > 0 or regression.design.schema.variables[0].kind != "number":
+            raise InputError(
+                "Detection limits need an x that is an amount, and a curve that is defined at 0 "
+                "and then rises or falls. Fit such a curve to standards that include a blank."
+            )
+        return Limits(regression, level, replicates, regression.typical_sigma).solved()
+
+    def to_dict(self) -> dict[str, Any]:
+        facts, regression = super().to_dict(), self.regression
+        if "coef" not in facts:
+            return facts
+        return facts | dict(
+            jsonable(
+                {
+                    "law": self.law,
+                    "law_probabilities": self.law_probabilities,
+                    "coef_interval": coef_interval(regression, 0.95),
+                    "detection_limits": self.detection_limits()
+                    if is_calibration(regression)
+                    else None,
+                }
+            )
+        )
 
     def _facts(self) -> dict[str, Any]:
         facts = super()._facts()

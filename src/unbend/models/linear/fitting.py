@@ -1,5 +1,6 @@
 """`fit_curve`, `fit_linear`, and the same two before any data."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -15,6 +16,7 @@ from unbend.curves.knots import spline_curve
 from unbend.curves.regression import Regression
 from unbend.curves.statistics import Basis
 from unbend.errors import InputError, warn
+from unbend.laws.law import Law
 from unbend.limits import MOST_COLUMNS, MOST_DEGREE, MOST_FEATURES
 from unbend.models.linear.curve import Curve
 from unbend.models.linear.model import LinearModel
@@ -43,8 +45,12 @@ def fit_curve(
     forgetting: float = 1.0,
     mean: Any = 0,
     data: Any = None,
+    law: str | None = None,
+    start: Mapping[str, float] | None = None,
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    spread: bool = False,
 ) -> Curve:
-    """Fit y = wᵀφ(x) + noise of precision β, with the prior w ~ N(mean, α⁻¹I).
+    """Fit y = wᵀφ(x) + noise of precision β, with the prior w ~ N(mean, α⁻¹I); or fit a law.
 
     Args:
         x, y: Arrays, or the names of columns in `data`. Rows that lack either are dropped.
@@ -60,12 +66,20 @@ def fit_curve(
         forgetting: Each row scales the weight of all before it by this, at most 1.
         mean: The prior mean, for a numeric `alpha`: a number, or one for each coefficient.
         data: A table or a file's path, where x and y are names.
+        law: A formula in x, such as "a*exp(-x/tau)+c"; a law's name, such as "4pl"; or "auto",
+            which ranks the named laws and the polynomials. It is fitted by least squares.
+        start: A guess for any of a law's coefficients, by name. None is needed.
+        bounds: (lowest, highest) for any of them, with None for no bound. Equal ones fix it.
+        spread: Let the noise grow with the mean.
 
     Example:
         >>> import unbend
         >>> curve = unbend.fit_curve([1, 2, 3, 4, 5, 6], [2.1, 4.9, 10.1, 16.9, 26.1, 36.9])
         >>> curve.degree, curve.coef.round(1)
         (2, array([ 1.1, -0. ,  1. ]))
+        >>> decay = unbend.fit_curve([0, 1, 2, 3, 4], [8, 4.1, 2, 1, 0.5], law="a*2^(-x/half_life)")
+        >>> decay.coef_names, decay.coef.round(1)
+        (['a', 'half_life'], array([8., 1.]))
     """
     spline = one_of("basis", basis, ("polynomial", "spline")) == "spline"
     auto = isinstance(degree, str) and one_of("degree", degree, ["auto"]) == "auto"
@@ -73,6 +87,10 @@ def fit_curve(
         raise InputError("A spline takes neither `degree` nor `intercept=False`. Leave them out.")
     settings = checked_settings(alpha, beta, mean, forgetting, sigma, relative_sigma)
     settings = replace(settings, choose_degree=auto and not spline)
+    _check_law(
+        law, start, bounds, flag("spread", spread), settings, auto and intercept and not spline
+    )
+    settings = replace(settings, alpha=0.0, choose_degree=False) if law is not None else settings
     features: Basis = _polynomial(AUTO_DEGREE if auto else degree, intercept)
     table, name, target = pair_table(x, y, data)
     table, roles = with_roles(table, target=target, weights=weights, sigma=_per_row(sigma))
@@ -81,10 +99,36 @@ def fit_curve(
     design = Design.of(source, roles, [Variable(name, kind)])
     if spline:
         curve = Curve(spline_curve(design, settings, source))
-    else:
-        curve = Curve(learning.fitted(learning.prior(design, features, settings), source))
+        features = curve.regression.statistics.basis
+    if spread or not spline:
+        asked = law if law is None or _is_auto(law) else Law.of(law, name, start, bounds)
+        curve = Curve(
+            learning.fitted(learning.prior(design, features, settings), source, asked, spread)
+        )
     warn(curve.warnings)
     return curve
+
+
+def _is_auto(law: Any) -> bool:
+    return isinstance(law, str) and law == "auto"
+
+
+def _check_law(
+    law: Any, start: Any, bounds: Any, spread: bool, given: Settings, plain: bool
+) -> None:
+    if (start is not None or bounds is not None) and (law is None or _is_auto(law)):
+        raise InputError("`start` and `bounds` are for one law's coefficients. Name it in `law`.")
+    if law is not None and (given.alpha or not plain):
+        raise InputError(
+            "`degree`, `basis`, `intercept`, `alpha` and `mean` are for polynomials, and a `law` "
+            "takes none of them. Leave them out."
+        )
+    if (law is not None or spread) and given.forgetting < 1:
+        raise InputError("A `law` or a `spread` keeps all its rows. Leave `forgetting` out.")
+    if spread and given.stated:
+        raise InputError(
+            f"`spread` learns the noise, and `{given.stated}` gives it. Give only one."
+        )
 
 
 def fit_linear(

@@ -11,6 +11,7 @@ from unbend.arrays import Bools, Floats, Record
 from unbend.curves import learning, prediction
 from unbend.curves.diagnostics import doubts
 from unbend.curves.fit import to_raw
+from unbend.curves.law import LawFit
 from unbend.curves.rank_one import add_row
 from unbend.curves.regression import Regression
 from unbend.display.page import Page
@@ -79,12 +80,13 @@ class LinearModel(Model):
     def coef_cov(self) -> Floats:
         """S = (αI + βΦᵀΦ)⁻¹, for the raw coefficients."""
         with np.errstate(over="ignore", invalid="ignore"):  # past 1e308, an entry is not finite
-            return self.regression.fit.coef_root @ self.regression.fit.coef_root.T
+            found = self.regression.fit.coef_root @ self.regression.fit.coef_root.T
+        return np.where(np.diag(np.isinf(self.coef_sd)), np.inf, found)
 
     @property
-    def alpha(self) -> float:
-        """The prior precision. Under "auto", that of the standardised features' coefficients."""
-        return self.regression.fit.alpha
+    def alpha(self) -> float | None:
+        """The prior precision; under "auto", of the standardised features. None for a law."""
+        return None if isinstance(self.regression.fit, LawFit) else self.regression.fit.alpha
 
     @property
     def noise_sd(self) -> float:
@@ -110,6 +112,21 @@ class LinearModel(Model):
     def log_evidence(self) -> float:
         """log p(y), with the coefficients integrated out. Least squares has none, so NaN."""
         return float(self.regression.fit.log_evidence)
+
+    def coef_interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """The lower and upper end for each of `coef`: ± t standard errors.
+
+        For a law it is the profile interval, which may be lopsided or infinite.
+
+        Example:
+            >>> import unbend
+            >>> line = unbend.fit_curve([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1], degree=1, alpha=0)
+            >>> [end.round(1) for end in line.coef_interval(0.9)]
+            [array([0.6, 1.8]), array([1.4, 2.2])]
+        """
+        self.regression.require_noise()
+        lower, upper = prediction.coef_interval(self.regression, level)
+        return lower, upper
 
     def design_matrix(self, x: Any) -> Floats:
         """Rows by coefficients: Φ, for which Φ @ coef is the prediction."""
@@ -178,8 +195,11 @@ class LinearModel(Model):
             size: How many draws.
             rng: A seed or a NumPy generator. Without one, each call is fresh.
         """
-        draws = prediction.deviations(self.regression, size, rng)
-        return self.coef + draws @ to_raw(self.regression.fit.basis).T
+        self.regression.require_noise()
+        fit = self.regression.fit
+        draws = prediction.deviations(fit, size, np.random.default_rng(rng))
+        draws = self.coef + draws @ to_raw(fit.basis).T
+        return draws.clip(*fit.law.ends) if isinstance(fit, LawFit) else draws
 
     def sample(self, x: Any, size: int = 1, rng: Any = None) -> Floats:
         """Draws by rows: whole curves from the posterior, without noise.
@@ -194,12 +214,12 @@ class LinearModel(Model):
             >>> line.sample([0, 1, 2], size=5).shape
             (5, 3)
         """
-        fit = self.regression.fit
-        draws = fit.mean + prediction.deviations(self.regression, size, rng)
-        return fit.origin + draws @ prediction.on_rows(self.regression, x, fit.features)
+        return prediction.curves(self.regression, x, size, rng)
 
     def update(self, x: Any, y: Any = None, *, weights: Any = None, sigma: Any = None) -> None:
         """Learn from one row or many, in place. The cost does not grow with the rows seen.
+
+        The exceptions are a law and a curve with `spread`, which keep their rows and fit again.
 
         Args:
             x: The new rows, with the target among their columns unless `y` is given.
@@ -214,11 +234,11 @@ class LinearModel(Model):
             (5, array([1., 2.]))
         """
         before = self.regression
-        if weights is None and sigma is None and (after := add_row(before, x, y)):
+        plain = weights is None and sigma is None and before.kept is None
+        if plain and (after := add_row(before, x, y)):
             self.regression = after
             return
-        added = learning.rows_like(before, x, y, weights, sigma)
-        after, new = learning.merged(before, added), []
+        (after, added), new = learning.updated(before, x, y, weights, sigma), []
         if added.statistics.n_rows > 1 and after.statistics.basis.size <= _QUICK_TO_SOLVE:
             old = doubts(before)
             new = [doubt for doubt in doubts(after) if doubt not in old]

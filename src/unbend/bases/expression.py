@@ -1,0 +1,90 @@
+"""A formula as a tree, with its values and its derivatives. It is data, and never runs as code."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import erf
+
+# Each function, and its derivative from its argument u and its value f.
+FUNCTIONS: dict[str, tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]] = {
+    "exp": (np.exp, lambda u, f: f),
+    "log": (np.log, lambda u, f: 1 / u),
+    "log2": (np.log2, lambda u, f: 1 / (u * np.log(2))),
+    "log10": (np.log10, lambda u, f: 1 / (u * np.log(10))),
+    "sqrt": (np.sqrt, lambda u, f: 0.5 / f),
+    "abs": (np.abs, lambda u, f: np.sign(u)),
+    "sin": (np.sin, lambda u, f: np.cos(u)),
+    "cos": (np.cos, lambda u, f: -np.sin(u)),
+    "tan": (np.tan, lambda u, f: 1 + f**2),
+    "asin": (np.arcsin, lambda u, f: (1 - u**2) ** -0.5),
+    "acos": (np.arccos, lambda u, f: -((1 - u**2) ** -0.5)),
+    "atan": (np.arctan, lambda u, f: 1 / (1 + u**2)),
+    "sinh": (np.sinh, lambda u, f: np.cosh(u)),
+    "cosh": (np.cosh, lambda u, f: np.sinh(u)),
+    "tanh": (np.tanh, lambda u, f: 1 - f**2),
+    "erf": (erf, lambda u, f: 2 / np.sqrt(np.pi) * np.exp(-(u**2))),
+}
+# Each operation of u and v, and its derivatives in u and in v.
+OPERATIONS: dict[str, tuple[Callable[..., Any], ...]] = {
+    "+": (np.add, lambda u, v, f: 1.0, lambda u, v, f: 1.0),
+    "-": (np.subtract, lambda u, v, f: 1.0, lambda u, v, f: -1.0),
+    "*": (np.multiply, lambda u, v, f: v, lambda u, v, f: u),
+    "/": (np.divide, lambda u, v, f: 1 / v, lambda u, v, f: -f / v),
+    "^": (
+        lambda u, v: u**v,
+        lambda u, v, f: np.where(u == 0, v == 1, v * f / u),
+        lambda u, v, f: np.where(u == 0, 0.0, f * np.log(u)),
+    ),
+    "min": (np.minimum, lambda u, v, f: 1.0 * (u <= v), lambda u, v, f: 1.0 * (u > v)),
+    "max": (np.maximum, lambda u, v, f: 1.0 * (u >= v), lambda u, v, f: 1.0 * (u < v)),
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    """`op` is "number", "name", "negative", or a key of FUNCTIONS or OPERATIONS."""
+
+    op: str
+    args: tuple["Node", ...] = ()
+    value: Any = None  # the number, or the name
+
+    def __iter__(self) -> Iterator["Node"]:
+        """Itself and all below it, from left to right."""
+        yield self
+        for arg in self.args:
+            yield from arg
+
+    def at(self, values: Mapping[str, Any], wanted: Collection[str]) -> tuple[Any, dict[str, Any]]:
+        """The value, and its derivative in each of the `wanted` names that it depends on."""
+        if self.op == "number":
+            return np.float64(self.value), {}
+        if self.op == "name":
+            return values[self.value], {self.value: 1.0} if self.value in wanted else {}
+        args, inner = zip(*[arg.at(values, wanted) for arg in self.args], strict=True)
+        if self.op == "negative":
+            return -args[0], {name: -slope for name, slope in inner[0].items()}
+        rule: Any = OPERATIONS.get(self.op) or FUNCTIONS[self.op]
+        function, *derivatives = rule
+        value, slopes = function(*args), dict[str, Any]()
+        for derivative, own in zip(derivatives, inner, strict=True):
+            factor = derivative(*args, value) if own else None
+            for name, slope in own.items():
+                term = slope if isinstance(factor, float) and factor == 1 else factor * slope
+                slopes[name] = slopes[name] + term if name in slopes else term
+        return value, slopes
+
+    def degree(self, names: Collection[str]) -> int:
+        """0 if it is free of these names, 1 if it is linear in them together, and else more."""
+        each = [arg.degree(names) for arg in self.args]
+        match self.op:
+            case "name":
+                return int(self.value in names)
+            case "+" | "-" | "negative":
+                return max(each)
+            case "*":
+                return sum(each)
+            case "/" if not each[1]:
+                return each[0]
+        return 2 * any(each)

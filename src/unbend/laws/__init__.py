@@ -1,0 +1,1 @@
+"""Formulas with unknown coefficients: read them, search for the best fit, and profile it."""

@@ -1,0 +1,58 @@
+"""Profile intervals: how far each coefficient can go, with the others refitted, before the fit is
+clearly worse (Bates and Watts 1988). Unlike a standard error, they may be lopsided or unbounded.
+"""
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.laws.squares import Squares
+
+_ROUNDS = 30
+_FAR = 1e4  # times the first guess, or the coefficient: as good as infinite
+_CLOSE = 1e-5
+
+
+@np.errstate(all="ignore")
+def profile(squares: Squares, best: Floats, guesses: Floats, rise: float) -> tuple[Floats, Floats]:
+    """The lower and upper ends at which the RSS has risen by `rise`, and the fits there.
+
+    `guesses` are the half-widths that the standard errors give. One of 0 or infinity stands.
+    """
+    low, high = squares.law.ends
+    ends = np.array([np.maximum(best - guesses, low), np.minimum(best + guesses, high)])
+    places = np.flatnonzero((guesses > 0) & np.isfinite(guesses))
+    j, side = np.tile(places, 2), np.repeat([-1, 1], len(places))
+    free = squares.law.free & (np.arange(len(best)) != j[:, None])
+    least = squares.projected(best[None], squares.law.free).rss[0]
+    room = np.where(side < 0, best[j] - low[j], high[j] - best[j])
+    limit = np.minimum(room * (1 - 1 / _FAR**2), _FAR * (guesses + np.abs(best))[j])
+
+    # The farthest step known to be inside, the nearest known to be outside, and √(their rise).
+    fits, inside, under = np.tile(best, (len(j), 1)), np.zeros(len(j)), np.zeros(len(j))
+    outside, over = np.full((2, len(j)), np.inf)
+    step, live = np.minimum(guesses[j], 0.7 * room), np.flatnonzero(room > 0)
+    for _ in range(_ROUNDS):
+        if not len(live):
+            break
+        points = fits[live]
+        points[np.arange(len(live)), j[live]] = (best[j] + side * step)[live]
+        points, rss = squares.descended(points, 40, 1e-8, free[live])
+        height = np.sqrt((rss - least).clip(0) / rise)
+        within = height < 1 + _CLOSE
+        kept, left = live[within], live[~within]
+        fits[kept], inside[kept], under[kept] = points[within], step[kept], height[within]
+        outside[left], over[left] = step[left], height[~within]
+        share = (1 - under) / (over - under)
+        share = np.where(over > 3, share.clip(0.3), share)  # past a cliff, a secant would crawl
+        onward = np.minimum(
+            inside * (1 / under).clip(max=4) ** 1.2, inside + 0.95 * (room - inside)
+        )
+        step = np.where(np.isinf(outside), onward, inside + share * (outside - inside))
+        found = (
+            (under > 1 - _CLOSE) | (outside - inside < _CLOSE * inside) | (over < 1 + 10 * _CLOSE)
+        )
+        fits[live[~within & (height < 1.01)]] = points[~within & (height < 1.01)]
+        live = live[~(found | (inside >= limit))[live]]
+    reached = np.where(np.isinf(outside) & (under < 0.999), room, step)
+    ends[(side > 0).astype(int), j] = best[j] + side * reached
+    return ends.clip(low, high), fits
