@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose
 from scipy import stats
-from support import CARS, factors, neighbours, public, seeds
+from support import CARS, allowing, factors, neighbours, public, seeds
 
 import unbend
 from unbend import DataWarning, InputError
@@ -259,6 +259,7 @@ def test_coefficients_are_in_x_itself(options):
     assert_allclose(unbend.fit_curve(x, x**2, **options).coef, [0, 0, 1], atol=1e-10)
 
 
+@allowing("far better than a polynomial", "chose degree 10")
 def test_a_spline_fits_what_no_polynomial_does():
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, 600)

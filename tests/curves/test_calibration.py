@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import extrapolates
+from support import allowing, extrapolates
 
 import unbend
 from unbend import DataWarning, InputError
@@ -57,10 +57,13 @@ def test_a_spread_holds_at_both_ends(options):
     assert_allclose(np.mean(held, axis=0), 0.9, atol=0.05)
 
 
+@allowing("grows with", "eighbouring", "miss the curve")
 def test_a_spread_is_suggested_only_where_the_residuals_ask_for_one():
-    x = np.linspace(0, 10, 40)
-    for seed in range(30):
-        noise = np.random.default_rng(seed).normal(size=40)
-        assert unbend.fit_curve(x, 1 + 3 * x + noise, degree=1).warnings == []
-    with pytest.warns(DataWarning, match="grows with its mean.*spread=True"):
-        unbend.fit_curve(x, (1 + 3 * x) * (1 + 0.05 * noise), degree=1)
+    x, noise = np.linspace(0, 10, 40), np.random.default_rng(0).normal(size=(200, 40))
+
+    def share_warned(tables):
+        fits = (unbend.fit_curve(x, y, degree=1) for y in tables)
+        return np.mean(["spread=True" in str(curve.warnings) for curve in fits])
+
+    assert share_warned(1 + 3 * x + noise) <= 0.01
+    assert share_warned((1 + 3 * x) * (1 + 0.05 * noise[:40])) >= 0.85

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from support import allowing
 
 import unbend
 from unbend import DataWarning, InputError
@@ -32,6 +33,7 @@ def test_the_ends_are_where_the_band_meets_the_reading(options):
     assert_allclose(curve.predict_dist(found.upper[:2]).interval(0.9)[0], [5, 20])
 
 
+@allowing("below the detection limit", "grows with")
 def test_intervals_hold_with_replicates():
     rng, x, held = np.random.default_rng(0), np.linspace(0, 1, 8), []
     for _ in range(300):

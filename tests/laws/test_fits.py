@@ -71,7 +71,7 @@ def test_auto_finds_each_named_law_and_its_intervals_hold(name):
     (point, low, high), rng = TRUTHS[name], np.random.default_rng(0)
     x = (np.geomspace if 0 < 100 * low < high else np.linspace)(low, high, 24)
     mean = Law.of(name).at(x, np.array([point], float))[0][0]
-    tables = mean + rng.normal(0, np.ptp(mean) / 200, (8, 24))
+    tables = mean + rng.normal(0, np.ptp(mean) / 200, (16, 24))
     chances = unbend.fit_curve(x, tables[0], law="auto").law_probabilities
     assert sum(chances.values()) == pytest.approx(1)
     assert chances[name] > max(chances.values()) / np.e**2
@@ -83,14 +83,15 @@ def test_auto_finds_each_named_law_and_its_intervals_hold(name):
 def test_a_dilution_series_is_read_back_honestly_and_the_default_warns():
     with pytest.warns(DataWarning, match="turns over.*law='auto'"):
         assert unbend.fit_curve(*assay()).law is None
-    true, held = np.array([10, 200, 600]), []
+    true, held, widths = np.array([10, 200, 600]), [], []
     for seed in range(6):
         curve = unbend.fit_curve(*assay(seed), law="auto")
         readings = reading(true).repeat(30) + np.random.default_rng(seed).normal(0, 0.015, 90)
         with warnings.catch_warnings(action="ignore"):  # a few lie past the top standard
             found = curve.invert(readings)
         held.append((found.lower <= true.repeat(30)) & (true.repeat(30) <= found.upper))
-        assert np.median((found.upper / found.lower)[30:60]) < 1.4
+        widths.append((found.upper / found.lower)[30:60])
+    assert np.median(widths) == pytest.approx(1.26, abs=0.1)  # the delta method, on the true law
     assert np.reshape(held, (6, 3, 30)).mean(axis=(0, 2)).min() >= 0.9
 
 
@@ -98,7 +99,8 @@ def test_a_far_better_law_is_named_and_a_true_polynomial_is_left_alone():
     x, noise = np.linspace(0, 10, 60), np.random.default_rng(0).normal(0, 0.02, 60)
     with pytest.warns(DataWarning, match="'exponential' fits these rows far better.*law='auto'"):
         unbend.fit_curve(x, 5 * np.exp(-x) + noise)
-    assert unbend.fit_curve(x, y := (x - 2) * (x - 5) * (x - 9) / 50 + noise).degree == 3
+    y = (x - 2) * (x - 5) * (x - 9) / 50 + noise
+    assert unbend.fit_curve(x, y).degree == 3
     auto = unbend.fit_curve(x, y, law="auto")
     assert (auto.law, auto.degree) == ("polynomial", 3)
     assert_allclose(auto.coef, np.polyfit(x, y, 3)[::-1])

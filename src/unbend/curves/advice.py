@@ -10,6 +10,7 @@ from unbend.laws.law import Law
 from unbend.laws.search import glance, spread_rows, squares_of
 
 _FAR_BETTER = 5.0  # in log evidence: "very strong" (Kass and Raftery 1995)
+_STRONG = 3.0  # the same authors' "strong"
 _ROWS = 100
 _REMEDY = "Give law='auto' to find the law that they follow."
 
@@ -85,4 +86,4 @@ def uneven_noise(regression: Regression) -> list[str]:
     return [
         f"The noise in {regression.design.target!r} grows with its mean, about {ratio:.0f}-fold, "
         "so the intervals are too wide at one end and too narrow at the other. Give spread=True."
-    ] * bool(gain > 3.5 and ratio > 2)
+    ] * bool(gain > _STRONG and ratio > 2)

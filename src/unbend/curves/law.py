@@ -18,6 +18,7 @@ from unbend.solve.priors import SLACK
 
 LEVEL = 0.95
 _LOST = 1e-9  # a singular value of the scaled slopes, under which a direction is lost to rounding
+_FLAT = 1e-280  # a slope so small that the coefficient's error would overflow: it has no effect
 _LOPSIDED = 3.0  # times what the standard error says: past it, that error misleads
 
 
@@ -45,7 +46,7 @@ class LawFit(Fit):
         value, slopes = law.at(rows.x[0], point[None], free)
         matrix = np.vstack(slopes) * roots(rows)
         lengths = np.abs(matrix).max(axis=1)
-        lengths[lengths == 0] = 1
+        lengths[~(lengths > _FLAT)] = np.inf
         upper = np.linalg.qr((matrix / lengths[:, None]).T, mode="r")
         _, sizes, axes = np.linalg.svd(upper)
         rank = int(np.sum(sizes > _LOST * sizes[0]))

@@ -122,7 +122,7 @@ class LinearModel(Model):
             >>> import unbend
             >>> line = unbend.fit_curve([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1], degree=1, alpha=0)
             >>> [end.round(1) for end in line.coef_interval(0.9)]
-            [array([0.6, 1.8]), array([1.4, 2.2])]
+            [array([0.7, 1.8]), array([1.3, 2.2])]
         """
         self.regression.require_noise()
         lower, upper = prediction.coef_interval(self.regression, level)
