@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose
 from scipy import stats
-from support import CARS, allowing, factors, neighbours, public, seeds
+from support import CARS, factors, neighbours, public, seeds
 
 import unbend
 from unbend import DataWarning, InputError
@@ -259,15 +259,14 @@ def test_coefficients_are_in_x_itself(options):
     assert_allclose(unbend.fit_curve(x, x**2, **options).coef, [0, 0, 1], atol=1e-10)
 
 
-@allowing("far better than a polynomial", "chose degree 10")
 def test_a_spline_fits_what_no_polynomial_does():
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, 600)
     truth = 1 / (1 + 60 * x**2)
     y = truth + rng.normal(0, 0.03, 600)
-    with pytest.warns(DataWarning, match="Try basis='spline'|Neighbouring rows") as heard:
+    with pytest.warns(DataWarning, match="basis='spline'|Neighbouring rows|far better") as heard:
         unbend.fit_curve(x, y)
-    assert len(heard) == 2
+    assert len(heard) == 3
     for options in ({}, {"sigma": 0.03}, {"alpha": 0}):
         curve = unbend.fit_curve(x, y, basis="spline", **options)
         lower, upper = curve.predict_dist(x, noise=False).interval()
