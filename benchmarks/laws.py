@@ -38,19 +38,20 @@ def named(name, n, tables):
     x = (np.geomspace if 0 < 100 * low < high else np.linspace)(low, high, n)
     mean = law.at(x, np.array([point], float))[0][0]
     for seed in range(tables):
-        noise = np.random.default_rng(seed).normal(0, np.ptp(mean) / 50, n + 1)
+        noise = np.random.default_rng([seed, *name.encode()]).normal(0, np.ptp(mean) / 50, n + 40)
         curve, auto = (unbend.fit_curve(x, mean + noise[:n], law=k) for k in (name, "auto"))
         chances, (lower, upper) = auto.law_probabilities, curve.coef_interval()
         near, held = chances[name] >= max(chances.values()) / np.e**2, [np.nan] * 2
         if abs(np.sign(np.diff(mean)).mean()) == 1:
-            k = np.abs(mean - mean.min() - np.ptp(mean) * (0.3, 0.7)[seed % 2]).argmin()
-            both = (each.invert(mean[k] + noise[n]) for each in (curve, auto))
-            held = [each.lower <= x[k] <= each.upper for each in both]
+            wanted = mean.min() + np.ptp(mean) * np.linspace(0.2, 0.8, 40)
+            k = np.abs(mean - wanted[:, None]).argmin(axis=1)
+            both = (each.invert(mean[k] + noise[n:]) for each in (curve, auto))
+            held = [np.mean((each.lower <= x[k]) & (x[k] <= each.upper)) for each in both]
         found.append([auto.law == name, near, np.mean((lower <= point) & (point <= upper)), *held])
     first, near, coefficients, read, by_auto = np.mean(found, axis=0)
     print(
         f"{name}, {n} rows: first {first:.0%}, within 2 {near:.0%}; coefficients "
-        f"{coefficients:.1%}, readings {read:.0%}, and under auto {by_auto:.0%}",
+        f"{coefficients:.1%}, readings {read:.1%}, and under auto {by_auto:.1%}",
         flush=True,
     )
 

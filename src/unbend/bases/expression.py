@@ -44,11 +44,45 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], ...]] = {
 
 @dataclass(frozen=True)
 class Node:
-    """`op` is "number", "name", "negative", or a key of FUNCTIONS or OPERATIONS."""
+    """`op` is "number", "name", "negative", or a key of FUNCTIONS or OPERATIONS.
+
+    An export has a few more, which `bases/building.py` and `tables/symbols.py` make. Arithmetic on
+    nodes gives nodes.
+    """
 
     op: str
     args: tuple["Node", ...] = ()
     value: Any = None  # the number, or the name
+    label: str = ""  # for a reader of an export
+
+    __array_ufunc__ = None  # so that NumPy's numbers leave their arithmetic with a node to it
+
+    def __add__(self, other: Any) -> "Node":
+        return apply("+", self, other)
+
+    def __radd__(self, other: Any) -> "Node":
+        return apply("+", other, self)
+
+    def __sub__(self, other: Any) -> "Node":
+        return apply("-", self, other)
+
+    def __rsub__(self, other: Any) -> "Node":
+        return apply("-", other, self)
+
+    def __mul__(self, other: Any) -> "Node":
+        return apply("*", self, other)
+
+    def __rmul__(self, other: Any) -> "Node":
+        return apply("*", other, self)
+
+    def __truediv__(self, other: Any) -> "Node":
+        return apply("/", self, other)
+
+    def __rtruediv__(self, other: Any) -> "Node":
+        return apply("/", other, self)
+
+    def __neg__(self) -> "Node":
+        return node(-self.value) if self.op == "number" else Node("negative", (self,))
 
     def __iter__(self) -> Iterator["Node"]:
         """Itself and all below it, from left to right."""
@@ -88,3 +122,23 @@ class Node:
             case "/" if not each[1]:
                 return each[0]
         return 2 * any(each)
+
+
+def node(value: Any) -> Node:
+    return value if isinstance(value, Node) else Node("number", value=float(value))
+
+
+def apply(op: str, *given: Any) -> Node:
+    """A function or an operation of nodes or numbers, with what is plain worked out at once."""
+    args = tuple(map(node, given))
+    known = [arg.value if arg.op == "number" else None for arg in args]
+    if None not in known:
+        return node((OPERATIONS.get(op) or FUNCTIONS[op])[0](*known))
+    match op, *known:
+        case ("*", 0, _) | ("*", _, 0):
+            return node(0)
+        case ("+", 0, _) | ("*", 1, _):
+            return args[1]
+        case ("+" | "-", _, 0) | ("*" | "/", _, 1):
+            return args[0]
+    return Node(op, args)

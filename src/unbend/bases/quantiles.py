@@ -81,3 +81,13 @@ def are_far(x: Floats, weights: Floats | None) -> Bools:
     """Which values lie past a gap."""
     centre, gaps = far_gaps(*distinct(x, weights))
     return np.asarray(np.abs(x - centre) > gaps.min(initial=np.inf))
+
+
+def bulk(x: Floats) -> Floats:
+    """The ends of the values, less any last few that would stretch an axis by over a half."""
+    values = np.sort(x[np.isfinite(x)])
+    if len(values) < 10:
+        return values[[0, -1]] if len(values) else np.zeros(2)
+    low, high = values[[(k := 1 + len(values) // 100), -1 - k]]
+    room = (high - low) / 2 or np.inf
+    return np.asarray(values[(low - room <= values) & (values <= high + room)][[0, -1]])

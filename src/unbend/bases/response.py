@@ -1,11 +1,15 @@
 """The rising transform θ that makes a target additive, and its inverse."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from unbend.arrays import Floats
+from unbend.bases.building import clip, exp, tabulated
+from unbend.bases.expression import Node, apply
 
 POWERS = {"identity": 1.0, "log": 0.0, "sqrt": 0.5, "square": 2.0, "reciprocal": -1.0}
 
@@ -23,6 +27,12 @@ class Power:
 
     def inverse(self, z: Floats) -> Floats:
         return np.exp(z) if self.power == 0 else Power(1 / self.power).forward(z)
+
+    def expressed(self, z: Node) -> Node:
+        """`inverse`, for an export."""
+        if self.power <= 0:
+            return exp(z) if self.power == 0 else -1 / z
+        return z if self.power == 1 else z * apply("^", apply("abs", z), 1 / self.power - 1)
 
     def slope(self, y: Floats) -> Floats:
         return (abs(self.power) or 1.0) * np.abs(y) ** (self.power - 1)
@@ -50,6 +60,10 @@ class Polyline:
         place = (z - self.low) / self._step
         cell = np.fmin(place, len(self.nodes) - 2).astype(np.int64)
         return self.nodes[cell] + (place - cell) * np.diff(self.nodes)[cell]
+
+    @cached_property
+    def expressed(self) -> Callable[[Node], Node]:
+        return tabulated("the target's scale", self.low, self.high, self.nodes)
 
     def slope(self, y: Floats) -> Floats:
         return self._step / np.diff(self.nodes)[np.searchsorted(self.nodes[1:-1], y)]
@@ -106,6 +120,18 @@ class Response:
         if self.positive:  # not even by rounding does it reach 0
             return np.maximum(y, np.finfo(float).tiny)[()]
         return (np.maximum(y, 0) if self.censored else y)[()]
+
+    def expressed(self, z: Node) -> Node:
+        """`inverse`, for an export."""
+        (low, high), (under, over) = self.ends, self.slopes
+        bottom, top = (float(self(end)) if np.isfinite(end) else end for end in self.ends)
+        y = self.core.expressed(clip(z, bottom, top))
+        if np.isfinite(high):
+            y = y + clip(z - top, 0) / over
+        if np.isfinite(low):
+            short = clip(z - bottom, high=0) / under
+            y = y * exp(short / low) if self.positive else y + short
+        return clip(y, 0) if self.censored else y
 
     @np.errstate(all="ignore")
     def slope(self, y: Any) -> Floats:

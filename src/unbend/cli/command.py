@@ -1,11 +1,12 @@
 """What every command shares: its FILE, the flags that say how to read it, and where to work."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import fields
 from functools import wraps
 from inspect import Parameter, Signature, signature
+from types import UnionType
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 
-_SAVED = Argument(metavar="MODEL", help="A file that --model wrote.")
+SAVED = Argument(metavar="MODEL", help="A file that --model wrote.")
 _FILE = Argument(
     metavar="FILE", help="CSV, TSV, Excel or Parquet; a folder or glob; or - for stdin."
 )
@@ -49,34 +50,46 @@ _RUNNING = (
 )
 
 
-def command(*flags: Flag) -> Callable[[Command], Command]:
+def command(
+    *flags: Flag, places: Mapping[str, tuple[Any, Any]] = {}, file_flag: Flag | None = None
+) -> Callable[[Command], Command]:
     """Make a command that takes FILE, these flags and the reader's.
 
     The function gets the open table, the `Outputs`, and its other flags as Python's arguments.
     If it has a parameter `saved`, the command takes a MODEL too, which --model defaults to.
     Commands that write the same model take turns, so that none saves over another's work unseen.
+    With a `file_flag`, the file is optional, and the `places` are the arguments instead.
     """
 
     def decorate(function: Command) -> Command:
-        places = {"saved": _SAVED} if "saved" in signature(function).parameters else {}
+        saved = {"saved": (str, SAVED)} if "saved" in signature(function).parameters else {}
 
         @wraps(function)
-        def run(file: str, threads: int | None, scheduler: str | None, **given: Any) -> None:
+        def run(threads: int | None, scheduler: str | None, **given: Any) -> None:
             _check_codes(given["na"] or [])
             reading = {flag.name: flag.argument(given.pop(flag.name), []) for flag in _READING}
-            with _opened(file, reading, threads, scheduler) as table:
-                given |= {flag.name: flag.argument(given[flag.name], table.names) for flag in flags}
+            file = given.pop(file_flag.name if file_flag else "file")
+            opened = nullcontext() if file is None else _opened(file, reading, threads, scheduler)
+            with opened as table:
+                names, paths = (table.names, table.paths) if table else ([], [])
+                given |= {flag.name: flag.argument(given[flag.name], names) for flag in flags}
                 if "model" in given:
                     given["model"] = given["model"] or given.get("saved")
                 outputs = Outputs(*(given.pop(field.name, None) for field in fields(Outputs)))
-                outputs.check(table.paths, given.get("saved"))
+                outputs.check(paths, given.get("saved"))
                 with locked(outputs.model) if outputs.model else nullcontext():
                     function(table, outputs, **given)
 
         parameters = [
-            Parameter(name, Parameter.KEYWORD_ONLY, annotation=Annotated[str, argument])
-            for name, argument in (places | {"file": _FILE}).items()
+            Parameter(
+                name,
+                Parameter.KEYWORD_ONLY,
+                default=None if isinstance(kind, UnionType) else Parameter.empty,
+                annotation=Annotated[kind, argument],
+            )
+            for name, (kind, argument) in {**saved, **(places or {"file": (str, _FILE)})}.items()
         ]
+        parameters += [file_flag.parameter()] if file_flag else []
         parameters += [flag.parameter() for flag in (*flags, *_READING, *_RUNNING)]
         run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {each.name: each.annotation for each in parameters}

@@ -25,9 +25,10 @@ app = typer.Typer(
 )
 for command in (
     *(analyses.scan, analyses.corr, analyses.fit, models.predict, models.update),
-    *(analyses.ace, analyses.curve, models.invert),
+    *(analyses.ace, analyses.curve, models.invert, models.export),
 ):
     app.command()(command)
+app.command(context_settings={"ignore_unknown_options": True})(models.effect)  # -5 is a value
 
 
 def _version(asked: bool) -> None:

@@ -1,43 +1,62 @@
 """The commands that use a saved model."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
 
 import unbend
-from unbend.cli.command import command
+from unbend.cli.command import SAVED, command
 from unbend.cli.flags import JSON, LEVEL, OUT, REPORT, REQUIRED, SIGMA, WEIGHTS, Flag
-from unbend.cli.output import Outputs, print_json
+from unbend.cli.output import Outputs, print_json, print_text
 from unbend.cli.parsing import numbers
 from unbend.errors import InputError
 
 if TYPE_CHECKING:
     from unbend.tables.files.series import File
 
+_OUTSIDE = Flag("outside", bool, "Mark rows beyond the training data.", default=False)
+_OF_CLASS = Flag("of_class", str, "The class whose probability it is about.", "CLASS")
+_MAKERS = {"invert": "`unbend curve`", "effect": "`unbend fit`", "explain": "`unbend fit`"}
+
 
 @command(
     LEVEL,
     Flag("quantiles", str, "Add these quantiles.", "0.1,0.9", "", numbers),
-    Flag("outside", bool, "Mark rows beyond the training data.", default=False),
+    _OUTSIDE,
+    Flag("joint", bool, "Mark new combinations of usual values too.", default=False),
+    Flag("explain", bool, "Add each column's share of the prediction.", default=False),
+    _OF_CLASS,
     SIGMA,
     OUT,
     JSON,
 )
-def predict(
-    table: "File", outputs: Outputs, saved: str, outside: bool, sigma: Any, **wanted: Any
-) -> None:
+def predict(table: "File", outputs: Outputs, saved: str, sigma: Any, **wanted: Any) -> None:
     """Predict each row of a file, with an interval, as CSV.
 
     Example: unbend predict cars.unbend new.csv --level 0.9 --out predicted.csv
     """
-    fitted = _load(saved, "predict")
-    marked = fitted.outside(table) if outside else None
+    outside, joint, explain, of_class = map(wanted.pop, ["outside", "joint", "explain", "of_class"])
+    if of_class is not None and not explain:
+        raise InputError("--of-class says which probability to explain. Give --explain too.")
+    fitted = _load(saved, "explain" if explain else "predict")
+    marked = fitted.outside(table, joint=joint) if outside or joint else None
     forecasts = fitted.forecasts(table, **_noise(fitted, sigma))
     chunks = _columns(fitted.target, forecasts, outside=marked, **wanted)
+    if explain:
+        each = zip(chunks, fitted.explanations(table, of_class), strict=True)
+        chunks = (own | _shares(fitted.target, why) for own, why in each)
     if outputs.json:
         kept = list(chunks)
         print_json({name: [v for chunk in kept for v in chunk[name].tolist()] for name in kept[0]})
         chunks = iter(kept)
     outputs.write_rows(table, chunks)
+
+
+def _shares(target: str, why: Any) -> dict[str, Any]:
+    shares = {f"{target}_by_{name}": own for name, own in why.terms.items()}
+    return {f"{target}_baseline": why.baseline + 0 * next(iter(shares.values()))} | shares
 
 
 def _columns(
@@ -104,11 +123,68 @@ def invert(table: "File", outputs: Outputs, saved: str, **given: Any) -> None:
         outputs.write_rows(table, [columns])
 
 
+@command(
+    Flag("ratio", bool, "Give the change as a ratio.", default=False),
+    Flag("points", int, "How many values the profile has.", default=50),
+    LEVEL,
+    _OF_CLASS,
+    OUT,
+    JSON,
+    places={
+        "column": (str, Argument(metavar="COL", help="A predictor.")),
+        "ends": (list[str] | None, Argument(metavar="[START END]", help="Two of its values.")),
+    },
+    file_flag=Flag("data", str, "Average over this file, and not the training rows.", "FILE"),
+)
+def effect(
+    table: "File | None", outputs: Outputs, saved: str, column: str, ends: list[str], **given: Any
+) -> None:
+    """Say how much the prediction changes between two values of a column.
+
+    With no values, give the average prediction all along the column, as CSV.
+
+    Example: unbend effect cars.unbend weight 2000 3000
+    """
+    fitted, ratio, points = _load(saved, "effect"), given.pop("ratio"), given.pop("points")
+    if len(ends or ()) != 2 and (ends or ratio):
+        raise InputError(f"Give two values of {column!r}, or none and no --ratio for its profile.")
+    if ends:
+        found = fitted.effect(column, *ends, ratio=ratio, data=table, **given)
+        columns = {name: [value] for name, value in found.to_dict().items()}
+    else:
+        found = columns = fitted.profile(column, points=points, data=table, **given)
+        if columns[column].dtype == object:
+            columns = columns | {column: [k if k is None else str(k) for k in columns[column]]}
+    if outputs.json:
+        print_json(found.to_dict() if ends else found)
+    if outputs.out or not ends:
+        outputs.write_rows(None, [columns])
+    elif not outputs.json:
+        print_text(str(found))
+
+
+def export(
+    saved: Annotated[str, SAVED],
+    out: Annotated[str, Argument(metavar="OUT", help="An .xlsx, an .sql or a .py file.")],
+    level: Annotated[float, Option(help=LEVEL.help)] = LEVEL.default,
+    table: Annotated[str, Option(metavar="NAME", help="The table that SQL reads.")] = "data",
+    outside: Annotated[bool, Option("--outside", help=_OUTSIDE.help)] = False,
+) -> None:
+    """Write a saved model as a workbook, as SQL or as Python.
+
+    Example: unbend export cars.unbend cars.xlsx
+    """
+    if Path(out).expanduser().resolve() == Path(saved).expanduser().resolve():
+        raise InputError(f"Writing {out} would replace the model. Name another file.")
+    _load(saved, "export").export(out, level=level, table=table, outside=outside)
+
+
 def _load(path: str, verb: str) -> Any:
     model = unbend.load(path)
     if not hasattr(model, verb):
-        makers = "`unbend curve`" if verb == "invert" else "`unbend fit` or `unbend curve`"
-        raise InputError(f"{path} holds a result that cannot {verb}. Make a model with {makers}.")
+        makers = _MAKERS.get(verb, "`unbend fit` or `unbend curve`")
+        does = "give an effect" if verb == "effect" else verb
+        raise InputError(f"{path} holds a result that cannot {does}. Make a model with {makers}.")
     return model
 
 

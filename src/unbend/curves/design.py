@@ -110,6 +110,13 @@ class Design:
             for v, code in self.features
         ]
 
+    def collapse(self, features: Floats) -> dict[str, Floats]:
+        """The reverse of `expand`, for training rows."""
+        x = {v.name: np.zeros(features.shape[1]) for v in self.schema.variables}
+        for (v, code), values in zip(self.features, features, strict=False):
+            x[v.name] += values * (1 if code is None else code)
+        return x
+
     def unseen_variance(self, features: Sequence[Floats], slopes: Floats) -> Floats | float:
         """A new level may be as far from the blend as the known ones are."""
         total: Floats | float = 0.0

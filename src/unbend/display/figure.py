@@ -12,12 +12,16 @@ import matplotlib.style
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter
 
+from unbend.arrays import Floats
+from unbend.bases.quantiles import bulk
 from unbend.display import page
 from unbend.errors import printable
 
 INK, MUTED, BLUE, GRID = "#1c2430", "#5b6675", "#1763ad", "#e6e9ee"
 ORANGE = "#b85c00"
+_SERIES = BLUE, ORANGE, "#2a7d4f", "#8a4fa8"
 _PANEL = (3.9, 2.9)  # inches
 _MOST_NAMES = 16  # more would overlap in a panel
 _CALENDAR = np.array(["0001-01-01", "9999-12-31T23:59:59"], "datetime64[s]")  # all Matplotlib draws
@@ -109,15 +113,69 @@ def _fill(axes: Any, panel: page.Panel) -> None:
     axes.grid(color=GRID, linewidth=0.8)
     if not panel.log_x:
         axes.locator_params(axis="x", nbins=5)
-    named = [(_add(axes, layer), getattr(layer, "label", "")) for layer in panel.layers]
+    dots = [own for own in panel.layers if isinstance(own, page.Points) and own.weights is None]
+    near = {id(own): _near(own, panel) for own in dots}
+    named = [
+        (_add(axes, near.get(id(own), own)), getattr(own, "label", "")) for own in panel.layers
+    ]
+    for own in dots:
+        _far(axes, own, near[id(own)])
     for side, axis in [("x", axes.xaxis), ("y", axes.yaxis)]:
         if any(np.asarray(getattr(layer, side, 0)).dtype.kind == "M" for layer in panel.layers):
             limits = np.clip(axis.get_view_interval(), *date2num(_CALENDAR))
             axes.set(**{f"{side}lim": limits})  # the margins may lie past the calendar's ends
             locator = _DateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
             axis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        elif not isinstance(axis.get_major_locator(), FixedLocator):
+            _plain_numbers(axis)
     if legend := [(artist, _text(label, 24)) for artist, label in named if label]:
         axes.legend(*zip(*legend, strict=True), fontsize=8, edgecolor="none", labelcolor=MUTED)
+
+
+def _numbers(values: Any) -> Floats:
+    values = np.asarray(values)
+    return np.asarray(date2num(values) if values.dtype.kind == "M" else values, float)
+
+
+@np.errstate(all="ignore")
+def _near(points: page.Points, panel: page.Panel) -> page.Points:
+    """Without the few that would stretch an axis."""
+    kept = np.ones(len(points.y), bool)
+    for given, log in [(points.x, panel.log_x), (points.y, panel.log_y)]:
+        values = np.log(_numbers(given)) if log else _numbers(given)
+        low, high = bulk(values)
+        kept &= (low <= values) & (values <= high)
+    return page.Points(np.asarray(points.x)[kept], np.asarray(points.y)[kept])
+
+
+@np.errstate(invalid="ignore")
+def _far(axes: Any, points: page.Points, near: page.Points) -> None:
+    """Those few: as dots if there is room after all, and otherwise as crosses at the edge."""
+    both, drawn = (_numbers(own.x) + 1j * _numbers(own.y) for own in (points, near))
+    far = both[np.isfinite(both) & ~np.isin(both, drawn)]
+    if len(far):
+        x, y = far.real.clip(*sorted(axes.get_xlim())), far.imag.clip(*sorted(axes.get_ylim()))
+        moved = x + 1j * y != far
+        axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
+        _dots(axes, x[~moved], y[~moved], len(both))
+        axes.scatter(x[moved], y[moved], 18, ORANGE, marker="x", lw=1, clip_on=False)
+
+
+def _dots(axes: Any, x: Any, y: Any, count: int) -> Any:
+    size, alpha = (18, 0.8) if count <= 60 else (8, 0.4) if count <= 500 else (6, 0.25)
+    return axes.scatter(x, y, size, MUTED, alpha=alpha, lw=0, rasterized=len(y) > 200)
+
+
+def _plain_numbers(axis: Any) -> None:
+    """At everyday sizes, write 200,000 in full, with no power of ten or offset in the corner."""
+    low, high = sorted(axis.get_view_interval())
+    log, size = axis.get_scale() == "log", max(-low, high)
+    if log and low > 1e-4 and 10 * low < high < 1e9:
+        axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 3)))
+        axis.set_minor_formatter(NullFormatter())
+    elif log or not 1e4 <= size < 1e12:
+        return
+    axis.set_major_formatter(lambda value, _: f"{value:,.12g}".replace("-", "−"))
 
 
 class _DateLocator(AutoDateLocator):
@@ -129,17 +187,22 @@ class _DateLocator(AutoDateLocator):
 
 def _add(axes: Any, layer: page.Layer) -> Any:
     match layer:
-        case page.Line(x, y, faint):
-            style = {"color": MUTED, "linewidth": 1, "dashes": (4, 3)} if faint else {"color": BLUE}
-            return axes.plot(x, y, **style)[0]
-        case page.Band(x, lower, upper, _, faint):
+        case page.Line(x, y, faint, _, series):
+            style = {"color": MUTED, "linewidth": 1, "dashes": (4, 3)} if faint else {}
+            return axes.plot(x, y, **(style or {"color": _SERIES[series]}))[0]
+        case page.Band(x, lower, upper, _, faint, series):
             alpha = 0.1 if faint else 0.25
-            return axes.fill_between(x, lower, upper, color=BLUE, alpha=alpha, lw=0)
+            return axes.fill_between(x, lower, upper, color=_SERIES[series], alpha=alpha, lw=0)
+        case page.Marks(x, y, lower, upper, _, series):
+            axes.vlines(x, lower, upper, _SERIES[series], alpha=0.35, linewidth=5)
+            axes.margins(x=0.12)
+            if x.dtype.kind != "M" and len(x) > 1 and np.all(np.diff(x) > np.ptp(x) / 10):
+                axes.set_xticks(x, [f"{value:g}" for value in x])
+            return axes.scatter(x, y, 24, _SERIES[series], zorder=3)
         case page.Points(x, y, weights) if weights is not None:
             return axes.scatter(x, y, 4 + 250 * weights / weights.max(), MUTED, alpha=0.45, lw=0)
         case page.Points(x, y, _):
-            size, alpha = (18, 0.8) if len(y) <= 60 else (8, 0.4) if len(y) <= 500 else (6, 0.25)
-            return axes.scatter(x, y, size, MUTED, alpha=alpha, lw=0, rasterized=len(y) > 200)
+            return _dots(axes, x, y, len(y))
         case page.Bars(x, heights):
             axes.set_xticks(x)
             return axes.bar(x, heights, color=BLUE)
@@ -183,14 +246,16 @@ def _heat(axes: Any, layer: page.Heat) -> None:
     bar.outline.set_visible(False)
 
 
-def _estimates(axes: Any, layer: page.Estimates) -> None:
-    order = np.argsort(layer.values, kind="stable")
+def _estimates(axes: Any, layer: page.Estimates) -> Any:
+    """By size, unless it is one of several labelled series, which share their order."""
+    order, colour = np.argsort(layer.values, kind="stable"), _SERIES[layer.series]
     if len(order) > _MOST_NAMES:
         axes.set_ylabel(f"the {_MOST_NAMES} most extreme of {len(order):,}")
         order = np.r_[order[: _MOST_NAMES // 2], order[-_MOST_NAMES // 2 :]]
-    places = np.arange(len(order))
+    order = np.arange(len(order)) if layer.label else order
+    places = np.arange(len(order)) + 0.15 * layer.series
     if layer.lower is not None and layer.upper is not None:
-        axes.hlines(places, layer.lower[order], layer.upper[order], BLUE, alpha=0.35, linewidth=5)
-    axes.scatter(layer.values[order], places, 24, BLUE, zorder=3)
-    axes.set_yticks(places, [_text(layer.names[k], 18) for k in order])
-    axes.set_ylim(-0.6, len(order) - 0.4)
+        axes.hlines(places, layer.lower[order], layer.upper[order], colour, alpha=0.35, linewidth=5)
+    axes.set_yticks(range(len(order)), [_text(layer.names[k], 18) for k in order])
+    axes.set_ylim(-0.6, len(order) - 0.3)
+    return axes.scatter(layer.values[order], places, 24, colour, zorder=3)

@@ -12,6 +12,8 @@ class Line:
     x: Any  # numbers or dates
     y: Floats
     faint: bool = False
+    label: str = ""
+    series: int = 0  # which colour
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,19 @@ class Band:
     upper: Floats
     label: str = ""
     faint: bool = False
+    series: int = 0
+
+
+@dataclass(frozen=True)
+class Marks:
+    """A value and its interval, at each of a few places."""
+
+    x: Any
+    y: Floats
+    lower: Floats
+    upper: Floats
+    label: str = ""
+    series: int = 0
 
 
 @dataclass(frozen=True)
@@ -63,6 +78,8 @@ class Estimates:
     values: Floats
     lower: Floats | None = None
     upper: Floats | None = None
+    label: str = ""
+    series: int = 0
 
 
 @dataclass(frozen=True)
@@ -71,7 +88,7 @@ class Bars:
     heights: Floats
 
 
-Layer = Line | Band | Points | Labels | Heat | Estimates | Bars
+Layer = Line | Band | Marks | Points | Labels | Heat | Estimates | Bars
 
 
 @dataclass(frozen=True)
@@ -91,6 +108,7 @@ class Table:
     rows: Sequence[Sequence[str]]
     numeric: Sequence[int] = ()  # the columns to align right
     brief: bool = True  # whether it is short enough for the printed summary
+    bars: Sequence[float] = ()  # a share for each row, to draw behind its first number
 
 
 @dataclass(frozen=True)
@@ -101,6 +119,7 @@ class Section:
     guide: Sequence[str]
     tables: Sequence[Table]
     panels: Callable[[], Sequence[Panel]] = list
+    folded: bool = False  # whether the reader must open it
 
 
 @dataclass(frozen=True)
@@ -111,6 +130,13 @@ class Page:
     warnings: Sequence[str]
     sections: Sequence[Section]
     handling: Sequence[str]  # what was done to the data
+    opening: Section | None = None  # for the first screen, between the findings and the doubts
+    doubts: Sequence[str] = ()  # what to distrust, besides the warnings
+    details: Sequence[str] = ()  # findings that can wait until after the first section
+
+    def tables(self) -> list[Table]:
+        sections = [self.opening, *self.sections]
+        return [table for section in sections if section for table in section.tables]
 
     def panels(self) -> Sequence[Panel]:
         """The pictures of the first section, which make a result's figure."""

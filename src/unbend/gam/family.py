@@ -1,14 +1,16 @@
 """What `fit` needs of a kind of target. Each file in `likelihoods/` has one such class."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
 from unbend.arrays import Encoded, Floats, Record
+from unbend.bases.expression import Node
 from unbend.display.page import Panel, Section
+from unbend.errors import InputError
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit, Likelihood
 from unbend.gam.regression import Learned
@@ -16,6 +18,7 @@ from unbend.gam.rows import Fault, Rows
 from unbend.gam.validation import Checks, Folds, HeldOut
 from unbend.predictive.distribution import Distribution
 from unbend.tables.column import Label
+from unbend.tables.symbols import Symbols
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design
 
@@ -27,6 +30,27 @@ class Request:
     response: str = "auto"
     spread: bool = True
     heavy_tails: bool = True
+
+
+class Written(NamedTuple):
+    """A `Forecast`, as formulas."""
+
+    mean: Node
+    variance: Node
+    between: Node
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What an export asks of a family, and what it has to work with."""
+
+    x: Symbols
+    forecast: Callable[[str, Symbols], Written]  # of a part
+    quantiles: Mapping[str, float]
+    classes: tuple[Label, ...]
+
+    def __call__(self, part: str) -> Written:
+        return self.forecast(part, self.x)
 
 
 class Family(Likelihood):
@@ -131,6 +155,20 @@ class Family(Likelihood):
         """With some more rows' total target and total mean, where it `keeps_total`."""
         return self
 
+    @property
+    def centre(self) -> Literal["mean", "median"]:
+        """What an effect is an effect on, where there are no classes."""
+        return "mean"
+
+    @property
+    def unconstrained(self) -> Self:
+        """Itself, if its distribution depends on the columns only through each η."""
+        return self
+
+    def doubted(self, count: float) -> Iterable[Self]:
+        """With each own parameter that bears on the mean moved by about its standard error."""
+        return ()
+
     def noted(self, rows: Rows, predicted: Distribution) -> Floats:
         """Rows by whatever else `scores` needs to know of held-out rows."""
         return np.zeros((len(rows), 0))
@@ -138,6 +176,10 @@ class Family(Likelihood):
     def scores(self, held: HeldOut) -> Record:
         """Those that only this kind of target has."""
         return {}
+
+    def expressed(self, ask: Asked, eta: Etas) -> dict[str, Node]:
+        """For an export: `locate`, and then the columns that `unbend predict` writes."""
+        raise InputError(f"A model of the family {self.name!r} cannot be exported.")
 
     # Telling of it
 

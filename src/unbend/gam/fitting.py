@@ -1,5 +1,6 @@
 """A whole fit: choose the model's form on the sample, pass over all rows, and check it."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -28,6 +29,7 @@ from unbend.passes.progress import announce
 from unbend.passes.threads import in_order
 from unbend.predictive.distribution import Distribution
 from unbend.tables.column import Label
+from unbend.tables.familiar import Familiar
 from unbend.tables.schema import Schema
 from unbend.tables.survey import plotted_rows
 from unbend.tables.table import Chunk
@@ -47,7 +49,7 @@ class Gam:
     eta: Etas
     learned: Mapping[str, Learned]  # for each of the family's parts
     checks: Checks
-    shown: Rows  # a few training rows, to draw
+    shown: Rows  # a few training rows: to draw, to average over, and to compare new ones with
     n_rows: int
     n_dropped: int
     warnings: list[str]
@@ -62,6 +64,13 @@ class Gam:
     @cached_property
     def reported(self) -> Etas:
         return self.family.reported(self.eta, self.learned)
+
+    @cached_property
+    def familiar(self) -> Familiar:
+        worth = Counter[str]()
+        for effect in (own for part in self.family.parts for own in self.eta[part].effects):
+            worth.update(dict.fromkeys(effect.term.columns, effect.importance))
+        return Familiar(sorted(self.schema.variables, key=lambda v: -worth[v.name]), self.shown.x)
 
     @property
     def classes(self) -> tuple[Label, ...]:

@@ -56,15 +56,21 @@ def rescored(fit: Fit[Likelihood], part: str, rows: Rows, eta: LinearPredictor) 
     assert eta.tests is not None
     found, tests = fit.regressions[part], eta.tests.copy()
     for j in _in_doubt(eta):
-        w = found.eta.coefficients.copy()
-        w[found.design.features[j]] = 0
-        without = {**fit.eta, part: replace(found.eta, coefficients=w)}
+        name = found.design.terms[j].name
+        without = {k: _without(own, name) for k, own in fit.eta.items()}
         sums = Sums.of(found.design, fit.likelihood.working(part, rows, without))
         again = finished(
             Regression.of(found.design, sums, found.scale, found.tuned.precision, None)
         )
         tests[j, 0] = again.effects[j].pvalue
     return replace(eta, tests=tests)
+
+
+def _without(eta: LinearPredictor, name: str) -> LinearPredictor:
+    w = eta.coefficients.copy()
+    for term, own in zip(eta.design.terms, eta.design.features, strict=True):
+        w[own] *= term.name != name
+    return replace(eta, coefficients=w)
 
 
 def retested(eta: LinearPredictor, before: LinearPredictor) -> LinearPredictor:

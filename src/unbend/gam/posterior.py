@@ -160,6 +160,10 @@ class LinearPredictor:
             found.append(GroupEffect(groups, *common, self._group_covariances, new, met > 0))
         return found
 
+    @property
+    def group_effect(self) -> GroupEffect | None:
+        return next((own for own in self.effects[-1:] if isinstance(own, GroupEffect)), None)
+
     @cached_property
     def mixed(self) -> Mixed:
         assert self.groups is not None
@@ -227,6 +231,13 @@ class LinearPredictor:
         w = self.coefficients[:-1]
         return np.append(design.carried(self.design, w, 0.0), self.intercept - self.centre @ w)
 
+    def with_groups(self, directions: Floats) -> Floats:
+        """Groups by Z's columns by directions: b's covariance with those of the coefficients."""
+        moved = self.covariance.dense @ directions
+        moved[-1] -= self.centre @ moved[:-1]
+        half = self.mixed.half
+        return np.asarray(-half.mT @ half @ (self.mixed.sums[:, :, : len(moved)] @ moved))
+
     def scaled(self, factor: float) -> Self:
         """With its covariance times the factor."""
         bands = tuple(factor * band for band in self.bands)
@@ -244,8 +255,7 @@ class LinearPredictor:
         return self._met_among(groups.codes(x)) if groups else np.zeros(0, np.int64)
 
     def _met_among(self, codes: Ints) -> Ints:
-        own = [effect for effect in self.effects if isinstance(effect, GroupEffect)]
-        return own[0].among(codes) if own else codes
+        return self.group_effect.among(codes) if self.group_effect else codes
 
     def _mean(self, groups: Ints, tile: Floats) -> Floats:
         """Xw + Zb - z, for the rows of a tile."""

@@ -7,8 +7,11 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from unbend.arrays import Encoded, Floats, Record
+from unbend.bases.building import below, clip
+from unbend.bases.expression import Node
 from unbend.display.page import Section, Table, figures
 from unbend.errors import InputError
+from unbend.gam.family import Asked, Written
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit
 from unbend.gam.posterior import LinearPredictor
@@ -17,6 +20,7 @@ from unbend.gam.rows import Rows
 from unbend.gam.validation import Checks, Folds, HeldOut
 from unbend.likelihoods import classes
 from unbend.likelihoods.glm import LARGEST_EFFECT, LEAST_WEIGHT, MOST_VARIANCE, Glm, Slopes, offset
+from unbend.predictive import formulas
 from unbend.predictive.classes import Bernoulli
 from unbend.predictive.distribution import Distribution
 from unbend.tables.column import Label, label_order, plain
@@ -52,6 +56,10 @@ def log_odds(x: Encoded, eta: LinearPredictor, most: float = MOST_VARIANCE) -> F
     """Their mean and variance."""
     centre, variance, between, _ = eta.forecast(x)
     return np.array([centre + offset(x), np.minimum(variance, most) + between])
+
+
+def written_log_odds(found: Written, most: float = MOST_VARIANCE) -> tuple[Node, Node]:
+    return found.mean, clip(found.variance, high=most) + found.between
 
 
 def trials(rows: Rows) -> Floats:
@@ -115,6 +123,15 @@ class Binary(Glm):
         later = located[0] > 0
         less = self.chances(located, eta, np.where(later, -1, 1))
         return Bernoulli(np.where(later, [less, 1 - less], [1 - less, less]).T, classes)
+
+    def written_chance(self, found: Written, eta: LinearPredictor, power: int = 1) -> Node:
+        centre, variance = written_log_odds(found)
+        return formulas.chance(centre + self.skew * eta.intercept_variance, variance, power)
+
+    def expressed(self, ask: Asked, eta: Etas) -> dict[str, Node]:
+        p = self.written_chance(ask(MEAN), eta[MEAN])
+        found = {name: below(1 - p, q) for name, q in ask.quantiles.items()}
+        return {"mean": p} | found | formulas.by_class([1 - p, p], ask.classes)
 
     def calibrated(
         self, fit: Fit[Self], final: Etas, folds: Folds | None

@@ -8,9 +8,12 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from unbend.arrays import Encoded, Floats, Record
+from unbend.bases.building import clip
+from unbend.bases.expression import Node
 from unbend.display.page import figures
+from unbend.gam.family import Asked
 from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import Etas, Fit
+from unbend.gam.irls import MEAN, Etas, Fit
 from unbend.gam.regression import Regression
 from unbend.gam.rows import Fault, Rows
 from unbend.gam.validation import Checks, HeldOut
@@ -18,6 +21,7 @@ from unbend.likelihoods import classes
 from unbend.likelihoods.amounts import numbers_only
 from unbend.likelihoods.binary import Binary, trials
 from unbend.likelihoods.glm import Expectation, Slopes
+from unbend.predictive import formulas
 from unbend.predictive.discrete import BetaBinomial
 from unbend.tables.column import Label
 from unbend.tables.observation import TRIALS
@@ -82,6 +86,13 @@ class Binomial(Binary):
         p = self.chances(located, eta)
         doubt = (self.chances(located, eta, power=2) - p**2) / (p * (1 - p)).clip(1e-12)
         return BetaBinomial(located[2], p, 1 - (1 - self.correlation) * (1 - doubt.clip(0, 1)))
+
+    def expressed(self, ask: Asked, eta: Etas) -> dict[str, Node]:
+        p, square = (self.written_chance(ask(MEAN), eta[MEAN], power) for power in (1, 2))
+        doubt, n = (square - p * p) / clip(p * (1 - p), 1e-12), ask.x[TRIALS].value
+        correlation = 1 - (1 - self.correlation) * (1 - clip(doubt, 0, 1))
+        ppf = formulas.beta_binomial(n, p, correlation)
+        return {"mean": n * p} | {name: ppf(q) for name, q in ask.quantiles.items()} | {"p": p}
 
     def classes(self, target: Variable) -> tuple[Label, ...]:
         return 0, 1

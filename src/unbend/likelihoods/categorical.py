@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Self
 
 import numpy as np
 from scipy.special import log_softmax, logsumexp, softmax
 
 from unbend.arrays import Encoded, Floats, Record
+from unbend.bases.building import clip, exp, total
+from unbend.bases.expression import Node, apply, node
 from unbend.errors import InputError
-from unbend.gam.family import Family, Request
+from unbend.gam.family import Asked, Family, Request
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import Etas, Fit, irls
 from unbend.gam.posterior import LinearPredictor
@@ -17,9 +20,10 @@ from unbend.gam.regression import Learned, Scale, Working
 from unbend.gam.rows import Rows
 from unbend.gam.validation import Checks, Folds, HeldOut
 from unbend.likelihoods import classes
-from unbend.likelihoods.binary import log_odds
+from unbend.likelihoods.binary import log_odds, written_log_odds
 from unbend.likelihoods.count import LOG
 from unbend.likelihoods.glm import LARGEST_EFFECT, LEAST_WEIGHT, MOST_VARIANCE, check_response
+from unbend.predictive import formulas
 from unbend.predictive.classes import Unordered
 from unbend.predictive.distribution import Distribution
 from unbend.tables.column import Label, label_order
@@ -109,6 +113,18 @@ class Categorical(classes.Several, Family):
             for centre, variance in zip(centres, variances, strict=True)
         ]
         return Unordered(softmax(logs, axis=0).T.clip(1e-300), classes)
+
+    def expressed(self, ask: Asked, eta: Etas) -> dict[str, Node]:
+        each = [written_log_odds(ask(part), MOST_VARIANCE / 2) for part in self.parts]
+        each = [(m + shift, v) for (m, v), shift in zip(each, self._shifts(eta), strict=True)]
+        odds = [[node(1)] for _ in each]  # of the others, against each class
+        for j, k in combinations(range(len(each)), 2):
+            apart, variance = each[k][0] - each[j][0], each[j][1] + each[k][1]
+            soft = apart / apply("sqrt", 1 + np.pi / 8 * variance)
+            odds[j].append(exp(clip(soft, apart - variance / 2, apart + variance / 2)))
+            odds[k].append(1 / odds[j][-1])
+        whole = total(chances := [1 / total(own) for own in odds])
+        return formulas.by_class([own / whole for own in chances], ask.classes)
 
     def calibrated(
         self, fit: Fit[Self], final: Etas, folds: Folds | None

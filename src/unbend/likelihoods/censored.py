@@ -1,14 +1,17 @@
 """A number that is sometimes only a bound: a lifetime that has not ended, or a faint reading."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from unbend.arrays import Encoded, Floats, Record
+from unbend.bases.building import clip, exp, tabulated
+from unbend.bases.expression import Node, apply
 from unbend.bases.response import IDENTITY, Response
 from unbend.errors import InputError
-from unbend.gam.family import Request
+from unbend.gam.family import Asked, Request, Written
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit
 from unbend.gam.regression import Regression, Scale
@@ -17,6 +20,7 @@ from unbend.likelihoods import survival
 from unbend.likelihoods.amounts import numbers_only
 from unbend.likelihoods.count import LOG
 from unbend.likelihoods.glm import LARGEST_EFFECT, Expectation, Glm, Slopes, offset
+from unbend.predictive import formulas
 from unbend.predictive.skewed import Skewed
 from unbend.solve.log_gamma import LogGamma
 from unbend.tables.column import Label
@@ -161,6 +165,35 @@ class Censored(survival.Wording, Glm):
 
     def distribution(self, located: Floats, eta: Etas, classes: tuple[Label, ...] = ()) -> Skewed:
         return Skewed(located[0], located[1], self.noise, self.is_log, self.floor, located[2])
+
+    def written(self, found: Written) -> tuple[Node, Callable[[Any], Node]]:
+        """The mean, and the function from a probability to its quantile."""
+        noise, variance = self.noise, found.variance
+        if self.is_log:
+            variance = clip(variance, high=(2 * max(self.spread, self.sigma)) ** 2)
+        own = apply("sqrt", self.sigma**2 + variance / noise.variance)
+        scale = apply("sqrt", own * own + found.between / noise.variance)
+        centre, ppf = self.origin + found.mean, formulas.standard_quantile(noise.ppf)
+        if not self.is_log:
+            mean = centre + own * noise.mean
+            return mean, lambda q: mean + scale * (ppf(q) - noise.mean)
+        scales = np.linspace(self.sigma, 6 * max(self.spread, self.sigma), 1000)
+        moment = tabulated("the noise's mean", scales[0], scales[-1], noise.log_moment(scales))
+        log_mean = centre + moment(own) + found.between / 2
+        centre = log_mean - moment(scale)
+        return exp(log_mean), lambda q: exp(centre + scale * ppf(q))
+
+    def expressed(self, ask: Asked, eta: Etas) -> dict[str, Node]:
+        mean, ppf = self.written(ask(MEAN))
+        return {"mean": mean} | {name: ppf(q) for name, q in ask.quantiles.items()}
+
+    @property
+    def centre(self) -> Literal["mean", "median"]:
+        """A lifetime's mean rests on a tail that was not seen."""
+        return "median" if self.lifetime else "mean"
+
+    def doubted(self, count: float) -> list[Self]:
+        return [replace(self, sigma=self.sigma * (1 + count**-0.5))]
 
     def axis(self, part: str, target: Variable) -> str:
         return f"log({target.name})" if self.is_log else target.name

@@ -8,8 +8,11 @@ import numpy as np
 from scipy.special import gammaln
 
 from unbend.arrays import Encoded, Floats, Record
+from unbend.bases.building import clip, exp
+from unbend.bases.expression import Node
 from unbend.bases.response import Power, Response
 from unbend.display.page import figures
+from unbend.gam.family import Asked, Written
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit
 from unbend.gam.regression import Regression, Scale, Sums, Working
@@ -17,6 +20,7 @@ from unbend.gam.rows import Fault, Rows
 from unbend.gam.validation import Checks
 from unbend.likelihoods.amounts import Amounts, often_zero
 from unbend.likelihoods.glm import LARGEST_EFFECT, MOST_VARIANCE, Expectation, Glm, Slopes, offset
+from unbend.predictive import formulas
 from unbend.predictive.discrete import NegativeBinomial
 from unbend.tables.column import Label
 from unbend.tables.observation import EXPOSURE
@@ -95,6 +99,18 @@ class Count(Amounts, Glm):
         """The doubt in the rate is one more gamma variable, so it adds to the overdispersion."""
         spread = self.overdispersion + located[1] * (1 + self.overdispersion)
         return NegativeBinomial(self.factor * located[0], spread)
+
+    def written(self, found: Written) -> tuple[Node, Node]:
+        """The mean at an exposure of 1, and the overdispersion."""
+        mean = self.factor * exp(clip(found.mean + found.between / 2, high=_MOST_LOG))
+        variance = clip(found.variance, high=MOST_VARIANCE) + found.between
+        return mean, self.overdispersion + variance * (1 + self.overdispersion)
+
+    def expressed(self, ask: Asked, eta: Etas) -> dict[str, Node]:
+        mean, overdispersion = self.written(ask(MEAN))
+        mean = mean * ask.x[EXPOSURE].value if EXPOSURE in ask.x else mean
+        ppf = formulas.negative_binomial(mean, overdispersion)
+        return {"mean": mean} | {name: ppf(q) for name, q in ask.quantiles.items()}
 
     def findings(self, target: Variable, checks: Checks, eta: Etas) -> tuple[list[str], list[str]]:
         noise = "The counts vary no more than Poisson's would."

@@ -7,8 +7,10 @@ import numpy as np
 from scipy.special import log_expit
 
 from unbend.arrays import Encoded, Floats, Record
+from unbend.bases.building import below, clip
+from unbend.bases.expression import Node, apply, node
 from unbend.errors import InputError, counted
-from unbend.gam.family import Request
+from unbend.gam.family import Asked, Request
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit
 from unbend.gam.regression import Scale, Working
@@ -20,6 +22,7 @@ from unbend.likelihoods.censored import Censored
 from unbend.likelihoods.count import Count
 from unbend.likelihoods.glm import Glm, check_response, offset
 from unbend.limits import FEWEST_ROWS
+from unbend.predictive import formulas
 from unbend.predictive.distribution import Distribution
 from unbend.predictive.hurdle import ZeroOrMore
 from unbend.tables.column import Label
@@ -146,12 +149,35 @@ class Hurdle(Amounts):
         mean = times * (1 + counts.rate)  # a count is at least 1, so past that the chance gives way
         return ZeroOrMore(chance * mean.clip(max=1), replace(counts, rate=(mean - 1).clip(1e-12)))
 
+    def expressed(self, ask: Asked, eta: Etas) -> dict[str, Node]:
+        found, times = ask(OCCURRENCE), node(self.factor)
+        chance = usual = self.occurrence.written_chance(found, eta[OCCURRENCE])
+        if EXPOSURE in ask.x:
+            exposure = clip(ask.x[EXPOSURE].value / self.exposure, 1e-30)
+            found = found._replace(mean=found.mean + apply("log", exposure))
+            chance = self.occurrence.written_chance(found, eta[OCCURRENCE])
+            times = times * exposure * usual / chance
+        if isinstance(self.size, Censored):
+            mean, ppf = self.size.written(ask(SIZE))
+            mean, least = times * mean, 0
+        else:
+            rate, overdispersion = self.size.written(ask(SIZE))
+            mean = times * (1 + rate)
+            chance, mean, times, least = chance * clip(mean, high=1), clip(mean, 1), node(1), 1
+            ppf = formulas.negative_binomial(mean - 1, overdispersion)
+        within = {name: 1 - (1 - q) / chance for name, q in ask.quantiles.items()}
+        each = {name: below(0, q, least + times * ppf(q)) for name, q in within.items()}
+        return {"mean": chance * mean} | each | {"p_zero": 1 - chance}
+
     def calibrated(
         self, fit: Fit[Self], final: Etas, folds: Folds | None
     ) -> tuple[Self, list[Distribution]]:
         first = Fit(self.occurrence, {}).having({MEAN: fit.regressions[OCCURRENCE]})
         occurrence = self.occurrence.calibrated(first, {MEAN: final[OCCURRENCE]}, None)[0]
         return replace(self, occurrence=occurrence), []  # the folds wait for the total
+
+    def doubted(self, count: float) -> list[Self]:
+        return [replace(self, size=size) for size in self.size.doubted(count)]
 
     def findings(self, target: Variable, checks: Checks, eta: Etas) -> tuple[list[str], list[str]]:
         return [

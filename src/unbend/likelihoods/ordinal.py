@@ -1,13 +1,16 @@
 """Classes in order, such as grades: the proportional-odds model."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from unbend.arrays import Encoded, Floats, Record
+from unbend.bases.expression import Node, node
 from unbend.errors import listed
+from unbend.gam.family import Asked
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit
 from unbend.gam.posterior import LinearPredictor
@@ -15,8 +18,9 @@ from unbend.gam.regression import Regression, Scale
 from unbend.gam.rows import Rows
 from unbend.gam.validation import Checks, HeldOut
 from unbend.likelihoods import classes
-from unbend.likelihoods.binary import LOGISTIC, Logit, averaged, log_odds
+from unbend.likelihoods.binary import LOGISTIC, Logit, averaged, log_odds, written_log_odds
 from unbend.likelihoods.glm import Expectation, Glm, Slopes
+from unbend.predictive import formulas
 from unbend.predictive.classes import Ordered
 from unbend.tables.column import Label
 from unbend.tables.variable import Variable
@@ -85,6 +89,18 @@ class Ordinal(classes.Several, Glm):
         above, below = np.where(past < 0, [tails, 1 - tails], [1 - tails, tails])
         falling, rising = -np.diff(above, prepend=1, append=0), np.diff(below, prepend=0, append=1)
         return Ordered(np.where(np.pad(past < 0, [(0, 0), (1, 0)]), falling, rising), classes)
+
+    def expressed(self, ask: Asked, eta: Etas) -> dict[str, Node]:
+        centre, variance = written_log_odds(ask(MEAN))
+        above = [formulas.chance(centre - cut, variance) for cut in self.cuts]
+        found = formulas.ordered(above, ask.quantiles, ask.classes)
+        chances = [more - less for more, less in pairwise([node(1), *above, node(0)])]
+        return found | formulas.by_class(chances, ask.classes)
+
+    def doubted(self, count: float) -> list[Self]:
+        """A class of the width g holds at most tanh(g / 4) of the rows, and they tell its log."""
+        moves = np.diag(self.gaps / np.sqrt(1 + count * np.tanh(np.divide(self.gaps, 4))))
+        return [replace(self, gaps=tuple((self.gaps + move).tolist())) for move in moves]
 
     def cautions(self, frame: ModelFrame, fit: Fit[Self], held: HeldOut) -> list[str]:
         target, found = frame.target, classes.rare_classes(frame)

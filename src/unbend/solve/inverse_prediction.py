@@ -33,6 +33,7 @@ def on_line(line: Floats, covariance: Floats, y: float, noise: float, reach: flo
     return roots, [(low, high)] if a >= 0 else [(-np.inf, low), (high, np.inf)]
 
 
+@np.errstate(invalid="ignore")  # a law's variance may be infinite far from its data
 def on_curve(
     curve: Curve, low: float, high: float, y: Floats, noise: Floats, reach: float, onward: bool
 ) -> list[Region]:

@@ -94,9 +94,9 @@ class Ridge:
         if len(inside):
             matrix -= products.cross.T @ self._slopes
         self._lower = cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
-        self._half = self._whitened(np.vstack([data.xy, np.zeros(len(data.yy))]))
+        self._half = self.whitened(np.vstack([data.xy, np.zeros(len(data.yy))]))
 
-    def _whitened(self, right: Floats) -> Floats:
+    def whitened(self, right: Floats) -> Floats:
         """L⁻¹ right, for the whole matrix's factor L, in which the diagonal block comes first."""
         outside, inside = self.data.shifted.split(right)
         outside -= self._slopes.T @ inside
@@ -112,7 +112,7 @@ class Ridge:
 
     def solve(self, weights: Floats) -> Floats:
         """The covariance of w and the intercept with their sum under these weights."""
-        return self._coloured(self._whitened(weights))
+        return self._coloured(self.whitened(weights))
 
     @cached_property
     def misfit(self) -> Floats:
@@ -192,7 +192,7 @@ class Ridge:
             from scipy.optimize import nnls
 
             # The dual of projecting onto the constraints, in the posterior's own metric.
-            normals = self._whitened(np.pad(constraints.T, [(0, 1), (0, 0)]))
+            normals = self.whitened(np.pad(constraints.T, [(0, 1), (0, 0)]))
             normals /= np.linalg.norm(normals, axis=0) + 1e-300
             white = white + normals @ nnls(normals, -white, maxiter=100 * len(constraints))[0]
         return self._coloured(white)[:-1]

@@ -103,14 +103,16 @@ def restored_ace(record: Record) -> Ace:
 
 def _common(kind: str, model: Gam | Ace) -> Record:
     rows = {key: getattr(model, key) for key in _TRAINING}
-    shown = {"predictors": list(model.shown.x.items()), "target": model.shown.y}
+    shown: Record = {"predictors": list(model.shown.x.items()), "target": model.shown.y}
+    shown["weights"] = model.shown.weights
     return {"kind": kind, "columns": schema_record(model.schema), **rows, "plotted_rows": shown}
 
 
 def _restored_common(record: Record) -> Record:
     """The fields that `Gam` and `Ace` share."""
     x, y = dict(record["plotted_rows"]["predictors"]), record["plotted_rows"]["target"]
-    schema, shown = restored_schema(record["columns"]), Rows(np.arange(len(y)), x, y, None)
+    shown = Rows(np.arange(len(y)), x, y, record["plotted_rows"].get("weights"))
+    schema = restored_schema(record["columns"])
     return {"schema": schema, "shown": shown} | {key: record[key] for key in _TRAINING}
 
 

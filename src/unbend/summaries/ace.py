@@ -1,7 +1,6 @@
 """The page of a result from `ace`."""
 
-import numpy as np
-
+from unbend.bases.quantiles import bulk
 from unbend.display.page import Estimates, Line, Page, Panel, Points, Section
 from unbend.errors import counted
 from unbend.gam.ace import Ace, score_grid, scores
@@ -28,20 +27,21 @@ def page(ace: Ace) -> Page:
     if len(ace.r2) > 1:
         findings.append(f"Further modes have r2 = {', '.join(f'{r:.3f}' for r in ace.r2[1:])}.")
     theta, total = scores(ace.theta, ace.shown.y), ace.modes[0](ace.shown.x)
-    ends = np.array([total.min(), total.max()])
+    ends = bulk(total)
     dots = Points(total, theta), Line(ends, ends)
     after = Panel("After transforming", "sum of the effects", f"transformed {target.name}", dots)
 
     def pictures() -> list[Panel]:
-        return [_theta(ace), *terms.panels(effects, "effect", ace.shown.x, theta - total)]
+        return [_theta(ace), *terms.panels(effects, "effect", ace.shown.x, theta - total, 0.95)]
 
+    guide = [f"{terms.SHAPES.format(0.95)} {terms.DOTS} {terms.FAR}", terms.IMPORTANCE]
     return Page(
         f"The shapes behind {target.name}",
         f"ACE on {counted(ace.n_rows, 'row')} and {counted(len(effects), 'column')}",
         findings,
         ace.warnings,
         [
-            Section("Shapes", [f"{terms.SHAPES} {terms.DOTS}"], [terms.table(effects)], pictures),
+            Section("Shapes", guide, [terms.table(effects)], pictures),
             Section("Checks", [_STRAIGHT], [], lambda: [after]),
         ],
         terms.handling(ace.schema, ace.n_rows, ace.n_dropped),

@@ -3,38 +3,54 @@
 from dataclasses import replace
 from itertools import islice
 
+from unbend.arrays import Floats
 from unbend.display.page import Page, Panel, Section, Table
 from unbend.errors import counted
 from unbend.gam.fitting import Gam
+from unbend.gam.validation import LEVEL
+from unbend.passes.threads import serial_blas
 from unbend.summaries import alike, terms
+from unbend.summaries.answers import MOST_CLASSES, Answers
 
 _MOST_TOLD = 6  # parts in the printed summary; the report has the rest
 _PAIRS = (
     "A map shows what two columns do together, on top of their own effects. Trust it where there "
     "are dots."
 )
+_ALWAYS = (
+    "An effect is how the rows differ, and need not be what a change would cause. Rows unlike "
+    "these are extrapolated."
+)
 
 
+@serial_blas()
 def page(gam: Gam) -> Page:
     target, family = gam.schema.target, gam.family
-    before, after = family.findings(target, gam.checks, gam.eta)
-    before[1:1], after = alike.checks(gam), alike.findings(gam) + after
+    (headline, *scale), after = family.findings(target, gam.checks, gam.eta)
+    question, *doubts = alike.checks(gam)
     if newer := gam.n_rows - gam.checks.n_rows:
         rows = counted(newer, "row")
-        after.append(f"The held-out checks predate the last {rows}, which came by update.")
-    n_terms = sum(len(gam.eta[part].effects) for part in family.parts)
+        doubts.append(f"The held-out checks predate the last {rows}, which came by update.")
+    opening, left = family.overview(target, gam.shown, gam.eta)
+    answers, in_units = Answers(gam, left), len(gam.classes) <= MOST_CLASSES
+    own = _own_scale(gam, opening, left, folded=in_units)
+    n_terms = len(answers.importances)
     return Page(
         f"A model of {target.name}",
         f"{counted(gam.n_rows, 'row')}, {counted(n_terms, 'term')}",
-        [*[gam.reason] * bool(gam.reason), *before, *_leading(gam), *after],
+        [headline, question, *(answers.findings() if in_units else _leading(gam))],
         gam.warnings,
         [
-            _shapes(gam),
-            *(_further(gam, part) for part in gam.eta if part not in family.parts),
-            *alike.sections(gam),
+            *([answers.shapes(), *answers.small()] if in_units else [own]),
             family.checked(target, gam.checks),
+            *alike.sections(gam),
+            *[own] * in_units,
+            *(_further(gam, part) for part in gam.eta if part not in family.parts),
         ],
         terms.handling(gam.schema, gam.n_rows, gam.n_dropped),
+        opening=answers.opening() if in_units else None,
+        doubts=[*doubts, *answers.twins(), _ALWAYS],
+        details=[*[gam.reason] * bool(gam.reason), *scale, *alike.findings(gam), *after],
     )
 
 
@@ -45,46 +61,45 @@ def _titles(gam: Gam) -> dict[str, str]:
 
 
 def _leading(gam: Gam) -> list[str]:
-    titles = _titles(gam)
-    if len(titles) == 1:
-        return terms.leading(gam.reported[gam.family.parts[0]].effects)
     each = (
         f"For {title}: {terms.leading(gam.reported[part].effects)[0]}"
-        for part, title in titles.items()
+        for part, title in _titles(gam).items()
     )
     return [*islice(each, _MOST_TOLD)]
 
 
-def _shapes(gam: Gam) -> Section:
+def _own_scale(gam: Gam, opening: list[Panel], left: Floats | None, folded: bool) -> Section:
+    """Once the shapes have been drawn in the target's units, only the pairs are drawn again."""
     target, family, titles, x = gam.schema.target, gam.family, _titles(gam), gam.shown.x
-    opening, left = family.overview(target, gam.shown, gam.eta)
 
     def pictures() -> list[Panel]:
         found, most = [*opening], max(terms.MOST_PANELS // len(titles), 1)
         for part, title in titles.items():
             effects, label = terms.ranked(gam.reported[part].effects), family.axis(part, target)
-            each = terms.panels(effects[:most], f"effect on {label}", x, left)
+            effects = [own for own in effects if own.term.columns[1:] or not folded][:most]
+            each = terms.panels(effects, f"effect on {label}", x, left, LEVEL)
             found += [replace(own, title=f"{title}: " * bool(title) + own.title) for own in each]
-        return found[: terms.MOST_PANELS + 1]
+        return found[: 12 if folded else terms.MOST_PANELS + 1]
 
-    guide = [terms.SHAPES + f" {terms.DOTS}" * (left is not None)]
+    guide = [terms.SHAPES.format(LEVEL)] * (not folded) + [terms.IMPORTANCE]
     guide += [terms.RATIOS] * any(map(family.ratio, titles))
     guide += [_PAIRS] * any(gam.reported[part].design.pairs for part in titles)
     tables = [
         terms.table(gam.reported[k].effects, own, family.ratio(k), x) for k, own in titles.items()
     ]
     tables[_MOST_TOLD:] = (replace(table, brief=False) for table in tables[_MOST_TOLD:])
-    return Section("Shapes", guide, tables, pictures)
+    return Section("The terms, on the scale where they add up", guide, tables, pictures, folded)
 
 
 def _further(gam: Gam, part: str) -> Section:
     """Another linear predictor, such as the spread."""
     effects, title = gam.eta[part].effects, part.capitalize()
-    axis = gam.family.axis(part, gam.schema.target)
+    axis, x = gam.family.axis(part, gam.schema.target), gam.shown.x
     rows = [[effect.term.name, terms.shape(effect)] for effect in terms.ranked(effects)]
     return Section(
         title,
         [f"Each picture shows how the {part} changes with one column, on the scale of {axis}."],
         [Table([f"{part} with", "shape"], rows)],
-        lambda: terms.panels(effects, f"effect on {axis}", gam.shown.x, None, f"{title} with "),
+        lambda: terms.panels(effects, f"effect on {axis}", x, None, LEVEL, f"{title} with "),
+        folded=True,
     )

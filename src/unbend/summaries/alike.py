@@ -105,12 +105,15 @@ def _groups(gam: Gam, part: str) -> Section:
     assert groups is not None
     effect, x = eta.effects[-1], groups.grid(0)
     guide = (
-        f"Each group's effect on {axis}, with its 95% interval. That of a group with few rows "
-        "is drawn toward 0."
+        f"Each group's effect on {axis}, with its {LEVEL:.0%} interval. That of a group with few "
+        "rows is drawn toward 0."
         + " It is at the mean of each column with a slope."
         * bool(groups.slopes)
     )
-    band, slopes = effect.band(x), effect.coefficients[:, 1:] / [sd for _, sd in groups.scaling]
+    band, slopes = (
+        effect.band(x, LEVEL),
+        effect.coefficients[:, 1:] / [sd for _, sd in groups.scaling],
+    )
     order = np.argsort(-band[0], kind="stable")
     gap = [[f"({len(order) - _LISTED:,} more)", *[""] * (3 + len(groups.slopes))]]
     rows = [
@@ -120,7 +123,7 @@ def _groups(gam: Gam, part: str) -> Section:
     rows[_LISTED // 2 : _LISTED // 2] = gap * (len(order) > _LISTED)
     header = [groups.name, "effect", "from", "to", *(f"slope in {k}" for k in groups.slopes)]
     table = Table(header, rows, range(1, len(header)), brief=False)
-    return Section(title, [guide], [table])
+    return Section(title, [guide], [table], folded=True)
 
 
 def sections(gam: Gam) -> list[Section]:

@@ -14,9 +14,9 @@ from unbend.curves.tangent import Tangent
 from unbend.display import page
 from unbend.display.page import Band, Layer, Line, Page, Panel, Points, Section, Table, figures
 from unbend.errors import counted
+from unbend.export.spreadsheet import terms_of
 from unbend.predictive.student import Predictive
 from unbend.summaries import laws
-from unbend.summaries.curve_formula import powers
 
 _MOST_DRAWN = 20  # readings; more lines would hide the curve
 _CURVE = (
@@ -45,7 +45,7 @@ def _findings(regression: Regression) -> list[str]:
     fit, settings, found = regression.fit, regression.settings, []
     basis, names, terms = fit.basis, regression.design.names, None
     if isinstance(basis, Polynomial):
-        terms = powers(regression, names[0])
+        terms = terms_of(regression, names[0])
     elif isinstance(basis, Affine) and basis.size <= 12:  # a longer equation is hard to read
         terms = list(zip(fit.coef, [""] * basis.intercept + names, strict=True))
     elif isinstance(basis, Tangent):

@@ -9,13 +9,16 @@ from unbend.arrays import Encoded, Floats
 from unbend.display.page import Panel, Table, figures
 from unbend.errors import counted
 from unbend.tables.schema import Schema
-from unbend.terms.term import Effect
+from unbend.tables.variable import Variable
+from unbend.terms.term import FEW_VALUES, Effect
 
-SHAPES = (
-    "Each picture shows one column's effect with the others held fixed, and its 95% band. "
+SHAPES = "Each picture shows one column's effect with the others held fixed, and its {:.0%} band."
+IMPORTANCE = (
     "Importance is a term's variance, as a share of that of all the terms and the noise. Its "
     "p-value is the chance of so clear an effect if it had none."
 )
+FAR = "A cross at the edge is a row that lies far beyond it."
+NOISE, UNCLEAR = "(noise)", "no clear effect"
 RATIOS = (
     "A ratio compares a column's most and least favourable values, among its levels or the middle "
     "90% of its numbers, with the other columns held fixed."
@@ -29,12 +32,57 @@ def ranked(effects: Sequence[Effect]) -> list[Effect]:
     return sorted(effects, key=lambda effect: -effect.importance)
 
 
+def is_real(effect: Effect) -> bool:
+    """By its p-value, so that the words beside that never disagree with it."""
+    return effect.is_clear if np.isnan(effect.pvalue) else effect.pvalue < 0.05
+
+
+def matters(effect: Effect, among: Sequence[Effect]) -> bool:
+    """Whether it is real, and either 1% of all the terms or half the size of the noise."""
+    total = sum(each.importance for each in among)
+    return is_real(effect) and effect.importance >= min(total / 100, (1 - total) / 2**2)
+
+
 def shape(effect: Effect) -> str:
-    return effect.term.describe(effect) if effect.is_clear else "no clear effect"
+    return effect.term.describe(effect) if is_real(effect) else UNCLEAR
+
+
+def rounded(shares: Sequence[float]) -> list[float]:
+    """To tenths of a percent that add up to 100: the largest remainders are rounded up."""
+    whole, rest = np.divmod(1000 * np.clip(shares, 0, 1) + 1e-6, 1)
+    whole[np.argsort(-rest, kind="stable")[: round(1000 - whole.sum())]] += 1
+    return [*map(float, whole / 1000)]
+
+
+def importances(effects: Sequence[Effect]) -> list[float]:
+    """Each term's, and then the noise's."""
+    shares = [effect.importance for effect in effects]
+    return rounded([*shares, 1 - sum(shares)])
+
+
+def round_values(column: Variable, x: Floats, shares: Floats) -> Floats:
+    """Quantiles of a number or a date, as round as they can be within a fiftieth of their range."""
+    at = np.nanquantile(x, shares, method="nearest")
+    if not np.ptp(at) or len(np.unique(x)) <= FEW_VALUES:
+        return at
+    places = -int(np.floor(np.log10(np.ptp(at) / 25)))
+    places = max(places, 0) if column.kind == "date" else min(places, 300)
+    return np.asarray(at.round(places).clip(np.nanmin(x), np.nanmax(x)))
+
+
+def typical(effect: Effect, x: Encoded) -> Floats:
+    """The values to compare: levels, or the middle 90% of its numbers."""
+    (column,), at = effect.term.variables, effect.term.shown(effect, x, 2 * FEW_VALUES)
+    if column.labels or np.isnan(x[column.name]).all():
+        return at
+    middle = np.unique(round_values(column, effect.term.folded(x[column.name]), _MIDDLE))
+    size = np.ptp(effect({column.name: middle}))
+    # Where the effect is mostly in the tails, or in a missing value, the middle would hide it.
+    return middle if size > np.ptp(effect({column.name: at})) / 10 else at
 
 
 def leading(effects: Sequence[Effect]) -> list[str]:
-    if not (clear := [effect for effect in ranked(effects) if effect.is_clear]):
+    if not (clear := [effect for effect in ranked(effects) if is_real(effect)]):
         return ["No column has a clear effect."]
     first, *rest = clear[:3]
     names = " and ".join(f"{effect.term.name} ({_percent(effect)})" for effect in rest)
@@ -48,29 +96,33 @@ def table(
     effects: Sequence[Effect], part: str = "", ratio: str = "", x: Encoded | None = None
 ) -> Table:
     """With the name of a `ratio`, each term's is given, from the rows x."""
+    *shares, noise = importances(effects)
     rows = [
-        [each.term.name, f"{each.importance:.1%}", _pvalue(each.pvalue), shape(each)]
+        [each.term.name, f"{share:.1%}", _pvalue(each.pvalue), shape(each)]
         + ([_ratio(each, x)] if ratio and x else [])
-        for each in ranked(effects)
+        for each, share in sorted(zip(effects, shares, strict=True), key=lambda k: -k[0].importance)
     ]
     header = [f"term for {part}" if part else "term", "importance", "p-value", "shape"]
-    return Table(header + [ratio] * bool(ratio and x), rows, numeric=(1, 2))
+    header += [ratio] * bool(ratio and x)
+    return Table(header, [*rows, [NOISE, f"{noise:.1%}", *[""] * (len(header) - 2)]], (1, 2))
 
 
 def _ratio(effect: Effect, x: Encoded) -> str:
-    """Between the highest and the lowest of its levels, or of its middle 90% of values."""
+    """Between the highest and the lowest of its typical values."""
     column, *others = effect.term.variables
-    if others or not effect.is_clear or np.isnan(x[column.name]).all():
+    if others or not is_real(effect):
         return ""
-    at = (
-        effect.term.grid(0)[column.name]
-        if column.labels
-        else np.nanquantile(x[column.name], _MIDDLE, method="nearest")
-    )
-    values = effect({column.name: at})
-    high, low = (column.show(at[k], 3) for k in (values.argmax(), values.argmin()))
+    values = effect({column.name: (at := typical(effect, x))})
+    high, low = (shown(column, at[k]) for k in (values.argmax(), values.argmin()))
     ratio = figures(np.exp(np.ptp(values))) if np.ptp(values) < np.log(1000) else "over 1,000"
     return f"{ratio} for {high} against {low}" * (high != low)
+
+
+def shown(column: Variable, value: float) -> str:
+    if np.isnan(value):
+        return "(missing)"
+    large = column.kind == "number" and 1e4 <= abs(value) < 1e15
+    return f"{value:,.15g}" if large else column.show(value)
 
 
 def _pvalue(value: float) -> str:
@@ -78,14 +130,16 @@ def _pvalue(value: float) -> str:
 
 
 def panels(
-    effects: Sequence[Effect], label: str, x: Encoded, left: Floats | None, title: str = ""
+    effects: Sequence[Effect],
+    label: str,
+    x: Encoded,
+    left: Floats | None,
+    level: float,
+    title: str = "",
 ) -> list[Panel]:
     """The leading terms. `left` is what the model missed on the rows x."""
     return [
-        replace(
-            effect.term.panel(effect, label, x, left),
-            title=title + effect.term.name + f" ({_percent(effect)})" * (not title),
-        )
+        replace(effect.term.panel(effect, label, x, left, level), title=title + effect.term.name)
         for effect in ranked(effects)[:MOST_PANELS]
     ]
 

@@ -9,6 +9,7 @@ import numpy as np
 from unbend.arrays import Encoded, Floats
 from unbend.errors import warn
 from unbend.passes.threads import merged, serial_blas
+from unbend.tables.familiar import Familiar, Strangers
 from unbend.tables.novelty import Novelty
 from unbend.tables.schema import Schema
 from unbend.tables.source import Source
@@ -25,33 +26,46 @@ def watched(
     encode: Callable[[Chunk], Encoded],
     task: Callable[[Encoded, Chunk], Out],
     ranges: bool = True,
+    familiar: Familiar | None = None,
 ) -> Iterator[Out]:
     """The task's result for each chunk. The warnings come after the last."""
 
-    def run(chunk: Chunk) -> tuple[Out, Novelty]:
+    def run(chunk: Chunk) -> tuple[Out, Novelty, Strangers | None]:
         x = encode(chunk)
-        return task(x, chunk), Novelty.of(variables, x, chunk)
+        strange = Strangers.of(familiar, x, chunk.rows) if familiar else None
+        return task(x, chunk), Novelty.of(variables, x, chunk), strange
 
-    met = []
+    met, strangers, place = [], [], source.table.place
     with serial_blas():
-        for out, novelty in source.map(run):
+        for out, novelty, strange in source.map(run):
             met.append(novelty)
+            strangers += [strange] if strange else []
             yield out
-    warn(source.notes() + merged(met).warnings(source.table.place if ranges else None))
+    told = merged(strangers).warnings(familiar, place) if familiar else []
+    warn(source.notes() + merged(met).warnings(place if ranges else None) + told)
 
 
-def by_chunk(schema: Schema, data: Any, function: RowFunction) -> Iterator[Floats]:
+def by_chunk(
+    schema: Schema, data: Any, function: RowFunction, familiar: Familiar | None = None
+) -> Iterator[Floats]:
     """The new columns by rows, for each chunk."""
     task = partial(_apply, function, None)
-    return watched(schema.source(data), schema.variables, schema.encode, task)
+    return watched(schema.source(data), schema.variables, schema.encode, task, familiar=familiar)
 
 
-def on_rows(schema: Schema, data: Any, function: RowFunction, n_columns: int) -> Floats:
+def on_rows(
+    schema: Schema,
+    data: Any,
+    function: RowFunction,
+    n_columns: int,
+    familiar: Familiar | None = None,
+) -> Floats:
     """The new columns by rows."""
     source = schema.source(data)
     # A worker cannot write into our array, so it sends its chunk back.
     out = None if source.table.remote else np.empty((n_columns, source.table.n_rows))
-    chunks = [*watched(source, schema.variables, schema.encode, partial(_apply, function, out))]
+    task = partial(_apply, function, out)
+    chunks = [*watched(source, schema.variables, schema.encode, task, familiar=familiar)]
     return np.hstack(chunks) if out is None else out
 
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from unbend.arrays import Floats
+from unbend.bases.building import floor, modulo
+from unbend.bases.expression import Node
 from unbend.tables.variable import UNSEEN, Variable
 
 _YEAR = 365.2425
@@ -17,6 +19,7 @@ class Cycle(NamedTuple):
     days: float
     place: Callable[[Floats], Floats]  # in the cycle, from days since 1970
     column: Variable
+    expressed: Callable[[Node], Node]  # the same as `place`, for an export
 
 
 def _hour(days: Floats) -> Floats:
@@ -32,9 +35,18 @@ def _month(days: Floats) -> Floats:
 
 
 _CYCLES = (
-    Cycle("daily", 1, _hour, Variable("hour of day", "number", (), 0, 24, periodic=True)),
-    Cycle("weekly", 7, _weekday, Variable("day of week", "level", _DAYS)),
-    Cycle("yearly", _YEAR, _month, Variable("month of year", "number", (), 1, 13, periodic=True)),
+    Cycle(
+        *("daily", 1, _hour, Variable("hour of day", "number", (), 0, 24, periodic=True)),
+        lambda days: 24 * modulo(days, 1),
+    ),
+    Cycle(
+        *("weekly", 7, _weekday, Variable("day of week", "level", _DAYS)),
+        lambda days: floor(modulo(days + 3, 7)),
+    ),
+    Cycle(
+        *("yearly", _YEAR, _month, Variable("month of year", "number", (), 1, 13, periodic=True)),
+        lambda days: 1 + 12 / _YEAR * modulo(days, _YEAR),
+    ),
 )
 
 

@@ -37,6 +37,11 @@ class Observation:
             [*(k for k in _SIZES if k in self.columns), *["censoring"] * self.censored]
         )
 
+    @property
+    def sizes(self) -> dict[str, str]:
+        """The column of any trials or exposure, by its name among the encoded columns."""
+        return {key: self.columns[role] for role, key in _SIZES.items() if role in self.columns}
+
     def kinds(self, table: Table, labelled: bool) -> dict[str, Kind]:
         """The columns to read. Only rows with their target need those that censor it."""
         wanted = {k: role for role, k in self.columns.items() if labelled or role in _SIZES}

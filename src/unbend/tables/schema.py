@@ -1,13 +1,16 @@
 """The columns that a fitted model reads from new data."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
 from unbend.arrays import Bools, Floats
 from unbend.errors import InputError, counted, no_such
 from unbend.tables.column import Kind
+from unbend.tables.familiar import Familiar
 from unbend.tables.index import Index
 from unbend.tables.observation import Observation, marks_in
 from unbend.tables.roles import with_roles
@@ -31,14 +34,21 @@ class Schema:
         x = {v.name: v.encode(chunk[v.name]) for v in self.variables}
         return x | self.index.encode(chunk) | self.observation.encode(chunk)
 
-    def outside(self, data: Any) -> Bools:
-        """Which rows have a value that the fit never met, or beyond those that it did."""
-        return np.concatenate([*self.source(data).map(self._outside)])
+    def outside(self, data: Any, familiar: Familiar | None = None) -> Bools:
+        """Which rows have a value that the fit never met, or beyond those that it did.
 
-    def _outside(self, chunk: Chunk) -> Bools:
+        With what is `familiar`, a new combination counts too.
+        """
+        return np.concatenate([*self.source(data).map(partial(self._outside, familiar))])
+
+    def _outside(self, familiar: Familiar | None, chunk: Chunk) -> Bools:
         x = self.encode(chunk)
         flags = [v.outside(x[v.name]) | v.unknown(x[v.name]) for v in self.variables]
-        return np.asarray(np.any([np.zeros(len(chunk), bool), *flags], axis=0))
+        flags.append(familiar.is_new(x) if familiar else np.zeros(len(chunk), bool))
+        return np.asarray(np.any(flags, axis=0))
+
+    def without(self, names: Collection[str]) -> Self:
+        return replace(self, variables=tuple(v for v in self.variables if v.name not in names))
 
     def is_row(self, data: Any) -> bool:
         """Whether it is a pandas Series of one row, with the columns' names as its index."""

@@ -12,7 +12,7 @@ from unbend.tables.column import Column, Label
 from unbend.tables.table import Chunk
 
 SAMPLE_ROWS = 2**16  # more would slow every search that runs on the sample
-_DOTS = 1000  # more would only blacken a picture
+PLOTTED = 1000  # more would only blacken a picture
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def draw(n_rows: int, size: int, seed: int) -> Ints | None:
 
 def plotted_rows(n_rows: int) -> Ints:
     """The few rows that a result keeps to draw as dots."""
-    return np.sort(np.random.default_rng(0).permutation(n_rows)[:_DOTS])
+    return np.sort(np.random.default_rng(0).permutation(n_rows)[:PLOTTED])
 
 
 def _pick(chunk: Chunk, wanted: Ints | None) -> Chunk:

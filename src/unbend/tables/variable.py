@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Floats
+from unbend.bases.quantiles import bulk
 from unbend.errors import InputError
 from unbend.tables.column import Column, Kind, Label, date_labels, dates, label_order, plain
 from unbend.tables.survey import Tally
@@ -86,7 +87,8 @@ class Variable:
 
     def wants_log(self, typical: Floats) -> bool:
         """Whether an even axis would crowd half the rows into its first twentieth."""
-        return self.kind == "number" and self.low > 0 and float(np.median(typical)) < self.high / 20
+        positive = self.kind == "number" and self.low > 0
+        return positive and bool(np.median(typical) < bulk(typical)[1] / 20)
 
     @cached_property
     def _last(self) -> list[tuple[Any, Floats]]:

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Bools, Encoded, Floats, Ints, Record
-from unbend.display.page import Estimates, Panel
 from unbend.moments.strips import LevelStrips, Strips
 from unbend.tables.variable import Variable
 from unbend.terms.term import Common, Effect, Term
@@ -81,10 +80,6 @@ class GroupTerm(Term):
         slopes = f"; own slopes in {' and '.join(self.slopes)}" * bool(self.slopes)
         high, low = show(int(values.argmax())), show(int(values.argmin()))
         return f"highest for {high}, lowest for {low}{slopes}"
-
-    def panel(self, effect: Effect, label: str, x: Encoded, left: Floats | None) -> Panel:
-        names = [*map(str, self.variables[0].labels)]
-        return Panel(self.name, label, "", [Estimates(names, *effect.band(self.grid(0)))])
 
     def seeing(self, variables: Mapping[str, Variable]) -> Self:
         return replace(self, variables=(variables.get(self.name, self.variables[0]),))

@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
-from unbend.display.page import Estimates, Panel
+from unbend.bases.expression import Node
 from unbend.moments.strips import LevelStrips, Strips
+from unbend.tables.symbols import Symbols
 from unbend.terms.term import Covariate, Effect, MainEffect
 
 
@@ -35,6 +36,9 @@ class LevelsTerm(MainEffect):
     def strips(self, x: Encoded) -> Strips:
         return LevelStrips(x[self.name], len(self.features), self.diagonal)
 
+    def expressed(self, x: Symbols, name: str, slots: Floats) -> Node:
+        return x[self.name].by_level(name, slots)
+
     def landmarks(self) -> Floats:
         return np.arange(float(len(self.variable.labels)))
 
@@ -56,7 +60,3 @@ class LevelsTerm(MainEffect):
     def describe(self, effect: Effect) -> str:
         values, show = effect(self.grid(0)), self.variable.show
         return f"highest for {show(int(values.argmax()))}, lowest for {show(int(values.argmin()))}"
-
-    def panel(self, effect: Effect, label: str, x: Encoded, left: Floats | None) -> Panel:
-        names = [self.variable.show(code) for code in self.landmarks()]
-        return Panel(self.name, label, "", [Estimates(names, *effect.band(self.grid(0)))])

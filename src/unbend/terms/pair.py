@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Encoded, Floats, Record
+from unbend.bases.quantiles import bulk
 from unbend.display.page import Heat, Layer, Panel, Points
 from unbend.moments.strips import ProductStrips, Strips
 from unbend.tables.variable import Variable
@@ -74,6 +75,10 @@ class PairTerm(Term):
     def unit(self) -> Floats:
         return np.outer(self.margins[0].unit, self.margins[1].unit).ravel()
 
+    @property
+    def factors(self) -> tuple[MainEffect, ...]:
+        return self.margins
+
     def strips(self, x: Encoded) -> Strips:
         return ProductStrips(*(margin.strips(x) for margin in self.margins))
 
@@ -89,10 +94,16 @@ class PairTerm(Term):
         first, second = self.columns[:: 1 if self.margins[0].smooth else -1]
         return f"the effect of {first} depends on {second}"
 
-    def panel(self, effect: Effect, label: str, x: Encoded, left: Floats | None) -> Panel:
+    def panel(
+        self, effect: Effect, label: str, x: Encoded, left: Floats | None, level: float
+    ) -> Panel:
         """The effect in colour. Levels go down the side, where their names fit."""
         across, down = both = sorted(self.margins, key=lambda margin: len(margin.variable.labels))
         axes = across.grid(60) | down.grid(60)
+        for margin in both:
+            low, high = bulk(margin.folded(x[margin.name]))
+            if margin.smooth and low < high:
+                axes[margin.name] = np.unique(axes[margin.name].clip(low, high))
         mesh = np.meshgrid(*axes.values())
         values = effect(dict(zip(axes, map(np.ravel, mesh), strict=True))).reshape(mesh[0].shape)
         # The rows set the colours: far from them the effect may be anything.

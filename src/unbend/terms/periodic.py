@@ -1,7 +1,5 @@
 """An effect that repeats: a cyclic cubic spline over one period."""
 
-from typing import Any
-
 import numpy as np
 
 from unbend.arrays import Floats
@@ -29,9 +27,6 @@ class PeriodicTerm(SplineTerm):
         if self.variable.high <= last:
             return super().grid(points)
         return {self.name: np.linspace(first, last, points)}
-
-    def plotted(self, x: Floats) -> Any:
-        return super().plotted(self.spline.wrapped(x))
 
     def course(self, effect: Effect) -> str:
         grid = self.grid(200)

@@ -8,12 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Encoded, Floats, Record
-from unbend.bases.quantiles import quantile_knots, quantiles
+from unbend.bases.expression import Node
+from unbend.bases.quantiles import bulk, quantile_knots, quantiles
 from unbend.bases.spline import Spline
-from unbend.display.page import Band, Layer, Line, Panel, Points, figures
+from unbend.display.page import Band, Layer, Line, Marks, Panel, Points, figures
 from unbend.moments.strips import SplineStrips, Strips, matrix
 from unbend.solve.closest import FUNCTIONS, closest
-from unbend.terms.term import Common, Covariate, Effect, MainEffect
+from unbend.tables.symbols import Symbols
+from unbend.terms.term import FEW_VALUES, Common, Covariate, Effect, MainEffect
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,9 @@ class SplineTerm(MainEffect):
 
     def strips(self, x: Encoded) -> Strips:
         return SplineStrips(self.spline, x[self.name])
+
+    def expressed(self, x: Symbols, name: str, slots: Floats) -> Node:
+        return x[self.name].curve(self.spline, name, slots)
 
     def landmarks(self) -> Floats:
         return np.append(self.spline.knots, [np.nan] * self.spline.missing)
@@ -116,13 +121,31 @@ class SplineTerm(MainEffect):
         name = self.closest(effect)
         return f"{text}, close to {FUNCTIONS[name]}" if name else text or "differs in a few rows"
 
-    def panel(self, effect: Effect, label: str, x: Encoded, left: Floats | None) -> Panel:
-        grid = self.grid(150)
-        axis, (value, lower, upper) = self.variable.decode(grid[self.name]), effect.band(grid)
+    def folded(self, x: Floats) -> Floats:
+        return self.spline.wrapped(x)
+
+    def shown(self, effect: Effect, x: Encoded, points: int) -> Floats:
+        """Its few values, or a grid that stops short of far ones; then any missing value."""
+        values = self.folded(x.get(self.name, self.quantiles))
+        at = np.unique(values := values[~np.isnan(values)])
+        if len(at) > min(FEW_VALUES, len(values) / 2):
+            low, high = np.exp(bulk(np.log(values))) if self.wants_log else bulk(values)
+            grid = self.grid(20 * points * (1 + bool(len(self.added))))[self.name]
+            grid = np.r_[low, grid[(low < grid) & (grid < high)], high]
+            places = np.linspace(0, len(grid) - 1, points * (1 + bool(len(self.added))))
+            at = np.interp(places, range(len(grid)), grid)
+        return np.append(at, [np.nan] * (effect.missing_is_clear or not len(at)))
+
+    def picture(
+        self, at: Floats, band: Floats, label: str, x: Encoded, dots: Floats | None
+    ) -> Panel:
+        gap = "".join(f" (if missing: {figures(own)})" for own in band[0, np.isnan(at)])
+        axis, (value, lower, upper) = self.plotted(at[~np.isnan(at)]), band[:, ~np.isnan(at)]
         layers: list[Layer] = [Band(axis, lower, upper), Line(axis, value)]
-        if left is not None:
-            layers.insert(0, Points(self.plotted(x[self.name]), effect(x) + left))
-        gap = f" (effect if missing: {figures(effect.missing or 0, 2)})" * effect.missing_is_clear
+        if len(value) <= FEW_VALUES:
+            layers = [Marks(axis, value, lower, upper)]
+        elif dots is not None:
+            layers.insert(0, Points(self.plotted(x[self.name]), dots))
         return Panel(self.name, self.name + gap, label, layers, log_x=self.wants_log)
 
     def record(self) -> Record:

@@ -12,9 +12,15 @@ from scipy.special import stdtrit
 from unbend.arguments import tails
 from unbend.arrays import Encoded, Floats, Record
 from unbend.bases.arrowhead import Arrowhead
-from unbend.display.page import Panel
+from unbend.bases.expression import Node
+from unbend.display.page import Estimates, Panel
+from unbend.errors import InputError
 from unbend.moments.strips import Strips, both_forms, linear_form
+from unbend.tables.symbols import Symbols
 from unbend.tables.variable import Variable
+
+FEW_VALUES = 8  # of a number: so few are drawn as points, since nothing is known between them
+_MOST_NAMES = 12  # of levels in a picture
 
 Common = tuple[tuple[Variable, ...], Floats, tuple[int, ...]]  # the fields that every term has
 
@@ -70,13 +76,45 @@ class Term(ABC):
     def describe(self, effect: "Effect") -> str:
         """A clear effect in a few words, such as 'falls, close to log'."""
 
-    @abstractmethod
-    def panel(self, effect: "Effect", label: str, x: Encoded, left: Floats | None) -> Panel:
-        """Its picture. `left` is what the model missed on the rows x."""
+    def shown(self, effect: "Effect", x: Encoded, points: int) -> Floats:
+        """The values of its one column at which to draw it. Of many levels, the most extreme."""
+        at = self.grid(points)
+        order = np.argsort(effect(at), kind="stable")
+        return at[self.name][np.delete(order, np.s_[_MOST_NAMES // 2 : -_MOST_NAMES // 2])]
+
+    def picture(
+        self, at: Floats, band: Floats, label: str, x: Encoded, dots: Floats | None
+    ) -> Panel:
+        """Of any function of its one column, with a height for each of the rows x."""
+        (column,), size = self.variables, len(self.variables[0].labels)
+        some = f"the {len(at)} most extreme of {size:,}" * (len(at) < size)
+        return Panel(
+            self.name, label, some, [Estimates([*map(column.show, at)], band[0], band[1], band[2])]
+        )
+
+    def panel(
+        self, effect: "Effect", label: str, x: Encoded, left: Floats | None, level: float
+    ) -> Panel:
+        """The picture of its effect. `left` is what the model missed on the rows x."""
+        at, dots = self.shown(effect, x, 150), None if left is None else effect(x) + left
+        return self.picture(at, effect.band({self.name: at}, level), label, x, dots)
+
+    def folded(self, x: Floats) -> Floats:
+        """Values of its one column, moved by whole periods into its picture."""
+        return x
+
+    @property
+    def wants_log(self) -> bool:
+        return False
 
     def closest(self, effect: "Effect") -> str | None:
         """The simple function that a clear effect is near, if any."""
         return None
+
+    @property
+    def factors(self) -> tuple["MainEffect", ...]:
+        """For an export: the terms of one column whose slots multiply to give its own."""
+        raise InputError(f"The term {self.name!r}, of the kind {self.kind!r}, cannot be exported.")
 
     def landmarks(self) -> Floats:
         """Values of its one column at which a few rows may move it, and no others."""
@@ -143,12 +181,16 @@ class MainEffect(Term):
         return self.variables[0]
 
     @property
-    def wants_log(self) -> bool:
-        return False
+    def factors(self) -> tuple["MainEffect", ...]:
+        return (self,)
+
+    def expressed(self, x: Symbols, name: str, slots: Floats) -> Node:
+        """For an export: the function that has these coefficients of the slots."""
+        raise InputError(f"The term {self.name!r}, of the kind {self.kind!r}, cannot be exported.")
 
     def plotted(self, x: Floats) -> Any:
         """Where rows stand on the axis of its picture."""
-        return self.variable.decode(x)
+        return self.variable.decode(self.folded(x))
 
 
 @dataclass(frozen=True, eq=False)

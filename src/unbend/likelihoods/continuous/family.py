@@ -7,10 +7,12 @@ from typing import Self
 import numpy as np
 
 from unbend.arrays import Bools, Encoded, Floats, Record
+from unbend.bases.building import clip, exp
+from unbend.bases.expression import Node, apply, node
 from unbend.bases.quantiles import are_far, distinct, middle
 from unbend.bases.response import IDENTITY, Polyline, Response
 from unbend.errors import InputError
-from unbend.gam.family import Family, Request
+from unbend.gam.family import Asked, Family, Request
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit
 from unbend.gam.posterior import Forecast, LinearPredictor
@@ -169,6 +171,19 @@ class Continuous(wording.Wording, Family):
         known = self._dof(eta), self.link, self.highest
         return Predictive(centre, self.width * scale, *known, *means)
 
+    def expressed(self, ask: Asked, eta: Etas) -> dict[str, Node]:
+        """The mean is not made to keep a `monotone` direction."""
+        mean, variance, between = ask(MEAN)
+        centre, noise = self.origin + mean, node(eta[MEAN].dispersion)
+        if SPREAD in eta:
+            x = ask.x.having(self.median, self.link.expressed(centre))
+            log_sd = clip(ask.forecast(SPREAD, x).mean, *self.noise.limits)
+            noise = noise / self.noise.typical * exp(2 * log_sd)
+        noise = noise + between / self._reach(eta) ** 2
+        scale, plain = (self.width * apply("sqrt", own) for own in (variance + noise, noise))
+        like = self.distribution(np.zeros((2, 0)), eta)
+        return like.expressed(centre, scale, plain if self.monotone else scale, ask.quantiles)
+
     def calibrated(
         self, fit: Fit[Self], final: Etas, folds: Folds | None
     ) -> tuple[Self, list[Distribution]]:
@@ -194,6 +209,13 @@ class Continuous(wording.Wording, Family):
             some, once = rows.thinned(1000), {**fit.eta, MEAN: found.eta}
             factor *= some.mean(self.locate(some.x, once)[1] / self.locate(some.x, final)[1])
         return replace(own, width=own.width * factor), predicted
+
+    @property
+    def unconstrained(self) -> Self:
+        return replace(self, monotone=()) if self.monotone else self
+
+    def doubted(self, count: float) -> list[Self]:
+        return [replace(self, width=self.width * (1 + (2 * count / self.inflation) ** -0.5))]
 
     def cautions(self, frame: ModelFrame, fit: Fit[Self], held: HeldOut) -> list[str]:
         far = frame.sample.numbers[self._far_errors(fit)].tolist()
@@ -247,9 +269,11 @@ class Continuous(wording.Wording, Family):
         it is spared the width and the tails that the noise gets.
         """
         step = self._ratio(x, found.mean, eta) * np.minimum(found.noise, 1)
-        reach = self.width * student.reach(LEVEL, self._dof(eta)) / student.reach(LEVEL, np.inf)
         noise = eta[MEAN].dispersion * (step + np.maximum(found.noise - 1, 0))
-        return np.asarray(noise + found.between / reach**2)
+        return np.asarray(noise + found.between / self._reach(eta) ** 2)
+
+    def _reach(self, eta: Etas) -> float:
+        return self.width * student.reach(LEVEL, self._dof(eta)) / student.reach(LEVEL, np.inf)
 
     def _ratio(self, x: Encoded, centre: Floats, eta: Etas) -> Floats:
         if SPREAD not in eta:

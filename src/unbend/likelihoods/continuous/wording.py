@@ -3,7 +3,7 @@
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.bases.quantiles import distinct
+from unbend.bases.quantiles import bulk, distinct
 from unbend.bases.response import Response
 from unbend.display.page import Line, Panel, Points, Section, Table, figures
 from unbend.errors import counted
@@ -27,9 +27,11 @@ class Wording:
 
     def findings(self, target: Variable, checks: Checks, eta: Etas) -> tuple[list[str], list[str]]:
         name, r2, after = target.name, checks.scores["r2"], []
-        share = "over 99.9%" if r2 > 0.999 else f"{r2:.1%}" if r2 > 0.99 else f"{r2:.0%}"
-        does = f"explains {share} of the variance of {name}"
-        does = f"predicts {name} no better than its mean does" if r2 < 0.005 else does
+        error, alone = checks.scores["rmse"], "no better than its mean does"
+        if 0.005 <= r2 < 1 - 1e-12:
+            alone = f"against {figures(error / np.sqrt(1 - r2))} for guessing its mean"
+        does = f"predicts {name} with a typical error (RMSE) of {figures(error)}"
+        does += f", {alone}" * (not r2 >= 1 - 1e-12)
         if SPREAD in eta:
             leading = max(eta[SPREAD].effects, key=lambda effect: effect.importance).term.name
             after.append(
@@ -42,8 +44,7 @@ class Wording:
                 "rows miss by much more than the rest."
             )
         return [
-            f"On {checks.scope} the model {does}, with a typical error (RMSE) of "
-            f"{figures(checks.scores['rmse'])}. Its {LEVEL:.0%} intervals hold "
+            f"On {checks.scope} the model {does}. Its {LEVEL:.0%} intervals hold "
             f"{checks.scores['coverage']:.0%} of those rows.",
             scale_sentence(name, self.link.closest),
         ], after
@@ -56,7 +57,8 @@ class Wording:
         return forms.get(power, "transformed {}").format(target.name)
 
     def overview(self, target: Variable, shown: Rows, eta: Etas) -> tuple[list[Panel], Floats]:
-        z = np.linspace(self.link(target.low), self.link(target.high), 200)
+        low, high = bulk(self.link(shown.y))
+        z = np.linspace(low, high, 200)
         labels = f"The scale for {target.name}", target.name, self.axis(MEAN, target)
         panel = Panel(*labels, [Line(self.link.inverse(z), z)], target.wants_log(shown.y))
         return [panel], self.link(shown.y) - self.origin - eta[MEAN](shown.x)
@@ -66,12 +68,12 @@ class Wording:
         y, median, errors = checks.dots
         guide = (
             f"{checks.method} A scaled error is the error over the size that the model expected "
-            "of it. The table lists the largest."
+            "of it. The table lists the largest. A cross at the edge is a row far beyond it."
         )
         rows = [[place, *(figures(row[key], 4) for key in keys)] for place, row in checks.listed]
         header = ["fits worst", name, "predicted", f"{LEVEL:.0%} from", "to"]
         log, across = target.wants_log(y) and median.min() > 0, f"predicted {name}"
-        ends, whole = np.array([median.min(), median.max()]), np.array([0.0, 100.0])
+        ends, whole = np.exp(bulk(np.log(median))) if log else bulk(median), np.array([0.0, 100.0])
         held = Line(whole, whole, faint=True), Points(100 * LEVELS, 100 * checks.held)
         fit = Points(median, y), Line(ends, ends)
         left = Points(median, errors), Line(ends, 0 * ends)

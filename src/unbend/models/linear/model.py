@@ -7,7 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from unbend.arguments import flag
 from unbend.arrays import Bools, Floats, Record
+from unbend.atomic import FilePath
 from unbend.curves import learning, prediction
 from unbend.curves.diagnostics import doubts
 from unbend.curves.fit import to_raw
@@ -16,11 +18,13 @@ from unbend.curves.rank_one import add_row
 from unbend.curves.regression import Regression
 from unbend.display.page import Page
 from unbend.errors import InputError, warn
+from unbend.export import curves, files
+from unbend.export.spreadsheet import formula
 from unbend.models.result import Model
 from unbend.predictive.student import Predictive
 from unbend.storage.curves import regression_record, restored_regression
 from unbend.summaries.curve import regression_page
-from unbend.summaries.curve_formula import formula
+from unbend.tables.familiar import Familiar
 
 _QUICK_TO_SOLVE = 100  # coefficients; past this, an update leaves its doubts in `warnings`
 _FACTS = (
@@ -145,6 +149,34 @@ class LinearModel(Model):
         """
         return formula(self.regression, cells)
 
+    def export(
+        self, path: FilePath, *, level: float = 0.95, table: str = "data", outside: bool = False
+    ) -> None:
+        """Write the model in a form that predicts without unbend.
+
+        Args:
+            path: An .xlsx file for a workbook, .sql for one SELECT, or .py for `predict(row)`.
+            level: The probability that its intervals hold.
+            table: The name of the table from which the SQL selects.
+            outside: Also mark rows beyond the training data. A workbook always does.
+
+        Example:
+            >>> import runpy, tempfile, unbend
+            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     unbend.fit_linear(data, "y").export(f"{folder}/model.py")
+            ...     predict = runpy.run_path(f"{folder}/model.py")["predict"]
+            >>> round(predict({"x": 2.5})["median"], 1)
+            5.0
+        """
+
+        def programs(marked: bool) -> dict[str, Any]:
+            found = {"Predict": curves.program(self.regression, level, marked)}
+            back = curves.inverse(self.regression, level)
+            return found | ({"Read back": back} if back else {})
+
+        files.write(path, programs, table, outside)
+
     def predict(self, x: Any) -> Floats:
         """The predictive mean of each row."""
         regression = self.regression
@@ -171,11 +203,16 @@ class LinearModel(Model):
         centre, scale = np.hstack([*prediction.located(self.regression, x, noise, sigma)])
         return Predictive(centre, scale, self.dof)
 
-    def outside(self, x: Any) -> Bools:
-        """For each row, whether a column lies outside its training range or has a new level."""
-        design = self.regression.design
-        schema = replace(design.schema, variables=(*design.ranged(self.regression.statistics),))
-        return schema.outside(design.table(x))
+    def outside(self, x: Any, *, joint: bool = False) -> Bools:
+        """For each row, whether a column lies outside its training range or has a new level.
+
+        With `joint`, usual values in a new combination are marked too.
+        """
+        design, statistics = self.regression.design, self.regression.statistics
+        schema = replace(design.schema, variables=(*design.ranged(statistics),))
+        joint = flag("joint", joint) and statistics.n_rows > 0
+        familiar = Familiar(schema.variables, design.collapse(statistics.sample.T))
+        return schema.outside(design.table(x), familiar if joint else None)
 
     def evaluate(
         self, x: Any, y: Any = None, *, level: float = 0.95, weights: Any = None, sigma: Any = None

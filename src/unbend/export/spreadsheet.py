@@ -1,0 +1,81 @@
+"""Trees as a spreadsheet's formulas."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from unbend.bases.expression import FUNCTIONS, Node
+from unbend.curves.regression import Regression
+from unbend.errors import InputError, counted
+from unbend.export.curves import mean_tree
+from unbend.export.program import Printer
+from unbend.tables.variable import Variable
+
+DAY_OF_1970 = 25569
+_RESERVED = re.compile(r"TRUE|FALSE|[A-Z]{1,3}0*[1-9]\d*", re.IGNORECASE)  # CO2 is a cell's address
+
+
+class Spreadsheet(Printer):
+    language, space = "A spreadsheet", ""
+    templates = {name: f"{name.upper()}({{}})" for name in FUNCTIONS} | {
+        "log": "LN({})",
+        "log2": "LOG({},2)",
+        "floor": "INT({})",
+        "min": "MIN({},{})",
+        "max": "MAX({},{})",
+        "below": "IF({}<{},{},{})",
+        "blank": '""',
+    }
+
+    def write_name(self, cell: Any) -> str:
+        return str(cell)
+
+    def write_is(self, level: tuple[Variable, int], cell: Node) -> str:
+        """1 if the cell holds that level."""
+        column, code = level
+        if not isinstance(label := column.labels[code], str):
+            return f"({self(cell)}={str(label).upper()})"
+        text = '"' + label.replace('"', '""') + '"'
+        return ("EXACT({},{})" if _case_matters(column.labels) else "({}={})").format(
+            self(cell), text
+        )
+
+
+def formula(regression: Regression, cells: Sequence[str]) -> str:
+    """A curve's mean, in one cell."""
+    design, variables = regression.design, regression.design.schema.variables
+    bare = design.schema.array_width  # then x0, x1 and so on are our own placeholders
+    names = [v.name if bare else _reference(v.name) for v in variables]
+    cells = cells or (["x"] if regression.is_curve else names)
+    if len(cells) != len(variables):
+        wanted = counted(len(variables), "cell")
+        raise InputError(f"The formula takes {wanted}: one for each column.")
+    x = {
+        v.name: Node("name", value=cell) - DAY_OF_1970 * (v.kind == "date")
+        for v, cell in zip(variables, cells, strict=True)
+    }
+    features = [
+        x[v.name] if code is None else Node("is", (x[v.name],), (v, code))
+        for v, code in design.features
+    ]
+    return "=" + Spreadsheet()(mean_tree(regression, features))
+
+
+def terms_of(regression: Regression, x: str) -> list[tuple[float, str]]:
+    """Each coefficient of a polynomial, and what it multiplies."""
+    tree, write = mean_tree(regression, [Node("name", value=x)]), Spreadsheet()
+    return [(k.args[0].value, write(k.args[1])) if k.args else (k.value, "") for k in tree.args]
+
+
+def _reference(name: str) -> str:
+    """A plain name as it is. Any other would be run, so it is quoted as a table's column."""
+    if re.fullmatch(r"[^\W\d][\w.]*", name) and not _RESERVED.fullmatch(name):
+        return name
+    return "[@[" + re.sub(r"[][#'@]", r"'\g<0>", name) + "]]"
+
+
+@lru_cache(maxsize=1)  # a column's levels come one after another
+def _case_matters(labels: tuple[Any, ...]) -> bool:
+    """Whether a spreadsheet's =, which ignores case, would confuse two of the levels."""
+    return len({str(label).casefold() for label in labels}) < len(labels)

@@ -1,0 +1,116 @@
+"""A row's columns as the leaves of an export's expression trees.
+
+A leaf holds its `Variable`. It is "missing", which is 1 or 0; "value", a number or days from 1970,
+and 0 where missing; or "level", which is 1 more than the code, and 0 for a level never met.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.bases.building import LOWEST, Cells, Lookup, below, modulo, total
+from unbend.bases.expression import Node, node
+from unbend.bases.spline import Spline
+from unbend.tables import calendar
+from unbend.tables.schema import Schema
+from unbend.tables.variable import Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Symbol:
+    variable: Variable
+    value: Node
+    missing: Node
+    _pieces: dict[bytes, tuple[Lookup, Node, Node]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, variable: Variable) -> Self:
+        """Of a column that is read from the row."""
+        if variable.kind != "level":
+            return cls(variable, Node("value", value=variable), Node("missing", value=variable))
+        table = Lookup(variable.name, variable.labels, "level")
+        return cls(
+            variable, Node("level", value=(variable, table)), Node("missing", value=variable)
+        )
+
+    @cached_property
+    def unknown(self) -> Node:
+        """1 where the fit never met the value."""
+        if self.variable.kind == "level":
+            return below(self.value, 0.5)
+        return node(0) if self.variable.has_missing else self.missing
+
+    @property
+    def outside(self) -> Node:
+        """Above 0 there, and beyond the range."""
+        v = self.variable
+        if v.kind == "level" or v.periodic or v.low > v.high:
+            return self.unknown
+        slack = 1e-13 * max(abs(v.low), abs(v.high)) + 1e-9 * (v.kind == "date")  # for rounding
+        beyond = below(self.value, v.low - slack) + below(v.high + slack, self.value)
+        return below(0, self.missing, self.unknown, beyond)
+
+    @cached_property
+    def _levels(self) -> Lookup:
+        own = Lookup(self.variable.name, self.variable.labels, "level")
+        return self.value.value[1] if self.value.op == "level" else own
+
+    def by_level(self, name: str, values: Floats) -> Node:
+        """0 for a level that has no value."""
+        padded = np.pad(values, (1, len(self.variable.labels) - len(values)))
+        return Cells(self._levels, name, padded)(self.value)
+
+    def curve(self, spline: Spline, name: str, slots: Floats) -> Node:
+        """A spline's sum: a cubic in the place u within the piece."""
+        (table, row, u), (_, _, start, cubics) = self._piece(spline), spline.pieces
+        four = np.pad(slots, (0, 3))[start[:, None] + np.arange(4)]
+        value = node(0)
+        for power, own in [*enumerate(np.einsum("kpf,kf->pk", cubics, four))][::-1]:
+            value = Cells(table, f"{name}: {('1', 'u', 'u^2', 'u^3')[power]}", own)(row) + u * value
+        return value
+
+    def _piece(self, spline: Spline) -> tuple[Lookup, Node, Node]:
+        """The table of the pieces, whose last row is for a missing value; the row; and u."""
+        if (key := spline.knots.tobytes()) not in self._pieces:
+            x, first, (origin, scale, _, _) = self.value, spline.knots[0], spline.pieces
+            x = first + modulo(x - first, np.ptp(spline.knots)) if spline.periodic else x
+            table = Lookup(self.variable.name, np.r_[LOWEST, spline.knots], "from")
+            row = below(0, self.missing, len(origin) - 1, Node("find", (x,), table))
+            start, per_unit = Cells(table, "u is 0 at", origin), Cells(table, "u per unit", scale)
+            self._pieces[key] = table, row, (x - start(row)) * per_unit(row)
+        return self._pieces[key]
+
+
+class Symbols(dict[str, Symbol]):
+    """By the names under which the columns are encoded."""
+
+    @classmethod
+    def of(cls, schema: Schema) -> Self:
+        x, index = cls((v.name, Symbol.of(v)) for v in schema.variables), schema.index
+        if index.groups:
+            x[index.groups.name] = Symbol.of(replace(index.groups, name=index.column))
+        if index.time and index.trend:
+            time = x.setdefault(index.time.name, Symbol.of(index.time))
+            x.setdefault(index.trend.name, Symbol(index.trend, time.value, time.missing))
+            for v in index.cycles:
+                place = calendar.cycles(index.time)[v.name].expressed(time.value)
+                place = below(0, time.missing, 0, place + 1) if v.labels else place
+                x[v.name] = Symbol(v, place, time.missing)
+        for key, name in schema.observation.sizes.items():
+            x[key] = Symbol.of(Variable(name, "number"))
+        return x
+
+    def having(self, name: str, value: Node) -> Self:
+        return type(self)({**self, name: Symbol(Variable(name, "number"), value, node(0))})
+
+    def read(self) -> list[Variable]:
+        """The columns that are read from the row, each once."""
+        found = {own.missing.value.name: own.missing.value for own in [*self.values()][::-1]}
+        return [found[name] for name in dict.fromkeys(k.missing.value.name for k in self.values())]
+
+    def outside(self, names: list[str]) -> Node:
+        flags = total(self[name].outside for name in names)
+        return Cells(Lookup("outside", range(2)), "is outside", [False, True])(below(0, flags))
