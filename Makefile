@@ -14,14 +14,14 @@ demo: .venv/core
 
 # Each core has a worker, so BLAS's own threads would only spin against them.
 test: .venv/test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadgroup
 
 # The two ends of what pyproject.toml allows, each in a fresh environment. PYTHON names the Python.
 test-oldest: PINS = $(shell sed -nE 's/^ *"(numba|numpy|scipy)>=(.*)",/\1==\2/p' pyproject.toml)
 test-oldest test-newest:
 	$(PYTHON) -m venv --clear build/$@
 	build/$@/bin/pip install --quiet --no-compile ".[test]" $(PINS)
-	PYTHONPATH=$(CURDIR)/src OPENBLAS_NUM_THREADS=1 build/$@/bin/pytest -q -n auto --dist worksteal
+	PYTHONPATH=$(CURDIR)/src OPENBLAS_NUM_THREADS=1 build/$@/bin/pytest -q -n auto --dist loadgroup
 
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check .

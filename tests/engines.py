@@ -9,13 +9,17 @@ import shutil
 import sqlite3
 import subprocess
 import tempfile
+import warnings
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+
+import unbend
 
 
 def records(frame):
@@ -100,7 +104,7 @@ def postgres():
         if user:
             shutil.chown(folder, user)
         run("initdb", "-D", "db", "-U", "test", "-E", "UTF8", "--no-sync")
-        options = f"-c listen_addresses= -k {folder}"
+        options = f"-c listen_addresses= -c statement_timeout=30s -k {folder}"
         run("pg_ctl", "-D", "db", "-l", "log", "-w", "-o", options, "start")
         try:
             yield in_postgres
@@ -135,3 +139,41 @@ def in_libreoffice(jobs):
                     header, *rows = sheet.iter_rows(max_row=len(frame) + 1, values_only=True)
                     found.append(pd.DataFrame(rows, columns=header).replace({"": None}))
         return found
+
+
+ALL = {"python": "py", "sqlite": "sql", "duckdb": "sql", "postgres": "sql", "libreoffice": "xlsx"}
+
+
+def run(engine, jobs):
+    """Each job is a folder with an export named m, and the rows to predict."""
+    jobs = [(folder / f"m.{ALL[engine]}", frame) for folder, frame in jobs]
+    if engine == "libreoffice":
+        return in_libreoffice(jobs)
+    if engine == "postgres":
+        with postgres() as in_postgres:
+            return [in_postgres(*job) for job in jobs]
+    return [globals()[f"in_{engine}"](*job) for job in jobs]
+
+
+def assert_agrees(model, new, out, level, case):
+    """Medians to a thousandth of the interval's width; the rest to 3% on nine rows in ten."""
+    with warnings.catch_warnings(action="ignore", category=unbend.DataWarning):
+        predicted = model.predict_dist(new)
+    tail = (1 - level) / 2
+    true = predicted.summary({"median": 0.5, "lower": tail, "upper": 1 - tail})
+    true |= predicted.columns() | {"outside": model.outside(new)}
+    out = out.rename(columns=lambda name: str(name).removeprefix(f"{model.target}_"))
+    width = true["upper"] - true["lower"] if "mean" in true else 1.0
+    for name, values in true.items():
+        if values.dtype.kind != "f":
+            same = out[name].astype(values.dtype).to_numpy() == values
+            assert same.mean() >= (1 if name == "outside" else 0.97), (case, name)
+            continue
+        found = out[name].to_numpy(float)
+        assert np.array_equal(np.isnan(found), np.isnan(values)), (case, name)
+        # An interval that is one value has no width, so there the mean itself is the measure.
+        scale = 1 if name[0] == "p" else np.where(width, width, true["mean"] + 1e-9)
+        errors = (np.abs(found - values) / scale)[~np.isnan(values)]
+        if name == "median":
+            assert errors.max() < 1e-3, (case, name)
+        assert np.quantile(errors, 0.9) < (0.002 if name[0] == "p" else 0.03), (case, name)

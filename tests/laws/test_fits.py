@@ -95,6 +95,13 @@ def test_a_dilution_series_is_read_back_honestly_and_the_default_warns():
     assert np.reshape(held, (6, 3, 30)).mean(axis=(0, 2)).min() >= 0.9
 
 
+def test_a_phase_is_given_within_half_a_turn():
+    x = np.linspace(0, 10, 200)
+    for noise in np.random.default_rng(0).normal(0, 0.08, (4, 200)):
+        curve = unbend.fit_curve(x, 2 * np.sin(2 * np.pi * x / 4.5 + 0.7) + noise, law="sine")
+        assert curve.coef == pytest.approx([2, 4.5, 0.7, 0], abs=0.04)
+
+
 def test_a_far_better_law_is_named_and_a_true_polynomial_is_left_alone():
     x, noise = np.linspace(0, 10, 60), np.random.default_rng(0).normal(0, 0.02, 60)
     with pytest.warns(DataWarning, match="'exponential' fits these rows far better.*law='auto'"):

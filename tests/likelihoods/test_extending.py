@@ -123,7 +123,11 @@ def test_a_poisson_likelihood_and_a_new_term_get_all_that_a_model_has(monkeypatc
         assert correlation(np.log(model.predict(data)), np.log(rate)) > 0.995
         assert_allclose(model.predict(data).sum(), data["y"].sum(), rtol=1e-3)
         assert "multiply the rate" in str(model)
-        assert "effect on log rate" in [axes.get_ylabel() for axes in model.plot().axes]
+        assert "mean y" in [axes.get_ylabel() for axes in model.plot().axes]
+        why = model.explain(data)
+        assert_allclose(why.baseline + sum(why.terms.values()), model.predict(data))
+        with pytest.raises(unbend.InputError, match="'poisson' cannot be exported"):
+            model.export(tmp_path / "m.py")
         model.update(data)
         model.save(tmp_path / "m")
         assert_array_equal(unbend.load(tmp_path / "m").predict(data), model.predict(data))

@@ -11,6 +11,7 @@
 | "quadratic" | aᵀMa, for its arguments a and a `Lookup` whose keys are M |
 """
 
+import heapq
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,6 +24,7 @@ from unbend.bases.expression import Node, apply, node
 LOWEST = -1e300  # the first key of a table to find a number in
 BLANK = Node("blank")
 _MOST_LOG = 300.0  # a database refuses a product that overflows or underflows
+_MOST_PIECES = 200  # PostgreSQL plans badly for a longer table that it knows nothing of
 _RUN = 12  # terms of a sum that stand together, so that a long one can be cut into steps
 
 
@@ -84,26 +86,45 @@ def modulo(x: Node, period: float) -> Node:
     return x - period * floor(x / period)
 
 
-def tabulated(title: str, low: float, high: float, values: Floats) -> Callable[[Node], Node]:
-    """Straight between values at even steps from `low` to `high`, and level beyond them."""
-    table, step = Lookup(title, np.linspace(low, high, len(values)), "at"), len(values) - 1
-    value, rise = Cells(table, "value", values), Cells(table, "rise", np.r_[np.diff(values), 0])
+def tabulated(title: str, x: Floats, values: Floats, scale: Any = 1.0) -> Callable[[Node], Node]:
+    """Cubic pieces through values at a rising x, and level beyond them.
 
-    def at(x: Node) -> Node:
-        row = floor(place := clip((x - low) * (step / (high - low)), 0, step))
-        return value(row) + (place - row) * rise(row)
+    The worst piece is halved, until each errs by under a millionth of `scale` or they are many.
+    """
+    scale = np.broadcast_to(scale, x.shape)
 
-    return at
+    def piece(first: int, last: int) -> tuple[float, int, int, Floats]:
+        u, y = (x[first : last + 1] - x[first]) / (x[last] - x[first]), values[first : last + 1]
+        at = np.unique(np.searchsorted(u, [0, 0.25, 0.75, 1]))
+        at = at if np.diff(u[at]).min() > 0.01 else at[[0, -1]]
+        cubic = np.pad(np.linalg.solve(np.vander(u[at], increasing=True), y[at]), (0, 4 - len(at)))
+        error = np.abs(np.polyval(cubic[::-1], u) - y) / scale[first : last + 1]
+        return -float(error.max()) * (last > first + 1), first, last, cubic
 
-
-def interpolated(title: str, x: Floats, values: Floats) -> Callable[[Node], Node]:
-    """The same, for any rising x."""
-    table = Lookup(title, np.r_[LOWEST, x[1:]], "from")
-    start, value = Cells(table, "start", x), Cells(table, "value", values)
-    slope = Cells(table, "slope", np.r_[np.diff(values) / np.diff(x), 0])
+    pieces = [piece(0, len(x) - 1)]
+    while len(pieces) < _MOST_PIECES and pieces[0][0] < -1e-6:
+        _, first, last, _ = heapq.heappop(pieces)
+        heapq.heappush(pieces, piece(first, (first + last) // 2))
+        heapq.heappush(pieces, piece((first + last) // 2, last))
+    _, firsts, lasts, cubics = map(np.array, zip(*sorted(pieces, key=lambda k: k[1]), strict=True))
+    table = Lookup(title, np.r_[LOWEST, x[firsts[1:]]], "from")
+    place, cubic = placing(table, x[firsts], 1 / (x[lasts] - x[firsts])), horner(table, "", cubics)
 
     def at(given: Node) -> Node:
         row = Node("find", (inside := clip(given, x[0], x[-1]),), table)
-        return value(row) + (inside - start(row)) * slope(row)
+        return cubic(row, place(row, inside))
 
     return at
+
+
+def placing(table: Lookup, origin: Floats, scale: Floats) -> Callable[[Node, Node], Node]:
+    """From a piece's row and x, to the place u within the piece."""
+    start, per_unit = Cells(table, "u is 0 at", origin), Cells(table, "u per unit", scale)
+    return lambda row, x: (x - start(row)) * per_unit(row)
+
+
+def horner(table: Lookup, name: str, cubics: Floats) -> Callable[[Node, Node], Node]:
+    """From a piece's row and u, to its cubic. `cubics` is pieces by rising powers."""
+    each = zip(("1", "u", "u^2", "u^3"), cubics.T, strict=True)
+    a, b, c, d = (Cells(table, f"{name}: " * bool(name) + power, own) for power, own in each)
+    return lambda row, u: a(row) + u * (b(row) + u * (c(row) + u * d(row)))

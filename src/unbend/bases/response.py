@@ -63,7 +63,8 @@ class Polyline:
 
     @cached_property
     def expressed(self) -> Callable[[Node], Node]:
-        return tabulated("the target's scale", self.low, self.high, self.nodes)
+        z, slopes = np.linspace(self.low, self.high, len(self.nodes)), np.gradient(self.nodes)
+        return tabulated("the target's scale", z, self.nodes, slopes * len(z) / 10 + 1e-300)
 
     def slope(self, y: Floats) -> Floats:
         return self._step / np.diff(self.nodes)[np.searchsorted(self.nodes[1:-1], y)]

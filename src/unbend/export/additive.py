@@ -22,7 +22,7 @@ from unbend.terms.term import Effect
 
 _SIZES = 0, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384  # of atoms, in all the parts together
 # As shares of a row's sd. A discrete target's quantiles jump, so it needs to be closer.
-_CLOSE, _CLOSE_IF_DISCRETE, _TOO_FAR = 0.01, 0.001, 0.05
+_CLOSE, _CLOSE_IF_DISCRETE, _TOO_FAR = 0.02, 0.002, 0.1
 
 
 def program(gam: Gam, level: float, outside: bool) -> Program:
@@ -108,7 +108,7 @@ def _groups(eta: LinearPredictor, x: Symbols, about: str) -> tuple[list[Node], N
 
 
 def _variances(gam: Gam) -> dict[str, Reduced]:
-    """With the fewest atoms that nineteen rows in twenty cannot tell from them all.
+    """With the fewest atoms that over nine rows in ten cannot tell from them all.
 
     The rows are the training ones and, since new rows fall between those, blends of them.
     """
@@ -127,7 +127,7 @@ def _variances(gam: Gam) -> dict[str, Reduced]:
         near = {part: forecasts[part]._replace(variance=own.values) for part, own in found.items()}
         errors = np.abs(_measures(question.distribution(x, forecasts | near)) - exact).max(axis=0)
         errors /= np.maximum(exact[0], 0.3 if gam.classes else 1e-300)
-        if np.quantile(errors, 0.95) < (_CLOSE_IF_DISCRETE if gam.family.discrete else _CLOSE):
+        if np.quantile(errors, 0.93) < (_CLOSE_IF_DISCRETE if gam.family.discrete else _CLOSE):
             return found
     if (error := np.quantile(errors, 0.9)) > _TOO_FAR:
         warn(

@@ -13,8 +13,8 @@ from unbend.bases.building import (
     Lookup,
     below,
     clip,
-    interpolated,
     labelled,
+    tabulated,
     total,
 )
 from unbend.bases.expression import Node, apply, node
@@ -168,7 +168,7 @@ def _variance(regression: Regression, features: list[Node], x: Symbols) -> Node:
     fit, basis = regression.fit, regression.fit.basis
     if isinstance(basis, Tangent | SplineBasis) or fit.rivals:
         grid, _, variance = _sampled(regression, 1000.0)
-        sd = interpolated("doubt", grid, np.sqrt(variance))(features[0])
+        sd = tabulated("doubt", grid, np.sqrt(variance), _scale(np.sqrt(variance)))(features[0])
         return sd * sd
     if basis.size > _MOST_FEATURES:
         raise InputError(
@@ -185,6 +185,11 @@ def _variance(regression: Regression, features: list[Node], x: Symbols) -> Node:
             )
             found.append(x[v.name].unknown * np.sum(design.unseen_variance(new, slopes)))
     return total(found)
+
+
+def _scale(doubts: Floats) -> Floats:
+    """That at which a table of them is within a ten-thousandth."""
+    return np.asarray(100 * (doubts + doubts[doubts > 0].min(initial=1)))
 
 
 @np.errstate(all="ignore")
@@ -225,10 +230,8 @@ def inverse(regression: Regression, level: float) -> Program | None:
     rising = np.maximum.accumulate(way * mean[kept])
     kept = kept[np.diff(rising, prepend=-np.inf) > 1e-11 * np.ptp(mean[inside])]
     grid, rising, variance = grid[kept], way * mean[kept], variance[kept]
-    x_at, variance_at = (
-        interpolated("x by reading", rising, grid),
-        interpolated("doubt by reading", rising, variance),
-    )
+    x_at = tabulated("x by reading", rising, grid, 100 * np.gradient(grid))
+    variance_at = tabulated("doubt by reading", rising, variance, _scale(variance))
 
     target = regression.design.target
     count = "replicates" + "_" * (target == "replicates")

@@ -2,6 +2,7 @@
 
 The steps are worked out in stages on the table's distinct rows, each as its cells' text. Those are
 then joined back to the table, so that the result has the table's own columns and none of the steps.
+That join may shuffle the rows. Where they are all distinct, their places put them back in order.
 """
 
 from collections import defaultdict
@@ -109,8 +110,10 @@ class _Sql(Printer):
     def write_find(self, table: Lookup, x: Node) -> str:
         def among(low: int, high: int) -> str:
             """In runs of ten, since SQLite limits how deep a CASE is."""
+            if high == low + 1:
+                return str(low)
             ends = [*range(low, high, -(-(high - low) // 10)), high]
-            each = [among(a, b) if b > a + 1 else str(a) for a, b in pairwise(ends)]
+            each = [among(a, b) for a, b in pairwise(ends)]
             keys = (self.number(table.keys[end]) for end in ends[1:-1])
             tests = (
                 f"WHEN {self(x)} < {key} THEN {own} " for key, own in zip(keys, each, strict=False)
@@ -124,13 +127,11 @@ class _Sql(Printer):
         return f"{alias}.c{self.columns[cells.table].index(cells)}"
 
     def write_quadratic(self, table: Lookup, *args: Node) -> str:
-        a, rows = [*map(self, args)], []
-        for k, own in enumerate(np.triu(table.keys) + np.triu(table.keys, 1)):
-            each = [f"{self.number(own[j])} * {a[j]}" for j in np.flatnonzero(own)]
-            rows += [f"{a[k]} * ({_balanced(each)})\n"] * bool(each)
-        return f"({_balanced(rows or ['0e0'])})"
+        """Written out, it would take a database minutes to compile. A row here is an axis of M."""
+        along = _balanced([f"m.c{k} * {self(arg)}" for k, arg in enumerate(args)])
+        return f"(SELECT SUM(m.i * POWER({along}, 2)) FROM {self.tables[table]} AS m)"
 
-    def values(self, name: str, keys: Sequence[str], columns: Sequence[Any]) -> str:
+    def values(self, name: str, keys: Sequence[str], columns: Any) -> str:
         rows = [[*own] for own in zip(keys, *map(self.literals, columns), strict=True)]
         header = ", ".join(["i", *(f"c{k}" for k in range(len(columns)))])
         body = ",\n".join(f"  ({', '.join(row)})" for row in rows)
@@ -150,8 +151,10 @@ def select(program: Program, table: str) -> str:
     distinct = ", ".join(f"{cell} AS {key}" for cell, key in zip(cells, keys, strict=True))
     valid = [write.is_valid(v) for v in program.inputs if v.kind != "level"] or ["1 = 1"]
     first = (
-        f"unbend_stage0 AS MATERIALIZED (SELECT * FROM (SELECT DISTINCT {distinct}\n"
-        f"  FROM {name} AS d) AS e WHERE {_balanced(valid, ' AND ')})"
+        f"unbend_stage0 AS MATERIALIZED (SELECT {', '.join(keys)},\n"
+        "  CASE WHEN MAX(COUNT(*)) OVER () = 1 THEN MIN(place) ELSE 0 END AS place\n"
+        f"  FROM (SELECT {distinct}, ROW_NUMBER() OVER () AS place FROM {name} AS d) AS e\n"
+        f"  GROUP BY {', '.join(keys)} HAVING CASE WHEN {_balanced(valid, ' AND ')} THEN 1 END = 1)"
     )
     stages = [first, *_stages(program, write)]
     added = (_quoted(f"{program.target}_{own}", '"') for own in program.outputs)
@@ -164,17 +167,24 @@ def select(program: Program, table: str) -> str:
         f"SELECT d.*{columns}\n{notes}FROM {name} AS d LEFT JOIN (WITH\n"
         + ",\n".join([*_tables(program, write), *stages])
         + f"\nSELECT * FROM unbend_stage{len(stages) - 1}) AS p\nON {_balanced(match, ' AND ')}\n"
+        + "ORDER BY p.place\n"
     )
 
 
 def _tables(program: Program, write: _Sql) -> Iterator[str]:
     read = {own.value[1] for own in program.steps if own.op == "level"}
+    forms = {own.value for own in program.nodes() if own.op == "quadratic"}
     for table, columns in write.columns.items():
         if table in read:
             rows = spellings(table.keys)
             keys, numbers = [*map(_quoted, rows)], [[*rows.values()]]
             yield write.values(f"{write.tables[table]}_levels", keys, numbers)
-        if columns:
+        if table in forms:
+            _check_width(len(table.keys))
+            scales = np.sqrt(np.abs(table.keys).max(axis=0)) + 1e-300
+            sizes, axes = np.linalg.eigh(table.keys / scales / scales[:, None])
+            yield write.values(write.tables[table], write.literals(sizes), scales[:, None] * axes)
+        elif columns:
             _check_width(len(columns))
             keys = [*map(str, range(len(columns[0].values)))]
             yield write.values(write.tables[table], keys, [own.values for own in columns])
@@ -204,7 +214,7 @@ def _stages(program: Program, write: _Sql) -> Iterator[str]:
             for k, own in enumerate(stage)
             if own == at
         ]
-        _check_width(len(columns := [*write.keys.values(), *kept, *new]))
+        _check_width(len(columns := [*write.keys.values(), "place", *kept, *new]))
         joined = (f"\n  LEFT JOIN {t} AS {j} ON {j}.i = {on}" for (t, on), j in write.joins.items())
         source = f"unbend_stage{at - 1}{''.join(joined)}"
         yield f"unbend_stage{at} AS MATERIALIZED (SELECT {', '.join(columns)}\n  FROM {source})"

@@ -142,7 +142,9 @@ def fitted(
         found.eta,
         {part: Learned(own.sums, own.tuned.precision) for part, own in found.final.items()},
         replace(checks, worst=worst, n_rows=given.survey.n_rows),
-        frame.sample.take(plotted_rows(len(frame.sample))),
+        replace(frame.sample, weights=kept.frame.sample.weights).take(
+            plotted_rows(len(frame.sample))
+        ),
         given.survey.n_rows,
         given.n_dropped,
         frame.warnings + kept.warnings + family.cautions(frame, found.fit, held) + told,

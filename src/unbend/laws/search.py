@@ -7,7 +7,7 @@ import numpy as np
 
 from unbend.arrays import Floats, Ints
 from unbend.laws.law import Law
-from unbend.laws.squares import Squares
+from unbend.laws.squares import LEAST_DAMPING, Squares
 from unbend.laws.starts import Starts
 
 SEARCH_ROWS = 600  # in which a peak a hundredth as wide as the data still shows
@@ -122,9 +122,18 @@ def _plainest(squares: Squares, starts: Starts, given: Floats, pool: Floats, rss
         )
         return np.asarray(found.points[found.rss <= most])
 
+    def wrapped(point: Floats) -> Floats:
+        """With any phase within ±π. A far one has lost digits, so it must descend again."""
+        for j in places[starts.powers[1, places] == 0] if law.is_periodic else ():
+            turned = np.where(rank == rank[j], (point + np.pi) % (2 * np.pi) - np.pi, point)
+            (turned,), (own,) = squares.descended(turned[None], 20, 1e-12)
+            point = turned if own <= 1.001 * most else point
+        return point
+
     if not np.isfinite(most):
         return np.asarray(pool[0])
-    pool = pool[rss <= most]
+    pool = wrapped(pool[rss <= most][cost(pool[rss <= most]).argmin()])[None]
+    most = max(most, squares.projected(pool, law.free).rss[0] * (1 + _ALIKE))
     for _ in range(len(places) + 1):
         point = pool[cost(pool).argmin()]
         variants, each = [point], np.eye(len(point))[places]
@@ -134,11 +143,7 @@ def _plainest(squares: Squares, starts: Starts, given: Floats, pool: Floats, rss
                 point + (point[j] - point[i]) * (np.eye(len(point))[i] - np.eye(len(point))[j])
             )
         pool = np.vstack([point, alike(np.array(variants))])
-    point = pool[cost(pool).argmin()]
-    for j in places[starts.powers[1, places] == 0] if law.is_periodic else ():  # a phase
-        turned = np.where(np.arange(len(point)) == j, (point + np.pi) % (2 * np.pi) - np.pi, point)
-        point = np.vstack([point, alike(turned[None])])[-1]
-    return np.asarray(point)
+    return wrapped(pool[cost(pool).argmin()])
 
 
 def _polished(squares: Squares, point: Floats) -> Floats | None:
@@ -149,6 +154,6 @@ def _polished(squares: Squares, point: Floats) -> Floats | None:
         return None
     now, free = squares.projected(points, squares.law.free), squares.law.free[None]
     for _ in range(8 if small and np.any(free & ~squares.linear) else 0):
-        trial = squares.projected(squares.step(now, free, np.full(1, 1e-15))[0], free)
+        trial = squares.projected(squares.step(now, free, np.full(1, LEAST_DAMPING))[0], free)
         now = trial if trial.rss[0] <= rss[0] * (1 + 1e-12) else now
     return np.asarray(now.points[0])

@@ -13,6 +13,7 @@ from unbend.arrays import Bools, Floats
 from unbend.laws.law import Law
 
 _LOST = 1e-11  # of a column's length: what is left of it once others explain it, to rounding
+LEAST_DAMPING = 1e-13  # with less, rounding could make the damped matrix singular
 _STUCK = 1e9  # a damping at which no step has helped for many tries
 
 
@@ -101,7 +102,7 @@ class Squares:
             for old, new in zip(now, trial, strict=True):
                 old[better] = new[better]
             points[live], rss[live] = now.points, now.rss
-            damping[live] = np.maximum(damping[live] * np.where(better, 0.2, 6.0), 1e-15)
+            damping[live] = np.maximum(damping[live] * np.where(better, 0.2, 6.0), LEAST_DAMPING)
             if not (going := (promise > tolerance * now.rss) & (damping[live] < _STUCK)).all():
                 live, now = live[going], now.take(going)
         return points, rss

@@ -178,7 +178,7 @@ class Censored(survival.Wording, Glm):
             mean = centre + own * noise.mean
             return mean, lambda q: mean + scale * (ppf(q) - noise.mean)
         scales = np.linspace(self.sigma, 6 * max(self.spread, self.sigma), 1000)
-        moment = tabulated("the noise's mean", scales[0], scales[-1], noise.log_moment(scales))
+        moment = tabulated("the noise's mean", scales, noise.log_moment(scales))
         log_mean = centre + moment(own) + found.between / 2
         centre = log_mean - moment(scale)
         return exp(log_mean), lambda q: exp(centre + scale * ppf(q))

@@ -61,9 +61,8 @@ def ordered(
 
 
 def standard_quantile(ppf: Callable[[Floats], Floats]) -> Ppf:
-    table = tabulated(
-        "the noise's quantiles", -_FAR, _FAR, ppf(expit(np.linspace(-1, 1, 1001) * _FAR))
-    )
+    log_odds = np.linspace(-_FAR, _FAR, 1001)
+    table = tabulated("the noise's quantiles", log_odds, ppf(expit(log_odds)), 10)
 
     def at(q: Any) -> Node:
         if not isinstance(q, Node):
@@ -136,7 +135,7 @@ def _gamma(q: Any, skew: Node, normal: Ppf) -> Node:
     skews = np.linspace(-_MOST_SKEW, _MOST_SKEW, 2000)
     shapes = 4 / skews**2
     values = (gammaincinv(shapes, np.where(skews > 0, q, 1 - q)) - shapes) * skews / 2
-    return tabulated(f"quantile {q:.4g} by skewness", -_MOST_SKEW, _MOST_SKEW, values)(skew)
+    return tabulated(f"quantile {q:.4g} by skewness", skews, values, 10)(skew)
 
 
 def _rounded(mean: Node, variance: Node, standard: Node) -> Node:

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.bases.building import LOWEST, Cells, Lookup, below, modulo, total
+from unbend.bases.building import LOWEST, Cells, Lookup, below, horner, modulo, placing, total
 from unbend.bases.expression import Node, node
 from unbend.bases.spline import Spline
 from unbend.tables import calendar
@@ -67,10 +67,7 @@ class Symbol:
         """A spline's sum: a cubic in the place u within the piece."""
         (table, row, u), (_, _, start, cubics) = self._piece(spline), spline.pieces
         four = np.pad(slots, (0, 3))[start[:, None] + np.arange(4)]
-        value = node(0)
-        for power, own in [*enumerate(np.einsum("kpf,kf->pk", cubics, four))][::-1]:
-            value = Cells(table, f"{name}: {('1', 'u', 'u^2', 'u^3')[power]}", own)(row) + u * value
-        return value
+        return horner(table, name, np.einsum("kpf,kf->kp", cubics, four))(row, u)
 
     def _piece(self, spline: Spline) -> tuple[Lookup, Node, Node]:
         """The table of the pieces, whose last row is for a missing value; the row; and u."""
@@ -79,8 +76,7 @@ class Symbol:
             x = first + modulo(x - first, np.ptp(spline.knots)) if spline.periodic else x
             table = Lookup(self.variable.name, np.r_[LOWEST, spline.knots], "from")
             row = below(0, self.missing, len(origin) - 1, Node("find", (x,), table))
-            start, per_unit = Cells(table, "u is 0 at", origin), Cells(table, "u per unit", scale)
-            self._pieces[key] = table, row, (x - start(row)) * per_unit(row)
+            self._pieces[key] = table, row, placing(table, origin, scale)(row, x)
         return self._pieces[key]
 
 
