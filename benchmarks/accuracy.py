@@ -51,6 +51,7 @@ def explainable(x, y):
 MODELS = {
     "unbend": lambda x, y: unbend.fit(x, y).predict_dist,
     "plain": lambda x, y: unbend.fit(x, y, **PLAIN).predict_dist,
+    "remainder": lambda x, y: unbend.fit(x, y, remainder=True).predict_dist,
     "ngboost": ngboost,
     "histogram": histogram,
     "explainable": explainable,

@@ -80,7 +80,7 @@ def allowing(*patterns):
 
 
 # New rows from the same source often lie just past the training rows.
-extrapolates = allowing("outside the range of the training data")
+extrapolates = allowing("These are extrapolated")
 # Real tables often come in order of time or place, and so does one sorted by a column left out.
 neighbours = allowing("eighbouring rows")
 

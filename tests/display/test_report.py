@@ -75,6 +75,7 @@ def test_names_stay_text_in_figures_and_the_terminal(tmp_path):
     assert "Oblique" not in drawn  # the font of a formula
 
 
+@allowing("far better")
 def test_a_million_rows_make_a_small_report(tmp_path):
     x = np.random.default_rng(0).normal(size=(1_000_000, 11))
     y = np.sin(x[:, 0]) + x[:, 1] * x[:, 2] + np.exp(x[:, 3] / 2) * x[:, 10]

@@ -31,7 +31,7 @@ def test_a_planted_pair_is_found_alone_and_is_a_term(pair, tmp_path):
     median = model.response.inverse(model.intercept + model.transform(data).sum(axis=1))
     assert_allclose(model.predict_dist(data).median(), median, atol=1e-9)
     assert list(term.table(5)) == [*pair, "effect", "lower", "upper"]
-    assert any(axes.get_title("left").startswith(term.name) for axes in model.plot().axes)
+    assert {*pair} in [{*axes.get_title("left").split(", by ")} for axes in model.plot().axes]
     model.save(tmp_path / "model")
     assert_array_equal(unbend.load(tmp_path / "model").predict(data), model.predict(data))
 

@@ -123,7 +123,7 @@ def test_the_day_and_the_week_are_found_and_drawn():
     assert cycles <= {*model.terms}
     hour = model.terms["date (hour of day)"]
     assert hour(4) < hour(15) - 0.5 * np.ptp(hour(np.arange(24)))
-    assert cycles <= {axes.get_title("left").rpartition(" (")[0] for axes in model.plot().axes}
+    assert cycles <= {axes.get_title("left") for axes in model.plot().axes}
 
 
 def test_dates_with_no_cycle_get_none():

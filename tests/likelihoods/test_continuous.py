@@ -163,6 +163,7 @@ def test_two_causes_of_noise_do_not_multiply():
 
 
 @extrapolates
+@allowing("its unit may")
 @pytest.mark.parametrize("direction", [1, -1])
 def test_a_monotone_mean_and_median_never_fall(direction, tmp_path):
     rng = np.random.default_rng(0)

@@ -68,6 +68,7 @@ def corr(table: "File", outputs: Outputs, counts: bool, **options: Any) -> None:
     Flag("interactions", list[str], _PAIRS, "auto|N|A:B", parse=interactions),
     Flag("spread", bool, "Let the noise's size vary with the columns.", default=True),
     Flag("heavy_tails", bool, "Keep outliers from bending the curves.", default=True),
+    Flag("remainder", bool, "Also learn what the sum of curves leaves.", default=False),
     SEED,
     *OUTPUTS,
 )

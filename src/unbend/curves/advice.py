@@ -72,7 +72,7 @@ def uneven_noise(regression: Regression) -> list[str]:
     ):
         return []
     mean, variance = fit.alone([x])
-    if not np.std(y - mean) > 1e-6 * np.std(y):
+    if not np.std(y - mean) > 1e-4 * np.std(y):  # so little is the basis's misfit, and no noise
         return []
     spare = (1 - variance / fit.variance).clip(0.01, 1)
     first, second = (

@@ -127,7 +127,8 @@ def _variances(gam: Gam) -> dict[str, Reduced]:
         near = {part: forecasts[part]._replace(variance=own.values) for part, own in found.items()}
         errors = np.abs(_measures(question.distribution(x, forecasts | near)) - exact).max(axis=0)
         errors /= np.maximum(exact[0], 0.3 if gam.classes else 1e-300)
-        if np.quantile(errors, 0.93) < (_CLOSE_IF_DISCRETE if gam.family.discrete else _CLOSE):
+        close = _CLOSE_IF_DISCRETE if gam.family.discrete else _CLOSE
+        if np.quantile(errors, 0.93) < close * min(0.1 + size / 200, 1):  # a few atoms cost little
             return found
     if (error := np.quantile(errors, 0.9)) > _TOO_FAR:
         warn(

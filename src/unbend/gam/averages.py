@@ -136,7 +136,7 @@ class Averaging:
         settings: Settings,
         sampling: Callable[[Floats], Floats] = lambda values: values[..., :0],
     ) -> tuple[Floats, Floats]:
-        question, family = self.question, self.question.gam.family
+        question, family = self.question, self.question.gam.family.readable
         n, size = len(weights), len(next(iter(settings.values())))
 
         def tile(which: Ints) -> tuple[Floats, Floats]:

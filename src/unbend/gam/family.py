@@ -30,6 +30,13 @@ class Request:
     response: str = "auto"
     spread: bool = True
     heavy_tails: bool = True
+    remainder: "Learner | None" = None  # what learns it, if it was asked for
+
+
+# From the readable family and its fit: the family with a remainder, and any checks of that.
+Learner = Callable[
+    ["Family", ModelFrame, Fit["Family"], Etas, Folds | None], tuple["Family", HeldOut | None]
+]
 
 
 class Written(NamedTuple):
@@ -61,6 +68,7 @@ class Family(Likelihood):
     expects: ClassVar[Literal["level", "number", "any"]] = "any"  # how to read the target
     takes: ClassVar[tuple[str, ...]] = ("",)  # the facts of an `Observation`, with "" for none
     discrete: ClassVar[bool] = True  # whether rows may agree by chance, and not only as copies
+    may_have_remainder: ClassVar[bool] = False
     drifts: ClassVar[bool] = False  # whether its `working` allows for noise that drifts in time
     keeps_total: ClassVar[bool] = (
         False  # whether people add up its means, so no value is an outlier
@@ -124,6 +132,25 @@ class Family(Likelihood):
 
     def seeing(self, old: Variable, new: Variable, place: str) -> Self:
         """For an update. The target's range has grown, and `place` has its lowest new value."""
+        return self
+
+    def taught(self, rows: Rows, n_old: int, n_new: int, old: Etas) -> Self:
+        """For an update, with a sample of the new rows, if it keeps any."""
+        return self
+
+    @property
+    def n_kept(self) -> int:
+        """How many training rows it keeps."""
+        return 0
+
+    @property
+    def remainder(self) -> float | None:
+        """The share of the noise that its remainder explains; None if it has none."""
+        return None
+
+    @property
+    def readable(self) -> "Family":
+        """Itself, without any remainder."""
         return self
 
     # Predicting with it

@@ -54,6 +54,7 @@ class Gam:
     n_dropped: int
     warnings: list[str]
     reason: str = ""  # why this family, if it was chosen for the user
+    farthest: float = 0.0  # as in `Familiar`
 
     def locate(self, x: Encoded) -> Floats:
         return self.family.locate(x, self.eta)
@@ -70,7 +71,15 @@ class Gam:
         worth = Counter[str]()
         for effect in (own for part in self.family.parts for own in self.eta[part].effects):
             worth.update(dict.fromkeys(effect.term.columns, effect.importance))
-        return Familiar(sorted(self.schema.variables, key=lambda v: -worth[v.name]), self.shown.x)
+        ranked = sorted(self.schema.variables, key=lambda v: -worth[v.name])
+        return Familiar.of(ranked, self.shown.x, self.farthest)
+
+    def knowing(self, rows: Rows) -> "Gam":
+        """So that prediction does not call any of these training rows far."""
+        if len(self.shown) >= self.n_rows:
+            return self
+        found = self.familiar.strangeness(rows.x)[0].max(initial=self.farthest)
+        return replace(self, farthest=float(found))
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -87,6 +96,7 @@ class _Modelled:
     family: Family
     eta: Etas
     by_folds: HeldOut | None  # where the rows are taken to be independent
+    with_remainder: HeldOut | None  # the same, for some of them, if there is a remainder
 
     def on(self, chunk: Chunk) -> HeldOut:
         """What it says of some rows of the survey."""
@@ -105,7 +115,7 @@ def tried(kind: type[Family], frame: ModelFrame, request: Request) -> HeldOut:
     sample = frame.survey.sample
     some = frame.within(sample.take(slice(None, None, -(-len(sample) // _TRIAL_ROWS))))
     some = some.indexed(replace(some.index, groups=None))
-    found = _modelled(kind, request, [], 0, some).by_folds
+    found = _modelled(kind, replace(request, remainder=None), [], 0, some).by_folds
     assert found is not None
     return found
 
@@ -133,7 +143,11 @@ def fitted(
         )
     elif frame.index.groups and (first := found.fit.regressions[family.parts[0]]).design.drift:
         told = neighbours.shared_shocks(frame, first)
-    checks = Checks.of(frame, held, question, family.scores(held))
+    more = {}
+    if kind.may_have_remainder and not (request.remainder or frame.options.monotone):
+        more["remainder_would_help"] = neighbours.are_alike(frame, found.eta[family.parts[0]], held)
+    held = found.with_remainder or held
+    checks = Checks.of(frame, held, question, family.scores(held) | more)
     worst = found.on(kept.aside).worst(frame.source.table.place) if kept.aside else []
     worst = (worst + checks.worst)[: len(checks.worst)]
     return Gam(
@@ -148,7 +162,7 @@ def fitted(
         given.survey.n_rows,
         given.n_dropped,
         frame.warnings + kept.warnings + family.cautions(frame, found.fit, held) + told,
-    )
+    ).knowing(frame.sample)
 
 
 def _modelled(
@@ -187,7 +201,10 @@ def _modelled(
         predicted = [family.distribution(each, eta) for each in folds.located] if folds else []
     each = zip(folds.rows if folds else [], predicted, strict=True)
     held = HeldOut.stack([*in_order(lambda fold: _held(family, *fold), each)]) if folds else None
-    return _Modelled(frame, fit, final, family, eta, held)
+    family, better = (
+        request.remainder(family, frame, fit, eta, folds) if request.remainder else (family, None)
+    )
+    return _Modelled(frame, fit, final, family, eta, held, better)
 
 
 def posteriors(family: Family, regressions: Mapping[str, Regression]) -> dict[str, LinearPredictor]:

@@ -5,15 +5,18 @@ import numpy as np
 from unbend.arrays import Ints
 from unbend.gam.copies import keys
 from unbend.gam.frame import ModelFrame
+from unbend.gam.posterior import LinearPredictor
 from unbend.gam.regression import Regression
 from unbend.gam.validation import HeldOut
 from unbend.solve import serial
 from unbend.tables.marks import BOUND
+from unbend.terms.coordinates import Coordinates
 from unbend.terms.design import Design
 from unbend.terms.spline import SplineTerm
 
 _REMEDY = "If they follow each other in time, give `time`. If they come in batches, give `groups`."
 _ROWS_A_KNOT = 15  # with more, a curve leaves enough of a drift in the errors to show
+_SEARCHED, _TRIED, _NEAREST = 4000, 600, 6  # rows: these keep the look for a remainder quick
 _FEATURES = 30  # added knots, which a few steps or peaks may take
 
 
@@ -65,3 +68,28 @@ def shared_shocks(frame: ModelFrame, found: Regression) -> list[str]:
         "their series to be independent. So a column that varies only with time looks surer than "
         f"it is. To give them one drift, leave `groups` out, and name {name!r} in `categorical`."
     ] * bool(serial.likeness(errors))
+
+
+def are_alike(frame: ModelFrame, eta: LinearPredictor, held: HeldOut) -> bool:
+    """Whether rows that are near in their columns have held-out errors that are alike.
+
+    Copies of a row, and rows of its own group or stretch of time, are not its neighbours.
+    """
+    first = np.unique(held.numbers, return_index=True)[1]
+    first = first[:: len(first) // _SEARCHED + 1]
+    if len(first) < 10 * _NEAREST or len(eta.design.terms) < 3:
+        return False
+    order = np.argsort(frame.sample.numbers)
+    x = frame.sample.take(
+        order[np.searchsorted(frame.sample.numbers[order], held.numbers[first])]
+    ).x
+    points = Coordinates.of(eta.effects[: len(eta.design.terms)], x)(x).astype(np.float32)
+    errors, units = held.errors[first].clip(-3, 3), held.units[first]
+    some, squares = slice(None, None, len(first) // _TRIED + 1), np.sum(points**2, axis=1)
+    apart = squares[some, None] + squares - 2 * points[some] @ points.T
+    apart[(apart < 1e-4) | (units[some, None] == units)] = np.inf
+    nearest = np.argpartition(apart, _NEAREST, axis=1)[:, :_NEAREST]
+    near = (errors[nearest] - errors.mean()) * np.isfinite(np.take_along_axis(apart, nearest, 1))
+    products = (errors[some] - errors.mean()) * near.mean(axis=1)
+    # Each two neighbours may count twice, so the bar of four standard errors is raised by √2.
+    return bool(products.sum() > 4 * np.sqrt(2 * products @ products))

@@ -171,7 +171,7 @@ class LinearPredictor:
         return Mixed(self.groups.sums, self.design.groups.covariance)
 
     def __call__(self, x: Encoded) -> Floats:
-        return self.forecast(x).mean if self.state else self._sum(x)
+        return self.forecast(x).mean if self.state else self.sum(x)
 
     def moments(self, x: Encoded) -> Floats:
         """The mean and variance of η in each row. A value never met adds to the variance."""
@@ -202,7 +202,7 @@ class LinearPredictor:
         """z less its prediction, scaled to the size of the noise; and the variance that drift
         gave each before that. Drift needs the rows by time.
         """
-        left, groups, drift = z - self._sum(x), self.design.groups, self.design.drift
+        left, groups, drift = z - self.sum(x), self.design.groups, self.design.drift
         if self.design.independent:
             return left, 1.0
         tile = np.column_stack([left, groups.within(x)] if groups else [left])
@@ -246,7 +246,7 @@ class LinearPredictor:
     def seeing(self, variables: Mapping[str, Variable]) -> Self:
         return replace(self, design=self.design.seeing(variables))
 
-    def _sum(self, x: Encoded) -> Floats:
+    def sum(self, x: Encoded) -> Floats:
         total = strips.linear_form(self._bases(x), self._slot_coefficients)
         return total + self.effects[-1](x) if self.groups else total
 

@@ -50,9 +50,10 @@ class Question:
             return f"probability that a trial {('fails', 'counts')[self.classes[k]]}"
         return f"probability that {target.name} is {target.show(self.classes[k])}"
 
-    def __call__(self, x: Encoded) -> Floats:
-        """Answers by rows."""
-        return self._answers(self.gam.family.distribution(self.gam.locate(x), self.gam.eta))
+    def __call__(self, x: Encoded, whole: bool = False) -> Floats:
+        """Answers by rows. Only the `whole` has any remainder."""
+        family, eta = self.gam.family if whole else self.gam.family.readable, self.gam.eta
+        return self._answers(family.distribution(family.locate(x, eta), eta))
 
     def forecasts(self, x: Encoded) -> dict[str, Forecast]:
         """Each η, without any term of a column that the family works out for itself."""
@@ -73,7 +74,7 @@ class Question:
         self, x: Encoded, forecasts: Forecasts, family: Family | None = None
     ) -> Distribution:
         held = {part: _Held(eta, forecasts[part], x) for part, eta in self.gam.eta.items()}
-        family, eta = (family or self.gam.family).unconstrained, cast(Etas, held)
+        family, eta = (family or self.gam.family.readable).unconstrained, cast(Etas, held)
         return family.distribution(family.locate(x, eta), eta)
 
     def _answers(self, predicted: Distribution) -> Floats:

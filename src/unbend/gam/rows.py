@@ -1,7 +1,7 @@
 """Chunks of a table as the encoded rows that the engine sums."""
 
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -59,6 +59,20 @@ class Rows:
 
     def thinned(self, most: int) -> "Rows":
         return self.take(slice(None, None, max(1, -(-len(self) // most))))
+
+    @staticmethod
+    def stack(parts: Sequence["Rows"]) -> "Rows":
+        x = {name: np.concatenate([own.x[name] for own in parts]) for name in parts[0].x}
+        each = zip(*((own.numbers, own.y, own.repeats) for own in parts), strict=True)
+        numbers, y, weights = map(np.concatenate, each)
+        return Rows(numbers, x, y, weights)
+
+    def mixed(self, n_old: int, new: "Rows", n_new: int, most: int) -> "Rows":
+        """From this sample of the old rows and one of the new, a sample of them all."""
+        rng = np.random.default_rng(n_old)
+        # Each is ranked as the first few of its own rows would be, in a shuffle of all of them.
+        keys = [rng.random(len(own)) * len(own) / n for own, n in [(self, n_old), (new, n_new)]]
+        return Rows.stack([self, new]).take(np.sort(np.argsort(np.concatenate(keys))[:most]))
 
     def folds(self, seed: int) -> Folds:
         if self.group_folds is None:

@@ -45,9 +45,13 @@ class Sharing:
                 for name, own in zip(moves[key], each, strict=True):
                     shares[name] += (now - before) * (own / move)
         # The doubt in η moves a mean a little too. That goes to the columns that bring it.
-        left = self.question(x)[0] - self.baseline - sum(shares.values())
-        total = sum(doubts.values())
-        return {name: own + left * (doubts[name] / total) for name, own in shares.items()}
+        readable, total = self.question(x)[0], sum(doubts.values())
+        left = readable - self.baseline - sum(shares.values())
+        shares = {name: own + left * (doubts[name] / total) for name, own in shares.items()}
+        if self.question.gam.family.remainder is not None:
+            name = "remainder" + "_" * ("remainder" in shares)
+            shares[name] = self.question(x, whole=True)[0] - readable
+        return shares
 
     def _moves(self, x: Encoded) -> tuple[dict[str, Shares], Shares]:
         """What each column adds to each η, and to the variance. A pair gives half to each."""

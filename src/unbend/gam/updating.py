@@ -13,7 +13,7 @@ from unbend.gam.inference import retested
 from unbend.gam.irls import Fit, Stream, irls
 from unbend.gam.posterior import LinearPredictor
 from unbend.gam.regression import Learned
-from unbend.gam.rows import Encoder, Rows
+from unbend.gam.rows import Encoder
 from unbend.gam.totals import totalled
 from unbend.limits import MOST_LEVELS, check_coefficients
 from unbend.passes.threads import merged
@@ -39,7 +39,10 @@ def updated(old: Gam, source: Source, roles: dict[str, str]) -> Gam:
         source = replace(
             source, screen=replace(source.screen, needed=(*source.screen.needed, time.name))
         )
-    survey, target = source.survey(0, MOST_LEVELS, size=PLOTTED), old.schema.target
+    survey, target = (
+        source.survey(0, MOST_LEVELS, None if old.family.n_kept else PLOTTED),
+        old.schema.target,
+    )
     tally, n_dropped = survey.tallies[roles["target"]], source.table.n_rows - survey.n_rows
     if not survey.n_rows:
         if n_dropped and source.screen.weights is None:
@@ -78,12 +81,13 @@ def updated(old: Gam, source: Source, roles: dict[str, str]) -> Gam:
     if family.discrete and any(_is_far(old, k, earlier[k], found[k].eta) for k in found):
         told += surprises.overreach(old, source, encode)
     eta |= {k: retested(own, old.eta[k]) for k, own in posteriors(family, found).items()}
+    family = family.taught(some := encode(survey.sample), old.n_rows, survey.n_rows, old.eta)
     new = replace(
         new,
         family=totalled(family, eta, Stream(source, encode)),
         eta=eta,
         learned={part: Learned(own.sums, earlier[part].precision) for part, own in found.items()},
-        shown=_mixed(old.shown, old.n_rows, encode(survey.sample), survey.n_rows),
+        shown=old.shown.mixed(old.n_rows, some, survey.n_rows, PLOTTED),
         n_rows=old.n_rows + survey.n_rows,
         n_dropped=old.n_dropped + n_dropped,
     )
@@ -94,17 +98,6 @@ def updated(old: Gam, source: Source, roles: dict[str, str]) -> Gam:
             f"The update left out {left_out} with no {listed(source.screen.needed)} or weight."
         )
     return replace(new, warnings=old.warnings + told)
-
-
-def _mixed(old: Rows, n_old: int, new: Rows, n_new: int) -> Rows:
-    """A sample of all the rows, from samples of the old and of the new."""
-    rng = np.random.default_rng(n_old)
-    # Each is ranked as the first few of its own rows would be, in a shuffle of all of them.
-    keys = [rng.random(len(own)) * len(own) / n for own, n in [(old, n_old), (new, n_new)]]
-    kept = np.sort(np.argsort(np.concatenate(keys))[:PLOTTED])
-    x = {name: np.r_[own, new.x[name]][kept] for name, own in old.x.items()}
-    weights = np.r_[old.repeats, new.repeats][kept]
-    return Rows(np.arange(len(kept)), x, np.r_[old.y, new.y][kept], weights)
 
 
 def _is_far(old: Gam, part: str, earlier: Learned, new: LinearPredictor) -> bool:

@@ -31,6 +31,7 @@ class Folds:
 
     rows: list[Rows]
     located: list[Floats]  # parameters by rows
+    etas: list[Etas]  # those fits
     retuned: bool  # whether those fits chose their own smoothness
 
 
@@ -50,14 +51,17 @@ def by_folds(
         for part, found in fit.regressions.items()
     }
 
-    def located(fold: tuple[Any, ...]) -> Floats:
-        k, *without = fold
+    without: list[Etas] = [
+        dict(zip(etas, own, strict=True)) for own in zip(*etas.values(), strict=True)
+    ]
+
+    def located(k: int) -> Floats:
         others = np.concatenate([rows for rows, _ in folds[:k] + folds[k + 1 :]])
         x, variables = _as_new(frame.variables, sample, folds[k][0], others)
-        return locate(x, {p: eta.seeing(variables) for p, eta in zip(etas, without, strict=True)})
+        return locate(x, {p: eta.seeing(variables) for p, eta in without[k].items()})
 
-    found = [*in_order(located, zip(range(N_FOLDS), *etas.values(), strict=True))]
-    return Folds([sample.take(*fold) for fold in folds], found, retune)
+    found = [*in_order(located, range(N_FOLDS))]
+    return Folds([sample.take(*fold) for fold in folds], found, without, retune)
 
 
 def _as_new(

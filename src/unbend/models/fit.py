@@ -14,6 +14,7 @@ from unbend.gam.opening import in_declared_order, model_frame, with_groups
 from unbend.gam.options import Options
 from unbend.gam.pairs import Pair
 from unbend.likelihoods.choice import chosen, expected
+from unbend.likelihoods.continuous.remainder import Remainder
 from unbend.models.ace import AceResult
 from unbend.models.additive import AdditiveModel
 from unbend.passes.threads import serial_blas
@@ -43,6 +44,7 @@ def fit(
     interactions: str | int | Sequence[Sequence[str]] = "auto",
     spread: bool = True,
     heavy_tails: bool = True,
+    remainder: bool = False,
     seed: int = 0,
 ) -> AdditiveModel:
     """Fit θ(y) = b + Σ fⱼ(xⱼ) + Σ fⱼₖ(xⱼ, xₖ) + σ(x) T, with θ rising, to predict y.
@@ -77,6 +79,8 @@ def fit(
         spread: Let σ vary with the columns, where the evidence supports it.
         heavy_tails: Keep outliers from bending the curves. Far rows that nothing bears out are set
             aside, and T is Student's t, unless over half the rows share one value of the target.
+        remainder: Also learn what the sum of curves leaves, from each row's nearest neighbours.
+            The model then keeps up to 65,536 training rows, and so does its file.
         seed: Sets the folds, and the sample of a large table.
 
     Example:
@@ -95,6 +99,12 @@ def fit(
     named, most_pairs = _pairs(interactions)
     request = Request(response, flag("spread", spread), flag("heavy_tails", heavy_tails))
     options = Options.of(features, exclude, categorical, linear, monotone, periodic)
+    if flag("remainder", remainder):
+        if options.monotone:
+            raise InputError(
+                "A `remainder` could undo the direction of a `monotone` column. Give only one."
+            )
+        request = replace(request, remainder=Remainder.learned)
     with serial_blas():
         roles = {"target": target, "weights": weights, "groups": groups, "time": time}
         frame = model_frame(data, roles | observed, options, seed, expected=reading)
@@ -102,6 +112,11 @@ def fit(
         if (name := frame.target.name) in [*options.linear, *options.monotone, *options.periodic]:
             raise InputError(f"{name!r} is the target. Set its shape with `response` instead.")
         kind, reason, told = chosen(family, frame, request)
+        if remainder and not kind.may_have_remainder:
+            raise InputError(
+                f"A `remainder` is for a continuous target that is not censored, and {name!r} is "
+                f"taken as {kind.kind or kind.name}. Leave `remainder` out."
+            )
         gam = fitted(frame, kind, request, named, most_pairs)
     model = AdditiveModel(replace(gam, reason=reason, warnings=[*gam.warnings, *told]))
     warn(model.warnings)

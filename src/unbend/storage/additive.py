@@ -21,6 +21,7 @@ from unbend.likelihoods import FAMILIES
 from unbend.moments.gram import Gram
 from unbend.moments.kalman import Filter, Process, States
 from unbend.storage.columns import column_record, restored_column, restored_schema, schema_record
+from unbend.tables.survey import PLOTTED
 from unbend.tables.variable import Variable
 from unbend.terms import KINDS
 from unbend.terms.design import Design
@@ -53,6 +54,7 @@ def gam_record(gam: Gam) -> Record:
     return _common("additive", gam) | {
         "likelihood": {"kind": gam.family.kind or gam.family.name, **gam.family.record()},
         "reason": gam.reason,
+        "strangest_row": gam.farthest,
         "parts": {part: _predictor_record(eta, columns) for part, eta in gam.eta.items()},
         "sums": {part: _learned_record(*learned) for part, learned in gam.learned.items()},
         "checks": {key: getattr(gam.checks, field) for field, key in _CHECKS.items()},
@@ -77,6 +79,7 @@ def restored_gam(record: Record) -> Gam:
     return Gam(
         family=family,
         reason=record["reason"],
+        farthest=record.get("strangest_row", np.inf if common["n_rows"] > PLOTTED else 0.0),
         eta=eta,
         learned=learned,
         checks=Checks(**{field: record["checks"][key] for field, key in _CHECKS.items()}),

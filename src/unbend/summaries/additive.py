@@ -50,8 +50,29 @@ def page(gam: Gam) -> Page:
         terms.handling(gam.schema, gam.n_rows, gam.n_dropped),
         opening=answers.opening() if in_units else None,
         doubts=[*doubts, *answers.twins(), _ALWAYS],
-        details=[*[gam.reason] * bool(gam.reason), *scale, *alike.findings(gam), *after],
+        details=[
+            *[gam.reason] * bool(gam.reason),
+            *scale,
+            *_remainder(gam),
+            *alike.findings(gam),
+            *after,
+        ],
     )
+
+
+def _remainder(gam: Gam) -> list[str]:
+    if (share := gam.family.remainder) is None:
+        return [
+            "Rows that are alike in several columns at once have errors that are alike too, so "
+            "remainder=True would predict better."
+        ] * bool(gam.checks.scores.get("remainder_would_help"))
+    if not gam.family.n_kept:
+        return ["The remainder found nothing that the sum of curves leaves, so it is 0."]
+    return [
+        f"The remainder takes {share:.0%} off the squared error that the sum of curves leaves. It "
+        f"is in the predictions and the checks, and not in the effects or the shapes. For it the "
+        f"model keeps {counted(gam.family.n_kept, 'training row')}, and its file holds them."
+    ]
 
 
 def _titles(gam: Gam) -> dict[str, str]:
@@ -84,8 +105,10 @@ def _own_scale(gam: Gam, opening: list[Panel], left: Floats | None, folded: bool
     guide = [terms.SHAPES.format(LEVEL)] * (not folded) + [terms.IMPORTANCE]
     guide += [terms.RATIOS] * any(map(family.ratio, titles))
     guide += [_PAIRS] * any(gam.reported[part].design.pairs for part in titles)
+    rest = terms.NOISE if family.remainder is None else "(remainder and noise)"
     tables = [
-        terms.table(gam.reported[k].effects, own, family.ratio(k), x) for k, own in titles.items()
+        terms.table(gam.reported[k].effects, own, family.ratio(k), x, rest)
+        for k, own in titles.items()
     ]
     tables[_MOST_TOLD:] = (replace(table, brief=False) for table in tables[_MOST_TOLD:])
     return Section("The terms, on the scale where they add up", guide, tables, pictures, folded)

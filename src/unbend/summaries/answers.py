@@ -112,6 +112,9 @@ class Answers:
         if rest := len(self.importances) - len(listed):
             rows.append([f"({counted(rest, 'other term' if listed else 'term')})", "", ""])
             shares.append(sum(self.importances.values()) - sum(shares))
+        if (share := self.gam.family.remainder) is not None:
+            rows.append([terms.REMAINDER, "", "what no sum of curves can say"])
+            shares.append(share * (1 - sum(shares)))
         rows.append([terms.NOISE, "", ""])
         shares = terms.rounded([*shares, 1 - sum(shares)])
         rows = [[name, f"{s:.1%}", *cells] for s, (name, *cells) in zip(shares, rows, strict=True)]

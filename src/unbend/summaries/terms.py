@@ -18,7 +18,7 @@ IMPORTANCE = (
     "p-value is the chance of so clear an effect if it had none."
 )
 FAR = "A cross at the edge is a row that lies far beyond it."
-NOISE, UNCLEAR = "(noise)", "no clear effect"
+NOISE, REMAINDER, UNCLEAR = "(noise)", "(remainder)", "no clear effect"
 RATIOS = (
     "A ratio compares a column's most and least favourable values, among its levels or the middle "
     "90% of its numbers, with the other columns held fixed."
@@ -93,7 +93,11 @@ def leading(effects: Sequence[Effect]) -> list[str]:
 
 
 def table(
-    effects: Sequence[Effect], part: str = "", ratio: str = "", x: Encoded | None = None
+    effects: Sequence[Effect],
+    part: str = "",
+    ratio: str = "",
+    x: Encoded | None = None,
+    rest: str = NOISE,
 ) -> Table:
     """With the name of a `ratio`, each term's is given, from the rows x."""
     *shares, noise = importances(effects)
@@ -104,7 +108,7 @@ def table(
     ]
     header = [f"term for {part}" if part else "term", "importance", "p-value", "shape"]
     header += [ratio] * bool(ratio and x)
-    return Table(header, [*rows, [NOISE, f"{noise:.1%}", *[""] * (len(header) - 2)]], (1, 2))
+    return Table(header, [*rows, [rest, f"{noise:.1%}", *[""] * (len(header) - 2)]], (1, 2))
 
 
 def _ratio(effect: Effect, x: Encoded) -> str:

@@ -18,6 +18,7 @@ _LEAST_HOLE = 5.0  # rows expected, beyond the log of the number of pairs: chanc
 _BOUND = 0.95  # the share of a column's variance that the others must explain, for it to be tied
 _LEAST_MISS = 4.0  # standard errors from what the others say
 _ORDINARY = 0.995  # of the training rows, under each of the two limits
+_FEWEST = 50  # different rows: with fewer, the copies are taken for replicates
 _FAR = 3.0  # times a limit
 
 
@@ -46,6 +47,16 @@ class Familiar:
 
     variables: Sequence[Variable]
     rows: Encoded
+    farthest: float = 0.0  # the strangeness of the oddest training row that is not among these
+
+    @classmethod
+    def of(cls, variables: Sequence[Variable], rows: Encoded, farthest: float = 0.0) -> Self:
+        """Copies of a row would vouch for each other, so they count once."""
+        table = np.nan_to_num(np.column_stack([*rows.values()]), nan=np.inf)
+        first = np.unique(table, axis=0, return_index=True)[1]
+        if len(first) >= _FEWEST:
+            rows = {name: own[np.sort(first)] for name, own in rows.items()}
+        return cls(variables, rows, farthest)
 
     def strangeness(self, x: Encoded) -> tuple[Floats, Ints]:
         """That of each row, and its cause."""
@@ -173,7 +184,7 @@ class Strangers:
     @classmethod
     def of(cls, familiar: Familiar, x: Encoded, rows: Ints) -> Self:
         strangeness, cause = familiar.strangeness(x)
-        far = np.flatnonzero(strangeness > _FAR)
+        far = np.flatnonzero(strangeness > max(_FAR, 1.001 * familiar.farthest))
         for v in familiar.variables:  # those have a warning of their own
             far = far[~v.outside(x[v.name][far])] if len(far) else far
         first = [(int(rows[k]), int(cause[k])) for k in far[:1]]

@@ -22,6 +22,10 @@ class PeriodicTerm(SplineTerm):
         steps = np.linspace(0, column.period, max(intervals, _FEWEST_INTERVALS) + 1)
         return Spline(column.values[0] + steps, periodic=True, missing=column.variable.has_missing)
 
+    @property
+    def period(self) -> float:
+        return float(np.ptp(self.spline.knots))
+
     def grid(self, points: int) -> dict[str, Floats]:
         first, last = self.spline.knots[[0, -1]]
         if self.variable.high <= last:

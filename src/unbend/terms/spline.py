@@ -134,7 +134,7 @@ class SplineTerm(MainEffect):
             grid = np.r_[low, grid[(low < grid) & (grid < high)], high]
             places = np.linspace(0, len(grid) - 1, points * (1 + bool(len(self.added))))
             at = np.interp(places, range(len(grid)), grid)
-        return np.append(at, [np.nan] * (effect.missing_is_clear or not len(at)))
+        return np.append(at, [np.nan] * bool(effect.missing_is_clear or not len(at)))
 
     def picture(
         self, at: Floats, band: Floats, label: str, x: Encoded, dots: Floats | None

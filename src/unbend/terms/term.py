@@ -99,6 +99,11 @@ class Term(ABC):
         at, dots = self.shown(effect, x, 150), None if left is None else effect(x) + left
         return self.picture(at, effect.band({self.name: at}, level), label, x, dots)
 
+    @property
+    def period(self) -> float:
+        """That of its one column, or 0."""
+        return 0.0
+
     def folded(self, x: Floats) -> Floats:
         """Values of its one column, moved by whole periods into its picture."""
         return x

@@ -35,6 +35,7 @@ class Continuous(wording.Wording, Family):
     """θ(y) = origin + η + width · √(dispersion · ratio(x) + var η) · T."""
 
     name, expects, discrete, drifts = "continuous", "number", False, True
+    may_have_remainder = True
 
     request: Request
     highest: float  # of the target
@@ -187,7 +188,7 @@ class Continuous(wording.Wording, Family):
     def calibrated(
         self, fit: Fit[Self], final: Etas, folds: Folds | None
     ) -> tuple[Self, list[Distribution]]:
-        found, design = fit.regressions[MEAN], fit.eta[MEAN].design
+        found = fit.regressions[MEAN]
         rows, predicted = found.sample.rows, list[Distribution]()
         if folds is None:  # each row's error from the rest of its group, or from its past
             noise = found.eta.dispersion * self._ratio(rows.x, found.fitted, fit.eta)
@@ -200,15 +201,18 @@ class Continuous(wording.Wording, Family):
         for k, located in enumerate(folds.located if folds else []):
             others = widened(errors[:k] + errors[k + 1 :])
             predicted.append(others.distribution(located[:2], fit.eta))
-        # Choosing a pair or a spread counts as five parameters, and a free θ has about ten.
-        choices = len(design.blocks) * (not (folds and folds.retuned)) + 5 * len(design.pairs)
-        choices += 10 * isinstance(self.link.core, Polyline)
-        choices += 5 + len(fit.eta[SPREAD].design.blocks) if SPREAD in fit.eta else 0
-        own, factor = widened(errors), optimism(choices, rows.repeats.sum())
+        own, factor = widened(errors), optimism(self.n_choices(fit, folds), rows.repeats.sum())
         if folds and rows.copies is not None:  # the bands count every copy, but intervals must not
             some, once = rows.thinned(1000), {**fit.eta, MEAN: found.eta}
             factor *= some.mean(self.locate(some.x, once)[1] / self.locate(some.x, final)[1])
         return replace(own, width=own.width * factor), predicted
+
+    def n_choices(self, fit: Fit[Self], folds: Folds | None) -> int:
+        """Choosing a pair or a spread counts as five parameters, and a free θ has about ten."""
+        design = fit.eta[MEAN].design
+        choices = len(design.blocks) * (not (folds and folds.retuned)) + 5 * len(design.pairs)
+        choices += 10 * isinstance(self.link.core, Polyline)
+        return choices + (5 + len(fit.eta[SPREAD].design.blocks) if SPREAD in fit.eta else 0)
 
     @property
     def unconstrained(self) -> Self:

@@ -210,9 +210,10 @@ class LinearModel(Model):
         """
         design, statistics = self.regression.design, self.regression.statistics
         schema = replace(design.schema, variables=(*design.ranged(statistics),))
-        joint = flag("joint", joint) and statistics.n_rows > 0
-        familiar = Familiar(schema.variables, design.collapse(statistics.sample.T))
-        return schema.outside(design.table(x), familiar if joint else None)
+        familiar = None
+        if flag("joint", joint) and statistics.n_rows:
+            familiar = Familiar.of(schema.variables, design.collapse(statistics.sample.T))
+        return schema.outside(design.table(x), familiar)
 
     def evaluate(
         self, x: Any, y: Any = None, *, level: float = 0.95, weights: Any = None, sigma: Any = None
