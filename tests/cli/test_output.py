@@ -104,6 +104,6 @@ def test_a_report_in_another_format_is_refused_before_the_fit(name, saved, run, 
 
 @pytest.mark.parametrize("count", [29, 31])
 def test_marks_for_other_rows_are_refused(count, model, saved, run, monkeypatch):
-    monkeypatch.setattr(type(unbend.load(model)), "outside", lambda *_: np.zeros(count, bool))
+    monkeypatch.setattr(type(unbend.load(model)), "outside", lambda *_, **__: np.zeros(count, bool))
     code, _, err = run("predict", model, saved(ROWS), "--outside")
     assert (code, "changed while it was read" in err) == (2, True)

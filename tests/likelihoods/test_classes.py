@@ -155,6 +155,7 @@ def test_the_names_of_the_classes_change_nothing():
 
 
 @allowing("separate the classes")
+@allowing("far from any")
 @neighbours
 @pytest.mark.parametrize(
     ("package", "name", "target", "most"),

@@ -11,6 +11,7 @@ from unbend.errors import InputError
 from unbend.gam.family import Asked, Family
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit
+from unbend.gam.nearest import Field, Process, Shape, Sites
 from unbend.gam.posterior import LinearPredictor
 from unbend.gam.rows import Rows
 from unbend.gam.validation import Folds, HeldOut
@@ -19,7 +20,6 @@ from unbend.likelihoods.continuous.width import optimism, width
 from unbend.moments.folds import N_FOLDS
 from unbend.predictive.student import Predictive
 from unbend.solve import student
-from unbend.solve.nearest import Field, Process, Shape, Sites
 from unbend.tables.survey import SAMPLE_ROWS
 from unbend.terms.coordinates import Coordinates
 

@@ -15,12 +15,13 @@ import numpy as np
 from scipy.special import digamma, expit
 
 from unbend.arrays import Floats
+from unbend.moments import nearest
 from unbend.passes.threads import in_order
 
 NEIGHBOURS, _WHILE_FITTING = 64, 32
 _STEPS, _BATCH, _RATE = 120, 128, 0.2  # of Adam's descent
 _LEAST_NUGGET = 1e-4  # or repeated rows would make the likelihood infinite
-_TILE = 64  # rows, whose matrices fit in the cache
+_TILE = 256  # rows, whose neighbours fit in the cache
 
 
 class Sites(NamedTuple):
@@ -112,34 +113,25 @@ class Field:
 
 
 class _Local:
-    """For each row, the matrices among its neighbours, with the row itself last."""
+    """For each row, what its neighbours say of it."""
 
     def __init__(self, process: Process, near: Sites, rows: Sites) -> None:
-        shape, self.rows, count = process.shape, rows, near.points.shape[1]
-        self.shape, own = shape, np.arange(count + 1)
-        offsets = (near.points - rows.points[:, None]) * process.scales
-        self.x = x = np.concatenate([offsets, 0 * offsets[:, :1]], axis=1)
-        half = np.einsum("nkd,nkd->nk", x, x) / 2
-        ones = np.ones_like(half)
-        apart = np.dstack([x, -half, ones]) @ np.dstack([x, ones, -half]).mT  # -d² / 2
-        np.minimum(apart, -1e-8, out=apart)
-        self.distance = np.sqrt(apart * (-2 * np.exp(2 * shape.log_rate)))  # ρ d
-        self.smooth = np.exp(apart.clip(-300) + shape.log_smooth)
-        self.rough = np.exp(shape.log_rough - self.distance.clip(max=300))
+        shape = self.shape = process.shape
+        self.rows, self.kernel = rows, np.exp([shape.log_smooth, shape.log_rough, shape.log_rate])
+        points = np.concatenate([near.points, rows.points[:, None]], axis=1)
+        self.points = np.multiply(points.mT, process.scales[:, None], order="C")
         self.logs = np.log(np.column_stack([near.spreads, rows.spreads]))
-        self.sizes = np.exp(shape.signal_power * self.logs)
-        self.nugget = np.exp(
-            shape.log_nugget + 2 * (shape.noise_power - shape.signal_power) * self.logs
+        self.sizes, excess = (
+            np.exp(shape.signal_power * self.logs),
+            shape.noise_power - shape.signal_power,
         )
-        matrix = self.smooth + self.rough
-        matrix[:, own, own] += self.nugget + _LEAST_NUGGET
-        residuals, cross = near.residuals / self.sizes[:, :-1], matrix[:, :-1, -1]
-        solved = np.linalg.solve(matrix[:, :-1, :-1], np.dstack([cross, residuals]))
-        self.weights, self.pulls, self.residuals = solved[..., 0], solved[..., 1], residuals
-        self.left = matrix[:, -1, -1] - np.sum(cross * self.weights, axis=1)
+        self.nugget = np.exp(shape.log_nugget + 2 * excess * self.logs)
+        self.residuals = residuals = near.residuals / self.sizes[:, :-1]
+        found = nearest.condition(self.points, self.kernel, self.nugget + _LEAST_NUGGET, residuals)
+        (self.weights, self.pulls), (self.left, mean) = found[:, :, :-1], found[:, :, -1]
         self.surprise = np.mean(residuals * self.pulls, axis=1)  # 1, if they are as expected
         self.local = 1 + expit(shape.logit_local) * (self.surprise - 1)
-        self.mean = self.sizes[:, -1] * np.sum(cross * self.pulls, axis=1)
+        self.mean = self.sizes[:, -1] * mean
         self.own = self.sizes[:, -1] ** 2 * self.left * self.local
         self.variance = self.own + np.exp(shape.log_doubt) * rows.doubts
 
@@ -155,13 +147,11 @@ class _Local:
         a = np.column_stack([self.pulls, np.zeros(len(errors))])
         first = in_pull[:, None] / 2 * a + (in_own / self.left)[:, None] * p
         second = in_pull[:, None] / 2 * p - in_surprise[:, None] * a
-        in_matrix = np.dstack([first, second]) @ np.dstack([p, a]).mT
-        smooth, rough = in_matrix * self.smooth, in_matrix * self.rough
-        in_nugget = np.einsum("nkk,nk->nk", in_matrix, self.nugget)
-        in_square = smooth + rough * np.exp(2 * shape.log_rate) / self.distance  # times -2
-        in_scales = 2 * np.einsum(
-            "nkd,nkd->d", self.x, in_square @ self.x - in_square.sum(axis=2)[..., None] * self.x
-        )
+        in_diagonal = first * p + second * a  # of the slope in the covariance matrix
+        both = np.stack([first, second], axis=1), np.stack([p, a], axis=1)
+        *in_scales, in_smooth, in_rough, in_rate = nearest.slopes(self.points, self.kernel, *both)
+        in_smooth, in_rough = [in_smooth, in_rough] + in_diagonal.sum() * self.kernel[:2]
+        in_nugget = in_diagonal * self.nugget
         in_residuals = in_pull[:, None] * self.weights + 2 * in_surprise[:, None] * self.pulls
         in_noise = 2 * np.sum(in_nugget * self.logs)
         in_signal = (in_mean * self.mean + 2 * in_own) @ self.logs[:, -1] - in_noise
@@ -169,7 +159,7 @@ class _Local:
         in_dof = np.log1p(errors**2 / (dof * self.variance)) - (trust * errors**2 - 1) / dof
         in_dof += digamma(dof / 2) - digamma((dof + 1) / 2)
         found = Shape(
-            *(smooth.sum(), rough.sum(), -np.sum(rough * self.distance), in_nugget.sum()),
+            *(in_smooth, in_rough, in_rate, in_nugget.sum()),
             *(
                 in_signal,
                 in_noise,

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.spatial.distance import cdist
 
-from unbend.solve.nearest import Field, Process, Shape, Sites, _Local
+from unbend.gam.nearest import Field, Process, Shape, Sites, _Local
 
 SCALES, SHAPE = np.array([0.5, 1.2, 2.0]), Shape(0.2, -1, 0.4, -2, 0.7, 1.3, 0.0, -0.5, 1.5)
 

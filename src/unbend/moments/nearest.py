@@ -1,0 +1,98 @@
+"""The loops of a nearest-neighbour Gaussian process: a small covariance matrix for each row.
+
+`points` is rows by coordinates by sites: a row's neighbours, and then the row itself. `shape` is
+the A, B and ρ of A exp(-d² / 2) + B exp(-ρ d).
+"""
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.moments.compiled import kernel
+
+
+@kernel
+def _exp(x: float) -> float:
+    """For x up to 0, to eleven digits. Unlike the library's, it vectorises."""
+    x = max(x, -40.0) / 1024
+    x = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x / 720)))))
+    for _ in range(10):
+        x *= x
+    return x
+
+
+@kernel
+def _covariances(points: Floats, shape: Floats, found: Floats) -> None:
+    """Fill the distance, the smooth part and the rough part, of each site and each earlier one."""
+    distance, smooth, rough, size = found[0], found[1], found[2], points.shape[1]
+    distance[:] = 1e-8  # so that no slope divides by 0
+    for own in points:
+        for i in range(size):
+            row, at = distance[i * (i - 1) // 2 :], own[i]
+            for j in range(i):
+                row[j] += (own[j] - at) ** 2
+    a, b, rate = shape[0], shape[1], shape[2]
+    for k in range(len(distance)):
+        smooth[k] = a * _exp(-distance[k] / 2)
+    for k in range(len(distance)):
+        distance[k] = np.sqrt(distance[k])
+        rough[k] = b * _exp(-rate * distance[k])
+
+
+@kernel
+def condition(points: Floats, shape: Floats, nuggets: Floats, residuals: Floats) -> Floats:
+    """For each row: K⁻¹k, and then its variance; and K⁻¹r, and then its mean."""
+    n_rows, _, size = points.shape
+    last, out = size - 1, np.zeros((2, n_rows, size))
+    found, upper = np.empty((3, size * last // 2)), np.zeros((size, size + 1))
+    for n in range(n_rows):
+        _covariances(points[n], shape, found)
+        for i in range(size):
+            first = i * (i - 1) // 2
+            for j in range(i):
+                upper[j, i] = found[1, first + j] + found[2, first + j]
+            upper[i, i] = shape[0] + shape[1] + nuggets[n, i]
+            upper[i, size] = residuals[n, i] if i < last else 0.0
+        for k in range(last):  # Gauss's elimination, on the upper half
+            inverse = 1 / upper[k, k]
+            for i in range(k + 1, size):
+                factor, pivot, row = upper[k, i] * inverse, upper[k, i:], upper[i, i:]
+                for j in range(len(row)):
+                    row[j] -= factor * pivot[j]
+        for i in range(last - 1, -1, -1):
+            weight, pull = upper[i, last], upper[i, size]
+            for j in range(i + 1, last):
+                weight -= upper[i, j] * out[0, n, j]
+                pull -= upper[i, j] * out[1, n, j]
+            out[0, n, i], out[1, n, i] = weight / upper[i, i], pull / upper[i, i]
+        out[0, n, last], out[1, n, last] = upper[last, last], -upper[last, size]
+    return out
+
+
+@kernel
+def slopes(points: Floats, shape: Floats, left: Floats, right: Floats) -> Floats:
+    """Of Σ Gᵢⱼ Kᵢⱼ over the sites that differ: in the log of each scale, and of A, B and ρ.
+
+    For each row, G is left.T @ right, which is symmetric, and both are two by sites.
+    """
+    n_rows, n_coordinates, size = points.shape
+    found, out = np.empty((3, size * (size - 1) // 2)), np.zeros(n_coordinates + 3)
+    sums = np.zeros((n_coordinates + 3, size))
+    for n in range(n_rows):
+        _covariances(points[n], shape, found)
+        a, b, c, d = left[n, 0], right[n, 0], left[n, 1], right[n, 1]
+        for i in range(size):
+            first = i * (i - 1) // 2
+            distance, smooth, rough = found[0, first:], found[1, first:], found[2, first:]
+            for j in range(i):
+                g = 2 * (a[i] * b[j] + c[i] * d[j])
+                sums[n_coordinates, j] += g * smooth[j]
+                sums[n_coordinates + 1, j] += g * rough[j]
+                sums[n_coordinates + 2, j] -= g * rough[j] * shape[2] * distance[j]
+                smooth[j] = g * (smooth[j] + rough[j] * shape[2] / distance[j])
+            for k in range(n_coordinates):
+                own, total = points[n, k], sums[k]
+                for j in range(i):
+                    total[j] -= smooth[j] * (own[j] - own[i]) ** 2
+    for k, j in np.ndindex(sums.shape):
+        out[k] += sums[k, j]
+    return out
