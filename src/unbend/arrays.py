@@ -14,3 +14,5 @@ Encoded = Mapping[str, Floats]  # columns by name: numbers, days, or the codes o
 
 # What the model file holds: JSON's own types, and arrays. A key is never the user's text.
 Record = dict[str, Any]
+Slots = NDArray[np.uint32]  # unsigned, so that a kernel's index needs no test for a negative
+Cubics = tuple[Floats, Floats, Floats, Ints, Floats]  # a spline's knots, and then its `Pieces`

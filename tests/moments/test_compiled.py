@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from support import CARS
 
 SOURCE = """
 import numpy as np
@@ -48,3 +49,18 @@ def test_kernels_run_where_numba_is_switched_off(saved):
     command = [sys.executable, saved(SOURCE + check, "doubling.py")]
     printed = subprocess.check_output(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
     assert printed.split() == [b"12.0", b"1"]
+
+
+def test_a_small_table_never_loads_numba():
+    program = f"""
+import sys, unbend
+model = unbend.fit({str(CARS)!r}, "mpg", exclude=["name"], interactions=[("weight", "origin")])
+model.predict({str(CARS)!r})
+unbend.fit({str(CARS)!r}, "mpg", exclude=["name"], groups="year", interactions=0)
+unbend.ace({str(CARS)!r}, "mpg", exclude=["name"])
+unbend.scan({str(CARS)!r}, exclude=["name"])
+print("numba" in sys.modules)
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-W", "ignore", "-c", program]).strip() == b"False"
+    )

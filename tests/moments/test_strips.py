@@ -43,7 +43,7 @@ def every_basis(rng, n):
     ]
 
 
-@given(seeds, st.sampled_from([1, 7, 600, 5000]))
+@given(seeds, st.sampled_from([1, 7, 300, 600, 5000]))
 def test_the_kernels_match_the_dense_twin(seed, n):
     rng = np.random.default_rng(seed)
     (inputs, matrices), weights = zip(*every_basis(rng, n), strict=True), rng.random(n)
@@ -69,7 +69,9 @@ def test_coefficients_of_the_wrong_size_never_reach_a_kernel():
 
 
 @pytest.mark.parametrize("others", [0, 10], ids=["alone", "among other bases"])
-def test_a_diagonal_block_kept_as_a_vector_matches_the_dense_twin(others):
+@pytest.mark.parametrize("few", [0, 600], ids=["compiled", "uncompiled"])
+def test_a_diagonal_block_kept_as_a_vector_matches_the_dense_twin(others, few, monkeypatch):
+    monkeypatch.setattr(strips, "FEW_ROWS", few)
     rng = np.random.default_rng(0)
     bases, codes = every_basis(rng, 600)[:others], rng.integers(-1, 40, 600).astype(float)
     bases.insert(2, (strips.LevelStrips(codes, 40, diagonal=True), dense_levels(40, codes)))

@@ -10,9 +10,9 @@ import numpy as np
 
 from unbend.arrays import Encoded, Floats, Ints
 from unbend.bases.arrowhead import Arrowhead
-from unbend.moments import kernels
 from unbend.moments.gram import Gram
 from unbend.moments.kalman import Filter
+from unbend.moments.strips import loops
 from unbend.passes.threads import in_order
 from unbend.terms.design import Design
 
@@ -86,7 +86,7 @@ def weigh(
             tile *= np.sqrt(weights)[:, None]
         return tile
     weights = alone_weighted(design, codes := design.groups.codes(x), tile, weights)
-    kernels.add_by_group(tile, np.sqrt(weights), codes, by_group)
+    loops(len(tile)).add_by_group(tile, np.sqrt(weights), codes, by_group)
     return tile
 
 

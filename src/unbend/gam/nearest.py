@@ -15,7 +15,6 @@ import numpy as np
 from scipy.special import digamma, expit
 
 from unbend.arrays import Floats
-from unbend.moments import nearest
 from unbend.passes.threads import in_order
 
 NEIGHBOURS, _WHILE_FITTING = 64, 32
@@ -116,6 +115,8 @@ class _Local:
     """For each row, what its neighbours say of it."""
 
     def __init__(self, process: Process, near: Sites, rows: Sites) -> None:
+        from unbend.moments.nearest import condition
+
         shape = self.shape = process.shape
         self.rows, self.kernel = rows, np.exp([shape.log_smooth, shape.log_rough, shape.log_rate])
         points = np.concatenate([near.points, rows.points[:, None]], axis=1)
@@ -127,7 +128,7 @@ class _Local:
         )
         self.nugget = np.exp(shape.log_nugget + 2 * excess * self.logs)
         self.residuals = residuals = near.residuals / self.sizes[:, :-1]
-        found = nearest.condition(self.points, self.kernel, self.nugget + _LEAST_NUGGET, residuals)
+        found = condition(self.points, self.kernel, self.nugget + _LEAST_NUGGET, residuals)
         (self.weights, self.pulls), (self.left, mean) = found[:, :, :-1], found[:, :, -1]
         self.surprise = np.mean(residuals * self.pulls, axis=1)  # 1, if they are as expected
         self.local = 1 + expit(shape.logit_local) * (self.surprise - 1)
@@ -137,6 +138,8 @@ class _Local:
 
     def slopes(self) -> Floats:
         """Of the mean negative log likelihood: in the log of each scale, and then in the shape."""
+        from unbend.moments.nearest import slopes
+
         shape, errors, count = self.shape, self.rows.residuals - self.mean, self.pulls.shape[1]
         dof, say = 2 + np.exp(shape.log_dof), expit(shape.logit_local)
         trust = (dof + 1) / (dof * self.variance + errors**2)
@@ -149,7 +152,7 @@ class _Local:
         second = in_pull[:, None] / 2 * p - in_surprise[:, None] * a
         in_diagonal = first * p + second * a  # of the slope in the covariance matrix
         both = np.stack([first, second], axis=1), np.stack([p, a], axis=1)
-        *in_scales, in_smooth, in_rough, in_rate = nearest.slopes(self.points, self.kernel, *both)
+        *in_scales, in_smooth, in_rough, in_rate = slopes(self.points, self.kernel, *both)
         in_smooth, in_rough = [in_smooth, in_rough] + in_diagonal.sum() * self.kernel[:2]
         in_nugget = in_diagonal * self.nugget
         in_residuals = in_pull[:, None] * self.weights + 2 * in_surprise[:, None] * self.pulls

@@ -3,6 +3,8 @@
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from unbend.moments import strips
 from unbend.moments.folds import N_FOLDS, Folds, fold_of
 from unbend.moments.gram import Folded, Gram
 from unbend.moments.kalman import Filter
-from unbend.passes.threads import in_order, n_threads
+from unbend.passes.threads import in_order, is_pooled, n_threads
 from unbend.tables.column import Label
 from unbend.tables.index import Index
 from unbend.tables.observation import Observation
@@ -24,6 +26,7 @@ from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design
 
+_MOST_KEPT = 3000  # slots, whose products take 72 MB
 _WORTH_SHARING = 2e6  # rows times pairs of terms, from which threads gain
 
 
@@ -94,8 +97,39 @@ class Rows:
         shares = np.array_split(np.arange(len(self)), min(n_threads(), 4) if worth else 1)
         if design.groups:
             return self._grouped(design, z, 1.0 if precision is None else precision, shares)
+        if worth and not is_pooled() and not any(basis.diagonal for basis in bases):
+            return self._reusing(design, bases, precision, shares).reduced(design.reduce)
         parts = ((rows, self.repeats[rows]) for rows in shares)
         return self.grams(bases, precision, parts).total().reduced(design.reduce)
+
+    @cached_property
+    def _last(self) -> list[tuple[Design, Floats, Floats]]:
+        """The design, the weights and the products of slots, from the last call of `gram`."""
+        return []
+
+    def _reusing(
+        self, design: Design, bases: list[strips.Strips], precision: Any, shares: list[Ints]
+    ) -> Gram:
+        """A new θ, or one more pair, leaves the products among the other terms as they were."""
+        weights = self.repeats * (1.0 if precision is None else precision)
+        even, known = bool(np.all(weights == 1)), dict[int, slice]()
+        for old, before, _ in self._last:
+            had = (
+                dict(zip(old.terms, old.slots, strict=True))
+                if np.array_equal(before, weights)
+                else {}
+            )
+            known = {k: had[term] for k, term in enumerate(design.terms) if term in had}
+
+        def summed(rows: Ints) -> Floats:
+            return strips.extended(bases, None if even else weights[rows], rows, known)
+
+        total = reduce(iadd, in_order(summed, shares))
+        if known:
+            now, then = np.r_[*(design.slots[k] for k in known)], np.r_[*known.values()]
+            total[np.ix_(now, now)] = self._last[0][2][np.ix_(then, then)]
+        self._last[:] = [(design, weights, total)] * (len(total) <= _MOST_KEPT)
+        return Gram(Arrowhead.of(total), float(self.repeats.sum()))
 
     def _grouped(self, design: Design, z: Floats, precision: Any, shares: list[Ints]) -> Gram:
         """With each group's own sums, as `Mixed` takes them."""

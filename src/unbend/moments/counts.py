@@ -6,37 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unbend.arrays import Floats
-from unbend.moments.compiled import kernel
+from unbend.moments.strips import loops
 
 Codes = NDArray[np.uint32]
 
 LARGEST_DENSE = 2**16  # cells: half a megabyte. Larger tables are kept sparse.
 
 
-@kernel
-def _count(x: Codes, y: Codes, weights: Floats, cells: Floats) -> None:
-    if len(weights):
-        for i in range(len(x)):
-            cells[x[i], y[i]] += weights[i]
-        return
-    whole = np.zeros(cells.shape, np.uint32)  # half the size, so it stays in the nearest cache
-    for i in range(len(x)):
-        whole[x[i], y[i]] += np.uint32(1)
-    cells += whole
-
-
-@kernel
 def bin_codes(x: Floats, lows: Floats) -> Codes:
     """The last bin whose low end x reaches, or else the first. NaN goes one past the last."""
-    codes = np.zeros(len(x), np.uint32)
-    for first in range(0, len(x), 512):  # a run stays in the nearest cache
-        run, found = x[first : first + 512], codes[first : first + 512]
-        for low in lows[1:]:  # counting vectorises, where a search would not
-            for i in range(len(run)):
-                found[i] += run[i] >= low
-        for i in range(len(run)):
-            found[i] = found[i] if run[i] == run[i] else len(lows)
-    return codes
+    return np.asarray(loops(len(x)).bin_codes(x, lows))
 
 
 def cross(x: Codes, y: Codes, shape: tuple[int, int], weights: Floats | None) -> Any:
@@ -44,7 +23,7 @@ def cross(x: Codes, y: Codes, shape: tuple[int, int], weights: Floats | None) ->
     height, width = shape
     if height * width <= LARGEST_DENSE:
         cells = np.zeros((height + 1, width + 1))
-        _count(x, y, np.zeros(0) if weights is None else np.array(weights), cells)
+        loops(len(x)).count(x, y, np.zeros(0) if weights is None else np.array(weights), cells)
         return cells[:-1, :-1].copy()
     from scipy.sparse import csr_array
 

@@ -6,26 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from unbend.arrays import Floats, Ints
-from unbend.moments.compiled import kernel
 
 N_FOLDS = 5
 
 
 def fold_of(rows: Ints, seed: int) -> Ints:
     """Each run of five rows covers the five folds, from a pseudo-random one onward."""
-    return _folds(np.require(rows, np.int64, ["C", "W"]), (seed * 0x2545F491 + 1) % 2**32)
-
-
-@kernel
-def _folds(rows: Ints, offset: int) -> Ints:
-    folds, count = np.empty(len(rows), np.int64), np.uint64(N_FOLDS)
-    for i in range(len(rows)):
-        run, place = np.uint64(rows[i]) // count, np.uint64(rows[i]) % count
-        # A hash: multiply, fold the bits, and multiply again.
-        mixed = (run + np.uint64(offset)) * np.uint64(0x9E3779B97F4A7C15)
-        mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
-        folds[i] = ((mixed >> np.uint64(40)) + place) % count
-    return folds
+    runs = rows // N_FOLDS
+    # A hash: multiply, fold the bits, and multiply again.
+    mixed = (runs + (seed * 0x2545F491 + 1) % 2**32).astype(np.uint64)
+    mixed *= np.uint64(0x9E3779B97F4A7C15)
+    mixed ^= mixed >> np.uint64(31)
+    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    total = ((mixed >> np.uint64(40)).view(np.int64) + rows - N_FOLDS * runs).astype(np.int32)
+    return (total - total // N_FOLDS * N_FOLDS).astype(np.int64)  # far quicker than %
 
 
 @dataclass(frozen=True)

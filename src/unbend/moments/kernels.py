@@ -6,15 +6,11 @@ A strip may overhang the last slot with zeros, so arrays of slots carry three sp
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from unbend.arrays import Floats, Ints
+from unbend.arrays import Cubics, Floats, Ints, Slots
 from unbend.moments.compiled import fma, kernel, load, splat, splats, store
 
 _RUN = 512  # rows whose search stays in the first-level cache
-
-Slots = NDArray[np.uint32]  # unsigned, so that indexing with them needs no test for a negative
-Cubics = tuple[Floats, Floats, Floats, Ints, Floats]  # a spline's knots, and then its `Pieces`
 
 
 @kernel
@@ -107,8 +103,11 @@ def weigh(values: Floats, roots: Floats) -> None:
 
 
 @kernel
-def add_products(starts: Slots, values: Floats, half: Floats) -> None:
-    """Add each pair of strips once, so that half + half.T gains XᵀX."""
+def add_products(starts: Slots, values: Floats, half: Floats, known: int) -> None:
+    """Add each pair of strips once, so that half + half.T gains XᵀX.
+
+    The pairs among the first strips, which are `known`, may be left out.
+    """
     n_strips, n_rows = starts.shape
     width, sums = half.shape[1], half.ravel()
     low, span = np.empty(n_strips, np.int64), np.empty(n_strips, np.int64)
@@ -119,7 +118,7 @@ def add_products(starts: Slots, values: Floats, half: Floats) -> None:
         low[a], span[a] = least, most - least + 1
     scratch = np.zeros(min((span.max() + 3) * span.max(), 2 * n_rows) * 4)
     for a in range(n_strips):
-        for b in range(a, n_strips):
+        for b in range(max(a, known), n_strips):
             share, height = 0.5 if b == a else 1.0, span[a] + 3
             if height * span[b] > 2 * n_rows:
                 _scatter(starts[a], values[a], starts[b], values[b], share, sums, 0, width, 1)
@@ -266,3 +265,28 @@ def add_by_level(starts: Slots, values: Floats, codes: Ints, factors: Floats, su
             for a in range(len(starts)):
                 for j in range(4):
                     own[np.uint64(starts[a, i] + j)] += factor * values[a, i, j]
+
+
+@kernel
+def count(x: Slots, y: Slots, weights: Floats, cells: Floats) -> None:
+    if len(weights):
+        for i in range(len(x)):
+            cells[x[i], y[i]] += weights[i]
+        return
+    whole = np.zeros(cells.shape, np.uint32)  # half the size, so it stays in the nearest cache
+    for i in range(len(x)):
+        whole[x[i], y[i]] += np.uint32(1)
+    cells += whole
+
+
+@kernel
+def bin_codes(x: Floats, lows: Floats) -> Slots:
+    codes = np.zeros(len(x), np.uint32)
+    for first in range(0, len(x), 512):  # a run stays in the nearest cache
+        run, found = x[first : first + 512], codes[first : first + 512]
+        for low in lows[1:]:  # counting vectorises, where a search would not
+            for i in range(len(run)):
+                found[i] += run[i] >= low
+        for i in range(len(run)):
+            found[i] = found[i] if run[i] == run[i] else len(lows)
+    return codes

@@ -1,19 +1,29 @@
 """Bases on rows: XᵀWX, Xc and diag(XMXᵀ), a tile of rows at a time and without building X."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
-from unbend.arrays import Floats, Ints
+from unbend.arrays import Floats, Ints, Slots
 from unbend.bases.arrowhead import Arrowhead, diagonal_span
 from unbend.bases.spline import Spline
-from unbend.moments import kernels
-from unbend.moments.kernels import Slots
+from unbend.moments import uncompiled
 
 _TILE = 8192  # rows: enough to pay for emptying the scratch, and a strip still fits in the cache
 _SPARE = 3  # slots, since a strip of four may start at the last one
+FEW_ROWS, _LITTLE_WORK = 512, 1e9  # past either, NumPy's extra time would soon pay for compiling
+
+
+def loops(n_rows: int, n_slots: int = 0) -> Any:
+    """The kernels or, for few rows, their twins. It goes by size alone, so that a fit repeats."""
+    if n_rows <= FEW_ROWS and n_rows * n_slots**2 <= _LITTLE_WORK:
+        return uncompiled
+    from unbend.moments import kernels
+
+    return kernels
 
 
 class Strips(ABC):
@@ -26,13 +36,17 @@ class Strips(ABC):
         # In one layout, since each would compile the kernels anew.
         self.x, self.size, self.count = np.require(x, float, ["C", "W"]), size, count
 
+    @property
+    def loops(self) -> Any:
+        return loops(len(self.x))
+
     @abstractmethod
     def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
         """Write the strips of these rows, for a basis that begins at `slot`."""
 
     def add_form(self, coefficients: Floats, out: Floats) -> None:
         for tile, starts, values in _tiles([self]):
-            kernels.add_form(starts, values, coefficients, out[tile])
+            self.loops.add_form(starts, values, coefficients, out[tile])
 
 
 class SplineStrips(Strips):
@@ -41,10 +55,10 @@ class SplineStrips(Strips):
         self.cubics = spline.knots, *spline.pieces
 
     def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
-        kernels.evaluate_cubics(self.x, rows, self.cubics, slot, starts[0], values[0])
+        self.loops.evaluate_cubics(self.x, rows, self.cubics, slot, starts[0], values[0])
 
     def add_form(self, coefficients: Floats, out: Floats) -> None:
-        kernels.add_curve(self.x, self.cubics, coefficients, out)
+        self.loops.add_curve(self.x, self.cubics, coefficients, out)
 
 
 class LevelStrips(Strips):
@@ -76,7 +90,7 @@ class ProductStrips(Strips):
         for k, margin in enumerate(self.margins):
             margin.fill(rows, 0, slots[k : k + 1], fours[k : k + 1])
         first, second = self.margins
-        kernels.multiply(slots, fours, slot, first.size, second.size, starts, values)
+        self.loops.multiply(slots, fours, slot, first.size, second.size, starts, values)
 
 
 class DenseStrips(Strips):
@@ -87,7 +101,7 @@ class DenseStrips(Strips):
         super().__init__(x, x.shape[1], -(-x.shape[1] // 4))
 
     def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
-        kernels.copy_columns(self.x, rows, slot, starts, values)
+        self.loops.copy_columns(self.x, rows, slot, starts, values)
 
 
 def products(bases: Sequence[Strips], weights: Floats | None, rows: Ints | None = None) -> Floats:
@@ -103,18 +117,30 @@ def arrowhead(
     return _products(bases, span, weights, rows)
 
 
+def extended(
+    bases: Sequence[Strips], weights: Floats | None, rows: Ints, known: Collection[int]
+) -> Floats:
+    """The same, but the products among the bases at the places `known` are anything at all."""
+    order = sorted(range(len(bases)), key=lambda k: k not in known)
+    count = sum(bases[k].count for k in known)
+    found = _products([bases[k] for k in order], slice(0, 0), weights, rows, count).dense
+    back = np.argsort(np.repeat(order, [bases[k].size for k in order]), kind="stable")
+    return np.asarray(found.take(back, 0).take(back, 1))
+
+
 def _products(
-    bases: Sequence[Strips], span: slice, weights: Floats | None, rows: Ints | None
+    bases: Sequence[Strips], span: slice, weights: Floats | None, rows: Ints | None, known: int = 0
 ) -> Arrowhead:
     dense, last = _parted(bases, span)
     size, count = sum(basis.size for basis in dense), sum(basis.count for basis in dense)
     half = np.zeros((size + _SPARE, size + _SPARE))
     cross, diagonal = np.zeros((n := span.stop - span.start, size + _SPARE)), np.zeros(n)
+    kernels = loops(len(bases[0].x), size)
     for tile, starts, values in _tiles(dense + last, rows):
         if weights is not None:
             kernels.weigh(values, np.sqrt(weights[tile]))
         if dense:
-            kernels.add_products(starts[:count], values[:count], half)
+            kernels.add_products(starts[:count], values[:count], half, known)
         if last:
             kernels.add_border(starts, values, size, cross, diagonal)
     return Arrowhead(
@@ -127,7 +153,7 @@ def by_level(bases: Sequence[Strips], codes: Ints, n_levels: int, factors: Float
     size = sum(basis.size for basis in bases)
     sums = np.zeros((n_levels, factors.shape[1], size + _SPARE))
     for tile, starts, values in _tiles(bases):
-        kernels.add_by_level(starts, values, codes[tile], factors[tile], sums)
+        bases[0].loops.add_by_level(starts, values, codes[tile], factors[tile], sums)
     return sums[:, :, :size]
 
 
@@ -148,6 +174,7 @@ def both_forms(bases: Sequence[Strips], coefficients: Floats, matrix: Arrowhead)
     square, cross = _padded(dense, matrix.dense), np.zeros((len(matrix.diagonal), size + _SPARE))
     cross[:, :size], diagonal = matrix.cross, _padded(last, matrix.diagonal)
     mean, variance = both = np.zeros((2, len(bases[0].x)))
+    kernels = loops(len(bases[0].x), size)
     for tile, starts, values in _tiles(dense + last):
         kernels.add_form(starts, values, coefficients, mean[tile])
         kernels.quadratic_form(starts[:count], values[:count], square, variance[tile])
@@ -162,7 +189,7 @@ def add_forms(basis: Strips, coefficients: Floats, first: int, out: Floats) -> N
     padded = np.zeros((basis.size + _SPARE, coefficients.shape[1]))
     padded[: basis.size] = coefficients
     for tile, starts, values in _tiles([basis]):
-        kernels.add_forms(starts, values, padded, first, out[tile])
+        basis.loops.add_forms(starts, values, padded, first, out[tile])
 
 
 def matrix(spline: Spline, x: Floats) -> Floats:

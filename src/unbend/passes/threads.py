@@ -54,8 +54,13 @@ def _checked(name: str, given: object) -> int:
     return int(str(given))
 
 
+def is_pooled() -> bool:
+    """Whether other threads may be at the same task."""
+    return getattr(_local, "in_pool", False)
+
+
 def n_threads() -> int:
-    if getattr(_local, "in_pool", False):
+    if is_pooled():
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(limit() or cores or 1, cores or 1)
@@ -64,7 +69,7 @@ def n_threads() -> int:
 @contextmanager
 def alone() -> Iterator[None]:
     """Keep to this thread, as a task must when something else shares out the cores."""
-    before, _local.in_pool = getattr(_local, "in_pool", False), True
+    before, _local.in_pool = is_pooled(), True
     try:
         with serial_blas():
             yield

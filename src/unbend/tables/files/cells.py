@@ -18,6 +18,8 @@ class Cells:
     lines: Ints
     ragged: dict[int, int] = field(default_factory=dict)  # a line, and how many cells it has
     n_blank: int = 0  # lines that were left out unread
+    # Where each line is one row and no more: this reads them again, with some as numbers.
+    again: Callable[[list[str], Collection[str]], pl.DataFrame] | None = None
 
     @classmethod
     def of_rows(cls, rows: Iterable[Row], names: list[str]) -> Self:
@@ -52,7 +54,7 @@ class Cells:
         gone = set(self.lines[unwanted].tolist())
         ragged = {line: count for line, count in self.ragged.items() if line not in gone}
         frame = self.frame.filter(pl.Series(~unwanted))
-        return replace(self, frame=frame, lines=self.lines[~unwanted], ragged=ragged)
+        return replace(self, frame=frame, lines=self.lines[~unwanted], ragged=ragged, again=None)
 
     def skipping(self, lines: Collection[int]) -> Self:
         return self.without(np.isin(self.lines, list(lines))) if lines else self

@@ -8,7 +8,7 @@ import csv
 import re
 from codecs import BOM_UTF8
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
@@ -106,6 +106,7 @@ class ByteRange:
             data = _read(self.file, self.start, self.size)
             if (frame := self._full_rows(data)) is not None and frame.width >= len(names):
                 cells = Cells.of_frame(frame, self.lines.start, names)
+                cells = replace(cells, again=self._typed if frame.width == len(names) else None)
             else:
                 cells = Cells.of_rows(self._any_rows(data), names)
         return replace(cells, n_blank=self.n_blank)
@@ -113,6 +114,13 @@ class ByteRange:
     def joined(self, later: Self) -> Self:
         lines = range(self.lines.start, later.lines.stop)
         return replace(later, start=self.start, size=self.size + later.size, lines=lines)
+
+    def _typed(self, names: list[str], numbers: Collection[str]) -> pl.DataFrame:
+        schema = {f"c{j}": pl.Float64 if k in numbers else pl.String for j, k in enumerate(names)}
+        with reading(self.file.name, pl.exceptions.PolarsError):
+            data = _read(self.file, self.start, self.size)
+            frame = pl.read_csv(data, has_header=False, schema=schema, separator=self.sep)
+        return pl.DataFrame(dict(zip(names, frame, strict=True)))
 
     def _full_rows(self, data: bytes) -> pl.DataFrame | None:
         sep, end = self.sep.encode(), b"\r\n" if b"\r" in data else b"\n"
@@ -203,4 +211,5 @@ def _whole_rows(data: bytes, sep: str) -> bytes:
 
 def _n_lines(data: bytes) -> int:
     lone = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
-    return data.count(b"\n") + lone + (data[-1:] not in b"\r\n")
+    ends = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))  # quicker than count
+    return ends + lone + (data[-1:] not in b"\r\n")

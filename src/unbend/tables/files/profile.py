@@ -1,6 +1,6 @@
 """The first read of a text file: which lines are rows, and the statistics of each column."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -35,6 +35,8 @@ class BlockReader:
     studied: list[str]  # the columns whose statistics the first read gathers
     n_rows: int = 0
     jumps: tuple[Ints, ...] = ()  # the rows at which lines stop following on, and their lines
+    again: Callable[[list[str], Collection[str]], Any] | None = None  # as in `Cells`
+    plain: frozenset[str] = frozenset()  # the columns that it can read as numbers
 
     def where(self, line: int) -> str:
         return f"{self.layout.noun} {line}{self.of_file}"
@@ -52,8 +54,11 @@ class BlockReader:
         ragged = list(cells.ragged) if self.options.ragged == "skip" else []
         return cells.skipping(ragged), cells.n_blank + int(padding.sum()), ragged
 
-    def cells(self) -> Cells:
-        return self.sifted()[0]
+    def cells(self, numbers: Collection[str] = ()) -> Cells:
+        """Those of the `numbers` that are plain may come as floats, which is twice as quick."""
+        if self.again is None or not (numbers := self.plain.intersection(numbers)):
+            return self.sifted()[0]
+        return Cells(self.again(self.layout.names, numbers), self.jumps[1] + np.arange(self.n_rows))
 
     def statistics(self, cells: Cells, names: Iterable[str]) -> dict[str, ColumnStats]:
         return {k: ColumnStats.of(cells.column(k), self.options.na, self.place) for k in names}
@@ -145,6 +150,8 @@ def _profiled(reader: BlockReader) -> tuple[Profile, Cells | None]:
     rows = np.flatnonzero(np.diff(cells.lines, prepend=-1) != 1)
     reader = replace(reader.skipping(foot), n_rows=len(cells), jumps=(rows, cells.lines[rows]))
     columns = reader.statistics(cells, reader.studied)
+    plain = frozenset(name for name, own in columns.items() if own.is_plain)
+    reader = replace(reader, again=cells.again, plain=plain)
     found = Profile([reader], columns, n_padding, [*map(reader.where, skipped)], [*foot.values()])
     return found, Cells(cells.frame.tail(_TAIL), cells.lines[-_TAIL:]) if reader.is_last else None
 

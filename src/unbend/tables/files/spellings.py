@@ -95,6 +95,12 @@ def number(cells: pl.Series, spelling: str) -> Floats:
     return values
 
 
+def of_plain(cells: pl.Series) -> dict[str, Floats]:
+    """NaN where a few plain numbers misfit each mark. It spares Polars compiling its patterns."""
+    fits = [("." not in k or bool(re.match(_NUMBER["comma"], k))) for k in cells.to_list()]
+    return {"point": np.zeros(len(cells)), "comma": np.where(fits, 0, np.nan)}
+
+
 def dates(cells: pl.Series, orders: Sequence[str]) -> dict[str, Floats]:
     """Days from 1970 in each order, such as "dmy", which matters only where the text is unclear."""
     for pattern in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):

@@ -35,6 +35,7 @@ class ColumnStats:
     words: dict[str, str] | None = field(default_factory=dict)  # with places; None if too many
     ranges: dict[str, NumberRange] = field(default_factory=dict)
     travels: dict[str, Travel] = field(default_factory=dict)  # for each order of dates
+    is_plain: bool = False  # of one block: whether Polars reads every cell as a number by itself
 
     @classmethod
     def of(cls, raw: pl.Series, na: Sequence[str], place: Place) -> Self:
@@ -42,7 +43,7 @@ class ColumnStats:
         filled = cells.is_not_null().to_numpy()
         if not (n_filled := int(filled.sum())):
             return cls(absent=absent)
-        found = cls(n_filled, absent=absent)
+        found = cls(n_filled, absent=absent, is_plain=cells is raw)
         rows = np.flatnonzero(filled)
         rows = rows[:: -(-len(rows) // _PROBE)]
 
@@ -55,7 +56,9 @@ class ColumnStats:
             read: dict[str, Floats] = {}
             probed = dict.fromkeys(rivals, np.full(len(rows), np.nan))
             if n_filled not in found.fits.values():
-                probed = parser(cells.gather(rows), rivals)
+                some = cells.gather(rows)
+                is_plain = "point" in rivals and _all(plain, n_filled)
+                probed = spellings.of_plain(some) if is_plain else parser(some, rivals)
                 likely = [way for way in rivals if np.isnan(probed[way]).mean() < _HOPELESS]
                 read = {"point": plain} if likely == ["point"] and _all(plain, n_filled) else {}
                 read = read or (parser(cells, likely) if likely else {})

@@ -134,7 +134,7 @@ class TextTable(File):
 def _chunk(
     reader: BlockReader, first: int, types: Mapping[str, ColumnType], kinds: Mapping[str, Kind]
 ) -> Chunk:
-    cells = reader.cells()
+    cells = reader.cells([name for name in kinds if types[name].spelling == "point"])
     columns = {name: types[name].cast(name, cells.column(name), k) for name, k in kinds.items()}
     return Chunk(first + np.arange(len(cells)), columns)
 
