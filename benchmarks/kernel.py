@@ -27,6 +27,15 @@ def bare_updates(sums, places, repeats):
                 store(sums, at + k, fma(step, step, load(sums, at + k)))
 
 
+@numba.njit
+def counted(bins, counts):
+    """All that a pass over bytes does for each pair. Its sums are only close to the exact ones."""
+    for a in range(len(bins)):
+        for b in range(a, len(bins)):
+            for i in range(bins.shape[1]):
+                counts[bins[a, i], bins[b, i]] += np.float32(1)
+
+
 def main():
     rng = np.random.default_rng(0)
     spline = Spline(np.linspace(0, 1, INTERVALS + 1))
@@ -41,9 +50,13 @@ def main():
     with threadpool_limits(1):
         blas = best_time(lambda: dense.T @ dense)[0] / len(dense) / PAIRS
 
+    bins, counts = rng.integers(0, 256, (COLUMNS, ROWS), np.uint8), np.zeros((256, 256), np.float32)
+    counting = best_time(lambda: counted(bins, counts))[0] / ROWS / PAIRS
+
     print("nanoseconds for one row and one pair of columns:")
     print(f"  kernel, with the splines evaluated  {1e9 * kernel:6.2f}")
     print(f"  bare updates                        {1e9 * limit:6.2f}  {limit / kernel:.0%} of it")
+    print(f"  counting a pair of bytes            {1e9 * counting:6.2f}")
     print(f"  BLAS on a ready design matrix       {1e9 * blas:6.2f}  {blas / kernel:.1f}x")
 
 

@@ -84,9 +84,11 @@ def irls(
     is halved, and the smoothness is held until the steps gain little. Otherwise both can run away.
     """
     eta, accepted, calm, halvings = fit.eta, None, steps > 0, 0
+    sums = _PartSums()
     for _ in range(_MOST_STEPS):
         working = fit.likelihood.workings(designs, data, eta) if isinstance(data, Rows) else {}
-        sums = _streamed(data, fit, eta, designs) if isinstance(data, Stream) else _PartSums()
+        if isinstance(data, Stream):
+            sums = _streamed(data, fit, eta, designs, sums)
         deviances = {part: own.deviance for part, own in (sums or working).items()}
         if accepted:
             gain = (before := _loss(fit, *accepted)) - _loss(fit, eta, deviances)
@@ -113,10 +115,15 @@ class _PartSums(dict[str, Sums]):
 
 
 def _streamed(
-    data: Stream, fit: Fit[Likelihood], eta: Etas, designs: Mapping[str, Design]
+    data: Stream, fit: Fit[Likelihood], eta: Etas, designs: Mapping[str, Design], last: _PartSums
 ) -> _PartSums:
+    """The features' own sums do not change with η, so they are taken from any `last` pass."""
     if not any(design.drift for design in designs.values()):
-        return data.source.total(partial(_summed, data.encode, fit.likelihood, eta, designs))
+        task = partial(_summed, data.encode, fit.likelihood, eta, designs, not last)
+        found = data.source.total(task)
+        return _PartSums(
+            {k: replace(own, features=last.get(k, own).features) for k, own in found.items()}
+        )
     # The filter takes the chunks in turn, each from the state in which the last one left it.
     total, states = None, {part: own.sums.gram.state for part, own in fit.earlier.items()}
     for working in data.source.map(partial(_working, data.encode, fit.likelihood, eta, designs)):
@@ -134,10 +141,17 @@ def _working(
 
 
 def _summed(
-    encode: Encoder, likelihood: Likelihood, eta: Etas, designs: Mapping[str, Design], chunk: Chunk
+    encode: Encoder,
+    likelihood: Likelihood,
+    eta: Etas,
+    designs: Mapping[str, Design],
+    features: bool,
+    chunk: Chunk,
 ) -> _PartSums:
     working = _working(encode, likelihood, eta, designs, chunk)
-    return _PartSums({part: Sums.of(designs[part], own) for part, own in working.items()})
+    return _PartSums(
+        {part: Sums.of(designs[part], own, None, features) for part, own in working.items()}
+    )
 
 
 def _solved(

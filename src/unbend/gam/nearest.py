@@ -68,7 +68,8 @@ class Process:
             known, wanted, weights = folds[k]
             if step // len(folds) % 4 == 0:  # the neighbours change slowly
                 trees[k] = Field(own, known)
-            batch = wanted.take(rng.choice(len(weights), _BATCH, p=weights / weights.sum()))
+            count = min(_BATCH, len(weights))
+            batch = wanted.take(rng.choice(len(weights), count, p=weights / weights.sum()))
             slope = _Local(own, trees[k].around(batch.points, _WHILE_FITTING), batch).slopes()
             mean, square = 0.8 * mean + 0.2 * slope, 0.97 * square + 0.03 * slope**2
             move = (

@@ -51,8 +51,12 @@ class Sums:
     deviance: float = np.nan
 
     @classmethod
-    def of(cls, design: Design, working: Working, state: Filter | None = None) -> Self:
+    def of(
+        cls, design: Design, working: Working, state: Filter | None = None, features: bool = True
+    ) -> Self:
         gram = working.rows.gram(design, working.z, working.weights, state)
+        if not features:
+            return cls(gram, FeatureSums(0.0, np.zeros(0), ()), working.deviance)
         if working.weights is None and design.independent:
             return cls(gram, FeatureSums.of(design, centred(gram, design)), working.deviance)
         return cls(gram, FeatureSums.of_rows(design, working.rows), working.deviance)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, logit
 
 from unbend.arrays import Encoded, Floats, Record
 from unbend.bases.building import below, clip
@@ -102,8 +102,10 @@ class Binary(Glm):
         return Fit(self, {MEAN: LinearPredictor.constant(float(logit(share)))})
 
     def slopes(self, rows: Rows, eta: Floats) -> Slopes:
-        p = expit(eta)
-        return Slopes(log_expit((2 * rows.y - 1) * eta), rows.y - p, p * (1 - p))
+        odds = np.exp(-np.abs(eta))  # of the less likely class: one exponential serves for all
+        less, right = odds / (1 + odds), (sign := 2 * rows.y - 1) * eta
+        score = sign * np.where(right < 0, 1 - less, less)
+        return Slopes(np.minimum(right, 0) - np.log1p(odds), score, less * (1 - less))
 
     def scale(self, part: str) -> Scale:
         return LOGISTIC

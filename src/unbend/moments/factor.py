@@ -15,6 +15,7 @@ from unbend.arrays import Floats
 COUNT, LOG_VARIANCE, VARIANCE, STEPS, N_ROWS = range(5)
 
 LARGEST = 1e150  # of an entry, so that its square does not overflow
+_CLOSE = 1e-3  # a fit that leaves a smaller share has lost its residual's digits in the Gram matrix
 _MANY_ROWS = 4096  # with fewer, Cholesky saves too little to pay for its check
 _WELL_CONDITIONED = 300.0  # its square times the rounding error still leaves eleven digits
 
@@ -82,8 +83,10 @@ def _upper(columns: Floats) -> Floats:
             upper[:-1, :-1] = scaled * lengths
             coefficients = lapack.dpotrs(upper[:-1, :-1], gram[:-1, -1])[0]
             upper[:-1, -1] = upper[:-1, :-1] @ coefficients
-            # From the rows, since a close fit leaves nothing of the residual in the Gram matrix.
-            upper[-1, -1] = np.linalg.norm(columns[-1] - coefficients @ columns[:-1])
+            left = gram[-1, -1] - upper[:-1, -1] @ upper[:-1, -1]
+            if left < _CLOSE * gram[-1, -1]:
+                left = np.sum((columns[-1] - coefficients @ columns[:-1]) ** 2)
+            upper[-1, -1] = np.sqrt(left)
             return upper
     return _householder(columns)
 

@@ -21,7 +21,7 @@ Out = TypeVar("Out")
 ROW_LABELS = "__null_dask_index__", "__index_level_"  # how Dask and pandas name a stored index
 
 CHUNK_ROWS = 2**17  # 1 MB a column: longer chunks cost memory, and shorter ones overhead
-_CHUNK_CELLS = 2**22  # 32 MB for each thread
+_CHUNK_CELLS = 2**21  # 16 MB for each thread: the allocator reuses no larger block
 _FEWEST_CHUNK_ROWS = 2**14  # so that work on the rows outweighs merging a wide table's sums
 
 
