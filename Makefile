@@ -32,7 +32,8 @@ lint: .venv/test .venv/lint
 # Some need R, and the last three the public tables: see docs/benchmarks.md.
 bench: .venv/bench
 	for name in ace ace_shapes additive linear dependence kernel scale shapes files \
-			workbook model_file alike alike_speed families families_speed targets laws; do \
+			workbook model_file alike alike_speed families families_speed targets laws effects \
+			first_use release; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/accuracy.py $(UNBEND_DATA)/uci)
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/refits.py)

@@ -27,15 +27,18 @@ RESULTS = {
 }
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
 
-# A report may run no script, so a page around it takes the measures, at a phone's width.
-PHONE = """<iframe style="width: 360px" srcdoc="{}" onload="
+# A report may run no script, so a page around it takes the measures, at two widths.
+FRAME = """<iframe style="width: {}px" srcdoc="{}" onload="
 const page = this.contentDocument, pictures = [...page.images];
-document.body.textContent = JSON.stringify({{
+const spill = each => each ? each.scrollWidth - each.clientWidth : 0;
+(window.seen ??= {{}})[this.clientWidth] = {{
   title: page.querySelector('h1').textContent,
   markup: page.querySelectorAll('b, script').length,
-  overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+  overflow: spill(page.documentElement) + spill(page.querySelector('.opening .table')),
   widths: pictures.map(each => each.naturalWidth && each.width),
-}})"></iframe>"""
+  firstScreen: page.querySelector('.warnings')?.getBoundingClientRect().bottom,
+}};
+if (seen[360] && seen[1280]) document.body.textContent = JSON.stringify(seen)"></iframe>"""
 
 
 def browse(page, *flags):
@@ -54,14 +57,38 @@ def test_a_report_in_a_browser(kind, tmp_path):
     RESULTS[kind]().report(report := tmp_path / "report.html")
     text = report.read_text(encoding="utf-8")
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', text))
-    (phone := tmp_path / "phone.html").write_text(PHONE.format(html.escape(text)), "utf-8-sig")
-    seen = json.loads(html.unescape(re.search("<body>(.*)</body>", browse(phone, "--dump-dom"))[1]))
-    assert (seen["markup"], seen["overflow"]) == (0, 0)
-    assert min(seen["widths"]) > 280
-    assert Y in seen["title"] or kind in ("scan", "inversion")
+    frames = "".join(FRAME.format(width, html.escape(text)) for width in (360, 1280))
+    (page := tmp_path / "frames.html").write_text(frames, "utf-8-sig")
+    both = json.loads(html.unescape(re.search("<body>(.*)</body>", browse(page, "--dump-dom"))[1]))
+    for seen in both.values():
+        assert (seen["markup"], seen["overflow"]) == (0, 0)
+        assert min(seen["widths"]) > 280
+        assert Y in seen["title"] or kind in ("scan", "inversion")
     if kind == "fit":
+        assert both["1280"]["firstScreen"] < 800
         browse(report, f"--print-to-pdf={tmp_path / 'report.pdf'}")
         assert 1 < len(re.findall(rb"/Type /Page\b", (tmp_path / "report.pdf").read_bytes())) < 8
+
+
+@allowing("far from its other values")
+def test_a_manager_can_read_it(tmp_path):
+    rng = np.random.default_rng(0)
+    area, other, rooms = *rng.uniform(40, 200, (2, 400)), rng.integers(1, 4, 400)
+    area[0] = 900
+    price = 3000 * area * 1.2**rooms * rng.lognormal(0, 0.1, 400)
+    model = unbend.fit({"area": area, "rooms": rooms, "other": other, "price": price}, "price")
+    model.report(tmp_path / "report.html")
+    text = re.sub(r'src="[^"]*"', "", (tmp_path / "report.html").read_text("utf-8"))
+    assert {*re.findall(r"(\d+)% (?:interval|band|from)", text)} == {"90"}
+    opening = re.search(r'class="opening".*?</section>', text, re.S)[0]
+    assert sum(map(float, re.findall(r">([\d.]+)%<", opening))) == pytest.approx(100)
+    assert "(noise)" in opening
+    assert ">other<" not in opening
+    assert re.search(r"<details><summary>1 term too small.*?>other<", text, re.S)
+    by_area, by_rooms = model.plot().axes
+    assert 200 < by_area.get_xlim()[1] < 250
+    assert by_area.lines[0].get_ydata()[-1] == pytest.approx(3000 * 200 * 1.46, rel=0.05)
+    assert not by_rooms.lines
 
 
 def test_names_stay_text_in_figures_and_the_terminal(tmp_path):

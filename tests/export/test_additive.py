@@ -120,6 +120,20 @@ def test_sql_reads_any_table_and_gives_nothing_for_what_is_no_number(tmp_path):
     assert found.y_median[3] == pytest.approx(model.predict_dist({"a": [0.5]}).median()[0])
 
 
+@pytest.mark.parametrize("engine", [engines.in_sqlite, engines.in_duckdb])
+def test_sql_in_tiny_units_with_zones_and_levels_of_many_digits(engine, tmp_path):
+    rng, hours = np.random.default_rng(1), np.arange(200)
+    table = pd.DataFrame(
+        {"at": pd.date_range("2021-03-20", periods=200, freq="h", tz="Asia/Kolkata")}
+    )
+    table["dose"] = rng.integers(0, 5, 200) * 0.1
+    table["y"] = (hours / 10 + 10 * table.dose + rng.normal(size=200)) * 1e-10
+    model = unbend.fit(table, "y", categorical=["dose"])
+    model.export(tmp_path / "m.sql", outside=True)
+    new = table.drop(columns="y")
+    assert_agrees(model, new, engine(tmp_path / "m.sql", new.astype({"at": str})), 0.95, "sql")
+
+
 def test_python_imports_only_the_standard_library_and_names_a_bad_value(tmp_path):
     unbend.fit(mixed(), "y", features=["a"]).export(tmp_path / "m.py")
     text = (tmp_path / "m.py").read_text("utf-8")

@@ -63,3 +63,11 @@ def test_a_useless_column_holds_its_level_and_a_real_one_is_found():
     assert real.max() < 0.001
     assert 0.015 < np.mean(np.less(useless, 0.05)) < 0.08
     assert np.mean(useless) == pytest.approx(0.5, abs=0.06)
+
+
+def test_repeats_that_share_an_error_are_named_and_true_replicates_are_not():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (100, 3)).repeat(5, axis=0)
+    with pytest.warns(unbend.DataWarning, match="only 100 different rows.*`groups`"):
+        unbend.fit(x, x[:, 0] + rng.normal(size=100).repeat(5) + rng.normal(0, 0.05, 500))
+    assert unbend.fit(x, x[:, 0] + rng.normal(size=500)).warnings == []

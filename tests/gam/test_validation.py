@@ -9,7 +9,7 @@ import unbend
 
 @extrapolates
 @neighbours
-@allowing("misses 'price'", "a missing value")
+@allowing("misses 'price'", "a missing value", "its unit may")
 def test_a_few_odd_houses_do_not_set_the_headline():
     """De Cock (2011) names the houses of over 4,000 square feet as unusual."""
     table = real("openintro", "ames").select_dtypes("number").drop(columns=["Order", "PID"])

@@ -223,3 +223,18 @@ def test_the_manual_lists_each_law():
 def test_bad_arguments(options, message):
     with pytest.raises(InputError, match=message):
         unbend.fit_curve(*assay(), **options)
+
+
+@allowing("")
+def test_an_origin_that_overflows_the_law_is_named():
+    t = np.linspace(0, 10, 40)
+    y = 5 * np.exp(-0.3 * t) + np.random.default_rng(0).normal(1, 0.05, 40)
+    assert "Subtract 10000 from x" in str(unbend.fit_curve(t + 1e4, y, law="exponential").warnings)
+
+
+@allowing("")
+def test_a_reading_past_the_blank_still_has_an_upper_limit():
+    x, y = (np.r_[blank, own] for blank, own in zip(([0, 0], [0.05, 0.07]), assay(), strict=True))
+    found = unbend.fit_curve(x, y, law="4pl").invert(0.045)
+    assert np.isnan(found.estimate)
+    assert found.lower == 0 < found.upper < 1

@@ -236,7 +236,8 @@ def test_the_effect_of_being_missing_is_told():
     x[::5], y[::5] = np.nan, y[::5] + 2
     model = unbend.fit({"x": x, "y": y}, "y", response="identity")
     assert model.terms["x"].missing == pytest.approx(2 * 0.8, abs=0.05)
-    assert "x matters most (importance 88%): higher where missing." in str(model)
+    assert "x matters most. With x = (missing) rather than" in str(model)
+    assert "higher where missing" in str(model)
 
 
 def test_an_update_from_a_changed_process_warns():

@@ -46,7 +46,11 @@ def doubts(regression: Regression) -> list[str]:
     if not regression.is_curve and statistics.n_rows > 1:
         found += _redundant(regression)
     elif statistics.n_rows > 1 and settings.forgetting == 1:
-        found += fit.doubts() if isinstance(fit, LawFit) else _swings(regression)
+        found += (
+            fit.doubts(regression.statistics.low[0], regression.statistics.high[0])
+            if isinstance(fit, LawFit)
+            else _swings(regression)
+        )
         found += _misses(regression) or uneven_noise(regression)
     return found
 

@@ -85,6 +85,8 @@ def invert(regression: Regression, given: Any, repeats: Any, level: float, sigma
         roots, intervals = found[k]
         if not len(roots):
             notes[k].append("beyond")
+            if isinstance(basis, Tangent) and len(intervals) == 1:  # as for a faint sample
+                chosen[1:, k] = intervals[0]
             continue
         root = roots[np.abs(roots - middle).argmin()]
         nearest = min(intervals or [(root, root)], key=lambda at: max(at[0] - root, root - at[1]))

@@ -117,7 +117,17 @@ class LawFit(Fit):
         return replace(self, interval=interval, edges=edges)
 
     @np.errstate(all="ignore")
-    def doubts(self) -> list[str]:
+    def doubts(self, low: float, high: float) -> list[str]:
+        """`low` and `high` are the ends of x."""
+        sizes, far = np.abs(self.coef[self.coef != 0]), min(abs(low), abs(high)) / (high - low)
+        # A float ends at 1e308, and the search cannot count a wave's periods back to a far origin.
+        if far > 10 and (
+            np.any(np.abs(np.log10(sizes)) > 280) or (self.law.is_periodic and far > 1e3)
+        ):
+            return [
+                "The values of x are so far from 0, beside their range, that the coefficients "
+                f"lose their digits, and this may not be its best fit. Subtract {low:.6g} from x."
+            ]
         names, found, ends = np.array(self.law.names), [], self.law.ends
         guesses = student.reach(LEVEL, self.dof) * self.coef_sd
         if self.tangled.any():

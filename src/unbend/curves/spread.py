@@ -29,7 +29,7 @@ class Spread:
     def fitted(
         cls, mean: Floats, left: Floats, spare: Floats, repeats: Floats
     ) -> tuple[Self, float]:
-        """The posterior mean of the shape, and the log evidence that it gains over even noise.
+        """The shape nearest its posterior mean, and the log evidence that it gains over even noise.
 
         `left` are the residuals, and `spare` is 1 less each row's leverage, as in REML.
         """
@@ -38,8 +38,12 @@ class Spread:
         dof = (repeats * spare)[some]
         logs = _POWERS[:, None, None] * np.log(np.hypot(_FLOORS[:, None], mean[some] / top))
         fits = -logs @ dof - dof.sum() / 2 * np.log(np.exp(-2 * logs) @ squares / squares.sum())
-        chances = softmax(fits)
-        floor, power = np.exp(chances.sum(axis=0) @ np.log(_FLOORS)), chances.sum(axis=1) @ _POWERS
+        # The floor and the power trade against each other, so their own means would suit neither.
+        sizes = np.exp(-2 * logs) @ squares
+        apart = logs - np.log(np.tensordot(softmax(fits) * sizes, np.exp(2 * logs))) / 2
+        misses = apart.var(axis=2)
+        near = softmax(-misses / (misses.min() + 1e-12))
+        floor, power = np.exp(near.sum(axis=0) @ np.log(_FLOORS)), near.sum(axis=1) @ _POWERS
         typical = np.sqrt(np.average(cls(top, floor, power)(mean) ** 2, weights=repeats))
         found = cls(top, float(floor), float(power), float(typical))
         return found, float(logsumexp(fits) - np.log(fits.size))

@@ -31,7 +31,8 @@ def program(gam: Gam, level: float, outside: bool) -> Program:
         if drift := eta.design.drift:
             raise InputError(
                 f"The drift in {drift.time!r} cannot be exported: a forecast starts from the "
-                "latest rows, and `update` moves it on. Use `predict`, or fit without `time`."
+                "latest rows, and `update` moves it on. Use `predict`, or fit without `time`, and "
+                "give any cycle as a `periodic` column."
             )
     quantiles = {"median": 0.5, **dict(zip(("lower", "upper"), tails(level).tolist(), strict=True))}
     forecast, done = partial(_forecast, gam, _variances(gam)), dict[str, Written]()

@@ -241,7 +241,7 @@ def inverse(regression: Regression, level: float) -> Program | None:
     noise = _noise(regression, x[target].value, _sigma(regression, x)) / repeats
     calibration = is_calibration(regression)
     onward = line or (calibration and isinstance(fit.basis, Tangent))
-    trees, ends = {"estimate": x_at(y)}, list[Node]()
+    trees, edges = {"estimate": x_at(y)}, list[Node]()
     for name, side in [("lower", -1), ("upper", 1)]:
         edge = y
         for _ in range(_TURNS):
@@ -249,20 +249,24 @@ def inverse(regression: Regression, level: float) -> Program | None:
         stops = side < 0 and not grid[0]  # where the law does
         past = below(edge, rising[0]) if side < 0 else below(rising[-1], edge)
         trees[name] = x_at(edge) if stops else below(0, past, BLANK, x_at(edge))
-        ends.append(x_at(edge))
+        edges.append(edge)
     estimate = trees["estimate"]
     astray = below(estimate, low - 1e-9 * (high - low)) + below(
         high + 1e-9 * (high - low), estimate
     )
     beyond = below(y, rising[0]) + below(rising[-1], y)
     if not onward:  # a root past the data counts only if its interval reaches them
-        beyond = beyond + below(ends[1], low) + below(high, ends[0])
+        beyond = beyond + below(x_at(edges[1]), low) + below(high, x_at(edges[0]))
     note = below(0, astray)
     if calibration:
         limit = Limits(regression, level, 1, regression.typical_sigma).solved()["detection"]
         note = below(estimate, np.nan_to_num(limit), 2, note)
     none = beyond + x[target].missing
-    trees = {name: below(0, none, BLANK, tree) for name, tree in trees.items()}
+    apart = x[target].missing + below(edges[1], rising[0]) + below(rising[-1], edges[0])
+    apart = apart if isinstance(fit.basis, Tangent) else none
+    trees = {
+        k: below(0, none if k == "estimate" else apart, BLANK, own) for k, own in trees.items()
+    }
     notes = Cells(Lookup("notes", range(len(_NOTES))), "note", [" ", *_NOTES[1:]])
     trees["note"] = notes(below(0, none, 3, note))
     told = [

@@ -75,6 +75,8 @@ def spellings(labels: Sequence[Label]) -> dict[str, int]:
             found |= dict.fromkeys([str(label).lower(), str(label).upper()], row)
         if isinstance(label, int):
             found |= dict.fromkeys([f"{label:d}", f"{label:d}.0"], row)
+        if isinstance(label, float):  # SQLite writes fifteen digits, and always a point
+            found[re.sub(r"^(-?\d+)(e|$)", r"\1.0\2", f"{label:.15g}")] = row
         if label is None:
             found |= dict.fromkeys(["", "nan", "NaN"], row)
     return found | {str(label): row for row, label in enumerate(labels, 1) if label is not None}

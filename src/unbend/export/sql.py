@@ -5,7 +5,7 @@ then joined back to the table, so that the result has the table's own columns an
 That join may shuffle the rows. Where they are all distinct, their places put them back in order.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from textwrap import fill
@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from unbend.arrays import Floats
 from unbend.bases.building import Cells, Lookup
 from unbend.bases.expression import Node
 from unbend.errors import InputError
@@ -100,6 +101,11 @@ class _Sql(Printer):
             value += f" + FLOOR(({year} - {early}) / 400) + {day} - 719469"
             value += f" + FLOOR((153 * ({month} + 12 * {early} - 3) + 2) / 5)"
             value += f" + ({hour} + ({minute} + {second} / 60) / 60) / 24"
+            zone = f"LTRIM(SUBSTR({key}, 20), '.0123456789 ')"  # such as -04, or +05:30
+            hours, minutes = (f"SUBSTR({zone} || ':00', {at}, 2)" for at in (2, 5))
+            ahead = f"({_NUMBER.format(hours)} + {_NUMBER.format(minutes)} / 60) / 24"
+            value += f" + CASE SUBSTR({zone}, 1, 1) WHEN '+' THEN -{ahead} WHEN '-' THEN {ahead}"
+            value += " ELSE 0 END"
         return f"CASE WHEN {self.is_missing(column)} THEN 0 ELSE {value} END"
 
     def write_level(self, both: tuple[Variable, Lookup]) -> str:
@@ -145,6 +151,12 @@ class _Sql(Printer):
 
 
 def select(program: Program, table: str) -> str:
+    for name, count in Counter(v.name.lower() for v in program.inputs).items():
+        if count > 1:
+            raise InputError(
+                f"Two columns are called {name!r} but for their case, which most databases ignore. "
+                "Rename one, and fit again."
+            )
     write, name = _Sql(program), _quoted(table, '"')
     cells = [f"COALESCE(CAST(d.{_quoted(v.name, chr(34))} AS TEXT), '')" for v in program.inputs]
     keys = [*write.keys.values()]
@@ -181,13 +193,20 @@ def _tables(program: Program, write: _Sql) -> Iterator[str]:
             yield write.values(f"{write.tables[table]}_levels", keys, numbers)
         if table in forms:
             _check_width(len(table.keys))
-            scales = np.sqrt(np.abs(table.keys).max(axis=0)) + 1e-300
+            scales = _scales(table.keys)
             sizes, axes = np.linalg.eigh(table.keys / scales / scales[:, None])
             yield write.values(write.tables[table], write.literals(sizes), scales[:, None] * axes)
         elif columns:
             _check_width(len(columns))
             keys = [*map(str, range(len(columns[0].values)))]
             yield write.values(write.tables[table], keys, [own.values for own in columns])
+
+
+def _scales(matrix: Floats) -> Floats:
+    """Those that put a form's arguments in like units. One may have no square of its own."""
+    scales = np.sqrt(np.abs(np.diag(matrix)))
+    crossed = np.abs(matrix[:, scales > 0] / scales[scales > 0]).max(axis=1, initial=0)
+    return np.asarray(np.maximum(scales, crossed) + 1e-150)
 
 
 def _stages(program: Program, write: _Sql) -> Iterator[str]:

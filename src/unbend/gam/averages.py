@@ -27,6 +27,7 @@ from unbend.terms.term import Effect
 _TILE = 2**14  # rows times settings
 _STEP = 1e-5  # of η's own size, for its derivative
 _ROWS_A_CONTROL = 25
+_MOST_LOGIT = 2.0  # sd: where the fit is sure of its rows, the normal posterior forgets them
 
 Settings = Mapping[str, Floats]  # for each column that is set, its value in each setting
 
@@ -80,7 +81,8 @@ class Averaging:
         sides = np.array([[-1], [1]])
         if self.question.classes:
             p = mean.clip(1e-300, 1 - 1e-16)
-            return np.vstack([mean, expit(logit(p) + sides * half / (p * (1 - p)))])
+            half = np.minimum(half / (p * (1 - p)), reach * _MOST_LOGIT)
+            return np.vstack([mean, expit(logit(p) + sides * half)])
         if self.question.gam.schema.target.low >= 0:  # as a log's, but no further up than so
             lower = mean * np.exp(-half / np.abs(mean).clip(1e-300))
             lower = np.where(mean > 0, lower, mean - half)

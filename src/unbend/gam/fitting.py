@@ -141,6 +141,7 @@ def fitted(
         told = neighbours.warnings(
             frame, found.eta[family.parts[0]].design, held, head, kind.discrete
         )
+        told = told or neighbours.replicates(frame, found.eta[family.parts[0]])
     elif frame.index.groups and (first := found.fit.regressions[family.parts[0]]).design.drift:
         told = neighbours.shared_shocks(frame, first)
     more = {}

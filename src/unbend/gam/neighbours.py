@@ -59,6 +59,23 @@ def warnings(
     ]
 
 
+def replicates(frame: ModelFrame, eta: LinearPredictor) -> list[str]:
+    """Of repeats that share an error. Each vouches for the others, so the fit follows them all.
+
+    Where the columns take a few set values, new rows are repeats too, and that is no fault.
+    """
+    rows, edf = frame.sample, frame.survey.mass - eta.dof
+    if rows.copies is not None or edf < _FEATURES:
+        return []
+    count = len(np.unique(keys(rows)))
+    varied = (len(np.unique(rows.x[v.name])) for v in frame.variables if not v.labels)
+    return [
+        f"The table has only {count:,} different rows of predictors, and the model follows them "
+        "almost one by one. If the repeats of a row share an error, as readings of one sample do, "
+        "the checks and intervals do not hold for a new one: give the sample as `groups`."
+    ] * bool(count < min(len(rows) / 1.5, 2.5 * edf) and max(varied, default=0) > count / 2)
+
+
 def shared_shocks(frame: ModelFrame, found: Regression) -> list[str]:
     """Each group has its own series. The sample is by time, so neighbours are of two groups."""
     errors = (found.sample.z - found.fitted) * np.sqrt(found.sample.precision)

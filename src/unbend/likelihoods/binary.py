@@ -180,9 +180,9 @@ class Binary(Glm):
         )
         return [
             f"The model gives the probability that {self.event(target)}, true of "
-            f"{100 * share:.3g}% of {unit}s. On {checks.scope} its log loss is "
-            f"{figures(scores['log_loss'])}, against {figures(guessing)} for that rate alone. It "
-            f"ranks such a {unit} above another {scores['auc']:.0%} of the time (AUC).",
+            f"{100 * share:.3g}% of {unit}s. On {checks.scope} it ranks such a {unit} above "
+            f"another {scores['auc']:.0%} of the time (AUC), and its log loss is "
+            f"{figures(scores['log_loss'])}, against {figures(guessing)} for that rate alone.",
             "The effects add up on the scale of log odds: a rise of 0.7 doubles the odds.",
         ], []
 

@@ -5,21 +5,19 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Self, TypeVar
 
-import numpy as np
-
 from unbend.arguments import flag, tails
 from unbend.arrays import Bools, Floats, Record
-from unbend.atomic import FilePath
 from unbend.display.page import Page
 from unbend.errors import InputError, warn
+from unbend.export import additive
+from unbend.export.program import Program
 from unbend.gam.ace import Ace
 from unbend.gam.fitting import Gam
-from unbend.gam.question import Question
 from unbend.gam.updating import scored, updated
 from unbend.gam.validation import LEVEL, LEVELS
-from unbend.models import answers
+from unbend.models.answers import Answering
 from unbend.models.part import Part
-from unbend.models.result import Model, jsonable
+from unbend.models.result import Model, Predictor, jsonable
 from unbend.models.term import Terms
 from unbend.passes.threads import serial_blas
 from unbend.predictive.distribution import Distribution
@@ -58,7 +56,7 @@ class SumOfTerms(Model, Generic[State]):
         return self._state.schema.reading.remarks
 
 
-class AdditiveModel(SumOfTerms[Gam]):
+class AdditiveModel(SumOfTerms[Gam], Answering, Predictor):
     """`response`(y) = intercept + Σ terms + noise. For classes, the sum is a log odds.
 
     New data is matched by column name, and extra columns are ignored.
@@ -177,88 +175,6 @@ class AdditiveModel(SumOfTerms[Gam]):
         gam = self._state
         return gam.schema.outside(data, gam.familiar if flag("joint", joint) else None)
 
-    def effect(
-        self,
-        column: str,
-        start: Any,
-        end: Any,
-        *,
-        ratio: bool = False,
-        data: Any = None,
-        level: float = 0.95,
-        of_class: Any = None,
-    ) -> answers.Change:
-        """mean(ŷ with the column at `end`) - mean(ŷ with it at `start`), in the target's units.
-
-        ŷ is the predicted mean, the probability of a class, or a lifetime's median. The rows keep
-        their other columns, so the effect takes in the column's pairs and its part in the spread.
-
-        Args:
-            column: A predictor's name.
-            start, end: Two of its values.
-            ratio: Divide the two means, so that 1.12 is a rise of 12%.
-            data: The rows to average over; by default, the training rows.
-            level: The probability that the interval holds the true effect.
-            of_class: The class whose probability it is about. Of two, the later by default.
-
-        Example:
-            >>> import numpy as np, unbend
-            >>> rng = np.random.default_rng(0)
-            >>> area = rng.uniform(40, 200, 500)
-            >>> model = unbend.fit({"area": area}, 3000 * area * rng.lognormal(0, 0.1, 500))
-            >>> round(model.effect("area", 100, 110).estimate, -4)
-            30000.0
-            >>> round(model.effect("area", 100, 110, ratio=True).estimate, 1)
-            1.1
-        """
-        question = Question.of(self._state, of_class)
-        return answers.effect(question, column, (start, end), ratio, data, level)
-
-    def profile(
-        self,
-        column: str,
-        *,
-        points: int = 50,
-        data: Any = None,
-        level: float = 0.95,
-        of_class: Any = None,
-    ) -> dict[str, Any]:
-        """mean(ŷ) at each value of a column, as a dict: the column, "mean", "lower" and "upper".
-
-        Args:
-            points: How many values of a number or a date. Levels are all listed.
-            column, data, level, of_class: As for `effect`.
-
-        Example:
-            >>> import unbend
-            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
-            >>> unbend.fit(data, "y", response="identity").profile("x", points=3)["mean"].round()
-            array([ 2.,  8., 14.])
-        """
-        return answers.profile(Question.of(self._state, of_class), column, points, data, level)
-
-    def explain(self, data: Any, *, of_class: Any = None) -> answers.Explanation:
-        """ŷ = baseline + Σ shares: why each row's prediction differs from the average row's.
-
-        Args:
-            data: The rows to explain.
-            of_class: As for `effect`.
-
-        Example:
-            >>> import unbend
-            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
-            >>> why = unbend.fit(data, "y", response="identity").explain({"x": [2, 7]})
-            >>> round(why.baseline), why.terms["x"].round()
-            (8, array([-4.,  6.]))
-        """
-        each = [*answers.explanations(Question.of(self._state, of_class), data)]
-        terms = {k: np.concatenate([own.terms[k] for own in each]) for k in each[0].terms}
-        return answers.Explanation(each[0].baseline, terms)
-
-    def explanations(self, data: Any, of_class: Any) -> Iterator[answers.Explanation]:
-        """The same for each chunk of rows, and with no warnings."""
-        return answers.explanations(Question.of(self._state, of_class), data, quiet=True)
-
     def transform(self, data: Any) -> Floats:
         """Rows by terms. `response.inverse(intercept + row sum)` is the median, less any drift."""
         return self._first.transform(data)
@@ -350,32 +266,8 @@ class AdditiveModel(SumOfTerms[Gam]):
         warn(new.warnings[len(self.warnings) :])  # first, since warnings may be set to raise
         self._state = replace(new, warnings=list(dict.fromkeys(new.warnings)))
 
-    def export(
-        self, path: FilePath, *, level: float = 0.95, table: str = "data", outside: bool = False
-    ) -> None:
-        """Write the model in a form that predicts without unbend.
-
-        Args:
-            path: An .xlsx file for a workbook, .sql for one SELECT, or .py for `predict(row)`.
-            level: The probability that its intervals hold.
-            table: The name of the table from which the SQL selects.
-            outside: Also mark rows beyond the training data. A workbook always does.
-
-        Example:
-            >>> import runpy, tempfile, unbend
-            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
-            >>> with tempfile.TemporaryDirectory() as folder:
-            ...     unbend.fit(data, "y").export(f"{folder}/model.py")
-            ...     predict = runpy.run_path(f"{folder}/model.py")["predict"]
-            >>> round(predict({"x": 2.5})["median"], 1)
-            5.0
-        """
-        from unbend.export import additive, files
-
-        def programs(marked: bool) -> dict[str, Any]:
-            return {"Predict": additive.program(self._state, level, marked)}
-
-        files.write(path, programs, table, outside)
+    def programs(self, level: float, outside: bool) -> dict[str, Program]:
+        return {"Predict": additive.program(self._state, level, outside)}
 
     def forecasts(self, data: Any) -> Iterator[Distribution]:
         """The distribution for each chunk of rows."""

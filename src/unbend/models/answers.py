@@ -1,4 +1,4 @@
-"""What a model's `effect`, `profile` and `explain` do, and what they return."""
+"""A model's `effect`, `profile` and `explain`, and what they return."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -12,6 +12,7 @@ from unbend.arrays import Encoded, Floats, Record
 from unbend.display.page import Table, figures
 from unbend.errors import InputError, counted, no_such, printable, warn
 from unbend.gam.averages import Averages, Averaging, main_effect
+from unbend.gam.fitting import Gam
 from unbend.gam.question import Question
 from unbend.gam.shares import Shares, Sharing
 from unbend.models.result import jsonable
@@ -75,7 +76,95 @@ class Explanation:
         return table(Table(header, rows, range(1, len(header))))
 
 
-def effect(
+class Answering:
+    """The methods of a model from `fit` that answer in the target's units."""
+
+    _state: Gam
+
+    def effect(
+        self,
+        column: str,
+        start: Any,
+        end: Any,
+        *,
+        ratio: bool = False,
+        data: Any = None,
+        level: float = 0.95,
+        of_class: Any = None,
+    ) -> Change:
+        """mean(ŷ with the column at `end`) - mean(ŷ with it at `start`), in the target's units.
+
+        ŷ is the predicted mean, the probability of a class, or a lifetime's median. The rows keep
+        their other columns, so the effect takes in the column's pairs and its part in the spread.
+
+        Args:
+            column: A predictor's name.
+            start, end: Two of its values.
+            ratio: Divide the two means, so that 1.12 is a rise of 12%.
+            data: The rows to average over; by default, the training rows.
+            level: The probability that the interval holds the true effect.
+            of_class: The class whose probability it is about. Of two, the later by default.
+
+        Example:
+            >>> import numpy as np, unbend
+            >>> rng = np.random.default_rng(0)
+            >>> area = rng.uniform(40, 200, 500)
+            >>> model = unbend.fit({"area": area}, 3000 * area * rng.lognormal(0, 0.1, 500))
+            >>> round(model.effect("area", 100, 110).estimate, -4)
+            30000.0
+            >>> round(model.effect("area", 100, 110, ratio=True).estimate, 1)
+            1.1
+        """
+        question = Question.of(self._state, of_class)
+        return _effect(question, column, (start, end), ratio, data, level)
+
+    def profile(
+        self,
+        column: str,
+        *,
+        points: int = 50,
+        data: Any = None,
+        level: float = 0.95,
+        of_class: Any = None,
+    ) -> dict[str, Any]:
+        """mean(ŷ) at each value of a column, as a dict: the column, "mean", "lower" and "upper".
+
+        Args:
+            points: How many values of a number or a date. Levels are all listed.
+            column, data, level, of_class: As for `effect`.
+
+        Example:
+            >>> import unbend
+            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
+            >>> unbend.fit(data, "y", response="identity").profile("x", points=3)["mean"].round()
+            array([ 2.,  8., 14.])
+        """
+        return _profile(Question.of(self._state, of_class), column, points, data, level)
+
+    def explain(self, data: Any, *, of_class: Any = None) -> Explanation:
+        """ŷ = baseline + Σ shares: why each row's prediction differs from the average row's.
+
+        Args:
+            data: The rows to explain.
+            of_class: As for `effect`.
+
+        Example:
+            >>> import unbend
+            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
+            >>> why = unbend.fit(data, "y", response="identity").explain({"x": [2, 7]})
+            >>> round(why.baseline), why.terms["x"].round()
+            (8, array([-4.,  6.]))
+        """
+        each = [*_explanations(Question.of(self._state, of_class), data)]
+        terms = {k: np.concatenate([own.terms[k] for own in each]) for k in each[0].terms}
+        return Explanation(each[0].baseline, terms)
+
+    def explanations(self, data: Any, of_class: Any) -> Iterator[Explanation]:
+        """The same for each chunk of rows, and with no warnings."""
+        return _explanations(Question.of(self._state, of_class), data, quiet=True)
+
+
+def _effect(
     question: Question, column: Any, ends: tuple[Any, Any], ratio: Any, data: Any, level: float
 ) -> Change:
     tails(level)
@@ -93,7 +182,7 @@ def effect(
     return Change(estimate, lower, upper, level, ratio, variable.name, *ends, told)
 
 
-def profile(question: Question, column: Any, points: int, data: Any, level: float) -> Record:
+def _profile(question: Question, column: Any, points: int, data: Any, level: float) -> Record:
     tails(level)
     term, averaging = main_effect(question.gam, column).term, Averaging(question)
     at = term.grid(whole("points", points, 2))[term.name]
@@ -105,7 +194,7 @@ def profile(question: Question, column: Any, points: int, data: Any, level: floa
     return table
 
 
-def explanations(question: Question, data: Any, quiet: bool = False) -> Iterator[Explanation]:
+def _explanations(question: Question, data: Any, quiet: bool = False) -> Iterator[Explanation]:
     """One for each chunk of rows."""
     schema, sharing = question.gam.schema, Sharing(question)
     source, task = schema.source(data), partial(_explained, sharing)

@@ -3,6 +3,7 @@
 import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from unbend.arrays import Record
 from unbend.atomic import FilePath, replacing
 from unbend.display.formats import check_report
 from unbend.display.page import Page
+from unbend.export import files
+from unbend.export.program import Program
 from unbend.storage import archive
 
 if TYPE_CHECKING:
@@ -88,6 +91,36 @@ class Model(Result):
     @abstractmethod
     def record(self) -> Record:
         """What the model file holds. The class method `restored` is its inverse."""
+
+
+class Predictor(Model):
+    """A model that can be exported."""
+
+    def export(
+        self, path: FilePath, *, level: float = 0.95, table: str = "data", outside: bool = False
+    ) -> None:
+        """Write the model in a form that predicts without unbend.
+
+        Args:
+            path: An .xlsx file for a workbook, .sql for one SELECT, or .py for `predict(row)`.
+            level: The probability that its intervals hold.
+            table: The name of the table from which the SQL selects.
+            outside: Also mark rows beyond the training data. A workbook always does.
+
+        Example:
+            >>> import runpy, tempfile, unbend
+            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     unbend.fit(data, "y").export(f"{folder}/model.py")
+            ...     predict = runpy.run_path(f"{folder}/model.py")["predict"]
+            >>> round(predict({"x": 2.5})["median"], 1)
+            5.0
+        """
+        files.write(path, partial(self.programs, level), table, outside)
+
+    @abstractmethod
+    def programs(self, level: float, outside: bool) -> dict[str, Program]:
+        """What an export works out, by the name of its sheet in a workbook."""
 
 
 def jsonable(value: Any) -> Any:

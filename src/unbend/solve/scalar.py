@@ -13,7 +13,7 @@ def root(function: Function, a: float, b: float) -> float:
     """Where the function is 0, between ends of opposite sign, by the Illinois method."""
     at_a, at_b = function(a), function(b)
     for _ in range(100):  # a bound on the time: more steps than bisection would need
-        step = at_b * (a - b) / (at_b - at_a)
+        step = at_b * (a - b) / (at_b - at_a) if at_b != at_a else 0.0
         if abs(step) < 1e-13 * max(1, abs(b)):  # what is left is close to rounding
             break
         found = function(b + step)

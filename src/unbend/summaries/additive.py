@@ -67,7 +67,10 @@ def _remainder(gam: Gam) -> list[str]:
             "remainder=True would predict better."
         ] * bool(gam.checks.scores.get("remainder_would_help"))
     if not gam.family.n_kept:
-        return ["The remainder found nothing that the sum of curves leaves, so it is 0."]
+        return [
+            f"The remainder is 0: in the {counted(gam.checks.n_rows, 'row')} it was fitted to, "
+            "it found nothing that the sum of curves leaves. With many more, fit again."
+        ]
     return [
         f"The remainder takes {share:.0%} off the squared error that the sum of curves leaves. It "
         f"is in the predictions and the checks, and not in the effects or the shapes. For it the "

@@ -38,8 +38,8 @@ def _doubts(checks: Checks) -> list[str]:
         low, high = map(figures, scores["rmse_interval"])
         trials = "period" if checks.question == "future" else "group"
         found.append(
-            f"They rest on only {counted(scores['n_trials'], trials)}, so they are unsure: the "
-            f"RMSE may well be anywhere from {low} to {high} ({LEVEL:.0%} interval)."
+            f"The checks rest on only {counted(scores['n_trials'], trials)}, so they are unsure: "
+            f"the RMSE may well be anywhere from {low} to {high} ({LEVEL:.0%} interval)."
         )
     if wild := scores.get("wild_rows"):
         places = "; ".join(place.partition(" (")[0] for place in wild[:3])
@@ -80,11 +80,16 @@ def findings(gam: Gam) -> list[str]:
             "Each group also drifts far by itself, so most of what sets it apart is in its drift, "
             "and not in its effect."
         )
+    if (wider := sum(drift.process[:3]) ** 0.5) < 1.05:  # which shows as 1.0
+        return [
+            *found,
+            "The noise hardly drifts, so a forecast is about as wide far ahead as near.",
+        ]
     return [
         *found,
         f"The noise drifts, with a correlation time of {_span(drift.correlation_time, time)}. A "
         f"forecast starts from {time.show(time.high)}, and far ahead its noise is "
-        f"{figures(sum(drift.process[:3]) ** 0.5, 2)} times as wide as one step ahead.",
+        f"{figures(wider, 2)} times as wide as one step ahead.",
     ]
 
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.display.page import Band, Panel, Section, Table
+from unbend.display.page import Band, Panel, Section, Table, figures
 from unbend.errors import counted
 from unbend.gam.averages import Averaging, main_effect
 from unbend.gam.fitting import Gam
@@ -40,7 +40,8 @@ def sentence(
         does = "is multiplied by"
     else:
         change = (change if change[0] >= 0 else -change[[0, 2, 1]]) * (100 if unit else 1)
-    size, low, high = _together(change)
+    wide = ratio and not change[2] < 2 * change[1]
+    size, low, high = map(figures, change) if wide else _together(change)
     return (
         f"{way}, the {question.name(k)} {does} {size}{unit} ({level:.0%} interval {low} to {high})."
     )
@@ -136,10 +137,8 @@ class Answers:
             f"the column and kept its others. The bands and bars are {LEVEL:.0%} intervals of that "
             "average."
         )
-        guide += " A dot is one row: the average plus what the model missed there." * (
-            self.left is not None
-        )
-        guide += f" {terms.FAR}"
+        if self.left is not None:
+            guide += f" A dot is one row: the average plus what the model missed. {terms.FAR}"
         drawn = self.leading[:_DRAWN] or [e for e in self._parts[0] if not e.term.columns[1:]][:3]
         return Section("Shapes", [guide], [], lambda: [*map(self._panel, drawn)])
 

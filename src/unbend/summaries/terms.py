@@ -38,9 +38,13 @@ def is_real(effect: Effect) -> bool:
 
 
 def matters(effect: Effect, among: Sequence[Effect]) -> bool:
-    """Whether it is real, and either 1% of all the terms or half the size of the noise."""
-    total = sum(each.importance for each in among)
-    return is_real(effect) and effect.importance >= min(total / 100, (1 - total) / 2**2)
+    """Whether it is real, and either 1% of all the terms or half the size of the noise.
+
+    One that outweighs the noise matters however unsure it is, as where classes are nearly apart.
+    """
+    total, size = sum(each.importance for each in among), effect.importance
+    large = size >= max(total / 10, 1 - total)
+    return large or (is_real(effect) and size >= min(total / 100, (1 - total) / 2**2))
 
 
 def shape(effect: Effect) -> str:

@@ -9,7 +9,6 @@ import numpy as np
 
 from unbend.arguments import flag
 from unbend.arrays import Bools, Floats, Record
-from unbend.atomic import FilePath
 from unbend.curves import learning, prediction
 from unbend.curves.diagnostics import doubts
 from unbend.curves.fit import to_raw
@@ -18,9 +17,10 @@ from unbend.curves.rank_one import add_row
 from unbend.curves.regression import Regression
 from unbend.display.page import Page
 from unbend.errors import InputError, warn
-from unbend.export import curves, files
+from unbend.export import curves
+from unbend.export.program import Program
 from unbend.export.spreadsheet import formula
-from unbend.models.result import Model
+from unbend.models.result import Predictor
 from unbend.predictive.student import Predictive
 from unbend.storage.curves import regression_record, restored_regression
 from unbend.summaries.curve import regression_page
@@ -33,7 +33,7 @@ _FACTS = (
 )
 
 
-class LinearModel(Model):
+class LinearModel(Predictor):
     """y = wᵀφ(x) + noise, with the posterior w ~ N(`coef`, `coef_cov`).
 
     Where the noise is estimated, the posterior is Student's t with `dof` degrees of freedom,
@@ -149,33 +149,10 @@ class LinearModel(Model):
         """
         return formula(self.regression, cells)
 
-    def export(
-        self, path: FilePath, *, level: float = 0.95, table: str = "data", outside: bool = False
-    ) -> None:
-        """Write the model in a form that predicts without unbend.
-
-        Args:
-            path: An .xlsx file for a workbook, .sql for one SELECT, or .py for `predict(row)`.
-            level: The probability that its intervals hold.
-            table: The name of the table from which the SQL selects.
-            outside: Also mark rows beyond the training data. A workbook always does.
-
-        Example:
-            >>> import runpy, tempfile, unbend
-            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
-            >>> with tempfile.TemporaryDirectory() as folder:
-            ...     unbend.fit_linear(data, "y").export(f"{folder}/model.py")
-            ...     predict = runpy.run_path(f"{folder}/model.py")["predict"]
-            >>> round(predict({"x": 2.5})["median"], 1)
-            5.0
-        """
-
-        def programs(marked: bool) -> dict[str, Any]:
-            found = {"Predict": curves.program(self.regression, level, marked)}
-            back = curves.inverse(self.regression, level)
-            return found | ({"Read back": back} if back else {})
-
-        files.write(path, programs, table, outside)
+    def programs(self, level: float, outside: bool) -> dict[str, Program]:
+        found = {"Predict": curves.program(self.regression, level, outside)}
+        back = curves.inverse(self.regression, level)
+        return found | ({"Read back": back} if back else {})
 
     def predict(self, x: Any) -> Floats:
         """The predictive mean of each row."""

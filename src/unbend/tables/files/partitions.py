@@ -55,4 +55,4 @@ def _cells(block: Block, layout: Layout, added: Partition, _: list[str]) -> Cell
         for name, text in added.items()
     ]
     ragged = {line: count + len(added) for line, count in cells.ragged.items()}
-    return replace(cells, frame=cells.frame.hstack(columns), ragged=ragged)
+    return replace(cells, frame=cells.frame.hstack(columns), ragged=ragged, again=None)
