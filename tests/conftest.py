@@ -1,10 +1,14 @@
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from unbend.cli.main import main
 
 settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+# Hypothesis also draws literals from whichever of our modules are loaded, and has no setting for
+# that. The examples would then depend on the order of the tests, and a failure would not repeat.
+providers.is_local_module_file = lambda path: False
 
 
 @pytest.fixture

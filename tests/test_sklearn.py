@@ -180,3 +180,12 @@ def test_the_classifier_and_a_count_regressor_are_those_of_fit():
     counts = np.random.default_rng(0).poisson(table["e"])
     found = AdditiveRegressor(exposure="e").fit(table, counts).predict(table)
     assert_allclose(found, table["e"], rtol=0.15)
+
+
+def test_a_remainder_learns_three_columns_together():
+    x = np.random.default_rng(0).uniform(-1, 1, (800, 3))
+    y = x[:, 0] + 3 * x.prod(axis=1)
+    plain, fuller = (AdditiveRegressor(remainder=k).fit(x[:600], y[:600]) for k in (False, True))
+    inner = x[600:] * 0.9
+    truth = inner[:, 0] + 3 * inner.prod(axis=1)
+    assert plain.score(inner, truth) < 0.8 < 0.95 < fuller.score(inner, truth)

@@ -170,6 +170,7 @@ class AdditiveRegressor(_Regressor):
     time: Any = None
     family: str | None = None
     exposure: Any = None
+    remainder: bool = False
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None

@@ -157,6 +157,15 @@ def moved(data, column, row, value):
     return np.sqrt(np.mean(shifts**2)), " ".join(model.warnings)
 
 
+def test_a_mistyped_value_within_the_range_does_not_take_true_rows_with_it():
+    moves = []
+    for seed in range(8):
+        a, b, noise = np.random.default_rng(seed).exponential(size=(3, 60))
+        data = {"a": a, "b": b, "y": a + np.sin(2 * b) + 0.1 * (noise - noise[::-1])}
+        moves.append(moved(data, "y", 0, data["y"][0] + 3)[0])
+    assert max(moves) < 0.5
+
+
 @settings(max_examples=25)
 @given(
     tables(),

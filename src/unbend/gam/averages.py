@@ -162,7 +162,9 @@ class Averaging:
                 found.append((moved.reshape(shape) @ weights)[..., None])
             return values @ weights, np.concatenate([*found, sampling(values)], axis=-1)
 
-        tiles = np.array_split(np.arange(size), min(size, size * n // _TILE + 1))
+        few = max(n, question.gam.n_rows) <= strips.FEW_ROWS  # so nothing need be compiled
+        each = max((strips.FEW_ROWS if few else _TILE) // max(n, 1), 1)
+        tiles = np.array_split(np.arange(size), -(-size // each))
         values, deviations = zip(*in_order(tile, tiles), strict=True)
         return np.concatenate(values, axis=1), np.concatenate(deviations, axis=1)
 

@@ -27,6 +27,7 @@ _PREDICTED = 6.0  # scales: past all that chance gives a heavy tail's largest va
 _ALIKE = 2.0  # scales, by which the errors of rows that agree may scatter
 _MANY = 10  # rows with a far predictor: so many are a part of the table, whatever their errors
 _GATHERED = 100  # far rows of a large table, which is plenty to tell whether they agree
+FAINT = 1e-3  # the weight of a row that is left out, but keeps its place among the rows
 _OUTCOMES = {
     True: "Such rows are set aside. Correct them, or to keep them, give heavy_tails=False.",
     False: "Such rows can bend the whole model. Correct them, or leave `heavy_tails` on.",
@@ -73,6 +74,23 @@ def screened(frame: ModelFrame, kind: type[Family], request: Request) -> Screene
     if not (fences and request.heavy_tails):
         return Screened(frame, None, warnings)
     return Screened(frame.fenced(fences), _beyond(fences, sample), warnings)
+
+
+def lone_row(found: Regression) -> Bools:
+    """A row within the columns' ranges that the fit without it misses by over five scales.
+
+    In a small table it stiffens every curve, and true rows are then missed as widely as it is. So
+    each of the worst rows is left out in turn. Under a tenth of the squared error, none has a say.
+    """
+    rows, z, squares = found.sample.rows, found.sample.z, found.squares
+    large = (squares > squares @ rows.repeats / 10) & (rows.repeats <= 1)
+    misses = np.zeros(len(rows))
+    for k in np.flatnonzero(large & found.design.independent):
+        weights = np.where(np.arange(len(rows)) == k, FAINT, 1)
+        eta = Regression.on(found.design, Working(rows, z, weights), found.tuned.precision).eta
+        (mean,), (variance,) = eta.moments(rows.take(np.array([k])).x)
+        misses[k] = (z[k] - mean) ** 2 / (eta.dispersion + variance)
+    return np.asarray(misses >= max(misses.max(), 5**2))
 
 
 def _gaps(frame: ModelFrame) -> dict[Variable, tuple[float, Floats]]:

@@ -15,6 +15,7 @@ from unbend.errors import InputError
 from unbend.gam.family import Asked, Family, Request
 from unbend.gam.frame import ModelFrame
 from unbend.gam.irls import MEAN, Etas, Fit
+from unbend.gam.outliers import FAINT, lone_row
 from unbend.gam.posterior import Forecast, LinearPredictor
 from unbend.gam.regression import Regression, Working
 from unbend.gam.rows import Rows
@@ -70,7 +71,11 @@ class Continuous(wording.Wording, Family):
             request = replace(request, heavy_tails=False)  # or all but the tie would be outliers
         if design.groups and design.groups.is_guessed:  # or θ would bend to draw them together
             design = Regression.on(design, Working(rows, rows.y - rows.mean(rows.y))).design
-        return cls._transformed(cls(request, frame.target.high, median), frame, design)
+        own = cls(request, frame.target.high, median)
+        fit = cls._transformed(own, frame, design)
+        if request.heavy_tails and (lone := lone_row(fit.regressions[MEAN])).any():
+            return cls._transformed(own, frame, design, ~lone, np.where(lone, FAINT, 1))
+        return fit
 
     def working(self, part: str, rows: Rows, eta: Etas) -> Working:
         """A row weighs less where the spread is wide, or where it lies far out in the tails."""
