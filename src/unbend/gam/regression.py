@@ -224,8 +224,8 @@ class Regression:
         return self.eta(x) if self.design.independent else z - self.eta.errors(x, z)[0]
 
     @cached_property
-    def squares(self) -> Floats:
-        """Squared residuals, each over 1 - leverage, so that a close fit does not flatter them."""
+    def leverage(self) -> Floats:
+        """The share of each row's noise that the fit takes up."""
         rows, leverage = self.sample.rows, self.edf / self.sums.gram.count
         if len(rows) <= _MANY or leverage >= 0.05:
             if self.design.independent:
@@ -235,7 +235,12 @@ class Regression:
                 variance = self.eta.own_variances(rows.x)
             copies = 1 if rows.copies is None else rows.copies
             leverage = variance / self.eta.dispersion * self.sample.precision * copies
-        return np.asarray((self.sample.z - self.fitted) ** 2 / (1 - np.minimum(leverage, 0.95)))
+        return np.asarray(np.minimum(leverage, 0.95))
+
+    @cached_property
+    def squares(self) -> Floats:
+        """Squared residuals, each over 1 - leverage, so that a close fit does not flatter them."""
+        return np.asarray((self.sample.z - self.fitted) ** 2 / (1 - self.leverage))
 
     def start(self, design: Design) -> Floats:
         """These precisions for another design's blocks, with NaN for those that are new."""
