@@ -43,6 +43,7 @@ def expected_failures(estimator):
 @pytest.mark.filterwarnings("ignore:The target 'y' is .*(exactly 0|in only)")
 @pytest.mark.filterwarnings("ignore:The columns, .* separate the classes")
 @pytest.mark.filterwarnings("ignore:The target 'y' takes a few whole numbers")
+@pytest.mark.filterwarnings("ignore:The model misses 'y' at")  # the irises of another class
 @pytest.mark.filterwarnings("ignore:There are as many coefficients as rows")
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.special import stdtr
 
 from unbend.arrays import Bools, Floats
 from unbend.bases.quantiles import far_gaps
@@ -77,20 +78,22 @@ def screened(frame: ModelFrame, kind: type[Family], request: Request) -> Screene
 
 
 def lone_row(found: Regression) -> Bools:
-    """A row within the columns' ranges that the fit without it misses by over five scales.
+    """A row that the fit without it misses as far as chance would in one table in a thousand.
 
     In a small table it stiffens every curve, and true rows are then missed as widely as it is. So
     each of the worst rows is left out in turn. Under a tenth of the squared error, none has a say.
     """
     rows, z, squares = found.sample.rows, found.sample.z, found.squares
     large = (squares > squares @ rows.repeats / 10) & (rows.repeats <= 1)
-    misses = np.zeros(len(rows))
+    chances = np.ones(len(rows))
     for k in np.flatnonzero(large & found.design.independent):
         weights = np.where(np.arange(len(rows)) == k, FAINT, 1)
         eta = Regression.on(found.design, Working(rows, z, weights), found.tuned.precision).eta
         (mean,), (variance,) = eta.moments(rows.take(np.array([k])).x)
-        misses[k] = (z[k] - mean) ** 2 / (eta.dispersion + variance)
-    return np.asarray(misses >= max(misses.max(), 5**2))
+        t = abs(z[k] - mean) / np.sqrt(eta.dispersion + variance)
+        dof = max(eta.dof - 1 - len(found.design.terms), 1)  # tuning a term spends a row too
+        chances[k] = 2 * stdtr(dof, -t) * len(rows)  # Bonferroni's bound
+    return np.asarray(chances <= min(chances.min(), 1e-3))
 
 
 def _gaps(frame: ModelFrame) -> dict[Variable, tuple[float, Floats]]:
