@@ -12,16 +12,19 @@ demo: .venv/core
 		--model build/cars.unbend --report build/cars.html
 	@echo "\nThe report is build/cars.html"
 
-# Each core has a worker, so BLAS's own threads would only spin against them.
+# Each core has a worker, so further threads would only wait. The tests of threads ask for their own.
+test test-oldest test-newest: export OPENBLAS_NUM_THREADS = 1
+test test-oldest test-newest: export UNBEND_THREADS = 1
+
 test: .venv/test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadgroup
+	$(BIN)/pytest -q -n auto --dist loadgroup
 
 # The two ends of what pyproject.toml allows, each in a fresh environment. PYTHON names the Python.
 test-oldest: PINS = $(shell sed -nE 's/^ *"(numba|numpy|scipy)>=(.*)",/\1==\2/p' pyproject.toml)
 test-oldest test-newest:
 	$(PYTHON) -m venv --clear build/$@
 	build/$@/bin/pip install --quiet --no-compile ".[test]" $(PINS)
-	PYTHONPATH=$(CURDIR)/src OPENBLAS_NUM_THREADS=1 build/$@/bin/pytest -q -n auto --dist loadgroup
+	PYTHONPATH=$(CURDIR)/src build/$@/bin/pytest -q -n auto --dist loadgroup
 
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@ from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
 from unbend.cli.main import main
+from unbend.gam import fitting, refits
 
 settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -24,6 +25,13 @@ def run(capfd):
 
 
 @pytest.fixture
+def threads(monkeypatch):
+    """All the cores, even for a small table, and whatever limit the tests are run under."""
+    monkeypatch.delenv("UNBEND_THREADS", raising=False)
+    monkeypatch.setattr("unbend.models.fit._FEW_ROWS", 0)
+
+
+@pytest.fixture
 def small_chunks(monkeypatch):
     """Call this to make every later pass run over many chunks."""
 
@@ -32,6 +40,20 @@ def small_chunks(monkeypatch):
         monkeypatch.setattr("unbend.tables.files.delimited.BLOCK_BYTES", 40 * rows)
 
     return shrink
+
+
+@pytest.fixture
+def no_refits(monkeypatch):
+    """Where a test reads no diagnostics, a fit of groups or time serves for its own refits."""
+    modelled, last = fitting._modelled, []
+
+    def once(*args):
+        if not last or last[0] is not args[-1]:
+            last[:] = args[-1], modelled(*args)
+        return last[1]
+
+    monkeypatch.setattr(fitting, "_modelled", once)
+    monkeypatch.setattr(refits, "held_out", lambda frame, refit: refit(frame, frame.survey.sample))
 
 
 @pytest.fixture

@@ -83,6 +83,8 @@ def allowing(*patterns):
 extrapolates = allowing("These are extrapolated")
 # Real tables often come in order of time or place, and so does one sorted by a column left out.
 neighbours = allowing("eighbouring rows")
+# The checks of groups and time are five sixths of such a fit's cost.
+unchecked = pytest.mark.usefixtures("no_refits")
 
 
 # The arguments of `fit` for each table that `family_table` makes.

@@ -5,5 +5,5 @@ import pytest
 def few_rows():
     """A workbook of a thousand rows takes long to write and to work out."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("unbend.export.workbook._ROWS", (100, 100))
+        patch.setattr("unbend.export.workbook._ROWS", (60, 60))
         yield

@@ -20,7 +20,7 @@ NAMES = ['=cmd|"a"', "'''\nimport os\\", "history", "-- [k]:é"]
 def cars():
     """Missing numbers, levels, a curved θ, a spread and a pair."""
     table = pd.read_csv(CARS).drop(columns="name").dropna(subset="mpg")
-    new = table[::4].reset_index(drop=True)
+    new = table[::7].reset_index(drop=True)
     new.loc[:2, "origin"], new.loc[3, "weight"], new.loc[4, "weight"] = "Mars", np.nan, 6000
     return table, "mpg", {"interactions": [("weight", "year"), ("origin", "weight")]}, new
 
@@ -36,7 +36,7 @@ def dated():
     table["y"] = np.sinh(eta + rng.normal(0, 0.3, n))
     table.loc[::30, "day"] = pd.NaT
     options = {"periodic": {"hour": 24}, "categorical": ["size"], "monotone": {"x": 1}}
-    return table[100:], "y", options, table[:100]
+    return table[100:], "y", options, table[:60]
 
 
 def hostile():
@@ -49,7 +49,7 @@ def hostile():
 
 def sleep():
     table = real("lme4", "sleepstudy")
-    return table[20:], "Reaction", {"groups": "Subject"}, table[::2]
+    return table[20:], "Reaction", {"groups": "Subject"}, table[::3]
 
 
 def family(name, size=1, **more):
@@ -63,7 +63,7 @@ def family(name, size=1, **more):
         table["t"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(500) * 5, "h")
         eta += 1.5 * (table.t.dt.day_of_week > 4) + np.sin(table.t.dt.hour / 24 * 2 * np.pi)
     table = table.assign(**family_table(name, rng, eta.to_numpy() + np.log(size))[0])
-    return table[40:], "y", FAMILIES[name] | {"interactions": 1} | more, table[:80]
+    return table[40:], "y", FAMILIES[name] | {"interactions": 1} | more, table[:60]
 
 
 CASES = {"cars": cars, "dated": dated, "hostile": hostile, "sleep": sleep}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose
-from support import PLAIN, allowing, drifting, extrapolates, factors, real, rows, seeds
+from support import PLAIN, allowing, drifting, extrapolates, factors, real, rows, seeds, unchecked
 
 import unbend
 
@@ -33,6 +33,7 @@ def test_forecasts_are_those_of_an_autoregression():
 
 
 @pytest.mark.parametrize("correlation", [0.5, 0.9])
+@unchecked
 def test_intervals_hold_near_and_far(correlation):
     near, far = [], []
     for seed in range(12):
@@ -46,6 +47,7 @@ def test_intervals_hold_near_and_far(correlation):
     assert 0.85 < np.mean(far) < 0.96
 
 
+@unchecked
 def test_a_column_that_only_drifts_is_not_believed():
     tables = (drifting(np.random.default_rng(seed), 0.9, 100) for seed in range(40))
     pvalues = [unbend.fit(t, "y", time="t", **LINES).terms["useless"].pvalue for t in tables]
@@ -68,6 +70,7 @@ def test_the_order_of_the_rows_and_the_units_of_time_change_nothing(seed, factor
     )
 
 
+@unchecked
 def test_tied_times_share_their_level():
     rng = np.random.default_rng(0)
     level = drifting(rng, 0.8, 300)["useless"]
@@ -78,6 +81,7 @@ def test_tied_times_share_their_level():
     assert [now.std()[0], later.std()[0]] == pytest.approx([0.33, 1.05], rel=0.15)
 
 
+@unchecked
 def test_each_group_has_its_own_series(tmp_path):
     rng = np.random.default_rng(0)
     series = [pd.DataFrame(drifting(rng, 0.95, 101)).assign(g=k) for k in range(30)]
@@ -89,6 +93,7 @@ def test_each_group_has_its_own_series(tmp_path):
     assert_allclose(model.predict_dist(last.drop(columns="g")).std(), 3.2, rtol=0.2)
 
 
+@unchecked
 def test_an_update_moves_the_forecast_on_and_names_rows_that_come_late():
     table = drifting(np.random.default_rng(0), 0.95, 500)
     model = unbend.fit(rows(table, slice(400)), "y", time="t", **LINES)
@@ -102,6 +107,7 @@ def test_an_update_moves_the_forecast_on_and_names_rows_that_come_late():
         model.update({name: own for name, own in last.items() if name != "t"})
 
 
+@unchecked
 def test_daily_demand_is_forecast_honestly_and_warned_of_without_time():
     table, held, errors = dated("elecdaily", "D"), [], []
     for start in range(200, 340, 28):
@@ -116,6 +122,7 @@ def test_daily_demand_is_forecast_honestly_and_warned_of_without_time():
         unbend.fit(table.drop(columns="date"), "Demand")
 
 
+@unchecked
 def test_the_day_and_the_week_are_found_and_drawn():
     table = dated("elecdemand", "30min").drop(columns="WorkDay")
     model = unbend.fit(table[4500:6000], "Demand", time="date", spread=False)
@@ -126,6 +133,7 @@ def test_the_day_and_the_week_are_found_and_drawn():
     assert cycles <= {axes.get_title("left") for axes in model.plot().axes}
 
 
+@unchecked
 def test_dates_with_no_cycle_get_none():
     table = drifting(np.random.default_rng(0), 0.8, 1500)
     table["t"] = pd.date_range("2020", periods=1500, freq="11h")
@@ -167,6 +175,7 @@ def test_a_time_that_cannot_serve_is_refused(time, cause):
         unbend.fit({"x": np.arange(10), "y": np.arange(10) % 3, "t": time}, "y", time="t")
 
 
+@unchecked
 def test_a_steady_trend_is_carried_on_and_blames_no_row():
     t = np.arange(300)
     y = 100 + t + np.random.default_rng(0).normal(size=300)
@@ -175,6 +184,7 @@ def test_a_steady_trend_is_carried_on_and_blames_no_row():
     assert_allclose(model.predict({"t": [0, 300, 400]}), [100, 400, 500], atol=1.5)
 
 
+@unchecked
 def test_an_update_names_a_last_row_that_would_carry_off_the_forecast():
     table = drifting(np.random.default_rng(0), 0.8, 201)
     model = unbend.fit(rows(table, slice(200)), "y", time="t", **LINES)
@@ -182,6 +192,7 @@ def test_an_update_names_a_last_row_that_would_carry_off_the_forecast():
         model.update(rows(table, [200]) | {"y": [60.0]})
 
 
+@unchecked
 def test_groups_that_move_together_are_warned_of():
     table = real("plm", "Produc")[["state", "year", "unemp"]]
     with pytest.warns(unbend.DataWarning, match="At any one time the groups of 'state'"):

@@ -1,6 +1,7 @@
 """The best fit is found with no start: NIST's problems, and planted ones in awkward units."""
 
 import json
+from functools import cache
 
 import numpy as np
 import pytest
@@ -73,12 +74,17 @@ def test_other_formulas_in_awkward_units(text, across, up):
     assert np.sum((curve.predict(across * x) / up - y) ** 2) / 2 < least * (1 + 1e-5)
 
 
+@cache
+def two_decays(across, up):
+    x = np.linspace(0, 30, 40)
+    y = 5 * np.exp(-x / 0.9) + 3 * np.exp(-x / 8) + np.random.default_rng(0).normal(0, 0.03, 40)
+    return unbend.fit_curve(across * x, up * y, law="auto")
+
+
 @settings(max_examples=6)
 @given(factors, factors)
 def test_units_change_nothing(across, up):
-    x = np.linspace(0, 30, 40)
-    y = 5 * np.exp(-x / 0.9) + 3 * np.exp(-x / 8) + np.random.default_rng(0).normal(0, 0.03, 40)
-    plain, scaled = (unbend.fit_curve(a * x, b * y, law="auto") for a, b in [(1, 1), (across, up)])
+    plain, scaled = two_decays(1, 1), two_decays(across, up)
     assert scaled.law == "biexponential"
     assert_allclose(scaled.coef / [up, across, up, across], plain.coef, rtol=1e-5)
     assert_allclose(

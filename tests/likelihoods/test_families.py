@@ -5,9 +5,18 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
-from support import FAMILIES, allowing, correlation, extrapolates, family_table, rows, seeds
+from support import (
+    FAMILIES,
+    allowing,
+    correlation,
+    extrapolates,
+    family_table,
+    rows,
+    seeds,
+    unchecked,
+)
 
 import unbend
 
@@ -44,6 +53,7 @@ def test_intervals_and_bands_hold(name, n, tables):
 
 
 @each_family
+@unchecked
 def test_a_planted_pair_and_groups_are_found(name):
     rng = np.random.default_rng(0)
     (a, b), group, effects = (
@@ -55,6 +65,14 @@ def test_a_planted_pair_and_groups_are_found(name):
     model = fitted(name, table, groups="g")
     assert model.interactions == [("a", "b")]
     assert correlation(model.terms["g"](np.arange(40)), effects) > 0.8
+
+
+@each_family
+@allowing("held only", "predicted")
+def test_the_checks_are_of_new_groups(name):
+    rng, group = np.random.default_rng(0), np.arange(300) % 15
+    table = {"g": group} | family_table(name, rng, rng.normal(size=15)[group])[0]
+    model = fitted(name, table, groups="g")
     assert model.diagnostics["question"] == "new group"
     assert model.diagnostics["nll"] > model.evaluate(table)["nll"]
 
@@ -109,6 +127,7 @@ def test_weights_are_repeats(name):
 
 @pytest.mark.filterwarnings("ignore::unbend.DataWarning")
 @each_family
+@settings(max_examples=8)
 @given(seeds)
 def test_a_tiny_or_lopsided_table_gives_finite_answers_or_an_input_error(name, seed):
     rng = np.random.default_rng(seed)

@@ -16,6 +16,7 @@ from support import (
     family_table,
     mixed,
     real,
+    unchecked,
 )
 
 import unbend
@@ -63,6 +64,7 @@ def simulated(kind, rng, n=300):
 @pytest.mark.parametrize(
     ("kind", "tables"), [("log", 30), ("pair", 20), ("groups", 24), ("binary", 30)]
 )
+@unchecked
 def test_intervals_hold(kind, tables):
     """A small twin of benchmarks/effects.py. The errors must be of the size that is claimed."""
     scores = []

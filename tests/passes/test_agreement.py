@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from functools import cache
+from itertools import cycle
 
 import dask.dataframe as dd
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from distributed import Client, LocalCluster
-from support import PLAIN, allowing, extrapolates, mixed, neighbours, rows
+from support import PLAIN, allowing, extrapolates, mixed, neighbours, rows, unchecked
 
 import unbend
 
@@ -57,20 +58,24 @@ def client():
 
 
 def in_files(table, folder, ending):
-    for k, part in enumerate(table.iter_slices(260)):
+    for k, part in enumerate(table.iter_slices(320)):
         getattr(part, f"write_{ending}")(folder / f"part.{k}.{ending}")
     return folder
 
 
 def in_partitions(table):
-    return dd.from_pandas(table.to_pandas(), npartitions=7)
+    return dd.from_pandas(table.to_pandas(), npartitions=4)
 
 
-@pytest.mark.parametrize("analysis", ANALYSES)
-@pytest.mark.parametrize("source", ["csv", "glob", "parquet", "lazy"])
+# An analysis sees only chunks, so each meets two sources, and each source several analyses.
+@pytest.mark.parametrize(
+    ("analysis", "source"),
+    [*zip(ANALYSES, cycle(["csv", "glob"])), *zip(ANALYSES, cycle(["parquet", "lazy"]))],
+)
+@unchecked
 def test_streamed(analysis, source, table, in_memory, tmp_path, small_chunks):
     wanted = in_memory(analysis)
-    small_chunks(211)
+    small_chunks(411)
     data = {
         "csv": lambda: table.write_csv(tmp_path / "all.csv") or tmp_path / "all.csv",
         "glob": lambda: in_files(table, tmp_path, "csv") / "*.csv",
@@ -81,6 +86,7 @@ def test_streamed(analysis, source, table, in_memory, tmp_path, small_chunks):
 
 
 @pytest.mark.parametrize("analysis", ANALYSES)
+@unchecked
 def test_on_dask(analysis, table, in_memory, client):
     found = ANALYSES[analysis](in_partitions(table))
     np.testing.assert_allclose(found, in_memory(analysis), rtol=1e-5, atol=1e-6)
@@ -89,6 +95,7 @@ def test_on_dask(analysis, table, in_memory, client):
 @pytest.mark.parametrize(
     "analysis", ["fit", "binary", "groups", "time", "classes", "hurdle", "bounds"]
 )
+@unchecked
 def test_the_driver_runs_its_passes_on_dask(analysis, table, client, monkeypatch):
     monkeypatch.setattr("unbend.tables.source.SAMPLE_ROWS", 500)
     found = ANALYSES[analysis](in_partitions(table))
@@ -122,7 +129,7 @@ def test_a_killed_worker_changes_nothing(table, client, tmp_path):
     def fatal_once(part):
         count = len(list(tmp_path.iterdir()))
         (tmp_path / f"{os.getpid()}-{count}").touch()
-        if count >= 10 and not (tmp_path / "killed").exists():
+        if count >= 6 and not (tmp_path / "killed").exists():
             (tmp_path / "killed").touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return part

@@ -13,6 +13,8 @@ from support import CARS, mixed
 import unbend
 from unbend.passes.threads import in_order
 
+pytestmark = pytest.mark.usefixtures("threads")
+
 
 def predicted(seed):
     data = mixed(seed=seed)
@@ -24,6 +26,16 @@ def test_calls_from_several_threads(small_chunks):
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(predicted, range(8)))
     np.testing.assert_allclose(found, [*map(predicted, range(8))], rtol=1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"family": "binary"}])
+def test_their_number_changes_nothing(options, monkeypatch):
+    data = mixed(12_000)
+    data["y"] = data["y"] + data["a"] * data["b"]
+    data["y"] = data["y"] > 1 if "family" in options else data["y"]
+    shared = unbend.fit(data, "y", **options).predict(data)
+    monkeypatch.setenv("UNBEND_THREADS", "1")
+    np.testing.assert_allclose(unbend.fit(data, "y", **options).predict(data), shared, atol=1e-6)
 
 
 def test_the_limit_on_threads(monkeypatch):

@@ -14,8 +14,11 @@ def distinct(
     """
     present = ~np.isnan(x)
     if weights is None:
-        values, counts = np.unique(x[present], return_counts=True)
-        mass = counts.astype(float)
+        values = np.sort(x)[: np.count_nonzero(present)]  # NaN sorts last
+        mass = np.ones(len(values))
+        if (tied := values[1:] == values[:-1]).any():
+            firsts = np.flatnonzero(np.r_[True, ~tied])
+            values, mass = values[firsts], np.diff(firsts, append=float(len(values)))
     else:
         values, which = np.unique(x[present], return_inverse=True)
         mass = np.bincount(which, weights[present], len(values)).astype(float)

@@ -13,7 +13,7 @@ def equal_count_bins(values: Floats, mass: Floats) -> tuple[Floats, Floats]:
     total = np.cumsum(mass)
     cuts = np.searchsorted(total - mass / 2, np.arange(_BINS) * total[-1] / _BINS)
     firsts = np.unique(cuts[cuts < len(values)])
-    halfway = (total - mass)[firsts] + np.add.reduceat(mass, firsts) / 2
+    halfway = total[firsts] - mass[firsts] + np.add.reduceat(mass, firsts) / 2
     return values[firsts], values[np.searchsorted(total[:-1], halfway)]
 
 

@@ -68,7 +68,7 @@ class Spline:
         inner = (self.knots - self.knots[0]) / (self.knots[-1] - self.knots[0])
         if self.periodic:
             return np.concatenate([inner[-4:-1] - 1, inner, 1 + inner[1:4]])
-        return np.pad(inner, 3, "edge")
+        return np.concatenate([np.zeros(3), inner, np.ones(3)])
 
     @cached_property
     def pieces(self) -> Pieces:
@@ -95,10 +95,10 @@ class Spline:
         padded = self._padded
         return (padded[1:-3] + padded[2:-2] + padded[3:-1]) / 3
 
-    @property
+    @cached_property
     def _ranks(self) -> Floats:
         """The same, had the knots been evenly spaced."""
-        even = np.pad(np.linspace(0, 1, len(self.knots)), 2, "edge")
+        even = (np.arange(-2, len(self.knots) + 2) / (len(self.knots) - 1)).clip(0, 1)
         return np.asarray((even[:-2] + even[1:-1] + even[2:]) / 3)
 
     def wrapped(self, x: Floats) -> Floats:
@@ -220,7 +220,7 @@ def _cubics(padded: Floats) -> Floats:
         for k in range(degree):
             first, last = padded[at - degree + 1 + k], padded[at + 1 + k]
             share = lower[:, :, k] / (last - first)[:, None]
-            times_u = np.roll(share, 1, axis=1) * width[:, None]
+            times_u = share[:, [3, 0, 1, 2]] * width[:, None]
             cubics[:, :, k] += share * (last - left)[:, None] - times_u
             cubics[:, :, k + 1] += share * (left - first)[:, None] + times_u
     return cubics

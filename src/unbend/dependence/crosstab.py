@@ -57,7 +57,7 @@ class Axis:
         """Each encoded value's row. One past the last stands for a missing or unknown value."""
         if self.scale == "levels":
             return np.where(x < 0, len(self.variable.labels), x).astype(np.uint32)
-        return bin_codes(np.array(x), self.lows)
+        return bin_codes(np.require(x, float, ["C", "W"]), self.lows)
 
     def evaluate(self, scores: Floats, x: Floats) -> Floats:
         """A function at encoded values. It is level across a bin, so that only ranks matter."""
@@ -138,7 +138,8 @@ class SurveyedColumns:
     def of(cls, source: Source, survey: Survey, rows: Chunk, names: Sequence[str]) -> Self:
         variables = [Variable(k, source.kinds[k]).seeing(survey.tallies[k]) for k in names]
         sample = {v.name: v.encode(rows[v.name]) for v in variables}
-        sample = {k: np.where(np.isnan(rows[k].values), np.nan, x) for k, x in sample.items()}
+        for k in (v.name for v in variables if v.kind == "level"):
+            sample[k] = np.where(np.isnan(rows[k].values), np.nan, sample[k])
         weights = source.screen.weights_of(rows)
         axes = in_order(lambda v: Axis.of(v, sample[v.name], weights), variables)
         return cls(_reading(source, set(names)), survey, sample, weights, {a.name: a for a in axes})

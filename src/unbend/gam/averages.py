@@ -165,7 +165,7 @@ class Averaging:
         few = max(n, question.gam.n_rows) <= strips.FEW_ROWS  # so nothing need be compiled
         each = max((strips.FEW_ROWS if few else _TILE) // max(n, 1), 1)
         tiles = np.array_split(np.arange(size), -(-size // each))
-        values, deviations = zip(*in_order(tile, tiles), strict=True)
+        values, deviations = zip(*(map(tile, tiles) if few else in_order(tile, tiles)), strict=True)
         return np.concatenate(values, axis=1), np.concatenate(deviations, axis=1)
 
     def _of_coefficients(self, part: str, x: Encoded, codes: Ints, slopes: Floats) -> Floats:

@@ -18,7 +18,7 @@ from unbend.arrays import Floats, Ints
 from unbend.gam import dense
 from unbend.gam.regression import Regression
 from unbend.gam.rows import Rows
-from unbend.moments.kalman import Filter, Process
+from unbend.moments.kalman import Process, States
 from unbend.solve import student
 from unbend.solve.mixed import Mixed
 from unbend.terms.design import Design
@@ -61,7 +61,7 @@ def retuned(found: Regression) -> tuple[Design, float]:
         """Minus the log evidence, and the process scaled so that its determinant is 1."""
         tile, logs = columns.copy(), []
         for k, own in enumerate(views):
-            blank = Filter.blank(own.max(initial=0) + 1, tile.shape[1])
+            blank = States.blank(own.max(initial=0) + 1, tile.shape[1])
             logs.append(rows.mean(np.log(blank.whiten(process, own, time, tile[k * n :][:n]))))
         typical, count = float(np.exp(logs[0])), found.sums.gram.count
         shape = (groups.n_groups, len(groups.covariance), tile.shape[1]) if groups else ()
@@ -71,7 +71,7 @@ def retuned(found: Regression) -> tuple[Design, float]:
         if groups:
             mixed = Mixed(by_group, groups.covariance)
             products, cost = products - mixed.taken.T @ mixed.taken, cost - mixed.log_occam
-        products += np.diag(1e-12 * np.diag(products) + 1e-300)  # an exact fit stays definite
+        products.flat[:: len(prior) + 1] += 1e-12 * products.diagonal() + 1e-300  # for exact fits
         sizes = np.linalg.slogdet(products)[1], np.linalg.slogdet(products[:-1, :-1])[1]
         cost += (count - 1) / 2 * (sizes[0] - sizes[1]) + sizes[1] / 2
         white, fast, slow = np.divide(process[:3], typical).tolist()

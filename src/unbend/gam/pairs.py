@@ -84,7 +84,8 @@ class PairSearch:
             term = self._product(pair)
             products = strips.products([term.strips(x), residuals], weights)
             features = term.purified(products[:-2, :-2], self.mass / step).features
-            xx, xr = features.T @ products[:-2, :-2] @ features, features.T @ products[:-2, -1]
+            summed = features.T @ products[:-2]
+            xx, xr = summed[:, :-2] @ features, summed[:, -1]
             sizes = term.blocks[0], len(xr)
             return step * max(evidence.promise(xx[:k, :k], xr[:k]) for k in sizes)
 

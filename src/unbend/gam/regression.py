@@ -25,6 +25,7 @@ from unbend.terms.term import Term
 ROUGH = 0.3  # in log evidence: tuning that is close enough to choose terms by
 _MOST_TURNS = 25  # between the smoothness and the groups' covariance: a backstop
 _MOST_BETWEEN = 1e10  # D times a group's weight: past it, rounding hides what is constant in groups
+_ROWS_A_PEAK = 10  # for each precision: with more, any start leads to about the same fit
 _MANY = 4096  # rows, among which a mean leverage under 5% can stand for each row's own
 
 
@@ -261,12 +262,14 @@ class Regression:
         design, rows = self.design, self.sample.rows
         bases = [*design.strips(rows.x), DenseStrips(self.sample.z)]
         folds = rows.grams(bases, self.sample.weights, rows.folds(seed)).reduced(design.reduce)
+        # On few rows the evidence has several peaks, and the held-out rows must not pick one.
+        afresh = retune and self.sums.gram.count < _ROWS_A_PEAK * len(design.blocks)
+        start = None if afresh else self.tuned.precision
 
         def without(fold: int) -> LinearPredictor:
             gram = folds.without(fold)
             sums = Sums(gram, FeatureSums.of(design, centred(gram, design)))
-            start, tolerance = (None, 0.05) if retune else (self.tuned.precision, None)
-            found = self.of(design, sums, self.scale, start, tolerance)
+            found = self.of(design, sums, self.scale, start, 0.05 if retune else None)
             precision = evidence.without_unused(found.tuned, design.blocks)
             if np.any(precision != found.tuned.precision):
                 found = self.of(design, sums, self.scale, precision, None)

@@ -1,6 +1,7 @@
 """`fit` and `ace`: check the arguments, call down, and return the result."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -17,9 +18,10 @@ from unbend.likelihoods.choice import chosen, expected
 from unbend.likelihoods.continuous.remainder import Remainder
 from unbend.models.ace import AceResult
 from unbend.models.additive import AdditiveModel
-from unbend.passes.threads import serial_blas
+from unbend.passes.threads import alone, serial_blas
 
 _MOST_PAIRS = 25  # that "auto" adds: more would be slow, and too many to read
+_FEW_ROWS = 2048  # on so few, threads spend more on taking turns at Python than they share out
 
 
 def fit(
@@ -117,7 +119,8 @@ def fit(
                 f"A `remainder` is for a continuous target that is not censored, and {name!r} is "
                 f"taken as {kind.kind or kind.name}. Leave `remainder` out."
             )
-        gam = fitted(frame, kind, request, named, most_pairs)
+        with alone() if frame.survey.n_rows <= _FEW_ROWS else nullcontext():
+            gam = fitted(frame, kind, request, named, most_pairs)
     model = AdditiveModel(replace(gam, reason=reason, warnings=[*gam.warnings, *told]))
     warn(model.warnings)
     return model

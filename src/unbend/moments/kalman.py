@@ -49,6 +49,25 @@ class States:
         both = zip(vars(self).values(), vars(other).values(), strict=True)
         return type(self)(*map(np.concatenate, both))
 
+    def whiten(
+        self,
+        process: Process,
+        series: Ints,
+        time: Floats,
+        rows: Floats,
+        keeping: tuple[Ints, Self] | None = None,
+    ) -> Floats:
+        """As `Filter.whiten`, from one state for each series. A row's mark, unless it is -1, says
+        where to keep the state after it.
+        """
+        from unbend.moments.filtering import whiten
+
+        (marks, kept), variances = keeping or (np.full(len(time), -1), self), np.empty(len(time))
+        series, time = np.array(series, np.int64), np.array(time, float)  # one layout to compile
+        latest, saved = ((each.time, each.known, each.levels) for each in (self, kept))
+        whiten(np.array(process), series, time, rows, latest, saved, marks, variances)
+        return variances
+
     def ahead(self, process: Process, time: Floats) -> tuple[Floats, Floats]:
         """For a row at a later time from each state: its columns' forecasts, and its variance."""
         gap = np.nan_to_num(time - self.time, nan=np.inf, posinf=np.inf)
@@ -77,16 +96,12 @@ class Filter:
 
         A row of series -1, or one from before its series' latest, stands alone.
         """
-        from unbend.moments.filtering import whiten
-
         places, self.count = self.count + np.arange(len(time)), self.count + len(time)
         stride = 2 ** int(self.count // _REMEMBERED).bit_length()
         marked = np.flatnonzero(places % stride == 0)
         marks, new = np.full(len(time), -1, np.int64), States.blank(len(marked), rows.shape[1])
-        marks[marked], variances = np.arange(len(marked)), np.empty(len(time))
-        series, time = np.array(series, np.int64), np.array(time, float)  # one layout to compile
-        latest, saved = ((each.time, each.known, each.levels) for each in (self.latest, new))
-        whiten(np.array(process), series, time, rows, latest, saved, marks, variances)
+        marks[marked] = np.arange(len(marked))
+        variances = self.latest.whiten(process, series, time, rows, (marks, new))
         if len(marked):
             new.series[:] = series[marked]
             places, both = np.r_[self.places, places[marked]], self.earlier.joined(new)

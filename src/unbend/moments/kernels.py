@@ -281,12 +281,10 @@ def count(x: Slots, y: Slots, weights: Floats, cells: Floats) -> None:
 
 @kernel
 def bin_codes(x: Floats, lows: Floats) -> Slots:
-    codes = np.zeros(len(x), np.uint32)
-    for first in range(0, len(x), 512):  # a run stays in the nearest cache
-        run, found = x[first : first + 512], codes[first : first + 512]
-        for low in lows[1:]:  # counting vectorises, where a search would not
-            for i in range(len(run)):
-                found[i] += run[i] >= low
+    codes, pieces = np.empty(len(x), np.uint32), np.empty(_RUN, np.int64)
+    for first in range(0, len(x), _RUN):
+        run, found = x[first : first + _RUN], codes[first : first + _RUN]
+        _find_pieces(run, lows[1:], pieces)
         for i in range(len(run)):
-            found[i] = found[i] if run[i] == run[i] else len(lows)
+            found[i] = pieces[i]
     return codes

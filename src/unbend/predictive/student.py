@@ -20,8 +20,8 @@ from unbend.solve import student
 
 _REACH = 4.0  # scales from the centre, past which `mean` and `std` straighten the response
 _CEILING = 10.0  # times the largest value seen: past it, the mean would rest on no data
-_NODES = 24  # of Gauss and Legendre's rule
-_FEWER_NODES = 6  # in an export, where each is a formula
+_LEGENDRE = np.polynomial.legendre.leggauss(24)
+_FEWER_NODES = 6  # of a rule in an export, where each is a formula
 _TILE = 2048  # rows, whose nodes fit in the cache
 
 
@@ -144,7 +144,7 @@ class Predictive(Distribution):
     @cached_property
     def _rule(self) -> tuple[Floats, Floats]:
         """Nodes in T, and their weights for the first and second powers of y less its median."""
-        nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+        nodes, weights = _LEGENDRE
         beyond, edge = float(self._cdf(-_REACH)), float(np.exp(self._logpdf(_REACH)))
         weights = weights * np.exp(self._logpdf(_REACH * nodes))
         weights *= (1 - 2 * beyond) / weights.sum()

@@ -27,6 +27,7 @@ _FEW_BLOCKS = 100  # as in about 30 columns: past this, and past the rows, `doub
 _CAUTION = 2.0  # how fast it grows: more keeps out chance effects, and weak real ones too
 _FIXED_POINT_STEPS = 4  # they are quick far from the optimum, and slow near it
 _LONGEST_STEP = 4.0  # in log λ: longer steps arrive sooner, but overshoot more
+_TRIED = np.geomspace(1e-7, 10, 25)[:, None]  # precisions in `promise`, as shares of the data's
 
 
 @dataclass(frozen=True)
@@ -140,8 +141,7 @@ def worth(tuned: Tuned, features: slice) -> float:
 def promise(xx: Floats, xr: Floats) -> float:
     """The most log evidence that features could add on residuals r of variance 1."""
     sizes, axes = np.linalg.eigh(xx)
-    # The precisions tried run from next to none to ten times the data's.
-    totals = sizes.clip(0) + np.geomspace(1e-7, 10, 25)[:, None] * max(sizes[-1], 1e-300)
+    totals = sizes.clip(0) + _TRIED * max(sizes[-1], 1e-300)
     ratios = totals / (totals[:, :1] - max(sizes[0], 0))
     return float(np.max(np.sum((xr @ axes) ** 2 / totals - np.log(ratios), axis=1)) / 2)
 

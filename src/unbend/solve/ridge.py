@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cholesky, lapack, solve_triangular
+from scipy.linalg import lapack
 
 from unbend.arrays import Floats, Ints
 from unbend.bases.arrowhead import Arrowhead
@@ -90,23 +90,26 @@ class Ridge:
         self._pivots = products.diagonal + inside  # E
         self._slopes = products.cross / self._pivots[:, None]  # M = E⁻¹C
         matrix = products.dense.copy().T  # Fortran order, so LAPACK works in place
-        matrix[np.diag_indices_from(matrix)] += outside
+        matrix.T.flat[:: len(matrix) + 1] += outside
         if len(inside):
             matrix -= products.cross.T @ self._slopes
-        self._lower = cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+        # LAPACK is called directly, since SciPy's checks take longer than a small model's solve.
+        self._lower, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("The penalised products are not positive definite.")
         self._half = self.whitened(np.vstack([data.xy, np.zeros(len(data.yy))]))
 
     def whitened(self, right: Floats) -> Floats:
         """L⁻¹ right, for the whole matrix's factor L, in which the diagonal block comes first."""
         outside, inside = self.data.shifted.split(right)
         outside -= self._slopes.T @ inside
-        outside = solve_triangular(self._lower, outside, lower=True, check_finite=False)
+        outside = lapack.dtrtrs(self._lower, outside, lower=True)[0]
         return self.data.shifted.joined(outside, (inside.T / np.sqrt(self._pivots)).T)
 
     def _coloured(self, white: Floats) -> Floats:
         """L⁻ᵀ white, for a vector."""
         outside, inside = self.data.shifted.split(white)
-        outside = solve_triangular(self._lower, outside, "T", lower=True, check_finite=False)
+        outside = lapack.dtrtrs(self._lower, outside, lower=True, trans=1)[0]
         inside = inside / np.sqrt(self._pivots) - self._slopes @ outside
         return self.data.shifted.joined(outside, inside)
 
@@ -122,7 +125,7 @@ class Ridge:
         sizes, axes = np.linalg.eigh(relative)
         return np.asarray((axes * sizes.clip(_LEAST_MISFIT)) @ axes.T * np.outer(scale, scale))
 
-    @property
+    @cached_property
     def log_occam(self) -> float:
         """log(|Λ| / |XᵀX + Λ|) / 2: what the features cost the evidence."""
         logs = np.log(self.precision).sum() - np.log(self._pivots).sum() + np.log(self.data.mass)

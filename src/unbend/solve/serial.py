@@ -23,7 +23,7 @@ def likeness(values: Floats, locally: bool = False) -> float:
     apart = np.mean((values[_NEAR:] - values[:-_NEAR]) ** 2) if locally else 2 * values.var()
     alike = 1 - np.mean(np.diff(values) ** 2) / (apart or np.nan)
     # A few large values that happen to meet say little, so the error counts the rows that matter.
-    count = min(len(values), 3 * np.sum(values**2) ** 2 / np.sum(values**4))
+    count = min(len(values), 3 * np.sum(squares := values**2) ** 2 / (squares @ squares))
     return float(alike) if alike > max(_LEAST, _BEYOND_CHANCE / np.sqrt(count)) else 0.0
 
 
@@ -33,8 +33,8 @@ def is_sorted(values: Floats, levels: bool = False) -> bool:
     if levels:  # number them as they first appear
         _, firsts, which = np.unique(values, return_index=True, return_inverse=True)
         values = firsts[which].astype(float)
-    signs = np.sign(np.diff(values))
-    return bool(abs(signs.sum()) >= 0.9 * np.abs(signs).sum() > 0)
+    up, down = (np.count_nonzero(way(values[1:], values[:-1])) for way in (np.greater, np.less))
+    return bool(abs(up - down) >= 0.9 * (up + down) > 0)
 
 
 def of_errors(errors: Floats, y: Floats) -> float:

@@ -60,14 +60,16 @@ class PairTerm(Term):
 
     def purified(self, products: Floats, count: float) -> Self:
         """Less what either column could do alone, so that a main effect stays whole."""
-        first, second = (margin.unit[:, None] for margin in self.margins)
-        across, down = np.kron(np.eye(len(first)), second), np.kron(first, np.eye(len(second)))
-        alone = np.hstack([across, down])
-        inner, cross = alone.T @ products @ alone, alone.T @ products @ self.features
+        first, second = (margin.unit for margin in self.margins)
+        across = np.eye(len(first))[:, None] * second[:, None]
+        down = first[:, None, None] * np.eye(len(second))
+        alone = np.concatenate([across, down], axis=2).reshape(len(products), -1)
+        summed = products @ self.features
+        inner, cross = alone.T @ products @ alone, alone.T @ summed
         inner += np.diag(_RIDGE * np.diag(inner) + 1e-12 * np.trace(inner))
         shares = np.linalg.solve(inner, cross)
         # What they could do by chance stays, or it would show as wiggles in the main effects.
-        chance = len(inner) / count * np.sum(self.features * (products @ self.features), axis=0)
+        chance = len(inner) / count * np.sum(self.features * summed, axis=0)
         real = 1 - _BEYOND_CHANCE * chance / (np.sum(cross * shares, axis=0) + 1e-300)
         return replace(self, features=self.features - alone @ (shares * real.clip(0)))
 
