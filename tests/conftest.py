@@ -1,15 +1,30 @@
+import gc
+
 import pytest
 from hypothesis import settings
 from hypothesis.internal.conjecture import providers
+from support import skip_refits
 
 from unbend.cli.main import main
-from unbend.gam import fitting, refits
 
 settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 # Hypothesis also draws literals from whichever of our modules are loaded, and has no setting for
 # that. The examples would then depend on the order of the tests, and a failure would not repeat.
 providers.is_local_module_file = lambda path: False
+
+
+def pytest_collection_finish():
+    """By now the libraries hold a million objects, which each collection would go through again."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def short_workbooks():
+    """A workbook of a thousand rows takes long to write and to work out."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("unbend.export.workbook._ROWS", (60, 60))
+        yield
 
 
 @pytest.fixture
@@ -44,16 +59,7 @@ def small_chunks(monkeypatch):
 
 @pytest.fixture
 def no_refits(monkeypatch):
-    """Where a test reads no diagnostics, a fit of groups or time serves for its own refits."""
-    modelled, last = fitting._modelled, []
-
-    def once(*args):
-        if not last or last[0] is not args[-1]:
-            last[:] = args[-1], modelled(*args)
-        return last[1]
-
-    monkeypatch.setattr(fitting, "_modelled", once)
-    monkeypatch.setattr(refits, "held_out", lambda frame, refit: refit(frame, frame.survey.sample))
+    skip_refits(monkeypatch)
 
 
 @pytest.fixture

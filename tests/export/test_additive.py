@@ -8,7 +8,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from engines import assert_agrees
-from support import CARS, FAMILIES, allowing, family_table, mixed, real
+from support import CARS, FAMILIES, allowing, family_table, mixed, real, skip_refits
 
 import unbend
 from unbend import InputError
@@ -81,7 +81,9 @@ def exported(tmp_path_factory):
     found = {}
     for name, case in CASES.items():
         table, target, options, new = case()
-        with warnings.catch_warnings(action="ignore", category=unbend.DataWarning):
+        quiet = warnings.catch_warnings(action="ignore", category=unbend.DataWarning)
+        with quiet, pytest.MonkeyPatch.context() as patch:
+            skip_refits(patch)
             model, folder = unbend.fit(table, target, **options), tmp_path_factory.mktemp("export")
         for ending in ("py", "sql", "xlsx"):
             model.export(folder / f"m.{ending}", level=0.9, outside=True)

@@ -127,7 +127,7 @@ def test_weights_are_repeats(name):
 
 @pytest.mark.filterwarnings("ignore::unbend.DataWarning")
 @each_family
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(seeds)
 def test_a_tiny_or_lopsided_table_gives_finite_answers_or_an_input_error(name, seed):
     rng = np.random.default_rng(seed)

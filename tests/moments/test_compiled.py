@@ -54,10 +54,11 @@ def test_kernels_run_where_numba_is_switched_off(saved):
 def test_a_small_table_never_loads_numba(tmp_path):
     program = f"""
 import sys, unbend
-model = unbend.fit({str(CARS)!r}, "mpg", exclude=["name"], interactions=[("weight", "origin")])
+columns = ["weight", "year", "origin"]
+model = unbend.fit({str(CARS)!r}, "mpg", features=columns, interactions=[("weight", "origin")])
 model.predict({str(CARS)!r}), str(model), model.profile("year"), model.explain({str(CARS)!r})
 model.report({str(tmp_path / "report.html")!r})
-unbend.fit({str(CARS)!r}, "mpg", exclude=["name"], groups="year", interactions=0)
+unbend.fit({str(CARS)!r}, "mpg", features=["weight"], groups="year", interactions=0)
 unbend.ace({str(CARS)!r}, "mpg", exclude=["name"])
 unbend.scan({str(CARS)!r}, exclude=["name"])
 print("numba" in sys.modules)

@@ -85,8 +85,8 @@ def test_streamed(analysis, source, table, in_memory, tmp_path, small_chunks):
     np.testing.assert_allclose(ANALYSES[analysis](data), wanted, rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("analysis", ANALYSES)
-@unchecked
+@pytest.mark.xdist_group("dask")
+@pytest.mark.parametrize("analysis", ["fit", "ace", "curve", "spline", "linear", "pair", "scan"])
 def test_on_dask(analysis, table, in_memory, client):
     found = ANALYSES[analysis](in_partitions(table))
     np.testing.assert_allclose(found, in_memory(analysis), rtol=1e-5, atol=1e-6)
@@ -96,12 +96,14 @@ def test_on_dask(analysis, table, in_memory, client):
     "analysis", ["fit", "binary", "groups", "time", "classes", "hurdle", "bounds"]
 )
 @unchecked
+@pytest.mark.xdist_group("dask")
 def test_the_driver_runs_its_passes_on_dask(analysis, table, client, monkeypatch):
     monkeypatch.setattr("unbend.tables.source.SAMPLE_ROWS", 500)
     found = ANALYSES[analysis](in_partitions(table))
     np.testing.assert_allclose(found, ANALYSES[analysis](table), rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.xdist_group("dask")
 def test_dask_series_and_empty_partitions(table, client):
     frame, kept = in_partitions(table), table.filter(pl.col("kind") != "q")
     frame = frame[frame["kind"] != "q"]
@@ -109,6 +111,7 @@ def test_dask_series_and_empty_partitions(table, client):
     assert found == pytest.approx(unbend.fit_curve(kept["a"], kept["y"], degree=3).coef)
 
 
+@pytest.mark.xdist_group("dask")
 def test_the_command_line_on_a_scheduler(table, client, tmp_path, run):
     command = (
         "ace",
@@ -125,6 +128,7 @@ def test_the_command_line_on_a_scheduler(table, client, tmp_path, run):
     assert json.loads(there[1])["r2"] == pytest.approx(json.loads(run(*command)[1])["r2"])
 
 
+@pytest.mark.xdist_group("dask")
 def test_a_killed_worker_changes_nothing(table, client, tmp_path):
     def fatal_once(part):
         count = len(list(tmp_path.iterdir()))

@@ -56,7 +56,7 @@ sources = [cars, "cars.parquet", unbend.open_file(cars), unbend.read_table(cars)
 sources += [polars.scan_parquet("cars.parquet"), sources[-1].to_pandas()]
 
 def predicted(k):
-    return unbend.fit(sources[k], "mpg", exclude="name", interactions=0).predict(sources[k])
+    return unbend.fit(sources[k], "mpg", features=["weight", "origin"]).predict(sources[k])
 
 wanted = [predicted(k) for k in range(len(sources))]
 with multiprocessing.get_context("fork").Pool(2) as pool:

@@ -18,7 +18,7 @@ from unbend.gam.fitting import Gam
 from unbend.gam.question import Question, given
 from unbend.gam.regression import centred
 from unbend.moments import strips
-from unbend.passes.threads import in_order, merged
+from unbend.passes.threads import in_order, merged, serial_blas
 from unbend.solve import evidence, student
 from unbend.solve.ridge import Ridge
 from unbend.tables.applying import watched
@@ -131,6 +131,7 @@ class Averaging:
 
         return rows.x, weights, sampling
 
+    @serial_blas()
     def _summed(
         self,
         x: Encoded,
