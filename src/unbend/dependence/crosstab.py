@@ -163,9 +163,9 @@ class SurveyedColumns:
 
     def plotted(self, x: str, y: str) -> Floats:
         """The few rows to draw as dots: their x, and then their y."""
-        both = np.array([self.sample[x], self.sample[y]])
-        both = both[:, ~np.isnan(both).any(axis=0)]
-        return both[:, plotted_rows(both.shape[1])]
+        both = np.flatnonzero(~(np.isnan(self.sample[x]) | np.isnan(self.sample[y])))
+        rows = both[plotted_rows(len(both))]
+        return np.array([self.sample[x][rows], self.sample[y][rows]])
 
     def _axis(self, name: str, beside: str) -> Axis:
         """Binned afresh where the other column's gaps make a difference to the ranks."""

@@ -7,7 +7,7 @@ rule (Liu and Xie 2020). Where a few rows could decide the matter, random tables
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -42,18 +42,26 @@ class NullDistribution:
     fixed: Bools  # as for identifiers: every shuffle scores alike
     excess_skewness: Floats  # what single rows add to the skewness of χ²
 
+    @cached_property
+    def _shape(self) -> Floats:
+        return 4 / (2 * self.sd / self.mean + self.excess_skewness) ** 2
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """They give up some power against fine patterns, for more against monotone ones."""
+        weights = np.outer(*(np.where(m.blocks > 8, 0.25, 1.0) for m in (self.x, self.y)))
+        weights[0, 0] *= 4
+        return weights
+
     def statistic(self, table: Counts) -> Floats:
         return chi_squares(table, self.x, self.y, self.x.blocks, self.y.blocks)
 
     def pvalue(self, statistic: Floats) -> Floats:
-        shape = 4 / (2 * self.sd / self.mean + self.excess_skewness) ** 2
+        shape, weights = self._shape, self._weights
         place = shape + np.sqrt(shape) * (statistic - self.mean) / self.sd
         p = np.where(self.fixed, 1.0, gammaincc(shape, place.clip(0)))
         if self.mean.size == 1:
             return p[..., 0, 0]
-        # The weights give up some power against fine patterns, for more against monotone ones.
-        weights = np.outer(*(np.where(m.blocks > 8, 0.25, 1.0) for m in (self.x, self.y)))
-        weights[0, 0] *= 4
         # The cotangent is infinite at 0 and at 1, where one block would overrule all the others.
         cauchy = (weights / np.tan(np.pi * p.clip(1e-300, 0.99))).sum(axis=(-2, -1))
         combined = np.arctan2(weights.sum(), cauchy) / np.pi

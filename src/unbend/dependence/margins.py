@@ -60,8 +60,14 @@ class Margin:
             leverage, cubes = kernel.diagonal(0, 1, 2).T, (kernel * kernel * kernel) @ p @ p
         return p @ leverage**2, np.abs(p @ (leverage - self.blocks) ** 3), cubes
 
+    @cached_property
+    def _firsts(self) -> dict[int, Self]:
+        return {}
+
     def first(self, size: int) -> Self:
-        return self if self.functions is None else replace(self, functions=self.functions[:, :size])
+        if self.functions is not None and size not in self._firsts:
+            self._firsts[size] = replace(self, functions=self.functions[:, :size])
+        return self._firsts.get(size, self)
 
     def vectors(self, coordinates: Floats) -> Floats:
         """√p times the functions with these coordinates, in columns."""

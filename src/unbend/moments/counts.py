@@ -42,8 +42,9 @@ def pair_sums(columns: Floats, weights: Floats | None) -> Floats:
     present = ~missing * 1.0 if gaps else np.ones((1, columns.shape[1]))
     x = np.where(missing, 0, columns) if gaps else columns
     counted, weighted = (present, x) if weights is None else (present * weights, x * weights)
-    sums = [left @ present.T for left in (present, counted, weighted, weighted * x)]
-    return np.array(np.broadcast_arrays(*sums, weighted @ x.T))
+    products, sums = weighted @ x.T, [left @ present.T for left in (present, counted, weighted)]
+    squares = (weighted * x) @ present.T if gaps else products.diagonal()[:, None]
+    return np.array(np.broadcast_arrays(*sums, squares, products))
 
 
 @np.errstate(divide="ignore", invalid="ignore")

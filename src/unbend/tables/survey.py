@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -124,6 +124,7 @@ def draw(n_rows: int, size: int, seed: int) -> Ints | None:
     return np.random.default_rng(seed).integers(edges[:-1], edges[1:])
 
 
+@lru_cache(maxsize=1)  # a scan asks again for each pair
 def plotted_rows(n_rows: int) -> Ints:
     """The few rows that a result keeps to draw as dots."""
     return np.sort(np.random.default_rng(0).permutation(n_rows)[:PLOTTED])
