@@ -11,7 +11,8 @@ _BINS = 64  # more would see finer patterns, but a pair's table grows with their
 def equal_count_bins(values: Floats, mass: Floats) -> tuple[Floats, Floats]:
     """Each bin's lowest value and its median, from distinct values, rising, and their weights."""
     total = np.cumsum(mass)
-    cuts = np.searchsorted(total - mass / 2, np.arange(_BINS) * total[-1] / _BINS)
+    cuts = np.searchsorted(total, shares := np.arange(_BINS) * total[-1] / _BINS)
+    cuts += total[cuts] - mass[cuts] / 2 < shares  # a value goes where most of its weight is
     firsts = np.unique(cuts[cuts < len(values)])
     halfway = total[firsts] - mass[firsts] + np.add.reduceat(mass, firsts) / 2
     return values[firsts], values[np.searchsorted(total[:-1], halfway)]

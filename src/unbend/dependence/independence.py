@@ -20,6 +20,7 @@ DRAWS = 1999  # with our own table, they show a p-value down to 1/2000
 _FEWEST_DRAWS = 199  # fewer cannot show 0.005, and the gamma distribution serves instead
 _ENOUGH = 100  # tables as extreme as ours end the drawing, with p good to a tenth (Besag-Clifford)
 _MOST_EXCESS_SKEWNESS = 0.1  # for the gamma distribution; a lower limit is safer, but slower
+_EXACT_UP_TO = 1000  # expected in a cell of a 2 by 2 table: beyond, χ² is close and quicker
 _STACK = 250  # random tables at once: more would save calls, and stop later when there are enough
 _LARGEST_STACKED = 2**13  # cells, so that a stack takes 16 MB at most
 _MOST_SHUFFLED = 1e4  # rows that a draw may cost, on average, to bound the time
@@ -90,22 +91,30 @@ def null_distribution(x: Margin, y: Margin) -> NullDistribution:
     return NullDistribution(x, y, mean, sd, fixed, skewness)
 
 
+def is_smooth(x: Margin, y: Margin) -> bool:
+    """Whether the gamma distribution gives the p-value of every table with these margins."""
+    n, cells = x.counts.sum(), len(x.counts) * len(y.counts)
+    expected = x.counts.min() * y.counts.min() / n
+    # Under 20 rows, or under 5 expected in a cell (Cochran's rules), a statistic takes too few
+    # values for a smooth distribution. Over 100 cells, it takes many all the same.
+    few = n < 20 or ("bins" not in (x.scale, y.scale) and expected < 5 and cells <= 100)
+    if few or (cells == 4 and expected < _EXACT_UP_TO):
+        return False
+    return bool(null_distribution(x, y).excess_skewness.max() <= _MOST_EXCESS_SKEWNESS)
+
+
 def independence_test(table: Counts, x: Margin, y: Margin, seed: int, draws: int) -> PValue:
     n, cells = x.counts.sum(), len(x.counts) * len(y.counts)
     if n < 4:  # the variance divides by n - 3
         return PValue(1.0)
     expected = x.counts.min() * y.counts.min() / n
     whole = n < 1e9 and not ((x.counts % 1).any() or (y.counts % 1).any())  # so it can be drawn
-    if whole and cells == 4 and expected < 1000:  # beyond, χ² is close and quicker
+    if whole and cells == 4 and expected < _EXACT_UP_TO:
         return PValue(_exact(table, x, y))
     null = null_distribution(x, y)
-    # Under 20 rows, or under 5 expected in a cell (Cochran's rules), a statistic takes too few
-    # values for a smooth distribution. Over 100 cells, it takes many all the same.
-    few = n < 20 or ("bins" not in (x.scale, y.scale) and expected < 5 and cells <= 100)
     if cells > _LARGEST_STACKED:
         draws = int(draws * min(1, _MOST_SHUFFLED / n))
-    skewed = null.excess_skewness.max() > _MOST_EXCESS_SKEWNESS
-    if whole and draws >= _FEWEST_DRAWS and (few or skewed):
+    if whole and draws >= _FEWEST_DRAWS and not is_smooth(x, y):
         return _simulated(x, y, float(null.extremity(table)), draws, seed)
     return PValue(float(null.pvalue(null.statistic(table))))
 

@@ -124,10 +124,16 @@ def chi_squares(table: Counts, x: Margin, y: Margin, x_sizes: Ints, y_sizes: Int
 
 
 def smoothed(table: Counts, x: Margin, y: Margin, least: int = 1) -> tuple[Margin, Margin]:
-    """The margins with as many functions as the counts bear out (Akaike's rule), for bins."""
+    """The margins with as many functions as the counts bear out, for bins."""
     if "bins" not in (x.scale, y.scale):
         return x, y
+    i, j = best_sizes(table, x, y, least)
+    return x.first(i), y.first(j)
+
+
+def best_sizes(table: Counts, x: Margin, y: Margin, least: int = 1) -> tuple[Any, Any]:
+    """How many functions each margin keeps, by Akaike's rule. Dense tables may be stacked."""
     i, j = (np.arange(least if s.scale == "bins" else s.size, s.size + 1) for s in (x, y))
     gain = chi_squares(table, x, y, i, j) - 2 * np.outer(i, j)
-    row, column = np.unravel_index(gain.argmax(), gain.shape)
-    return x.first(i[row]), y.first(j[column])
+    row, column = np.divmod(gain.reshape(*gain.shape[:-2], -1).argmax(axis=-1), len(j))
+    return i[row], j[column]

@@ -1,7 +1,9 @@
 """The maximal correlation of many pairs, from a few passes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,13 @@ import numpy as np
 from unbend.arrays import Bools, Floats
 from unbend.dependence.correlation import SIGNIFICANCE, inference, top_mode
 from unbend.dependence.crosstab import Axis, Crosstab, Pair, SurveyedColumns
-from unbend.dependence.independence import DRAWS
+from unbend.dependence.independence import DRAWS, is_smooth, null_distribution
+from unbend.dependence.margins import best_sizes
 from unbend.moments.counts import pair_sums, pearson
 from unbend.tables.source import Screen
 from unbend.tables.table import Chunk
+
+_STACK = 32  # tables: a megabyte, which stays in the cache
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -79,17 +84,41 @@ def measure_pairs(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> dic
 def _correlations(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> Floats:
     """rho, rho_adjusted and the p-value, each for every pair."""
     found, floored = np.full((3, len(pairs)), np.nan), []
-    for k, table in enumerate(columns.crosstabs(pairs)):
-        if table.varies:
-            top = top_mode(table, seed)
-            pvalue, strength = inference(table, top, seed, level=SIGNIFICANCE)
-            found[:, k] = top.values[0], strength.adjusted if strength else 0, pvalue.value
-            floored += [k] * pvalue.at_floor
+    varied = (each for each in enumerate(columns.crosstabs(pairs)) if each[1].varies)
+    for _, run in groupby(varied, lambda each: (each[1].margins(), each[0] // _STACK)):
+        places, tables = zip(*run, strict=True)
+        for k, table, own in zip(places, tables, _unrelated(tables), strict=True):
+            if np.isnan(own[0]):
+                top = top_mode(table, seed)
+                pvalue, strength = inference(table, top, seed, level=SIGNIFICANCE)
+                own = top.values[0], strength.adjusted if strength else 0, pvalue.value
+                floored += [k] * pvalue.at_floor
+            found[:, k] = own
     # A few real pairs among many need more draws: enough for the floor's q-value to reach 0.01.
     rank = np.count_nonzero(found[2] <= found[2, floored].max(initial=0))
     if floored and (draws := int(100 * len(pairs) // rank)) > DRAWS:
         for k, table in zip(floored, columns.crosstabs([pairs[k] for k in floored]), strict=True):
             found[2, k] = inference(table, top_mode(table, seed), seed, draws)[0].value
+    return found
+
+
+def _unrelated(tables: Sequence[Crosstab]) -> Floats:
+    """The same three for each of some tables with equal margins, or NaN if it needs a closer look.
+
+    Most pairs of a wide table are unrelated numbers, which are far quicker to measure as a stack.
+    """
+    found, (x, y) = np.full((len(tables), 3), np.nan), tables[0].margins()
+    if x.functions is None or y.functions is None or not is_smooth(x, y):
+        return found
+    null, stack = null_distribution(x, y), np.array([table.counts for table in tables])
+    pvalues = null.pvalue(null.statistic(stack))
+    if (kept := pvalues > SIGNIFICANCE).any():
+        stack = stack[kept]
+        i, j = (size[:, None, None] for size in best_sizes(stack, x, y))
+        f = x.functions[:, : i.max()] * (np.arange(i.max()) < i)
+        g = y.functions[:, : j.max()] * (np.arange(j.max()) < j)
+        rho = np.linalg.matrix_norm(f.mT @ stack @ g, ord=2) / x.counts.sum()
+        found[kept] = np.column_stack([rho.clip(0, 1), np.zeros(len(rho)), pvalues[kept]])
     return found
 
 

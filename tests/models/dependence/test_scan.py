@@ -34,6 +34,17 @@ def test_a_scan_is_its_pairs(small_chunks):
     assert pairs.rho_adjusted.is_monotonic_decreasing
 
 
+def test_pairs_measured_as_a_stack_get_what_each_would_alone():
+    x = np.random.default_rng(0).normal(size=(10, 3000))
+    x[1] += x[0] ** 2
+    data = {f"x{j}": column for j, column in enumerate(x)} | {"month": np.arange(3000) * 7 % 12}
+    for row in pd.DataFrame(unbend.scan(data).pairs).itertuples():
+        pair = unbend.maximal_correlation(data[row.x], data[row.y])
+        assert (row.rho, row.rho_adjusted, row.pvalue) == pytest.approx(
+            (pair.rho, pair.rho_adjusted, pair.pvalue), rel=1e-9, abs=0
+        )
+
+
 def test_a_pair_that_cannot_be_tested_has_no_qvalue_and_does_not_count():
     a, b, c = np.random.default_rng(0).normal(size=(3, 200))
     data = {"a": np.where(c > 0, a, np.nan), "b": np.where(c < 0, b, np.nan), "sum": a + b, "c": c}
