@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support import CARS, mixed
+from threadpoolctl import threadpool_info
 
 import unbend
-from unbend.passes.threads import in_order
+from unbend.passes.threads import in_order, n_threads, serial_blas, shared_blas
 
 pytestmark = pytest.mark.usefixtures("threads")
 
@@ -44,6 +45,20 @@ def test_the_limit_on_threads(monkeypatch):
     monkeypatch.setenv("UNBEND_THREADS", "many")
     with pytest.raises(unbend.InputError, match="UNBEND_THREADS"):
         unbend.fit(mixed(), "y")
+
+
+def test_blas_has_the_cores_only_for_a_large_matrix_outside_the_pool():
+    def held(size=0):
+        with shared_blas(size):
+            return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
+
+    with serial_blas():
+        before = held()
+        if not before:
+            pytest.skip("threadpoolctl cannot reach this BLAS")
+        assert min(held(5000)) >= min(n_threads(), 2)
+        assert before == held() == held(100) == {1}
+        assert [*in_order(held, [5000, 5000])] == [{1}, {1}]
 
 
 FORKED = """

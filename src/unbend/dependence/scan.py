@@ -87,13 +87,13 @@ def _correlations(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> Flo
     varied = (each for each in enumerate(columns.crosstabs(pairs)) if each[1].varies)
     for _, run in groupby(varied, lambda each: (each[1].margins(), each[0] // _STACK)):
         places, tables = zip(*run, strict=True)
-        for k, table, own in zip(places, tables, _unrelated(tables), strict=True):
-            if np.isnan(own[0]):
+        found[:, places] = _unrelated(tables).T
+        for k, table in zip(places, tables, strict=True):
+            if np.isnan(found[0, k]):
                 top = top_mode(table, seed)
                 pvalue, strength = inference(table, top, seed, level=SIGNIFICANCE)
-                own = top.values[0], strength.adjusted if strength else 0, pvalue.value
+                found[:, k] = top.values[0], strength.adjusted if strength else 0, pvalue.value
                 floored += [k] * pvalue.at_floor
-            found[:, k] = own
     # A few real pairs among many need more draws: enough for the floor's q-value to reach 0.01.
     rank = np.count_nonzero(found[2] <= found[2, floored].max(initial=0))
     if floored and (draws := int(100 * len(pairs) // rank)) > DRAWS:

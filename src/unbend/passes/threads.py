@@ -22,6 +22,8 @@ Item = TypeVar("Item")
 Out = TypeVar("Out")
 Moments = TypeVar("Moments", bound=Merges)
 
+_LARGE_MATRIX = 800  # rows: on a smaller one, BLAS's threads gain less than they cost to wake
+
 _local = threading.local()
 _chosen = SimpleNamespace(threads=None)
 
@@ -139,3 +141,13 @@ def serial_blas() -> Iterator[None]:
             _Blas.users -= 1
             if not _Blas.users:
                 _Blas.limit.restore_original_limits()
+
+
+@contextmanager
+def shared_blas(size: int) -> Iterator[None]:
+    """Lend the cores to BLAS for one factorisation, if the matrix is large and they are idle."""
+    if size < _LARGE_MATRIX or n_threads() == 1:
+        yield
+        return
+    with serial_blas(), _controller().limit(limits=n_threads()):
+        yield

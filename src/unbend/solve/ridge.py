@@ -17,6 +17,7 @@ from scipy.linalg import lapack
 
 from unbend.arrays import Floats, Ints
 from unbend.bases.arrowhead import Arrowhead
+from unbend.passes.threads import shared_blas
 
 # Below this share of the response's variance, the misfit is rounding error.
 _LEAST_MISFIT = 1e-12
@@ -94,7 +95,8 @@ class Ridge:
         if len(inside):
             matrix -= products.cross.T @ self._slopes
         # LAPACK is called directly, since SciPy's checks take longer than a small model's solve.
-        self._lower, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
+        with shared_blas(len(matrix)):
+            self._lower, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("The penalised products are not positive definite.")
         self._half = self.whitened(np.vstack([data.xy, np.zeros(len(data.yy))]))
@@ -138,7 +140,8 @@ class Ridge:
         It leaves out the covariances within the diagonal block. They are not 0, but no row's
         variance needs them, since no row has two of those features.
         """
-        lower = lapack.dpotri(self._lower, lower=True)[0]
+        with shared_blas(len(self._lower)):
+            lower = lapack.dpotri(self._lower, lower=True)[0]
         dense = lower + lower.T
         np.fill_diagonal(dense, np.diag(lower))
         cross = self._slopes @ -dense if len(self._pivots) else self._slopes
