@@ -1,5 +1,6 @@
 """A million rows by ten columns, in 10,000 groups and in time, beside the fit without either."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -19,6 +20,7 @@ cat(seconds, sqrt(VarCorr(found)$g[1]))
 
 
 def main():
+    warnings.simplefilter("ignore", unbend.DataWarning)  # the fit without `time` asks for it
     x, _, y = wang_murphy(n := 1_000_000)
     rng = np.random.default_rng(1)
     groups, time = rng.integers(0, 10_000, n), np.arange(n)
@@ -31,7 +33,7 @@ def main():
             fit = partial(unbend.fit, x, target, **options)
             without, (seconds, model) = (
                 best_time(fit, 2)[0],
-                best_time(partial(fit, **{role: column}), 1),
+                best_time(partial(fit, **{role: column}), 2),
             )
             print(f"{name} fit with {role}: {seconds:.2f} s, {seconds / without:.1f} times as long")
         if role == "groups":  # lme4 gets five terms a column, a third of what unbend takes

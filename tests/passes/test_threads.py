@@ -48,17 +48,17 @@ def test_the_limit_on_threads(monkeypatch):
 
 
 def test_blas_has_the_cores_only_for_a_large_matrix_outside_the_pool():
-    def held(size=0):
-        with shared_blas(size):
+    def held(work=0):
+        with shared_blas(work):
             return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
 
     with serial_blas():
         before = held()
         if not before:
             pytest.skip("threadpoolctl cannot reach this BLAS")
-        assert min(held(5000)) >= min(n_threads(), 2)
-        assert before == held() == held(100) == {1}
-        assert [*in_order(held, [5000, 5000])] == [{1}, {1}]
+        assert min(held(1e10)) >= min(n_threads(), 2)
+        assert before == held() == held(1e6) == {1}
+        assert [*in_order(held, [1e10, 1e10])] == [{1}, {1}]
 
 
 FORKED = """

@@ -207,7 +207,9 @@ def _moved(old: LinearPredictor, new: Regression) -> float:
     """The change in η: its root mean square or, if that is more, its most at one knot or level."""
     step, products = new.eta.uncentred(new.design) - old.uncentred(new.design), new.sums.gram.matrix
     step = np.append(step, 0)  # for z
-    moves = [np.sqrt(max(step @ products @ step / products.dense[-2, -2], 0))]
+    # The constant's square is the total weight, but the filter of a drift leaves little of it.
+    mass = new.sums.gram.count if new.design.drift else float(products.dense[-2, -2])
+    moves = [np.sqrt(max(float(step @ products @ step) / mass, 0))]
     for effect, own in zip(new.eta.effects, new.design.features, strict=False):
         if len(at := effect.term.landmarks()):
             moves += [np.abs(replace(effect, coefficients=step[own])({effect.term.name: at})).max()]

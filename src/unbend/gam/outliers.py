@@ -83,10 +83,12 @@ def lone_row(found: Regression) -> Bools:
     In a small table it stiffens every curve, and true rows are then missed as widely as it is. So
     each of the worst rows is left out in turn. Under a tenth of the squared error, none has a say.
     """
+    if not found.design.independent:
+        return np.zeros(len(found.sample.z), bool)
     rows, z, squares = found.sample.rows, found.sample.z, found.squares
     large = (squares > squares @ rows.repeats / 10) & (rows.repeats <= 1)
     chances = np.ones(len(rows))
-    for k in np.flatnonzero(large & found.design.independent):
+    for k in np.flatnonzero(large):
         weights = np.where(np.arange(len(rows)) == k, FAINT, 1)
         eta = Regression.on(found.design, Working(rows, z, weights), found.tuned.precision).eta
         (mean,), (variance,) = eta.moments(rows.take(np.array([k])).x)

@@ -13,6 +13,7 @@ from unbend.gam import dense
 from unbend.gam.rows import Rows
 from unbend.moments import strips
 from unbend.moments.kalman import Filter, States
+from unbend.passes.threads import in_order
 from unbend.solve.mixed import Mixed
 from unbend.solve.ridge import Centred, Ridge
 from unbend.tables.variable import Variable
@@ -217,7 +218,8 @@ class LinearPredictor:
         """The variance of the prediction of each row that it was fitted to, given those before."""
         zeros = np.zeros(len(next(iter(x.values()))))
         tiles = dense.whitened(self.design, x, zeros, dense.blank(self.design, x, zeros))
-        return np.concatenate([self._of_tile(self._met(some), tile)[1] for _, some, tile in tiles])
+        found = in_order(lambda own: self._of_tile(self._met(own[1]), own[2])[1], tiles)
+        return np.concatenate([*found])
 
     def level(self, states: States) -> Floats:
         """The drift in some states of the filter."""

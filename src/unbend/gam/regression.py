@@ -15,7 +15,7 @@ from unbend.gam.rows import Rows
 from unbend.moments.gram import Gram
 from unbend.moments.kalman import Filter
 from unbend.moments.strips import DenseStrips
-from unbend.passes.threads import in_order
+from unbend.passes.threads import in_order, shared_blas
 from unbend.solve import evidence, mixed
 from unbend.solve.mixed import Mixed
 from unbend.solve.ridge import Centred, Ridge
@@ -284,5 +284,6 @@ def centred(gram: Gram, design: Design) -> Centred:
     if design.groups is None or gram.by_group is None:
         return Centred.of(matrix, gram.count, response)
     taken = Mixed(gram.by_group, design.groups.covariance).taken
-    data = Centred.of(Arrowhead.of(matrix.dense - taken.T @ taken), gram.count, response)
+    with shared_blas(taken.size * len(matrix) / 2):
+        data = Centred.of(Arrowhead.of(matrix.dense - taken.T @ taken), gram.count, response)
     return replace(data, gross=float(matrix.dense[design.n_features, design.n_features]))

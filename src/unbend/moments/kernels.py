@@ -259,12 +259,13 @@ def add_by_group(rows: Floats, roots: Floats, codes: Ints, sums: Floats) -> None
 @kernel
 def add_by_level(starts: Slots, values: Floats, codes: Ints, factors: Floats, sums: Floats) -> None:
     """Add each row of X, times each of its factors, to its level's sums. Level -1 has none."""
-    for i in range(len(codes)):
-        for k in range(factors.shape[1] if 0 <= codes[i] < len(sums) else 0):
-            own, factor = sums[codes[i], k], factors[i, k]
-            for a in range(len(starts)):
-                for j in range(4):
-                    own[np.uint64(starts[a, i] + j)] += factor * values[a, i, j]
+    (n_levels, count, width), (n_strips, n_rows) = sums.shape, starts.shape
+    for i in range(n_rows):
+        for k in range(count if 0 <= codes[i] < n_levels else 0):
+            own, factor = (codes[i] * count + k) * width, splat(factors[i, k])
+            for a in range(n_strips):
+                at, four = own + np.int64(starts[a, i]), load(values, 4 * (a * n_rows + i))
+                store(sums, at, fma(factor, four, load(sums, at)))
 
 
 @kernel

@@ -22,7 +22,7 @@ Item = TypeVar("Item")
 Out = TypeVar("Out")
 Moments = TypeVar("Moments", bound=Merges)
 
-_LARGE_MATRIX = 800  # rows: on a smaller one, BLAS's threads gain less than they cost to wake
+_MUCH_WORK = 2e8  # multiplications: on fewer, BLAS's threads gain less than they cost to wake
 
 _local = threading.local()
 _chosen = SimpleNamespace(threads=None)
@@ -144,9 +144,9 @@ def serial_blas() -> Iterator[None]:
 
 
 @contextmanager
-def shared_blas(size: int) -> Iterator[None]:
-    """Lend the cores to BLAS for one factorisation, if the matrix is large and they are idle."""
-    if size < _LARGE_MATRIX or n_threads() == 1:
+def shared_blas(work: float) -> Iterator[None]:
+    """Lend the cores to BLAS for about so many multiplications, unless our threads have them."""
+    if work < _MUCH_WORK or n_threads() == 1:
         yield
         return
     with serial_blas(), _controller().limit(limits=n_threads()):

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from unbend.arrays import Floats
+from unbend.passes.threads import shared_blas
 
 # The prior |D|^(1/4), a milder form of that of Chung et al. (2013). REML alone often puts D at 0
 # when groups are few, and the bands then forget the grouping.
@@ -78,7 +79,8 @@ class Mixed:
     def doubts(self, covariance: Floats) -> Floats:
         """CSCᵀ for each group, given the covariance S of the coefficients of X."""
         cross = self.cross[:, :, : len(covariance)]
-        moved = (cross.reshape(-1, len(covariance)) @ covariance).reshape(cross.shape)
+        with shared_blas(cross.size * len(covariance)):
+            moved = (cross.reshape(-1, len(covariance)) @ covariance).reshape(cross.shape)
         return np.asarray(np.einsum("gic,gjc->gij", moved, cross))
 
     def dof(self, doubts: Floats) -> float:

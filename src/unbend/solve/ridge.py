@@ -95,7 +95,7 @@ class Ridge:
         if len(inside):
             matrix -= products.cross.T @ self._slopes
         # LAPACK is called directly, since SciPy's checks take longer than a small model's solve.
-        with shared_blas(len(matrix)):
+        with shared_blas(len(matrix) ** 3 / 3):
             self._lower, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("The penalised products are not positive definite.")
@@ -140,7 +140,7 @@ class Ridge:
         It leaves out the covariances within the diagonal block. They are not 0, but no row's
         variance needs them, since no row has two of those features.
         """
-        with shared_blas(len(self._lower)):
+        with shared_blas(len(self._lower) ** 3 / 3):
             lower = lapack.dpotri(self._lower, lower=True)[0]
         dense = lower + lower.T
         np.fill_diagonal(dense, np.diag(lower))

@@ -108,7 +108,7 @@ class Survey:
             self.pieces + other.pieces,
         )
 
-    @property
+    @cached_property
     def sample(self) -> Chunk:
         return Chunk.stack(self.pieces)
 
