@@ -32,7 +32,7 @@ def with_structure(
             more = _with_slopes(frame, _with_trend(frame, found))
             gain += _ODDS * (more is not found)
             design = replace(more.design, drift=design.drift)
-        if step and gain < 1:
+        if gain < 1 and (step or not design.drift):  # a first drift is only a guess
             break
         fit = start(design)
     return fit
