@@ -123,7 +123,8 @@ class Continuous(wording.Wording, Family):
             last = Fit(self.noise, fit.eta)
             heavy, rivals = request.heavy_tails, [name for name, _ in own.monotone]
             # Where the fit leans on a row, its error tells more of the curve than of the noise.
-            errors = replace(errors, weights=rows.repeats * (1 - found.leverage))
+            free = np.broadcast_to(1 - found.leverage, len(rows))
+            errors = replace(errors, weights=rows.repeats * free / rows.mean(free))
             noise = with_spread(frame, errors, heavy, even, last, rivals) or noise
         # The next weights judge the errors by the noise's own variance, which outliers do not sway,
         # less the share of it that the fit has taken up.
