@@ -75,8 +75,8 @@ class PairSearch:
             if pair not in had and self._slots(pair) <= _MOST_SLOTS
             if ":".join(pair) not in self.variables
         ][:_MOST_TRIED]
-        # The bar rises with the rows, so a share of a large sample is enough to see a pair by.
-        step = max(len(left) // _ROWS, 1)
+        # A share of a large sample shows whether there are pairs, but understates the weaker ones.
+        step = 1 if had else max(len(left) // _ROWS, 1)
         x, weights = working.rows.take(slice(None, None, step)).x, weights[::step]
         residuals = strips.DenseStrips(left[::step])
 
