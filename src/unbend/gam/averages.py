@@ -7,7 +7,7 @@ far it moves with each independent cause of doubt. A contrast's variance is then
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy.special import expit, logit
@@ -29,6 +29,7 @@ _STEP = 1e-5  # of η's own size, for its derivative
 _ROWS_A_CONTROL = 25
 _MOST_LOGIT = 2.0  # sd: where the fit is sure of its rows, the normal posterior forgets them
 
+T = TypeVar("T")
 Settings = Mapping[str, Floats]  # for each column that is set, its value in each setting
 
 
@@ -105,6 +106,17 @@ class Averaging:
         x, weights, sampling = self._rows
         return Averages(*self._summed(x, weights, settings, sampling), 1.0)
 
+    @serial_blas()
+    def roughly(self, settings: Settings) -> Floats:
+        """Answers by settings, with no deviations and no regard for `monotone`: enough to rank."""
+        question, (x, weights, _) = self.question, self._rows
+
+        def tile(which: Ints, some: Encoded) -> Floats:
+            answers = question(some, family=question.gam.family.readable.unconstrained)
+            return answers.reshape(-1, len(which), len(weights)) @ weights
+
+        return np.hstack(self._by_tile(tile, x, len(weights), settings))
+
     @cached_property
     def _rows(self) -> tuple[Encoded, Floats, Callable[[Floats], Floats]]:
         """The rows; their weights; and the deviations that come of their being only a sample.
@@ -142,9 +154,7 @@ class Averaging:
         question, family = self.question, self.question.gam.family.readable
         n, size = len(weights), len(next(iter(settings.values())))
 
-        def tile(which: Ints) -> tuple[Floats, Floats]:
-            some = {name: np.tile(own, len(which)) for name, own in x.items()}
-            some |= {name: own[which].repeat(n) for name, own in settings.items()}
+        def tile(which: Ints, some: Encoded) -> tuple[Floats, Floats]:
             forecasts, codes = question.forecasts(some), np.arange(len(which)).repeat(n)
             base = question.at(some, forecasts)
             shape, found = (len(base), len(which), n), list[Floats]()
@@ -163,11 +173,23 @@ class Averaging:
                 found.append((moved.reshape(shape) @ weights)[..., None])
             return values @ weights, np.concatenate([*found, sampling(values)], axis=-1)
 
-        few = max(n, question.gam.n_rows) <= strips.FEW_ROWS  # so nothing need be compiled
+        values, deviations = zip(*self._by_tile(tile, x, n, settings), strict=True)
+        return np.concatenate(values, axis=1), np.concatenate(deviations, axis=1)
+
+    def _by_tile(
+        self, task: Callable[[Ints, Encoded], T], x: Encoded, n: int, settings: Settings
+    ) -> list[T]:
+        """The task gets a few of the settings at a time, and the n rows under each in turn."""
+
+        def tile(which: Ints) -> T:
+            some = {name: np.tile(own, len(which)) for name, own in x.items()}
+            return task(which, some | {k: own[which].repeat(n) for k, own in settings.items()})
+
+        size = len(next(iter(settings.values())))
+        few = max(n, self.question.gam.n_rows) <= strips.FEW_ROWS  # so nothing need be compiled
         each = max((strips.FEW_ROWS if few else _TILE) // max(n, 1), 1)
         tiles = np.array_split(np.arange(size), -(-size // each))
-        values, deviations = zip(*(map(tile, tiles) if few else in_order(tile, tiles)), strict=True)
-        return np.concatenate(values, axis=1), np.concatenate(deviations, axis=1)
+        return [*(map(tile, tiles) if few else in_order(tile, tiles))]
 
     def _of_coefficients(self, part: str, x: Encoded, codes: Ints, slopes: Floats) -> Floats:
         """From the slope of each answer in each row's η. The groups' own effects are held."""

@@ -50,9 +50,9 @@ class Question:
             return f"probability that a trial {('fails', 'counts')[self.classes[k]]}"
         return f"probability that {target.name} is {target.show(self.classes[k])}"
 
-    def __call__(self, x: Encoded, whole: bool = False) -> Floats:
-        """Answers by rows. Only the `whole` has any remainder."""
-        family, eta = self.gam.family if whole else self.gam.family.readable, self.gam.eta
+    def __call__(self, x: Encoded, family: Family | None = None) -> Floats:
+        """Answers by rows. Unless a family is given, they leave out any remainder."""
+        family, eta = family or self.gam.family.readable, self.gam.eta
         return self._answers(family.distribution(family.locate(x, eta), eta))
 
     def forecasts(self, x: Encoded) -> dict[str, Forecast]:

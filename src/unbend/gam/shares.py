@@ -50,7 +50,7 @@ class Sharing:
         shares = {name: own + left * (doubts[name] / total) for name, own in shares.items()}
         if self.question.gam.family.remainder is not None:
             name = "remainder" + "_" * ("remainder" in shares)
-            shares[name] = self.question(x, whole=True)[0] - readable
+            shares[name] = self.question(x, self.question.gam.family)[0] - readable
         return shares
 
     def _moves(self, x: Encoded) -> tuple[dict[str, Shares], Shares]:

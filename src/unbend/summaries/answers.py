@@ -198,7 +198,7 @@ class Answers:
         if name not in self._comparisons:
             effect = main_effect(self.gam, name)
             at = terms.typical(effect, self.gam.shown.x)
-            values = self._quick({name: at}).values
+            values = self._quick.roughly({name: at})
             k = int(np.ptp(values, axis=1).argmax())
             at = at[[values[k].argmin(), values[k].argmax()]]
             at = at if effect.term.variables[0].labels else np.sort(at)

@@ -21,7 +21,7 @@ from unbend.gam.regression import Regression, Working
 from unbend.gam.rows import Rows
 from unbend.gam.validation import LEVEL, Folds, HeldOut
 from unbend.likelihoods.continuous import transform, wording
-from unbend.likelihoods.continuous.monotone import monotone_along
+from unbend.likelihoods.continuous.monotone import Move, monotone_along
 from unbend.likelihoods.continuous.spread import SPREAD, Noise, with_spread
 from unbend.likelihoods.continuous.width import optimism, width
 from unbend.predictive.distribution import Distribution
@@ -165,15 +165,15 @@ class Continuous(wording.Wording, Family):
 
     def locate(self, x: Encoded, eta: Etas) -> Floats:
         """The centre of θ(y), its scale before `width`, and the mean if that is to be monotone."""
-        found, means = eta[MEAN].forecast(x), partial(self._means, eta=eta)
+        found, means = eta[MEAN].forecast(x), partial(self._means, x, eta)
         located = [self.origin + found.mean, np.sqrt(found.variance + self._noise(x, found, eta))]
-        spread = [term.name for term in eta[SPREAD].design.terms] if SPREAD in eta else []
+        spread = {own.term.name: own for own in eta[SPREAD].effects} if SPREAD in eta else {}
         for effect in eta[MEAN].effects:
-            if direction := dict(self.monotone).get(effect.term.name, 0) * (
-                effect.term.name in spread
-            ):
-                return np.array([*located, monotone_along(means, x, effect, direction, self.link)])
-        return np.array([*located, means(x)] if self.monotone else located)
+            name = effect.term.name
+            if name in spread and (direction := dict(self.monotone).get(name)):
+                along = monotone_along(means, x, effect, spread[name], direction, self.link)
+                return np.array([*located, along])
+        return np.array([*located, means(0.0, 0.0)] if self.monotone else located)
 
     def distribution(self, located: Floats, eta: Etas, classes: object = ()) -> Predictive:
         centre, scale, *means = located
@@ -274,24 +274,24 @@ class Continuous(wording.Wording, Family):
     def _dof(self, eta: Etas) -> float:
         return max(min(eta[MEAN].dof, self.tail_dof), student.FEWEST_DOF)
 
-    def _noise(self, x: Encoded, found: Forecast, eta: Etas) -> Floats:
+    def _noise(self, x: Encoded, found: Forecast, eta: Etas, wider: Move = 0.0) -> Floats:
         """The variance of a reading about η.
 
         The spread is that of one step, and evens out over many. A new group's effect is normal, so
         it is spared the width and the tails that the noise gets.
         """
-        step = self._ratio(x, found.mean, eta) * np.minimum(found.noise, 1)
+        step = self._ratio(x, found.mean, eta, wider) * np.minimum(found.noise, 1)
         noise = eta[MEAN].dispersion * (step + np.maximum(found.noise - 1, 0))
         return np.asarray(noise + found.between / self._reach(eta) ** 2)
 
     def _reach(self, eta: Etas) -> float:
         return self.width * student.reach(LEVEL, self._dof(eta)) / student.reach(LEVEL, np.inf)
 
-    def _ratio(self, x: Encoded, centre: Floats, eta: Etas) -> Floats:
+    def _ratio(self, x: Encoded, centre: Floats, eta: Etas, wider: Move = 0.0) -> Floats:
         if SPREAD not in eta:
             return np.ones(len(centre))
         median = self.link.inverse(self.origin + centre)
-        return self.noise.ratio(eta[SPREAD]({**x, self.median: median}))
+        return self.noise.ratio(eta[SPREAD]({**x, self.median: median}) + wider)
 
     def _trust(self, rows: Rows, errors: Floats, noise: Floats, mean: LinearPredictor) -> Floats:
         """Student's weights. A large error may be the fault of η, as far as η is in doubt there."""
@@ -311,15 +311,14 @@ class Continuous(wording.Wording, Family):
         rows, errors = found.sample.rows, found.sample.z - found.fitted
         return are_far(errors / np.sqrt(self._ratio(rows.x, found.fitted, fit.eta)), rows.weights)
 
-    def _means(self, x: Encoded, eta: Etas) -> Floats:
-        """Without the variance of η, which rises and falls along any column."""
+    def _means(self, x: Encoded, eta: Etas, higher: Move, wider: Move) -> Floats:
+        """With η and log sd so moved, and without η's variance, which no column keeps monotone."""
         mean = eta[MEAN]
         found = Forecast(mean(x), np.zeros(0)) if mean.design.independent else mean.forecast(x)
-        variance = self._noise(x, found, eta)
+        variance = self._noise(x, found, eta, wider)
         variance += sum(effect.doubt(x) for effect in mean.effects[: len(mean.design.terms)])
-        return self.distribution(
-            np.array([self.origin + found.mean, np.sqrt(variance)]), eta
-        ).mean()
+        located = np.array([self.origin + found.mean + higher, np.sqrt(variance)])
+        return self.distribution(located.reshape(2, -1), eta).mean().reshape(variance.shape)
 
     def _transformed(
         self,

@@ -12,9 +12,16 @@ from unbend.arrays import Encoded, Floats
 from unbend.bases.response import Response
 from unbend.terms.term import Effect
 
+Move = Floats | float  # of η or of log sd: in each row, or at each point of a grid in each row
+
 
 def monotone_along(
-    means: Callable[[Encoded], Floats], x: Encoded, effect: Effect, direction: int, theta: Response
+    means: Callable[[Move, Move], Floats],
+    x: Encoded,
+    effect: Effect,
+    spread: Effect,
+    direction: int,
+    theta: Response,
 ) -> Floats:
     """The means, with each row's own curve along the effect's column made to keep its direction.
 
@@ -24,7 +31,8 @@ def monotone_along(
     name, knots = effect.term.name, effect.term.landmarks()
     knots, own = knots[~np.isnan(knots)], x[name]
     grid = np.sort(np.r_[knots, (knots[1:] + knots[:-1]) / 2])
-    curve = direction * theta([means({**x, name: np.full(len(own), at)}) for at in grid])
+    moves = (each({name: grid})[:, None] - each(x) for each in (effect, spread))
+    curve = direction * theta(means(*moves))
     curve = np.maximum.accumulate(curve) + np.minimum.accumulate(curve[::-1])[::-1]
     # Between the grid's points the curve follows the effect, and past its ends it goes on with it.
     inside, cell = own.clip(grid[0], grid[-1]), np.searchsorted(grid[1:-1], own)
@@ -34,4 +42,4 @@ def monotone_along(
     share = np.divide(at_inside - at_grid[cell], rise, out=even, where=steep).clip(0, 1)
     before, after = (direction * curve[k, np.arange(len(own))] / 2 for k in (cell, cell + 1))
     found = theta.inverse(before + share * (after - before) + effect(x) - at_inside)
-    return np.where(np.isnan(own), means(x), found)
+    return np.where(np.isnan(own), means(0.0, 0.0), found)
