@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Modules are compiled when first imported, which is quicker than compiling all at install.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest test-newest lint bench
+.PHONY: demo test test-slow test-oldest test-newest lint bench
 
 demo: .venv/core
 	mkdir -p build
@@ -13,11 +13,14 @@ demo: .venv/core
 	@echo "\nThe report is build/cars.html"
 
 # Each core has a worker, so further threads would only wait. The tests of threads ask for their own.
-test test-oldest test-newest: export OPENBLAS_NUM_THREADS = 1
-test test-oldest test-newest: export UNBEND_THREADS = 1
+test test-slow test-oldest test-newest: export OPENBLAS_NUM_THREADS = 1
+test test-slow test-oldest test-newest: export UNBEND_THREADS = 1
 
 test: .venv/test
-	$(BIN)/pytest -q -n auto --dist loadgroup
+	$(BIN)/pytest -q -n auto --dist loadgroup -m "not slow"
+
+test-slow: .venv/test
+	$(BIN)/pytest -q -n auto --dist loadgroup -m slow
 
 # The two ends of what pyproject.toml allows, each in a fresh environment. PYTHON names the Python.
 test-oldest: PINS = $(shell sed -nE 's/^ *"(numba|numpy|scipy)>=(.*)",/\1==\2/p' pyproject.toml)

@@ -97,6 +97,7 @@ def test_the_selector_drops_the_noise(options):
     assert [*selector.get_feature_names_out()] == ["a", "b", "kind"]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Column .* is outside the range")
 def test_a_grid_search_over_a_pipeline_in_two_processes():
     steps = MaximalCorrelationSelector(), ACETransformer(), BayesianRegressor()

@@ -100,6 +100,7 @@ def test_known_sigma_is_not_rescaled_unless_it_is_relative():
         unbend.fit_curve(LX, LY, degree=1, sigma=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("options", "least"), [({"alpha": 0, "degree": 1}, 0.88), ({}, 0.86)])
 def test_intervals_hold_on_five_rows(options, least):
     rng, held = np.random.default_rng(0), []

@@ -33,6 +33,7 @@ def test_the_ends_are_where_the_band_meets_the_reading(options):
     assert_allclose(curve.predict_dist(found.upper[:2]).interval(0.9)[0], [5, 20])
 
 
+@pytest.mark.slow
 @allowing("below the detection limit", "grows with")
 def test_intervals_hold_with_replicates():
     rng, x, held = np.random.default_rng(0), np.linspace(0, 1, 8), []

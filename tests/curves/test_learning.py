@@ -94,6 +94,7 @@ def test_a_million_single_rows_in_calendar_years():
     assert_allclose(curve.predict(x[::1000]), batch.predict(x[::1000]), rtol=0, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_forgetting_follows_a_long_drift():
     x = np.arange(200_000.0)
     y = np.sin(x / 100)

@@ -15,6 +15,7 @@ NULLS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.* looks like an identifier")
 @pytest.mark.filterwarnings("ignore:The table falls into")
 @pytest.mark.parametrize("kind", NULLS)
@@ -42,6 +43,7 @@ def test_power(pattern, least):
     assert np.mean([maximal_correlation(x, pattern(x, e)).pvalue <= 0.05 for x, e in rows]) > least
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [200, 2000])
 @pytest.mark.parametrize("rho", [0, 0.2, 0.5, 0.9])
 @pytest.mark.parametrize("kind", ["normal", "table"])

@@ -55,6 +55,7 @@ def test_the_ends_of_the_calendar_are_drawn(first, last, tick):
     assert f">{tick}</text>" in svg(dated(first, last)).decode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["0001-01-01", "9999-12-31"])
 def test_results_with_such_a_date_are_reported(end, tmp_path):
     day = np.datetime64("2024-01-01") + np.arange(60).astype("timedelta64[D]")

@@ -50,6 +50,7 @@ def browse(page, *flags):
     return subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(BROWSER is None, reason="Chromium is not installed")
 @pytest.mark.parametrize("kind", RESULTS)
 @allowing("several separate values")
@@ -102,6 +103,7 @@ def test_names_stay_text_in_figures_and_the_terminal(tmp_path):
     assert "Oblique" not in drawn  # the font of a formula
 
 
+@pytest.mark.slow
 @allowing("far better")
 def test_a_million_rows_make_a_small_report(tmp_path):
     x = np.random.default_rng(0).normal(size=(1_000_000, 11))

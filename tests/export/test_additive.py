@@ -91,6 +91,7 @@ def exported(tmp_path_factory):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("exports")
 @pytest.mark.parametrize("engine", engines.ALL)
 def test_every_family_agrees_with_the_model(engine, exported):
@@ -99,6 +100,7 @@ def test_every_family_agrees_with_the_model(engine, exported):
         assert_agrees(model, new, out, 0.9, name)
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("exports")
 def test_a_workbook_has_lists_no_macros_and_the_users_words_as_text(exported):
     book = openpyxl.load_workbook(exported["hostile"][2] / "m.xlsx", keep_vba=True)

@@ -47,6 +47,7 @@ def test_curves_agree_with_the_model(engine, tmp_path_factory):
         assert_agrees(model, new, out, 0.95, k)
 
 
+@pytest.mark.slow
 @allowing("")
 def test_a_calibrations_workbook_turns_readings_back(tmp_path):
     x = np.arange(10.0)

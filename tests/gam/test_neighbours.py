@@ -51,6 +51,7 @@ def test_shuffled_rows_are_tried_in_the_order_of_their_dates(correlation, n):
         unbend.fit(table, "y", **PLAIN)
 
 
+@pytest.mark.slow
 def test_a_useless_column_holds_its_level_and_a_real_one_is_found():
     found = []
     for seed in range(100):

@@ -166,6 +166,7 @@ def test_a_mistyped_value_within_the_range_does_not_take_true_rows_with_it():
     assert max(moves) < 0.5
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     tables(),

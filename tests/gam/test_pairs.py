@@ -53,6 +53,7 @@ def test_pairs_can_be_named_counted_or_forbidden():
     assert unbend.fit(data, "y", interactions=[("noise", "a")]).interactions == [("noise", "a")]
 
 
+@pytest.mark.slow
 def test_a_pair_is_found_among_many_columns_with_gaps():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(2000, 30))

@@ -32,6 +32,7 @@ def test_forecasts_are_those_of_an_autoregression():
     assert model.diagnostics["question"] == "future"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("correlation", [0.5, 0.9])
 @unchecked
 def test_intervals_hold_near_and_far(correlation):
@@ -54,6 +55,7 @@ def test_a_column_that_only_drifts_is_not_believed():
     assert np.sum(np.less(pvalues, 0.05)) <= 5  # 2 are expected, and about 20 without `time`
 
 
+@pytest.mark.slow
 @settings(max_examples=5)
 @given(seeds, factors)
 def test_the_order_of_the_rows_and_the_units_of_time_change_nothing(seed, factor):
@@ -149,6 +151,7 @@ def test_a_binary_target_gets_the_cycles_and_forward_checks_and_says_so():
     assert "does not drift" in " ".join(str(model).split())
 
 
+@pytest.mark.slow
 def test_a_file_past_the_sample_streams_in_order(monkeypatch, small_chunks, tmp_path):
     table = pd.DataFrame(drifting(np.random.default_rng(0), 0.8, 8000))
     table.to_csv(path := tmp_path / "log.csv", index=False)

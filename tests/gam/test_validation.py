@@ -7,6 +7,7 @@ from support import PLAIN, allowing, extrapolates, neighbours, real
 import unbend
 
 
+@pytest.mark.slow
 @extrapolates
 @neighbours
 @allowing("misses 'price'", "a missing value", "its unit may")

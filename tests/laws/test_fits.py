@@ -65,6 +65,7 @@ TRUTHS = {
 }
 
 
+@pytest.mark.slow
 @allowing("pin down", "grows with")
 @pytest.mark.parametrize("name", NAMED)
 def test_auto_finds_each_named_law_and_its_intervals_hold(name):
@@ -79,6 +80,7 @@ def test_auto_finds_each_named_law_and_its_intervals_hold(name):
     assert np.mean((lower <= point) & (point <= upper)) >= 0.8
 
 
+@pytest.mark.slow
 @allowing("pin down")
 def test_a_dilution_series_is_read_back_honestly_and_the_default_warns():
     with pytest.warns(DataWarning, match="turns over.*law='auto'"):
@@ -153,6 +155,7 @@ def test_a_standard_at_zero():
         unbend.fit_curve(x, y, law="logarithm")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"law": "4pl"}, {"law": "auto", "spread": True}])
 def test_update_weights_and_the_file(options, tmp_path):
     x, y = assay()

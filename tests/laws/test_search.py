@@ -81,6 +81,7 @@ def two_decays(across, up):
     return unbend.fit_curve(across * x, up * y, law="auto")
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(factors, factors)
 def test_units_change_nothing(across, up):

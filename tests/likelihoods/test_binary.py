@@ -122,6 +122,7 @@ def test_two_numbers_stay_continuous_unless_asked():
         model.predict_proba(data)
 
 
+@pytest.mark.slow
 @given(seeds)
 def test_swapping_the_classes_and_repeating_rows_by_weight_change_nothing(seed):
     data, weights = coins(150, seed)[0], np.random.default_rng(seed).integers(1, 4, 150)

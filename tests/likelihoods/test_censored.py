@@ -53,6 +53,7 @@ def test_the_common_lifetimes_are_recovered(noise):
     )
 
 
+@pytest.mark.slow
 @given(seeds, factors)
 def test_a_floor_is_tobits_model_in_any_units(seed, factor):
     x, noise = np.random.default_rng(seed).normal(size=(2, 1000))

@@ -154,6 +154,7 @@ def test_the_names_of_the_classes_change_nothing():
     )
 
 
+@pytest.mark.slow
 @allowing("separate the classes")
 @allowing("far from any")
 @neighbours

@@ -62,6 +62,7 @@ def test_intervals_hold_with_fifty_rows():
     assert 0.85 <= np.mean(held) <= 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("most", [3, 10])
 @extrapolates
 def test_copies_of_rows_do_not_pass_for_a_lack_of_noise(most):

@@ -34,6 +34,7 @@ def simple(name, rng, n):
     return {"a": a, "b": b} | table, truth
 
 
+@pytest.mark.slow
 @each_family
 @allowing("in only", "held only")
 @pytest.mark.parametrize(("n", "tables"), [(200, 8), (20_000, 1)])
@@ -67,6 +68,7 @@ def test_a_planted_pair_and_groups_are_found(name):
     assert correlation(model.terms["g"](np.arange(40)), effects) > 0.8
 
 
+@pytest.mark.slow
 @each_family
 @allowing("held only", "predicted")
 def test_the_checks_are_of_new_groups(name):
@@ -77,6 +79,7 @@ def test_the_checks_are_of_new_groups(name):
     assert model.diagnostics["nll"] > model.evaluate(table)["nll"]
 
 
+@pytest.mark.slow
 @each_family
 def test_an_update_and_a_stream_are_near_a_fit_to_all_the_rows(name, monkeypatch, small_chunks):
     table, new = (simple(name, np.random.default_rng(seed), 4000)[0] for seed in (0, 1))
@@ -125,6 +128,7 @@ def test_weights_are_repeats(name):
     assert_allclose(*(model.evaluate(table)["nll"] for model in both), atol=0.002)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::unbend.DataWarning")
 @each_family
 @settings(max_examples=6)

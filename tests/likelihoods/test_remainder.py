@@ -65,6 +65,7 @@ def test_the_file_and_update(models, tmp_path, monkeypatch):
     assert "3,000 training rows" in " ".join(str(model).split())
 
 
+@pytest.mark.slow
 @allowing("")
 def test_near_copies_in_a_group_do_not_flatter_the_checks():
     """Each group is one place, with its own level: neighbours tell nothing of a new group."""

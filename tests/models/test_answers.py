@@ -60,6 +60,7 @@ def simulated(kind, rng, n=300):
     return data | {"y": y}, options, mean
 
 
+@pytest.mark.slow
 @allowing("")
 @pytest.mark.parametrize(
     ("kind", "tables"), [("log", 30), ("pair", 20), ("groups", 24), ("binary", 30)]

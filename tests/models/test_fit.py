@@ -216,6 +216,7 @@ def test_bad_input_names_its_cause(options, message):
         unbend.fit(mixed(), **{"target": "y"} | options)
 
 
+@pytest.mark.slow
 @extrapolates
 @allowing("the model rules out")
 @pytest.mark.parametrize(("n", "width"), [(12, 8), (20, 10)])

@@ -44,6 +44,7 @@ def test_a_table_larger_than_the_sample_uses_every_row(analyse):
     assert correlation(result.terms["a"](data["a"]), np.sin(2 * data["a"])) > 0.9999
 
 
+@pytest.mark.slow
 @given(seed=seeds, factor=factors)
 def test_units_and_offsets_do_not_matter(analyse, seed, factor):
     data = mixed(200, seed)
@@ -56,6 +57,7 @@ def test_units_and_offsets_do_not_matter(analyse, seed, factor):
     assert_allclose(after / after.std(), before / before.std(), atol=1e-3)
 
 
+@pytest.mark.slow
 @given(seed=seeds)
 def test_row_order_and_level_names_do_not_matter(analyse, seed):
     data, order = mixed(200, seed), np.random.default_rng(seed).permutation(200)
@@ -64,6 +66,7 @@ def test_row_order_and_level_names_do_not_matter(analyse, seed):
     assert_allclose(after, analyse(data, "y").transform(data), atol=1e-6)
 
 
+@pytest.mark.slow
 @given(seed=seeds)
 @extrapolates
 def test_whole_weights_equal_repeated_rows(analyse, seed):

@@ -92,6 +92,7 @@ def test_on_dask(analysis, table, in_memory, client):
     np.testing.assert_allclose(found, in_memory(analysis), rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "analysis", ["fit", "binary", "groups", "time", "classes", "hurdle", "bounds"]
 )

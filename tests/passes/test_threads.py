@@ -80,6 +80,7 @@ numpy.testing.assert_allclose(found, wanted, rtol=1e-9)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")
 def test_calls_after_a_fork(tmp_path):
     done = subprocess.run(
