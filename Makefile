@@ -39,7 +39,7 @@ lint: .venv/test .venv/lint
 bench: .venv/bench
 	for name in ace ace_shapes additive linear dependence kernel scale shapes files \
 			workbook model_file alike alike_speed families families_speed targets laws effects \
-			first_use release; do \
+			remainder first_use release; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/accuracy.py $(UNBEND_DATA)/uci)
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/refits.py)

@@ -12,6 +12,7 @@ import matplotlib.style
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter
 
 from unbend.arrays import Floats
@@ -88,6 +89,9 @@ def svg(panel: page.Panel) -> bytes:
     with mpl.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         blank = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        # Left to savefig, the layout would cost one more drawing.
+        ConstrainedLayoutEngine().execute(figure)
+        figure.set_layout_engine(None)
         figure.savefig(image, format="svg", dpi=150, metadata=blank)
     return image.getvalue()
 

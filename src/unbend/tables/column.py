@@ -1,7 +1,9 @@
 """A typed column: numbers, dates or levels, always held as floats with NaN for missing."""
 
+import datetime as dt
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -104,9 +106,18 @@ def date_labels(days: Floats) -> list[Label]:
 
 def _parse(label: Label, kind: Kind, name: str) -> float:
     try:
-        return float(days(str(label)) if kind == "date" else str(label) if label is None else label)
+        if kind == "date":
+            return _day(str(label))
+        return float(str(label) if label is None else label)
     except ValueError:
         raise InputError(
             f"Column {name!r} holds the text {label!r} where a {kind} is needed. "
             "Correct it, or leave it empty."
         ) from None
+
+
+def _day(text: str) -> float:
+    with suppress(ValueError):  # NumPy reads more forms, but knows no zones
+        if (moment := dt.datetime.fromisoformat(text)).tzinfo:
+            return moment.timestamp() / 86_400
+    return float(days(text))
