@@ -18,7 +18,7 @@ from unbend.arrays import Floats
 from unbend.passes.threads import in_order
 
 NEIGHBOURS, _WHILE_FITTING = 64, 32
-_STEPS, _BATCH, _RATE = 120, 128, 0.2  # of Adam's descent
+_STEPS, _BATCH, _RATE = 240, 64, 0.15  # of Adam's descent
 _LEAST_NUGGET = 1e-4  # or repeated rows would make the likelihood infinite
 _TILE = 256  # rows, whose neighbours fit in the cache
 
