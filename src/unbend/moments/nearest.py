@@ -7,7 +7,7 @@ the A, B and ρ of A exp(-d² / 2) + B exp(-ρ d).
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.moments.compiled import kernel
+from unbend.moments.compiled import fma, kernel, load, splat, store
 
 
 @kernel
@@ -24,17 +24,20 @@ def _exp(x: float) -> float:
 def _covariances(points: Floats, shape: Floats, found: Floats) -> None:
     """Fill the distance, the smooth part and the rough part, of each site and each earlier one."""
     distance, smooth, rough, size = found[0], found[1], found[2], points.shape[1]
-    distance[:] = 1e-8  # so that no slope divides by 0
-    for own in points:
-        for i in range(size):
-            row, at = distance[i * (i - 1) // 2 :], own[i]
-            for j in range(i):
-                row[j] += (own[j] - at) ** 2
+    padded, squares = np.zeros(points.size + 3), np.empty(len(distance) + 3)  # for the last four
+    padded[: points.size] = points.ravel()
+    for i in range(size):
+        for j in range(0, i, 4):  # what runs past one site's end, the next site overwrites
+            total = splat(1e-8)  # so that no slope divides by 0
+            for first in range(0, points.size, size):
+                gap = fma(splat(-1.0), splat(padded[first + i]), load(padded, first + j))
+                total = fma(gap, gap, total)
+            store(squares, i * (i - 1) // 2 + j, total)
     a, b, rate = shape[0], shape[1], shape[2]
     for k in range(len(distance)):
-        smooth[k] = a * _exp(-distance[k] / 2)
+        smooth[k] = a * _exp(-squares[k] / 2)
     for k in range(len(distance)):
-        distance[k] = np.sqrt(distance[k])
+        distance[k] = np.sqrt(squares[k])
         rough[k] = b * _exp(-rate * distance[k])
 
 
@@ -43,8 +46,10 @@ def condition(points: Floats, shape: Floats, nuggets: Floats, residuals: Floats)
     """For each row: K⁻¹k, and then its variance; and K⁻¹r, and then its mean."""
     n_rows, _, size = points.shape
     last, out = size - 1, np.zeros((2, n_rows, size))
-    found, upper = np.empty((3, size * last // 2)), np.zeros((size, size + 1))
+    width = size // 4 * 4 + 4  # whole fours, with room for the residuals
+    found, upper = np.empty((3, size * last // 2)), np.empty((size, width))
     for n in range(n_rows):
+        upper[:] = 0
         _covariances(points[n], shape, found)
         for i in range(size):
             first = i * (i - 1) // 2
@@ -55,9 +60,10 @@ def condition(points: Floats, shape: Floats, nuggets: Floats, residuals: Floats)
         for k in range(last):  # Gauss's elimination, on the upper half
             inverse = 1 / upper[k, k]
             for i in range(k + 1, size):
-                factor, pivot, row = upper[k, i] * inverse, upper[k, i:], upper[i, i:]
-                for j in range(len(row)):
-                    row[j] -= factor * pivot[j]
+                factor = splat(-upper[k, i] * inverse)
+                for j in range(i // 4 * 4, width, 4):  # what lies left of the diagonal is not used
+                    at = i * width + j
+                    store(upper, at, fma(factor, load(upper, k * width + j), load(upper, at)))
         for i in range(last - 1, -1, -1):
             weight, pull = upper[i, last], upper[i, size]
             for j in range(i + 1, last):
