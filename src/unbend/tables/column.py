@@ -94,6 +94,15 @@ def days(dates: Any) -> Floats:
     return np.where(np.isnat(stamps), np.nan, stamps.astype(np.int64) / _MICROSECONDS_A_DAY)
 
 
+def day(moment: Any) -> float:
+    """`days` for one date, or for its ISO text. Either may have a zone, which NumPy's do not."""
+    with suppress(ValueError):  # NumPy reads more forms of text
+        own = dt.datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+        if isinstance(own, dt.datetime) and own.tzinfo:
+            return own.timestamp() / 86_400
+    return float(days(moment))
+
+
 def dates(days: Floats) -> Any:
     """The inverse of `days`, to the millisecond: all that a float holds of it."""
     stamps = np.round(np.nan_to_num(days) * 86_400e3).astype(np.int64).astype("datetime64[ms]")
@@ -107,17 +116,10 @@ def date_labels(days: Floats) -> list[Label]:
 def _parse(label: Label, kind: Kind, name: str) -> float:
     try:
         if kind == "date":
-            return _day(str(label))
+            return day(str(label))
         return float(str(label) if label is None else label)
     except ValueError:
         raise InputError(
             f"Column {name!r} holds the text {label!r} where a {kind} is needed. "
             "Correct it, or leave it empty."
         ) from None
-
-
-def _day(text: str) -> float:
-    with suppress(ValueError):  # NumPy reads more forms, but knows no zones
-        if (moment := dt.datetime.fromisoformat(text)).tzinfo:
-            return moment.timestamp() / 86_400
-    return float(days(text))

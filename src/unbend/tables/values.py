@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unbend.errors import InputError
-from unbend.tables.column import Column, Kind, Label, date_labels, days, levels_of, plain
+from unbend.tables.column import Column, Kind, Label, date_labels, day, days, levels_of, plain
 
 NESTED = "Column {!r} holds lists or records. Give it one value a row, or exclude it."
 
@@ -142,10 +142,8 @@ def _typed(item: Any, name: str) -> tuple[Kind, Any]:
             return "number", item
         case Decimal():
             return "number", int(item) if item.is_finite() and item == int(item) else float(item)
-        case dt.datetime() if item.tzinfo:
-            return "date", item.timestamp() / 86_400
         case dt.date() | np.datetime64():
-            return "date", float(days(item))
+            return "date", day(item)
         case dt.time():
             seconds = 3600 * item.hour + 60 * item.minute + item.second
             return "number", seconds + item.microsecond / 1e6
