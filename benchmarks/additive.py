@@ -1,4 +1,4 @@
-"""`fit` against mgcv's bam on a million rows by ten columns; prediction; and other shapes."""
+"""`fit` against mgcv's bam on a million rows by ten columns, and prediction."""
 
 import os
 from functools import partial
@@ -40,11 +40,6 @@ def main():
             return predicted.mean(), predicted.interval(0.95)
 
         print(f"means and intervals, {response}: {1e6 / best_time(predict)[0]:,.0f} rows a second")
-
-    for name, n, columns, options in [("plain", 100_000, 100, PLAIN), ("default", 1000, 10, {})]:
-        x, _, y = wang_murphy(n, columns)
-        seconds = best_time(partial(unbend.fit, x, y, **options), 2)[0]
-        print(f"{name} fit of {n:,} rows by {columns} columns: {seconds:.2f} s")
 
 
 if __name__ == "__main__":
