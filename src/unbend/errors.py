@@ -39,12 +39,17 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
+def nearest(name: str, names: Iterable[str]) -> str | None:
+    """The one of `names` that is spelt most like `name`, if any is close."""
+    folded = {known.casefold(): known for known in names}
+    return next((folded[k] for k in difflib.get_close_matches(name.casefold(), folded, n=1)), None)
+
+
 def no_such(noun: str, name: str, names: Iterable[str]) -> str:
     """Say that `name` is absent, and offer the nearest name there is."""
-    folded = {known.casefold(): known for known in names}
-    nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
-    hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
-    return f"There is no {noun} {name!r}.{hint} The {noun}s are {listed(folded.values(), 12)}."
+    names = list(dict.fromkeys(names))
+    hint = f" Did you mean {near!r}?" if (near := nearest(name, names)) else ""
+    return f"There is no {noun} {name!r}.{hint} The {noun}s are {listed(names, 12)}."
 
 
 def known_kind(noun: str, name: str, known: Mapping[str, Kind]) -> Kind:

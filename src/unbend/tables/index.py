@@ -1,11 +1,13 @@
 """The columns that say which rows are alike: their group, and their time."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from unbend.arrays import Floats
+from unbend.errors import nearest
 from unbend.limits import MOST_GROUPS
 from unbend.tables import calendar
 from unbend.tables.column import Kind
@@ -38,6 +40,18 @@ class Index:
         wanted: dict[str, Kind] = {self.time.name: self.time.kind} if self.time else {}
         wanted |= {self.column: "level"} if self.groups else {}
         return {name: kind for name, kind in wanted.items() if name in table.names}
+
+    def misspelt(self, table: Table, used: Collection[str | None]) -> list[str]:
+        """A warning for each of its columns that is absent, where an unused one is named alike."""
+        taken = {self.time.name: "lie in the far future"} if self.time else {}
+        taken |= {self.column: "be of a new group"} if self.groups else {}
+        spare = [name for name in table.names if name not in used and name not in taken]
+        return [
+            f"There is no column {name!r}, and a row without it is taken to {instead}. "
+            f"If {near!r} is that column, rename it."
+            for name, instead in taken.items()
+            if name not in table.names and (near := nearest(name, spare))
+        ]
 
     def encode(self, chunk: Chunk) -> dict[str, Floats]:
         x = {}

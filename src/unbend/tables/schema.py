@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Bools, Floats
-from unbend.errors import InputError, counted, no_such
+from unbend.errors import InputError, counted, no_such, warn
 from unbend.tables.column import Kind
 from unbend.tables.familiar import Familiar
 from unbend.tables.index import Index
@@ -96,4 +96,7 @@ class Schema:
             if v.name not in table.names:
                 absent = no_such("column", v.name, table.names)
                 raise InputError(f"{absent} The model needs {v.name!r}: add it to the data.")
-        return self.index.kinds(table) | {v.name: v.kind for v in self.variables}
+        own = {v.name: v.kind for v in self.variables}
+        others = self.target.name, self.weights, *self.observation.columns.values()
+        warn(self.index.misspelt(table, {*own, *others}))
+        return self.index.kinds(table) | own
