@@ -28,20 +28,20 @@ class NumberRange:
 
     @classmethod
     def of(cls, values: Floats, place: Place) -> Self:
-        rows = np.flatnonzero(np.isfinite(values))
-        if not len(values := values[rows]):
-            return cls()
-        sizes = np.abs(values)
-        top = int(sizes.argmax())
-        coded = sizes >= np.abs(_CODES).min()
-        coded[coded] = np.isin(values[coded], _CODES)
-        codes, firsts = np.unique(values[coded], return_index=True)
-        places = dict(zip(codes.tolist(), map(place, rows[coded][firsts].tolist()), strict=True))
-        rest = values[~coded] if places else values
+        if not (finite := np.isfinite(values)).all():
+            rows = np.flatnonzero(finite)
+            return cls.of(values[rows], lambda at: place(rows[at])) if len(rows) else cls()
+        ends = sorted([int(values.argmin()), int(values.argmax())])
+        top, rest, places = max(ends, key=lambda at: abs(values[at])), values[ends], {}
+        if len(within := _CODES[(rest.min() <= _CODES) & (rest.max() >= _CODES)]):
+            coded = np.flatnonzero(np.isin(values, within))
+            codes, firsts = np.unique(values[coded], return_index=True)
+            places = dict(zip(codes.tolist(), map(place, coded[firsts].tolist()), strict=True))
+            rest = np.delete(values, coded)
         low, high = float(rest.min(initial=np.inf)), float(rest.max(initial=-np.inf))
         with np.errstate(over="ignore"):
             total = float(values.sum())
-        return cls(total, low, high, (float(values[top]), place(rows[top])), places)
+        return cls(total, low, high, (float(values[top]), place(top)), places)
 
     def merge(self, other: Self) -> Self:
         return type(self)(

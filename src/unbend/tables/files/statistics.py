@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 import numpy as np
 import polars as pl
 
-from unbend.arrays import Bools, Floats
+from unbend.arrays import Bools, Floats, Ints
 from unbend.limits import MOST_LEVELS
 from unbend.tables.files import spellings
 from unbend.tables.files.ranges import NumberRange, Place, Travel
@@ -40,16 +40,16 @@ class ColumnStats:
     @classmethod
     def of(cls, raw: pl.Series, na: Sequence[str], place: Place) -> Self:
         cells, plain, absent = _present(raw, na)
-        filled = cells.is_not_null().to_numpy()
-        if not (n_filled := int(filled.sum())):
+        if not (n_filled := cells.count()):
             return cls(absent=absent)
         found = cls(n_filled, absent=absent, is_plain=cells is raw)
-        rows = np.flatnonzero(filled)
-        rows = rows[:: -(-len(rows) // _PROBE)]
+        all_plain = found.is_plain or _all(plain, n_filled)
+        filled = cells.is_not_null().to_numpy() if cells.has_nulls() else np.ones(n_filled, bool)
+        rows = np.flatnonzero(filled)[:: -(-n_filled // _PROBE)]
 
-        def note(sort: str, where: Bools) -> None:
-            if where.any():
-                at = int(where.argmax())
+        def note(sort: str, where: Bools, among: Ints | None = None) -> None:
+            if where[at := int(where.argmax())]:
+                at = at if among is None else int(among[at])
                 found.first[sort] = place(at), shortened(cells[at])
 
         for rivals, parser in spellings.PARSERS.items():
@@ -57,20 +57,20 @@ class ColumnStats:
             probed = dict.fromkeys(rivals, np.full(len(rows), np.nan))
             if n_filled not in found.fits.values():
                 some = cells.gather(rows)
-                is_plain = "point" in rivals and _all(plain, n_filled)
+                is_plain = "point" in rivals and all_plain
                 probed = spellings.of_plain(some) if is_plain else parser(some, rivals)
                 likely = [way for way in rivals if np.isnan(probed[way]).mean() < _HOPELESS]
-                read = {"point": plain} if likely == ["point"] and _all(plain, n_filled) else {}
+                read = {"point": plain} if likely == ["point"] and all_plain else {}
                 read = read or (parser(cells, likely) if likely else {})
             for way in rivals:
-                misfits = np.zeros(len(cells), bool)
-                misfits[rows] = np.isnan(probed[way])
-                misfits = np.isnan(read[way]) & filled if way in read else misfits
-                found.fits[way] = (n_filled - int(misfits.sum())) * (way in read)
-                note(f"not {way}", misfits)
-                if way in read and way in ("point", "comma"):
+                if way not in read:
+                    note(f"not {way}", np.isnan(probed[way]), rows)
+                    continue
+                note(f"not {way}", misfits := np.isnan(read[way]) & filled)
+                found.fits[way] = n_filled - int(np.count_nonzero(misfits))
+                if way in ("point", "comma"):
                     found.ranges[way] = NumberRange.of(spellings.declared(read[way], na), place)
-                if way in read and way in spellings.ORDERS:
+                if way in spellings.ORDERS:
                     found.travels[way] = Travel.of(read[way])
             if len(rivals) > 1 and rivals[0] in read and rivals[1] in read:
                 with np.errstate(invalid="ignore"):
@@ -83,12 +83,12 @@ class ColumnStats:
 
         if found.fits["comma"]:  # as it does for whole numbers
             note("zeros", matching(r"^0\d+$"))
-        if found.ranges and not _all(plain, n_filled):
+        if found.ranges and not all_plain:
             signs = cells.str.extract(f"({spellings.SIGN})")
             for at in signs.arg_unique().to_list():
                 found.signs.update({signs[at]: (place(at), cells[at])} if signs[at] else {})
         if found.ranges:
-            note("bare", np.nan_to_num(spellings.declared(plain, na)) != 0)
+            note("bare", np.abs(spellings.declared(plain, na)) > 0)
         if n_filled in found.fits.values():
             return found
         note("total", matching(TOTAL))
@@ -122,7 +122,7 @@ def _merged(one: dict[str, Summary], other: dict[str, Summary]) -> dict[str, Sum
 
 
 def _all(values: Floats, n_filled: int) -> bool:
-    return len(values) - int(np.isnan(values).sum()) == n_filled
+    return len(values) - int(np.count_nonzero(np.isnan(values))) == n_filled
 
 
 def _present(raw: pl.Series, na: Sequence[str]) -> tuple[pl.Series, Floats, frozenset[str]]:
