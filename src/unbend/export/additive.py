@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from unbend.answers.question import Question
 from unbend.arguments import tails
 from unbend.arrays import Floats
 from unbend.bases.building import BLANK, below, labelled, total
@@ -16,7 +17,6 @@ from unbend.export.variance import Reduced, Variance
 from unbend.gam.family import Asked, Written
 from unbend.gam.fitting import Gam
 from unbend.gam.posterior import LinearPredictor
-from unbend.gam.question import Question
 from unbend.tables.symbols import Symbols
 from unbend.terms.term import Effect
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from unbend.answers.averages import Averages, Averaging, main_effect
+from unbend.answers.question import Question
+from unbend.answers.shares import Shares, Sharing
 from unbend.arguments import flag, tails, whole
 from unbend.arrays import Encoded, Floats, Record
 from unbend.display.page import Table, figures
 from unbend.errors import InputError, counted, no_such, printable, warn
-from unbend.gam.averages import Averages, Averaging, main_effect
 from unbend.gam.fitting import Gam
-from unbend.gam.question import Question
-from unbend.gam.shares import Shares, Sharing
 from unbend.models.result import jsonable
 from unbend.passes.threads import serial_blas
 from unbend.summaries.answers import sentence

@@ -6,12 +6,12 @@ from typing import Any, cast
 
 import numpy as np
 
+from unbend.answers.averages import Averaging, main_effect
+from unbend.answers.question import Question
 from unbend.arrays import Floats
 from unbend.display.page import Band, Panel, Section, Table, figures
 from unbend.errors import counted
-from unbend.gam.averages import Averaging, main_effect
 from unbend.gam.fitting import Gam
-from unbend.gam.question import Question
 from unbend.gam.validation import LEVEL
 from unbend.summaries import terms
 from unbend.tables.variable import Variable

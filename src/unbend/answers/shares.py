@@ -10,9 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
+from unbend.answers.question import Question, given
 from unbend.arrays import Encoded, Floats
 from unbend.gam.posterior import Forecast
-from unbend.gam.question import Question, given
 
 _STEPS = 8  # the error of a share falls with their square
 _LEAST_STEP = 1e-6  # of the terms' sizes: where they cancel, the slope is still needed

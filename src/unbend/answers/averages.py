@@ -12,10 +12,10 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from scipy.special import expit, logit
 
+from unbend.answers.question import Question, given
 from unbend.arrays import Encoded, Floats, Ints
 from unbend.errors import InputError, no_such
 from unbend.gam.fitting import Gam
-from unbend.gam.question import Question, given
 from unbend.gam.regression import centred
 from unbend.moments import strips
 from unbend.passes.threads import in_order, merged, serial_blas

@@ -1,0 +1,1 @@
+"""What a fitted model says in the user's own units: effects, profiles, and each column's share."""
