@@ -28,9 +28,11 @@ class NumberRange:
 
     @classmethod
     def of(cls, values: Floats, place: Place) -> Self:
-        if not (finite := np.isfinite(values)).all():
+        if not (finite := np.isfinite(values)).any():
+            return cls()
+        if not finite.all():
             rows = np.flatnonzero(finite)
-            return cls.of(values[rows], lambda at: place(rows[at])) if len(rows) else cls()
+            return cls.of(values[rows], lambda at: place(rows[at]))
         ends = sorted([int(values.argmin()), int(values.argmax())])
         top, rest, places = max(ends, key=lambda at: abs(values[at])), values[ends], {}
         if len(within := _CODES[(rest.min() <= _CODES) & (rest.max() >= _CODES)]):

@@ -71,7 +71,7 @@ def unlabelled(
         values = spellings.number(cells.column(name).str.strip_chars(), way)
         if not np.isfinite(last := values[-1]):
             continue
-        largest = float(np.nan_to_num(np.abs(values[:-1])).max())
+        largest = float(np.nan_to_num(np.abs(values[:-1]), posinf=0).max())
         decimals = re.search(r"\.(\d+)" if way == "point" else r",(\d+)", text)
         miss = abs(stats.ranges[way].total - 2 * last)
         # Half a unit of the last digit, in the total and, adding as a random walk, in each row.
