@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import warnings
 from datetime import date, datetime
 from itertools import product
 
@@ -154,6 +155,35 @@ def test_a_late_decimal_is_not_rounded(saved, small_chunks):
     small_chunks()
     path = saved("x,y\n" + "".join(f"{k},{k % 7}\n" for k in range(5000)) + "1,2.5\n")
     assert unbend.read_table(path)["y"][-1] == 2.5
+
+
+def outcome(path):
+    """All that a user learns from reading the file."""
+    with warnings.catch_warnings(record=True, action="always") as told:
+        try:
+            found = unbend.read_table(path).rows()
+        except unbend.InputError as error:
+            found = str(error)
+    return found, [str(each.message) for each in told]
+
+
+@pytest.mark.parametrize("header", ["id,a,b", "id,0.50,b", "id,a,0.50"])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        *("{header}", ",,", "", "# a note", "k,1.5", "k,1.5,2.5,3.5", "k,,", "k, 1.5 , "),
+        *("k,nan,1.5", "k,NA,1.5", "k,-999,1.5", "k,1.5,5%", "k,1.5,oops", 'k,"1,5",2.5'),
+        *('k,"1.5",+.5e1', "k,1_0,0x10", "k,1.5,-inf", "k,1.5,1.5D2", "\n".join([",,"] * 40)),
+    ],
+)
+def test_an_odd_line_far_into_decimals_is_read_as_it_is_near_the_top(
+    header, odd, saved, small_chunks
+):
+    lines = [f"r{k},{np.sin(k + 1):.5f},{np.cos(k + 1):.5f}" for k in range(90)]
+    path = saved("\n".join([header, *lines[:50], odd.format(header=header), *lines[50:]]))
+    in_one_block = outcome(path)
+    small_chunks(3)
+    assert outcome(path) == in_one_block
 
 
 def test_grouped_and_bracketed_whole_numbers(saved):

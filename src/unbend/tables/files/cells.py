@@ -78,15 +78,17 @@ def _equal(columns: list[pl.Series], first: pl.Series, wanted: list[str]) -> Boo
     found, done = (first == wanted[0]).to_numpy(writable=True), 1
     while found.any() and (texts := wanted[done : 2 * done]):
         rows = pl.Series(found)
-        cells = pl.concat(column.filter(rows) for column in columns[done : done + len(texts)])
+        some = columns[done : done + len(texts)]
+        cells = pl.concat(column.filter(rows).cast(pl.String) for column in some)
         same = _trimmed(cells) == pl.Series(texts).gather(np.arange(len(cells)) // found.sum())
         found[found] = same.to_numpy().reshape(len(texts), -1).all(axis=0)
         done *= 2
     return found
 
 
-# Reads its cells under the given names. It pickles, so that a worker can be handed it.
-Block = Callable[[list[str]], Cells]
+# Reads its cells under the given names. A column among the second names may come as floats, if each
+# of its cells is empty or a plain number. It pickles, so that a worker can be handed it.
+Block = Callable[[list[str], Collection[str]], Cells]
 
 
 @dataclass(frozen=True)

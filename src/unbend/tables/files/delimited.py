@@ -101,10 +101,13 @@ class ByteRange:
     lines: range
     n_blank: int = 0  # lines that follow the range, and need not be read again
 
-    def __call__(self, names: list[str]) -> Cells:
+    def __call__(self, names: list[str], numbers: Collection[str]) -> Cells:
         with reading(self.file.name, csv.Error):
             data = _read(self.file, self.start, self.size)
-            if (frame := self._full_rows(data)) is not None and frame.width >= len(names):
+            frame = self._full_rows(data, _schema([*names, _END], numbers)) if numbers else None
+            if frame is None or any(k.dtype.is_float() and k.is_nan().any() for k in frame):
+                frame = self._full_rows(data)  # which keeps the spelling of a NaN
+            if frame is not None and frame.width >= len(names):
                 cells = Cells.of_frame(frame, self.lines.start, names)
                 cells = replace(cells, again=self._typed if frame.width == len(names) else None)
             else:
@@ -116,13 +119,12 @@ class ByteRange:
         return replace(later, start=self.start, size=self.size + later.size, lines=lines)
 
     def _typed(self, names: list[str], numbers: Collection[str]) -> pl.DataFrame:
-        schema = {f"c{j}": pl.Float64 if k in numbers else pl.String for j, k in enumerate(names)}
         with reading(self.file.name, pl.exceptions.PolarsError):
-            data = _read(self.file, self.start, self.size)
+            data, schema = _read(self.file, self.start, self.size), _schema(names, numbers)
             frame = pl.read_csv(data, has_header=False, schema=schema, separator=self.sep)
         return pl.DataFrame(dict(zip(names, frame, strict=True)))
 
-    def _full_rows(self, data: bytes) -> pl.DataFrame | None:
+    def _full_rows(self, data: bytes, schema: pl.Schema | None = None) -> pl.DataFrame | None:
         sep, end = self.sep.encode(), b"\r\n" if b"\r" in data else b"\n"
         if sep == b" " or (b'"' in data and (sep + b' "' in data or data.startswith(b" "))):
             return None  # Polars does not skip the spaces before a cell
@@ -131,7 +133,7 @@ class ByteRange:
         data = data.replace(end[:1], sep + _END.encode() + end[:1])
         try:
             *columns, marks = pl.read_csv(
-                data, has_header=False, infer_schema=False, separator=self.sep
+                data, has_header=False, infer_schema=False, schema=schema, separator=self.sep
             )
         except pl.exceptions.PolarsError:
             return None
@@ -145,6 +147,11 @@ class ByteRange:
             line, cells = row
         if cells != [_END]:
             raise InputError(f"A quote opens at line {line} of {self.file.name}, and never closes.")
+
+
+def _schema(names: list[str], numbers: Collection[str]) -> pl.Schema:
+    kinds = (pl.Float64 if name in numbers else pl.String for name in names)
+    return pl.Schema({f"c{j}": kind for j, kind in enumerate(kinds)})
 
 
 def _marked_rows(lines: list[bytes], sep: str, first_line: int) -> Iterator[Row]:

@@ -1,6 +1,6 @@
 """Folders such as year=2024, below the one that was given, as columns of the files in them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -47,8 +47,10 @@ def _blocks(table: RawTable, added: Partition) -> list[Block]:
     return [partial(_cells, block, table.layout, added) for block in table.blocks()]
 
 
-def _cells(block: Block, layout: Layout, added: Partition, _: list[str]) -> Cells:
-    cells = block(layout.names)
+def _cells(
+    block: Block, layout: Layout, added: Partition, _: list[str], numbers: Collection[str]
+) -> Cells:
+    cells = block(layout.names, numbers)
     blank = pl.Series(cells.padding(layout.heading))  # and such a row must stay so
     columns = [
         pl.repeat(text, len(cells), dtype=pl.String, eager=True).set(blank, None).alias(name)

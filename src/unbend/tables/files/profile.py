@@ -1,6 +1,6 @@
 """The first read of a text file: which lines are rows, and the statistics of each column."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -15,6 +15,7 @@ from unbend.tables.files import totals
 from unbend.tables.files.cells import Block, Cells, RawTable
 from unbend.tables.files.layout import Layout
 from unbend.tables.files.options import Options
+from unbend.tables.files.spellings import looks_like_value
 from unbend.tables.files.statistics import ColumnStats
 
 _TAIL = 1000  # rows: enough to show the usual size of a value, against which a total stands out
@@ -38,6 +39,12 @@ class BlockReader:
     again: Callable[[list[str], Collection[str]], Any] | None = None  # as in `Cells`
     plain: frozenset[str] = frozenset()  # the columns that it can read as numbers
 
+    @property
+    def telling(self) -> set[str]:
+        """The columns whose text tells padding from data: the first, and any headed by a number."""
+        headed = zip(self.layout.names, self.layout.heading, strict=False)
+        return {self.layout.names[0], *(k for k, text in headed if looks_like_value(text))}
+
     def where(self, line: int) -> str:
         return f"{self.layout.noun} {line}{self.of_file}"
 
@@ -46,9 +53,9 @@ class BlockReader:
         at = np.searchsorted(rows, row, "right") - 1
         return self.where(lines[at] + row - rows[at])
 
-    def sifted(self) -> tuple[Cells, int, list[int]]:
+    def sifted(self, numbers: Collection[str] = ()) -> tuple[Cells, int, list[int]]:
         """The rows; how many lines were padding; and the ragged lines that were skipped."""
-        cells = self.block(self.layout.names).skipping(self.options.skip_lines)
+        cells = self.block(self.layout.names, numbers).skipping(self.options.skip_lines)
         padding = cells.padding(self.layout.heading)
         cells = cells.without(padding)
         ragged = list(cells.ragged) if self.options.ragged == "skip" else []
@@ -109,7 +116,7 @@ def profile_of(files: list[RawTable], options: Options, run: Callable[..., Any])
             )
     total, file = Profile(), Profile()
     announce("Reading", 0)
-    for done, (more, foot) in enumerate(run(_profiled, work), 1):
+    for done, (more, foot) in enumerate(_each_profile(work, run), 1):
         announce("Reading", done / len(work))
         if foot is None:
             file = file.merge(more)
@@ -135,9 +142,19 @@ def _statistics(names: list[str], reader: BlockReader) -> dict[str, ColumnStats]
     return reader.statistics(reader.cells(), names)
 
 
-def _profiled(reader: BlockReader) -> tuple[Profile, Cells | None]:
-    """For a file's last block, its last rows too."""
-    cells, n_padding, skipped = reader.sifted()
+def _each_profile(
+    work: list[BlockReader], run: Callable[..., Any]
+) -> Iterator[tuple[Profile, Cells | None]]:
+    """Once the first block shows that a column holds decimals, only its values are needed."""
+    (first,) = run(_profiled, work[:1])
+    yield first
+    decimals = {name for name, stats in first[0].columns.items() if stats.is_decimal}
+    yield from run(partial(_profiled, numbers=decimals), work[1:])
+
+
+def _profiled(reader: BlockReader, numbers: Set[str] = frozenset()) -> tuple[Profile, Cells | None]:
+    """For a file's last block, its last rows too. They are searched as text for totals."""
+    cells, n_padding, skipped = reader.sifted(() if reader.is_last else numbers - reader.telling)
     foot = totals.labelled(cells, reader.options.keep_lines, reader.where) if reader.is_last else {}
     cells, width = cells.skipping(foot), len(reader.layout.names)
     for line, count in cells.ragged.items():

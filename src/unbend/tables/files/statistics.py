@@ -39,6 +39,9 @@ class ColumnStats:
 
     @classmethod
     def of(cls, raw: pl.Series, na: Sequence[str], place: Place) -> Self:
+        if raw.dtype.is_float():
+            fits, ranges = Counter(point=raw.count()), NumberRange.of(raw.to_numpy(), place)
+            return cls(raw.count(), fits, ranges={"point": ranges}, is_plain=True)
         cells, plain, absent = _present(raw, na)
         if not (n_filled := cells.count()):
             return cls(absent=absent)
@@ -108,6 +111,11 @@ class ColumnStats:
             _merged(self.ranges, other.ranges),
             _merged(self.travels, other.travels),
         )
+
+    @property
+    def is_decimal(self) -> bool:
+        """Whether these plain numbers rule out each spelling but the decimal point."""
+        return self.is_plain and not self.fits["comma"] and "bare" in self.first
 
     def suits(self, spelling: str) -> bool:
         return self.fits[spelling] == self.n_filled

@@ -41,8 +41,12 @@ def open_workbook(path: Path, name: str, options: Options) -> RawTable:
             "Choose one with --sheet."
         )
     layout = replace(layout, warnings=[*told, *layout.warnings])
-    block = partial(Cells.of_frame, frame.slice(layout.first_line - 1), layout.first_line)
+    block = partial(_cells, frame.slice(layout.first_line - 1), layout.first_line)
     return RawTable(name, layout, partial(list, [block]))
+
+
+def _cells(frame: pl.DataFrame, first_line: int, names: list[str], _: object) -> Cells:
+    return Cells.of_frame(frame, first_line, names)
 
 
 def _visible_first(book: fastexcel.ExcelReader, content: bytes) -> list[str]:
