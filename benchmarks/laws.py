@@ -86,7 +86,7 @@ def speed():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", unbend.DataWarning)
-    parts, tables = sys.argv[1:2] or ["named", "spread", "speed"], int([*sys.argv[2:], 40][0])
+    parts, tables = sys.argv[1:2] or ["named", "spread", "speed"], int([*sys.argv[2:], 50][0])
     for n in (12, 200):
         for name in TRUTHS if "named" in parts else ():
             named(name, n, tables)
