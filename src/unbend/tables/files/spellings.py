@@ -175,7 +175,8 @@ def _seconds(found: pl.DataFrame) -> Floats:
 
 
 def _days(year: Floats, month: Floats, day: Floats) -> Floats:
-    months = np.nan_to_num(12 * (year - 1970) + month - 1).astype("datetime64[M]")
-    first, after = ((months + k).astype("datetime64[D]").astype(float) for k in (0, 1))
+    months = np.nan_to_num(12 * (year - 1970) + month - 1)
+    starts = np.array([months, months + 1]).astype("datetime64[M]")
+    first, after = starts.astype("datetime64[D]").astype(float)
     valid = (year >= 1000) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= after - first)
     return np.where(valid, first + day - 1, np.nan)
