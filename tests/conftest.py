@@ -1,7 +1,8 @@
 import gc
 
 import pytest
-from hypothesis import settings
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from hypothesis.internal.conjecture import providers
 from support import skip_refits
 
@@ -16,6 +17,8 @@ providers.is_local_module_file = lambda path: False
 
 def pytest_collection_finish():
     """By now the libraries hold a million objects, which each collection would go through again."""
+    # On first use Hypothesis looks for what holds its generator, and cannot see frozen objects.
+    given(st.none())(lambda _: None)()
     gc.freeze()
 
 
