@@ -119,6 +119,7 @@ class ByteRange:
         return replace(later, start=self.start, size=self.size + later.size, lines=lines)
 
     def _typed(self, names: list[str], numbers: Collection[str]) -> pl.DataFrame:
+        """For rows that are known to be full. It saves marking each line and sifting again."""
         with reading(self.file.name, pl.exceptions.PolarsError):
             data, schema = _read(self.file, self.start, self.size), _schema(names, numbers)
             frame = pl.read_csv(data, has_header=False, schema=schema, separator=self.sep)

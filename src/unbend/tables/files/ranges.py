@@ -34,7 +34,8 @@ class NumberRange:
             rows = np.flatnonzero(finite)
             return cls.of(values[rows], lambda at: place(rows[at]))
         ends = sorted([int(values.argmin()), int(values.argmax())])
-        top, rest, places = max(ends, key=lambda at: abs(values[at])), values[ends], {}
+        top = max(ends, key=lambda at: abs(values[at]))
+        rest, places = values[ends], {}  # with no code between them, the two ends are enough
         if len(within := _CODES[(rest.min() <= _CODES) & (rest.max() >= _CODES)]):
             coded = np.flatnonzero(np.isin(values, within))
             codes, firsts = np.unique(values[coded], return_index=True)
