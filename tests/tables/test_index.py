@@ -25,3 +25,12 @@ def test_a_column_spelt_nearly_as_an_absent_one_is_named(role, instead):
     model.predict(new | {"batch": [3], "Batch ": [3]})
     with pytest.warns(DataWarning, match=f"no column 'batch'.* {instead}. If 'Batch ' is"):
         assert_array_equal(model.predict(new | {"Batch ": [3]}), without)
+
+
+@unchecked
+def test_the_command_line_says_so_once(run, saved, tmp_path):
+    rows = "".join(f"{k // 6},{k % 7},{k // 6 % 5 + k % 7 + np.sin(k * k)}\n" for k in range(120))
+    unbend.fit(saved("batch,x,y\n" + rows), "y", groups="batch", **PLAIN).save(tmp_path / "m")
+    new = saved("Batch,x\n3,2\n4,5\n", "new.csv")
+    code, _, told = run("predict", tmp_path / "m", new, "--explain", "--outside")
+    assert (code, told.count("no column 'batch'")) == (0, 1)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Bools, Floats
-from unbend.errors import InputError, counted, no_such, warn
+from unbend.errors import InputError, counted, no_such
 from unbend.tables.column import Kind
 from unbend.tables.familiar import Familiar
 from unbend.tables.index import Index
@@ -61,7 +61,8 @@ class Schema:
     def source(self, data: Any) -> Source:
         """New rows to predict."""
         table = self.table(data)
-        return Source(table, self.observation.kinds(table, False) | self.kinds(table))
+        kinds = self.observation.kinds(table, False) | self.kinds(table)
+        return Source(table, kinds, doubts=self._misspelt(table))
 
     def labelled(
         self, data: Any, y: Any, weights: Any, **more: Any
@@ -82,7 +83,7 @@ class Schema:
         kinds[name] = self.target.kind
         marks = marks_in(table, name, True) if self.observation.censored else None
         screen = Screen((name, *observed), roles.get("weights"), marks=marks)
-        return Source(table, kinds, screen), roles
+        return Source(table, kinds, screen, self._misspelt(table)), roles
 
     def kinds(self, table: Table) -> dict[str, Kind]:
         if self.array_width is not None and table.array_width is not None:
@@ -96,7 +97,8 @@ class Schema:
             if v.name not in table.names:
                 absent = no_such("column", v.name, table.names)
                 raise InputError(f"{absent} The model needs {v.name!r}: add it to the data.")
-        own = {v.name: v.kind for v in self.variables}
-        others = self.target.name, self.weights, *self.observation.columns.values()
-        warn(self.index.misspelt(table, {*own, *others}))
-        return self.index.kinds(table) | own
+        return self.index.kinds(table) | {v.name: v.kind for v in self.variables}
+
+    def _misspelt(self, table: Table) -> tuple[str, ...]:
+        roles = self.target.name, self.weights, *self.observation.columns.values()
+        return tuple(self.index.misspelt(table, {*roles, *(v.name for v in self.variables)}))

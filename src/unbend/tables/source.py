@@ -98,6 +98,7 @@ class Source:
     table: Table
     kinds: Mapping[str, Kind]
     screen: Screen = Screen()
+    doubts: tuple[str, ...] = ()  # about which columns were taken
 
     def map(self, task: Callable[[Chunk], Out]) -> Iterator[Out]:
         """The task's result for each chunk of usable rows, in the table's order."""
@@ -146,7 +147,7 @@ class Source:
 
     def notes(self, survey: Survey | None = None) -> list[str]:
         """Warnings about how the rows were read."""
-        found = self.table.notes(self._stored)
+        found = [*self.doubts, *self.table.notes(self._stored)]
         if survey is None:
             return found
         weights = [FRACTIONAL_WEIGHTS.format(self.screen.weights)] * survey.fractional
