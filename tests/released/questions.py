@@ -2,7 +2,8 @@
 
 A release's answers are stored, and today's are compared with them. `how` says how rows reach the
 model: `file` is a file to pass by its path, `x` the column or columns to pass bare, `y` the
-target's column, and `sigma` the column of each row's noise.
+target's column, and `sigma` the column of each row's noise. `effect` is a column and two of its
+values, and `of_class` the class to ask about.
 """
 
 import datetime as dt
@@ -62,6 +63,8 @@ def answers(model, folder, how):
     for name in ("rows",) if "file" in how else ("rows", "odd"):
         if (path := folder / f"{name}.csv").exists() and of_rows:
             found[name] = heard(of_rows, model, *rows_for(model, path, how))
+    if "effect" in how:
+        found["effects"] = heard(_effects, model, read_table(folder / "rows.csv"), how)
     return found
 
 
@@ -69,9 +72,15 @@ def learn(model, folder, how):
     """Update the model with the usual rows, and predict them."""
     x, y, extra = rows_for(model, folder / "rows.csv", how)
     model.update(x, y, **extra)
+    if has_classes(model):
+        return {"n_rows": model.n_rows, "probabilities": model.predict_proba(x)}
     found = model.predict_dist(x, **extra)
     quartiles = model.predict_quantiles(x, [0.25, 0.5, 0.75], **extra)
     return {"n_rows": model.n_rows, "mean": found.mean(), "sd": found.std(), "quartiles": quartiles}
+
+
+def has_classes(model):
+    return bool(getattr(model, "classes", None)) and model.classes != [0, 1]
 
 
 def findings(model):
@@ -102,7 +111,19 @@ def _predictions(model, x, y, extra):
     }
 
 
+def _effects(model, rows, how):
+    which = {"of_class": how.get("of_class")}
+    return {
+        "effect": model.effect(*how["effect"], **which).to_dict(),
+        "profile": model.profile(how["effect"][0], points=4, **which),
+        "explain": model.explain(rows, **which).to_dict(),
+    }
+
+
 def _fit(model):
+    if model.family != "continuous":
+        parts = model.parts.items()
+        return {str(k): {name: _term(t) for name, t in part.terms.items()} for k, part in parts}
     return {
         "terms": {name: _term(term) for name, term in model.terms.items()},
         "spread": {name: _term(term) for name, term in model.spread.items()},
@@ -111,7 +132,11 @@ def _fit(model):
 
 
 def _fit_rows(model, x, y, extra):
+    if has_classes(model):
+        return {"probabilities": model.predict_proba(x), "evaluate": model.evaluate(x, y)}
     found = _predictions(model, x, y, extra)
+    if model.family != "continuous":
+        return found | {"transform": model.transform(x), "evaluate": model.evaluate(x, y)}
     return found | {
         "transform": model.transform(x),
         "response": model.response(found["quantiles"].ravel()),
@@ -137,14 +162,17 @@ def _ace_rows(model, x, y, extra):
 
 def _linear(model):
     names = "coef", "coef_sd", "coef_names", "noise_sd", "dof"
-    return {name: getattr(model, name) for name in names}
+    found = {name: getattr(model, name) for name in names}
+    return found | {"coef_interval": model.coef_interval(0.8)}
 
 
 def _linear_rows(model, x, y, extra):
     found = _predictions(model, x, y, extra) | {
-        "design_matrix": model.design_matrix(x),
         "std_of_mean": model.predict_dist(x, noise=False).std(),
+        "evaluate": model.evaluate(x, y, level=0.8, **extra),
     }
+    if getattr(model, "law", None) in (None, "polynomial"):
+        found["design_matrix"] = model.design_matrix(x)
     if hasattr(model, "invert") and model.n_rows:
         noise = {name: sigma[0] for name, sigma in extra.items()}
         found["invert"] = findings(model.invert(y[:4], replicates=2, level=0.9, **noise))

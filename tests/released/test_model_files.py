@@ -20,6 +20,7 @@ FIRST = json.loads((HERE / "format1/answers.json").read_text())
 DRAWN = [
     *("fit-pairs-spread-tails", "fit-flexible-zeros", "ace-levels", "curve-dates"),
     *("linear-levels", "pair-sparse", "pair-power"),
+    *("v2-groups-time", "v2-hurdle", "v2-remainder", "v2-law-auto", "v2-polynomial-spread"),
 ]
 NUMBER = r"\d+\.?\d*(?:[eE][-+]?\d+)?"
 
@@ -107,6 +108,9 @@ def test_a_file_goes_on_learning(name, tmp_path):
         return
     # How `fit` weighs new rows may be refined, so long as no prediction moves by much.
     assert (now["n_rows"], now["warns"]) == (then["n_rows"], then["warns"])
+    if "probabilities" in then:
+        assert_allclose(now["probabilities"], then["probabilities"], atol=0.01)
+        return
     for key in ("mean", "sd", "quartiles"):
         moved = np.subtract(now[key], then[key]).T / then["sd"]
         assert_allclose(moved, 0, atol=0.02, err_msg=f"{key}, in predictive sds")
