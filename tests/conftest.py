@@ -54,8 +54,8 @@ def small_chunks(monkeypatch):
     """Call this to make every later pass run over many chunks."""
 
     def shrink(rows=97):
-        monkeypatch.setattr("unbend.tables.table.CHUNK_ROWS", rows)
-        monkeypatch.setattr("unbend.tables.files.delimited.BLOCK_BYTES", 40 * rows)
+        monkeypatch.setattr("unbend.columns.table.CHUNK_ROWS", rows)
+        monkeypatch.setattr("unbend.reader.delimited.BLOCK_BYTES", 40 * rows)
 
     return shrink
 

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from unbend.gam import fitting, refits
+from unbend.fitting.additive import pipeline as fitting
+from unbend.fitting.checks import refits
 
 ROOT = Path(__file__).parents[1]
 CARS = ROOT / "examples" / "cars.csv"

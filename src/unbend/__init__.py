@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from unbend.models.linear.fitting import curve_prior, fit_curve, fit_linear, linear_prior
     from unbend.models.loading import load
     from unbend.passes.threads import set_threads
-    from unbend.tables.files.opening import open_file, read_table
+    from unbend.reader.opening import open_file, read_table
 
 __version__ = "0.1.0"
 __all__ = [
@@ -43,7 +43,7 @@ _MODULES = {
     "models.linear.fitting": ["curve_prior", "fit_curve", "fit_linear", "linear_prior"],
     "models.loading": ["load"],
     "passes.threads": ["set_threads"],
-    "tables.files.opening": ["open_file", "read_table"],
+    "reader.opening": ["open_file", "read_table"],
 }
 
 if not TYPE_CHECKING:

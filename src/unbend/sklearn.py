@@ -27,17 +27,17 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 import unbend
 from unbend.arguments import one_of, positive, whole
 from unbend.arrays import Bools, Floats
+from unbend.columns.alignment import indexed_like
+from unbend.columns.column import plain
+from unbend.columns.table import Frame
+from unbend.columns.values import as_cells, declared_order, floats_would_spoil, unmasked
 from unbend.curves.learning import with_first_rows
 from unbend.dependence.correlation import SIGNIFICANCE
 from unbend.errors import warn
 from unbend.models.linear.fitting import checked_settings, empty_linear
 from unbend.models.linear.model import LinearModel
-from unbend.tables.alignment import indexed_like
-from unbend.tables.column import plain
 from unbend.tables.roles import with_roles
 from unbend.tables.sources import open_table
-from unbend.tables.table import Frame
-from unbend.tables.values import as_cells, declared_order, floats_would_spoil, unmasked
 
 __all__ = [
     "ACETransformer",

@@ -11,10 +11,10 @@ from support import correlation, mixed
 import unbend
 from unbend.bases.spline import Spline
 from unbend.display.page import Section
-from unbend.gam.family import Family
-from unbend.gam.irls import MEAN, Fit, irls
-from unbend.gam.posterior import LinearPredictor
-from unbend.gam.regression import Scale, Working
+from unbend.driver.family import Family
+from unbend.driver.irls import MEAN, Fit, irls
+from unbend.driver.posterior import LinearPredictor
+from unbend.driver.regression import Scale, Working
 from unbend.likelihoods import FAMILIES
 from unbend.predictive.distribution import Distribution
 from unbend.terms import KINDS, MAIN_EFFECTS

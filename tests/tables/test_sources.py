@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import mixed
 
 import unbend
-from unbend.tables.values import to_column
+from unbend.columns.values import to_column
 
 
 @pytest.fixture(scope="module")

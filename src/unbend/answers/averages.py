@@ -14,9 +14,9 @@ from scipy.special import expit, logit
 
 from unbend.answers.question import Question, given
 from unbend.arrays import Encoded, Floats, Ints
+from unbend.driver.regression import centred
 from unbend.errors import InputError, no_such
-from unbend.gam.fitting import Gam
-from unbend.gam.regression import centred
+from unbend.fitting.additive.pipeline import AdditiveFit
 from unbend.moments import strips
 from unbend.passes.threads import in_order, merged, serial_blas
 from unbend.solve import evidence, student
@@ -33,7 +33,7 @@ T = TypeVar("T")
 Settings = Mapping[str, Floats]  # for each column that is set, its value in each setting
 
 
-def main_effect(gam: Gam, column: Any) -> Effect:
+def main_effect(gam: AdditiveFit, column: Any) -> Effect:
     """The column's own term, in the part where that matters most."""
     effects = [effect for part in gam.family.parts for effect in gam.reported[part].effects]
     alone = [effect for effect in effects if len(effect.term.columns) == 1]
@@ -63,7 +63,7 @@ class Averaging:
     most: int | None = None
 
     def reach(self, column: str, level: float) -> float:
-        return student.reach(level, main_effect(self.question.gam, column).dof)
+        return student.critical_value(level, main_effect(self.question.gam, column).dof)
 
     def change(self, found: Averages, reach: float, ratio: bool = False, k: int = 0) -> Floats:
         """From the first setting to the second: the estimate, and the ends of its interval."""
@@ -211,7 +211,7 @@ class Averaging:
         return {part: _whitening(self.question.gam, part) for part in self.question.gam.eta}
 
 
-def _whitening(gam: Gam, part: str) -> Callable[[Floats], Floats]:
+def _whitening(gam: AdditiveFit, part: str) -> Callable[[Floats], Floats]:
     """From gradients in the centred coefficients to deviations, under the bands' cautious prior."""
     eta = gam.eta[part]
     if part not in gam.learned:

@@ -7,11 +7,11 @@ from typing import Any, Self, cast
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
+from unbend.driver.family import Family
+from unbend.driver.irls import Etas
+from unbend.driver.posterior import Forecast, LinearPredictor
 from unbend.errors import InputError, listed
-from unbend.gam.family import Family
-from unbend.gam.fitting import Gam
-from unbend.gam.irls import Etas
-from unbend.gam.posterior import Forecast, LinearPredictor
+from unbend.fitting.additive.pipeline import AdditiveFit
 from unbend.predictive.distribution import Distribution
 from unbend.tables.variable import Variable
 from unbend.terms.term import Effect
@@ -23,11 +23,11 @@ Forecasts = Mapping[str, Forecast]  # by part
 class Question:
     """The probability of some classes or, with none, the mean: for a lifetime, the median."""
 
-    gam: Gam
+    gam: AdditiveFit
     classes: tuple[int, ...] = ()  # their places
 
     @classmethod
-    def of(cls, gam: Gam, of_class: Any) -> Self:
+    def of(cls, gam: AdditiveFit, of_class: Any) -> Self:
         name, classes = gam.schema.target.name, gam.classes
         if of_class is None and len(classes) <= 2:
             return cls(gam, (1,) * len(gam.schema.target.labels[1:]))

@@ -12,7 +12,7 @@ import numpy as np
 
 from unbend.answers.question import Question, given
 from unbend.arrays import Encoded, Floats
-from unbend.gam.posterior import Forecast
+from unbend.driver.posterior import Forecast
 
 _STEPS = 8  # the error of a share falls with their square
 _LEAST_STEP = 1e-6  # of the terms' sizes: where they cancel, the slope is still needed
@@ -63,7 +63,7 @@ class Sharing:
                 value, variance = effect.moments(x) / len(effect.term.columns)
                 for name in effect.term.columns:
                     own[name] += value
-                    doubts[name] += variance + effect.doubt(x) / len(effect.term.columns)
+                    doubts[name] += variance + effect.unseen_variance(x) / len(effect.term.columns)
             if drift := eta.design.drift:
                 found, name = eta.forecast(x), f"{drift.time} (drift)"
                 own[name] = found.mean - eta.intercept - sum(own.values())

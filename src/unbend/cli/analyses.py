@@ -11,7 +11,7 @@ from unbend.cli.parsing import auto_or_number, guesses, interactions, numbers, r
 from unbend.errors import InputError
 
 if TYPE_CHECKING:
-    from unbend.tables.files.series import File
+    from unbend.reader.series import File
 
 _TARGET = Flag("target", str, "Measure only the pairs with this column.", "COL")
 _PAIRS = "Find pairs, at most N of them, or name them: a:b,c:d."

@@ -20,7 +20,7 @@ from unbend.cli.parsing import split
 from unbend.errors import InputError
 
 if TYPE_CHECKING:
-    from unbend.tables.files.series import File
+    from unbend.reader.series import File
 
 Command = Callable[..., None]
 

@@ -14,7 +14,7 @@ from unbend.cli.parsing import numbers
 from unbend.errors import InputError
 
 if TYPE_CHECKING:
-    from unbend.tables.files.series import File
+    from unbend.reader.series import File
 
 _OUTSIDE = Flag("outside", bool, "Mark rows beyond the training data.", default=False)
 _OF_CLASS = Flag("of_class", str, "The class whose probability it is about.", "CLASS")
@@ -107,7 +107,7 @@ def invert(table: "File", outputs: Outputs, saved: str, **given: Any) -> None:
 
     Example: unbend invert assay.unbend samples.csv --y signal --by sample
     """
-    from unbend.curves.inversion import invert_table
+    from unbend.answers.inversion import invert_table
     from unbend.models.linear.curve import Inversion
 
     fitted = _load(saved, "invert").regression

@@ -14,7 +14,7 @@ from unbend.errors import InputError
 from unbend.passes.progress import announce
 
 if TYPE_CHECKING:
-    from unbend.tables.files.series import File
+    from unbend.reader.series import File
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Outputs:
 
     def write_rows(self, table: "File | None", added: Iterable[Mapping[str, Any]]) -> None:
         """CSV: the table's own cells, if there is one, and beside them the chunks of `added`."""
-        from unbend.tables.files.writing import csv_pieces
+        from unbend.reader.writing import csv_pieces
 
         if self.out:
             with replacing(self.out) as file:

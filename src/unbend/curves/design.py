@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Floats
+from unbend.columns.column import Kind
+from unbend.columns.table import Chunk, Frame, Table
 from unbend.curves.statistics import Batch, Statistics
 from unbend.errors import InputError, counted
 from unbend.limits import MOST_LEVELS
-from unbend.tables.column import Kind
 from unbend.tables.schema import Schema
 from unbend.tables.source import Screen, Source, refuse
 from unbend.tables.sources import is_table, open_table
-from unbend.tables.table import Chunk, Frame, Table
 from unbend.tables.usable import unusable
 from unbend.tables.variable import UNSEEN, Variable
 
@@ -173,7 +173,7 @@ def usable_variables(
                 notes.append(f"Column {name!r} {fault}, so it is left out.")
                 del variables[name]
             else:
-                variables[name] = variables[name].seeing(tally)
+                variables[name] = variables[name].including(tally)
     if not variables:
         raise InputError(f"There is no feature to use for {roles['target']!r}. {' '.join(notes)}")
     return list(variables.values()), notes

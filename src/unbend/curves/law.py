@@ -95,13 +95,18 @@ class LawFit(Fit):
         mean, apart = np.where(np.isinf(values[0]), np.nan, values[0]), (values - values[0]) ** 2
         farthest = np.where(np.isfinite(apart), apart, 0).max(axis=0)
         return mean, np.fmax(
-            super().alone(x)[1], farthest / student.reach(LEVEL, self.dof) ** 2
+            super().alone(x)[1], farthest / student.critical_value(LEVEL, self.dof) ** 2
         ) + 0 * mean
 
     def profiled(self, rows: Batch, level: float = LEVEL) -> Self:
         if np.isnan(self.variance):
             return self
-        x, y, weights, reach = rows.x[0], rows.y, roots(rows), student.reach(level, self.dof)
+        x, y, weights, reach = (
+            rows.x[0],
+            rows.y,
+            roots(rows),
+            student.critical_value(level, self.dof),
+        )
         if len(x) > (most := 2 * SEARCH_ROWS):  # a few rows on the curve itself stand for all
             some = spread_rows(x, most)
             weights = weights[some] * np.sqrt(weights @ weights / (weights[some] @ weights[some]))
@@ -129,7 +134,7 @@ class LawFit(Fit):
                 f"lose their digits, and this may not be its best fit. Subtract {low:.6g} from x."
             ]
         names, found, ends = np.array(self.law.names), [], self.law.ends
-        guesses = student.reach(LEVEL, self.dof) * self.coef_sd
+        guesses = student.critical_value(LEVEL, self.dof) * self.coef_sd
         if self.tangled.any():
             some = names[self.tangled].tolist()
             what = f"tell {listed(some, 30)} apart" if some[1:] else f"tell {some[0]!r} at all"

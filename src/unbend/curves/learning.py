@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from unbend.bases.polynomial import Polynomial
+from unbend.columns.table import Chunk
 from unbend.curves import kept
 from unbend.curves.advice import better_law
 from unbend.curves.design import Design, Roles
@@ -21,7 +22,6 @@ from unbend.limits import MOST_KEPT, check_range
 from unbend.moments.factor import LARGEST
 from unbend.passes.threads import serial_blas
 from unbend.tables.source import FRACTIONAL_WEIGHTS, Source
-from unbend.tables.table import Chunk
 
 _MOST_REFINED = 1_000_000  # rows times coefficients: all are held at once, as pairs of floats
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from unbend.arguments import tails, whole
 from unbend.arrays import Encoded, Floats
+from unbend.columns.table import Chunk, Table
 from unbend.curves.design import sigmas
 from unbend.curves.fit import Fit
 from unbend.curves.law import LEVEL, LawFit
@@ -19,7 +20,6 @@ from unbend.predictive.student import Predictive
 from unbend.tables.applying import watched
 from unbend.tables.roles import with_roles
 from unbend.tables.source import Source, refuse
-from unbend.tables.table import Chunk, Table
 
 Out = TypeVar("Out")
 

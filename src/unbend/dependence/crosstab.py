@@ -11,12 +11,12 @@ import numpy as np
 from unbend.arrays import Bools, Floats, Ints
 from unbend.bases.quantiles import distinct
 from unbend.bases.ranks import equal_count_bins
+from unbend.columns.table import Chunk
 from unbend.dependence.margins import Counts, Margin, Scale, margin
 from unbend.moments.counts import LARGEST_DENSE, Codes, bin_codes, cross
 from unbend.passes.threads import in_order
 from unbend.tables.source import Screen, Source
 from unbend.tables.survey import Survey, plotted_rows
-from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
 
 SAMPLE_ROWS = 2**18  # that set the bins: 4,096 to a bin, so their counts are equal to about 2%
@@ -136,7 +136,7 @@ class SurveyedColumns:
 
     @classmethod
     def of(cls, source: Source, survey: Survey, rows: Chunk, names: Sequence[str]) -> Self:
-        variables = [Variable(k, source.kinds[k]).seeing(survey.tallies[k]) for k in names]
+        variables = [Variable(k, source.kinds[k]).including(survey.tallies[k]) for k in names]
         sample = {v.name: v.encode(rows[v.name]) for v in variables}
         for k in (v.name for v in variables if v.kind == "level"):
             sample[k] = np.where(np.isnan(rows[k].values), np.nan, sample[k])

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Bools, Floats
+from unbend.columns.table import Chunk
 from unbend.dependence.correlation import SIGNIFICANCE, inference, top_mode
 from unbend.dependence.crosstab import Axis, Crosstab, Pair, SurveyedColumns
 from unbend.dependence.independence import DRAWS, is_smooth, null_distribution
 from unbend.dependence.margins import best_sizes
 from unbend.moments.counts import pair_sums, pearson
 from unbend.tables.source import Screen
-from unbend.tables.table import Chunk
 
 _STACK = 32  # tables: a megabyte, which stays in the cache
 

@@ -130,8 +130,8 @@ class Page:
     warnings: Sequence[str]
     sections: Sequence[Section]
     handling: Sequence[str]  # what was done to the data
-    opening: Section | None = None  # for the first screen, between the findings and the doubts
-    doubts: Sequence[str] = ()  # what to distrust, besides the warnings
+    opening: Section | None = None  # for the first screen, between the findings and the caveats
+    caveats: Sequence[str] = ()  # what to distrust, besides the warnings
     details: Sequence[str] = ()  # findings that can wait until after the first section
 
     def tables(self) -> list[Table]:

@@ -17,7 +17,7 @@ def summary(page: Page, warnings: Sequence[str] = (), remarks: Sequence[str] = (
         f"{printable(page.title)}\n{printable(page.subtitle)}",
         "\n".join(_WRAPPER.fill(printable(text)) for text in page.findings),
         *(table(each) for each in (page.opening.tables if page.opening else ())),
-        "\n".join(_WRAPPER.fill(printable(text)) for text in [*page.details, *page.doubts]),
+        "\n".join(_WRAPPER.fill(printable(text)) for text in [*page.details, *page.caveats]),
         *(table(each) for section in page.sections for each in section.tables if each.brief),
         "\n".join(_WRAPPER.fill(f"Warning: {printable(text)}") for text in warnings),
         "\n".join(_WRAPPER.fill(f"Note: {printable(text)}") for text in remarks),

@@ -11,12 +11,12 @@ from unbend.arguments import tails
 from unbend.arrays import Floats
 from unbend.bases.building import BLANK, below, labelled, total
 from unbend.bases.expression import Node, node
+from unbend.driver.family import Asked, Written
+from unbend.driver.posterior import LinearPredictor
 from unbend.errors import InputError, warn
 from unbend.export.program import Program
 from unbend.export.variance import Reduced, Variance
-from unbend.gam.family import Asked, Written
-from unbend.gam.fitting import Gam
-from unbend.gam.posterior import LinearPredictor
+from unbend.fitting.additive.pipeline import AdditiveFit
 from unbend.tables.symbols import Symbols
 from unbend.terms.term import Effect
 
@@ -25,7 +25,7 @@ _SIZES = 0, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384  # of atoms, in all
 _CLOSE, _CLOSE_IF_DISCRETE, _TOO_FAR = 0.02, 0.002, 0.1
 
 
-def program(gam: Gam, level: float, outside: bool) -> Program:
+def program(gam: AdditiveFit, level: float, outside: bool) -> Program:
     schema, x = gam.schema, Symbols.of(gam.schema)
     for eta in gam.eta.values():
         if drift := eta.design.drift:
@@ -61,7 +61,7 @@ def program(gam: Gam, level: float, outside: bool) -> Program:
     return Program(schema.target.name, inputs, optional, notes).computing(trees)
 
 
-def _forecast(gam: Gam, variances: Mapping[str, Reduced], part: str, x: Symbols) -> Written:
+def _forecast(gam: AdditiveFit, variances: Mapping[str, Reduced], part: str, x: Symbols) -> Written:
     eta, target = gam.eta[part], gam.schema.target
     about = f" for {gam.family.title(part, target)}" if part in variances else f" on the {part}"
     about *= len(gam.family.parts) > 1 or part not in variances
@@ -108,7 +108,7 @@ def _groups(eta: LinearPredictor, x: Symbols, about: str) -> tuple[list[Node], N
     return z, own, below(0, by_level("was met", groups.has_rows.astype(float)), 0, new)
 
 
-def _variances(gam: Gam) -> dict[str, Reduced]:
+def _variances(gam: AdditiveFit) -> dict[str, Reduced]:
     """With the fewest atoms that over nine rows in ten cannot tell from them all.
 
     The rows are the training ones and, since new rows fall between those, blends of them.

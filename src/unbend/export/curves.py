@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from unbend.answers.detection import Limits, is_calibration
 from unbend.arguments import tails
 from unbend.arrays import Floats
 from unbend.bases.building import (
@@ -19,7 +20,6 @@ from unbend.bases.building import (
 )
 from unbend.bases.expression import Node, apply, node
 from unbend.bases.polynomial import Polynomial
-from unbend.curves.detection import Limits, is_calibration
 from unbend.curves.fit import Fit, to_raw
 from unbend.curves.regression import Regression
 from unbend.curves.spline import SplineBasis
@@ -129,7 +129,7 @@ def program(regression: Regression, level: float, outside: bool) -> Program:
         mean = _guarded(mean_tree(regression, features))
     mean, sigma = labelled(mean, "mean"), _sigma(regression, x)
     variance = _variance(regression, features, x) + _noise(regression, mean, sigma)
-    half = student.reach(level, fit.dof) * apply("sqrt", clip(variance, 0))
+    half = student.critical_value(level, fit.dof) * apply("sqrt", clip(variance, 0))
     trees = {"mean": mean, "median": mean, "lower": mean - half, "upper": mean + half}
     trees = {name: below(0, faults, BLANK, tree) for name, tree in trees.items()}
     trees |= {"outside": x.outside(names)} if outside else {}
@@ -236,7 +236,7 @@ def inverse(regression: Regression, level: float) -> Program | None:
     target = regression.design.target
     count = "replicates" + "_" * (target == "replicates")
     x = Symbols((name, Symbol.of(Variable(name, "number"))) for name in (target, count))
-    y, reach = way * x[target].value, student.reach(level, fit.dof)
+    y, reach = way * x[target].value, student.critical_value(level, fit.dof)
     repeats = below(x[count].value, 1, 1, x[count].value)
     noise = _noise(regression, x[target].value, _sigma(regression, x)) / repeats
     calibration = is_calibration(regression)

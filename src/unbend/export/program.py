@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from unbend.bases.building import Cells, Lookup
 from unbend.bases.expression import Node
+from unbend.columns.column import Label
 from unbend.errors import InputError
-from unbend.tables.column import Label
 from unbend.tables.variable import Variable
 
 LEAVES = "value", "missing", "level"

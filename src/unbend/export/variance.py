@@ -16,7 +16,7 @@ import numpy as np
 from unbend.arrays import Encoded, Floats
 from unbend.bases.building import Lookup, clip, labelled, total
 from unbend.bases.expression import Node, node
-from unbend.gam.posterior import LinearPredictor
+from unbend.driver.posterior import LinearPredictor
 from unbend.moments import strips
 from unbend.tables.symbols import Symbols
 from unbend.terms.term import Effect, MainEffect
@@ -117,7 +117,8 @@ class Variance:
     @cached_property
     def _doubts(self) -> Floats | float:
         return sum(
-            effect.doubt(self.x) for effect in self.eta.effects[: len(self.eta.design.terms)]
+            effect.unseen_variance(self.x)
+            for effect in self.eta.effects[: len(self.eta.design.terms)]
         )
 
     @cached_property

@@ -1,6 +1,6 @@
 """How the target arises from η. Each kind of target has one file or folder, and a place here."""
 
-from unbend.gam.family import Family
+from unbend.driver.family import Family
 from unbend.likelihoods.binary import Binary
 from unbend.likelihoods.binomial import Binomial
 from unbend.likelihoods.categorical import Categorical

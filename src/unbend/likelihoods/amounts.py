@@ -8,12 +8,12 @@ import numpy as np
 
 from unbend.arrays import Floats, Record
 from unbend.display.page import Section, Table, figures
+from unbend.driver.family import Family
+from unbend.driver.irls import Fit
 from unbend.errors import InputError
-from unbend.gam.family import Family
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import Fit
-from unbend.gam.rows import Fault, Rows
-from unbend.gam.validation import LEVEL, Checks, HeldOut
+from unbend.fitting.checks.validation import LEVEL, Checks, HeldOut
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Fault, Rows
 from unbend.likelihoods import classes
 from unbend.predictive.distribution import Distribution
 from unbend.tables.observation import EXPOSURE

@@ -9,21 +9,21 @@ from scipy.special import expit, logit
 from unbend.arrays import Encoded, Floats, Record
 from unbend.bases.building import below, clip
 from unbend.bases.expression import Node
+from unbend.columns.column import Label, label_order, plain
 from unbend.display.page import Section, Table, figures
+from unbend.driver.family import Asked, Written
+from unbend.driver.irls import MEAN, Etas, Fit
+from unbend.driver.posterior import LinearPredictor
+from unbend.driver.regression import Scale
 from unbend.errors import InputError
-from unbend.gam.family import Asked, Written
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import MEAN, Etas, Fit
-from unbend.gam.posterior import LinearPredictor
-from unbend.gam.regression import Scale
-from unbend.gam.rows import Rows
-from unbend.gam.validation import Checks, Folds, HeldOut
+from unbend.fitting.checks.validation import Checks, Folds, HeldOut
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Rows
 from unbend.likelihoods import classes
 from unbend.likelihoods.glm import LARGEST_EFFECT, LEAST_WEIGHT, MOST_VARIANCE, Glm, Slopes, offset
 from unbend.predictive import formulas
 from unbend.predictive.classes import Bernoulli
 from unbend.predictive.distribution import Distribution
-from unbend.tables.column import Label, label_order, plain
 from unbend.tables.observation import TRIALS
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design

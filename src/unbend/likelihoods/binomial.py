@@ -10,20 +10,20 @@ from scipy.special import expit, log_expit
 from unbend.arrays import Encoded, Floats, Record
 from unbend.bases.building import clip
 from unbend.bases.expression import Node
+from unbend.columns.column import Label
 from unbend.display.page import figures
-from unbend.gam.family import Asked
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import MEAN, Etas, Fit
-from unbend.gam.regression import Regression
-from unbend.gam.rows import Fault, Rows
-from unbend.gam.validation import Checks, HeldOut
+from unbend.driver.family import Asked
+from unbend.driver.irls import MEAN, Etas, Fit
+from unbend.driver.regression import Regression
+from unbend.fitting.checks.validation import Checks, HeldOut
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Fault, Rows
 from unbend.likelihoods import classes
 from unbend.likelihoods.amounts import numbers_only
 from unbend.likelihoods.binary import Binary, trials
 from unbend.likelihoods.glm import Expectation, Slopes
 from unbend.predictive import formulas
 from unbend.predictive.discrete import BetaBinomial
-from unbend.tables.column import Label
 from unbend.tables.observation import TRIALS
 from unbend.tables.variable import Variable
 

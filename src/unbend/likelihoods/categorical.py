@@ -11,14 +11,15 @@ from scipy.special import log_softmax, logsumexp, softmax
 from unbend.arrays import Encoded, Floats, Record
 from unbend.bases.building import clip, exp, total
 from unbend.bases.expression import Node, apply, node
+from unbend.columns.column import Label, label_order
+from unbend.driver.family import Asked, Family, Request
+from unbend.driver.irls import Etas, Fit, irls
+from unbend.driver.posterior import LinearPredictor
+from unbend.driver.regression import Learned, Scale, Working
 from unbend.errors import InputError
-from unbend.gam.family import Asked, Family, Request
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import Etas, Fit, irls
-from unbend.gam.posterior import LinearPredictor
-from unbend.gam.regression import Learned, Scale, Working
-from unbend.gam.rows import Rows
-from unbend.gam.validation import Checks, Folds, HeldOut
+from unbend.fitting.checks.validation import Checks, Folds, HeldOut
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Rows
 from unbend.likelihoods import classes
 from unbend.likelihoods.binary import log_odds, written_log_odds
 from unbend.likelihoods.count import LOG
@@ -26,7 +27,6 @@ from unbend.likelihoods.glm import LARGEST_EFFECT, LEAST_WEIGHT, MOST_VARIANCE, 
 from unbend.predictive import formulas
 from unbend.predictive.classes import Unordered
 from unbend.predictive.distribution import Distribution
-from unbend.tables.column import Label, label_order
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design
 

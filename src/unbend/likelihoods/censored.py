@@ -10,12 +10,13 @@ from unbend.arrays import Encoded, Floats, Record
 from unbend.bases.building import clip, exp, tabulated
 from unbend.bases.expression import Node, apply
 from unbend.bases.response import IDENTITY, Response
+from unbend.columns.column import Label
+from unbend.driver.family import Asked, Request, Written
+from unbend.driver.irls import MEAN, Etas, Fit
+from unbend.driver.regression import Regression, Scale
 from unbend.errors import InputError
-from unbend.gam.family import Asked, Request, Written
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import MEAN, Etas, Fit
-from unbend.gam.regression import Regression, Scale
-from unbend.gam.rows import Rows
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Rows
 from unbend.likelihoods import survival
 from unbend.likelihoods.amounts import numbers_only
 from unbend.likelihoods.count import LOG
@@ -23,7 +24,6 @@ from unbend.likelihoods.glm import LARGEST_EFFECT, Expectation, Glm, Slopes, off
 from unbend.predictive import formulas
 from unbend.predictive.skewed import Skewed
 from unbend.solve.log_gamma import LogGamma
-from unbend.tables.column import Label
 from unbend.tables.marks import BOUND
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design
@@ -138,7 +138,7 @@ class Censored(survival.Wording, Glm):
             self.sigma**2 * self.noise.variance, LARGEST_EFFECT * max(self.spread, self.sigma)
         )
 
-    def seeing(self, old: Variable, new: Variable, place: str) -> Self:
+    def including(self, old: Variable, new: Variable, place: str) -> Self:
         if self.is_log and new.low < 0:
             raise InputError(
                 f"{new.name!r} is {new.low:g} at {place}, and the model's response is for a "

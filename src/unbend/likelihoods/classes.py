@@ -4,11 +4,11 @@ import numpy as np
 
 from unbend.arrays import Bools, Floats, Record
 from unbend.display.page import Line, Panel, Points, Section, Table, figures
+from unbend.driver.irls import Fit, Likelihood
 from unbend.errors import InputError, counted, listed
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import Fit, Likelihood
-from unbend.gam.rows import Rows
-from unbend.gam.validation import Checks, HeldOut
+from unbend.fitting.checks.validation import Checks, HeldOut
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Rows
 from unbend.limits import MOST_CLASSES
 from unbend.predictive.distribution import Distribution
 from unbend.tables.variable import Variable

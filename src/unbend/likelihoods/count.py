@@ -11,18 +11,18 @@ from unbend.arrays import Encoded, Floats, Record
 from unbend.bases.building import clip, exp
 from unbend.bases.expression import Node
 from unbend.bases.response import Power, Response
+from unbend.columns.column import Label
 from unbend.display.page import figures
-from unbend.gam.family import Asked, Written
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import MEAN, Etas, Fit
-from unbend.gam.regression import Regression, Scale, Sums, Working
-from unbend.gam.rows import Fault, Rows
-from unbend.gam.validation import Checks
+from unbend.driver.family import Asked, Written
+from unbend.driver.irls import MEAN, Etas, Fit
+from unbend.driver.regression import Regression, Scale, Sums, Working
+from unbend.fitting.checks.validation import Checks
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Fault, Rows
 from unbend.likelihoods.amounts import Amounts, often_zero
 from unbend.likelihoods.glm import LARGEST_EFFECT, MOST_VARIANCE, Expectation, Glm, Slopes, offset
 from unbend.predictive import formulas
 from unbend.predictive.discrete import NegativeBinomial
-from unbend.tables.column import Label
 from unbend.tables.observation import EXPOSURE
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design

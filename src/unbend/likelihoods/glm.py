@@ -8,13 +8,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
+from unbend.driver.family import Family, Request
+from unbend.driver.irls import MEAN, Etas, Fit, irls
+from unbend.driver.posterior import LinearPredictor
+from unbend.driver.regression import Regression, Working
 from unbend.errors import InputError
-from unbend.gam.family import Family, Request
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import MEAN, Etas, Fit, irls
-from unbend.gam.posterior import LinearPredictor
-from unbend.gam.regression import Regression, Working
-from unbend.gam.rows import Rows
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Rows
 from unbend.tables.observation import EXPOSURE
 from unbend.tables.ordering import spread_evenly
 from unbend.terms.design import Design

@@ -9,13 +9,14 @@ from scipy.special import log_expit
 from unbend.arrays import Encoded, Floats, Record
 from unbend.bases.building import below, clip
 from unbend.bases.expression import Node, apply, node
+from unbend.columns.column import Label
+from unbend.driver.family import Asked, Request
+from unbend.driver.irls import MEAN, Etas, Fit
+from unbend.driver.regression import Scale, Working
 from unbend.errors import InputError, counted
-from unbend.gam.family import Asked, Request
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import MEAN, Etas, Fit
-from unbend.gam.regression import Scale, Working
-from unbend.gam.rows import Rows
-from unbend.gam.validation import Checks, Folds
+from unbend.fitting.checks.validation import Checks, Folds
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Rows
 from unbend.likelihoods.amounts import Amounts, often_zero
 from unbend.likelihoods.binary import Binary, Logit
 from unbend.likelihoods.censored import Censored
@@ -25,7 +26,6 @@ from unbend.limits import FEWEST_ROWS
 from unbend.predictive import formulas
 from unbend.predictive.distribution import Distribution
 from unbend.predictive.hurdle import ZeroOrMore
-from unbend.tables.column import Label
 from unbend.tables.observation import EXPOSURE
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design

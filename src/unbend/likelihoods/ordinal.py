@@ -9,20 +9,20 @@ from scipy.special import expit, log_expit, logit
 
 from unbend.arrays import Encoded, Floats, Record
 from unbend.bases.expression import Node, node
+from unbend.columns.column import Label
+from unbend.driver.family import Asked
+from unbend.driver.irls import MEAN, Etas, Fit
+from unbend.driver.posterior import LinearPredictor
+from unbend.driver.regression import Regression, Scale
 from unbend.errors import listed
-from unbend.gam.family import Asked
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import MEAN, Etas, Fit
-from unbend.gam.posterior import LinearPredictor
-from unbend.gam.regression import Regression, Scale
-from unbend.gam.rows import Rows
-from unbend.gam.validation import Checks, HeldOut
+from unbend.fitting.checks.validation import Checks, HeldOut
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Rows
 from unbend.likelihoods import classes
 from unbend.likelihoods.binary import LOGISTIC, Logit, averaged, log_odds, written_log_odds
 from unbend.likelihoods.glm import Expectation, Glm, Slopes
 from unbend.predictive import formulas
 from unbend.predictive.classes import Ordered
-from unbend.tables.column import Label
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design
 

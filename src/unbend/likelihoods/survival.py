@@ -7,10 +7,10 @@ import numpy as np
 from unbend.arrays import Floats, Record
 from unbend.bases.response import Response
 from unbend.display.page import Line, Panel, Points, Section, Table, figures
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import Etas
-from unbend.gam.rows import Rows
-from unbend.gam.validation import LEVEL, Checks, HeldOut
+from unbend.driver.irls import Etas
+from unbend.fitting.checks.validation import LEVEL, Checks, HeldOut
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Rows
 from unbend.likelihoods import classes
 from unbend.predictive.distribution import Distribution
 from unbend.solve.log_gamma import LogGamma

@@ -9,9 +9,10 @@ import numpy as np
 
 from unbend.arguments import shaped_like, whole
 from unbend.arrays import Floats, Record
+from unbend.columns.table import Table
+from unbend.dependence.ace import Ace, score_grid, scores
 from unbend.display.page import Page
 from unbend.errors import warn
-from unbend.gam.ace import Ace, score_grid, scores
 from unbend.models.additive import SumOfTerms
 from unbend.models.term import Terms, of_mode
 from unbend.storage.additive import ace_record, restored_ace
@@ -19,7 +20,6 @@ from unbend.summaries.ace import page
 from unbend.tables.applying import on_rows
 from unbend.tables.novelty import Novelty
 from unbend.tables.source import Source
-from unbend.tables.table import Table
 from unbend.terms.term import Term
 
 

@@ -7,14 +7,14 @@ from typing import Any, Generic, Self, TypeVar
 
 from unbend.arguments import flag, tails
 from unbend.arrays import Bools, Floats, Record
+from unbend.dependence.ace import Ace
 from unbend.display.page import Page
 from unbend.errors import InputError, warn
 from unbend.export import additive
 from unbend.export.program import Program
-from unbend.gam.ace import Ace
-from unbend.gam.fitting import Gam
-from unbend.gam.updating import scored, updated
-from unbend.gam.validation import LEVEL, LEVELS
+from unbend.fitting.additive.pipeline import AdditiveFit
+from unbend.fitting.additive.updating import scored, updated
+from unbend.fitting.checks.validation import LEVEL, LEVELS
 from unbend.models.answers import Answering
 from unbend.models.part import Part
 from unbend.models.result import Model, Predictor, jsonable
@@ -25,7 +25,7 @@ from unbend.storage.additive import gam_record, restored_gam
 from unbend.summaries.additive import page
 from unbend.tables.applying import by_chunk, on_rows
 
-State = TypeVar("State", Gam, Ace)
+State = TypeVar("State", AdditiveFit, Ace)
 
 
 @dataclass(repr=False, eq=False)
@@ -56,7 +56,7 @@ class SumOfTerms(Model, Generic[State]):
         return self._state.schema.reading.remarks
 
 
-class AdditiveModel(SumOfTerms[Gam], Answering, Predictor):
+class AdditiveModel(SumOfTerms[AdditiveFit], Answering, Predictor):
     """`response`(y) = intercept + Σ terms + noise. For classes, the sum is a log odds.
 
     New data is matched by column name, and extra columns are ignored.

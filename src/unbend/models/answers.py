@@ -12,14 +12,14 @@ from unbend.answers.question import Question
 from unbend.answers.shares import Shares, Sharing
 from unbend.arguments import flag, tails, whole
 from unbend.arrays import Encoded, Floats, Record
+from unbend.columns.table import Chunk
 from unbend.display.page import Table, figures
 from unbend.errors import InputError, counted, no_such, printable, warn
-from unbend.gam.fitting import Gam
+from unbend.fitting.additive.pipeline import AdditiveFit
 from unbend.models.result import jsonable
 from unbend.passes.threads import serial_blas
 from unbend.summaries.answers import sentence
 from unbend.tables.applying import watched
-from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
 
 
@@ -79,7 +79,7 @@ class Explanation:
 class Answering:
     """The methods of a model from `fit` that answer in the target's units."""
 
-    _state: Gam
+    _state: AdditiveFit
 
     def effect(
         self,

@@ -7,14 +7,14 @@ from numbers import Integral
 from typing import Any
 
 from unbend.arguments import Names, flag, one_of, whole
+from unbend.dependence.ace import SAMPLE_ROWS, alternated
+from unbend.driver.family import Request
 from unbend.errors import InputError, warn
-from unbend.gam.ace import SAMPLE_ROWS, alternated
-from unbend.gam.family import Request
-from unbend.gam.fitting import fitted
-from unbend.gam.opening import in_declared_order, model_frame, with_groups
-from unbend.gam.options import Options
-from unbend.gam.pairs import Pair
-from unbend.likelihoods.choice import chosen, expected
+from unbend.fitting.additive.choice import chosen, expected
+from unbend.fitting.additive.pairs import Pair
+from unbend.fitting.additive.pipeline import fitted
+from unbend.frames.opening import in_declared_order, model_frame, with_groups
+from unbend.frames.options import Options
 from unbend.likelihoods.continuous.remainder import Remainder
 from unbend.models.ace import AceResult
 from unbend.models.additive import AdditiveModel

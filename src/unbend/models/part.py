@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from unbend.arrays import Floats
-from unbend.gam.fitting import Gam
-from unbend.gam.posterior import LinearPredictor
+from unbend.driver.posterior import LinearPredictor
+from unbend.fitting.additive.pipeline import AdditiveFit
 from unbend.models.term import Terms
 from unbend.tables.applying import on_rows
 
@@ -24,7 +24,7 @@ class Part:
         array([1.])
     """
 
-    _state: Gam
+    _state: AdditiveFit
     _name: str
 
     @property

@@ -8,8 +8,8 @@ import numpy as np
 
 from unbend.arguments import shaped_like, whole
 from unbend.arrays import Floats
+from unbend.driver.posterior import LinearPredictor
 from unbend.errors import InputError, no_such, warn
-from unbend.gam.posterior import LinearPredictor
 from unbend.tables.novelty import Novelty
 from unbend.terms.term import Effect
 

@@ -76,17 +76,19 @@ class Mixed:
         inner = np.einsum("gki,gi->gk", self.half, self.cross @ residual)
         return np.asarray(np.einsum("gki,gk->gi", self.half, inner))
 
-    def doubts(self, covariance: Floats) -> Floats:
+    def score_covariances(self, covariance: Floats) -> Floats:
         """CSCᵀ for each group, given the covariance S of the coefficients of X."""
         cross = self.cross[:, :, : len(covariance)]
         with shared_blas(cross.size * len(covariance)):
             moved = (cross.reshape(-1, len(covariance)) @ covariance).reshape(cross.shape)
         return np.asarray(np.einsum("gic,gjc->gij", moved, cross))
 
-    def dof(self, doubts: Floats) -> float:
+    def dof(self, score_covariances: Floats) -> float:
         """Satterthwaite's degrees of freedom for one of D's variances."""
         shares = self._scaled[0] / (1 + self._scaled[0])
-        spent = np.trace(self._shrunk(doubts)) / (shares.sum() + 1e-300)  # by the other terms
+        spent = np.trace(self._shrunk(score_covariances)) / (
+            shares.sum() + 1e-300
+        )  # by the other terms
         return float(np.sum(shares**2) * max(1 - spent, 1 / len(shares)) / len(self.root))
 
     def _shrunk(self, squares: Floats) -> Floats:
@@ -109,12 +111,17 @@ class Mixed:
 
 
 def tuned(
-    start: Mixed, residual: Floats, doubts: Floats, misfit: float, dof: float, most: float
+    start: Mixed,
+    residual: Floats,
+    score_covariances: Floats,
+    misfit: float,
+    dof: float,
+    most: float,
 ) -> tuple[Floats, float]:
     """A better D, with no variance above `most`, and the log evidence that it gains at least.
 
     The other terms are held: they leave [X y] @ residual, with this `misfit` on `dof` degrees of
-    freedom, and are in doubt as `Mixed.doubts` says. Infinite `dof` means noise of variance 1.
+    freedom, and are in doubt as `Mixed.score_covariances` says. Infinite `dof` means noise of variance 1.
     """
     left = start.cross @ residual
     sums, squares = np.dstack([left, start.own]), left[:, :, None] * left[:, None]
@@ -125,13 +132,13 @@ def tuned(
         """A lower bound on the log evidence, which touches it at the start; and the noise."""
         rest = max(whole - float(np.sum(mixed.taken**2)), 1e-12 * whole, 1e-300)
         fit = -rest / 2 if np.isinf(dof) else -dof / 2 * np.log(rest)
-        fit += np.sum(np.einsum("gki,gkj->gij", mixed.half, mixed.half) * doubts) / 2
+        fit += np.sum(np.einsum("gki,gkj->gij", mixed.half, mixed.half) * score_covariances) / 2
         prior = _AWAY_FROM_ZERO * np.linalg.slogdet(mixed.covariance)[1]
         return float(fit + mixed.log_occam + prior), 1.0 if np.isinf(dof) else rest / dof
 
     first = best, noise = judged(now)
     for _ in range(_STEPS):
-        sizes, axes = np.linalg.eigh(now.scoring_step(squares / noise + doubts, dof + 1))
+        sizes, axes = np.linalg.eigh(now.scoring_step(squares / noise + score_covariances, dof + 1))
         axes, before = now.root @ axes, best
         for share in (1, 0.3):
             factors = (1 + sizes).clip(1 / _LONGEST_STEP, _LONGEST_STEP) ** share

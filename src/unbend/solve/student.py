@@ -18,12 +18,12 @@ def logpdf(squares: Floats, dof: float) -> Floats:
     return np.asarray(constant - (dof + 1) / 2 * np.log1p(squares / dof))
 
 
-def reach(level: float, dof: float) -> float:
+def critical_value(level: float, dof: float) -> float:
     """The |t| within which `level` of the probability lies."""
     return float(stdtrit(dof, (1 + level) / 2))
 
 
-def trust(squares: Floats, dof: float) -> Floats:
+def weights(squares: Floats, dof: float) -> Floats:
     """A row's weight in least squares, from its t². Even normal tails discount a row past 8."""
     return 64 / np.maximum(squares, 64) if np.isinf(dof) else (dof + 1) / (dof + squares)
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from unbend.arrays import Floats, Record
 from unbend.bases.arrowhead import Arrowhead
+from unbend.dependence.ace import Ace
+from unbend.driver.inference import finished
+from unbend.driver.posterior import FeatureSums, Groups, LinearPredictor
+from unbend.driver.regression import Learned, Regression, Sums
 from unbend.errors import known_kind
-from unbend.gam.ace import Ace
-from unbend.gam.fitting import Gam
-from unbend.gam.inference import finished
-from unbend.gam.posterior import FeatureSums, Groups, LinearPredictor
-from unbend.gam.regression import Learned, Regression, Sums
-from unbend.gam.rows import Rows
-from unbend.gam.validation import Checks
+from unbend.fitting.additive.pipeline import AdditiveFit
+from unbend.fitting.checks.validation import Checks
+from unbend.frames.rows import Rows
 from unbend.likelihoods import FAMILIES
 from unbend.moments.gram import Gram
 from unbend.moments.kalman import Filter, Process, States
@@ -49,7 +49,7 @@ _PROCESS = "white_variance", "fast_variance", "slow_variance", "fast_rate", "slo
 _TRAINING = "n_rows", "n_dropped", "warnings"
 
 
-def gam_record(gam: Gam) -> Record:
+def gam_record(gam: AdditiveFit) -> Record:
     columns = *gam.schema.variables, *gam.schema.index.variables
     return _common("additive", gam) | {
         "likelihood": {"kind": gam.family.kind or gam.family.name, **gam.family.record()},
@@ -61,7 +61,7 @@ def gam_record(gam: Gam) -> Record:
     }
 
 
-def restored_gam(record: Record) -> Gam:
+def restored_gam(record: Record) -> AdditiveFit:
     common, likelihood = _restored_common(record), record["likelihood"]
     columns = *common["schema"].variables, *common["schema"].index.variables
     family = known_kind("likelihood", likelihood["kind"], FAMILIES).restored(likelihood)
@@ -76,7 +76,7 @@ def restored_gam(record: Record) -> Gam:
             found = Regression.of(own.design, sums, family.scale(part), precision, None)
             own = replace(own, tests=finished(found, family.inflation).tests)
         eta[part] = own
-    return Gam(
+    return AdditiveFit(
         family=family,
         reason=record["reason"],
         farthest=record.get("strangest_row", np.inf if common["n_rows"] > PLOTTED else 0.0),
@@ -104,7 +104,7 @@ def restored_ace(record: Record) -> Ace:
     )
 
 
-def _common(kind: str, model: Gam | Ace) -> Record:
+def _common(kind: str, model: AdditiveFit | Ace) -> Record:
     rows = {key: getattr(model, key) for key in _TRAINING}
     shown: Record = {"predictors": list(model.shown.x.items()), "target": model.shown.y}
     shown["weights"] = model.shown.weights
@@ -112,7 +112,7 @@ def _common(kind: str, model: Gam | Ace) -> Record:
 
 
 def _restored_common(record: Record) -> Record:
-    """The fields that `Gam` and `Ace` share."""
+    """The fields that `AdditiveFit` and `Ace` share."""
     x, y = dict(record["plotted_rows"]["predictors"]), record["plotted_rows"]["target"]
     shown = Rows(np.arange(len(y)), x, y, record["plotted_rows"].get("weights"))
     schema = restored_schema(record["columns"])

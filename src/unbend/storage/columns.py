@@ -1,10 +1,10 @@
 """The records of the columns that a model reads."""
 
 from unbend.arrays import Record
+from unbend.columns.table import Reading
 from unbend.tables.index import Index
 from unbend.tables.observation import Observation
 from unbend.tables.schema import Schema
-from unbend.tables.table import Reading
 from unbend.tables.variable import Variable
 
 

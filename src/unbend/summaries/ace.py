@@ -1,9 +1,9 @@
 """The page of a result from `ace`."""
 
 from unbend.bases.quantiles import bulk
+from unbend.dependence.ace import Ace, score_grid, scores
 from unbend.display.page import Estimates, Line, Page, Panel, Points, Section
 from unbend.errors import counted
-from unbend.gam.ace import Ace, score_grid, scores
 from unbend.solve.closest import scale_sentence
 from unbend.summaries import terms
 

@@ -6,8 +6,8 @@ from itertools import islice
 from unbend.arrays import Floats
 from unbend.display.page import Page, Panel, Section, Table
 from unbend.errors import counted
-from unbend.gam.fitting import Gam
-from unbend.gam.validation import LEVEL
+from unbend.fitting.additive.pipeline import AdditiveFit
+from unbend.fitting.checks.validation import LEVEL
 from unbend.passes.threads import serial_blas
 from unbend.summaries import alike, terms
 from unbend.summaries.answers import MOST_CLASSES, Answers
@@ -24,7 +24,7 @@ _ALWAYS = (
 
 
 @serial_blas()
-def page(gam: Gam) -> Page:
+def page(gam: AdditiveFit) -> Page:
     target, family = gam.schema.target, gam.family
     (headline, *scale), after = family.findings(target, gam.checks, gam.eta)
     question, *doubts = alike.checks(gam)
@@ -49,7 +49,7 @@ def page(gam: Gam) -> Page:
         ],
         terms.handling(gam.schema, gam.n_rows, gam.n_dropped),
         opening=answers.opening() if in_units else None,
-        doubts=[*doubts, *answers.twins(), _ALWAYS],
+        caveats=[*doubts, *answers.twins(), _ALWAYS],
         details=[
             *[gam.reason] * bool(gam.reason),
             *scale,
@@ -60,7 +60,7 @@ def page(gam: Gam) -> Page:
     )
 
 
-def _remainder(gam: Gam) -> list[str]:
+def _remainder(gam: AdditiveFit) -> list[str]:
     if (share := gam.family.remainder) is None:
         return [
             "Rows that are alike in several columns at once have errors that are alike too, so "
@@ -78,13 +78,13 @@ def _remainder(gam: Gam) -> list[str]:
     ]
 
 
-def _titles(gam: Gam) -> dict[str, str]:
+def _titles(gam: AdditiveFit) -> dict[str, str]:
     """Each part's name, which is empty if it is the only one."""
     parts, target = gam.family.parts, gam.schema.target
     return {part: str(gam.family.title(part, target)) * (len(parts) > 1) for part in parts}
 
 
-def _leading(gam: Gam) -> list[str]:
+def _leading(gam: AdditiveFit) -> list[str]:
     each = (
         f"For {title}: {terms.leading(gam.reported[part].effects)[0]}"
         for part, title in _titles(gam).items()
@@ -92,7 +92,9 @@ def _leading(gam: Gam) -> list[str]:
     return [*islice(each, _MOST_TOLD)]
 
 
-def _own_scale(gam: Gam, opening: list[Panel], left: Floats | None, folded: bool) -> Section:
+def _own_scale(
+    gam: AdditiveFit, opening: list[Panel], left: Floats | None, folded: bool
+) -> Section:
     """Once the shapes have been drawn in the target's units, only the pairs are drawn again."""
     target, family, titles, x = gam.schema.target, gam.family, _titles(gam), gam.shown.x
 
@@ -117,7 +119,7 @@ def _own_scale(gam: Gam, opening: list[Panel], left: Floats | None, folded: bool
     return Section("The terms, on the scale where they add up", guide, tables, pictures, folded)
 
 
-def _further(gam: Gam, part: str) -> Section:
+def _further(gam: AdditiveFit, part: str) -> Section:
     """Another linear predictor, such as the spread."""
     effects, title = gam.eta[part].effects, part.capitalize()
     axis, x = gam.family.axis(part, gam.schema.target), gam.shown.x

@@ -3,10 +3,10 @@
 import numpy as np
 
 from unbend.display.page import Line, Panel, Section, Table, figures
+from unbend.driver.posterior import LinearPredictor
 from unbend.errors import counted
-from unbend.gam.fitting import Gam
-from unbend.gam.posterior import LinearPredictor
-from unbend.gam.validation import LEVEL, Checks
+from unbend.fitting.additive.pipeline import AdditiveFit
+from unbend.fitting.checks.validation import LEVEL, Checks
 from unbend.tables import calendar
 from unbend.tables.variable import Variable
 
@@ -17,7 +17,7 @@ _SERIES = 8  # to draw
 _SPANS = (1, "day"), (1 / 24, "hour"), (1 / 1440, "minute"), (1 / 86_400, "second")
 
 
-def checks(gam: Gam) -> list[str]:
+def checks(gam: AdditiveFit) -> list[str]:
     """The sentences that follow the figures."""
     own, time = gam.checks, gam.schema.index.time
     if own.question == "future" and time:
@@ -50,7 +50,7 @@ def _doubts(checks: Checks) -> list[str]:
     return found
 
 
-def findings(gam: Gam) -> list[str]:
+def findings(gam: AdditiveFit) -> list[str]:
     eta, time, found = gam.eta[gam.family.parts[0]], gam.schema.index.time, []
     if groups := eta.design.groups:
         several, target = len(gam.family.parts) > 1, gam.schema.target
@@ -101,7 +101,7 @@ def _differences(eta: LinearPredictor) -> str:
     return f"an sd of {figures(first[1])}{where}{more}"
 
 
-def _groups(gam: Gam, part: str) -> Section:
+def _groups(gam: AdditiveFit, part: str) -> Section:
     eta, axis = gam.eta[part], gam.family.axis(part, gam.schema.target)
     title = "Groups" + f", for {gam.family.title(part, gam.schema.target)}" * (
         len(gam.family.parts) > 1
@@ -131,7 +131,7 @@ def _groups(gam: Gam, part: str) -> Section:
     return Section(title, [guide], [table], folded=True)
 
 
-def sections(gam: Gam) -> list[Section]:
+def sections(gam: AdditiveFit) -> list[Section]:
     part, time = gam.family.parts[0], gam.schema.index.time
     eta, axis = gam.eta[part], gam.family.axis(part, gam.schema.target)
     found = [_groups(gam, own) for own in gam.family.parts[:_PARTS] if eta.design.groups]

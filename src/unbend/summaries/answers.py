@@ -11,8 +11,8 @@ from unbend.answers.question import Question
 from unbend.arrays import Floats
 from unbend.display.page import Band, Panel, Section, Table, figures
 from unbend.errors import counted
-from unbend.gam.fitting import Gam
-from unbend.gam.validation import LEVEL
+from unbend.fitting.additive.pipeline import AdditiveFit
+from unbend.fitting.checks.validation import LEVEL
 from unbend.summaries import terms
 from unbend.tables.variable import Variable
 from unbend.terms.term import Effect
@@ -67,7 +67,7 @@ class _Comparison:
 
 @dataclass(frozen=True)
 class Answers:
-    gam: Gam
+    gam: AdditiveFit
     left: Floats | None  # what the model missed on the shown rows
 
     @cached_property

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc
 
+from unbend.answers.inversion import Unknowns
 from unbend.arrays import Floats
 from unbend.bases.polynomial import Affine, Polynomial
-from unbend.curves.inversion import Unknowns
 from unbend.curves.prediction import coef_interval
 from unbend.curves.regression import Regression
 from unbend.curves.tangent import Tangent

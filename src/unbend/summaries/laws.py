@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unbend.curves.detection import Limits, is_calibration
+from unbend.answers.detection import Limits, is_calibration
 from unbend.curves.regression import Regression
 from unbend.display.page import Table, figures
 

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
+from unbend.columns.table import Chunk
 from unbend.errors import warn
 from unbend.passes.threads import merged, serial_blas
 from unbend.tables.familiar import Familiar, Strangers
 from unbend.tables.novelty import Novelty
 from unbend.tables.schema import Schema
 from unbend.tables.source import Source
-from unbend.tables.table import Chunk
 from unbend.tables.variable import Variable
 
 Out = TypeVar("Out")

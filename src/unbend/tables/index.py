@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 
 from unbend.arrays import Floats
+from unbend.columns.column import Kind
+from unbend.columns.table import Chunk, Table
 from unbend.errors import nearest
 from unbend.limits import MOST_GROUPS
 from unbend.tables import calendar
-from unbend.tables.column import Kind
 from unbend.tables.source import Source
 from unbend.tables.survey import Survey, Tally
-from unbend.tables.table import Chunk, Table
 from unbend.tables.variable import UNSEEN, Variable
 
 
@@ -76,12 +76,15 @@ class Index:
         shown = (replace(c.column, name=k) for k, c in cycles if calendar.shows(c, days))
         return replace(self, cycles=tuple(v for v in shown if v.name not in sample.columns))
 
-    def seeing(self, source: Source, survey: Survey) -> Self:
+    def including(self, source: Source, survey: Survey) -> Self:
         """With these rows seen too. Past the limit on groups, the new ones stay unknown."""
-        groups, time = self.groups, self.time and self.time.seeing(survey.tallies[self.time.name])
+        groups, time = (
+            self.groups,
+            self.time and self.time.including(survey.tallies[self.time.name]),
+        )
         if groups and self.column in source.kinds:
             tally = group_tally(source, survey, self.column)
-            groups = groups.seeing(replace(tally, n_missing=0))
+            groups = groups.including(replace(tally, n_missing=0))
         return replace(self, groups=groups, time=time)
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unbend.columns.column import Column, Label
+from unbend.columns.table import Chunk
 from unbend.errors import InputError
-from unbend.tables.column import Column, Label
-from unbend.tables.table import Chunk
 
 BOUND = "\0bound"  # +1 where the true value lies above the one given, -1 below, and 0 at it
 _FEWEST = 8  # different cells: with fewer, cells such as 1, 2 and >2 are likelier to be classes

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Floats
+from unbend.columns.column import Label
+from unbend.columns.table import Chunk
+from unbend.columns.values import to_column
 from unbend.errors import counted, listed
-from unbend.tables.column import Label
-from unbend.tables.table import Chunk
-from unbend.tables.values import to_column
 from unbend.tables.variable import Variable
 
 

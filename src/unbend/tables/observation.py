@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from unbend.arrays import Floats
+from unbend.columns.column import Kind
+from unbend.columns.table import Chunk, Table
 from unbend.errors import InputError, no_such
-from unbend.tables.column import Kind
 from unbend.tables.marks import BOUND, Census, Marks
 from unbend.tables.source import Source, refuse
-from unbend.tables.table import Chunk, Table
 
 # They travel among a row's encoded columns, under names that no table has.
 TRIALS, EXPOSURE = "\0trials", "\0exposure"

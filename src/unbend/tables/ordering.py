@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 
 from unbend.arrays import Floats, Ints
+from unbend.columns.column import Kind
+from unbend.columns.table import Chunk, Part, Table, spans
 from unbend.errors import InputError
 from unbend.limits import MOST_SORTED
-from unbend.tables.column import Kind
 from unbend.tables.index import Index
 from unbend.tables.source import Source
 from unbend.tables.survey import SAMPLE_ROWS, compacted
-from unbend.tables.table import Chunk, Part, Table, spans
 
 RUN = 256  # rows: longer runs show slower drift directly, and fewer parts of the table
 

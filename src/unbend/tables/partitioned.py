@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from unbend.columns.column import Kind, Label
+from unbend.columns.table import Chunk, Part, Table
+from unbend.columns.values import declared_order, to_column
 from unbend.errors import InputError
 from unbend.passes import cluster
-from unbend.tables.column import Kind, Label
-from unbend.tables.table import Chunk, Part, Table
-from unbend.tables.values import declared_order, to_column
 
 
 def is_dask(data: Any) -> bool:

@@ -5,10 +5,10 @@ from numbers import Integral
 from typing import Any
 
 from unbend.arguments import Names, names
+from unbend.columns.table import ROW_LABELS, Table
 from unbend.errors import InputError, counted
 from unbend.limits import MOST_COLUMNS
 from unbend.tables.sources import open_table
-from unbend.tables.table import ROW_LABELS, Table
 
 
 def with_roles(data: Any, **roles: Any) -> tuple[Table, dict[str, str]]:

@@ -8,15 +8,15 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Bools, Floats
+from unbend.columns.column import Kind
+from unbend.columns.table import Chunk, Reading, Table
 from unbend.errors import InputError, counted, no_such
-from unbend.tables.column import Kind
 from unbend.tables.familiar import Familiar
 from unbend.tables.index import Index
 from unbend.tables.observation import Observation, marks_in
 from unbend.tables.roles import with_roles
 from unbend.tables.source import Screen, Source
 from unbend.tables.sources import open_table
-from unbend.tables.table import Chunk, Reading, Table
 from unbend.tables.variable import Variable
 
 

@@ -10,13 +10,13 @@ from typing import TypeVar
 import numpy as np
 
 from unbend.arrays import Bools, Floats
+from unbend.columns.column import Kind
+from unbend.columns.table import Chunk, Part, Reading, Table
 from unbend.errors import InputError, listed
 from unbend.passes.progress import announce
 from unbend.passes.threads import Moments, merged
-from unbend.tables.column import Kind
 from unbend.tables.marks import Marks
 from unbend.tables.survey import SAMPLE_ROWS, Survey, draw
-from unbend.tables.table import Chunk, Part, Reading, Table
 
 Out = TypeVar("Out")
 Fences = Mapping[str, tuple[float, float]]  # the least and the most that each column may be

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from unbend.columns.proxy import fork_safe
+from unbend.columns.table import Frame, Matrix, Table
 from unbend.errors import InputError, listed
 from unbend.forks import polars_would_hang
 from unbend.tables.partitioned import Partitioned, is_dask
-from unbend.tables.proxy import fork_safe
-from unbend.tables.table import Frame, Matrix, Table
 
 
 def open_table(data: Any) -> Table:
@@ -20,7 +20,7 @@ def open_table(data: Any) -> Table:
         stuck = data.uses_polars and polars_would_hang()
         return fork_safe(partial(open_table, data)) if stuck else data
     if isinstance(data, str | os.PathLike):
-        from unbend.tables.files.opening import open_file
+        from unbend.reader.opening import open_file
 
         return open_file(data)
     if isinstance(data, Mapping) and data and all(map(is_dask, data.values())):
@@ -101,7 +101,7 @@ def _from_frame(data: Any) -> Table:
     if isinstance(frame, nw.Series):
         return Frame({str(frame.name or "x0"): data}, len(frame))
     if isinstance(frame, nw.LazyFrame) and frame.implementation.is_polars():
-        from unbend.tables.files.columnar import LazyTable
+        from unbend.reader.columnar import LazyTable
 
         return fork_safe(partial(LazyTable, frame.to_native()))
     if isinstance(frame, nw.LazyFrame):

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from unbend.arrays import Floats, Ints
-from unbend.tables.column import Column, Label
-from unbend.tables.table import Chunk
+from unbend.columns.column import Column, Label
+from unbend.columns.table import Chunk
 
 SAMPLE_ROWS = 2**16  # more would slow every search that runs on the sample
 PLOTTED = 1000  # more would only blacken a picture

@@ -3,9 +3,9 @@
 import numpy as np
 
 from unbend.arrays import Bools, Floats
+from unbend.columns.table import Chunk
 from unbend.tables.source import Screen
 from unbend.tables.survey import Survey
-from unbend.tables.table import Chunk
 
 ROUNDING = "is constant but for rounding"
 

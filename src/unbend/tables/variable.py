@@ -9,10 +9,10 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.bases.quantiles import bulk
+from unbend.columns.column import Column, Kind, Label, date_labels, dates, label_order, plain
+from unbend.columns.values import to_column
 from unbend.errors import InputError
-from unbend.tables.column import Column, Kind, Label, date_labels, dates, label_order, plain
 from unbend.tables.survey import Tally
-from unbend.tables.values import to_column
 
 UNSEEN = -1.0
 
@@ -30,7 +30,7 @@ class Variable:
     periodic: bool = False
     ordered: bool = False  # whether its levels are in an order that the table declared
 
-    def seeing(self, tally: Tally) -> Self:
+    def including(self, tally: Tally) -> Self:
         """With these rows seen too. Levels keep their codes, and new ones follow."""
         missing = self.has_missing or tally.n_missing > 0
         if self.kind != "level":

@@ -29,9 +29,11 @@ class Design:
         """Whether the rows' errors are, once the terms are known."""
         return self.groups is None and self.drift is None
 
-    def seeing(self, variables: Mapping[str, Variable]) -> "Design":
-        groups = self.groups and self.groups.seeing(variables)
-        return Design(tuple(term.seeing(variables) for term in self.terms), groups, self.drift)
+    def with_variables(self, variables: Mapping[str, Variable]) -> "Design":
+        groups = self.groups and self.groups.with_variables(variables)
+        return Design(
+            tuple(term.with_variables(variables) for term in self.terms), groups, self.drift
+        )
 
     def having(self, terms: Iterable[Term]) -> "Design":
         return replace(self, terms=tuple(terms))

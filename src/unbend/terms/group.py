@@ -81,7 +81,7 @@ class GroupTerm(Term):
         high, low = show(int(values.argmax())), show(int(values.argmin()))
         return f"highest for {high}, lowest for {low}{slopes}"
 
-    def seeing(self, variables: Mapping[str, Variable]) -> Self:
+    def with_variables(self, variables: Mapping[str, Variable]) -> Self:
         return replace(self, variables=(variables.get(self.name, self.variables[0]),))
 
     def record(self) -> Record:
@@ -117,7 +117,7 @@ class GroupEffect(Effect):
         own = np.einsum("ik,ik->i", self.term.within(x), self.coefficients[codes])
         return np.where(codes >= 0, own, 0.0)
 
-    def doubt(self, x: Encoded) -> Floats:
+    def unseen_variance(self, x: Encoded) -> Floats:
         z = self.term.within(x)
         return np.asarray(np.einsum("ik,ik->i", z @ self.new, z) * (self.met(x) < 0))
 

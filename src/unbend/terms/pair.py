@@ -88,9 +88,9 @@ class PairTerm(Term):
         axes = np.meshgrid(*(m.grid(points)[m.name] for m in self.margins), indexing="ij")
         return {name: axis.ravel() for name, axis in zip(self.columns, axes, strict=True)}
 
-    def seeing(self, variables: Mapping[str, Variable]) -> Self:
-        margins = tuple(margin.seeing(variables) for margin in self.margins)
-        return replace(super().seeing(variables), margins=margins)
+    def with_variables(self, variables: Mapping[str, Variable]) -> Self:
+        margins = tuple(margin.with_variables(variables) for margin in self.margins)
+        return replace(super().with_variables(variables), margins=margins)
 
     def describe(self, effect: Effect) -> str:
         first, second = self.columns[:: 1 if self.margins[0].smooth else -1]

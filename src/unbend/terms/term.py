@@ -137,7 +137,7 @@ class Term(ABC):
         """That of f at a value never met, from that of f over the training rows."""
         return variance
 
-    def seeing(self, variables: Mapping[str, Variable]) -> Self:
+    def with_variables(self, variables: Mapping[str, Variable]) -> Self:
         """The same function, of columns whose ranges and levels have grown."""
         return replace(self, variables=tuple(variables.get(v.name, v) for v in self.variables))
 
@@ -225,10 +225,12 @@ class Effect:
     def band(self, x: Encoded, level: float = 0.95) -> Floats:
         """f, and the lower and upper ends of its pointwise interval."""
         value, variance = self.moments(x)
-        lower, upper = np.outer(stdtrit(self.dof, tails(level)), np.sqrt(variance + self.doubt(x)))
+        lower, upper = np.outer(
+            stdtrit(self.dof, tails(level)), np.sqrt(variance + self.unseen_variance(x))
+        )
         return np.array([value, value + lower, value + upper])
 
-    def doubt(self, x: Encoded) -> Floats:
+    def unseen_variance(self, x: Encoded) -> Floats:
         """The variance that each row gains from a value that the fit never met."""
         unknown = np.any([v.unknown(x[v.name]) for v in self.term.variables], axis=0)
         return np.asarray(unknown * self.term.new_value_variance(self.variance))

@@ -130,8 +130,8 @@ def main():
         table(4, 2, margin=0.2, first_step=300).with_columns(*odd).with_columns(well=pl.lit("new"))
     )
     odd.with_columns(a=pl.Series([0.0, 2.5, 1.0, 0.5])).write_csv(HERE / "odd.csv")
-    for name, model, how in [*fits(rows), *curves(rows[:40]), *others(rows)]:
-        model.save(path := HERE / f"{name}.unbend")
+    for name, fitted, how in [*fits(rows), *curves(rows[:40]), *others(rows)]:
+        fitted.save(path := HERE / f"{name}.unbend")
         model = unbend.load(path)
         record = {"how": how, "answers": answers(model, HERE, how)}
         if hasattr(model, "update"):

@@ -11,15 +11,15 @@ from unbend.bases.building import clip, exp
 from unbend.bases.expression import Node, apply, node
 from unbend.bases.quantiles import are_far, distinct, middle
 from unbend.bases.response import IDENTITY, Polyline, Response
+from unbend.driver.family import Asked, Family, Request
+from unbend.driver.irls import MEAN, Etas, Fit
+from unbend.driver.posterior import Forecast, LinearPredictor
+from unbend.driver.regression import Regression, Working
 from unbend.errors import InputError
-from unbend.gam.family import Asked, Family, Request
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import MEAN, Etas, Fit
-from unbend.gam.outliers import FAINT, lone_row
-from unbend.gam.posterior import Forecast, LinearPredictor
-from unbend.gam.regression import Regression, Working
-from unbend.gam.rows import Rows
-from unbend.gam.validation import LEVEL, Folds, HeldOut
+from unbend.fitting.additive.outliers import FAINT, lone_row
+from unbend.fitting.checks.validation import LEVEL, Folds, HeldOut
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Rows
 from unbend.likelihoods.continuous import transform, wording
 from unbend.likelihoods.continuous.monotone import Move, monotone_along
 from unbend.likelihoods.continuous.spread import SPREAD, Noise, with_spread
@@ -146,7 +146,7 @@ class Continuous(wording.Wording, Family):
         """Under Student's t a row tells less than its weight says: (dof + 1) / (dof + 3) of it."""
         return 1 + 2 / (1 + self.noise.dof)
 
-    def seeing(self, old: Variable, new: Variable, place: str) -> Self:
+    def including(self, old: Variable, new: Variable, place: str) -> Self:
         """The floor at 0 is lifted if the new rows go below it, and θ allows."""
         if new.low > 0 or not self.link.positive:
             link = replace(self.link, censored=self.link.censored and new.low >= 0)
@@ -285,7 +285,11 @@ class Continuous(wording.Wording, Family):
         return np.asarray(noise + found.between / self._reach(eta) ** 2)
 
     def _reach(self, eta: Etas) -> float:
-        return self.width * student.reach(LEVEL, self._dof(eta)) / student.reach(LEVEL, np.inf)
+        return (
+            self.width
+            * student.critical_value(LEVEL, self._dof(eta))
+            / student.critical_value(LEVEL, np.inf)
+        )
 
     def _ratio(self, x: Encoded, centre: Floats, eta: Etas, wider: Move = 0.0) -> Floats:
         if SPREAD not in eta:
@@ -302,8 +306,8 @@ class Continuous(wording.Wording, Family):
             # An error that is still gross is the row's own, and gets no say from its leverage.
             squares[far] = np.where(excused < 64, excused, squares[far])
             # Of a level that it has not met, η knows nothing yet.
-            squares[far] *= sum(effect.doubt(x) for effect in mean.effects) == 0
-        return student.trust(squares, self.noise.dof)
+            squares[far] *= sum(effect.unseen_variance(x) for effect in mean.effects) == 0
+        return student.weights(squares, self.noise.dof)
 
     def _far_errors(self, fit: Fit[Self]) -> Bools:
         """The sample's rows whose errors lie past a gap from all the others."""
@@ -316,7 +320,9 @@ class Continuous(wording.Wording, Family):
         mean = eta[MEAN]
         found = Forecast(mean(x), np.zeros(0)) if mean.design.independent else mean.forecast(x)
         variance = self._noise(x, found, eta, wider)
-        variance += sum(effect.doubt(x) for effect in mean.effects[: len(mean.design.terms)])
+        variance += sum(
+            effect.unseen_variance(x) for effect in mean.effects[: len(mean.design.terms)]
+        )
         located = np.array([self.origin + found.mean + higher, np.sqrt(variance)])
         return self.distribution(located.reshape(2, -1), eta).mean().reshape(variance.shape)
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from unbend.arrays import Encoded, Floats, Ints, Record
 from unbend.bases.expression import Node
+from unbend.driver.family import Asked, Family
+from unbend.driver.irls import MEAN, Etas, Fit
+from unbend.driver.posterior import LinearPredictor
 from unbend.errors import InputError
-from unbend.gam.family import Asked, Family
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import MEAN, Etas, Fit
-from unbend.gam.nearest import Field, Process, Shape, Sites
-from unbend.gam.posterior import LinearPredictor
-from unbend.gam.rows import Rows
-from unbend.gam.validation import Folds, HeldOut
+from unbend.fitting.additive.nearest import Field, Process, Shape, Sites
+from unbend.fitting.checks.validation import Folds, HeldOut
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Rows
 from unbend.likelihoods.continuous.family import Continuous
 from unbend.likelihoods.continuous.width import optimism, width
 from unbend.moments.folds import N_FOLDS

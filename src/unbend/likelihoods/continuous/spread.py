@@ -7,12 +7,12 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.bases.quantiles import distinct, middle, quantiles
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import Etas, Fit, Likelihood, irls
-from unbend.gam.pairs import LEAST_GAIN
-from unbend.gam.posterior import LinearPredictor
-from unbend.gam.regression import Regression, Working
-from unbend.gam.rows import Rows
+from unbend.driver.irls import Etas, Fit, Likelihood, irls
+from unbend.driver.posterior import LinearPredictor
+from unbend.driver.regression import Regression, Working
+from unbend.fitting.additive.pairs import LEAST_GAIN
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Rows
 from unbend.solve import evidence, student
 from unbend.tables.variable import Variable
 from unbend.terms import term_for
@@ -56,7 +56,7 @@ class Noise(Likelihood):
         """Fisher's scoring under Student's t, whose score is bounded, so no one row decides."""
         ratio, dof = self.ratio(eta[part](rows.x)), min(self.dof, 30)
         t2 = rows.y / (self.variance * ratio)
-        score = (student.trust(t2, dof) * t2 - 1) * (dof + 3) / (2 * dof)
+        score = (student.weights(t2, dof) * t2 - 1) * (dof + 3) / (2 * dof)
         return Working(rows, np.log(ratio) / 2 + score)
 
 

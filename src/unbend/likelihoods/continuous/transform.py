@@ -9,9 +9,9 @@ from unbend.arrays import Floats, Record
 from unbend.bases.quantiles import distinct, quantile_knots, quantiles
 from unbend.bases.response import POWERS, Polyline, Power, Response
 from unbend.bases.spline import Spline
+from unbend.driver.regression import ROUGH, centred
 from unbend.errors import InputError, known_kind
-from unbend.gam.regression import ROUGH, centred
-from unbend.gam.rows import Rows
+from unbend.frames.rows import Rows
 from unbend.moments import strips
 from unbend.solve import evidence
 from unbend.solve.closest import closest

@@ -4,7 +4,7 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.bases.quantiles import distinct
-from unbend.gam.validation import LEVEL
+from unbend.fitting.checks.validation import LEVEL
 from unbend.solve import student
 
 _ENOUGH_ROWS = 300  # at which a share of 90% is known to within two points
@@ -23,7 +23,7 @@ def width(squares: Floats, repeats: Floats, dof: float, heavy: bool) -> tuple[fl
     # Where the errors are not quite t, enough rows can set the width by what it must hold.
     values, mass = distinct(squares, repeats)
     reached = values[np.searchsorted(np.cumsum(mass), LEVEL * mass.sum())]
-    holding = max(reached / student.reach(LEVEL, min(tails, dof)) ** 2, 1e-4 * variance)
+    holding = max(reached / student.critical_value(LEVEL, min(tails, dof)) ** 2, 1e-4 * variance)
     share = mass.sum() / (mass.sum() + _ENOUGH_ROWS)
     return float(np.sqrt(variance ** (1 - share) * holding**share)), tails
 

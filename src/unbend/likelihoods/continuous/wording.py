@@ -6,11 +6,11 @@ from unbend.arrays import Floats
 from unbend.bases.quantiles import bulk, distinct
 from unbend.bases.response import Response
 from unbend.display.page import Line, Panel, Points, Section, Table, figures
+from unbend.driver.irls import MEAN, Etas
 from unbend.errors import counted
-from unbend.gam.frame import ModelFrame
-from unbend.gam.irls import MEAN, Etas
-from unbend.gam.rows import Rows
-from unbend.gam.validation import LEVEL, LEVELS, Checks, HeldOut
+from unbend.fitting.checks.validation import LEVEL, LEVELS, Checks, HeldOut
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Rows
 from unbend.likelihoods.amounts import often_zero
 from unbend.likelihoods.continuous.spread import SPREAD, Noise
 from unbend.solve.closest import scale_sentence

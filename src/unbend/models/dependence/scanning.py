@@ -9,6 +9,8 @@ import numpy as np
 
 from unbend.arguments import Names, names, whole
 from unbend.arrays import Floats
+from unbend.columns.column import Kind
+from unbend.columns.table import Chunk
 from unbend.dependence import neighbours
 from unbend.dependence.crosstab import SAMPLE_ROWS, SurveyedColumns
 from unbend.dependence.scan import PairwiseDependence, discoveries, measure_pairs, missed_by_pearson
@@ -18,10 +20,8 @@ from unbend.limits import MOST_LEVELS
 from unbend.models.result import Result
 from unbend.passes.threads import serial_blas
 from unbend.summaries import scan as summary
-from unbend.tables.column import Kind
 from unbend.tables.roles import predictors, with_roles
 from unbend.tables.source import Screen, Source
-from unbend.tables.table import Chunk
 from unbend.tables.usable import unusable
 
 _SAMPLE_CELLS = 2**23  # 64 MB, unless that leaves under 256 rows to a bin

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from unbend.answers.detection import Limits, is_calibration
+from unbend.answers.inversion import Unknowns, invert
 from unbend.arguments import tails, whole
 from unbend.arrays import Floats
 from unbend.bases.polynomial import Polynomial
-from unbend.curves.detection import Limits, is_calibration
-from unbend.curves.inversion import Unknowns, invert
 from unbend.curves.law import LawFit
 from unbend.curves.prediction import coef_interval
 from unbend.curves.ranking import POLYNOMIAL

@@ -9,6 +9,8 @@ import numpy as np
 
 from unbend.arguments import Names, flag, names, one_of, positive, whole
 from unbend.bases.polynomial import Affine, Polynomial
+from unbend.columns.column import Kind
+from unbend.columns.table import Table
 from unbend.curves import learning
 from unbend.curves.design import Design, Roles, training_source, usable_variables
 from unbend.curves.fit import Settings
@@ -20,11 +22,9 @@ from unbend.laws.law import Law
 from unbend.limits import MOST_COLUMNS, MOST_DEGREE, MOST_FEATURES
 from unbend.models.linear.curve import Curve
 from unbend.models.linear.model import LinearModel
-from unbend.tables.column import Kind
 from unbend.tables.roles import namesake, pair_table, predictors, with_roles
 from unbend.tables.schema import Schema
 from unbend.tables.source import Source
-from unbend.tables.table import Table
 from unbend.tables.variable import Variable
 
 AUTO_DEGREE = 10  # the highest that degree="auto" tries; a shape that needs more suits a spline

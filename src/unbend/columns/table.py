@@ -1,0 +1,244 @@
+"""A table: named columns that can be read again and again, a part at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from unbend.arrays import Floats, Ints
+from unbend.columns.alignment import misaligned
+from unbend.columns.column import Column, Kind, Label, stack
+from unbend.columns.values import declared_order, to_column
+from unbend.errors import InputError, no_such
+from unbend.passes import cluster, threads
+
+Out = TypeVar("Out")
+
+ROW_LABELS = "__null_dask_index__", "__index_level_"  # how Dask and pandas name a stored index
+
+CHUNK_ROWS = 2**17  # 1 MB a column: longer chunks cost memory, and shorter ones overhead
+_CHUNK_CELLS = 2**21  # 16 MB for each thread: the allocator reuses no larger block
+_FEWEST_CHUNK_ROWS = 2**14  # so that work on the rows outweighs merging a wide table's sums
+
+
+def chunk_rows(n_columns: int) -> int:
+    """Wide tables get shorter chunks."""
+    return min(CHUNK_ROWS, max(_CHUNK_CELLS // max(n_columns, 1), _FEWEST_CHUNK_ROWS))
+
+
+def spans(n_rows: int, n_columns: int) -> Iterator[tuple[int, int]]:
+    """The first and the end row of each chunk. Their lengths are alike, to share out evenly."""
+    count = max(-(-n_rows // chunk_rows(n_columns)), 1)
+    return pairwise(k * n_rows // count for k in range(count + 1))
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows of a table, with their numbers in it."""
+
+    rows: Ints
+    columns: Mapping[str, Column]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns[name]
+
+    def take(self, which: Any) -> "Chunk":
+        return Chunk(self.rows[which], {k: c.take(which) for k, c in self.columns.items()})
+
+    @staticmethod
+    def stack(chunks: Iterable["Chunk"]) -> "Chunk":
+        parts = list(chunks)
+        columns = {name: stack([part[name] for part in parts]) for name in parts[0].columns}
+        return Chunk(np.concatenate([part.rows for part in parts]), columns)
+
+
+# Reads its chunk when called, so that the reading can happen on another thread.
+Part = Callable[[], Chunk]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a file was read: in words, and as what a later file is likely to share."""
+
+    remarks: list[str] = field(default_factory=list)
+    spellings: dict[str, str] = field(default_factory=dict)  # by column
+    na: tuple[str, ...] = ()
+    ignore_case: bool = False
+
+
+class Table(ABC):
+    names: list[str]
+    remote = False  # whether its passes run on Dask
+    uses_polars = False
+    array_width: int | None = None  # for a bare array, whose columns have only their places
+    unnamed: Sequence[str] = ()  # the columns that a file gave no heading
+
+    @cached_property
+    def n_rows(self) -> int:
+        """A subclass sets this, or finds it out, which may take a pass."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def kind(self, name: str) -> Kind:
+        """What the column holds, left to itself."""
+
+    @abstractmethod
+    def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        """The named columns, read as the given kinds. An empty table has one empty part."""
+
+    def place(self, row: int) -> str:
+        """Where the user will find a row."""
+        return f"row {row} (counting from 0)"
+
+    def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
+        """Warnings about how these columns were read."""
+        return misaligned(self.as_given(kinds))
+
+    def order(self, name: str) -> tuple[Label, ...]:
+        """The column's levels, lowest first, if the table declares an order."""
+        return declared_order(self.as_given([name]).get(name, ()))
+
+    def as_given(self, names: Iterable[str]) -> dict[str, Any]:
+        """The user's own objects, for those of these columns that are in memory."""
+        return {}
+
+    def reading(self, kinds: Mapping[str, Kind]) -> Reading:
+        return Reading()
+
+    def as_at(self, fitting: Reading) -> "Table":
+        """The same table, to be read as a model's training file was."""
+        return self
+
+    def run(self, task: Callable[[Any], Out], items: Iterable[Any]) -> Iterator[Out]:
+        """Like `map`, wherever the table's passes run."""
+        return cluster.in_order(task, items) if self.remote else threads.in_order(task, items)
+
+    def joined(self, beside: Mapping[str, Any]) -> "Table":
+        """With these columns too."""
+        return Joined(self, beside)
+
+    def holds(self, name: str, values: Any) -> bool:
+        """Whether these values are known to be the table's own column of that name."""
+        return False
+
+    def require(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.names:
+                raise InputError(no_such("column", name, self.names))
+
+
+class Frame(Table):
+    """Columns in memory. Each is typed when first asked for, so the rest may hold anything."""
+
+    def __init__(self, cells: Mapping[str, Any], n_rows: int, array_width: int | None = None):
+        self.cells, self.names, self.array_width = cells, list(cells), array_width
+        self.n_rows = n_rows
+        self._typed: dict[tuple[str, Kind | None], Column] = {}
+
+    def column(self, name: str, kind: Kind | None = None) -> Column:
+        if (name, kind) not in self._typed:
+            column = to_column(self.cells[name], name, kind)
+            self._typed[name, kind] = self._typed[name, column.kind] = column
+        return self._typed[name, kind]
+
+    def kind(self, name: str) -> Kind:
+        return self.column(name).kind
+
+    def as_given(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: self.cells[name] for name in names if name in self.cells}
+
+    def holds(self, name: str, values: Any) -> bool:
+        if name not in self.cells:
+            return False
+        own, given = self.column(name), to_column(values, name)
+        return own.labels == given.labels and np.array_equal(own.values, given.values, True)
+
+    def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        columns = {name: self.column(name, kind) for name, kind in kinds.items()}
+        for span in spans(self.n_rows, len(kinds)):
+            yield partial(_cut, columns, *span)
+
+
+def _cut(columns: Mapping[str, Column], first: int, stop: int) -> Chunk:
+    cut = {
+        name: Column(column.kind, np.ascontiguousarray(column.values[first:stop]), column.labels)
+        for name, column in columns.items()
+    }
+    return Chunk(np.arange(first, stop), cut)
+
+
+class Matrix(Frame):
+    """A 2-D array of floats that is stored row by row."""
+
+    def __init__(self, array: Floats) -> None:
+        super().__init__({f"x{j}": column for j, column in enumerate(array.T)}, *array.shape)
+        self.array = array
+
+    def kind(self, name: str) -> Kind:
+        return "number"
+
+    def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        # Transposing handles every column, which is wasted if only a few are wanted.
+        if {*kinds.values()} != {"number"} or 4 * len(kinds) < len(self.names):
+            return super().parts(kinds)
+        return (partial(self._transposed, kinds, *span) for span in spans(self.n_rows, len(kinds)))
+
+    def _transposed(self, names: Iterable[str], first: int, stop: int) -> Chunk:
+        # A column at a time would read the whole chunk from memory again for each column.
+        block, turned = self.array[first:stop], np.empty((len(self.names), stop - first))
+        for at in range(0, len(block), 1024):  # few enough rows to stay in the cache
+            turned[:, at : at + 1024] = block[at : at + 1024].T
+        columns = {name: Column("number", turned[int(name[1:])]) for name in names}
+        return Chunk(np.arange(first, stop), columns)
+
+
+class Joined(Table):
+    """A table, and arrays that were given beside it as its target, weights or groups."""
+
+    def __init__(self, table: Table, beside: Mapping[str, Any]) -> None:
+        self.table, self.beside, self.n_rows = table, Frame(beside, table.n_rows), table.n_rows
+        self.names, self.array_width = [*table.names, *beside], table.array_width
+        for name in beside:
+            if (length := len(self.beside.column(name))) != table.n_rows:
+                raise InputError(
+                    f"The lengths differ: {name!r} has {length:,} values and the table has "
+                    f"{table.n_rows:,} rows. Give one value for each row."
+                )
+
+    def kind(self, name: str) -> Kind:
+        return (self.beside if name in self.beside.names else self.table).kind(name)
+
+    def order(self, name: str) -> tuple[Label, ...]:
+        return (self.beside if name in self.beside.names else self.table).order(name)
+
+    def _own(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
+        return {name: kind for name, kind in kinds.items() if name not in self.beside.names}
+
+    def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        more = {k: self.beside.column(k, kinds[k]) for k in self.beside.names if k in kinds}
+        for part in self.table.parts(self._own(kinds)):
+            yield partial(_join, part, more)
+
+    def place(self, row: int) -> str:
+        return self.table.place(row)
+
+    def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
+        return list(dict.fromkeys(self.table.notes(self._own(kinds)) + super().notes(kinds)))
+
+    def as_given(self, names: Iterable[str]) -> dict[str, Any]:
+        return self.table.as_given(names) | self.beside.as_given(names)
+
+    def reading(self, kinds: Mapping[str, Kind]) -> Reading:
+        return self.table.reading(self._own(kinds))
+
+
+def _join(part: Part, more: Mapping[str, Column]) -> Chunk:
+    chunk = part()
+    return Chunk(chunk.rows, {**chunk.columns, **{k: c.take(chunk.rows) for k, c in more.items()}})

@@ -1,0 +1,227 @@
+"""ACE: one pass for the moments of five folds, then eigenproblems."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.bases.quantiles import quantile_knots, quantiles
+from unbend.bases.spline import Spline
+from unbend.columns.table import Chunk
+from unbend.dependence.scale import Scale, fitted, line_in_steps
+from unbend.driver.inference import tests
+from unbend.driver.posterior import FeatureSums, LinearPredictor
+from unbend.errors import InputError, counted
+from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Encoder, Rows
+from unbend.moments import strips
+from unbend.moments.gram import Folded, Gram
+from unbend.passes.threads import in_order
+from unbend.solve import canonical, evidence
+from unbend.solve.closest import closest
+from unbend.solve.evidence import Tuned
+from unbend.solve.ridge import Centred
+from unbend.tables.schema import Schema
+from unbend.tables.survey import plotted_rows
+from unbend.terms import term_for
+from unbend.terms.design import Design
+from unbend.terms.periodic import PeriodicTerm
+from unbend.terms.spline import SplineTerm
+from unbend.terms.term import Covariate, Term
+
+SAMPLE_ROWS = 2**14  # enough for knots, which is all that rests on them
+_DOMINANT = 0.25  # the share of θ's variance that one row should not hold
+
+
+@dataclass(frozen=True)
+class Ace:
+    """θ(y) ≈ Σ fⱼ(xⱼ) in each mode. θ is a term of the target, with a feature for each mode."""
+
+    schema: Schema
+    theta: Term
+    closest: str | None
+    modes: tuple[LinearPredictor, ...]
+    r2: Floats
+    r2_cv: float
+    shown: Rows  # a few training rows, to draw
+    n_rows: int
+    n_dropped: int
+    warnings: list[str]
+
+
+def scores(theta: Term, y: Floats, mode: int = 0) -> Floats:
+    return strips.linear_form([theta.strips({theta.name: y})], theta.features[:, mode])
+
+
+def score_grid(theta: Term, points: int) -> Floats:
+    """The target's levels, or values spread as θ's knots are."""
+    marks = theta.landmarks()
+    places = np.linspace(0, len(marks) - 1, points)
+    return marks if theta.variables[0].labels else np.interp(places, np.arange(len(marks)), marks)
+
+
+@dataclass(frozen=True)
+class _Problem:
+    design: Design
+    theta: Term  # of the target: its features are the functions that θ may mix
+    upward: Floats | None  # the mix that is y itself
+    scale: Scale | None = None  # for a target with too many values to score each one
+
+    def centred(self, gram: Gram) -> Centred:
+        responses = np.column_stack([self.theta.unit, self.theta.features])
+        return Centred.of(gram.matrix, gram.count, responses)
+
+    def first(self, data: Centred, held: Floats | None = None) -> tuple[Tuned, Floats, Floats]:
+        """The first mode, its γ, and the mixes among which to seek further modes."""
+        if self.scale is None:
+            within = np.eye(len(data.yy))
+        else:
+            tuned, within = self.scale.rising(data, self.design.blocks, held)
+            if tuned is not None:
+                return tuned, tuned.mix * np.sqrt(data.mass / _variance(data, tuned.mix)), within
+        return *self.mode(data, canonical.whitening(data.yy, within), held), within
+
+    def mode(
+        self, data: Centred, white: Floats, held: Floats | None = None
+    ) -> tuple[Tuned, Floats]:
+        """The best mode among the mixes `white`, and its γ. Precisions are tuned unless `held`."""
+        tuned = fitted(data, self.design.blocks, canonical.best_response(white), held)
+        mix = self._oriented(data, tuned.mix / np.sqrt(_variance(data, tuned.mix)))
+        if len(constraints := self.design.constraints()):
+            mixes = [mix] if self.upward is not None else [mix, -mix]
+            mixes = [canonical.alternate(tuned, each, white, constraints) for each in mixes]
+            ridge = tuned.ridge
+            mix = min(mixes, key=lambda m: ridge.residual(m, ridge.coefficients(m, constraints)))
+        return tuned, mix * np.sqrt(data.mass)
+
+    def _oriented(self, data: Centred, mix: Floats) -> Floats:
+        """θ rises with y on the whole. Failing that, its long tail is the upper one."""
+        scores = self.theta.features @ mix - data.y_mean @ mix
+        if self.upward is not None:
+            trend = self.upward @ data.yy @ mix / np.sqrt(self.upward @ data.yy @ self.upward)
+            clues = [trend * 1e-3, scores[0] + scores[-1]]
+        else:  # nothing here may depend on the levels' names or order, short of an exact tie
+            along = data.xy @ mix / np.sqrt(data.mass)
+            clues = [data.y_mean @ (scores * np.sqrt(data.mass)) ** 3, along.sum(), scores[-1]]
+        return mix * next((np.sign(clue) for clue in clues if abs(clue) > 1e-9), 1.0)
+
+
+def _variance(data: Centred, mix: Floats) -> float:
+    return float(mix @ data.yy @ mix)
+
+
+def _pose(design: Design, column: Covariate, mass: float) -> _Problem:
+    if column.variable.labels:
+        return _Problem(design, term_for(column, 0, main=False), None)
+    # Every knot of an eigenvector is free, with no prior to hold it, so small tables get few.
+    intervals, scale = int(np.clip(mass ** (1 / 3) / 2, 1, 16)), None
+    kind: type[SplineTerm] = PeriodicTerm if column.period else SplineTerm
+    if column.period:
+        knots = column.values[0] + np.linspace(0, column.period, max(intervals, 4) + 1)
+        basis = Spline(knots, periodic=True)
+        features, upward = basis.bends(), np.eye(len(knots) - 2)[0]
+    elif column.straight or mass < 10:
+        basis = Spline(column.values[[0, -1]], extends=True)
+        features, upward = basis.line() * (column.direction or 1), np.ones(1)
+    else:
+        knots = quantile_knots(column.values, column.mass, min(4 * intervals, 32), tails=True)
+        basis = Spline(knots, extends=True)
+        features, upward = basis.steps() * (column.direction or 1), line_in_steps(basis)
+        if column.direction or len(column.values) > intervals + 1:
+            scale = Scale.of(column, basis, 0 if column.direction else intervals + 1)
+    theta = kind((column.variable,), features, features.shape[1:], basis, basis.knots)
+    return _Problem(design, theta, upward, scale)
+
+
+def _moments(encode: Encoder, problem: _Problem, seed: int, chunk: Chunk) -> Folded:
+    rows, theta = encode(chunk), problem.theta
+    bases = [*problem.design.strips(rows.x), theta.strips({theta.name: rows.y})]
+    return rows.grams(bases, None, rows.folds(seed))
+
+
+def alternated(frame: ModelFrame, n_modes: int) -> Ace:
+    design, column = frame.main_effects(), frame.covariate(frame.target)
+    problem = _pose(design, column, frame.survey.mass)
+    folds = frame.source.total(partial(_moments, frame.encode, problem, frame.seed))
+    folds = folds.reduced(design.reduce)
+    data = problem.centred(folds.total())
+    tuned, mix, within = problem.first(data)
+    taken, precision = np.zeros((len(data.yy), 0)), tuned.precision
+    most = canonical.whitening(data.yy, within).shape[1]
+    if n_modes > most:
+        raise InputError(
+            f"The target {frame.target.name!r} has only {counted(most, 'mode')} here, and "
+            f"`modes` asks for {n_modes}. Ask for fewer."
+        )
+    modes, r2, features = [], [], FeatureSums.of(design, data)
+    for mode in range(n_modes):
+        if mode:
+            tuned, mix = problem.mode(data, canonical.whitening(data.yy, within, taken))
+        taken, wide = np.column_stack([taken, mix]), evidence.cautious(tuned.ridge, design.blocks)
+        eta = LinearPredictor.of(design, tuned.ridge, mix, features, for_bands=wide)
+        # A θ that was free to suit the columns is tested in every direction that it had.
+        free = np.eye(len(mix)) if problem.scale is None else mix[:, None]
+        mixes = canonical.whitening(tuned.ridge.misfit / eta.dof, free)
+        found = tests(design, wide, mixes, np.full(len(design.terms), eta.dof))
+        modes.append(replace(eta, coefficients=np.r_[eta.coefficients[:-1], 0], tests=found))
+        r2.append(_correlation(data, mix, eta.coefficients[:-1]) ** 2)
+    slots = problem.theta.features @ taken - np.outer(problem.theta.unit, data.y_mean @ taken)
+    theta = replace(problem.theta, features=slots, blocks=(n_modes,))
+    marks = quantiles(column.values, column.mass)
+    return Ace(
+        replace(frame.schema, weights=None),
+        theta,
+        closest(marks, scores(theta, marks)) if frame.target.kind == "number" else None,
+        tuple(modes),
+        np.array(r2),
+        _held_out(problem, folds, precision),
+        frame.sample.take(plotted_rows(len(frame.sample))),
+        frame.survey.n_rows,
+        frame.n_dropped,
+        frame.warnings + _dominant_rows(frame, theta),
+    )
+
+
+def _correlation(data: Centred, mix: Floats, w: Floats) -> float:
+    """Between θ and Σ fⱼ, on the rows behind `data`."""
+    spread = (mix @ data.yy @ mix) * data.square(w)
+    if spread <= 1e-24 * data.mass**2:
+        return 0.0
+    return float(np.clip(w @ data.xy @ mix / np.sqrt(spread), -1, 1))
+
+
+def _held_out(problem: _Problem, folded: Folded, precision: Floats) -> float:
+    """The square of the mean correlation on each fold, of a fit to the other four."""
+    counts = [gram.count for gram in folded.folds]
+    held = None if evidence.is_delicate(sum(counts), problem.design.blocks) else precision
+
+    def correlation(fold: int) -> float:
+        rest = problem.centred(folded.without(fold))
+        if np.trace(rest.yy) < 1e-12 * rest.mass:  # the target varies only inside this fold
+            return 0.0
+        tuned, mix, _ = problem.first(rest, held)
+        w = tuned.ridge.coefficients(mix, problem.design.constraints())
+        return _correlation(problem.centred(folded.folds[fold]), mix, w)
+
+    found = [*in_order(correlation, (k for k, count in enumerate(counts) if count >= 2))]
+    return max(0.0, float(np.mean(found))) ** 2 if found else 0.0
+
+
+def _dominant_rows(frame: ModelFrame, theta: Term) -> list[str]:
+    """ACE can score one odd row far from the rest, and then fit that row alone."""
+    tally, target, sample = frame.survey.tallies[frame.target.name], frame.target, frame.sample
+    y, numbers, repeats = sample.y, sample.numbers, sample.repeats
+    if target.kind != "level":  # the sample may have missed the extremes
+        y = np.r_[y, tally.lowest[0], tally.highest[0]]
+        numbers, repeats = np.r_[numbers, tally.lowest[1], tally.highest[1]], np.r_[repeats, 1, 1]
+    squares = scores(theta, y) ** 2
+    shares = squares * np.minimum(repeats, 1) / frame.survey.mass
+    worst = int(shares.argmax())
+    if shares[worst] < max(_DOMINANT, 8 / frame.survey.mass):
+        return []
+    return [
+        f"One outlier, {frame.source.table.place(int(numbers[worst]))}, where {target.name!r} is "
+        f"{target.show(y[worst])}, holds {shares[worst]:.0%} of the variance of the transformed "
+        "target, so r2 is mostly about that row. Trust r2_cv, and check or remove the row."
+    ]

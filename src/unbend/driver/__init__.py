@@ -1,0 +1,1 @@
+"""The one loop that fits every model, and the solvers that take its steps."""

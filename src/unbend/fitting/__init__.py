@@ -1,0 +1,1 @@
+"""From a table to a fitted model: the choice of its form, the fit, and the checks."""

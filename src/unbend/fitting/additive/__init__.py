@@ -1,0 +1,1 @@
+"""Sums of terms, whose form the evidence chooses: what `fit` does."""

@@ -1,0 +1,151 @@
+"""How the noise drifts, by the evidence (REML).
+
+By single steps, a smooth series looks like a random walk, and its forecasts widen without end.
+So the evidence is the mean of that by single steps and by long strides: a composite likelihood.
+
+Each trial must filter the rows again. So it filters only the residuals and a few mixes of the
+features: those whose doubt moves the fitted values most, which are the ones that a drift can mimic.
+"""
+
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh
+
+from unbend.arrays import Floats, Ints
+from unbend.driver import dense
+from unbend.driver.regression import Regression
+from unbend.frames.rows import Rows
+from unbend.moments.kalman import Process, States
+from unbend.solve import student
+from unbend.solve.mixed import Mixed
+from unbend.terms.design import Design
+from unbend.terms.drift import Drift
+
+_SLOW = 10.0  # spans: the slow level's correlation time, so that it is nearly a random walk
+_LEAST_STRIDE = 8  # steps; in a shorter series, the single steps show all the drift that there is
+_MATCHED, _FEWEST_STRETCHES = 0.9, 4  # a far interval at this level is as wide as Student's
+_CELLS, _MIXES = 2e5, (3, 40)  # rows times mixes. Many rows leave the coefficients little doubt
+# The search runs on three logs: of the fast level's correlation time, of the white variance over
+# the fast, and of the slow level's variance across one span over those two.
+_WHITE, _TREND = (-14.0, 8.0), (-8.0, 16.0)
+
+
+def guess(rows: Rows, time: str, series: str | None) -> Drift | None:
+    """A drift strong enough that no curve will take its place; None if no series has two times."""
+    blank = Drift(time, series, Process(1, 0, 0, 0, 0))
+    if (scales := _scales(blank, rows)) is None:
+        return None
+    return replace(blank, process=_process(np.r_[np.log(5 * scales[0]), 0, 0], scales[1]))
+
+
+def retuned(found: Regression) -> tuple[Design, float]:
+    """The design with the drift that suits this fit, and the log evidence that it gains."""
+    from scipy.optimize import minimize
+
+    design, working, drift = found.design, found.sample, found.design.drift
+    if drift is None or (scales := _scales(drift, working.rows)) is None:
+        return design, 0.0
+    (step, span), rows, groups = scales, working.rows, design.groups
+    columns, prior = _reduced(found)
+    (series, time), n = drift.of_rows(rows.x), len(rows)
+    views = [series, *_strided(series)]
+    columns, x = np.vstack([columns] * len(views)), {}
+    if groups:
+        x = {groups.name: np.tile(rows.x[groups.name], len(views))}
+    weights = np.tile(rows.repeats * working.precision / len(views), len(views))
+
+    def judged(process: Process) -> tuple[float, Process]:
+        """Minus the log evidence, and the process scaled so that its determinant is 1."""
+        tile, logs = columns.copy(), []
+        for k, own in enumerate(views):
+            blank = States.blank(own.max(initial=0) + 1, tile.shape[1])
+            logs.append(rows.mean(np.log(blank.whiten(process, own, time, tile[k * n :][:n]))))
+        typical, count = float(np.exp(logs[0])), found.sums.gram.count
+        shape = (groups.n_groups, len(groups.covariance), tile.shape[1]) if groups else ()
+        tile = dense.weigh(design, x, tile, typical * weights, by_group := np.zeros(shape))
+        products = (tile.T @ tile)[: len(prior), : len(prior)] + prior
+        cost = count / 2 * (np.mean(logs) - logs[0])
+        if groups:
+            mixed = Mixed(by_group, groups.covariance)
+            products, cost = products - mixed.taken.T @ mixed.taken, cost - mixed.log_occam
+        products.flat[:: len(prior) + 1] += 1e-12 * products.diagonal() + 1e-300  # for exact fits
+        sizes = np.linalg.slogdet(products)[1], np.linalg.slogdet(products[:-1, :-1])[1]
+        cost += (count - 1) / 2 * (sizes[0] - sizes[1]) + sizes[1] / 2
+        white, fast, slow = np.divide(process[:3], typical).tolist()
+        return float(cost), process._replace(white=white, fast=fast, slow=slow)
+
+    def cost(point: Floats) -> float:
+        return judged(_process(point, span))[0]
+
+    bounds, now = np.array([np.log([step / 2, span]), _WHITE, _TREND]), drift.process
+    trend = 2 * now.slow / _SLOW / (now.white + now.fast)
+    points = [np.log([drift.correlation_time, now.white / now.fast, trend]).clip(*bounds.T)]
+    points += map(
+        np.array, product(np.linspace(bounds[0, 0], bounds[0, 1], 5)[1:-1], (-3, 1), (-2, 2))
+    )
+    settings: Any = {"eps": 1e-4, "ftol": 0, "gtol": 0.02, "maxfun": 100, "maxls": 6}
+    start, limits = min(points, key=cost), bounds.tolist()
+    best = minimize(cost, start, method="L-BFGS-B", bounds=limits, options=settings)
+    before, (after, process) = judged(now)[0], judged(_process(best.x, span))
+    drift = replace(
+        drift,
+        process=process,
+        widening=_widening(process, len(np.unique(series + 1j * time)) * step),
+    )
+    return replace(design, drift=drift), before - after
+
+
+def _widening(process: Process, watched: float) -> float:
+    """The fast level's variance rests on about one stretch for every two correlation times."""
+    dof = max(watched * process.fast_rate / 2, _FEWEST_STRETCHES)
+    ratio = student.critical_value(_MATCHED, dof) / student.critical_value(_MATCHED, np.inf)
+    return 1 + (ratio**2 - 1) * process.fast / (process.fast + process.slow)
+
+
+def _strided(series: Ints) -> list[Ints]:
+    """Each series dealt out into √n others, in which a row follows the one √n steps before it."""
+    counts = np.bincount(series[series >= 0])
+    if (stride := int(np.sqrt(counts @ counts / counts.sum()))) < _LEAST_STRIDE:
+        return []
+    ranks = np.empty(len(series), np.int64)
+    ranks[np.argsort(series, kind="stable")] = np.arange(len(series))
+    return [
+        np.where(
+            series < 0, -1, np.unique(series * stride + ranks % stride, return_inverse=True)[1]
+        )
+    ]
+
+
+def _process(point: Floats, span: float) -> Process:
+    time, white, trend = np.exp(point).tolist()
+    return Process(white, 1.0, trend * (1 + white) * _SLOW / 2, 1 / time, 1 / (_SLOW * span))
+
+
+def _scales(drift: Drift, rows: Rows) -> tuple[float, float] | None:
+    """The typical step between a series' times, and the span of the longest series."""
+    series, time = drift.of_rows(rows.x)
+    order = np.lexsort((time, series))
+    series, steps = series[order], np.diff(time[order])
+    if not (inside := (np.diff(series) == 0) & (series[1:] >= 0) & (steps > 0)).any():
+        return None
+    span = np.bincount(series[1:][inside], steps[inside]).max()
+    return float(np.median(steps[inside])), float(span)
+
+
+def _reduced(found: Regression) -> tuple[Floats, Floats]:
+    """The columns [XV 1 r Z], for the mixes V and the residuals r; and the prior on the first."""
+    design, rows, ridge = found.design, found.sample.rows, found.tuned.ridge
+    p, w = design.n_features, ridge.coefficients(np.ones(1))
+    count = min(p, int(np.clip(_CELLS / len(rows), *_MIXES)))
+    root = np.linalg.cholesky(ridge.covariance.dense[:p, :p])
+    moves = (design.matrix(rows.thinned(2048).x, p) - found.eta.centre) @ root
+    mixes = root @ eigh(moves.T @ moves, subset_by_index=[p - count, p - 1])[1] if p else root
+    onto = np.column_stack([mixes, np.zeros(p), -w])
+    pieces = []
+    for _, _, tile in dense.tiles(design, rows.x, found.sample.z - found.eta.intercept):
+        pieces.append(np.hstack([(tile[:, :p] - found.eta.centre) @ onto, tile[:, p + 2 :]]))
+        pieces[-1][:, count : count + 2] += tile[:, p : p + 2]
+    return np.vstack(pieces), onto.T * ridge.precision @ onto

@@ -1,0 +1,103 @@
+"""What an update must warn of: rows that come late, lie far out, or that the model misses."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from unbend.columns.table import Chunk
+from unbend.display.page import figures
+from unbend.driver.posterior import LinearPredictor
+from unbend.errors import InputError, counted
+from unbend.fitting.additive.pipeline import AdditiveFit
+from unbend.frames.rows import Encoder
+from unbend.passes.threads import merged
+from unbend.predictive.scores import Scores
+from unbend.tables.source import Source
+
+_TOO_FAR = "The new rows move the model too far for an update to follow"
+
+
+def late(old: AdditiveFit, source: Source, encode: Encoder) -> list[str]:
+    """The filter cannot go back, so rows from before the latest stand alone."""
+    count = sum(source.map(partial(_n_late, old.eta[old.family.parts[0]], encode)))
+    return [
+        f"The update has {counted(count, 'row')} from before the latest that the model had. Such "
+        "rows count for little, and do not move the forecast. Fit again to use them fully."
+    ] * bool(count)
+
+
+def _n_late(eta: LinearPredictor, encode: Encoder, chunk: Chunk) -> int:
+    assert eta.design.drift is not None
+    assert eta.state is not None
+    series, time = eta.design.drift.of_rows(encode(chunk).x)
+    latest = np.append(eta.state.latest.time, -np.inf)
+    return int(np.sum(time < latest[series.clip(max=len(latest) - 1)]))
+
+
+def stretched(old: AdditiveFit, new: AdditiveFit) -> list[str]:
+    """Of each range that grew by over a tenth: new rows from the same source seldom go so far."""
+    return [
+        f"The new rows take {was.name!r} well outside its range ({was.show(was.low)} to "
+        f"{was.show(was.high)}), where its shape can only go on straight. Fit again to let it bend."
+        for was, now in zip(old.schema.variables, new.schema.variables, strict=True)
+        if not (was.labels or was.periodic)
+        and max(was.low - now.low, now.high - was.high) > (was.high - was.low) / 10
+    ]
+
+
+def missed(old: AdditiveFit, new: AdditiveFit, source: Source, encode: Encoder) -> list[str]:
+    """Heavy tails, or a wider noise, would absorb a change in the process without a word."""
+    eta = {
+        k: replace(own, dispersion=min(own.dispersion, old.eta[k].dispersion))
+        for k, own in new.eta.items()
+    }
+    found = [*source.map(partial(_judged, replace(new, eta=eta), encode))]
+    scores, name, when = merged(each[0] for each in found), new.schema.target.name, "Even after"
+    if old.family.discrete or not all(own.design.independent for own in eta.values()):
+        # These models follow even a mistyped row, and so hide it.
+        found, when = [*source.map(partial(_judged, old, encode))], "Before"
+    outside, (error, row) = 1 - scores.value()["coverage"], max(each[1] for each in found)
+    if outside >= 0.2 and outside * scores.count >= 3:  # an outlier or two is no change of process
+        return [
+            f"Even after the update, {outside:.0%} of the new rows have {name!r} outside a 99% "
+            "interval of the old width. If the process has changed, fit again on the recent rows."
+        ]
+    return [
+        f"{when} the update, the model misses {name!r} at {source.table.place(row)} by "
+        f"{figures(error, 2)} times its usual error. Check the values there."
+    ] * bool(error > _far(old))
+
+
+@np.errstate(all="ignore")
+def _judged(gam: AdditiveFit, encode: Encoder, chunk: Chunk) -> tuple[Scores, tuple[float, int]]:
+    """The rows' scores, and their largest scaled error with its row."""
+    rows = encode(chunk)
+    predicted = gam.family.distribution(gam.locate(rows.x), gam.eta)
+    errors = zip(np.abs(predicted.residuals(rows.y)).tolist(), rows.numbers.tolist(), strict=True)
+    return Scores.of(predicted, rows.y, rows.repeats, 0.99), max(errors, default=(0.0, 0))
+
+
+def _far(old: AdditiveFit) -> float:
+    """A scaled error past all that the fit met. Those of the other families are normal scores."""
+    largest = float(np.abs(old.checks.dots[2]).max())
+    return max(1.5 * largest, 6) if old.family.discrete else 5 * largest
+
+
+def _worst(old: AdditiveFit, source: Source, encode: Encoder) -> tuple[float, int]:
+    return max(each[1] for each in source.map(partial(_judged, old, encode)))
+
+
+def refusal(old: AdditiveFit, source: Source, encode: Encoder) -> InputError:
+    place = source.table.place(_worst(old, source, encode)[1])
+    return InputError(
+        f"{_TOO_FAR}, and {place} is the most surprising. Correct it, or fit again with all the "
+        "rows."
+    )
+
+
+def overreach(old: AdditiveFit, source: Source, encode: Encoder) -> list[str]:
+    """For an update that has moved the model far. Where one row is to blame, it is refused."""
+    if _worst(old, source, encode)[0] > _far(old):
+        raise refusal(old, source, encode)
+    return [f"{_TOO_FAR} closely. Fit again with all the rows, or with the recent ones."]

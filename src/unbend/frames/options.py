@@ -1,0 +1,65 @@
+"""How the user wants each column treated."""
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from unbend.arguments import Names, names, positive
+from unbend.columns.column import Kind
+from unbend.columns.table import Table
+from unbend.errors import InputError
+
+
+@dataclass(frozen=True)
+class Options:
+    features: Names | None
+    exclude: Names | None
+    categorical: list[str]
+    linear: list[str]
+    monotone: dict[str, int]
+    periodic: dict[str, float]
+
+    @classmethod
+    def of(cls, *given: Any) -> Self:
+        """From the user's arguments, in the order of the fields."""
+        features, exclude, categorical, linear, monotone, periodic = given
+        for option, value, example in [("monotone", monotone, "+1"), ("periodic", periodic, "24")]:
+            if value is not None and not isinstance(value, Mapping):
+                raise InputError(f"`{option}` must be a dict, such as {{'x': {example}}}.")
+        for name, direction in (monotone or {}).items():
+            if direction not in (1, -1):
+                raise InputError(
+                    f"`monotone` gives {direction!r} for {name!r}. Give +1 to rise or -1 to fall."
+                )
+        return cls(
+            features,
+            exclude,
+            names(categorical),
+            names(linear),
+            {str(name): int(direction) for name, direction in (monotone or {}).items()},
+            {str(name): _period(name, period) for name, period in (periodic or {}).items()},
+        )
+
+    def kinds(self, table: Table, used: list[str]) -> dict[str, Kind]:
+        """How to read each used column, once the options are known to fit the table."""
+        shaped = {"linear": self.linear, "monotone": self.monotone, "periodic": self.periodic}
+        table.require([*self.categorical, *self.linear, *self.monotone, *self.periodic])
+        kinds: dict[str, Kind] = {
+            name: "level" if name in self.categorical else table.kind(name) for name in used
+        }
+        for option, chosen in shaped.items():
+            for name in chosen:
+                if kinds.get(name) == "level":
+                    raise InputError(
+                        f"Column {name!r} holds levels, which have no order, so it cannot be "
+                        f"`{option}`. Give it as numbers, or take it out of `{option}`."
+                    )
+                if name in self.periodic and option != "periodic":
+                    raise InputError(f"{name!r} cannot be both periodic and {option}. Choose one.")
+        return kinds
+
+
+def _period(name: str, period: Any) -> float:
+    days = period / dt.timedelta(days=1) if isinstance(period, dt.timedelta) else period
+    return positive(f"periodic[{name!r}]", days)

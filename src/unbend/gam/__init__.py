@@ -1,1 +1,0 @@
-"""Generalised additive models: the driver, the search for pairs, cross-validation, and ACE."""

@@ -1,0 +1,239 @@
+"""Parquet files and Polars LazyFrames as Tables. Their columns come typed."""
+
+import base64
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from unbend.columns.column import Kind, Label
+from unbend.columns.table import ROW_LABELS, Chunk, Part, Reading, Table, chunk_rows, spans
+from unbend.columns.values import declared_order
+from unbend.errors import InputError, listed, warn
+from unbend.passes.threads import merged
+from unbend.reader import spellings
+from unbend.reader.decoding import reading
+from unbend.reader.options import Options
+from unbend.reader.ranges import NumberRange
+from unbend.reader.series import File, kind_of, typed
+
+_READS = 4  # for each chunk: more reads take less memory, and more time
+_MOST_DIGITS = 38  # in a decimal that Polars can read
+_FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException
+
+
+def is_parquet(path: Path) -> bool:
+    """Text may start with PAR1 too, but Parquet's first header ends with a zero byte."""
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1" and b"\0" in file.read(2**16)  # room for long statistics
+
+
+@dataclass(frozen=True)
+class ParquetFile:
+    path: Path
+    name: str
+    version: tuple[int, ...]  # of the file, when it was opened
+    schema: Mapping[str, pl.DataType]
+    n_rows: int
+    partition: Mapping[str, pl.Series] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, path: Path, name: str) -> Self:
+        with reading(name, *_FAULTS):
+            version, rows = _version(path), _scan(path)
+            schema, n_rows = rows.collect_schema(), int(rows.select(pl.len()).collect().item())
+        return cls(path, name, version, schema, n_rows)
+
+    def with_partition(self, partition: Mapping[str, pl.Series]) -> Self:
+        """A column of the file's own is never overwritten."""
+        added = {name: value for name, value in partition.items() if name not in self.schema}
+        schema = {**self.schema, **{name: value.dtype for name, value in added.items()}}
+        return replace(self, schema=schema, partition=added)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.schema if not name.startswith(ROW_LABELS)]
+
+    def kind(self, name: str) -> Kind:
+        dtype = self.schema[name]
+        if isinstance(dtype, pl.Decimal) and dtype.precision > _MOST_DIGITS:
+            raise InputError(
+                f"Column {name!r} of {self.name} holds decimals of {dtype.precision} digits, and "
+                f"at most {_MOST_DIGITS} can be read. Write it as floats, or leave it out."
+            )
+        return kind_of(name, dtype)
+
+    def read(self, names: Sequence[str], first: int, stop: int) -> pl.DataFrame:
+        with reading(self.name, *_FAULTS):
+            try:
+                found = self._stored([k for k in names if k not in self.partition], first, stop)
+            finally:  # the change is also the cause of any failure
+                if _version(self.path) != self.version:
+                    raise InputError(f"{self.name} changed while it was read. Run it again.")
+        found |= {k: value.new_from_index(0, stop - first) for k, value in self.partition.items()}
+        return pl.DataFrame([found[name] for name in names])
+
+    def _stored(self, names: Sequence[str], first: int, stop: int) -> dict[str, pl.Series]:
+        for name in names:
+            if self.schema[name].is_decimal():
+                self.kind(name)  # which refuses one that is too long
+        rows = _scan(self.path).slice(first, stop - first)
+        # Polars fetches a whole row group for a slice of it, so the columns come a few at a
+        # time. The streaming engine would also decode it all.
+        step = -(-len(names) // _READS) or 1
+        some = (names[k : k + step] for k in range(0, len(names), step))
+        picked = (rows.select(pl.selectors.by_name(each)) for each in some)
+        return {s.name: _in_known_zone(s) for k in picked for s in k.collect(engine="in-memory")}
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    # Polars panics at a zone such as +05:30, and this variable is its one way to allow it.
+    arrow_schema = base64.b64decode(pl.read_parquet_metadata(path).get("ARROW:schema", ""))
+    if re.search(rb"[-+]\d\d:(?!00)\d\d\0", arrow_schema):
+        os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def _in_known_zone(series: pl.Series) -> pl.Series:
+    if str(getattr(series.dtype, "time_zone", ""))[:1] not in ("+", "-"):
+        return series
+    return series.alias("").dt.convert_time_zone("UTC").alias(series.name)
+
+
+class ParquetTable(File):
+    def __init__(self, files: list[ParquetFile], options: Options) -> None:
+        self.files, self.options, self.names = files, options, files[0].names
+        self.firsts = np.cumsum([0, *(file.n_rows for file in files)]).tolist()
+        self.n_rows = self.firsts[-1]
+
+    def kind(self, name: str) -> Kind:
+        filled = (file for file in self.files if file.schema[name] != pl.Null)
+        found = {file.kind(name): file.name for file in filled}
+        if len(found) > 1:
+            where = " and ".join(f"{kind}s in {file}" for kind, file in found.items())
+            raise InputError(f"Column {name!r} holds {where}. Write the files with one type.")
+        return next(iter(found), "number")
+
+    def order(self, name: str) -> tuple[Label, ...]:
+        return declared_order(pl.Series(dtype=self.files[0].schema[name]))
+
+    def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        for file, offset in zip(self.files, self.firsts, strict=False):
+            for span in spans(file.n_rows, len(kinds)):
+                yield partial(_read_chunk, file, span, offset, kinds, self.options)
+
+    def place(self, row: int) -> str:
+        at = int(np.searchsorted(self.firsts, row, "right")) - 1
+        of_file = f" of {self.files[at].name}" if len(self.files) > 1 else ""
+        return super().place(row - self.firsts[at]) + of_file
+
+    def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
+        """Codes for missing are looked for in the first, the middle and the last chunk."""
+        numbers = {name: kind for name, kind in kinds.items() if kind == "number"}
+        parts = list(self.parts(numbers))
+        chunks = [parts[k]() for k in sorted({0, len(parts) // 2, len(parts) - 1})]
+
+        def range_in(chunk: Chunk, name: str) -> NumberRange:
+            return NumberRange.of(chunk[name].values, lambda row: self.place(int(chunk.rows[row])))
+
+        ranges = {name: merged(range_in(chunk, name) for chunk in chunks) for name in numbers}
+        return _pooled({name: ranges[name].warnings(name) for name in numbers})
+
+    def reading(self, kinds: Mapping[str, Kind]) -> Reading:
+        return Reading(na=self.options.na, ignore_case=self.options.ignore_case)
+
+    def cells(self) -> Iterator[pl.DataFrame]:
+        for file in self.files:
+            for span in spans(file.n_rows, len(self.names)):
+                yield file.read(self.names, *span)
+
+    def collect(self) -> pl.DataFrame:
+        frame = pl.concat(self.cells(), how="vertical_relaxed")
+        warn(self.notes({series.name: "number" for series in frame if series.dtype.is_numeric()}))
+        return _cleaned(frame, self.options)
+
+
+class LazyTable(Table):
+    """The query runs again for each pass, on Polars' streaming engine."""
+
+    def __init__(self, frame: pl.LazyFrame) -> None:
+        with reading("the LazyFrame", *_FAULTS):
+            self.frame, self.schema = frame, frame.collect_schema()
+        self.names = self.schema.names()
+
+    @cached_property
+    def n_rows(self) -> int:
+        with reading("the LazyFrame", *_FAULTS):
+            return int(self.frame.select(pl.len()).collect(engine="streaming").item())
+
+    def kind(self, name: str) -> Kind:
+        return kind_of(name, self.schema[name])
+
+    def order(self, name: str) -> tuple[Label, ...]:
+        return declared_order(pl.Series(dtype=self.schema[name]))
+
+    def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        query, first = self.frame.select(pl.selectors.by_name(list(kinds) or self.names[:1])), 0
+        with reading("the LazyFrame", *_FAULTS):
+            for frame in query.collect_batches(chunk_size=chunk_rows(len(kinds))):
+                yield partial(_chunk, frame, first, kinds)
+                first += len(frame)
+        if first != self.n_rows:
+            raise InputError("The LazyFrame gives other rows each time it runs. Collect it first.")
+        if not first:
+            yield partial(_chunk, pl.DataFrame(schema=self.schema), 0, kinds)
+
+
+def _pooled(warnings: Mapping[str, list[str]]) -> list[str]:
+    """The columns' warnings, as one for each remedy. The remedy is the last sentence."""
+    alike: dict[str, dict[str, str]] = {}
+    for name, told in warnings.items():
+        for cause, _, remedy in (warning.rpartition(". ") for warning in told):
+            alike.setdefault(remedy, {})[name] = cause
+    return [
+        f"{causes[first]}.{f' The same goes for {listed(rest, 20)}.' * bool(rest)} {remedy}"
+        for remedy, causes in alike.items()
+        for first, *rest in [causes]
+    ]
+
+
+def _read_chunk(
+    file: ParquetFile, span: tuple[int, int], offset: int, kinds: Mapping[str, Kind], how: Options
+) -> Chunk:
+    frame = _cleaned(file.read(list(kinds), *span), how)
+    return Chunk(offset + np.arange(*span), {k: typed(frame[k], kinds[k]) for k in kinds})
+
+
+def _chunk(frame: pl.DataFrame, first: int, kinds: Mapping[str, Kind]) -> Chunk:
+    columns = {name: typed(frame[name], kind) for name, kind in kinds.items()}
+    return Chunk(first + np.arange(len(frame)), columns)
+
+
+def _cleaned(frame: pl.DataFrame, options: Options) -> pl.DataFrame:
+    na, ignore_case = options.na, options.ignore_case
+    if not (na or ignore_case):
+        return frame
+
+    def cleaned(series: pl.Series) -> pl.Series:
+        if series.dtype in (pl.String, pl.Categorical, pl.Enum):
+            series = series.cast(pl.String).replace(list(dict.fromkeys(na)), None)
+            return series.str.to_lowercase() if ignore_case else series
+        if not series.dtype.is_numeric():
+            return series
+        # By way of text, a single-precision -999.9 is the code that it was meant to be.
+        values = spellings.floats(series.cast(pl.String) if series.dtype == pl.Float32 else series)
+        return series.set(pl.Series(np.isnan(spellings.declared(values, na))), None)
+
+    # Polars' methods take a name such as ^x$ for a pattern.
+    return pl.DataFrame([cleaned(k.alias("")).alias(k.name) for k in frame])

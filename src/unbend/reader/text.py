@@ -1,0 +1,157 @@
+"""Files of text cells as a Table."""
+
+from collections import ChainMap, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from unbend.columns.column import Kind, dates
+from unbend.columns.table import Chunk, Part, Reading
+from unbend.errors import InputError, counted, listed, warn
+from unbend.reader.cells import RawTable
+from unbend.reader.decoding import ASSUMED
+from unbend.reader.inference import ColumnType, TypeInference, pooled
+from unbend.reader.options import Options
+from unbend.reader.profile import BlockReader, Profile, profile_of, statistics_of
+from unbend.reader.series import File
+from unbend.reader.statistics import ColumnStats
+
+_AHEAD = 16  # columns studied for each one already asked for: more wastes work, and saves reads
+
+
+class TextTable(File):
+    def __init__(self, files: list[RawTable], options: Options) -> None:
+        self.files, self.options = files, options
+        self.names, self.unnamed = files[0].layout.names, files[0].layout.unnamed
+        self.doubts = [told for file in files for told in file.layout.warnings]
+        # A wrong encoding garbles names, so it is also told where remarks are not shown.
+        self._assumed = [ASSUMED] * any(ASSUMED in file.layout.remarks for file in files)
+        # The copies that `as_at` makes share these three.
+        self._used: dict[str, ColumnType] = {}  # the columns that some analysis has read
+        self._profiles: dict[tuple[str, ...], Profile] = {}  # by the codes for missing
+        self._later: dict[tuple[str, ...], dict[str, ColumnStats]] = {}  # what each profile lacks
+
+    @property
+    def _profile(self) -> Profile:
+        if self.options.na not in self._profiles:
+            self._profiles[self.options.na] = profile_of(self.files, self.options, self.run)
+        return self._profiles[self.options.na]
+
+    @property
+    def _profile_used(self) -> Profile:
+        """That of the copy which a model has read, if there is one: it has the most codes."""
+        return self._profiles[max(self._profiles, key=len)] if self._profiles else self._profile
+
+    @property
+    def n_rows(self) -> int:
+        return self._profile.firsts[-1]
+
+    def kind(self, name: str) -> Kind:
+        return self._types({name: None})[name].kind
+
+    def require(self, names: Iterable[str]) -> None:
+        try:
+            super().require(names)
+        except InputError as error:
+            raise InputError(" ".join([str(error), *self._assumed])) from None
+
+    def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        self._used.update(types := self._types(kinds))
+        for reader, first in zip(self._profile.readers, self._profile.firsts, strict=False):
+            yield partial(_chunk, reader, first, types, kinds)
+
+    def place(self, row: int) -> str:
+        at = int(np.searchsorted(self._profile.firsts, row, "right")) - 1
+        return self._profile.readers[at].place(row - self._profile.firsts[at])
+
+    def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
+        found = [*self.doubts, *self._profile.warnings]
+        found += pooled({name: each.warnings for name, each in self._types(kinds).items()})
+        if len(self.unnamed) < len(self.names):
+            found += [
+                f"Column {self.names.index(name) + 1} has no heading, and is called {name!r}. "
+                f"If it only numbers the rows, give --exclude {name}."
+                for name in self.unnamed
+                if kinds.get(name) == "number" and self._statistics([name])[name].n_filled
+            ]
+        return list(dict.fromkeys(found))
+
+    def reading(self, kinds: Mapping[str, Kind]) -> Reading:
+        types = self._types(kinds)
+        spellings = {name: v.spelling for name, v in types.items() if v.decisive}
+        return Reading(self._remarks(types), spellings, self.options.na, self.options.ignore_case)
+
+    @property
+    def remarks(self) -> list[str]:
+        return self._remarks(self._used)
+
+    def cells(self) -> Iterator[pl.DataFrame]:
+        return (reader.cells().frame[self.names] for reader in self._profile_used.readers)
+
+    def collect(self) -> pl.DataFrame:
+        kinds, doubts = dict[str, Kind](), []
+        for name, stats in self._statistics(self.names).items():
+            try:
+                kinds[name] = self.kind(name)
+            except InputError as error:
+                kinds[name] = "level"
+                doubts.append(f"{error} It was kept as text.")
+            if "zeros" in stats.first:
+                kinds[name] = "level"
+        self._used.update(types := self._types(kinds))
+        warn(self._assumed + self.notes(kinds) + doubts)
+        cells = pl.concat(reader.cells().frame[self.names] for reader in self._profile.readers)
+        return pl.DataFrame({k.name: _series(k.alias(""), types[k.name]) for k in cells})
+
+    def _statistics(self, names: Collection[str]) -> dict[str, ColumnStats]:
+        later = self._later.setdefault(self.options.na, {})
+        known = ChainMap(self._profile.columns, later)
+        if lacking := [name for name in names if name not in known]:
+            # An analysis of all the columns asks for one at a time, and must not read for each.
+            ahead = [name for name in self.names if name not in known][: _AHEAD * len(later)]
+            later |= statistics_of(self._profile, [*dict.fromkeys(lacking + ahead)], self.run)
+        return {name: known[name] for name in names}
+
+    def _types(self, kinds: Mapping[str, Kind | None]) -> dict[str, ColumnType]:
+        infer = TypeInference(self.options, self.files[0].sep, self._profile.decimal)
+        columns, learned = self._statistics(kinds), self.learned.spellings
+        return {k: infer(k, columns[k], kind, learned.get(k)) for k, kind in kinds.items()}
+
+    def _remarks(self, types: Mapping[str, ColumnType]) -> list[str]:
+        found = list(dict.fromkeys(told for file in self.files for told in file.layout.remarks))
+        if count := self._profile_used.n_padding:
+            lines = counted(count, self.files[0].layout.noun)
+            found.append(f"Left out {lines} with no data: blank, a comment or the header again.")
+        columns = defaultdict(list)
+        for name, each in types.items():
+            for remark in each.remarks:
+                columns[remark].append(name)
+        return found + [f"Read {listed(names)} with {how}." for how, names in columns.items()]
+
+
+def _chunk(
+    reader: BlockReader, first: int, types: Mapping[str, ColumnType], kinds: Mapping[str, Kind]
+) -> Chunk:
+    cells = reader.cells([name for name in kinds if types[name].spelling == "point"])
+    columns = {name: types[name].cast(name, cells.column(name), k) for name, k in kinds.items()}
+    return Chunk(first + np.arange(len(cells)), columns)
+
+
+def _series(raw: pl.Series, found: ColumnType) -> pl.Series:
+    if found.spelling == "text":
+        return found.text(raw)
+    values = found.cast("", raw, found.kind).values
+    if found.kind == "date":
+        stamps = pl.Series(dates(values))
+        return stamps if np.nan_to_num(values % 1).any() else stamps.cast(pl.Date)
+    numbers = pl.Series(values, nan_to_null=True)
+    if found.spelling == "truth":
+        return numbers.cast(pl.Boolean)
+    text = found.text(raw)
+    whole = text.cast(pl.Int64, strict=False)  # long ones would not survive as floats
+    if not text.str.contains(r"[eE,]" if found.spelling == "comma" else r"[eE.]").any():
+        whole = whole.fill_null(numbers.cast(pl.Int64, strict=False))  # as for 1,200
+    exact = (whole.is_null() == numbers.is_null()).all() and whole.null_count() < len(whole)
+    return whole if exact and not (whole != numbers).any() else numbers

@@ -1,0 +1,57 @@
+"""Rows out, as CSV that is safe to open in a spreadsheet."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import polars as pl
+
+from unbend.errors import warn
+from unbend.reader.series import File
+
+_FORMULA = r"^(?:\s*[-+=@＝＋－＠]|[\t\r])"
+_HARMLESS = r"^\s*(?:[-+][\d\s.,'’%‰$€£¥]*(?:[eE][-+]?\d+)?|-+|[-+](?i:inf|nan))\s*$"
+
+
+def csv_pieces(table: File | None, added: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
+    """The table's cells as they were written, with each chunk of `added` beside its rows."""
+    blocks, names = (table.cells(), table.names) if table else (iter([]), [])
+    held = pl.DataFrame()
+    for k, columns in enumerate(added):
+        more = pl.DataFrame(dict(columns), nan_to_null=True)
+        if not k:
+            held = next(blocks, held)
+            header = _inert(pl.Series(names + _unused(more.columns, names)))
+            yield _csv(pl.Series([name]) for name in header)
+        while table and len(held) < len(more):
+            held = pl.concat([held, next(blocks)], how="vertical_relaxed")
+        yield _csv(map(_inert, [*held.head(len(more)), *more]))
+        held = held.slice(len(more))
+
+
+def _csv(columns: Iterable[pl.Series]) -> bytes:
+    frame = pl.DataFrame({str(k): column for k, column in enumerate(columns)})
+    return frame.write_csv(include_header=False).encode()
+
+
+def _inert(cells: pl.Series) -> pl.Series:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    cells = cells.alias("")  # Polars would take a name such as ^x$ for a pattern
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):  # CSV has no such cells
+        cells = pl.Series([None if k is None else str(k) for k in cells.to_list()], dtype=pl.String)
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return cells
+    cells = cells.cast(pl.String)
+    live = (cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)).fill_null(False)
+    return (("'" + cells).zip_with(live, cells) if live.any() else cells).replace("", None)
+
+
+def _unused(wanted: list[str], taken: list[str]) -> list[str]:
+    names = []
+    for name in wanted:
+        free = name
+        while free in taken:
+            free += "_new"
+        if free != name:
+            warn([f"The input has a column {name!r} already, so the new one is {free!r}."])
+        names.append(free)
+    return names
