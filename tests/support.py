@@ -8,8 +8,7 @@ import pytest
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from unbend.fitting.additive import pipeline as fitting
-from unbend.fitting.checks import refits
+from unbend.fitting.additive import pipeline
 
 ROOT = Path(__file__).parents[1]
 CARS = ROOT / "examples" / "cars.csv"
@@ -79,15 +78,17 @@ def real(package, name):
 
 def skip_refits(patch):
     """Where a test reads no diagnostics, a fit of groups or time serves for its own refits."""
-    modelled, last = fitting._modelled, []
+    unchecked, last = pipeline._unchecked, []
 
-    def once(*args):
-        if not last or last[0] is not args[-1]:
-            last[:] = args[-1], modelled(*args)
+    def once(form, frame):
+        if not last or last[0] is not frame:
+            last[:] = frame, unchecked(form, frame)
         return last[1]
 
-    patch.setattr(fitting, "_modelled", once)
-    patch.setattr(refits, "held_out", lambda frame, refit: refit(frame, frame.survey.sample))
+    patch.setattr(pipeline, "_unchecked", once)
+    patch.setattr(
+        pipeline, "_by_refits", lambda form, frame: once(form, frame).on(frame.survey.sample)
+    )
 
 
 def allowing(*patterns):

@@ -30,6 +30,14 @@ def check_coefficients(size: int) -> None:
         )
 
 
+def check_classes(name: str, count: int) -> None:
+    if count > MOST_CLASSES:
+        raise InputError(
+            f"The target {name!r} has {count:,} classes, and the limit is {MOST_CLASSES}. "
+            "Pool the rare ones."
+        )
+
+
 def check_range(name: str, span: float) -> None:
     """Past these, the sums of squares of a column would overflow or vanish."""
     if span > 1e145 or 0 < span < 1e-145:

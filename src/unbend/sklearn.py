@@ -31,9 +31,9 @@ from unbend.columns.alignment import indexed_like
 from unbend.columns.column import plain
 from unbend.columns.table import Frame
 from unbend.columns.values import as_cells, declared_order, floats_would_spoil, unmasked
-from unbend.curves.learning import with_first_rows
 from unbend.dependence.correlation import SIGNIFICANCE
 from unbend.errors import warn
+from unbend.fitting.curves.sums import with_first_rows
 from unbend.models.linear.fitting import checked_settings, empty_linear
 from unbend.models.linear.model import LinearModel
 from unbend.tables.roles import with_roles
@@ -309,7 +309,7 @@ class BayesianRegressor(_Regressor):
         levels = self._named(self.categorical)
         empty, rows = empty_linear(table, roles, self._names, levels, self.fit_intercept, settings)
         self.model_ = LinearModel(with_first_rows(empty, rows))
-        warn(self.model_.regression.notes)
+        warn(self.model_.state.notes)
         return self
 
     def _precisions(self) -> tuple[float | str, float | None]:

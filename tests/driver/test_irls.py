@@ -10,9 +10,10 @@ from scipy.special import softmax
 from support import real
 from twins import dense_features
 
-from unbend.driver.irls import MEAN, Fit, Likelihood, Stream, irls
-from unbend.driver.posterior import LinearPredictor
-from unbend.driver.regression import Scale, Working
+from unbend.driver.irls import Fit, Stream, irls
+from unbend.driver.likelihood import Likelihood, Scale, Working
+from unbend.driver.penalised.posterior import LinearPredictor
+from unbend.driver.predictor import MEAN
 from unbend.frames.opening import model_frame
 from unbend.frames.options import Options
 
@@ -56,14 +57,14 @@ def test_it_finds_the_penalised_poisson_fit_of_statsmodels(streamed, start, smal
     fit = irls(data, first, {MEAN: design}, 100)
 
     x = np.column_stack([dense_features(design, rows.x), np.ones(len(rows))])
-    penalty = np.r_[fit.regressions[MEAN].tuned.ridge.precision, 0]
+    penalty = np.r_[fit.solutions[MEAN].tuned.ridge.precision, 0]
     glm = sm.GLM(rows.y, x, sm.families.Poisson())
     w = fit.eta[MEAN].uncentred(design)
     # At the optimum the score equals the prior's pull, and the covariance inverts the curvature.
     assert_allclose(glm.score(w), penalty * w, atol=1e-4)
     covariance = np.linalg.inv(np.diag(penalty) - glm.hessian(w))
     assert_allclose(fit.eta[MEAN].moments(rows.x), [x @ w, np.sum(x @ covariance * x, 1)], 1e-4)
-    assert first.regressions == {}
+    assert first.solutions == {}
 
 
 def test_it_fits_several_linear_predictors():

@@ -14,7 +14,7 @@ from support import allowing, correlation, extrapolates, neighbours, real, rows,
 
 import unbend
 from unbend import DataWarning, InputError
-from unbend.driver.posterior import LinearPredictor
+from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.likelihoods.binary import Binary
 
 SHAPES = {"a": lambda a: 1.5 * np.sin(2 * a), "b": lambda b: b**2 / 2, "noise": lambda x: 0 * x}

@@ -104,7 +104,7 @@ def test_codes_in_parquet(tmp_path):
     table = pl.DataFrame({"x": X, "y": np.array([*Y[:-1], -999.9], np.float32)})
     table.write_parquet(path := tmp_path / "table.parquet")
     with pytest.warns(unbend.DataWarning, match="row 39.*--na=-999.9"):
-        unbend.fit_linear(path, "y")
+        unbend.fit_linear(path, "y", alpha=0)
     assert unbend.fit_linear(unbend.open_file(path, na=[-999.9]), "y").n_dropped == 1
 
 

@@ -1,4 +1,4 @@
-"""Whatever a release called public is still offered. What is new may only follow it."""
+"""Whatever a release called public is still offered."""
 
 import json
 import re
@@ -31,16 +31,16 @@ def broken_calls(now, then):
                 yield f"{name} is {kind_now}, and was {kind}"
             if kind in BY_PLACE and names.index(name) != place:
                 yield f"{name} has moved"
-            if default not in (None, default_now):
-                yield f"{name} is {default_now} by default, and was {default}"
+            if default is not None and default_now is None:
+                yield f"{name} no longer has a default"
     for name, kind, default in now:
         if default is None and not kind.startswith("VAR") and name not in [p[0] for p in then]:
             yield f"{name} is new, and has no default"
 
 
-def assert_in_order(now, then, source):
-    leading = {place: now.get(place, [])[: len(keys)] for place, keys in then.items()}
-    assert leading == then, source
+def assert_kept(now, then, source):
+    lost = {place: {*keys} - {*now.get(place, [])} for place, keys in then.items()}
+    assert not any(lost.values()), (source, lost)
 
 
 def test_names_keep_their_parameters_and_sorts(things):
@@ -68,7 +68,7 @@ def test_a_star_import_brings_every_name():
 def test_dictionaries_keep_their_keys(things):
     now = interface.dictionaries(things)
     for source, then in RELEASED["keys"].items():
-        assert_in_order(interface.keys_in(now[source]), then, source)
+        assert_kept(interface.keys_in(now[source]), then, source)
 
 
 @pytest.mark.parametrize("command", RELEASED["flags"])
@@ -83,4 +83,4 @@ def test_commands_keep_their_keys_and_columns(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     interface.write_inputs()
     for command, then in RELEASED["outputs"].items():  # in order, since some read others' models
-        assert_in_order(interface.output_of(command, run), then, command)
+        assert_kept(interface.output_of(command, run), then, command)

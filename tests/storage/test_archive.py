@@ -91,7 +91,7 @@ def test_a_free_response_is_stored_as_its_spline(tmp_path):
     model = unbend.fit({"x": x[0]}, np.exp(np.sinh(x[0] + 0.2 * x[1]) / 3))
     model.save(tmp_path / "m")
     with zipfile.ZipFile(tmp_path / "m") as archive:
-        theta = json.loads(archive.read("model.json"))["model"]["likelihood"]["transform"]
+        theta = json.loads(archive.read("model.json"))["model"]["likelihood"]["link"]["core"]
         knots, coefficients = (
             np.load(archive.open(f"{theta[key]['$array']}.npy"))
             for key in ("knots", "coefficients")

@@ -1,31 +1,37 @@
 """The average answer over some rows, had they all one value of a column: partial dependence.
 
-Its doubt follows from the posterior by the delta method. Each average carries its *deviations*: how
-far it moves with each independent cause of doubt. A contrast's variance is then a sum of squares.
+Its variance follows from the posterior by the delta method. Each average carries its *deviations*:
+how far it moves with each independent source of error. A contrast's variance is then a sum of squares.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 from scipy.special import expit, logit
 
 from unbend.answers.question import Question, given
 from unbend.arrays import Encoded, Floats, Ints
-from unbend.driver.regression import centred
+from unbend.driver.curve import CurvePredictor
+from unbend.driver.penalised.posterior import LinearPredictor
+from unbend.driver.penalised.sums import centred
+from unbend.driver.predictor import MEAN, Forecast, Predictor
 from unbend.errors import InputError, no_such
-from unbend.fitting.additive.pipeline import AdditiveFit
+from unbend.fitting.additive.model import AdditiveFit
+from unbend.fitting.model import FittedModel
+from unbend.likelihoods.gaussian import Gaussian
 from unbend.moments import strips
 from unbend.passes.threads import in_order, merged, serial_blas
 from unbend.solve import evidence, student
 from unbend.solve.ridge import Ridge
 from unbend.tables.applying import watched
+from unbend.tables.variable import Variable
 from unbend.terms.term import Effect
 
 _TILE = 2**14  # rows times settings
-_STEP = 1e-5  # of η's own size, for its derivative
+_STEP = 1e-5  # of η's column size, for its derivative
 _ROWS_A_CONTROL = 25
 _MOST_LOGIT = 2.0  # sd: where the fit is sure of its rows, the normal posterior forgets them
 
@@ -33,19 +39,38 @@ T = TypeVar("T")
 Settings = Mapping[str, Floats]  # for each column that is set, its value in each setting
 
 
-def main_effect(gam: AdditiveFit, column: Any) -> Effect:
-    """The column's own term, in the part where that matters most."""
-    effects = [effect for part in gam.family.parts for effect in gam.reported[part].effects]
+def main_effect(model: AdditiveFit, column: Any) -> Effect:
+    """Return the column's column term, in the part where that matters most."""
+    effects = [effect for part in model.family.parts for effect in model.reported[part].effects]
     alone = [effect for effect in effects if len(effect.term.columns) == 1]
-    if not (own := [effect for effect in alone if effect.term.name == str(column)]):
-        raise InputError(no_such("predictor", str(column), (each.term.name for each in alone)))
-    return max(own, key=lambda effect: effect.importance)
+    if not (named := [effect for effect in alone if effect.term.name == str(column)]):
+        raise InputError(no_such("predictor", str(column), (effect.term.name for effect in alone)))
+    return max(named, key=lambda effect: effect.importance)
+
+
+class Axis(NamedTuple):
+    """A column along which a model can be asked about."""
+
+    variable: Variable
+    grid: Floats  # values at which to show it
+    dof: float  # behind its intervals
+
+    @classmethod
+    def of(cls, model: FittedModel, column: Any, points: int = 2) -> Self:
+        if isinstance(model, AdditiveFit):
+            term, dof = (effect := main_effect(model, column)).term, effect.dof
+            return cls(term.variables[0], term.grid(points)[term.name], dof)
+        variables = {v.name: replace(v, has_missing=False) for v in model.schema.variables}
+        if (v := variables.get(str(column))) is None:
+            raise InputError(no_such("predictor", str(column), variables))
+        grid = np.arange(float(len(v.labels))) if v.labels else np.linspace(v.low, v.high, points)
+        return cls(v, grid, model.eta[MEAN].dof)
 
 
 @dataclass(frozen=True)
 class Averages:
     values: Floats  # answers by settings
-    deviations: Floats  # the same, by causes
+    deviations: Floats  # the same, by sources of error
     mass: float  # of the rows
 
     def merge(self, other: Self) -> Self:
@@ -62,37 +87,40 @@ class Averaging:
     question: Question
     most: int | None = None
 
-    def reach(self, column: str, level: float) -> float:
-        return student.critical_value(level, main_effect(self.question.gam, column).dof)
+    def critical_value(self, column: str, level: float) -> float:
+        return student.critical_value(level, Axis.of(self.question.model, column).dof)
 
-    def change(self, found: Averages, reach: float, ratio: bool = False, k: int = 0) -> Floats:
-        """From the first setting to the second: the estimate, and the ends of its interval."""
-        values, deviations = found.values[k], found.deviations[k]
+    def change(self, averages: Averages, t: float, ratio: bool = False, k: int = 0) -> Floats:
+        """Return the change from the first setting to the second, and the ends of its interval."""
+        values, deviations = averages.values[k], averages.deviations[k]
         if ratio:
             values, deviations = np.log(values), deviations / values[:, None]
         error = np.linalg.norm(deviations[1] - deviations[0])
-        change = values[1] - values[0] + reach * error * np.array([0, -1, 1])
+        change = values[1] - values[0] + t * error * np.array([0, -1, 1])
         if ratio:
             return np.asarray(np.exp(change.clip(max=700)))
         return np.asarray(change.clip(-1, 1) if self.question.classes else change)
 
-    def band(self, found: Averages, reach: float, k: int = 0) -> Floats:
-        """The averages and their intervals, which stay between 0 and 1, or above 0, as they do."""
-        mean, half = found.values[k], reach * np.linalg.norm(found.deviations[k], axis=-1)
+    def band(self, averages: Averages, t: float, k: int = 0) -> Floats:
+        """Return the averages and their intervals, which stay within the target's column range."""
+        mean, half = averages.values[k], t * np.linalg.norm(averages.deviations[k], axis=-1)
         sides = np.array([[-1], [1]])
         if self.question.classes:
             p = mean.clip(1e-300, 1 - 1e-16)
-            half = np.minimum(half / (p * (1 - p)), reach * _MOST_LOGIT)
+            half = np.minimum(half / (p * (1 - p)), t * _MOST_LOGIT)
             return np.vstack([mean, expit(logit(p) + sides * half)])
-        if self.question.gam.schema.target.low >= 0:  # as a log's, but no further up than so
+        # A curve with normal noise keeps the symmetric band that its predictions have.
+        model = self.question.model
+        if model.schema.target.low >= 0 and not isinstance(model.family, Gaussian):
+            # It is as a log's would be below, and is moved up no further than that takes it.
             lower = mean * np.exp(-half / np.abs(mean).clip(1e-300))
             lower = np.where(mean > 0, lower, mean - half)
             return np.array([mean, lower, mean + half + (lower - (mean - half))])
         return np.vstack([mean, mean + sides * half])
 
     def over(self, data: Any, settings: Settings) -> Averages:
-        """Over the rows of a table instead. It need not have the columns that are set."""
-        schema = self.question.gam.schema.without(settings)
+        """Average over the rows of a table instead. It need not have the columns that are set."""
+        schema = self.question.model.schema.without(settings)
 
         def task(x: Encoded, chunk: Any) -> Averages:
             weights = np.full(len(chunk), 1 / max(len(chunk), 1))
@@ -108,35 +136,38 @@ class Averaging:
 
     @serial_blas()
     def roughly(self, settings: Settings) -> Floats:
-        """Answers by settings, with no deviations and no regard for `monotone`: enough to rank."""
+        """Return answers by settings, with no deviations or regard for `monotone`, to rank by."""
         question, (x, weights, _) = self.question, self._rows
 
         def tile(which: Ints, some: Encoded) -> Floats:
-            answers = question(some, family=question.gam.family.readable.unconstrained)
+            answers = question(some, family=question.model.family.unconstrained)
             return answers.reshape(-1, len(which), len(weights)) @ weights
 
         return np.hstack(self._by_tile(tile, x, len(weights), settings))
 
     @cached_property
     def _rows(self) -> tuple[Encoded, Floats, Callable[[Floats], Floats]]:
-        """The rows; their weights; and the deviations that come of their being only a sample.
+        """The rows, their weights, and the deviations that come of their being only a sample.
 
         Each term has mean 0 over all the training rows, and the weights are moved to match that
         (Deville and Särndal 1992). Then only what the terms do not explain is left to chance.
         """
-        gam = self.question.gam
-        rows, eta = gam.shown.thinned(self.most or len(gam.shown)), gam.eta[gam.family.parts[0]]
-        ranked = sorted(eta.effects[: len(eta.design.terms)], key=lambda own: -own.importance)
+        model = self.question.model
+        rows, eta = (
+            model.rows.thinned(self.most or len(model.rows)),
+            model.eta[model.family.parts[0]],
+        )
+        ranked = sorted((e for e in eta.effects if not e.term.random), key=lambda e: -e.importance)
         root = np.sqrt(rows.repeats / rows.repeats.sum())
         controls = [root]
-        for effect in ranked[: len(rows) // _ROWS_A_CONTROL * (len(rows) < gam.n_rows)]:
+        for effect in ranked[: len(rows) // _ROWS_A_CONTROL * (len(rows) < model.n_rows)]:
             values = effect(rows.x)
             if rows.mean(values) ** 2 < 0.1 * rows.mean(values**2):  # or the sample has missed it
                 controls.append(root * values / np.sqrt(rows.mean(values**2)))
         matrix = np.column_stack(controls)
         inverse = np.linalg.pinv(matrix, 1e-3)
         weights = root * inverse[0] / (root @ inverse[0])
-        unseen = np.sqrt(max(1 - len(rows) / gam.n_rows, 0)) * weights / root
+        unseen = np.sqrt(max(1 - len(rows) / model.n_rows, 0)) * weights / root
 
         def sampling(values: Floats) -> Floats:
             return np.asarray(unseen * (values * root - (values * root) @ inverse.T @ matrix.T))
@@ -151,27 +182,31 @@ class Averaging:
         settings: Settings,
         sampling: Callable[[Floats], Floats] = lambda values: values[..., :0],
     ) -> tuple[Floats, Floats]:
-        question, family = self.question, self.question.gam.family.readable
+        question, family = self.question, self.question.model.family
         n, size = len(weights), len(next(iter(settings.values())))
 
         def tile(which: Ints, some: Encoded) -> tuple[Floats, Floats]:
             forecasts, codes = question.forecasts(some), np.arange(len(which)).repeat(n)
             base = question.at(some, forecasts)
-            shape, found = (len(base), len(which), n), list[Floats]()
+            shape, deviations = (len(base), len(which), n), list[Floats]()
             values = (base if family.unconstrained is family else question(some)).reshape(shape)
             for part, now in forecasts.items():
-                eta = question.gam.eta[part]
-                step = _STEP * np.sqrt(eta.dispersion + eta.variances.sum())
+                eta = question.model.eta[part]
+                step = _STEP * _size(eta, now)
                 moved = question.at(some, forecasts | {part: now._replace(mean=now.mean + step)})
                 slopes = (moved - base) / step * np.tile(weights, len(which))
-                if (groups := eta.group_effect) and groups.term.name in settings:
-                    found.append(_of_groups(groups, some, slopes.reshape(shape), which, size))
+                if random := [e for e in eta.effects if e.term.random and e.term.name in settings]:
+                    deviations.append(
+                        _of_random(random[0], some, slopes.reshape(shape), which, size)
+                    )
+                elif isinstance(eta, CurvePredictor):
+                    deviations.append(_of_curve(eta, some, slopes.reshape(shape)))
                 else:
-                    found.append(self._of_coefficients(part, some, codes, slopes))
-            for other in family.doubted(question.gam.n_rows):
+                    deviations.append(self._of_coefficients(part, some, codes, slopes))
+            for other in family.perturbed(question.model.n_rows):
                 moved = question.at(some, forecasts, other) - base
-                found.append((moved.reshape(shape) @ weights)[..., None])
-            return values @ weights, np.concatenate([*found, sampling(values)], axis=-1)
+                deviations.append((moved.reshape(shape) @ weights)[..., None])
+            return values @ weights, np.concatenate([*deviations, sampling(values)], axis=-1)
 
         values, deviations = zip(*self._by_tile(tile, x, n, settings), strict=True)
         return np.concatenate(values, axis=1), np.concatenate(deviations, axis=1)
@@ -182,51 +217,71 @@ class Averaging:
         """The task gets a few of the settings at a time, and the n rows under each in turn."""
 
         def tile(which: Ints) -> T:
-            some = {name: np.tile(own, len(which)) for name, own in x.items()}
-            return task(which, some | {k: own[which].repeat(n) for k, own in settings.items()})
+            some = {name: np.tile(column, len(which)) for name, column in x.items()}
+            return task(
+                which, some | {k: column[which].repeat(n) for k, column in settings.items()}
+            )
 
         size = len(next(iter(settings.values())))
-        few = max(n, self.question.gam.n_rows) <= strips.FEW_ROWS  # so nothing need be compiled
-        each = max((strips.FEW_ROWS if few else _TILE) // max(n, 1), 1)
-        tiles = np.array_split(np.arange(size), -(-size // each))
+        few = max(n, self.question.model.n_rows) <= strips.FEW_ROWS  # so nothing need be compiled
+        per_tile = max((strips.FEW_ROWS if few else _TILE) // max(n, 1), 1)
+        tiles = np.array_split(np.arange(size), -(-size // per_tile))
         return [*(map(tile, tiles) if few else in_order(tile, tiles))]
 
     def _of_coefficients(self, part: str, x: Encoded, codes: Ints, slopes: Floats) -> Floats:
-        """From the slope of each answer in each row's η. The groups' own effects are held."""
-        eta, size = self.question.gam.eta[part], int(codes.max(initial=0)) + 1
+        """Find them from the slope of each answer in each row's η. Random effects are held."""
+        model, size = cast(AdditiveFit, self.question.model), int(codes.max(initial=0)) + 1
+        eta = model.eta[part]
         gradient = np.zeros((size, len(slopes), len(eta.coefficients)))
         gradient[..., -1] = slopes.reshape(len(slopes), size, -1).sum(axis=-1).T
         known, factors = given(eta, x), np.ascontiguousarray(slopes.T)
-        for effect, own in zip(eta.effects, eta.design.features, strict=False):
+        for effect, span in zip(eta.fixed_effects, eta.design.features, strict=True):
             if effect in known:
                 term = effect.term
                 sums = strips.by_level([term.strips(x)], codes, size, factors)
-                gradient[..., own] = sums if term.diagonal else sums @ term.features
-                gradient[..., own] -= (sums @ term.unit)[..., None] * effect.centre
+                gradient[..., span] = sums if term.diagonal else sums @ term.features
+                gradient[..., span] -= (sums @ term.unit)[..., None] * effect.centre
         white = self._whitenings[part](gradient.reshape(-1, gradient.shape[-1]).T)
         return white.T.reshape(size, len(slopes), -1).swapaxes(0, 1)
 
     @cached_property
     def _whitenings(self) -> dict[str, Callable[[Floats], Floats]]:
-        return {part: _whitening(self.question.gam, part) for part in self.question.gam.eta}
+        model = cast(AdditiveFit, self.question.model)
+        return {part: _whitening(model, part) for part in model.eta}
 
 
-def _whitening(gam: AdditiveFit, part: str) -> Callable[[Floats], Floats]:
-    """From gradients in the centred coefficients to deviations, under the bands' cautious prior."""
-    eta = gam.eta[part]
-    if part not in gam.learned:
+def _whitening(model: AdditiveFit, part: str) -> Callable[[Floats], Floats]:
+    """Return the map from gradients to deviations, under the cautious prior of the bands."""
+    eta = model.eta[part]
+    if part not in model.learned:
         sizes, axes = np.linalg.eigh(eta.covariance.dense)
         return lambda gradients: np.asarray((axes * np.sqrt(sizes.clip(0))).T @ gradients)
-    (sums, precision), blocks = gam.learned[part], eta.design.blocks
+    (sums, precision), blocks = model.learned[part], eta.design.blocks
     ridge = Ridge(centred(sums.gram, eta.design), np.repeat(precision, blocks))
     ridge, shift = evidence.cautious(ridge, blocks), np.append(eta.centre - ridge.data.origin, 0)
-    noise = gam.family.inflation * (1.0 if gam.family.scale(part).dispersion else eta.dispersion)
-    return lambda own: np.sqrt(noise) * ridge.whitened(own + np.outer(shift, own[-1]))
+    noise = model.family.inflation * (
+        1.0 if model.family.scale(part).dispersion else eta.dispersion
+    )
+    return lambda slopes: np.sqrt(noise) * ridge.whitened(slopes + np.outer(shift, slopes[-1]))
 
 
-def _of_groups(groups: Effect, x: Encoded, slopes: Floats, which: Ints, size: int) -> Floats:
-    """Where the group itself is set, the doubt is that of its effect."""
-    found = np.zeros((len(slopes), len(which), size))
-    errors = np.sqrt(groups.moments(x)[1]).reshape(slopes.shape[1:])
-    found[:, np.arange(len(which)), which] = np.sum(slopes * errors, axis=-1)
-    return found
+def _size(eta: Predictor, forecast: Forecast) -> float:
+    """Return how much η varies, by which to scale a small step in it."""
+    if isinstance(eta, LinearPredictor):
+        return float(np.sqrt(eta.dispersion + eta.variances.sum()))
+    return float(np.abs(forecast.mean).max()) or 1.0
+
+
+def _of_random(effect: Effect, x: Encoded, slopes: Floats, which: Ints, size: int) -> Floats:
+    """Where the group itself is set, the error is that of its effect."""
+    deviations = np.zeros((len(slopes), len(which), size))
+    errors = np.sqrt(effect.moments(x)[1]).reshape(slopes.shape[1:])
+    deviations[:, np.arange(len(which)), which] = np.sum(slopes * errors, axis=-1)
+    return deviations
+
+
+def _of_curve(eta: CurvePredictor, x: Encoded, slopes: Floats) -> Floats:
+    """Each row's gradient is scaled to its band, which a law's profiles or rivals may widen."""
+    gradient = eta.posterior.root.T @ eta.posterior.gradient(eta.features.expand(x))
+    gradient *= np.sqrt(eta.forecast(x).variance) / (np.hypot.reduce(gradient, initial=0) + 1e-300)
+    return np.asarray(np.einsum("asn,ksn->ask", slopes, gradient.reshape(-1, *slopes.shape[1:])))

@@ -13,14 +13,14 @@ from unbend.arrays import Floats
 from unbend.bases.polynomial import Polynomial
 from unbend.columns.column import Kind
 from unbend.columns.table import Chunk, Table
-from unbend.curves.design import sigmas
-from unbend.curves.diagnostics import FALSE_ALARMS
-from unbend.curves.fit import Fit
-from unbend.curves.prediction import TYPICAL_SIGMA
-from unbend.curves.regression import Regression
-from unbend.curves.tangent import Tangent
+from unbend.driver.conjugate.posterior import CurvePosterior
+from unbend.driver.nonlinear import Tangent
 from unbend.errors import InputError, counted, listed, warn
-from unbend.predictive.student import Predictive
+from unbend.fitting.curves.cautions import FALSE_ALARMS
+from unbend.fitting.curves.prediction import TYPICAL_SIGMA
+from unbend.fitting.curves.state import CurveState
+from unbend.frames.features import sigmas
+from unbend.solve import student
 from unbend.solve.inverse_prediction import ROUNDING, Region, on_curve, on_line
 from unbend.tables.source import Source, refuse
 from unbend.tables.variable import Variable
@@ -43,7 +43,7 @@ _NOTES = {
 class Unknowns:
     """What a curve says of the x behind each reading."""
 
-    regression: Regression
+    state: CurveState
     level: float
     readings: Floats
     regions: list[Region]
@@ -53,36 +53,38 @@ class Unknowns:
     remarks: list[str] = field(default_factory=list)
 
     def as_x(self, values: Any) -> Any:
-        x = self.regression.design.schema.variables[0]
+        x = self.state.features.schema.variables[0]
         return x.decode(np.where(np.isinf(values), np.nan, values)) if x.kind == "date" else values
 
 
-def invert(regression: Regression, given: Any, repeats: Any, level: float, sigma: Any) -> Unknowns:
-    regression.require_noise()
-    fit, statistics, warnings = regression.fit, regression.statistics, []
-    reach = float(Predictive(np.zeros(1), np.ones(1), fit.dof).ppf(tails(level)[1])[0])
+def invert(state: CurveState, given: Any, repeats: Any, level: float, sigma: Any) -> Unknowns:
+    state.require_noise()
+    check_one_input(state, "`invert`")
+    tails(level)
+    fit, warnings = state.posterior, []
+    reach = student.critical_value(level, fit.dof)
     y = Variable("y", "number").read(given)
-    if all(each is None for each in regression.sigma_for(sigma, [])):
+    if all(source is None for source in state.sigma_for(sigma, [])):
         warnings.append(TYPICAL_SIGMA)
-    sigma = _for_each("sigma", regression.typical_sigma if sigma is None else sigma, y)
-    noise = regression.noise_variance(y, sigma) / (repeats := _for_each("replicates", repeats, y))
-    basis, low, high = fit.basis, statistics.low[0], statistics.high[0]
+    sigma = _for_each("sigma", state.typical_sigma if sigma is None else sigma, y)
+    noise = state.noise_variance(y, sigma) / (repeats := _for_each("replicates", repeats, y))
+    basis, low, high = fit.basis, *state.ranges[:, 0]
     if isinstance(basis, Polynomial) and basis.degree == 0:
         raise InputError(
             "The curve is flat (degree 0), so a reading says nothing of x. Fit degree 1."
         )
     if isinstance(basis, Polynomial) and basis.degree == 1 and not fit.rivals:
-        found = [_on_line(fit, basis, *each, reach) for each in zip(y, noise, strict=True)]
+        regions = [_on_line(fit, basis, *reading, reach) for reading in zip(y, noise, strict=True)]
     elif low < high:
-        onward = isinstance(basis, Tangent) and is_calibration(regression)
-        found = on_curve(lambda x: fit.at([x]), low, high, y, noise, reach, onward)
+        onward = isinstance(basis, Tangent) and is_calibration(state)
+        regions = on_curve(lambda x: fit.at([x]), low, high, y, noise, reach, onward)
     else:
         raise InputError("The curve has no range of x to search yet. Give it rows with `update`.")
 
     chosen, notes = np.full((3, len(y)), np.nan), [list[str]() for _ in y]
-    middle = np.median(statistics.sample[:, 0]) if statistics.n_rows else 0.0
+    middle = np.median(state.sample.x[state.features.names[0]]) if state.n_rows else 0.0
     for k in np.flatnonzero(~np.isnan(y)):
-        roots, intervals = found[k]
+        roots, intervals = regions[k]
         if not len(roots):
             notes[k].append("beyond")
             if isinstance(basis, Tangent) and len(intervals) == 1:  # as for a faint sample
@@ -91,31 +93,44 @@ def invert(regression: Regression, given: Any, repeats: Any, level: float, sigma
         root = roots[np.abs(roots - middle).argmin()]
         nearest = min(intervals or [(root, root)], key=lambda at: max(at[0] - root, root - at[1]))
         chosen[:, k] = root, *nearest
-        notes[k] += ["extrapolated"] * bool(max(low - root, root - high) > ROUNDING * (high - low))
-        notes[k] += ["ambiguous"] * (max(len(roots), len(intervals)) > 1)
-        notes[k] += ["unbounded"] * bool(np.isinf(intervals).any())
-    if is_calibration(regression):
-        _note_limits(Limits(regression, level, repeats, sigma), y, chosen[0], notes)
+        applies = {
+            "extrapolated": max(low - root, root - high) > ROUNDING * (high - low),
+            "ambiguous": max(len(roots), len(intervals)) > 1,
+            "unbounded": np.isinf(intervals).any(),
+        }
+        notes[k] = [note for note in applies if applies[note]]
+    if is_calibration(state):
+        _note_limits(Limits(state, level, repeats, sigma), y, chosen[0], notes)
     for note, text in _NOTES.items():
         if which := [k for k, its in enumerate(notes) if note in its]:
-            more = f" (and {len(which) - 1:,} more)" * (len(which) > 1)
+            more = f" (and {len(which) - 1:,} more)" if which[1:] else ""
             warnings.append(f"The reading {y[which[0]]:g}{more} is {text}")
     warn(warnings)
-    kept = deepcopy(regression)  # a later update may write to the original
-    return Unknowns(kept, level, y, found, chosen, notes, warnings)
+    kept = deepcopy(state)  # a later update may write to the original
+    return Unknowns(kept, level, y, regions, chosen, notes, warnings)
+
+
+def check_one_input(state: CurveState, what: str) -> None:
+    if not state.has_one_input:
+        raise InputError(
+            f"{what} needs a curve in one column, and this law has {listed(state.features.names)}. "
+            "Fit it to the rows that share one value of the others."
+        )
 
 
 def _note_limits(limits: Limits, y: Floats, x: Floats, notes: list[list[str]]) -> None:
     """A reading past the blank has no x, and one near the top may be as vague as a faint one."""
-    high = limits.regression.statistics.high[0]
-    blank, top = limits.regression.fit.alone([np.array([0, high])])[0]
+    high = limits.state.ranges[1, 0]
+    blank, top = limits.state.posterior.curve([np.array([0, high])])
     share = (y - blank) / (top - blank)
     _, detected, measured = limits.margins(np.nan_to_num(x).clip(0)) > 0
     for k in np.flatnonzero((share < 0.5) & ~(detected & measured)):
         notes[k].append("below-quantitation" if detected[k] else "below-detection")
 
 
-def _on_line(fit: Fit, basis: Polynomial, y: float, noise: float, reach: float) -> Region:
+def _on_line(
+    fit: CurvePosterior, basis: Polynomial, y: float, noise: float, reach: float
+) -> Region:
     if np.isnan(y):
         return np.zeros(0), []
     zero = int(not basis.intercept)
@@ -138,12 +153,12 @@ def _for_each(name: str, given: Any, y: Floats) -> Floats:
 
 
 def invert_table(
-    curve: Regression, table: Table, y: str, by: str | None, repeats: int, level: float, sigma: Any
+    curve: CurveState, table: Table, y: str, by: str | None, repeats: int, level: float, sigma: Any
 ) -> tuple[Unknowns, Columns, Columns]:
-    """The unknowns, the samples if rows were grouped `by` a column, and the answers' columns."""
-    table = curve.design.schema.table(table)
-    if sigma is None and curve.design.sigma in table.names:
-        sigma = curve.design.sigma
+    """Return the unknowns, the samples if rows were grouped `by` a column, and the answers' columns."""
+    table = curve.features.schema.table(table)
+    if sigma is None and curve.features.sigma in table.names:
+        sigma = curve.features.sigma
     kinds: dict[str, Kind] = {y: "number"}
     kinds |= {sigma: "number"} if isinstance(sigma, str) else {}
     kinds |= {by: "level"} if by else {}
@@ -153,7 +168,7 @@ def invert_table(
         if by:
             refuse(read, np.isnan(read[by].values), f"Column {by!r} is empty", "Name the sample.")
         if isinstance(sigma, str):
-            sigmas(read, sigma, None)
+            sigmas(read, sigma)
         return chunk.take(~np.isnan(chunk[by].values)) if by else chunk
 
     source = Source(table, kinds)
@@ -165,30 +180,33 @@ def invert_table(
         _, first, which = np.unique(rows[by].values, return_index=True, return_inverse=True)
         which, read = first.argsort().argsort()[which], ~np.isnan(readings)  # in the file's order
         weights = np.where(read, sigma**-2.0 if np.ndim(sigma) else 1.0, 0)
-        counts, mass = (np.bincount(which, each).astype(float) for each in (read, weights))
+        counts, mass = (np.bincount(which, column).astype(float) for column in (read, weights))
         mass[mass == 0] = np.nan
-        each, readings = readings, np.bincount(which, weights * np.nan_to_num(readings)) / mass
-        squares = np.bincount(which, weights * np.nan_to_num(each - readings[which]) ** 2)
+        singles, readings = readings, np.bincount(which, weights * np.nan_to_num(readings)) / mass
+        squares = np.bincount(which, weights * np.nan_to_num(singles - readings[which]) ** 2)
         squares = squares / (1.0 if np.ndim(sigma) else (sigma or curve.typical_sigma) ** 2)
-        squares = squares * curve.fit.variance / curve.noise_variance(readings, 1.0)
+        squares = squares * curve.posterior.variance / curve.noise_variance(readings, 1.0)
         sigma = np.sqrt(counts / mass) if np.ndim(sigma) else sigma
         labels = [str(rows[by].labels[int(k)]) for k in rows[by].values[np.sort(first)]]
         samples = {by: labels, "replicates": counts.astype(int) * repeats, y: readings}
         notes += _scattered(curve, labels, squares * repeats, counts)
     warn(notes)
-    found = invert(curve, readings, counts * repeats, level, sigma)
-    found = replace(found, warnings=notes + found.warnings, remarks=source.reading.remarks)
-    x = curve.design.names[0]
-    answers = [*map(found.as_x, found.chosen), [" ".join(its) or None for its in found.notes]]
+    unknowns = invert(curve, readings, counts * repeats, level, sigma)
+    unknowns = replace(unknowns, warnings=notes + unknowns.warnings, remarks=source.reading.remarks)
+    x = curve.features.names[0]
+    answers = [
+        *map(unknowns.as_x, unknowns.chosen),
+        [" ".join(its) or None for its in unknowns.notes],
+    ]
     names = [f"{x}_{name}" for name in ("estimate", "lower", "upper", "note")]
-    return found, samples, dict(zip(names, answers, strict=True))
+    return unknowns, samples, dict(zip(names, answers, strict=True))
 
 
-def _scattered(curve: Regression, labels: list[str], squares: Any, counts: Floats) -> list[str]:
+def _scattered(curve: CurveState, labels: list[str], squares: Any, counts: Floats) -> list[str]:
     """An F test of each sample's squares about its mean, in units of sigma², against the noise."""
     dof = np.maximum(counts - 1, 1)
-    noise_dof = min(curve.fit.dof, 1e9)  # fdtrc needs a finite number
-    chance = fdtrc(dof, noise_dof, squares / dof / curve.fit.variance)
+    noise_dof = min(curve.posterior.dof, 1e9)  # fdtrc needs a finite number
+    chance = fdtrc(dof, noise_dof, squares / dof / curve.posterior.variance)
     odd = [name for name, p in zip(labels, chance, strict=True) if p < FALSE_ALARMS / len(labels)]
     if not odd:
         return []

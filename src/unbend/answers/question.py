@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
 from unbend.driver.family import Family
-from unbend.driver.irls import Etas
-from unbend.driver.posterior import Forecast, LinearPredictor
+from unbend.driver.predictor import Assumed, Forecast, Predictor, n_rows
 from unbend.errors import InputError, listed
-from unbend.fitting.additive.pipeline import AdditiveFit
+from unbend.fitting.model import FittedModel
 from unbend.predictive.distribution import Distribution
 from unbend.tables.variable import Variable
 from unbend.terms.term import Effect
@@ -23,14 +22,14 @@ Forecasts = Mapping[str, Forecast]  # by part
 class Question:
     """The probability of some classes or, with none, the mean: for a lifetime, the median."""
 
-    gam: AdditiveFit
+    model: FittedModel
     classes: tuple[int, ...] = ()  # their places
 
     @classmethod
-    def of(cls, gam: AdditiveFit, of_class: Any) -> Self:
-        name, classes = gam.schema.target.name, gam.classes
+    def of(cls, model: FittedModel, of_class: Any) -> Self:
+        name, classes = model.schema.target.name, model.classes
         if of_class is None and len(classes) <= 2:
-            return cls(gam, (1,) * len(gam.schema.target.labels[1:]))
+            return cls(model, (1,) if model.schema.target.labels else ())
         if not classes:
             raise InputError(f"The target {name!r} has no classes. Leave `of_class` out.")
         place = -1 if of_class is None else Variable(name, "level", classes).read([of_class])[0]
@@ -39,76 +38,56 @@ class Question:
                 f"Give `of_class`, the class of {name!r} whose probability you want: one of "
                 f"{listed(classes, 12)}."
             )
-        return cls(gam, (int(place),))
+        return cls(model, (int(place),))
 
     def name(self, k: int = 0) -> str:
-        """Of answer k, such as 'mean price'."""
-        target = self.gam.schema.target
+        """Return the name of answer k, such as 'mean price'."""
+        target = self.model.schema.target
         if not self.classes:
-            return f"{self.gam.family.centre} {target.name}"
+            return f"{self.model.family.centre} {target.name}"
         if not target.labels:
             return f"probability that a trial {('fails', 'counts')[self.classes[k]]}"
         return f"probability that {target.name} is {target.show(self.classes[k])}"
 
     def __call__(self, x: Encoded, family: Family | None = None) -> Floats:
-        """Answers by rows. Unless a family is given, they leave out any remainder."""
-        family, eta = family or self.gam.family.readable, self.gam.eta
-        return self._answers(family.distribution(family.locate(x, eta), eta))
+        """Return the answers by rows, without any remainder."""
+        return self.answers((family or self.model.family).predictive(x, self.model.eta))
 
     def forecasts(self, x: Encoded) -> dict[str, Forecast]:
-        """Each η, without any term of a column that the family works out for itself."""
-        return {
-            part: eta.forecast(x)
-            if part in self.gam.family.parts
-            else Forecast(
-                sum((own(x) for own in given(eta, x)), _zeros(x) + eta.intercept), _zeros(x)
-            )
-            for part, eta in self.gam.eta.items()
-        }
+        """Return each η, without any term of a column that the family works out for itself."""
+        forecasts, zeros = {}, np.zeros(n_rows(x))
+        for part, eta in self.model.eta.items():
+            if part in self.model.family.parts:
+                forecasts[part] = eta.forecast(x)
+            else:
+                known = (effect(x) for effect in given(eta, x))
+                forecasts[part] = Forecast(sum(known, zeros + eta.intercept), zeros)
+        return forecasts
 
     def at(self, x: Encoded, forecasts: Forecasts, family: Family | None = None) -> Floats:
-        """The answers if each η were as given."""
-        return self._answers(self.distribution(x, forecasts, family))
+        """Return the answers if each η were as given."""
+        return self.answers(self.distribution(x, forecasts, family))
 
     def distribution(
         self, x: Encoded, forecasts: Forecasts, family: Family | None = None
     ) -> Distribution:
-        held = {part: _Held(eta, forecasts[part], x) for part, eta in self.gam.eta.items()}
-        family, eta = (family or self.gam.family.readable).unconstrained, cast(Etas, held)
-        return family.distribution(family.locate(x, eta), eta)
+        assumed: Any = {
+            part: Assumed(eta, forecasts[part], [e for e in eta.effects if not _is_given(e, x)])
+            for part, eta in self.model.eta.items()
+        }
+        return (family or self.model.family).unconstrained.predictive(x, assumed)
 
-    def _answers(self, predicted: Distribution) -> Floats:
+    def answers(self, predicted: Distribution) -> Floats:
         if self.classes:
             return predicted.probabilities.T[[*self.classes]]
-        return (predicted.median() if self.gam.family.centre == "median" else predicted.mean())[
-            None
-        ]
+        centre = predicted.median() if self.model.family.centre == "median" else predicted.mean()
+        return centre[None]
 
 
-def given(eta: LinearPredictor, x: Encoded) -> list[Effect]:
-    """The terms whose columns these rows have."""
-    return [effect for effect in eta.effects if x.keys() >= {*effect.term.columns}]
+def given(eta: Predictor, x: Encoded) -> list[Effect]:
+    """Return the terms whose columns these rows have."""
+    return [effect for effect in eta.effects if _is_given(effect, x)]
 
 
-def _zeros(x: Encoded) -> Floats:
-    return np.zeros(len(next(iter(x.values()))))
-
-
-class _Held:
-    """Stands in for a linear predictor whose forecast for the rows x is given."""
-
-    def __init__(self, eta: LinearPredictor, forecast: Forecast, x: Encoded) -> None:
-        self.eta, self.held = eta, forecast
-        self.derived = [own for own in eta.effects if not x.keys() >= {*own.term.columns}]
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.eta, name)
-
-    def __call__(self, x: Encoded) -> Floats:
-        return sum((effect(x) for effect in self.derived), self.held.mean)
-
-    def forecast(self, x: Encoded) -> Forecast:
-        return self.held._replace(mean=self(x))
-
-    def moments(self, x: Encoded) -> Floats:
-        return np.array([self(x), self.held.variance + self.held.between])
+def _is_given(effect: Effect, x: Encoded) -> bool:
+    return x.keys() >= {*effect.term.columns}

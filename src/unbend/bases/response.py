@@ -39,6 +39,23 @@ class Power:
 
 
 @dataclass(frozen=True)
+class LogOdds:
+    """log(p / (1 - p)), for a probability p."""
+
+    def forward(self, p: Floats) -> Floats:
+        return np.asarray(np.log(p) - np.log1p(-p))
+
+    def inverse(self, z: Floats) -> Floats:
+        return np.asarray(np.exp(-np.logaddexp(0, -z)))
+
+    def expressed(self, z: Node) -> Node:
+        return 1 / (1 + exp(-z))
+
+    def slope(self, p: Floats) -> Floats:
+        return 1 / (p * (1 - p))
+
+
+@dataclass(frozen=True)
 class Polyline:
     """Straight between `nodes`, at which θ runs evenly from `low` to `high`.
 
@@ -89,7 +106,7 @@ class Response:
         (0.0, 1.0, 'log')
     """
 
-    core: Power | Polyline
+    core: Power | LogOdds | Polyline
     closest: str | None = None
     ends: tuple[float, float] = (-np.inf, np.inf)
     slopes: tuple[float, float] = (1.0, 1.0)
@@ -148,3 +165,5 @@ class Response:
 
 
 IDENTITY = Response(Power(1.0), "identity")
+LOG = Response(Power(0.0), "log", positive=True)
+LOGIT = Response(LogOdds())

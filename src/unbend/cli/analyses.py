@@ -7,7 +7,15 @@ from unbend.cli import flags
 from unbend.cli.command import command
 from unbend.cli.flags import JSON, MODES, OUT, OUTPUTS, REPORT, REQUIRED, SEED, WEIGHTS, Flag
 from unbend.cli.output import Outputs
-from unbend.cli.parsing import auto_or_number, guesses, interactions, numbers, ranges
+from unbend.cli.parsing import (
+    auto_or_flag,
+    auto_or_number,
+    guesses,
+    interactions,
+    numbers,
+    ranges,
+    split,
+)
 from unbend.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,6 +24,11 @@ if TYPE_CHECKING:
 _TARGET = Flag("target", str, "Measure only the pairs with this column.", "COL")
 _PAIRS = "Find pairs, at most N of them, or name them: a:b,c:d."
 _ALPHA = "The prior's precision: a number, 0 for least squares, or auto."
+_OBSERVED = (
+    Flag("trials", str, "The target counts successes out of this column.", "COL"),
+    Flag("event", str, "True where the target was seen, false where it is a lower bound.", "COL"),
+    Flag("below_limit", str, "True where the target is only an upper bound.", "COL"),
+)
 
 
 @command(_TARGET, *flags.COLUMNS, WEIGHTS, SEED, REPORT, JSON)
@@ -60,10 +73,8 @@ def corr(table: "File", outputs: Outputs, counts: bool, **options: Any) -> None:
     *flags.ADDITIVE,
     Flag("time", str, "Rows follow each other by this date or number.", "COL"),
     Flag("family", str, "auto, continuous, binary, categorical, ordinal, count or hurdle."),
-    Flag("trials", str, "The target counts successes out of this column.", "COL"),
+    *_OBSERVED,
     Flag("exposure", str, "The mean count or cost is proportional to this column.", "COL"),
-    Flag("event", str, "True where the target was seen, false where it is a lower bound.", "COL"),
-    Flag("below_limit", str, "True where the target is only an upper bound.", "COL"),
     Flag("response", str, "The target's scale: auto, identity or log.", default="auto"),
     Flag("interactions", list[str], _PAIRS, "auto|N|A:B", parse=interactions),
     Flag("spread", bool, "Let the noise's size vary with the columns.", default=True),
@@ -93,7 +104,14 @@ def ace(table: "File", outputs: Outputs, **options: Any) -> None:
 
 
 @command(
-    Flag("x", str, "The column along the curve.", "COL", REQUIRED),
+    Flag(
+        "x",
+        list[str],
+        "The column along the curve; for a law, any number: a,b.",
+        "COLS",
+        REQUIRED,
+        split,
+    ),
     Flag("y", str, "The column to explain.", "COL", REQUIRED),
     Flag("degree", str, "A whole number, or auto.", "M", "auto", auto_or_number),
     Flag("basis", str, "polynomial or spline.", default="polynomial"),
@@ -109,6 +127,9 @@ def ace(table: "File", outputs: Outputs, **options: Any) -> None:
     Flag("start", list[str], "A guess for a law's coefficient.", "NAME=1", parse=guesses),
     Flag("bounds", list[str], "Its bounds; either may be left out.", "NAME=0:10", parse=ranges),
     Flag("spread", bool, "Let the noise grow with the mean.", default=False),
+    Flag("heavy_tails", bool | None, "Set outliers aside.", parse=auto_or_flag),
+    Flag("family", str, "continuous, count or binary."),
+    *_OBSERVED,
     *OUTPUTS,
 )
 def curve(table: "File", outputs: Outputs, **options: Any) -> None:

@@ -27,8 +27,9 @@ class Flag:
         return "--" + self.name.replace("_", "-")
 
     def parameter(self) -> Parameter:
-        """The flag as Typer reads it from a signature. One that is on by default has a --no."""
-        opposite = f"/--no-{self.spelling[2:]}" if self.default is True else ""
+        """The flag as Typer reads it from a signature. One that may be on by default has a --no."""
+        may_be_on = self.default is True or self.kind == bool | None
+        opposite = f"/--no-{self.spelling[2:]}" if may_be_on else ""
         option = Option(self.spelling + opposite, metavar=self.metavar, help=self.help)
         kind = Annotated[self.kind, option]  # type: ignore[name-defined]
         return Parameter(self.name, Parameter.KEYWORD_ONLY, default=self.default, annotation=kind)

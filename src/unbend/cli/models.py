@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _OUTSIDE = Flag("outside", bool, "Mark rows beyond the training data.", default=False)
 _OF_CLASS = Flag("of_class", str, "The class whose probability it is about.", "CLASS")
-_MAKERS = {"invert": "`unbend curve`", "effect": "`unbend fit`", "explain": "`unbend fit`"}
+_MAKERS = {"invert": "`unbend curve`", "explain": "`unbend fit`"}
 
 
 @command(
@@ -45,8 +45,8 @@ def predict(table: "File", outputs: Outputs, saved: str, sigma: Any, **wanted: A
     forecasts = fitted.forecasts(table, **_noise(fitted, sigma))
     chunks = _columns(fitted.target, forecasts, outside=marked, **wanted)
     if explain:
-        each = zip(chunks, fitted.explanations(table, of_class), strict=True)
-        chunks = (own | _shares(fitted.target, why) for own, why in each)
+        both = zip(chunks, fitted.explanations(table, of_class), strict=True)
+        chunks = (columns | _shares(fitted.target, why) for columns, why in both)
     if outputs.json:
         kept = list(chunks)
         print_json({name: [v for chunk in kept for v in chunk[name].tolist()] for name in kept[0]})
@@ -55,7 +55,7 @@ def predict(table: "File", outputs: Outputs, saved: str, sigma: Any, **wanted: A
 
 
 def _shares(target: str, why: Any) -> dict[str, Any]:
-    shares = {f"{target}_by_{name}": own for name, own in why.terms.items()}
+    shares = {f"{target}_by_{name}": values for name, values in why.terms.items()}
     return {f"{target}_baseline": why.baseline + 0 * next(iter(shares.values()))} | shares
 
 
@@ -74,7 +74,9 @@ def _columns(
             columns["outside"] = outside[first : (first := first + len(predicted))]
             if first > len(outside):
                 break
-        yield {f"{target}_{name}": own for name, own in (columns | predicted.columns()).items()}
+        yield {
+            f"{target}_{name}": values for name, values in (columns | predicted.columns()).items()
+        }
     if outside is not None and first != len(outside):
         raise InputError("The input changed while it was read. Run the command again.")
 
@@ -110,7 +112,7 @@ def invert(table: "File", outputs: Outputs, saved: str, **given: Any) -> None:
     from unbend.answers.inversion import invert_table
     from unbend.models.linear.curve import Inversion
 
-    fitted = _load(saved, "invert").regression
+    fitted = _load(saved, "invert").state
     by, repeats = given["by"], given.pop("replicates")
     unknowns, samples, columns = invert_table(fitted, table, repeats=repeats, **given)
     if outputs.report:
@@ -149,18 +151,18 @@ def effect(
     if len(ends or ()) != 2 and (ends or ratio):
         raise InputError(f"Give two values of {column!r}, or none and no --ratio for its profile.")
     if ends:
-        found = fitted.effect(column, *ends, ratio=ratio, data=table, **given)
-        columns = {name: [value] for name, value in found.to_dict().items()}
+        answer = fitted.effect(column, *ends, ratio=ratio, data=table, **given)
+        columns = {name: [value] for name, value in answer.to_dict().items()}
     else:
-        found = columns = fitted.profile(column, points=points, data=table, **given)
+        answer = columns = fitted.profile(column, points=points, data=table, **given)
         if columns[column].dtype == object:
             columns = columns | {column: [k if k is None else str(k) for k in columns[column]]}
     if outputs.json:
-        print_json(found.to_dict() if ends else found)
+        print_json(answer.to_dict() if ends else answer)
     if outputs.out or not ends:
         outputs.write_rows(None, [columns])
     elif not outputs.json:
-        print_text(str(found))
+        print_text(str(answer))
 
 
 def export(

@@ -24,14 +24,14 @@ def split_or_none(given: list[str] | None, known: list[str]) -> list[str] | None
 
 def assignments(given: list[str] | None, known: list[str]) -> dict[str, float]:
     """COL=NUMBER pairs."""
-    found = {}
+    by_name = {}
     for text in given or []:
         for pair in [text] if text.rpartition("=")[0] in known else text.split(","):
             name, _, value = pair.rpartition("=")
             if not name:
                 raise InputError(f"takes COL=NUMBER, and {pair!r} has no number. Add one.")
-            found[name.strip()] = _number(value)
-    return found
+            by_name[name.strip()] = _number(value)
+    return by_name
 
 
 def guesses(given: list[str] | None, known: list[str]) -> dict[str, float] | None:
@@ -40,16 +40,16 @@ def guesses(given: list[str] | None, known: list[str]) -> dict[str, float] | Non
 
 def ranges(given: list[str] | None, known: list[str]) -> dict[str, Any] | None:
     """NAME=LOW:HIGH, or NAME=VALUE to fix it."""
-    found = {}
+    by_name = {}
     for pair in split(given, []):
         name, _, text = pair.partition("=")
         low, colon, high = text.partition(":")
         if not text:
             raise InputError(f"takes NAME=LOW:HIGH, and {pair!r} has no bounds. Add them.")
-        found[name.strip()] = [
+        by_name[name.strip()] = [
             _number(end) if end else None for end in (low, high if colon else low)
         ]
-    return found or None
+    return by_name or None
 
 
 def interactions(given: list[str] | None, known: list[str]) -> Any:
@@ -70,11 +70,15 @@ def interactions(given: list[str] | None, known: list[str]) -> Any:
 
 
 def numbers(text: str, known: list[str]) -> list[float]:
-    return [_number(each) for each in split([text], [])]
+    return [_number(text) for text in split([text], [])]
 
 
 def auto_or_number(text: str, known: list[str]) -> str | float:
     return text if text == "auto" else int(text) if text.isdecimal() else _number(text)
+
+
+def auto_or_flag(given: bool | None, known: list[str]) -> str | bool:
+    return "auto" if given is None else given
 
 
 def column_or_number(text: str | None, known: list[str]) -> str | float | None:

@@ -10,8 +10,9 @@ from unbend.bases.quantiles import quantile_knots, quantiles
 from unbend.bases.spline import Spline
 from unbend.columns.table import Chunk
 from unbend.dependence.scale import Scale, fitted, line_in_steps
-from unbend.driver.inference import tests
-from unbend.driver.posterior import FeatureSums, LinearPredictor
+from unbend.driver.penalised.inference import tests
+from unbend.driver.penalised.posterior import LinearPredictor
+from unbend.driver.penalised.sums import FeatureSums, grams
 from unbend.errors import InputError, counted
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Encoder, Rows
@@ -137,7 +138,7 @@ def _pose(design: Design, column: Covariate, mass: float) -> _Problem:
 def _moments(encode: Encoder, problem: _Problem, seed: int, chunk: Chunk) -> Folded:
     rows, theta = encode(chunk), problem.theta
     bases = [*problem.design.strips(rows.x), theta.strips({theta.name: rows.y})]
-    return rows.grams(bases, None, rows.folds(seed))
+    return grams(rows, bases, None, rows.folds(seed))
 
 
 def alternated(frame: ModelFrame, n_modes: int) -> Ace:

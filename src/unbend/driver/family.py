@@ -1,24 +1,22 @@
-"""What `fit` needs of a kind of target. Each file in `likelihoods/` has one such class."""
+"""What a model needs of a kind of target. Each file in `likelihoods/` has one such class."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from unbend.arrays import Encoded, Floats, Record
-from unbend.bases.expression import Node
+from unbend.arrays import Encoded, Floats
 from unbend.columns.column import Label
-from unbend.display.page import Panel, Section
-from unbend.driver.irls import MEAN, Etas, Fit, Likelihood
-from unbend.driver.regression import Learned
+from unbend.driver.irls import Fit
+from unbend.driver.likelihood import Likelihood
+from unbend.driver.penalised.regression import Regression
+from unbend.driver.predictor import MEAN, Etas
 from unbend.errors import InputError
-from unbend.fitting.checks.validation import Checks, Folds, HeldOut
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Fault, Rows
 from unbend.predictive.distribution import Distribution
-from unbend.tables.symbols import Symbols
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design
 
@@ -30,34 +28,14 @@ class Request:
     response: str = "auto"
     spread: bool = True
     heavy_tails: bool = True
-    remainder: "Learner | None" = None  # what learns it, if it was asked for
 
 
-# From the readable family and its fit: the family with a remainder, and any checks of that.
-Learner = Callable[
-    ["Family", ModelFrame, Fit["Family"], Etas, Folds | None], tuple["Family", HeldOut | None]
-]
+class Fold(NamedTuple):
+    """Some held-out rows, the fit that was made without them, and the parameters it gave them."""
 
-
-class Written(NamedTuple):
-    """A `Forecast`, as formulas."""
-
-    mean: Node
-    variance: Node
-    between: Node
-
-
-@dataclass(frozen=True)
-class Asked:
-    """What an export asks of a family, and what it has to work with."""
-
-    x: Symbols
-    forecast: Callable[[str, Symbols], Written]  # of a part
-    quantiles: Mapping[str, float]
-    classes: tuple[Label, ...]
-
-    def __call__(self, part: str) -> Written:
-        return self.forecast(part, self.x)
+    rows: Rows
+    eta: Etas
+    parameters: Floats
 
 
 class Family(Likelihood):
@@ -68,11 +46,7 @@ class Family(Likelihood):
     expects: ClassVar[Literal["level", "number", "any"]] = "any"  # how to read the target
     takes: ClassVar[tuple[str, ...]] = ("",)  # the facts of an `Observation`, with "" for none
     discrete: ClassVar[bool] = True  # whether rows may agree by chance, and not only as copies
-    may_have_remainder: ClassVar[bool] = False
-    drifts: ClassVar[bool] = False  # whether its `working` allows for noise that drifts in time
-    keeps_total: ClassVar[bool] = (
-        False  # whether people add up its means, so no value is an outlier
-    )
+    drifts: ClassVar[bool] = False  # whether its `working` allows for a drift term
 
     link: Any  # what users get as `response`: it is callable, and has `inverse` and `closest`
     origin: float = 0.0  # added to η before `link.inverse`
@@ -80,49 +54,53 @@ class Family(Likelihood):
 
     @property
     def parts(self) -> tuple[str, ...]:
-        """The linear predictors that go on learning."""
+        """The names of the predictors that go on learning in an update."""
         return (MEAN,)
 
     def origin_of(self, part: str) -> float:
         return self.origin
 
-    # Choosing it
+    # Reading the target
 
     @classmethod
-    @abstractmethod
-    def suits(cls, frame: ModelFrame) -> str | None:
-        """Why "auto" may choose it, as in 'has two values'; None if it may not."""
-
-    @classmethod
-    @abstractmethod
     def reads(cls, target: Variable, y: Floats) -> Variable:
-        """The target as this family reads it, or an InputError if it cannot."""
+        """Return the target as this family reads it, or raise an InputError if it cannot."""
+        if target.kind != "number":
+            raise InputError(
+                f"The family {cls.name!r} is for a target that holds numbers, and {target.name!r} "
+                "does not. Give it as numbers, or give another `family`."
+            )
+        return target
 
     @classmethod
     def faults(cls, rows: Rows) -> Iterable[Fault]:
+        """Yield the rows whose target is impossible, with the cause and the remedy."""
         return ()
 
-    # Fitting it
+    def classes(self, target: Variable) -> tuple[Label, ...]:
+        return target.labels
+
+    # Estimating its parameters
 
     @classmethod
     @abstractmethod
-    def start(cls, frame: ModelFrame, design: Design, request: Request) -> Fit[Self]:
-        """A first fit to the sample."""
+    def start(cls, frame: ModelFrame, design: Design, request: Request) -> Fit[Self, Regression]:
+        """Return a first fit of a sum of terms to the sample."""
 
-    def relinked(self, frame: ModelFrame, fit: Fit[Self]) -> Fit[Self]:
-        """The fit with its link chosen anew, now that pairs or weights have come."""
+    def reestimated(self, frame: ModelFrame, fit: Fit[Self, Regression]) -> Fit[Self, Regression]:
+        """Return the fit with this family's own parameters estimated again from the sample."""
         return fit
 
-    def refitted(self, frame: ModelFrame, fit: Fit[Self]) -> Fit[Self]:
-        """The fit with this family's other parameters estimated anew from the sample."""
+    def relinked(self, frame: ModelFrame, fit: Fit[Self, Regression]) -> Fit[Self, Regression]:
+        """Return the fit with its link chosen again, now that it has new pairs or weights."""
         return fit
 
-    def log_evidence(self, rows: Rows, fit: Fit[Self]) -> float:
-        """Laplace's approximation, up to a constant."""
+    def log_evidence(self, rows: Rows, fit: Fit[Self, Any]) -> float:
+        """Return Laplace's approximation, up to a constant."""
         total = 0.0
         for part, working in self.workings(self.parts, rows, fit.eta).items():
-            found, deviance = fit.regressions[part], working.deviance
-            total += found.log_occam - (deviance + found.penalty(fit.eta[part])) / 2
+            solution = fit.solutions[part]
+            total += solution.log_occam - (working.deviance + solution.penalty(fit.eta[part])) / 2
         return total
 
     @property
@@ -130,57 +108,45 @@ class Family(Likelihood):
         """The posterior's variance, as a multiple of what the working weights imply."""
         return 1.0
 
-    def including(self, old: Variable, new: Variable, place: str) -> Self:
-        """For an update. The target's range has grown, and `place` has its lowest new value."""
+    def calibrated(self, fit: Fit[Self, Regression], final: Etas, folds: Sequence[Fold]) -> Self:
+        """Return the family with its predictions calibrated for the `final` fit.
+
+        Rows in groups or in time have no `folds`, since they are checked by true refits.
+        """
         return self
 
-    def taught(self, rows: Rows, n_old: int, n_new: int, old: Etas) -> Self:
-        """For an update, with a sample of the new rows, if it keeps any."""
+    def fold_distributions(
+        self, fit: Fit[Self, Regression], final: Etas, folds: Sequence[Fold]
+    ) -> list[Distribution]:
+        """Return each fold's predictions, calibrated without that fold."""
+        return [self.distribution(fold.parameters, final) for fold in folds]
+
+    def for_range(self, old: Variable, new: Variable) -> Self | None:
+        """Return the family for a target whose range has grown, or None if its link forbids it."""
         return self
 
-    @property
-    def n_kept(self) -> int:
-        """How many training rows it keeps."""
-        return 0
+    def perturbed(self, count: float) -> Iterable[Self]:
+        """Yield it with each parameter that bears on the mean moved by about its standard error."""
+        return ()
 
-    @property
-    def remainder(self) -> float | None:
-        """The share of the noise that its remainder explains; None if it has none."""
-        return None
-
-    @property
-    def readable(self) -> "Family":
-        """Itself, without any remainder."""
-        return self
-
-    # Predicting with it
+    # Predicting
 
     @property
     def n_parameters(self) -> int:
         return 2
 
-    @abstractmethod
-    def locate(self, x: Encoded, eta: Etas) -> Floats:
-        """The `n_parameters` of each row's distribution, by rows."""
+    def parameters(self, x: Encoded, eta: Etas) -> Floats:
+        """Return the parameters of each row's distribution: by default, η's mean and variance."""
+        return eta[MEAN].moments(x)
 
     @abstractmethod
     def distribution(
-        self, located: Floats, eta: Etas, classes: tuple[Label, ...] = ()
+        self, parameters: Floats, eta: Etas, classes: tuple[Label, ...] = ()
     ) -> Distribution:
-        """Without `classes`, it knows the target's levels by their codes."""
+        """Without `classes`, the distribution knows the target's levels by their codes."""
 
-    def calibrated(
-        self, fit: Fit[Self], final: Etas, folds: Folds | None
-    ) -> tuple[Self, list[Distribution]]:
-        """Itself, having learned from its errors; and each fold's distribution, owing it nothing.
-
-        There are no `folds` for rows in groups or in time, which are checked by true refits.
-        """
-        return self, [self.distribution(each, fit.eta) for each in folds.located] if folds else []
-
-    def totalled(self, actual: float, predicted: float) -> Self:
-        """With some more rows' total target and total mean, where it `keeps_total`."""
-        return self
+    def predictive(self, x: Encoded, eta: Etas) -> Distribution:
+        return self.distribution(self.parameters(x, eta), eta)
 
     @property
     def centre(self) -> Literal["mean", "median"]:
@@ -189,68 +155,5 @@ class Family(Likelihood):
 
     @property
     def unconstrained(self) -> Self:
-        """Itself, if its distribution depends on the columns only through each η."""
+        """The family whose distribution depends on the columns only through each η."""
         return self
-
-    def doubted(self, count: float) -> Iterable[Self]:
-        """With each own parameter that bears on the mean moved by about its standard error."""
-        return ()
-
-    def noted(self, rows: Rows, predicted: Distribution) -> Floats:
-        """Rows by whatever else `scores` needs to know of held-out rows."""
-        return np.zeros((len(rows), 0))
-
-    def scores(self, held: HeldOut) -> Record:
-        """Those that only this kind of target has."""
-        return {}
-
-    def expressed(self, ask: Asked, eta: Etas) -> dict[str, Node]:
-        """For an export: `locate`, and then the columns that `unbend predict` writes."""
-        raise InputError(f"A model of the family {self.name!r} cannot be exported.")
-
-    # Telling of it
-
-    def cautions(self, frame: ModelFrame, fit: Fit[Self], held: HeldOut) -> list[str]:
-        """Warnings, from the sample and from the held-out rows."""
-        return []
-
-    @abstractmethod
-    def findings(self, target: Variable, checks: Checks, eta: Etas) -> tuple[list[str], list[str]]:
-        """The summary's sentences before those on the terms, and after."""
-
-    @abstractmethod
-    def axis(self, part: str, target: Variable) -> str:
-        """The name of the scale on which this part's terms add up."""
-
-    def reported(self, eta: Etas, learned: Mapping[str, Learned]) -> Etas:
-        """The linear predictors whose terms users see. They give the same predictions."""
-        return eta
-
-    def title(self, part: str, target: Variable) -> Label:
-        """The part's key in a model's `parts`."""
-        return part
-
-    def ratio(self, part: str) -> str:
-        """What exp(f(a) - f(b)) is, such as 'odds ratio'; empty if it is nothing."""
-        return ""
-
-    def classes(self, target: Variable) -> tuple[Label, ...]:
-        return target.labels
-
-    def overview(
-        self, target: Variable, shown: Rows, eta: Etas
-    ) -> tuple[list[Panel], Floats | None]:
-        """Pictures to put before the terms', and residuals of the shown rows to draw on those."""
-        return [], None
-
-    @abstractmethod
-    def checked(self, target: Variable, checks: Checks) -> Section:
-        """The report's section on the held-out rows."""
-
-    def record(self) -> Record:
-        """Its own parameters, for the model file."""
-        return {}
-
-    @classmethod
-    @abstractmethod
-    def restored(cls, record: Record) -> Self: ...

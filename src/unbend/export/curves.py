@@ -1,71 +1,110 @@
-"""A curve or a linear model as a program, and a calibration's way back from readings."""
+"""A curve or a linear model as a program."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from unbend.answers.detection import Limits, is_calibration
 from unbend.arguments import tails
 from unbend.arrays import Floats
-from unbend.bases.building import (
-    BLANK,
-    Cells,
-    Lookup,
-    below,
-    clip,
-    labelled,
-    tabulated,
-    total,
-)
+from unbend.bases.building import Lookup, below, clip, exp, labelled, tabulated, total
 from unbend.bases.expression import Node, apply, node
 from unbend.bases.polynomial import Polynomial
-from unbend.curves.fit import Fit, to_raw
-from unbend.curves.regression import Regression
-from unbend.curves.spline import SplineBasis
-from unbend.curves.tangent import Tangent
+from unbend.bases.response import IDENTITY, LOGIT
+from unbend.driver.conjugate.posterior import CurvePosterior, to_raw
+from unbend.driver.conjugate.spline import SplineBasis
+from unbend.driver.nonlinear import PROFILED, LawPosterior
 from unbend.errors import InputError
-from unbend.export.program import Program
+from unbend.export import likelihoods
+from unbend.export.likelihoods import Export, Written
+from unbend.export.program import Program, blank_where
+from unbend.fitting.curves.state import CurveState
 from unbend.solve import student
+from unbend.tables.observation import SIGMA, TRIALS
 from unbend.tables.symbols import Symbol, Symbols
 from unbend.tables.variable import Variable
 
 _MOST_CANCELLING = 1e3  # terms this many times the target lose three of its digits
 _MOST_FEATURES = 400  # whose covariance is written out in full
-_TURNS = 6  # toward each end of a reading's interval
-_NOTES = "", "extrapolated", "below-detection", "beyond"
+_NEAR_ZERO = 1e-100  # of an input's size: it stands for 0, where a law may have only a limit
+_STEP = 1e-5  # of a coefficient, for a law's slope in it
 
 
-def _powers(regression: Regression) -> tuple[Floats, float]:
-    """A polynomial's coefficients: of x, or of x less the middle where those would cancel."""
-    fit, basis, statistics = regression.fit, regression.fit.basis, regression.statistics
-    assert isinstance(basis, Polynomial)
-    far, largest, _ = np.abs(statistics.seen[:2]).max(axis=0) if statistics.n_rows else np.zeros(3)
+def program(state: CurveState, level: float, outside: bool) -> Program:
+    tails(level)
+    state.require_noise()
+    x = Symbols((v.name, Symbol.of(v)) for v in state.schema.variables)
+    names, faults = [*x], total(column.missing for column in x.values())
+    features = [
+        x[v.name].value if code is None else _indicator(x[v.name], code)
+        for v, code in state.features.columns
+    ]
+    for k, name in enumerate(names if state.law else []):
+        is_zero = below(0, apply("abs", features[k]), 0, 1)
+        features[k] = features[k] + is_zero * _NEAR_ZERO * (np.abs(state.ranges[:, k]).max() or 1)
+        if np.isnan(state.eta({**(rows := state.sample).x, name: 0 * rows.y})).all():
+            faults = faults + is_zero
+    mean = labelled(_guarded(mean_tree(state, features)), "mean")
+    forecast = _linked(state, mean, _variance(state, mean, features, x))
+    export = Export(state.model, with_sizes(state, x), lambda part, x: forecast, level)
+    trees = blank_where(faults, likelihoods.columns(state.family, export))
+    trees |= {"outside": x.outside(names)} if outside else {}
+    notes = [
+        f"A fit to {state.n_rows:,} rows, from unbend. Its intervals hold {level:.4g} of the "
+        "probability. A row with a missing value gets no prediction."
+    ]
+    inputs = export.x.read()
+    optional = [v.name for v in inputs if v.name not in names]
+    return Program(state.features.target, inputs, optional, notes).computing(trees)
+
+
+def with_sizes(state: CurveState, x: Symbols) -> Symbols:
+    """Add a row's own sigma or trials, which it may lack: then it has a typical sigma, or one trial."""
+    own_sigma = None if state.settings.sigma else state.features.sigma
+    trials, x = state.features.schema.observation.sizes.get(TRIALS), Symbols(x)
+    for key, name, usual in [(SIGMA, own_sigma, state.typical_sigma), (TRIALS, trials, 1)]:
+        if name:
+            column = Symbol.of(Variable(name, "number"))
+            x[key] = replace(column, value=below(0, column.missing, usual, column.value))
+    return x
+
+
+def mean_tree(state: CurveState, features: list[Node]) -> Node:
+    fit, basis, x = state.posterior, state.posterior.basis, features[0]
+    if isinstance(fit, LawPosterior):
+        return _law(fit, fit.coef, features)
+    if isinstance(basis, SplineBasis):
+        return _sum(_pieces(fit, basis, x))
+    coef, factors = fit.coef, [None, *features] if basis.intercept else [*features]
+    if isinstance(basis, Polynomial):
+        coef, centre = _powers(state)
+        first = int(not (basis.intercept or centre))
+        factors = [_power(x - centre, k) for k in range(first, first + len(coef))]
+        if centre and not basis.intercept:
+            factors = [x if factor is None else x * factor for factor in factors]
+    return _sum(zip(coef, factors, strict=True))
+
+
+def _powers(state: CurveState) -> tuple[Floats, float]:
+    """Return a polynomial's coefficients: of x, or of x less the middle where those would cancel."""
+    fit, basis = state.posterior, state.posterior.basis
+    far, largest = np.abs(state.ranges).max(axis=0) if state.n_rows else np.zeros(2)
     terms = np.abs(fit.coef) @ basis.raw_columns([np.array([far])])[:, 0]
-    if not (statistics.n_rows and terms > _MOST_CANCELLING * largest and basis.size > 1):
+    if not (state.n_rows and terms > _MOST_CANCELLING * largest and basis.size > 1):
         return fit.coef, 0.0
     coef = to_raw(replace(basis, centre=0.0)) @ fit.mean
     return coef + fit.origin * np.eye(len(coef))[0], basis.centre
 
 
-def mean_tree(regression: Regression, features: list[Node]) -> Node:
-    fit, basis, x = regression.fit, regression.fit.basis, features[0]
-    if isinstance(basis, Tangent):
-        values = dict(zip(basis.law.names, map(node, fit.coef), strict=True)) | {basis.law.x: x}
-        return _filled(basis.law.tree, values)
-    if isinstance(basis, SplineBasis):
-        return _sum(_pieces(fit, basis, x))
-    coef, factors = fit.coef, [*[None] * basis.intercept, *features]
-    if isinstance(basis, Polynomial):
-        coef, centre = _powers(regression)
-        u, first = x - centre, int(not (basis.intercept or centre))
-        factors = [_power(u, k) for k in range(first, first + len(coef))]
-        factors = (
-            [x if own is None else x * own for own in factors]
-            if centre and not basis.intercept
-            else factors
-        )
-    return _sum(zip(coef, factors, strict=True))
+def _law(fit: LawPosterior, coef: Floats, inputs: list[Node]) -> Node:
+    values = dict(zip([*fit.law.names, *fit.law.inputs], [*map(node, coef), *inputs], strict=True))
+
+    def filled(tree: Node) -> Node:
+        if tree.op == "name":
+            return values[tree.value]
+        return replace(tree, args=tuple(map(filled, tree.args)))
+
+    return filled(fit.law.tree)
 
 
 def _power(x: Node, k: int) -> Node | None:
@@ -77,13 +116,7 @@ def _sum(terms: Any) -> Node:
     return Node("sum", tuple(node(c) if f is None else Node("*", (node(c), f)) for c, f in terms))
 
 
-def _filled(tree: Node, values: dict[str, Node]) -> Node:
-    if tree.op == "name":
-        return values[tree.value]
-    return replace(tree, args=tuple(_filled(arg, values) for arg in tree.args))
-
-
-def _pieces(fit: Fit, basis: SplineBasis, x: Node) -> list[tuple[float, Node | None]]:
+def _pieces(fit: CurvePosterior, basis: SplineBasis, x: Node) -> list[tuple[float, Node | None]]:
     """Each piece adds what it has risen by x, so no large terms cancel."""
     spline, slots = basis.spline, basis.features @ fit.coef[1:]
     origin, scale, start, cubics = spline.pieces
@@ -100,45 +133,15 @@ def _pieces(fit: Fit, basis: SplineBasis, x: Node) -> list[tuple[float, Node | N
 
 
 def _guarded(tree: Node) -> Node:
-    """Only NumPy goes on through an overflow. A long sum is cut up, too."""
+    """Only NumPy goes on through an overflow, so powers are held in range. Long sums are cut up."""
     if tree.op == "sum":
         return total(tree.args)
-    if tree.op in ("below", "value"):  # x itself
+    if tree.op in ("below", "value"):  # an input
         return tree
     args = tuple(map(_guarded, tree.args))
-    return replace(tree, args=(clip(args[0], -690, 690),) if tree.op == "exp" else args)
-
-
-def program(regression: Regression, level: float, outside: bool) -> Program:
-    tails(level)
-    regression.require_noise()
-    design, fit = regression.design, regression.fit
-    x = Symbols((v.name, Symbol.of(v)) for v in design.ranged(regression.statistics))
-    names, faults = [*x], total(own.missing for own in x.values())
-    features = [
-        x[v.name].value if code is None else _indicator(x[v.name], code)
-        for v, code in design.features
-    ]
-    if isinstance(fit.basis, Tangent):  # at 0 a law may have only a limit, and NumPy finds that
-        (own,), (at_zero,) = features, fit.alone([np.zeros(1)])[0]
-        size = apply("abs", own)
-        mean = mean_tree(regression, [below(0, size, own, regression.statistics.high[0])])
-        mean = below(0, size, _guarded(mean), np.nan_to_num(at_zero))
-        faults = faults + below(0, size, 0, 1) * float(np.isnan(at_zero))
-    else:
-        mean = _guarded(mean_tree(regression, features))
-    mean, sigma = labelled(mean, "mean"), _sigma(regression, x)
-    variance = _variance(regression, features, x) + _noise(regression, mean, sigma)
-    half = student.critical_value(level, fit.dof) * apply("sqrt", clip(variance, 0))
-    trees = {"mean": mean, "median": mean, "lower": mean - half, "upper": mean + half}
-    trees = {name: below(0, faults, BLANK, tree) for name, tree in trees.items()}
-    trees |= {"outside": x.outside(names)} if outside else {}
-    notes = [
-        f"A fit to {regression.statistics.n_rows:,} rows, from unbend. Its intervals hold "
-        f"{level:.4g} of the probability. A row with a missing value gets no prediction."
-    ]
-    optional = [name for name in x if name not in names]
-    return Program(design.target, x.read(), optional, notes).computing(trees)
+    if tree.op == "^" and not (args[1].op == "number" and args[1].value % 1 == 0):
+        return exp(args[1] * apply("log", args[0]))
+    return exp(args[0]) if tree.op == "exp" else replace(tree, args=args)
 
 
 def _indicator(column: Symbol, code: int) -> Node:
@@ -147,131 +150,70 @@ def _indicator(column: Symbol, code: int) -> Node:
     return below(column.value, 0.5, 1 / size, below(apply("abs", column.value - (code + 1)), 0.5))
 
 
-def _sigma(regression: Regression, x: Symbols) -> Node:
-    """Where each training row had its own, a new one may too, and that joins the columns x."""
-    if (name := regression.design.sigma) is None or regression.settings.sigma:
-        return node(regression.typical_sigma)
-    own = x.setdefault(name, Symbol.of(Variable(name, "number")))
-    return below(0, own.missing, regression.typical_sigma, own.value)
+def _linked(state: CurveState, mean: Node, variance: Node) -> Written:
+    if (link := state.family.link) == IDENTITY:
+        return Written(mean, variance, node(0))
+    mean = clip(mean, *state.eta.limits)
+    odds, spread = (mean / (1 - mean), mean * (1 - mean)) if link == LOGIT else (mean, mean)
+    return Written(apply("log", odds), variance / spread / spread, node(0))
 
 
-def _noise(regression: Regression, mean: Node, sigma: Node) -> Node:
-    variance = regression.fit.variance * sigma * sigma
-    if not (regression.kept and (spread := regression.kept.spread)):
-        return variance
-    share = mean / spread.top
-    return variance * apply("^", spread.floor**2 + share * share, spread.power) / spread.typical**2
-
-
-def _variance(regression: Regression, features: list[Node], x: Symbols) -> Node:
-    """Exactly where the basis is plain arithmetic, and otherwise from a table."""
-    fit, basis = regression.fit, regression.fit.basis
-    if isinstance(basis, Tangent | SplineBasis) or fit.rivals:
-        grid, _, variance = _sampled(regression, 1000.0)
-        sd = tabulated("doubt", grid, np.sqrt(variance), _scale(np.sqrt(variance)))(features[0])
+def _variance(state: CurveState, mean: Node, features: list[Node], x: Symbols) -> Node:
+    """It is exact, but for a spline or a law with rivals, which get a table."""
+    fit, basis = state.posterior, state.posterior.basis
+    if isinstance(basis, SplineBasis) or fit.rivals:
+        grid, _, variance = sampled(state, 1000.0)
+        sd = tabulated("error", grid, np.sqrt(variance), table_scale(np.sqrt(variance)))(
+            features[0]
+        )
         return sd * sd
+    if isinstance(fit, LawPosterior):
+        return _of_law(fit, mean, features)
     if basis.size > _MOST_FEATURES:
         raise InputError(
             f"The model has {basis.size:,} coefficients, and an export holds {_MOST_FEATURES}. "
             "Use `formula` for its mean, or fit fewer."
         )
-    args = tuple(labelled(own * 1, "feature") for own in basis.columns(features))
-    found = [Node("quadratic", args, Lookup("doubt", fit.variance * fit.root @ fit.root.T))]
-    design, slopes = regression.design, fit.coef[basis.intercept :]
-    for v in design.schema.variables:
+    args = tuple(labelled(column * 1, "feature") for column in basis.columns(features))
+    parts = [Node("quadratic", args, Lookup("error", fit.variance * fit.root @ fit.root.T))]
+    variables, slopes = state.features.schema.variables, fit.coef[basis.intercept :]
+    for v in variables:
         if v.labels:
-            new = design.expand(
-                {k.name: np.array([-1.0 * (k is v)]) for k in design.schema.variables}
-            )
-            found.append(x[v.name].unknown * np.sum(design.unseen_variance(new, slopes)))
-    return total(found)
-
-
-def _scale(doubts: Floats) -> Floats:
-    """That at which a table of them is within a ten-thousandth."""
-    return np.asarray(100 * (doubts + doubts[doubts > 0].min(initial=1)))
+            new = state.features.expand({k.name: np.array([-1.0 * (k is v)]) for k in variables})
+            parts.append(x[v.name].unknown * np.sum(state.features.unseen_variance(new, slopes)))
+    return total(parts)
 
 
 @np.errstate(all="ignore")
-def _sampled(regression: Regression, past: float) -> Floats:
-    """x, the mean and its variance: over the data, and `past` times their range on either side."""
-    statistics = regression.statistics
-    low, high = statistics.low[0], statistics.high[0]
-    seen, beyond = np.unique(statistics.sample[:, 0]), (high - low) * np.geomspace(2e-3, past, 120)
+def _of_law(fit: LawPosterior, mean: Node, inputs: list[Node]) -> Node:
+    """Take the slopes by differences, and widen the band to the ends of the profiles."""
+
+    def square(coef: Floats, unit: float) -> Node:
+        apart = clip((_guarded(_law(fit, coef, inputs)) - mean) / unit, -1e150, 1e150)
+        return apart * apart
+
+    steps = np.nanmin(_STEP * np.abs(fit.coef[:, None] / fit.coef_root), axis=0, initial=1)
+    moves = zip(fit.coef_root.T, steps.clip(1e-9, 1e-2), strict=True)
+    variance = total(square(fit.coef + step * move, step) for move, step in moves)
+    for edge in fit.edges:
+        variance = apply("max", variance, square(edge, student.critical_value(PROFILED, fit.dof)))
+    return variance
+
+
+def table_scale(sizes: Floats) -> Floats:
+    """Return the scale at which a table of them is within a ten-thousandth."""
+    return np.asarray(100 * (sizes + sizes[sizes > 0].min(initial=1)))
+
+
+@np.errstate(all="ignore")
+def sampled(state: CurveState, past: float) -> Floats:
+    """Return x, the mean and its variance: over the data, and `past` times their range each way."""
+    (low, high), seen = state.ranges[:, 0], np.unique(state.sample.x[state.features.names[0]])
+    beyond = (high - low) * np.geomspace(2e-3, past, 120)
     between = np.interp(np.linspace(0, len(seen) - 1, 200), range(len(seen)), seen)
     small: Any = np.geomspace(seen[seen > 0][0] / 1e3, high, 300) if 0 <= low < high / 20 else []
     grid = np.r_[low - beyond, np.linspace(low, high, 300), high + beyond, between, small]
-    grid = np.unique(np.r_[grid, [0.0] * bool(grid.min() < 0 < grid.max())])
+    grid = np.unique(np.r_[grid, np.clip(0, grid.min(), grid.max())])
     grid = grid[np.diff(grid, prepend=-np.inf) > 1e-9 * np.abs(grid)]
-    found = np.array([grid, *regression.fit.at([grid])])
-    return found[:, np.all(np.abs(found) < 1e100, axis=0)]
-
-
-def inverse(regression: Regression, level: float) -> Program | None:
-    """None unless the curve goes one way over its data.
-
-    Each end of the interval solves mean(x) = y ± t √(variance(x) + noise), by iteration.
-    """
-    (column, *_), fit = regression.design.schema.variables, regression.fit
-    low, high = regression.statistics.low[0], regression.statistics.high[0]
-    if not (regression.is_curve and column.kind == "number" and low < high):
-        return None
-    line = isinstance(fit.basis, Polynomial) and fit.basis.degree == 1 and not fit.rivals
-    grid, mean, variance = _sampled(regression, 1000.0 if line else 0.5)
-    inside = np.flatnonzero((low <= grid) & (grid <= high))
-    way = np.sign(mean[inside[-1]] - mean[inside[0]])
-    turns = np.flatnonzero(way * np.diff(mean) < -1e-12 * np.ptp(mean[inside]))
-    if not way or np.any((inside[0] <= turns) & (turns < inside[-1])):
-        return None
-    kept = np.arange(
-        turns[turns < inside[0]].max(initial=-1) + 1,
-        turns[turns > inside[0]].min(initial=len(grid) - 1) + 1,
-    )
-    rising = np.maximum.accumulate(way * mean[kept])
-    kept = kept[np.diff(rising, prepend=-np.inf) > 1e-11 * np.ptp(mean[inside])]
-    grid, rising, variance = grid[kept], way * mean[kept], variance[kept]
-    x_at = tabulated("x by reading", rising, grid, 100 * np.gradient(grid))
-    variance_at = tabulated("doubt by reading", rising, variance, _scale(variance))
-
-    target = regression.design.target
-    count = "replicates" + "_" * (target == "replicates")
-    x = Symbols((name, Symbol.of(Variable(name, "number"))) for name in (target, count))
-    y, reach = way * x[target].value, student.critical_value(level, fit.dof)
-    repeats = below(x[count].value, 1, 1, x[count].value)
-    noise = _noise(regression, x[target].value, _sigma(regression, x)) / repeats
-    calibration = is_calibration(regression)
-    onward = line or (calibration and isinstance(fit.basis, Tangent))
-    trees, edges = {"estimate": x_at(y)}, list[Node]()
-    for name, side in [("lower", -1), ("upper", 1)]:
-        edge = y
-        for _ in range(_TURNS):
-            edge = y + side * reach * apply("sqrt", variance_at(edge) + noise)
-        stops = side < 0 and not grid[0]  # where the law does
-        past = below(edge, rising[0]) if side < 0 else below(rising[-1], edge)
-        trees[name] = x_at(edge) if stops else below(0, past, BLANK, x_at(edge))
-        edges.append(edge)
-    estimate = trees["estimate"]
-    astray = below(estimate, low - 1e-9 * (high - low)) + below(
-        high + 1e-9 * (high - low), estimate
-    )
-    beyond = below(y, rising[0]) + below(rising[-1], y)
-    if not onward:  # a root past the data counts only if its interval reaches them
-        beyond = beyond + below(x_at(edges[1]), low) + below(high, x_at(edges[0]))
-    note = below(0, astray)
-    if calibration:
-        limit = Limits(regression, level, 1, regression.typical_sigma).solved()["detection"]
-        note = below(estimate, np.nan_to_num(limit), 2, note)
-    none = beyond + x[target].missing
-    apart = x[target].missing + below(edges[1], rising[0]) + below(rising[-1], edges[0])
-    apart = apart if isinstance(fit.basis, Tangent) else none
-    trees = {
-        k: below(0, none if k == "estimate" else apart, BLANK, own) for k, own in trees.items()
-    }
-    notes = Cells(Lookup("notes", range(len(_NOTES))), "note", [" ", *_NOTES[1:]])
-    trees["note"] = notes(below(0, none, 3, note))
-    told = [
-        "The second sheet turns readings back into x. A reading may be the mean of several "
-        "replicates; if that cell is empty it is one. An empty limit is unbounded. The detection "
-        "limit is that for one reading."
-    ]
-    return Program(column.name, x.read(), [count], told).computing(trees)
+    table = np.array([grid, *state.posterior.at([grid])])
+    return table[:, np.all(np.abs(table) < 1e100, axis=0)]

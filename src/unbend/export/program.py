@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from unbend.bases.building import Cells, Lookup
+from unbend.bases.building import BLANK, Cells, Lookup, below, labelled
 from unbend.bases.expression import Node
 from unbend.columns.column import Label
 from unbend.errors import InputError
@@ -65,6 +65,14 @@ class Program:
             elif own.op in ("find", "quadratic", "level"):
                 found.setdefault(own.value[1] if own.op == "level" else own.value, {})
         return {table: [*columns] for table, columns in found.items()}
+
+
+def blank_where(faults: Node, trees: Mapping[str, Node]) -> dict[str, Node]:
+    """Return the outputs, left empty in the rows where `faults` is above 0."""
+    steps = {
+        name: tree if tree.op == "cell" else labelled(tree, name) for name, tree in trees.items()
+    }
+    return {name: below(0, faults, BLANK, step) for name, step in steps.items()}
 
 
 def spellings(labels: Sequence[Label]) -> dict[str, int]:

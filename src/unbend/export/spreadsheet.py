@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import Any
 
 from unbend.bases.expression import FUNCTIONS, Node
-from unbend.curves.regression import Regression
 from unbend.errors import InputError, counted
 from unbend.export.curves import mean_tree
 from unbend.export.program import Printer
+from unbend.fitting.curves.state import CurveState
 from unbend.tables.variable import Variable
 
 DAY_OF_1970 = 25569
@@ -42,12 +42,12 @@ class Spreadsheet(Printer):
         )
 
 
-def formula(regression: Regression, cells: Sequence[str]) -> str:
-    """A curve's mean, in one cell."""
-    design, variables = regression.design, regression.design.schema.variables
-    bare = design.schema.array_width  # then x0, x1 and so on are our own placeholders
+def formula(state: CurveState, cells: Sequence[str]) -> str:
+    """Return a curve's mean, in one cell."""
+    variables = state.features.schema.variables
+    bare = state.features.schema.array_width  # then x0, x1 and so on are our own placeholders
     names = [v.name if bare else _reference(v.name) for v in variables]
-    cells = cells or (["x"] if regression.is_curve else names)
+    cells = cells or (["x"] if state.has_one_input else names)
     if len(cells) != len(variables):
         wanted = counted(len(variables), "cell")
         raise InputError(f"The formula takes {wanted}: one for each column.")
@@ -57,14 +57,14 @@ def formula(regression: Regression, cells: Sequence[str]) -> str:
     }
     features = [
         x[v.name] if code is None else Node("is", (x[v.name],), (v, code))
-        for v, code in design.features
+        for v, code in state.features.columns
     ]
-    return "=" + Spreadsheet()(mean_tree(regression, features))
+    return "=" + Spreadsheet()(mean_tree(state, features))
 
 
-def terms_of(regression: Regression, x: str) -> list[tuple[float, str]]:
-    """Each coefficient of a polynomial, and what it multiplies."""
-    tree, write = mean_tree(regression, [Node("name", value=x)]), Spreadsheet()
+def terms_of(state: CurveState, x: str) -> list[tuple[float, str]]:
+    """Return each coefficient of a polynomial, and what it multiplies."""
+    tree, write = mean_tree(state, [Node("name", value=x)]), Spreadsheet()
     return [(k.args[0].value, write(k.args[1])) if k.args else (k.value, "") for k in tree.args]
 
 

@@ -1,7 +1,7 @@
 """The variance of η, in few enough numbers to export.
 
 Exactly, it is a quadratic form in all the features, which may be thousands. Each term is turned to
-the axes of its own covariance over the rows, here called *atoms*: functions of one column or, in a
+the axes of its covariance over the rows, here called *atoms*: functions of one column or, in a
 pair, products of two. The form is kept on the largest atoms, and the rest add their mean.
 """
 
@@ -16,7 +16,8 @@ import numpy as np
 from unbend.arrays import Encoded, Floats
 from unbend.bases.building import Lookup, clip, labelled, total
 from unbend.bases.expression import Node, node
-from unbend.driver.posterior import LinearPredictor
+from unbend.driver.penalised.mixed import MixedPredictor
+from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.moments import strips
 from unbend.tables.symbols import Symbols
 from unbend.terms.term import Effect, MainEffect
@@ -51,7 +52,7 @@ class Tied:
     name: str
     codes: Floats  # on the rows
     z: Floats
-    own: Floats  # levels by Z by Z: their covariance
+    within: Floats  # levels by Z by Z: their covariance
     cross: Callable[[Floats], Floats]  # levels by Z by some directions of the coefficients
 
 
@@ -68,19 +69,21 @@ class Reduced:
     def expressed(self, x: Symbols, z: list[Node], title: str) -> Node:
         """`z` is Z in a row."""
         axes = dict.fromkeys(axis for atom in self.atoms for axis in atom.axes)
-        each = {a: a.term.expressed(x, f"{title} {k + 1}", a.slots) for k, a in enumerate(axes)}
-        args = [node(1), *(reduce(mul, (each[a] for a in atom.axes)) for atom in self.atoms)]
-        own = []
+        by_axis = {a: a.term.expressed(x, f"{title} {k + 1}", a.slots) for k, a in enumerate(axes)}
+        args = [node(1), *(reduce(mul, (by_axis[a] for a in atom.axes)) for atom in self.atoms)]
+        within = []
         if tied := self.tied:
             by_level, size = x[tied.name].by_level, range(len(z))
             for r, loading in enumerate(np.moveaxis(self.loadings, -1, 0), len(axes) + 1):
                 args.append(total(z[k] * by_level(f"{title} {r}", loading[:, k]) for k in size))
-            own = [z[j] * z[k] * by_level(title, tied.own[:, j, k]) for j, k in product(size, size)]
+            within = [
+                z[j] * z[k] * by_level(title, tied.within[:, j, k]) for j, k in product(size, size)
+            ]
         form = node(self.matrix[0, 0])
         if args[1:]:
             args = [labelled(node(arg) * 1, title) for arg in args]
             form = Node("quadratic", tuple(args), Lookup(title, self.matrix))
-        return clip(total([form, *own]), 0)
+        return clip(total([form, *within]), 0)
 
 
 @dataclass(frozen=True)
@@ -94,9 +97,9 @@ class Variance:
         directions[-1, 0] = 1
         for k, atom in enumerate(atoms, 1):
             directions[atom.features, k] = atom.weights
-        matrix, own = directions.T @ (eta.covariance @ directions), 0.0
-        each = [np.prod([axis.values for axis in atom.axes], axis=0) for atom in atoms]
-        values, loadings = np.array([np.ones(len(self._exact)), *each]).T, np.zeros((0, 0, 0))
+        matrix, within = directions.T @ (eta.covariance @ directions), 0.0
+        by_axis = [np.prod([axis.values for axis in atom.axes], axis=0) for atom in atoms]
+        values, loadings = np.array([np.ones(len(self._exact)), *by_axis]).T, np.zeros((0, 0, 0))
         if tied:
             cross, met = tied.cross(directions), tied.z * (tied.codes >= 0)[:, None]
             left, sizes, right = np.linalg.svd(cross.reshape(-1, len(matrix)), full_matrices=False)
@@ -105,51 +108,41 @@ class Variance:
             matrix = np.block([[matrix, right.T], [right, np.zeros((rank, rank))]])
             at = tied.codes.astype(np.int64)
             values = np.hstack([values, np.einsum("ik,ikr->ir", met, loadings[at])])
-            own = np.einsum("ij,ijk,ik->i", met, tied.own[at], met)
-        found = np.einsum("ij,ij->i", values @ matrix, values) + own + self._doubts
-        matrix[0, 0] += (rest := np.median(self._exact - found))
-        return Reduced(atoms, matrix, tied, loadings, (found + rest).clip(0))
+            within = np.einsum("ij,ijk,ik->i", met, tied.within[at], met)
+        form = np.einsum("ij,ij->i", values @ matrix, values) + within + eta.unseen_variance(self.x)
+        matrix[0, 0] += (rest := np.median(self._exact - form))
+        return Reduced(atoms, matrix, tied, loadings, (form + rest).clip(0))
 
     @cached_property
     def _exact(self) -> Floats:
         return self.eta.forecast(self.x).variance
 
     @cached_property
-    def _doubts(self) -> Floats | float:
-        return sum(
-            effect.unseen_variance(self.x)
-            for effect in self.eta.effects[: len(self.eta.design.terms)]
-        )
-
-    @cached_property
     def _tied(self) -> Tied | None:
         eta, x, span = self.eta, self.x, self.eta.covariance.span
-        if groups := eta.group_effect:
-            own = groups.known(np.arange(len(groups.has_rows))) * groups.has_rows[:, None, None]
-            return Tied(
-                groups.term.name,
-                groups.met(x).astype(float),
-                groups.term.within(x),
-                own,
-                eta.with_groups,
+        if isinstance(eta, MixedPredictor) and (groups := eta.group_effect):
+            within = (
+                groups.covariances(np.arange(len(groups.has_rows))) * groups.has_rows[:, None, None]
             )
-        for term, features in zip(eta.design.terms, eta.design.features, strict=True):
+            codes, z = groups.met(x).astype(float), groups.term.within(x)
+            return Tied(groups.term.name, codes, z, within, eta.group_cross_covariances)
+        for term, features in zip(eta.design.fixed, eta.design.features, strict=True):
             if features == span:
-                z, own = np.ones((len(x[term.name]), 1)), eta.covariance.diagonal[:, None, None]
+                z, within = np.ones((len(x[term.name]), 1)), eta.covariance.diagonal[:, None, None]
                 return Tied(
-                    term.name, x[term.name], z, own, lambda k: (eta.covariance @ k)[span, None]
+                    term.name, x[term.name], z, within, lambda k: (eta.covariance @ k)[span, None]
                 )
         return None
 
     @cached_property
     def _atoms(self) -> list[_Atom]:
         """The largest first."""
-        eta, found = self.eta, []
-        for effect, features in zip(eta.effects, eta.design.features, strict=False):
+        eta, atoms = self.eta, []
+        for effect, features in zip(eta.fixed_effects, eta.design.features, strict=True):
             if features != eta.covariance.span:
-                found += _atoms(effect, features, eta.covariance.block(features), self.x)
-        found.sort(key=lambda atom: -atom.size)
-        return [atom for atom in found if atom.size > 1e-9 * found[0].size]
+                atoms += _atoms(effect, features, eta.covariance.block(features), self.x)
+        atoms.sort(key=lambda atom: -atom.size)
+        return [atom for atom in atoms if atom.size > 1e-9 * atoms[0].size]
 
 
 def _atoms(effect: Effect, features: slice, covariance: Floats, x: Encoded) -> list[_Atom]:
@@ -163,14 +156,13 @@ def _atoms(effect: Effect, features: slice, covariance: Floats, x: Encoded) -> l
         roots.append(np.linalg.cholesky((basis.T @ basis + np.eye(shape[k])) / len(basis)))
         weights = np.moveaxis(np.tensordot(roots[k].T, weights, (1, k)), 0, k)
     for k, factor in enumerate(factors):  # and those to the axes of the covariance
-        flat, weighted = (
-            np.moveaxis(own, k, 0).reshape(shape[k], -1) for own in (weights, weights @ covariance)
-        )
+        flat = np.moveaxis(weights, k, 0).reshape(shape[k], -1)
+        weighted = np.moveaxis(weights @ covariance, k, 0).reshape(shape[k], -1)
         turn = np.linalg.eigh(flat @ weighted.T)[1]
         weights = np.moveaxis(np.tensordot(turn.T, weights, (1, k)), 0, k)
         slots = np.linalg.solve(roots[k].T, turn)
-        axes.append([_Axis(factor, own, bases[k] @ own) for own in slots.T])
+        axes.append([_Axis(factor, mix, bases[k] @ mix) for mix in slots.T])
     weights = weights.reshape(-1, len(covariance))
     sizes = np.einsum("ij,ij->i", weights @ covariance, weights)
-    each = zip(product(*axes), weights, sizes, strict=True)
-    return [_Atom(own, features, weight, size) for own, weight, size in each]
+    atoms = zip(product(*axes), weights, sizes, strict=True)
+    return [_Atom(pair, features, weight, size) for pair, weight, size in atoms]

@@ -175,15 +175,13 @@ class ModelFrame:
         wanted = min(np.clip(_FEATURES_A_ROW * mass, *_FEATURES_WANTED), self.room / 2)
         intervals = int(np.clip(min(wanted // max(1, n_smooth) - 2, mass / 4), 3, most))
         check_coefficients(sum(len(v.labels) or intervals + 3 for v in self.variables))
-        terms, groups = (
-            [self.term(v.name, intervals, True) for v in self.variables],
-            self.index.groups,
-        )
+        terms = [self.term(v.name, intervals, True) for v in self.variables]
+        groups = self.index.groups
         # Groups that are a predictor's levels have their effects already.
         if groups is None or any(v.name == self.index.column and v.labels for v in self.variables):
             return Design(tuple(terms))
         several = np.count_nonzero(np.unique(self.sample.x[groups.name]) >= 0) > 1
-        return Design(tuple(terms), GroupTerm.of(groups) if several else None)
+        return Design(tuple(terms)).with_terms(GroupTerm.of(groups) if several else None)
 
 
 def framed(

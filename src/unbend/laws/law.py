@@ -1,6 +1,6 @@
-"""A law: a formula in x, and bounds on its coefficients. The named ones are no more than that."""
+"""A law: a formula in some columns, and bounds on its coefficients. The named ones are no more than that."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
@@ -10,7 +10,7 @@ import numpy as np
 
 from unbend.arrays import Bools, Floats
 from unbend.bases.expression import Node
-from unbend.errors import InputError, no_such
+from unbend.errors import InputError, listed, no_such
 from unbend.laws.parsing import parse
 from unbend.limits import MOST_UNKNOWNS
 
@@ -39,13 +39,20 @@ NAMED = {
 class Law:
     name: str  # or the formula itself
     text: str
-    x: str = "x"  # what the formula calls x
+    inputs: tuple[str, ...] = ("x",)  # what the formula calls each column
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     start: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, given: Any, column: str = "x", start: Any = None, bounds: Any = None) -> Self:
-        """From the user's arguments. A formula with no x may use the column's own name."""
+    def of(
+        cls,
+        given: Any,
+        columns: Sequence[str] = ("x",),
+        start: Any = None,
+        bounds: Any = None,
+        others: Collection[str] = (),
+    ) -> Self:
+        """Check the user's arguments. The formula uses `columns`, and `others` are in the table."""
         if not isinstance(given, str):
             raise InputError(f"`law` must be text, such as 'a*exp(-x/tau)+c'; it is {given!r}.")
         name = given.strip().lower().replace("-", "_").replace(" ", "_")
@@ -55,19 +62,24 @@ class Law:
             raise InputError(
                 f"{absent} Give 'auto', a formula in x, or one of: {', '.join(NAMED)}."
             )
-        used = {node.value for node in parse(text) if node.op == "name"}
-        if not (x := next((each for each in ("x", column) if each in used), "")):
-            raise InputError(f"The formula {given!r} has no x. Write it in x, as in 'a*x^b'.")
-        if not 1 <= len(used) - 1 <= MOST_UNKNOWNS:
+        inputs = _inputs(given, text, columns)
+        names = cls(name, text, inputs).names
+        if not 1 <= len(names) <= MOST_UNKNOWNS:
             raise InputError(
-                f"The formula has {len(used) - 1} coefficients, and must have from 1 to "
+                f"The formula has {len(names)} coefficients, and must have from 1 to "
                 f"{MOST_UNKNOWNS}. Give a name to each number that is to be fitted."
             )
-        names = cls(name, text, x).names
-        ends = {k: _ends(k, own) for k, own in _by_name("bounds", bounds, names).items()}
+        # The user did not choose a named law's names, so those cannot be meant as columns.
+        if name not in NAMED and (taken := [k for k in names if k in (*columns, *others)]):
+            raise InputError(
+                f"The formula would fit {listed(taken)} as a coefficient, but the name is also a "
+                "column of the table. To use that column, list it in `x`. Otherwise rename the "
+                "coefficient."
+            )
+        ends = {k: _ends(k, pair) for k, pair in _by_name("bounds", bounds, names).items()}
         ends = dict.fromkeys(positive.split(), (0.0, np.inf)) | ends
-        starts = {k: _within(k, own, ends) for k, own in _by_name("start", start, names).items()}
-        if not (law := cls(name, text, x, ends, starts)).free.any():
+        starts = {k: _within(k, at, ends) for k, at in _by_name("start", start, names).items()}
+        if not (law := cls(name, text, inputs, ends, starts)).free.any():
             raise InputError(
                 "`bounds` fix every coefficient, so there is nothing to fit. Free one."
             )
@@ -80,8 +92,8 @@ class Law:
     @cached_property
     def names(self) -> list[str]:
         """The coefficients, in order of first appearance."""
-        found = (node.value for node in self.tree if node.op == "name" and node.value != self.x)
-        return list(dict.fromkeys(found))
+        used = dict.fromkeys(node.value for node in self.tree if node.op == "name")
+        return [name for name in used if name not in self.inputs]
 
     @cached_property
     def ends(self) -> Floats:
@@ -95,28 +107,49 @@ class Law:
     @cached_property
     def is_periodic(self) -> bool:
         waves = (node for node in self.tree if node.op in ("sin", "cos", "tan"))
-        return any(node.degree([self.x]) and node.degree(self.names) for node in waves)
+        return any(node.degree(self.inputs) and node.degree(self.names) for node in waves)
 
     def linear(self, among: Bools) -> Bools:
-        """Some of these coefficients, in which together the formula is linear."""
+        """Return some of these coefficients, in which together the formula is linear."""
         chosen: list[str] = []
         for name in np.array(self.names)[among].tolist():
-            chosen += [name] * (self.tree.degree([*chosen, name]) == 1)
+            if self.tree.degree([*chosen, name]) == 1:
+                chosen.append(name)
         return np.isin(self.names, chosen)
 
     @np.errstate(all="ignore")
-    def at(self, x: Floats, points: Floats, wanted: Any = ()) -> tuple[Floats, list[Floats]]:
-        """For each row of coefficients: the values at x, and the slopes in those `wanted`.
+    def at(self, x: Any, points: Floats, wanted: Any = ()) -> tuple[Floats, list[Floats]]:
+        """Return the values at x, and the slopes in the `wanted` coefficients, for each point.
 
-        A slope that is not finite, as on a plateau that overflows, has the limit 0.
+        x is inputs by rows, and `points` is any number of rows of coefficients. A slope that is not
+        finite, as on a plateau that overflows, has the limit 0.
         """
-        values = dict(zip(self.names, points.T[:, :, None], strict=True)) | {self.x: x}
+        values = dict(zip(self.names, points.T[:, :, None], strict=True))
+        values |= dict(zip(self.inputs, np.atleast_2d(x), strict=True))
         names = [self.names[j] for j in wanted]
         value, slopes = self.tree.at(values, names)
-        each = (np.broadcast_to(slopes[name], value.shape) for name in names)
-        return value, [
-            own if np.isfinite(own.sum()) else np.where(np.isfinite(own), own, 0) for own in each
-        ]
+        full = (np.broadcast_to(slopes[name], value.shape) for name in names)
+        return value, [s if np.isfinite(s.sum()) else np.where(np.isfinite(s), s, 0) for s in full]
+
+
+def _inputs(given: str, text: str, columns: Sequence[str]) -> tuple[str, ...]:
+    """Return the formula's name for each column. A single column may be called x."""
+    used = {node.value for node in parse(text) if node.op == "name"}
+    if len(columns) == 1 and "x" in used:
+        return ("x",)
+    if len(columns) == 1 and columns[0] not in used:
+        raise InputError(f"The formula {given!r} has no x. Write it in x, as in 'a*x^b'.")
+    if unused := [name for name in columns if name not in used]:
+        raise InputError(
+            f"The law {given!r} does not use {listed(unused)}. With several columns in `x`, give a "
+            "formula that uses each by its name, which may hold only letters, digits and _."
+        )
+    if "x" in used - {*columns}:
+        raise InputError(
+            f"The formula has an x, and there are several columns: {listed(columns)}. Use each by "
+            "its name."
+        )
+    return tuple(columns)
 
 
 def _by_name(argument: str, given: Any, names: list[str]) -> Mapping[str, Any]:

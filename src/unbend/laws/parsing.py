@@ -33,9 +33,11 @@ class _Parser:
     """Each method's `depth` is that of the tree so far, which bounds every walk over it."""
 
     def __init__(self, text: str) -> None:
-        found = [(_SPELLINGS.get(each[0], each[0]), each.start()) for each in _TOKEN.finditer(text)]
-        self.text, self.tokens = text, [*found, ("", len(text))]
-        self.place = 2 * (len(found) > 1 and found[1][0] in ("=", "~"))
+        parts = [
+            (_SPELLINGS.get(match[0], match[0]), match.start()) for match in _TOKEN.finditer(text)
+        ]
+        self.text, self.tokens = text, [*parts, ("", len(text))]
+        self.place = 2 * (len(parts) > 1 and parts[1][0] in ("=", "~"))
 
     @property
     def next(self) -> str:
@@ -96,11 +98,11 @@ class _Parser:
         return Node(name, self.arguments(_ARGUMENTS[name], depth))
 
     def arguments(self, count: int, depth: int) -> tuple[Node, ...]:
-        found = []
+        parts = []
         for closing in [*"," * (count - 1), ")"]:
             self.take()
-            found.append(self.sum(depth + 1))
+            parts.append(self.sum(depth + 1))
             if self.next != closing:
                 self.fail(f"an operator or {closing!r} should be")
         self.take()
-        return tuple(found)
+        return tuple(parts)

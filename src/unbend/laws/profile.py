@@ -14,7 +14,7 @@ _CLOSE = 1e-5
 
 @np.errstate(all="ignore")
 def profile(squares: Squares, best: Floats, guesses: Floats, rise: float) -> tuple[Floats, Floats]:
-    """The lower and upper ends at which the RSS has risen by `rise`, and the fits there.
+    """Return the ends at which the RSS has risen by `rise`, and the fits there.
 
     `guesses` are the half-widths that the standard errors give. One of 0 or infinity stands.
     """
@@ -48,11 +48,11 @@ def profile(squares: Squares, best: Floats, guesses: Floats, rise: float) -> tup
             inside * (1 / under).clip(max=4) ** 1.2, inside + 0.95 * (room - inside)
         )
         step = np.where(np.isinf(outside), onward, inside + share * (outside - inside))
-        found = (
+        done = (
             (under > 1 - _CLOSE) | (outside - inside < _CLOSE * inside) | (over < 1 + 10 * _CLOSE)
         )
         fits[live[~within & (height < 1.01)]] = points[~within & (height < 1.01)]
-        live = live[~(found | (inside >= limit))[live]]
+        live = live[~(done | (inside >= limit))[live]]
     reached = np.where(np.isinf(outside) & (under < 0.999), room, step)
     ends[(side > 0).astype(int), j] = best[j] + side * reached
     return ends.clip(low, high), fits

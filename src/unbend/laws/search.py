@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from unbend.arrays import Floats, Ints
 from unbend.laws.law import Law
 from unbend.laws.squares import LEAST_DAMPING, Squares
-from unbend.laws.starts import Starts
+from unbend.laws.starts import Starts, drawn
 
 SEARCH_ROWS = 600  # in which a peak a hundredth as wide as the data still shows
 _CELLS = 2**17  # starts times rows at a time, which stay in the cache
@@ -17,14 +18,14 @@ _ALIKE = 1e-7  # of the RSS: fits this close are one fit, written two ways
 _EXACT = 1e-26  # of y's own squares: what rounding leaves of a perfect fit
 
 
-def squares_of(law: Law, x: Floats, y: Floats, roots: Floats) -> Squares:
-    """With the weights scaled so that the squares of y add up to 1."""
+def squares_of(law: Law, x: Any, y: Floats, roots: Floats) -> Squares:
+    """Return the problem with its weights scaled so that the squares of y add up to 1."""
     size = np.hypot.reduce(y * roots) or 1.0
-    return Squares(law, x, y, roots / size, law.linear(law.free))
+    return Squares(law, np.atleast_2d(x), y, roots / size, law.linear(law.free))
 
 
 def spread_rows(x: Floats, count: int) -> Ints:
-    """One row at random from each of so many equal runs along x."""
+    """Return one row at random from each of so many equal runs along x."""
     if len(x) <= count:
         return np.arange(len(x))
     edges = np.arange(count + 1) * len(x) // count
@@ -32,7 +33,7 @@ def spread_rows(x: Floats, count: int) -> Ints:
 
 
 def best_fit(squares: Squares, earlier: Floats | None = None) -> tuple[Squares, Floats] | None:
-    """The coefficients of least squares; None if no start makes the formula finite in every row.
+    """Return the coefficients of least squares, or None if no start is finite in every row.
 
     It only descends from an `earlier` fit, if one is given. A linear coefficient that would pass
     its bound is treated like the others, so the `Squares` that it ends with come back too.
@@ -48,8 +49,8 @@ def best_fit(squares: Squares, earlier: Floats | None = None) -> tuple[Squares, 
 
 
 def glance(squares: Squares) -> float:
-    """A quick bound on the least RSS, for a formula with few coefficients."""
-    starts = Starts.of(squares.law, squares.x, squares.y)
+    """Return a quick bound on the least RSS, for a formula with few coefficients."""
+    starts = Starts.of(squares.law, squares.x, squares.y, 0)
     points = starts.drawn(np.random.default_rng(0), 48, squares.y - np.median(squares.y))
     best = np.argsort(squares.projected(points).rss)[:3]
     return float(squares.descended(points[best], 10, 1e-2)[1].min())
@@ -58,46 +59,45 @@ def glance(squares: Squares) -> float:
 def _searched(whole: Squares) -> Floats | None:
     """Later rounds keep part of a good fit and redraw the rest, which parts overlapping peaks."""
     law, rng = whole.law, np.random.default_rng(0)
-    squares = whole.on(spread_rows(whole.x, SEARCH_ROWS))
-    starts, size = Starts.of(law, squares.x, squares.y), int(np.sum(law.free & ~squares.linear))
+    squares = whole.on(spread_rows(whole.x[0], SEARCH_ROWS))
+    starts = [Starts.of(law, squares.x, squares.y, k) for k in range(len(law.inputs))]
+    size = int(np.sum(law.free & ~squares.linear))
     count, followed = min(60 * 3**size, 1500), min(1 + 7 * size, 30)
     given = np.array([law.start.get(name, np.nan) for name in law.names])
     pool, rss, quiet = np.zeros((0, len(given))), np.zeros(0), 0
     left = squares.y - np.median(squares.y)
     for _ in range(_MOST_ROUNDS):
-        points = starts.drawn(rng, count, left)
+        points = drawn(starts, rng, count, left)
         kept = pool[rng.integers(0, min(len(pool), 5), count)] if len(pool) else given
         points = np.where((rng.random(points.shape) < 0.6) & ~np.isnan(kept), kept, points)
         points[0] = np.where(np.isnan(given), points[0], given)
-        pieces = np.array_split(points, count * len(squares.x) // _CELLS + 1)
-        order = np.argsort(np.concatenate([squares.projected(each).rss for each in pieces]))
+        pieces = np.array_split(points, count * len(squares.y) // _CELLS + 1)
+        order = np.argsort(np.concatenate([squares.projected(piece).rss for piece in pieces]))
         # The very best often share one valley, so some are taken from further down.
-        chosen = np.r_[
-            0, order[:followed], order[followed : count // 4 : max(count // 4 // followed, 1)]
-        ]
-        points, each = squares.descended(points[chosen], 12, 1e-4)
-        chosen = np.union1d([0], np.argsort(each)[: 2 + 2 * size])
-        points, each = squares.descended(points[chosen], 100)
-        quiet = 0 if each.min() < rss.min(initial=np.inf) * (1 - 1e-5) - _EXACT else quiet + 1
-        pool, rss = np.vstack([pool, points]), np.r_[rss, each]
-        pool, rss = (
-            own[np.argsort(rss, kind="stable")[: np.isfinite(rss).sum()]] for own in (pool, rss)
-        )
+        further = order[followed : count // 4 : max(count // 4 // followed, 1)]
+        chosen = np.r_[0, order[:followed], further]
+        points, reached = squares.descended(points[chosen], 12, 1e-4)
+        chosen = np.union1d([0], np.argsort(reached)[: 2 + 2 * size])
+        points, reached = squares.descended(points[chosen], 100)
+        quiet = 0 if reached.min() < rss.min(initial=np.inf) * (1 - 1e-5) - _EXACT else quiet + 1
+        pool, rss = np.vstack([pool, points]), np.r_[rss, reached]
+        order = np.argsort(rss, kind="stable")[: np.isfinite(rss).sum()]
+        pool, rss = pool[order], rss[order]
         if len(pool):
             if quiet > size // 2 - (size < 4) or not size:
                 break
             left = squares.y - law.at(squares.x, pool[:1])[0][0]
     if not len(pool):
         return None
-    if len(squares.x) < len(whole.x):  # the sample may have put near rivals in the wrong order
-        squares = whole.on(spread_rows(whole.x, 10 * SEARCH_ROWS))
+    if len(squares.y) < len(whole.y):  # the sample may have put near rivals in the wrong order
+        squares = whole.on(spread_rows(whole.x[0], 10 * SEARCH_ROWS))
         pool, rss = squares.descended(pool[:10], 30)
-    return _plainest(squares, starts, given, pool, rss)
+    return _plainest(squares, starts[0], given, pool, rss)
 
 
 def _plainest(squares: Squares, starts: Starts, given: Floats, pool: Floats, rss: Floats) -> Floats:
-    """Of the ways to write the best fit: the nearest to any start, or else one that is positive,
-    of a natural size, and has the smaller of two like terms first.
+    """Choose among the ways to write the best fit: the nearest to any start, or else one that is
+    positive, of a natural size, and has the smaller of two like terms first.
     """
     law, most = squares.law, rss.min() * (1 + _ALIKE) + _EXACT
     places, known = np.flatnonzero(law.free & ~squares.linear), ~np.isnan(given)
@@ -105,29 +105,22 @@ def _plainest(squares: Squares, starts: Starts, given: Floats, pool: Floats, rss
 
     def cost(points: Floats) -> Floats:
         logs = np.log(np.abs(points).clip(1e-300))
-        near = (logs - np.log(np.abs(given).clip(1e-300)))[:, known] ** 2 + 100 * (
-            points * given < 0
-        )[:, known]
-        plain = (
-            np.abs(logs - starts.natural)[:, places].sum(axis=1)
-            + 1e-3 * logs[:, places] @ rank[places]
-        )
-        return np.asarray(1e3 * near.sum(axis=1) + (points < 0) @ (10.0 + rank) + plain)
+        apart = (logs - np.log(np.abs(given).clip(1e-300))) ** 2 + 100 * (points * given < 0)
+        plain = np.abs(logs - starts.natural)[:, places].sum(axis=1)
+        plain += 1e-3 * logs[:, places] @ rank[places]
+        return np.asarray(1e3 * apart[:, known].sum(axis=1) + (points < 0) @ (10.0 + rank) + plain)
 
     def alike(points: Floats) -> Floats:
-        found = squares.projected(
-            points[
-                np.all((points >= law.ends[0]) & (points <= law.ends[1]) | squares.linear, axis=1)
-            ]
-        )
-        return np.asarray(found.points[found.rss <= most])
+        allowed = (points >= law.ends[0]) & (points <= law.ends[1]) | squares.linear
+        projected = squares.projected(points[allowed.all(axis=1)])
+        return np.asarray(projected.points[projected.rss <= most])
 
     def wrapped(point: Floats) -> Floats:
-        """With any phase within ±π. A far one has lost digits, so it must descend again."""
+        """Bring any phase within ±π. A far one has lost digits, so it must descend again."""
         for j in places[starts.powers[1, places] == 0] if law.is_periodic else ():
             turned = np.where(rank == rank[j], (point + np.pi) % (2 * np.pi) - np.pi, point)
-            (turned,), (own,) = squares.descended(turned[None], 20, 1e-12)
-            point = turned if own <= 1.001 * most else point
+            (turned,), (turned_rss,) = squares.descended(turned[None], 20, 1e-12)
+            point = turned if turned_rss <= 1.001 * most else point
         return point
 
     if not np.isfinite(most):
@@ -136,19 +129,17 @@ def _plainest(squares: Squares, starts: Starts, given: Floats, pool: Floats, rss
     most = max(most, squares.projected(pool, law.free).rss[0] * (1 + _ALIKE))
     for _ in range(len(places) + 1):
         point = pool[cost(pool).argmin()]
-        variants, each = [point], np.eye(len(point))[places]
-        variants += [*(point * (1 - 2 * each)), *(point + np.pi * each)]
-        for i, j in combinations(places, 2):
-            variants.append(
-                point + (point[j] - point[i]) * (np.eye(len(point))[i] - np.eye(len(point))[j])
-            )
+        unit = np.eye(len(point))
+        variants = [point, *(point * (1 - 2 * unit[places])), *(point + np.pi * unit[places])]
+        for i, j in combinations(places, 2):  # exchanged
+            variants.append(point + (point[j] - point[i]) * (unit[i] - unit[j]))
         pool = np.vstack([point, alike(np.array(variants))])
     return wrapped(pool[cost(pool).argmin()])
 
 
 def _polished(squares: Squares, point: Floats) -> Floats | None:
-    """On all the rows. The last steps are too small for the RSS to judge, so they are trusted."""
-    small = len(squares.x) <= 10 * SEARCH_ROWS
+    """Descend on all the rows. The last steps, too small for the RSS to judge, are trusted."""
+    small = len(squares.y) <= 10 * SEARCH_ROWS
     points, rss = squares.descended(point[None], 300 if small else 30, 1e-14 if small else 1e-11)
     if not np.isfinite(rss[0]):
         return None

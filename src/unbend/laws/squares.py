@@ -24,7 +24,7 @@ class Projected(NamedTuple):
     axes: Floats  # starts by linear coefficients by rows: an orthonormal basis of their columns
 
     def take(self, which: Any) -> "Projected":
-        return Projected(*(each[which] for each in self))
+        return Projected(*(array[which] for array in self))
 
 
 def _dot(a: Floats, b: Floats) -> Floats:
@@ -32,7 +32,7 @@ def _dot(a: Floats, b: Floats) -> Floats:
 
 
 def _unit(column: Floats) -> tuple[Floats, Floats]:
-    """It over its largest entry, so that its square is a float; and that entry."""
+    """Return the column over its largest entry, so that its square is a float; and that entry."""
     size = np.abs(column).max(axis=1)
     size[~(size > 0)] = 1
     return column / size[:, None], size
@@ -43,28 +43,24 @@ class Squares:
     """Σ (root · (y - law(x)))², as a function of the coefficients."""
 
     law: Law
-    x: Floats
+    x: Floats  # inputs by rows
     y: Floats
     roots: Floats  # of the rows' weights
     linear: Bools
 
     def on(self, rows: Any) -> Self:
-        return replace(self, x=self.x[rows], y=self.y[rows], roots=self.roots[rows])
+        return replace(self, x=self.x[:, rows], y=self.y[rows], roots=self.roots[rows])
 
     @np.errstate(all="ignore")
     def projected(self, points: Floats, free: Any = True) -> Projected:
-        """By Gram and Schmidt's modified method. Coefficients that are not `free` are held."""
-        places, solved = (
-            np.flatnonzero(self.linear),
-            np.broadcast_to(self.linear & free, points.shape),
-        )
+        """Solve the linear coefficients that are `free`, by modified Gram-Schmidt."""
+        places = np.flatnonzero(self.linear)
+        solved = np.broadcast_to(self.linear & free, points.shape)
         points = np.where(solved, 0.0, points)
         value, columns = self.law.at(self.x, points, places)
         left, count = (self.y - value) * self.roots, len(places)
-        axes, upper = (
-            np.empty((len(points), count, len(self.x))),
-            np.zeros((count, count + 1, len(points))),
-        )
+        axes = np.empty((len(points), count, len(self.y)))
+        upper = np.zeros((count, count + 1, len(points)))
         sizes = np.ones((count, len(points)))
         for k, j in enumerate(places):
             column, sizes[k] = _unit(columns[k] * self.roots)
@@ -77,9 +73,9 @@ class Squares:
             upper[k, -1] = _dot(axes[:, k], left)
             left -= upper[k, -1][:, None] * axes[:, k]
         for k in reversed(range(count)):
-            own = upper[k, -1] / upper[k, k]
-            upper[:k, -1] -= upper[:k, k] * own
-            points[:, places[k]] += own / sizes[k]
+            coefficient = upper[k, -1] / upper[k, k]
+            upper[:k, -1] -= upper[:k, k] * coefficient
+            points[:, places[k]] += coefficient / sizes[k]
         rss = _dot(left, left) + 0 * points.sum(axis=1)
         return Projected(points, left, np.where(rss >= 0, rss, np.inf), axes)
 
@@ -87,7 +83,7 @@ class Squares:
     def descended(
         self, points: Floats, steps: int, tolerance: float = 1e-9, free: Bools | None = None
     ) -> tuple[Floats, Floats]:
-        """Each start's end and its RSS. One stops when it could gain under `tolerance` of that."""
+        """Return array start's end and its RSS. One stops if it could gain under that share."""
         free = np.broadcast_to(self.law.free if free is None else free, points.shape)
         now = self.projected(points, free)
         points, rss, damping = now.points.copy(), now.rss.copy(), np.full(len(points), 1e-3)
@@ -109,7 +105,7 @@ class Squares:
 
     @np.errstate(all="ignore")
     def step(self, now: Projected, free: Bools, damping: Floats) -> tuple[Floats, Floats]:
-        """The next points, and about what an undamped step would gain."""
+        """Return the next points, and about what an undamped step would gain."""
         places = np.flatnonzero(~self.linear & self.law.free)
         slopes = np.stack(self.law.at(self.x, now.points, places)[1], axis=1) * self.roots
         sizes = np.abs(slopes).max(axis=2).clip(1e-300)
@@ -127,9 +123,8 @@ class Squares:
         low, high = 0.9 * (self.law.ends[:, None, places] - at) * sizes
         if (held := (step < low) | (step > high)).any():
             wanted = np.where(held, step.clip(low, high), gradient[:, :, 0])[:, :, None]
-            step = np.linalg.solve(np.where(held[:, :, None], eye, damped), wanted)[:, :, 0].clip(
-                low, high
-            )
+            damped = np.where(held[:, :, None], eye, damped)
+            step = np.linalg.solve(damped, wanted)[:, :, 0].clip(low, high)
         points = now.points.copy()
         points[:, places] = at + step / sizes
         return points, np.abs(np.sum(step * gradient[:, :, 0], axis=1)) * (1 + 1e3 * damping)

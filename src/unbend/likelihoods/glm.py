@@ -2,16 +2,18 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
 from unbend.driver.family import Family, Request
-from unbend.driver.irls import MEAN, Etas, Fit, irls
-from unbend.driver.posterior import LinearPredictor
-from unbend.driver.regression import Regression, Working
+from unbend.driver.irls import Fit, Solution, Solver, irls
+from unbend.driver.likelihood import Working
+from unbend.driver.penalised.posterior import LinearPredictor
+from unbend.driver.penalised.regression import Regression
+from unbend.driver.predictor import MEAN, Etas
 from unbend.errors import InputError
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Rows
@@ -27,11 +29,12 @@ LARGEST_EFFECT = 5.0
 MOST_VARIANCE = 2.0**2
 LEAST_WEIGHT = 1e-6  # keeps z finite; it shortens Newton's step, and does not move its end
 _TURNS = 8  # between η and the other parameters: a backstop
+_LAW_STEPS = 60  # a law may have to climb back from a mean of 0, by a factor at each step
 _ROWS = 2**13  # which tell those parameters to about 2%
 _CHARGE = 1.0  # Akaike's, in log likelihood, for a parameter that could be left out
 
 
-class Slopes(NamedTuple):
+class Derivatives(NamedTuple):
     """Each row's log likelihood ℓ, and ℓ' and -ℓ'' in η."""
 
     value: Floats
@@ -40,7 +43,7 @@ class Slopes(NamedTuple):
 
 
 def offset(x: Encoded) -> Floats | float:
-    """log(exposure), which joins η. An exposure of 0 is as good as impossible."""
+    """Return log(exposure), which joins η. An exposure of 0 is as good as impossible."""
     return np.log(x[EXPOSURE].clip(1e-30)) if EXPOSURE in x else 0.0
 
 
@@ -54,46 +57,45 @@ def check_response(name: str, target: str, request: Request, scale: str) -> None
 
 @dataclass(frozen=True)
 class Glm(Family):
-    scale_name: ClassVar[str] = "log odds"
+    scale_name: ClassVar[str] = "log odds"  # that on which the terms add up
 
     @classmethod
-    def start(cls, frame: ModelFrame, design: Design, request: Request) -> Fit[Self]:
+    def start(cls, frame: ModelFrame, design: Design, request: Request) -> Fit[Self, Regression]:
         check_response(cls.name, frame.target.name, request, cls.scale_name)
-        return cls.guessed(frame.sample, len(frame.target.labels)).converged(frame.sample, design)
+        return cls.guessed(frame.sample, len(frame.target.labels)).fitted(frame.sample, design)
 
     @classmethod
-    @abstractmethod
     def guessed(cls, rows: Rows, n_classes: int) -> Self:
-        """With the parameters that would hold if no column mattered."""
+        """Return the family with the parameters that would hold if no column mattered."""
+        return cls()
 
     @abstractmethod
-    def slopes(self, rows: Rows, eta: Floats) -> Slopes: ...
+    def derivatives(self, rows: Rows, eta: Floats) -> Derivatives: ...
 
-    def first(self, rows: Rows, design: Design) -> Fit[Self]:
-        """Where Newton's method starts."""
+    def first(self, rows: Rows, design: Design) -> Fit[Self, Regression]:
+        """Return the point from which Newton's method starts."""
         return Fit(self, {MEAN: LinearPredictor.constant(0.0)})
 
-    def estimated(self, found: Regression) -> tuple[Self, float]:
-        """With its own parameters chosen anew, and about how far they moved, on a log scale."""
+    def estimated(self, solution: Solution) -> tuple[Self, float]:
+        """Return it with its own parameters estimated, and how far they moved, on a log scale."""
         return self, 0.0
 
-    def converged(self, rows: Rows, design: Design) -> Fit[Self]:
-        fit = irls(rows, self.first(rows, design), {MEAN: design})
-        for _ in range(_TURNS):
-            own, moved = fit.likelihood.estimated(found := fit.regressions[MEAN])
-            if moved:
-                fit = irls(rows, replace(fit, likelihood=own), {MEAN: found.design})
-            if moved < 0.05:
-                break
-        return fit
+    def fitted(self, rows: Rows, design: Design) -> Fit[Self, Regression]:
+        return converged(rows, self.first(rows, design), design)
 
-    def refitted(self, frame: ModelFrame, fit: Fit[Self]) -> Fit[Self]:
-        return replace(fit, likelihood=self.estimated(fit.regressions[MEAN])[0])
+    def reestimated(self, frame: ModelFrame, fit: Fit[Self, Regression]) -> Fit[Self, Regression]:
+        return replace(fit, likelihood=self.estimated(fit.solutions[MEAN])[0])
 
     def working(self, part: str, rows: Rows, eta: Etas) -> Working:
-        value, score, weight = self.slopes(rows, (own := eta[MEAN](rows.x)) + offset(rows.x))
-        weight = np.maximum(weight, LEAST_WEIGHT / self.unit**2)
-        return Working(rows, own + score / weight, weight, -2 * float(rows.repeats @ value))
+        return self.working_at(rows, eta[MEAN](rows.x))
+
+    def working_at(self, rows: Rows, eta: Floats) -> Working:
+        value, score, weight = self.derivatives(rows, eta + offset(rows.x))
+        weight = np.maximum(weight, self.least_weight(score))
+        return Working(rows, eta + score / weight, weight, -2 * float(rows.repeats @ value), eta)
+
+    def least_weight(self, score: Floats) -> Floats | float:
+        return LEAST_WEIGHT / self.unit**2
 
     @property
     def unit(self) -> float:
@@ -103,8 +105,63 @@ class Glm(Family):
     def tolerance(self, part: str, eta: Etas) -> float:
         return 0.05 * self.unit  # a Newton step leaves at most half its square: 0.1% of the odds
 
-    def axis(self, part: str, target: Any) -> str:
-        return self.scale_name
+
+@dataclass(frozen=True)
+class MeanGlm(Glm):
+    """A family whose mean, or chance, a law can give. Then η = link(law).
+
+    Under a law, the predicted mean is the law's value exactly, and η's variance only widens the
+    distribution about it.
+    """
+
+    of_law: bool = field(default=False, kw_only=True)
+
+    @classmethod
+    def for_law(cls, rows: Rows) -> list[Self]:
+        """Return the starting families, of which the evidence picks one."""
+        return [replace(cls.guessed(rows, 0), of_law=True)]
+
+    @abstractmethod
+    def initial_means(self, rows: Rows) -> Floats:
+        """Return a mean for each row that is near its target, and inside the link's range."""
+
+    @abstractmethod
+    def variance(self, mean: Floats, eta: Etas) -> Floats:
+        """Return the variance of one reading, or one trial, that has this mean."""
+
+    def noise_dof(self, rows: Rows, size: float) -> float:
+        """Return the degrees of freedom behind `variance`, once a law has spent so many."""
+        return np.inf
+
+    def fitted_by(self, rows: Rows, solver: Solver) -> Fit[Self, Any]:
+        """Fit a law, by way of a first fit to the `initial_means`."""
+        working = self.working_at(rows, self.link(self.initial_means(rows)))
+        first = solver.solve(working, self.scale(MEAN))
+        return converged(rows, Fit(self, {}).having({MEAN: first}), first.design, _LAW_STEPS)
+
+    def least_weight(self, score: Floats) -> Floats | float:
+        """Under a law, a fixed floor would pin any mean that is near 0 to where it is."""
+        if self.of_law:
+            return np.maximum(LEAST_WEIGHT * np.abs(score) / self.unit, 1e-100)
+        return super().least_weight(score)
+
+    def tolerance(self, part: str, eta: Etas) -> float:
+        """A law's steps are measured in its coefficients' standard errors."""
+        return 1e-4 if self.of_law else super().tolerance(part, eta)
+
+
+def converged(
+    rows: Rows, fit: Fit[Any, Any], design: Design | Solver, *steps: int
+) -> Fit[Any, Any]:
+    """Fit η and the family's own parameters in turn, until those stand still."""
+    fit = irls(rows, fit, {MEAN: design}, *steps)
+    for _ in range(_TURNS):
+        family, moved = fit.likelihood.estimated(solution := fit.solutions[MEAN])
+        if moved:
+            fit = irls(rows, replace(fit, likelihood=family), {MEAN: solution.design}, *steps)
+        if moved < 0.05:
+            break
+    return fit
 
 
 @dataclass(frozen=True)
@@ -119,33 +176,35 @@ class Expectation:
     about: Floats  # η less its mean
     rest: Floats  # the offset, and the two points
     penalty: float
+    stretches: bool  # whether η could shift and stretch, which a sum of terms can
 
     @classmethod
-    def of(cls, found: Regression, strata: Floats, most: float = MOST_VARIANCE) -> Self:
-        rows = _thinned(found.sample.rows, strata)
-        eta, variance = found.eta.moments(rows.x)
+    def of(cls, solution: Solution, strata: Floats, most: float = MOST_VARIANCE) -> Self:
+        rows = _thinned(solution.sample.rows, strata)
+        eta, variance = solution.eta.moments(rows.x)
         rest = offset(rows.x) + np.outer([-1, 1], np.sqrt(variance.clip(max=most)))
-        return cls(rows, rows.mean(eta), eta - rows.mean(eta), rest, found.penalty(found.eta))
+        penalty, stretches = solution.penalty(solution.eta), isinstance(solution, Regression)
+        return cls(rows, rows.mean(eta), eta - rows.mean(eta), rest, penalty, stretches)
 
-    def __call__(self, own: Glm, shift: float = 0.0, stretch: float = 1.0) -> float:
+    def __call__(self, family: Glm, shift: float = 0.0, stretch: float = 1.0) -> float:
         """η may shift and stretch, as it would in the next fit. Without that, turns are many."""
         points = self.mean + shift + stretch * self.about + self.rest
-        total = sum(self.rows.repeats @ own.slopes(self.rows, each).value for each in points)
+        total = sum(self.rows.repeats @ family.derivatives(self.rows, eta).value for eta in points)
         return float(total - stretch**2 * self.penalty) / 2
 
     def overdispersion(self, having: Callable[[float], Glm], most: float) -> float:
-        """The best value from 0 to `most`, or 0 if that is nearly as good."""
+        """Return the best value from 0 to `most`, or 0 if that is nearly as good."""
         from scipy.optimize import minimize_scalar
 
         ends = -20.0, float(np.log(most))
         closely: Any = {"xatol": 0.01}
-        found = minimize_scalar(lambda u: -self(having(np.exp(u))), bounds=ends, options=closely)
-        return float(np.exp(found.x)) if -found.fun > self(having(0.0)) + _CHARGE else 0.0
+        best = minimize_scalar(lambda u: -self(having(np.exp(u))), bounds=ends, options=closely)
+        return float(np.exp(best.x)) if -best.fun > self(having(0.0)) + _CHARGE else 0.0
 
     def best(
         self, having: Callable[[Floats], Glm], start: Floats, bounds: Any, unit: float = 1.0
     ) -> tuple[Floats, float]:
-        """The parameters of highest likelihood, and that likelihood less Akaike's charge."""
+        """Return the parameters of highest likelihood, and that likelihood less Akaike's charge."""
         from scipy.optimize import minimize
 
         mass = self.rows.repeats.sum()
@@ -154,19 +213,18 @@ class Expectation:
         def cost(point: Floats) -> float:
             return float((base - self(having(point[2:]), unit * point[0], np.exp(point[1]))) / mass)
 
-        limits = [(None, None), (-1, 1), *bounds]
+        moves: Any = [(None, None), (-1, 1)] if self.stretches else [(0, 0)] * 2
         closely: Any = {"gtol": 0.03 / mass**0.5, "ftol": 0, "eps": 1e-6, "maxiter": 50}
-        found = minimize(
-            cost, np.r_[0, 0, start], method="L-BFGS-B", bounds=limits, options=closely
-        )
-        return found.x[2:], float(base - mass * found.fun - _CHARGE * len(start))
+        first, limits = np.r_[0, 0, start], [*moves, *bounds]
+        best = minimize(cost, first, method="L-BFGS-B", bounds=limits, options=closely)
+        return best.x[2:], float(base - mass * best.fun - _CHARGE * len(bounds))
 
 
 def _thinned(rows: Rows, strata: Floats) -> Rows:
-    """About as many rows of each stratum, weighted to stand for all. Rare ones stay whole."""
+    """Keep about as many rows of each stratum, weighted to stand for all. Rare ones stay whole."""
     if len(rows) <= _ROWS:
         return rows
     _, which, counts = np.unique(strata, return_inverse=True, return_counts=True)
     kept = spread_evenly(np.arange(len(rows))) < max(_ROWS / len(counts), 100) / counts[which]
-    mass, share = (np.bincount(which, rows.repeats * each) for each in (1, kept))
-    return rows.take(kept, (rows.repeats * (mass / share.clip(1e-300))[which])[kept])
+    mass, kept_mass = np.bincount(which, rows.repeats), np.bincount(which, rows.repeats * kept)
+    return rows.take(kept, (rows.repeats * (mass / kept_mass.clip(1e-300))[which])[kept])

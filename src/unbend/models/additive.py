@@ -5,6 +5,8 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Self, TypeVar
 
+import numpy as np
+
 from unbend.arguments import flag, tails
 from unbend.arrays import Bools, Floats, Record
 from unbend.dependence.ace import Ace
@@ -12,20 +14,25 @@ from unbend.display.page import Page
 from unbend.errors import InputError, warn
 from unbend.export import additive
 from unbend.export.program import Program
-from unbend.fitting.additive.pipeline import AdditiveFit
-from unbend.fitting.additive.updating import scored, updated
-from unbend.fitting.checks.validation import LEVEL, LEVELS
-from unbend.models.answers import Answering
+from unbend.fitting.additive.model import AdditiveFit
+from unbend.fitting.additive.updating import updated
+from unbend.fitting.evaluation import scored
+from unbend.fitting.model import FittedModel
+from unbend.models.answers import Answering, Explanation, explanations
 from unbend.models.part import Part
-from unbend.models.result import Model, Predictor, jsonable
+from unbend.models.result import Model, Predictor
 from unbend.models.term import Terms
 from unbend.passes.threads import serial_blas
 from unbend.predictive.distribution import Distribution
-from unbend.storage.additive import gam_record, restored_gam
+from unbend.storage.additive import additive_record, restored_additive
 from unbend.summaries.additive import page
 from unbend.tables.applying import by_chunk, on_rows
 
 State = TypeVar("State", AdditiveFit, Ace)
+_FACTS = (
+    *("target", "family", "classes", "intercept", "interactions", "tail_dof", "group_sd"),
+    *("correlation_time", "diagnostics"),
+)
 
 
 @dataclass(repr=False, eq=False)
@@ -78,8 +85,7 @@ class AdditiveModel(SumOfTerms[AdditiveFit], Answering, Predictor):
 
         `terms`, `intercept`, `transform` and `group_sd` are those of the first.
         """
-        gam = self._state
-        return {gam.family.title(k, gam.schema.target): Part(gam, k) for k in gam.family.parts}
+        return {self._state.title(k): Part(self._state, k) for k in self._state.family.parts}
 
     @property
     def response(self) -> Any:
@@ -99,7 +105,7 @@ class AdditiveModel(SumOfTerms[AdditiveFit], Answering, Predictor):
     @property
     def interactions(self) -> list[tuple[str, ...]]:
         """The pairs of columns that have a term together. That of (a, b) is `terms["a:b"]`."""
-        return [*dict.fromkeys(pair for own in self.parts.values() for pair in own.interactions)]
+        return [*dict.fromkeys(pair for part in self.parts.values() for pair in part.interactions)]
 
     @property
     def spread(self) -> Terms:
@@ -153,16 +159,7 @@ class AdditiveModel(SumOfTerms[AdditiveFit], Answering, Predictor):
         Classes add "log_loss", "brier", "auc", "share" and "reliability"; counts and hurdles,
         "total" and "zeros"; and a censored target, "concordance" and "survival".
         """
-        checks = self._state.checks
-        return {key: checks.scores[key] for key in ("rmse", "r2", "nll", "coverage")} | {
-            "level": LEVEL,
-            "calibration": {"level": LEVELS.copy(), "coverage": checks.held.copy()},
-            "worst_rows": [dict(row) for row in checks.worst],
-            "groups": checks.groups,
-            "n_rows": checks.n_checked,
-            **deepcopy(checks.scores),
-            "question": checks.question,
-        }
+        return deepcopy(self._state.checks.diagnostics())
 
     def outside(self, data: Any, *, joint: bool = False) -> Bools:
         """For each row, whether a column lies outside its training range or has a new level.
@@ -172,8 +169,8 @@ class AdditiveModel(SumOfTerms[AdditiveFit], Answering, Predictor):
             joint: Also mark usual values in a new combination, such as a heavy car with a small
                 engine. That marks about 1 in 100 more of the ordinary rows.
         """
-        gam = self._state
-        return gam.schema.outside(data, gam.familiar if flag("joint", joint) else None)
+        model = self._state
+        return model.schema.outside(data, model.familiar if flag("joint", joint) else None)
 
     def transform(self, data: Any) -> Floats:
         """Rows by terms. `response.inverse(intercept + row sum)` is the median, less any drift."""
@@ -216,9 +213,11 @@ class AdditiveModel(SumOfTerms[AdditiveFit], Answering, Predictor):
             >>> predicted.median().round(1), predicted.sf(8).round(2)
             (array([ 5., 11.]), array([0., 1.]))
         """
-        gam = self._state
-        located = on_rows(gam.schema, data, gam.locate, gam.family.n_parameters, gam.familiar)
-        return gam.distribution(located)
+        model = self._state
+        size = model.family.n_parameters
+        return model.distribution(
+            on_rows(model.schema, data, model.parameters, size, model.familiar)
+        )
 
     def evaluate(
         self, data: Any, y: Any = None, *, level: float = 0.95, weights: Any = None
@@ -266,43 +265,61 @@ class AdditiveModel(SumOfTerms[AdditiveFit], Answering, Predictor):
         warn(new.warnings[len(self.warnings) :])  # first, since warnings may be set to raise
         self._state = replace(new, warnings=list(dict.fromkeys(new.warnings)))
 
+    def explain(self, data: Any, *, of_class: Any = None) -> Explanation:
+        """ŷ = baseline + Σ shares: why each row's prediction differs from the average row's.
+
+        Args:
+            data: The rows to explain.
+            of_class: As for `effect`.
+
+        Example:
+            >>> import unbend
+            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
+            >>> why = unbend.fit(data, "y", response="identity").explain({"x": [2, 7]})
+            >>> round(why.baseline), why.terms["x"].round()
+            (8, array([-4.,  6.]))
+        """
+        chunks = [*explanations(self._state, data, of_class, quiet=False)]
+        terms = {k: np.concatenate([why.terms[k] for why in chunks]) for k in chunks[0].terms}
+        return Explanation(chunks[0].baseline, terms)
+
+    def explanations(self, data: Any, of_class: Any) -> Iterator[Explanation]:
+        """Yield `explain` for each chunk of rows, and give no warnings."""
+        return explanations(self._state, data, of_class, quiet=True)
+
     def programs(self, level: float, outside: bool) -> dict[str, Program]:
         return {"Predict": additive.program(self._state, level, outside)}
 
     def forecasts(self, data: Any) -> Iterator[Distribution]:
         """The distribution for each chunk of rows."""
-        gam = self._state
-        return map(gam.distribution, by_chunk(gam.schema, data, gam.locate, gam.familiar))
+        model = self._state
+        return map(
+            model.distribution, by_chunk(model.schema, data, model.parameters, model.familiar)
+        )
 
     def page(self) -> Page:
         return page(self._state)
 
     def record(self) -> Record:
-        return gam_record(self._state)
+        return additive_record(self._state)
 
     @classmethod
     def restored(cls, record: Record) -> Self:
-        return cls(restored_gam(record))
+        return cls(restored_additive(record))
 
     @property
     def _first(self) -> Part:
         return Part(self._state, self._state.family.parts[0])
 
-    def _facts(self) -> dict[str, Any]:
-        return {
-            "target": self.target,
-            "response": {"closest": self.response.closest},
-            "intercept": self.intercept,
-            "terms": self.terms.facts(),
-            "interactions": self.interactions,
-            "spread": self.spread.facts(),
-            "tail_dof": self.tail_dof,
-            "diagnostics": self.diagnostics,
-        }
+    @property
+    def _model(self) -> FittedModel:
+        return self._state
 
-    def to_dict(self) -> dict[str, Any]:
-        names = "family", "classes", "group_sd", "correlation_time"
-        facts = {name: getattr(self, name) for name in names}
+    def _facts(self) -> dict[str, Any]:
         several = self.parts.items() if len(self.parts) > 1 else ()
-        facts["parts"] = {name: own.facts() for name, own in several}
-        return super().to_dict() | dict(jsonable(facts))
+        return {name: getattr(self, name) for name in _FACTS} | {
+            "response": {"closest": self.response.closest},
+            "terms": self.terms.facts(),
+            "spread": self.spread.facts(),
+            "parts": {name: part.facts() for name, part in several},
+        }

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from unbend.answers.averages import Averages, Averaging, main_effect
+from unbend.answers.averages import Averages, Averaging, Axis
 from unbend.answers.question import Question
 from unbend.answers.shares import Shares, Sharing
 from unbend.arguments import flag, tails, whole
@@ -15,7 +15,8 @@ from unbend.arrays import Encoded, Floats, Record
 from unbend.columns.table import Chunk
 from unbend.display.page import Table, figures
 from unbend.errors import InputError, counted, no_such, printable, warn
-from unbend.fitting.additive.pipeline import AdditiveFit
+from unbend.fitting.additive.model import AdditiveFit
+from unbend.fitting.model import FittedModel
 from unbend.models.result import jsonable
 from unbend.passes.threads import serial_blas
 from unbend.summaries.answers import sentence
@@ -44,7 +45,7 @@ class Change:
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes, as JSON's own types."""
-        return dict(jsonable({k: own for k, own in asdict(self).items() if k != "_sentence"}))
+        return dict(jsonable({k: value for k, value in asdict(self).items() if k != "_sentence"}))
 
     def __repr__(self) -> str:
         return printable(self._sentence)
@@ -70,16 +71,18 @@ class Explanation:
         from unbend.display.text import table
 
         total = self.baseline + sum(self.terms.values(), np.zeros(1))
-        each = [("(baseline)", 0 * total + self.baseline), *self.terms.items(), ("(sum)", total)]
-        rows = [[name, *map(figures, own[:5])] for name, own in each]
+        shares = [("(baseline)", 0 * total + self.baseline), *self.terms.items(), ("(sum)", total)]
+        rows = [[name, *map(figures, values[:5])] for name, values in shares]
         header = [counted(len(total), "row"), *map(str, range(len(rows[0]) - 1))]
         return table(Table(header, rows, range(1, len(header))))
 
 
 class Answering:
-    """The methods of a model from `fit` that answer in the target's units."""
+    """The methods by which any model answers in the target's units."""
 
-    _state: AdditiveFit
+    @property
+    def _model(self) -> FittedModel:
+        raise NotImplementedError
 
     def effect(
         self,
@@ -115,7 +118,7 @@ class Answering:
             >>> round(model.effect("area", 100, 110, ratio=True).estimate, 1)
             1.1
         """
-        question = Question.of(self._state, of_class)
+        question = Question.of(self._model, of_class)
         return _effect(question, column, (start, end), ratio, data, level)
 
     def profile(
@@ -139,68 +142,52 @@ class Answering:
             >>> unbend.fit(data, "y", response="identity").profile("x", points=3)["mean"].round()
             array([ 2.,  8., 14.])
         """
-        return _profile(Question.of(self._state, of_class), column, points, data, level)
-
-    def explain(self, data: Any, *, of_class: Any = None) -> Explanation:
-        """ŷ = baseline + Σ shares: why each row's prediction differs from the average row's.
-
-        Args:
-            data: The rows to explain.
-            of_class: As for `effect`.
-
-        Example:
-            >>> import unbend
-            >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [2.1, 3.9, 6.0, 8.1, 9.9, 12.0, 14.1]}
-            >>> why = unbend.fit(data, "y", response="identity").explain({"x": [2, 7]})
-            >>> round(why.baseline), why.terms["x"].round()
-            (8, array([-4.,  6.]))
-        """
-        each = [*_explanations(Question.of(self._state, of_class), data)]
-        terms = {k: np.concatenate([own.terms[k] for own in each]) for k in each[0].terms}
-        return Explanation(each[0].baseline, terms)
-
-    def explanations(self, data: Any, of_class: Any) -> Iterator[Explanation]:
-        """The same for each chunk of rows, and with no warnings."""
-        return _explanations(Question.of(self._state, of_class), data, quiet=True)
+        return _profile(Question.of(self._model, of_class), column, points, data, level)
 
 
 def _effect(
     question: Question, column: Any, ends: tuple[Any, Any], ratio: Any, data: Any, level: float
 ) -> Change:
     tails(level)
-    (variable,) = main_effect(question.gam, column).term.variables
+    variable = Axis.of(question.model, column).variable
     at, averaging = np.array([_value(variable, end) for end in ends]), Averaging(question)
-    found = _averages(averaging, variable.name, at, data)
-    if flag("ratio", ratio) and not np.all(found.values > 0):
+    averages = _averages(averaging, variable.name, at, data)
+    if flag("ratio", ratio) and not np.all(averages.values > 0):
         raise InputError(
             f"A ratio needs a positive {question.name()}, and here it is "
-            f"{figures(found.values.min())}. Leave `ratio` out."
+            f"{figures(averages.values.min())}. Leave `ratio` out."
         )
-    change = averaging.change(found, averaging.reach(variable.name, level), ratio)
-    told = sentence(question, variable, at, change, level, ratio=ratio)
+    change = averaging.change(averages, averaging.critical_value(variable.name, level), ratio)
+    said = sentence(question, variable, at, change, level, ratio=ratio)
     estimate, lower, upper = change.tolist()
-    return Change(estimate, lower, upper, level, ratio, variable.name, *ends, told)
+    return Change(estimate, lower, upper, level, ratio, variable.name, *ends, said)
 
 
 def _profile(question: Question, column: Any, points: int, data: Any, level: float) -> Record:
     tails(level)
-    term, averaging = main_effect(question.gam, column).term, Averaging(question)
-    at = term.grid(whole("points", points, 2))[term.name]
-    found = _averages(averaging, term.name, at, data)
-    table = {term.name: term.variables[0].decode(at)}
-    band = averaging.band(found, averaging.reach(term.name, level))
+    axis, averaging = (
+        Axis.of(question.model, column, whole("points", points, 2)),
+        Averaging(question),
+    )
+    name = axis.variable.name
+    band = averaging.band(
+        _averages(averaging, name, axis.grid, data), averaging.critical_value(name, level)
+    )
+    table = {name: axis.variable.decode(axis.grid)}
     for key, values in zip(("mean", "lower", "upper"), band, strict=True):
-        table[key + "_" * (key in table)] = values
+        table[f"{key}_" if key in table else key] = values
     return table
 
 
-def _explanations(question: Question, data: Any, quiet: bool = False) -> Iterator[Explanation]:
-    """One for each chunk of rows."""
-    schema, sharing = question.gam.schema, Sharing(question)
+def explanations(
+    model: AdditiveFit, data: Any, of_class: Any, quiet: bool
+) -> Iterator[Explanation]:
+    """Yield one for each chunk of rows."""
+    schema, sharing = model.schema, Sharing(model, Question.of(model, of_class))
     source, task = schema.source(data), partial(_explained, sharing)
     if quiet:
         return source.map(lambda chunk: task(schema.encode(chunk), chunk))
-    return watched(source, schema.variables, schema.encode, task, familiar=question.gam.familiar)
+    return watched(source, schema.variables, schema.encode, task, familiar=model.familiar)
 
 
 def _explained(sharing: Sharing, x: Encoded, chunk: Chunk) -> Explanation:

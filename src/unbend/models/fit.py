@@ -12,10 +12,10 @@ from unbend.driver.family import Request
 from unbend.errors import InputError, warn
 from unbend.fitting.additive.choice import chosen, expected
 from unbend.fitting.additive.pairs import Pair
-from unbend.fitting.additive.pipeline import fitted
+from unbend.fitting.additive.pipeline import Form, fitted
 from unbend.frames.opening import in_declared_order, model_frame, with_groups
 from unbend.frames.options import Options
-from unbend.likelihoods.continuous.remainder import Remainder
+from unbend.likelihoods.continuous.family import Continuous
 from unbend.models.ace import AceResult
 from unbend.models.additive import AdditiveModel
 from unbend.passes.threads import alone, serial_blas
@@ -101,27 +101,25 @@ def fit(
     named, most_pairs = _pairs(interactions)
     request = Request(response, flag("spread", spread), flag("heavy_tails", heavy_tails))
     options = Options.of(features, exclude, categorical, linear, monotone, periodic)
-    if flag("remainder", remainder):
-        if options.monotone:
-            raise InputError(
-                "A `remainder` could undo the direction of a `monotone` column. Give only one."
-            )
-        request = replace(request, remainder=Remainder.learned)
+    if flag("remainder", remainder) and options.monotone:
+        raise InputError(
+            "A `remainder` could undo the direction of a `monotone` column. Give only one."
+        )
     with serial_blas():
         roles = {"target": target, "weights": weights, "groups": groups, "time": time}
         frame = model_frame(data, roles | observed, options, seed, expected=reading)
         frame = with_groups(in_declared_order(frame))
         if (name := frame.target.name) in [*options.linear, *options.monotone, *options.periodic]:
             raise InputError(f"{name!r} is the target. Set its shape with `response` instead.")
-        kind, reason, told = chosen(family, frame, request)
-        if remainder and not kind.may_have_remainder:
+        kind, reason, advice = chosen(family, frame, request)
+        if remainder and kind is not Continuous:
             raise InputError(
                 f"A `remainder` is for a continuous target that is not censored, and {name!r} is "
                 f"taken as {kind.kind or kind.name}. Leave `remainder` out."
             )
         with alone() if frame.survey.n_rows <= _FEW_ROWS else nullcontext():
-            gam = fitted(frame, kind, request, named, most_pairs)
-    model = AdditiveModel(replace(gam, reason=reason, warnings=[*gam.warnings, *told]))
+            state = fitted(frame, Form(kind, request, (*named,), most_pairs, remainder))
+    model = AdditiveModel(replace(state, reason=reason, warnings=[*state.warnings, *advice]))
     warn(model.warnings)
     return model
 
@@ -172,7 +170,7 @@ def ace(
 
 
 def _pairs(given: Any) -> tuple[list[Pair], int]:
-    """The `interactions` argument: the named pairs, and how many to look for."""
+    """Read the `interactions` argument: the named pairs, and how many to look for."""
     if isinstance(given, str) and given == "auto":
         return [], _MOST_PAIRS
     if isinstance(given, Integral) and given is not True and int(given) >= 0:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from unbend.arrays import Floats
-from unbend.driver.posterior import LinearPredictor
-from unbend.fitting.additive.pipeline import AdditiveFit
+from unbend.driver.penalised.posterior import LinearPredictor
+from unbend.fitting.additive.model import AdditiveFit
 from unbend.models.term import Terms
 from unbend.tables.applying import on_rows
 
@@ -59,8 +59,8 @@ class Part:
         return on_rows(self._state.schema, data, self._eta.terms, len(self._eta.effects)).T
 
     def facts(self) -> dict[str, Any]:
-        own = {"intercept": self.intercept, "terms": self.terms.facts()}
-        return own | {"interactions": self.interactions, "group_sd": self.group_sd}
+        names = "intercept", "interactions", "group_sd"
+        return {name: getattr(self, name) for name in names} | {"terms": self.terms.facts()}
 
     def __repr__(self) -> str:
         return f"<Part with the terms {[*self.terms]}>"

@@ -8,7 +8,7 @@ import numpy as np
 
 from unbend.arguments import shaped_like, whole
 from unbend.arrays import Floats
-from unbend.driver.posterior import LinearPredictor
+from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.errors import InputError, no_such, warn
 from unbend.tables.novelty import Novelty
 from unbend.terms.term import Effect
@@ -51,7 +51,7 @@ class FittedTerm:
 
         It is None only for `ace` in a model file of format 1.
         """
-        return None if np.isnan(found := self._modes[0].pvalue) else found
+        return None if np.isnan(pvalue := self._modes[0].pvalue) else pvalue
 
     @property
     def closest(self) -> str | None:
@@ -91,7 +91,7 @@ class FittedTerm:
         x = effect.term.grid(whole("points", points, 2))
         table = {v.name: v.decode(x[v.name]) for v in effect.term.variables}
         for key, values in zip(("effect", "lower", "upper"), effect.band(x, level), strict=True):
-            table[key + "_" * (key in table)] = values
+            table[f"{key}_" if key in table else key] = values
         return table
 
     def __repr__(self) -> str:
@@ -114,8 +114,8 @@ class Terms(dict[str, FittedTerm]):
 
     @classmethod
     def of(cls, *modes: LinearPredictor) -> "Terms":
-        each = zip(*(eta.effects for eta in modes), strict=True)
-        return cls((effects[0].term.name, FittedTerm(effects)) for effects in each)
+        by_term = zip(*(eta.effects for eta in modes), strict=True)
+        return cls((effects[0].term.name, FittedTerm(effects)) for effects in by_term)
 
     def __missing__(self, name: str) -> NoReturn:
         raise KeyError(no_such("term", str(name), self))

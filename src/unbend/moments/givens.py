@@ -110,3 +110,5 @@ def _remember(seen: Floats, n_rows: int, x: Floats, y: float, sigma: float) -> N
         seen[0, j], seen[1, j] = min(seen[0, j], value), max(seen[1, j], value)
         if slot < len(seen):
             seen[slot, j] = value
+    if slot < len(seen):
+        seen[slot, -2], seen[slot, -1] = 1, n_rows  # its repeats, and its number

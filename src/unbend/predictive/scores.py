@@ -9,6 +9,8 @@ from unbend.arrays import Floats
 from unbend.errors import InputError
 from unbend.predictive.distribution import Distribution
 
+LEVEL = 0.9  # of the intervals that a model checks, and that its summary gives
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -27,10 +29,13 @@ class Scores:
     @classmethod
     def of_losses(cls, losses: Floats, y: Floats, weights: Floats) -> Self:
         exact = ~np.isnan(losses[0])
-        y, own = y[exact], weights[exact]
-        mean = own @ y / (own.sum() or 1)
-        totals, squares = np.r_[losses[0, exact] @ own, losses[1:] @ weights], own @ (y - mean) ** 2
-        return cls(float(weights.sum()), float(own.sum()), mean, float(squares.sum()), totals)
+        y, mass = y[exact], weights[exact]
+        mean = mass @ y / (mass.sum() or 1)
+        totals, squares = (
+            np.r_[losses[0, exact] @ mass, losses[1:] @ weights],
+            mass @ (y - mean) ** 2,
+        )
+        return cls(float(weights.sum()), float(mass.sum()), mean, float(squares.sum()), totals)
 
     def merge(self, other: Self) -> Self:
         n_exact, gap = self.n_exact + other.n_exact, other.y_mean - self.y_mean

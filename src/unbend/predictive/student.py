@@ -1,6 +1,5 @@
 """Student's t on the scale of a rising transform: the distribution of a continuous target."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,18 +9,14 @@ from scipy import special
 
 from unbend.arguments import probabilities
 from unbend.arrays import Floats
-from unbend.bases.building import clip, total
-from unbend.bases.expression import Node, apply
 from unbend.bases.response import IDENTITY, Power, Response
 from unbend.passes.threads import in_order
 from unbend.predictive.distribution import Distribution
-from unbend.predictive.formulas import gauss_rule
 from unbend.solve import student
 
 _REACH = 4.0  # scales from the centre, past which `mean` and `std` straighten the response
-_CEILING = 10.0  # times the largest value seen: past it, the mean would rest on no data
+CEILING = 10.0  # times the largest value seen: past it, the mean would rest on no data
 _LEGENDRE = np.polynomial.legendre.leggauss(24)
-_FEWER_NODES = 6  # of a rule in an export, where each is a formula
 _TILE = 2048  # rows, whose nodes fit in the cache
 
 
@@ -97,25 +92,6 @@ class Predictive(Distribution):
         t = self._standard(y)  # a zero is no error where zero is predicted
         return np.where(self.response.censored & (y == 0), t.clip(max=0), t)
 
-    def expressed(
-        self, centre: Node, scale: Node, for_mean: Node, quantiles: Mapping[str, float]
-    ) -> dict[str, Node]:
-        """The mean and the quantiles of rows like these, for an export. `for_mean` is a scale."""
-        inverse, (nodes, (weights, _)) = self.response.expressed, self._rule
-        found = {
-            k: inverse(centre + float(self._ppf(np.array(q))) * scale) for k, q in quantiles.items()
-        }
-        if self.response == IDENTITY:
-            return {"mean": centre} | found
-        median, inner = inverse(centre), gauss_rule(nodes[1:-1], weights[1:-1], _FEWER_NODES)
-        points = [(nodes[0], weights[0]), *zip(*inner, strict=True), (nodes[-1], weights[-1])]
-        each = [inverse(centre + t * for_mean) for t, _ in points]
-        if self.response.core == Power(0.0):
-            most = _CEILING * clip(median, self.highest)
-            each = [apply("min", y, most) for y in each]
-        mean = median + total(w * (y - median) for (_, w), y in zip(points, each, strict=True))
-        return {"mean": clip(mean, 0) if self.response.censored else mean} | found
-
     def _draw(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Floats:
         normal = np.isinf(self.dof)
         t = generator.standard_normal(shape) if normal else generator.standard_t(self.dof, shape)
@@ -142,7 +118,7 @@ class Predictive(Distribution):
         return self._moments(False) if self.means is None else self.means
 
     @cached_property
-    def _rule(self) -> tuple[Floats, Floats]:
+    def quadrature(self) -> tuple[Floats, Floats]:
         """Nodes in T, and their weights for the first and second powers of y less its median."""
         nodes, weights = _LEGENDRE
         beyond, edge = float(self._cdf(-_REACH)), float(np.exp(self._logpdf(_REACH)))
@@ -155,14 +131,14 @@ class Predictive(Distribution):
         return _REACH * np.r_[-1, nodes, 1], np.hstack([ends, [weights, weights], ends])
 
     def _moments(self, variance: bool) -> Floats:
-        nodes, weights = self._rule
+        nodes, weights = self.quadrature
 
         def tile(first: int) -> Floats:
             centre, scale = self.centre[first : first + _TILE], self.scale[first : first + _TILE]
             median = self.response.inverse(centre)
             offsets = self.response.inverse(centre + scale * nodes[:, None])
             if self.response.core == Power(0.0):
-                np.minimum(offsets, _CEILING * np.maximum(median, self.highest), out=offsets)
+                np.minimum(offsets, CEILING * np.maximum(median, self.highest), out=offsets)
             offsets -= median
             shift = np.einsum("k,ki->i", weights[0], offsets)
             if variance:

@@ -1,7 +1,7 @@
 """The records of what `fit` and `ace` return."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -10,22 +10,32 @@ import numpy as np
 from unbend.arrays import Floats, Record
 from unbend.bases.arrowhead import Arrowhead
 from unbend.dependence.ace import Ace
-from unbend.driver.inference import finished
-from unbend.driver.posterior import FeatureSums, Groups, LinearPredictor
-from unbend.driver.regression import Learned, Regression, Sums
+from unbend.driver.penalised.mixed import Groups, MixedPredictor
+from unbend.driver.penalised.posterior import LinearPredictor
+from unbend.driver.penalised.regression import Learned
+from unbend.driver.penalised.sums import FeatureSums, Sums
 from unbend.errors import known_kind
-from unbend.fitting.additive.pipeline import AdditiveFit
-from unbend.fitting.checks.validation import Checks
+from unbend.fitting.additive import nearest
+from unbend.fitting.additive.model import AdditiveFit
+from unbend.fitting.additive.nearest import Shape
+from unbend.fitting.additive.remainder import Remainder
+from unbend.fitting.checks.checks import Checks
 from unbend.frames.rows import Rows
-from unbend.likelihoods import FAMILIES
 from unbend.moments.gram import Gram
-from unbend.moments.kalman import Filter, Process, States
-from unbend.storage.columns import column_record, restored_column, restored_schema, schema_record
-from unbend.tables.survey import PLOTTED
+from unbend.moments.kalman import Filter, States
+from unbend.storage.columns import (
+    column_record,
+    restored_column,
+    restored_rows,
+    restored_schema,
+    rows_record,
+    schema_record,
+)
+from unbend.storage.likelihoods import family_record, restored_family
 from unbend.tables.variable import Variable
 from unbend.terms import KINDS
+from unbend.terms.coordinates import Coordinates
 from unbend.terms.design import Design
-from unbend.terms.drift import Drift
 
 # The file's key for each field that is stored as it stands.
 _PREDICTOR = {
@@ -34,10 +44,12 @@ _PREDICTOR = {
     "variances": "term_variances",
     "dispersion": "dispersion",
     "dof": "dof",
+    "tests": "tests",
+    "unit": "unit",
 }
 _CHECKS = {
     "scores": "scores",
-    "held": "coverage",
+    "coverage": "coverage",
     "worst": "worst_rows",
     "dots": "plotted",
     "groups": "groups",
@@ -45,44 +57,37 @@ _CHECKS = {
     "n_rows": "rows_then",
 }
 _STATES = {"series": "series", "time": "times", "known": "covariance_removed", "levels": "levels"}
-_PROCESS = "white_variance", "fast_variance", "slow_variance", "fast_rate", "slow_rate"
+_REMAINDER = "width", "tail_dof", "share"
 _TRAINING = "n_rows", "n_dropped", "warnings"
 
 
-def gam_record(gam: AdditiveFit) -> Record:
-    columns = *gam.schema.variables, *gam.schema.index.variables
-    return _common("additive", gam) | {
-        "likelihood": {"kind": gam.family.kind or gam.family.name, **gam.family.record()},
-        "reason": gam.reason,
-        "strangest_row": gam.farthest,
-        "parts": {part: _predictor_record(eta, columns) for part, eta in gam.eta.items()},
-        "sums": {part: _learned_record(*learned) for part, learned in gam.learned.items()},
-        "checks": {key: getattr(gam.checks, field) for field, key in _CHECKS.items()},
+def additive_record(model: AdditiveFit) -> Record:
+    columns = *model.schema.variables, *model.schema.index.variables
+    return _common("additive", model, model.rows) | {
+        "likelihood": family_record(model.family),
+        "remainder": model.remainder and _remainder_record(model.remainder),
+        "reason": model.reason,
+        "strangest_row": model.farthest,
+        "parts": {part: _predictor_record(eta, columns) for part, eta in model.eta.items()},
+        "sums": {part: _learned_record(*learned) for part, learned in model.learned.items()},
+        "checks": {key: getattr(model.checks, field) for field, key in _CHECKS.items()},
     }
 
 
-def restored_gam(record: Record) -> AdditiveFit:
-    common, likelihood = _restored_common(record), record["likelihood"]
+def restored_additive(record: Record) -> AdditiveFit:
+    common = _restored_common(record)
     columns = *common["schema"].variables, *common["schema"].index.variables
-    family = known_kind("likelihood", likelihood["kind"], FAMILIES).restored(likelihood)
-    eta = {part: _restored_predictor(own, columns) for part, own in record["parts"].items()}
-    learned = {part: _restored_learned(own) for part, own in record["sums"].items()}
-    for part, (sums, precision) in learned.items():
-        own = replace(eta[part], state=sums.gram.state)
-        if sums.gram.by_group is not None:
-            held = record["parts"][part]["groups"]
-            own = replace(own, groups=Groups(sums.gram.by_group, held["effects"], held["widening"]))
-        if own.tests is None:  # format 1 had none
-            found = Regression.of(own.design, sums, family.scale(part), precision, None)
-            own = replace(own, tests=finished(found, family.inflation).tests)
-        eta[part] = own
+    learned = {part: restored_learned(sums) for part, sums in record["sums"].items()}
+    parts = record["parts"].items()
     return AdditiveFit(
-        family=family,
-        reason=record["reason"],
-        farthest=record.get("strangest_row", np.inf if common["n_rows"] > PLOTTED else 0.0),
-        eta=eta,
+        family=restored_family(record["likelihood"]),
+        eta={part: restored_predictor(eta, columns, learned.get(part)) for part, eta in parts},
+        rows=restored_rows(record["plotted_rows"]),
         learned=learned,
         checks=Checks(**{field: record["checks"][key] for field, key in _CHECKS.items()}),
+        remainder=record["remainder"] and _restored_remainder(record["remainder"]),
+        reason=record["reason"],
+        farthest=record["strangest_row"],
         **common,
     )
 
@@ -90,7 +95,9 @@ def restored_gam(record: Record) -> AdditiveFit:
 def ace_record(ace: Ace) -> Record:
     modes = [_predictor_record(eta, ace.schema.variables) for eta in ace.modes]
     theta = {"transform": ace.theta.record(), "closest": ace.closest}
-    return _common("ace", ace) | theta | {"modes": modes, "r2": ace.r2, "r2_cv": ace.r2_cv}
+    return (
+        _common("ace", ace, ace.shown) | theta | {"modes": modes, "r2": ace.r2, "r2_cv": ace.r2_cv}
+    )
 
 
 def restored_ace(record: Record) -> Ace:
@@ -98,77 +105,80 @@ def restored_ace(record: Record) -> Ace:
     target, columns = common["schema"].target, common["schema"].variables
     return Ace(
         theta=_restored_term([target], record["transform"]),
-        modes=tuple(_restored_predictor(mode, columns) for mode in record["modes"]),
+        modes=tuple(restored_predictor(mode, columns) for mode in record["modes"]),
+        shown=restored_rows(record["plotted_rows"]),
         **{key: record[key] for key in ("closest", "r2", "r2_cv")},
         **common,
     )
 
 
-def _common(kind: str, model: AdditiveFit | Ace) -> Record:
-    rows = {key: getattr(model, key) for key in _TRAINING}
-    shown: Record = {"predictors": list(model.shown.x.items()), "target": model.shown.y}
-    shown["weights"] = model.shown.weights
-    return {"kind": kind, "columns": schema_record(model.schema), **rows, "plotted_rows": shown}
+def _common(kind: str, model: AdditiveFit | Ace, rows: Rows) -> Record:
+    counts = {key: getattr(model, key) for key in _TRAINING}
+    return {
+        "kind": kind,
+        "columns": schema_record(model.schema),
+        **counts,
+        "plotted_rows": rows_record(rows),
+    }
 
 
 def _restored_common(record: Record) -> Record:
-    """The fields that `AdditiveFit` and `Ace` share."""
-    x, y = dict(record["plotted_rows"]["predictors"]), record["plotted_rows"]["target"]
-    shown = Rows(np.arange(len(y)), x, y, record["plotted_rows"].get("weights"))
-    schema = restored_schema(record["columns"])
-    return {"schema": schema, "shown": shown} | {key: record[key] for key in _TRAINING}
+    return {"schema": restored_schema(record["columns"])} | {key: record[key] for key in _TRAINING}
+
+
+def _remainder_record(remainder: Remainder) -> Record:
+    process, coordinates = remainder.process, remainder.coordinates
+    return {key: getattr(remainder, key) for key in _REMAINDER} | {
+        "coordinates": {key.name: getattr(coordinates, key.name) for key in fields(coordinates)},
+        "rows": rows_record(remainder.kept),
+        "process": process and {"scales": process.scales, "shape": process.shape},
+    }
+
+
+def _restored_remainder(record: Record) -> Remainder:
+    process = record["process"] and nearest.Process(
+        record["process"]["scales"], Shape(*record["process"]["shape"])
+    )
+    parts = Coordinates(**record["coordinates"]), restored_rows(record["rows"]), process
+    return Remainder(*parts, **{key: record[key] for key in _REMAINDER})
 
 
 def _predictor_record(eta: LinearPredictor, columns: Sequence[Variable]) -> Record:
-    derived = {v for term in eta.design.terms for v in term.variables} - {*columns}
+    derived = {v for term in eta.design.fixed for v in term.variables} - {*columns}
+    groups = eta.groups if isinstance(eta, MixedPredictor) else None
     return {
         "derived_columns": [column_record(v) for v in sorted(derived, key=lambda v: v.name)],
         "terms": [term.record() for term in eta.design.terms],
         "covariance": _matrix_record(eta.covariance),
         "band_covariances": [*map(_matrix_record, eta.bands)],
         **{key: getattr(eta, field) for field, key in _PREDICTOR.items()},
-        "tests": eta.tests,
-        "unit": eta.unit,
-        "groups": _groups_record(eta),
-        "drift": (drift := eta.design.drift)
-        and {"time": drift.time, "series": drift.series, "widening": drift.widening}
-        | dict(zip(_PROCESS, drift.process, strict=True)),
+        "groups": groups and {"effects": groups.effects, "widening": groups.widening},
     }
 
 
-def _groups_record(eta: LinearPredictor) -> Record | None:
-    if eta.design.groups is None or eta.groups is None:
-        return None
-    own = {"effects": eta.groups.effects, "widening": eta.groups.widening}
-    return {"term": eta.design.groups.record(), **own}
-
-
-def _restored_predictor(record: Record, columns: Sequence[Variable]) -> LinearPredictor:
+def restored_predictor(
+    record: Record, columns: Sequence[Variable], learned: Learned | None = None
+) -> LinearPredictor:
     columns = [*columns, *map(restored_column, record["derived_columns"])]
-    groups, drift = record.get("groups"), record.get("drift")
-    design = Design(
-        tuple(_restored_term(columns, term) for term in record["terms"]),
-        groups and _restored_term(columns, groups["term"]),
-        drift
-        and Drift(
-            drift["time"],
-            drift["series"],
-            Process(*(drift[key] for key in _PROCESS)),
-            drift["widening"],
-        ),
+    eta = LinearPredictor(
+        Design(tuple(_restored_term(columns, term) for term in record["terms"])),
+        covariance=_restored_matrix(record["covariance"]),
+        bands=tuple(map(_restored_matrix, record["band_covariances"])),
+        **{field: record[key] for field, key in _PREDICTOR.items()},
     )
-    fields = {field: record[key] for field, key in _PREDICTOR.items()}
-    fields |= {"tests": record.get("tests"), "unit": record.get("unit", 1.0)}
-    bands = tuple(map(_restored_matrix, record["band_covariances"]))
-    covariance = _restored_matrix(record["covariance"])
-    return LinearPredictor(design, covariance=covariance, bands=bands, **fields)
+    if eta.design.independent or learned is None:
+        return eta
+    gram: Any = learned.sums.gram
+    return MixedPredictor.around(
+        eta, record["groups"] and Groups(gram.by_group, **record["groups"]), gram.state
+    )
 
 
 def _restored_term(columns: Sequence[Variable], record: Record) -> Any:
     kind = known_kind("term", record["kind"], {kind.kind: kind for kind in KINDS})
     by_name = {column.name: column for column in columns}
-    own = tuple(by_name[name] for name in record["columns"])
-    common = own, record["features"], tuple(record["blocks"])
+    variables = tuple(by_name[name] for name in record["columns"])
+    common = variables, record["features"], tuple(record["blocks"])
     return kind.restored(record, partial(_restored_term, columns), common)
 
 
@@ -202,12 +212,12 @@ def _restored_filter(record: Record) -> Filter:
     return Filter(latest, earlier, record["places"], record["count"])
 
 
-def _restored_learned(record: Record) -> Learned:
+def restored_learned(record: Record) -> Learned:
     squares = tuple(map(_restored_matrix, record["feature_products"]))
     features = FeatureSums(record["count"], record["feature_sums"], squares)
-    state = _restored_filter(record["filter"]) if record.get("filter") else None
+    state = _restored_filter(record["filter"]) if record["filter"] else None
     products = _restored_matrix(record["products"])
-    gram = Gram(products, record["count"], record.get("group_products"), state)
+    gram = Gram(products, record["count"], record["group_products"], state)
     return Learned(Sums(gram, features), record["precisions"])
 
 

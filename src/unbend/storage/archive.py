@@ -17,10 +17,10 @@ from unbend.arrays import Record
 from unbend.atomic import FilePath, replacing
 from unbend.errors import InputError
 from unbend.limits import MOST_PAIR_LEVELS
-from unbend.storage import format1
+from unbend.storage import format1, format2
 from unbend.storage.sizes import Allowance, check_shapes
 
-VERSION = 2
+VERSION = 3
 
 Restored = TypeVar("Restored")
 
@@ -83,11 +83,12 @@ def _record(archive: zipfile.ZipFile, path: FilePath, file_size: int) -> Record:
             f"up to version {VERSION}. Upgrade unbend to open it."
         )
     Allowance.of(file_size, head["model"]).check(entries)
-    reader = {1: format1.upgraded, VERSION: _unpacked}[head["version"]]
+    reader = {1: format1.read, 2: _unpacked, VERSION: _unpacked}[head["version"]]
     record = dict(reader(head["model"], cache(partial(_array, archive, head.get("shapes")))))
+    record = format2.upgraded(record) if head["version"] <= 2 else record
     if record["kind"] in ("additive", "ace"):  # the others check their own as they are restored
         check_shapes(record)
-    return record
+    return format1.with_tests(record) if head["version"] == 1 else record
 
 
 def _array(archive: zipfile.ZipFile, shapes: list[list[int]] | None, number: int) -> Any:

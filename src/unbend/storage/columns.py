@@ -1,7 +1,10 @@
-"""The records of the columns that a model reads."""
+"""The records of the columns that a model reads, and of the rows that it keeps."""
+
+import numpy as np
 
 from unbend.arrays import Record
 from unbend.columns.table import Reading
+from unbend.frames.rows import Rows
 from unbend.tables.index import Index
 from unbend.tables.observation import Observation
 from unbend.tables.schema import Schema
@@ -46,14 +49,28 @@ def schema_record(schema: Schema) -> Record:
 
 def restored_schema(record: Record) -> Schema:
     spellings, codes = dict(record["spellings"]), tuple(record["missing_codes"])
-    groups, time = (record.get(key) and restored_column(record[key]) for key in ("groups", "time"))
-    cycles = tuple(map(restored_column, record.get("cycles", ())))
+    groups, time = (record[key] and restored_column(record[key]) for key in ("groups", "time"))
+    cycles = tuple(map(restored_column, record["cycles"]))
     return Schema(
         restored_column(record["target"]),
         tuple(map(restored_column, record["predictors"])),
         record["weights"],
         record["array_width"],
         Reading(record["remarks"], spellings, codes, record["ignore_case"]),
-        Index(record.get("groups_column", ""), groups, time, cycles),
-        Observation(record.get("observed_by", {}), record.get("marked_bounds", False)),
+        Index(record["groups_column"], groups, time, cycles),
+        Observation(record["observed_by"], record["marked_bounds"]),
     )
+
+
+def rows_record(rows: Rows) -> Record:
+    return {"predictors": list(rows.x.items()), "target": rows.y, "weights": rows.weights}
+
+
+def restored_rows(record: Record) -> Rows:
+    x, y, weights = dict(record["predictors"]), record["target"], record["weights"]
+    if any(
+        np.shape(column) != (len(y),)
+        for column in [y, *x.values(), y if weights is None else weights]
+    ):
+        raise ValueError("the columns of its rows differ in length")
+    return Rows(record.get("numbers", np.arange(len(y))), x, y, weights)

@@ -8,145 +8,157 @@ import numpy as np
 from unbend.arrays import Floats, Record
 from unbend.bases.polynomial import Affine, Polynomial
 from unbend.bases.spline import Spline
-from unbend.curves.design import Design
-from unbend.curves.fit import Fit, Settings
-from unbend.curves.law import LawFit
-from unbend.curves.regression import Kept, Regression
-from unbend.curves.spline import SplineBasis
-from unbend.curves.spread import Spread
-from unbend.curves.statistics import SAMPLE_ROWS, Basis, Batch, Statistics
-from unbend.curves.tangent import Tangent
+from unbend.driver.conjugate.posterior import CurvePosterior, Settings
+from unbend.driver.conjugate.spline import SplineBasis
+from unbend.driver.conjugate.statistics import REPEATS, SAMPLE_ROWS, Basis, Statistics
+from unbend.driver.nonlinear import LawPosterior, Tangent
 from unbend.errors import known_kind
+from unbend.fitting.curves.state import CurveState, Kept
+from unbend.frames.features import Features
 from unbend.laws.law import Law
 from unbend.moments.factor import Factor
-from unbend.storage.columns import restored_schema, schema_record
+from unbend.storage.columns import restored_rows, restored_schema, rows_record, schema_record
+from unbend.storage.likelihoods import family_record, restored_family
 
 _SUMS = "weight", "log_variance", "variance", "unfaded_weight", "rows"  # as in `Factor.sums`
 _BASES = {"linear": Affine, "legendre": Polynomial, "spline": SplineBasis}
 _PRIOR = "precision", "mean", "choose_degree"
 _NOISE = "sd", "relative", "given_as", "column"
-_SPREAD = "top", "floor", "power", "typical"
 _PROFILED = "tangled", "interval", "edges"
-_FIELDS = "residual", "edf", "alpha", "variance", "dof", "log_evidence"
-_SCALARS = "rss", "edf", "prior_precision", "noise_variance", "noise_dof", "log_evidence"
+# The file's key for each field that is stored as it stands.
+_POSTERIOR = {
+    "origin": "target_origin",
+    "mean": "mean",
+    "root": "covariance_root",
+    "coef": "raw_coefficients",
+    "residual": "rss",
+    "edf": "edf",
+    "alpha": "prior_precision",
+    "variance": "noise_variance",
+    "dof": "noise_dof",
+    "log_evidence": "log_evidence",
+    "by_degree": "log_evidence_by_degree",
+}
 
 
-def regression_record(regression: Regression) -> Record:
-    design, settings, statistics = regression.design, regression.settings, regression.statistics
+def curve_record(state: CurveState) -> Record:
+    features, settings, learned = state.features, state.settings, state.learned
     prior = settings.alpha, settings.mean, settings.choose_degree
-    noise = settings.sigma, settings.relative, settings.stated, design.sigma
+    noise = settings.sigma, settings.relative, settings.stated, features.sigma
     return {
-        "kind": "curve" if regression.is_curve else "linear",
-        "columns": schema_record(design.schema),
-        "columns_with_baseline": design.contrasts,
-        "rows_dropped": regression.n_dropped,
-        "warnings": regression.notes,
+        "kind": "curve" if state.is_curve else "linear",
+        "columns": schema_record(features.schema),
+        "columns_with_baseline": features.contrasts,
+        "rows_dropped": state.n_dropped,
+        "outliers": {"set_aside": state.robust, "count": state.n_outliers},
+        "warnings": state.notes,
         "prior": dict(zip(_PRIOR, prior, strict=True)),
         "noise": dict(zip(_NOISE, noise, strict=True)),
         "forgetting": settings.forgetting,
-        "basis": _basis_record(statistics.basis),
+        "basis": _basis_record(learned.basis),
+        "posterior": None if state.why_unsolved else _posterior_record(state.posterior),
+    } | (_kept_record(learned) if isinstance(learned, Kept) else _sums_record(learned))
+
+
+def restored_curve(record: Record) -> CurveState:
+    alpha, mean, choose_degree = (record["prior"][key] for key in _PRIOR)
+    sigma, relative, stated, column = (record["noise"][key] for key in _NOISE)
+    settings = Settings(
+        alpha, (*mean,), sigma, relative, stated, float(record["forgetting"]), choose_degree
+    )
+    features = Features(
+        restored_schema(record["columns"]), column, (*record["columns_with_baseline"],)
+    )
+    basis = _restored_basis(record["basis"], width := len(features.columns))
+    learned = (
+        _restored_kept(record, basis) if "rows" in record else _restored_sums(record, basis, width)
+    )
+    outliers = record["outliers"]["set_aside"], record["outliers"]["count"]
+    state = CurveState(
+        features, settings, learned, record["rows_dropped"], (*record["warnings"],), *outliers
+    )
+    return (
+        state.with_posterior(_restored_posterior(record["posterior"], width))
+        if record["posterior"]
+        else state
+    )
+
+
+def _sums_record(statistics: Statistics) -> Record:
+    return {
         "target_origin": statistics.origin,
         "triangular_factor": statistics.factor.upper,
         "sums": dict(zip(_SUMS, statistics.factor.sums, strict=True)),
-        "ranges": statistics.seen[:2],
+        "ranges": statistics.seen[:2, :REPEATS],
         "sample": statistics.sample,
-        "posterior": None if regression.why_unsolved else _fit_record(regression.fit),
-        "kept": regression.kept and _kept_record(regression.kept),
     }
+
+
+def _restored_sums(record: Record, basis: Basis, width: int) -> Statistics:
+    upper = _shaped(record["triangular_factor"], basis.size + 1, basis.size + 1)
+    sums = np.array([record["sums"][key] for key in _SUMS], float)
+    factor = Factor(upper, sums, float(record["forgetting"]))
+    seen, size = Statistics.empty(basis, factor.forgetting).seen, min(factor.n_rows, SAMPLE_ROWS)
+    seen[:2, :REPEATS] = _shaped(record["ranges"], 2, width + 2)
+    seen[2 : 2 + size] = _shaped(record["sample"], size, width + 4)
+    return Statistics(basis, float(record["target_origin"]), factor, seen)
 
 
 def _kept_record(kept: Kept) -> Record:
-    rows, spread = kept.rows, kept.spread and vars(kept.spread)
     return {
-        "rows": {"x": rows.x[0], "y": rows.y, "weights": rows.weights, "sigma": rows.sigma},
+        "rows": rows_record(kept.rows) | {"numbers": kept.rows.numbers},
         "law": _law_record(kept.law) if isinstance(kept.law, Law) else kept.law,
-        "has_spread": kept.has_spread,
-        "spread": spread and {key: spread[key] for key in _SPREAD},
-        "sigma": kept.sigma,
+        "likelihood": family_record(kept.family),
         "probabilities": kept.probabilities and list(kept.probabilities.items()),
+        "working": kept.working,
     }
 
 
-def _restored_kept(record: Record, count: int) -> Kept:
-    def column(own: Any) -> Any:
-        return _shaped(own, count) if np.ndim(own) else own
-
-    x, y, weights, sigma = (column(record["rows"][key]) for key in ("x", "y", "weights", "sigma"))
-    law, spread, chances = record["law"], record["spread"], record["probabilities"]
+def _restored_kept(record: Record, basis: Basis) -> Kept:
+    law = _restored_law(record["law"]) if isinstance(record["law"], dict) else record["law"]
+    family, chances = restored_family(record["likelihood"]), record["probabilities"]
+    rows = restored_rows(record["rows"])
     return Kept(
-        Batch([x], y, weights, sigma),
-        _restored_law(law) if isinstance(law, dict) else law,
-        record["has_spread"],
-        spread and Spread(*(spread[key] for key in _SPREAD)),
-        column(record["sigma"]),
+        rows,
+        basis,
+        law,
+        family,
         chances and dict(chances),
+        _shaped(record["working"], 2, len(rows)),
     )
 
 
 def _law_record(law: Law) -> Record:
     given = {"bounds": list(law.bounds.items()), "start": list(law.start.items())}
-    return {"name": law.name, "formula": law.text, "x": law.x, **given}
+    return {"name": law.name, "formula": law.text, "inputs": law.inputs, **given}
 
 
 def _restored_law(record: Record) -> Law:
     """The formula is parsed and checked again, as if a user had typed it."""
-    law = Law.of(record["formula"], record["x"], dict(record["start"]), dict(record["bounds"]))
+    law = Law.of(record["formula"], record["inputs"], dict(record["start"]), dict(record["bounds"]))
     return replace(law, name=str(record["name"]))
 
 
-def restored_regression(record: Record) -> Regression:
-    alpha, mean, choose_degree = (record["prior"][key] for key in _PRIOR)
-    sigma, relative, stated, column = (record["noise"][key] for key in _NOISE)
-    forgetting, origin = float(record["forgetting"]), float(record["target_origin"])
-    settings = Settings(alpha, (*mean,), sigma, relative, stated, forgetting, choose_degree)
-    design = Design(restored_schema(record["columns"]), column, (*record["columns_with_baseline"],))
-    width = len(design.features)
-    basis = _restored_basis(record["basis"], width)
-    upper = _shaped(record["triangular_factor"], basis.size + 1, basis.size + 1)
-    factor = Factor(upper, np.array([record["sums"][key] for key in _SUMS], float), forgetting)
-    seen, n_kept = Statistics.empty(basis, forgetting).seen, min(factor.n_rows, SAMPLE_ROWS)
-    seen[:2] = _shaped(record["ranges"], 2, width + 2)
-    seen[2 : 2 + n_kept] = _shaped(record["sample"], n_kept, width + 2)
-    statistics = Statistics(basis, origin, factor, seen)
-    found = Regression(design, settings, statistics, record["rows_dropped"], (*record["warnings"],))
-    if kept := record.get("kept"):
-        found.kept = _restored_kept(kept, factor.n_rows)
-    posterior = record["posterior"]
-    return found.with_fit(_restored_fit(posterior, origin, width)) if posterior else found
-
-
-def _fit_record(fit: Fit) -> Record:
-    scalars = (getattr(fit, field) for field in _FIELDS)
-    return dict(zip(_SCALARS, scalars, strict=True)) | {
+def _posterior_record(fit: CurvePosterior) -> Record:
+    return {key: getattr(fit, field) for field, key in _POSTERIOR.items()} | {
         "basis": _basis_record(fit.basis),
-        "mean": fit.mean,
-        "covariance_root": fit.root,
-        "raw_coefficients": fit.coef,
-        "log_evidence_by_degree": fit.by_degree,
-        "rivals": [{"chance": chance, **_fit_record(rival)} for chance, rival in fit.rivals],
-        **({key: getattr(fit, key) for key in _PROFILED} if isinstance(fit, LawFit) else {}),
+        "rivals": [{"chance": chance, **_posterior_record(rival)} for chance, rival in fit.rivals],
+        **({key: getattr(fit, key) for key in _PROFILED} if isinstance(fit, LawPosterior) else {}),
     }
 
 
-def _restored_fit(record: Record, origin: float, width: int) -> Fit:
-    coef, root = record["raw_coefficients"], record["covariance_root"]
-    basis: Any = record["basis"]
-    basis = (
-        Tangent(_restored_law(basis), coef)
-        if basis["kind"] == "law"
-        else _restored_basis(basis, width)
-    )
-    size = len(basis.law.names) if isinstance(basis, Tangent) else basis.size
-    rivals = (
-        (own["chance"], _restored_fit(own, origin, width)) for own in record.get("rivals", ())
-    )
-    own = dict(zip(_FIELDS, (record[key] for key in _SCALARS), strict=True))
-    own |= {"mean": _shaped(record["mean"], size), "root": _shaped(root, size, root.shape[1])}
-    own |= {"basis": basis, "coef": _shaped(coef, size), "rivals": (*rivals,)}
-    own |= {"by_degree": record["log_evidence_by_degree"]}
-    if isinstance(basis, Tangent):
-        return LawFit(origin=0.0, **own, **{key: record[key] for key in _PROFILED})
-    return Fit(origin=origin, **own)
+def _restored_posterior(record: Record, width: int) -> CurvePosterior:
+    values = {field: record[key] for field, key in _POSTERIOR.items()}
+    values["rivals"] = tuple((r["chance"], _restored_posterior(r, width)) for r in record["rivals"])
+    if record["basis"]["kind"] == "law":
+        law = _restored_law(record["basis"])
+        values["basis"] = Tangent(law, _shaped(values["coef"], len(law.names)))
+        fit: CurvePosterior = LawPosterior(**values, **{key: record[key] for key in _PROFILED})
+    else:
+        fit = CurvePosterior(**values, basis=_restored_basis(record["basis"], width))
+    for column in (fit.mean, fit.coef, fit.root.sum(axis=1)):
+        _shaped(column, fit.basis.size)
+    return fit
 
 
 def _basis_record(basis: Basis | Tangent) -> Record:

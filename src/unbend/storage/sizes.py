@@ -55,7 +55,8 @@ def _declared(value: Any, key: str = "") -> int:
 def check_shapes(record: Record) -> None:
     """The arrays of each linear predictor, and its sums, must have the sizes of its terms."""
     for name, part in [*record.get("parts", {}).items(), *enumerate(record.get("modes", []))]:
-        sizes = [sum(term["blocks"]) for term in part["terms"]]
+        fixed = [term for term in part["terms"] if term["blocks"]]
+        sizes = [sum(term["blocks"]) for term in fixed]
         p, sums = sum(sizes), record.get("sums", {}).get(name)
         wanted = [
             (part["coefficients"], (p + 1,)),
@@ -63,7 +64,7 @@ def check_shapes(record: Record) -> None:
             (part["feature_means"], (p,)),
             (part["term_variances"], (len(sizes),)),
         ]
-        for term, band, size in zip(part["terms"], part["band_covariances"], sizes, strict=True):
+        for term, band, size in zip(fixed, part["band_covariances"], sizes, strict=True):
             wanted.append((band, (size, size)))
             if term["features"].size:
                 wanted.append((term["features"], (len(term["features"]), size)))
@@ -78,11 +79,12 @@ def check_shapes(record: Record) -> None:
 
 def _of_groups_and_drift(part: Record, sums: Record, width: int) -> list[tuple[Any, Any]]:
     wanted = list[tuple[Any, Any]]()
-    if groups := part.get("groups"):
-        count, q = len(groups["effects"]), 1 + len(groups["term"]["slopes"])
-        wanted += [(groups["effects"], (count, q)), (groups["term"]["covariance"], (q, q))]
+    terms = {term["kind"]: term for term in part["terms"]}
+    if term := terms.get("group"):
+        count, q = len(effects := part["groups"]["effects"]), 1 + len(term["slopes"])
+        wanted += [(effects, (count, q)), (term["covariance"], (q, q))]
         wanted.append((sums["group_products"], (count, q, width := width + q)))
-    for states in (sums["filter"][key] for key in ("latest", "earlier") if part.get("drift")):
+    for states in (sums["filter"][key] for key in ("latest", "earlier") if "drift" in terms):
         count = len(states["times"])
         wanted += [(states["series"], (count,)), (states["covariance_removed"], (count, 3))]
         wanted.append((states["levels"], (count, 2, width)))

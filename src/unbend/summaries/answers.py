@@ -1,7 +1,8 @@
-"""What matters most and by how much, in the target's own units: a table, and each shape."""
+"""What matters most and by how much, in the target's values units: a table, and each shape."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, cast
 
 import numpy as np
@@ -11,8 +12,8 @@ from unbend.answers.question import Question
 from unbend.arrays import Floats
 from unbend.display.page import Band, Panel, Section, Table, figures
 from unbend.errors import counted
-from unbend.fitting.additive.pipeline import AdditiveFit
-from unbend.fitting.checks.validation import LEVEL
+from unbend.fitting.additive.model import AdditiveFit
+from unbend.predictive.scores import LEVEL
 from unbend.summaries import terms
 from unbend.tables.variable import Variable
 from unbend.terms.term import Effect
@@ -35,7 +36,7 @@ def sentence(
     start, end = (terms.shown(column, value) for value in at)
     way = f"With {column.name} = {end} rather than {start}"
     does = "rises by" if change[0] >= 0 else "falls by"
-    unit = " percentage points" * (bool(question.classes) and not ratio)
+    unit = " percentage points" if question.classes and not ratio else ""
     if ratio:
         does = "is multiplied by"
     else:
@@ -48,7 +49,7 @@ def sentence(
 
 
 def _together(values: Floats, sign: str = "") -> list[str]:
-    """An estimate and its interval, to the place of the second digit of its width."""
+    """Write an estimate and its interval to the place of the second digit of its width."""
     size = max(np.ptp(values), 1e-4 * np.abs(values).max())
     if not 1e-5 < size < 1e9:
         return [f"{value:{sign}.4g}" for value in values]
@@ -67,44 +68,46 @@ class _Comparison:
 
 @dataclass(frozen=True)
 class Answers:
-    gam: AdditiveFit
-    left: Floats | None  # what the model missed on the shown rows
+    model: AdditiveFit
+    residuals: Floats | None  # what the model missed on the shown rows
 
     @cached_property
     def question(self) -> Question:
-        size = len(self.gam.classes)
-        return Question(self.gam, (1,) if size == 2 else tuple(range(size)))
+        size = len(self.model.classes)
+        return Question(self.model, (1,) if size == 2 else tuple(range(size)))
 
     @cached_property
     def _parts(self) -> list[list[Effect]]:
-        return [self.gam.reported[part].effects for part in self.gam.family.parts]
+        return [self.model.reported[part].effects for part in self.model.family.parts]
 
     @cached_property
     def importances(self) -> dict[str, float]:
         """Of each term, largest first. Where there are several parts, it is their mean."""
-        found = dict[str, float]()
+        shares = dict[str, float]()
         for effects in self._parts:
             for effect, share in zip(effects, terms.importances(effects), strict=False):
                 name = effect.term.name
-                found[name] = found.get(name, 0.0) + share / len(self._parts)
-        return dict(sorted(found.items(), key=lambda both: -both[1]))
+                shares[name] = shares.get(name, 0.0) + share / len(self._parts)
+        return dict(sorted(shares.items(), key=lambda both: -both[1]))
 
     @cached_property
     def leading(self) -> list[Effect]:
         """The terms that matter, each in the part where it matters most."""
-        best = {e.term.name: e for own in self._parts for e in own if terms.matters(e, own)}
+        best = {e.term.name: e for part in self._parts for e in part if terms.matters(e, part)}
         return [best[name] for name in self.importances if name in best]
 
     def findings(self) -> list[str]:
         if not self.leading:
             return ["No column has a clear effect."]
         term = self.leading[0].term
-        told = f"{term.name} matters most"
+        opening = f"{term.name} matters most"
         if term.columns[1:]:
-            return [f"{told}: {terms.shape(self.leading[0])}."]
-        found = self._compared(term.name)
-        said = sentence(self.question, term.variables[0], found.at, found.change, LEVEL, found.k)
-        return [f"{told}. {said}"]
+            return [f"{opening}: {terms.shape(self.leading[0])}."]
+        compared = self._compared(term.name)
+        said = sentence(
+            self.question, term.variables[0], compared.at, compared.change, LEVEL, compared.k
+        )
+        return [f"{opening}. {said}"]
 
     def opening(self) -> Section:
         listed, several = self.leading[:_LISTED], len(self.question.classes) > 1
@@ -113,14 +116,14 @@ class Answers:
         if rest := len(self.importances) - len(listed):
             rows.append([f"({counted(rest, 'other term' if listed else 'term')})", "", ""])
             shares.append(sum(self.importances.values()) - sum(shares))
-        if (share := self.gam.family.remainder) is not None:
+        if remainder := self.model.remainder:
             rows.append([terms.REMAINDER, "", "what no sum of curves can say"])
-            shares.append(share * (1 - sum(shares)))
+            shares.append(remainder.share * (1 - sum(shares)))
         rows.append([terms.NOISE, "", ""])
         shares = terms.rounded([*shares, 1 - sum(shares)])
         rows = [[name, f"{s:.1%}", *cells] for s, (name, *cells) in zip(shares, rows, strict=True)]
         what = "probability" if self.question.classes else self.question.name()
-        points = ", in points" * bool(self.question.classes)
+        points = ", in points" if self.question.classes else ""
         header = [
             "term",
             "importance",
@@ -128,7 +131,7 @@ class Answers:
             f"change in {what}{points} ({LEVEL:.0%} interval)",
         ]
         guide = "Each change is an average over the rows, with their other columns as they are."
-        guide += " It is for the class that changes most." * several
+        guide += " It is for the class that changes most." if several else ""
         return Section("What matters most", [guide], [Table(header, rows, (1,), bars=shares)])
 
     def shapes(self) -> Section:
@@ -137,7 +140,7 @@ class Answers:
             f"the column and kept its others. The bands and bars are {LEVEL:.0%} intervals of that "
             "average."
         )
-        if self.left is not None:
+        if self.residuals is not None:
             guide += f" A dot is one row: the average plus what the model missed. {terms.FAR}"
         drawn = self.leading[:_DRAWN] or [e for e in self._parts[0] if not e.term.columns[1:]][:3]
         return Section("Shapes", [guide], [], lambda: [*map(self._panel, drawn)])
@@ -145,37 +148,39 @@ class Answers:
     def small(self) -> list[Section]:
         names = {effect.term.name for effect in self.leading}
         rest = [name for name in self.importances if name not in names]
-        clear = {e.term.name for own in self._parts for e in own if terms.is_real(e)}
+        clear = {e.term.name for part in self._parts for e in part if terms.is_real(e)}
         rows = [[name, "clear, but small" if name in clear else terms.UNCLEAR] for name in rest]
         title = f"{counted(len(rest), 'term')} too small or too unsure to matter"
         table = Table(["term", "effect"], rows, brief=False)
-        return [Section(title, [], [table], folded=True)] * bool(rest)
+        return [Section(title, [], [table], folded=True)] if rest else []
 
     def twins(self) -> list[str]:
-        """Of leading columns that move together."""
+        """Warn of leading columns that move together."""
         columns = [e.term.variables[0] for e in self.leading[:_LISTED] if not e.term.columns[1:]]
         names = [v.name for v in columns if not (v.labels or v.periodic)]
-        x = np.reshape([self.gam.shown.x[name] for name in names], (-1, len(self.gam.shown)))
+        x = np.reshape([self.model.rows.x[name] for name in names], (-1, len(self.model.rows)))
         x = x[:, ~np.isnan(x).any(axis=0)]
         if min(x.shape) < 2:
             return []
-        ranks = np.array([np.searchsorted(np.sort(own), own) for own in x], float)
+        ranks = np.array([np.searchsorted(np.sort(values), values) for values in x], float)
         ranks -= ranks.mean(axis=1, keepdims=True)
         ranks /= np.linalg.norm(ranks, axis=1, keepdims=True) + 1e-300
         close = np.sum(np.abs(ranks @ ranks.T) > 0.85, axis=1) > 1  # a variance inflation near 4
-        *some, last = [name for name, own in zip(names, close, strict=True) if own] or [""]
+        if not close.any():
+            return []
+        *some, last = compress(names, close)
         return [
             f"{', '.join(some)} and {last} move closely with one another, so trust their sum more "
             "than how it is split between them."
-        ] * bool(some)
+        ]
 
     def _cells(self, effect: Effect) -> list[str]:
         if effect.term.columns[1:]:
             return ["", terms.shape(effect)]
-        found, (column,) = self._compared(effect.term.name), effect.term.variables
-        size, low, high = _together(self._unit * found.change, "+")
-        which = f"{self.gam.classes[found.k]}: " if self.question.classes[1:] else ""
-        ends = " to ".join(terms.shown(column, value) for value in found.at)
+        compared, (column,) = self._compared(effect.term.name), effect.term.variables
+        size, low, high = _together(self._unit * compared.change, "+")
+        which = f"{self.model.classes[compared.k]}: " if self.question.classes[1:] else ""
+        ends = " to ".join(terms.shown(column, value) for value in compared.at)
         return [ends, f"{which}{size} ({low} to {high})"]
 
     @property
@@ -196,68 +201,70 @@ class Answers:
 
     def _compared(self, name: str) -> _Comparison:
         if name not in self._comparisons:
-            effect = main_effect(self.gam, name)
-            at = terms.typical(effect, self.gam.shown.x)
+            effect = main_effect(self.model, name)
+            at = terms.typical(effect, self.model.rows.x)
             values = self._quick.roughly({name: at})
             k = int(np.ptp(values, axis=1).argmax())
             at = at[[values[k].argmin(), values[k].argmax()]]
             at = at if effect.term.variables[0].labels else np.sort(at)
-            change = self._full.change(self._full({name: at}), self._full.reach(name, LEVEL), k=k)
+            change = self._full.change(
+                self._full({name: at}), self._full.critical_value(name, LEVEL), k=k
+            )
             self._comparisons[name] = _Comparison(at, k, change)
         return self._comparisons[name]
 
     def _label(self, k: int) -> str:
         if not self.question.classes:
             return self.question.name()
-        target = self.gam.schema.target
+        target = self.model.schema.target
         if not target.labels:
             return "chance that a trial counts (%)"
         return f"{target.name} is {target.show(self.question.classes[k])} (%)"
 
     def _panel(self, effect: Effect) -> Panel:
-        term, x, link = effect.term, self.gam.shown.x, self.gam.family.link
+        term, x, link = effect.term, self.model.rows.x, self.model.family.link
         if term.columns[1:]:
             return self._pair(effect)
         at, k = term.shown(effect, x, 50), self._compared(term.name).k
         band = self._quick.band(
-            self._quick({term.name: at}), self._quick.reach(term.name, LEVEL), k
+            self._quick({term.name: at}), self._quick.critical_value(term.name, LEVEL), k
         )
         dots, drawn = None, ~np.isnan(at)
-        if self.left is not None and drawn.any() and not term.variables[0].labels:
+        if self.residuals is not None and drawn.any() and not term.variables[0].labels:
             curve = np.interp(term.folded(x[term.name]), at[drawn], band[0, drawn])
-            dots = link.inverse(link(curve) + self.left)
+            dots = link.inverse(link(curve) + self.residuals)
         return term.picture(at, self._unit * band, self._label(k), x, dots)
 
     def _pair(self, effect: Effect) -> Panel:
-        """One column's shape at a few values of the other, each as far as there are such rows."""
-        x, k = self.gam.shown.x, self._compared(effect.term.columns[0]).k
-        both = [main_effect(self.gam, name) for name in effect.term.columns]
+        """Draw one column's shape at a few values of the other, as far as there are such rows."""
+        x, k = self.model.rows.x, self._compared(effect.term.columns[0]).k
+        both = [main_effect(self.model, name) for name in effect.term.columns]
         across, other = sorted(
             both,
             key=lambda e: (bool(e.term.variables[0].labels), -len(np.unique(x[e.term.name]))),
         )
         (column,), values = other.term.variables, x[other.term.name]
-        found, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-        levels = np.sort(found[np.argsort(-counts, kind="stable")[:_LINES]])
-        if not column.labels and len(found) > _LINES:
+        distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        levels = np.sort(distinct[np.argsort(-counts, kind="stable")[:_LINES]])
+        if not column.labels and len(distinct) > _LINES:
             levels = np.unique(terms.round_values(column, values, np.array([0.15, 0.5, 0.85])))
         nearest = np.abs(values[:, None] - levels).argmin(axis=1)
         pictures = list[Panel]()
         for j, level in enumerate(levels):
             near = values == level if column.labels else (nearest == j) & ~np.isnan(values)
-            some = {name: own[near] for name, own in x.items()} if near.sum() > 2 else x
+            some = {name: x[name][near] for name in x} if near.sum() > 2 else x
             at = across.term.shown(across, some, 25)
             at = at[~np.isnan(at)]
             settings = {across.term.name: at, column.name: np.full(len(at), level)}
-            reach = self._quick.reach(across.term.name, LEVEL)
+            reach = self._quick.critical_value(across.term.name, LEVEL)
             band = self._unit * self._quick.band(self._quick(settings), reach, k)
             pictures.append(across.term.picture(at, band, self._label(k), x, None))
         layers: list[Any] = [
             replace(
-                layer, series=j, label=terms.shown(column, level) * (not isinstance(layer, Band))
+                layer, series=j, label="" if isinstance(layer, Band) else terms.shown(column, level)
             )
-            for j, (level, own) in enumerate(zip(levels, pictures, strict=True))
-            for layer in cast(Any, own.layers)
+            for j, (level, picture) in enumerate(zip(levels, pictures, strict=True))
+            for layer in cast(Any, picture.layers)
         ]
         title = f"{across.term.name}, by {column.name}"
         return replace(pictures[0], title=title, layers=layers, log_x=across.term.wants_log)

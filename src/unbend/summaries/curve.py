@@ -1,27 +1,31 @@
-"""A curve or a linear model, and readings taken back to x, in words and pictures."""
+"""A curve or a linear model in words and tables."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import chdtrc
 
-from unbend.answers.inversion import Unknowns
-from unbend.arrays import Floats
+from unbend.answers.detection import Limits, is_calibration
 from unbend.bases.polynomial import Affine, Polynomial
-from unbend.curves.prediction import coef_interval
-from unbend.curves.regression import Regression
-from unbend.curves.tangent import Tangent
-from unbend.display import page
-from unbend.display.page import Band, Layer, Line, Page, Panel, Points, Section, Table, figures
+from unbend.display.page import Page, Section, Table, figures
+from unbend.driver.conjugate.spline import SplineBasis
 from unbend.errors import counted
 from unbend.export.spreadsheet import terms_of
-from unbend.predictive.student import Predictive
-from unbend.summaries import laws
+from unbend.fitting.checks.checks import Checks
+from unbend.fitting.curves.kept import coef_interval
+from unbend.fitting.curves.state import CurveState
+from unbend.likelihoods.binary import Binary
+from unbend.likelihoods.gaussian import Gaussian
+from unbend.summaries import checks, curve_pictures, targets
 
-_MOST_DRAWN = 20  # readings; more lines would hide the curve
+_RANKED = 5  # laws in the ranking
 _CURVE = (
-    "The dark band holds the curve itself, and the light band a new reading, each with probability "
+    "The dark band holds the curve itself, and any light band a new reading, each with probability "
     "95%. If the shape is right, the residuals show no pattern."
+)
+_SEVERAL = (
+    "Each curve runs along one column, with the others at a value that they have in the data. Its "
+    "band holds the curve with probability 95%. If the law is right, the residuals show no pattern."
 )
 _LINEAR = (
     "A coefficient times half its feature's range shows how much that feature matters, with its "
@@ -29,207 +33,137 @@ _LINEAR = (
 )
 
 
-def regression_page(regression: Regression, warnings: list[str]) -> Page:
-    design, rows = regression.design, counted(regression.statistics.n_rows, "row")
-    title, guide, panels = f"A linear model of {design.target}", _LINEAR, _linear_panels
-    if regression.is_curve:
-        title, guide, panels = f"{design.target} against {design.names[0]}", _CURVE, _curve_panels
-    if reason := regression.why_unsolved:
+def page(state: CurveState, warnings: list[str], held: Checks | None) -> Page:
+    features, rows = state.features, counted(state.n_rows, "row")
+    title, guide = f"A linear model of {features.target}", _LINEAR
+    if state.is_curve:
+        title = f"{features.target} against {' and '.join(features.names)}"
+        guide = _CURVE if state.has_one_input else _SEVERAL
+    if reason := state.why_unsolved:
         return Page(title, rows, [reason], [], [Section("Fit", [], [])], [])
-    section = Section("The fit", [guide], _tables(regression), lambda: panels(regression))
-    subtitle = f"{rows}, {counted(len(regression.fit.coef), 'coefficient')}"
-    return Page(title, subtitle, _findings(regression), warnings, [section], _handling(regression))
+    sections = [
+        Section("The fit", [guide], [*_tables(state)], lambda: curve_pictures.panels(state))
+    ]
+    findings, target = [*_findings(state)], state.schema.target
+    if held:
+        findings.append(targets.headline(state.family, target, held))
+        sections.append(checks.section(state.family, target, held))
+    subtitle = f"{rows}, {counted(len(state.posterior.coef), 'coefficient')}"
+    return Page(title, subtitle, findings, warnings, sections, [*_handling(state)])
 
 
-def _findings(regression: Regression) -> list[str]:
-    fit, settings, found = regression.fit, regression.settings, []
-    basis, names, terms = fit.basis, regression.design.names, None
-    if isinstance(basis, Polynomial):
-        terms = terms_of(regression, names[0])
-    elif isinstance(basis, Affine) and basis.size <= 12:  # a longer equation is hard to read
-        terms = list(zip(fit.coef, [""] * basis.intercept + names, strict=True))
-    elif isinstance(basis, Tangent):
-        where = f", where x is {names[0]}" * (basis.law.x != names[0])
-        found.append(
-            f"{regression.design.target} = {basis.law.text.rpartition('=')[2].strip()}{where}"
-        )
-    elif regression.is_curve:
-        found.append(f"The curve is a spline with {fit.edf:.1f} effective coefficients.")
-    if terms:
-        equation = " + ".join(f"{value:.6g} {factor}".strip() for value, factor in terms)
-        found.append(f"{regression.design.target} = {equation.replace('+ -', '- ')}")
-    found = laws.choice(regression) + found
-    shrunk = fit.edf < 0.95 * basis.size  # by over 5%, which shows in the second digit
-    if not regression.is_curve and settings.alpha is None and shrunk:
-        found.append(
+def _findings(state: CurveState) -> Iterator[str]:
+    fit, settings = state.posterior, state.settings
+    if state.kept and (chances := state.kept.probabilities):
+        (best, chance), *others = chances.items()
+        yield f"The evidence favours the law {best}, with probability {chance:.0%} among those tried."
+        if fit.rivals:
+            near = [name for name, other in others if other > chance / 20] or ["other degrees"]
+            yield (
+                f"Nearly as good: {', '.join(near)}. Predictions and readings allow for that, but "
+                "the coefficients' intervals take the law as right."
+            )
+    yield from _equation(state)
+    shrunk = fit.edf < 0.95 * fit.basis.size  # by over 5%, which shows in the second digit
+    if not state.is_curve and settings.alpha is None and shrunk:
+        yield (
             "The prior pulls the coefficients toward 0. That helps prediction, but understates a "
             "strong effect among weak ones: to report coefficients, fit with alpha=0."
         )
     if settings.choose_degree:
-        chances = fit.degree_probabilities
-        found.append(
-            f"The evidence favours degree {chances.argmax()}, with probability {chances.max():.0%} "
-            f"among the degrees up to {len(chances) - 1}."
+        by_degree = fit.degree_probabilities
+        yield (
+            f"The evidence favours degree {by_degree.argmax()}, with probability "
+            f"{by_degree.max():.0%} among the degrees up to {len(by_degree) - 1}."
         )
     if not np.isnan(fit.variance):
-        how = f"estimated on {fit.dof:,.1f} degrees of freedom" if settings.relative else "given"
-        size = "typically " * _is_uneven(regression) + figures(regression.noise_sd, 4)
-        found.append(f"The noise has a standard deviation of {size} ({how}).")
-    if settings.stated == "sigma" and (dof := regression.residual_dof) > 0:
-        found.append(
+        yield from (
+            _noise(state, state.family)
+            if isinstance(state.family, Gaussian)
+            else targets.noise(state.model)
+        )
+    limits = Limits(state, 0.95, 1).solved() if is_calibration(state) else {"detection": np.nan}
+    if not np.isnan(limits["detection"]):
+        decision, detection, quantitation = (
+            figures(x) if x > 0 else "out of reach" for x in limits.values()
+        )
+        yield (
+            f"As a calibration, with one reading and at 95%, its decision limit is {decision}, its "
+            f"detection limit {detection}, and its quantitation limit {quantitation}."
+        )
+
+
+def _equation(state: CurveState) -> Iterator[str]:
+    fit, names, target = state.posterior, state.features.names, state.features.target
+    if law := state.law:
+        if isinstance(state.family, Binary):
+            target = f"The probability that {targets.event(state.schema.target)}"
+        elif not isinstance(state.family, Gaussian):
+            target = f"The mean of {target}"
+        where = f", where x is {names[0]}" if law.inputs[0] != names[0] else ""
+        yield f"{target} = {law.text.rpartition('=')[2].strip()}{where}"
+    elif isinstance(fit.basis, SplineBasis):
+        yield f"The curve is a spline with {fit.edf:.1f} effective coefficients."
+    elif isinstance(fit.basis, Polynomial) or fit.basis.size <= 12:  # a longer one is hard to read
+        terms = [*zip(fit.coef, ["", *names] if fit.basis.intercept else names, strict=False)]
+        terms = terms if isinstance(fit.basis, Affine) else terms_of(state, names[0])
+        equation = " + ".join(f"{value:.6g} {factor}".strip() for value, factor in terms)
+        yield f"{target} = {equation.replace('+ -', '- ')}"
+
+
+def _noise(state: CurveState, family: Gaussian) -> Iterator[str]:
+    fit, settings = state.posterior, state.settings
+    how = f"estimated on {fit.dof:,.1f} degrees of freedom" if settings.relative else "given"
+    typically = "typically " if settings.sigma is None or family.spread else ""
+    yield f"The noise has a standard deviation of {typically}{figures(state.noise_sd, 4)} ({how})."
+    if settings.stated == "sigma" and (dof := state.count - fit.edf) > 0:
+        yield (
             f"χ² = {figures(fit.residual, 4)} on {dof:,.1f} degrees of freedom "
             f"(chance of as much or more: {chdtrc(dof, fit.residual):.2g})."
         )
-    return found + laws.spread(regression) + laws.limits(regression)
+    if family.spread:
+        mean = state.eta(state.sample.x)
+        ends = mean[np.abs(mean).argsort()[[0, -1]]]
+        least, most = np.sqrt(state.noise_variance(ends))
+        yield (
+            f"The noise grows with the mean: its standard deviation is {figures(least, 2)} where "
+            f"that is {figures(ends[0])}, and {figures(most, 2)} where it is {figures(ends[1])}."
+        )
 
 
-def _is_uneven(regression: Regression) -> bool:
-    return regression.settings.sigma is None or bool(regression.kept and regression.kept.spread)
-
-
-def _tables(regression: Regression) -> list[Table]:
-    fit = regression.fit
-    if not isinstance(fit.basis, Polynomial | Affine | Tangent):
-        return []  # a spline's coefficients mean nothing one by one
-    lower, upper = coef_interval(regression, 0.95)
-    columns = zip(regression.coef_names, fit.coef, fit.coef_sd, lower, upper, strict=False)
+def _tables(state: CurveState) -> Iterator[Table]:
+    if isinstance((fit := state.posterior).basis, SplineBasis):
+        return  # its coefficients mean nothing one by one
+    columns = zip(
+        state.coef_names, fit.coef, fit.coef_sd, *coef_interval(state, 0.95), strict=False
+    )
     rows = [[name, *(f"{number:.6g}" for number in numbers)] for name, *numbers in columns]
-    header = ["coefficient", "estimate", "error", "95% from", "to"]
-    return [Table(header, rows, (1, 2, 3, 4)), *laws.ranking(regression)]
-
-
-def _handling(regression: Regression) -> list[str]:
-    settings, n_dropped = regression.settings, regression.n_dropped
-    notes = [f"{counted(regression.statistics.n_rows, 'row')} took part."]
-    if n_dropped:
-        notes.append(f"{counted(n_dropped, 'row')} with a value missing or no weight did not.")
-    if settings.alpha is None:
-        notes.append("The prior's precision was chosen by evidence.")
-    elif settings.alpha:
-        notes.append(f"The prior's precision is {settings.alpha:g}.")
-    else:
-        notes.append("The fit is by least squares.")
-    if regression.kept:
-        notes.append("The curve and its file keep every row, since an update must fit them again.")
-    if settings.forgetting < 1:
-        notes.append(f"Older rows fade by {settings.forgetting:g} with each new row.")
-    if dates := [v.name for v in regression.design.schema.variables if v.kind == "date"]:
-        notes.append(f"Counted in days from 1970-01-01: {', '.join(dates)}.")
-    return notes
-
-
-def _log_floor(regression: Regression) -> float:
-    """Where a log axis starts, or 0 unless x is a dilution series. A blank is drawn there."""
-    x = np.unique(regression.statistics.sample[:, 0])
-    positive = x[x > 0]
-    if len(positive) < 4 or x[0] < 0 or positive[-1] < 20 * positive[0]:
-        return 0.0
-    steps, factors = np.diff(positive / positive[-1]), np.diff(np.log(positive))
-    if factors.std() / factors.mean() >= steps.std() / steps.mean():
-        return 0.0
-    return float(positive[0] / (1.1 if x[0] else 5))
-
-
-def _curve_panel(
-    regression: Regression, title: str, low: float, high: float, *more: Layer
-) -> Panel:
-    """The bands, the mean and the data, between two values of x."""
-    fit, variable, sample = (
-        regression.fit,
-        regression.design.schema.variables[0],
-        regression.statistics.sample,
-    )
-    floor = _log_floor(regression)
-    grid = (
-        np.geomspace(floor, high, 300) if floor else np.linspace(low, high, 300)
-    )  # 300 look smooth
-    (mean, variance), x = fit.at([grid]), variable.decode(grid)
-    layers: list[Layer] = []
-    if not np.isnan(fit.variance):
-        noise = regression.noise_variance(mean, regression.typical_sigma)
-        for label, own in [("a new reading", variance + noise), ("the curve", variance)]:
-            ends = Predictive(mean, np.sqrt(own), fit.dof).interval()
-            layers.append(Band(x, *ends, label, faint=own is not variance))
-    dots = Points(variable.decode(_placed(sample[:, 0], floor)), sample[:, 1])
-    label = variable.name + " (0 is drawn at the left)" * bool(floor and sample[:, 0].min() == 0)
-    layers += [Line(x, mean), dots, *more]
-    return Panel(title, label, regression.design.target, layers, log_x=bool(floor), wide=True)
-
-
-def _placed(x: Floats, floor: float) -> Floats:
-    return np.maximum(x, floor) if floor else x
-
-
-def _curve_panels(regression: Regression) -> list[Panel]:
-    statistics, fit, design = regression.statistics, regression.fit, regression.design
-    low, high = (float(end[0]) for end in statistics.span()) if statistics.n_rows else (0.0, 0.0)
-    x, room = design.schema.variables[0], (high - low) / 30 or 1.0  # a margin for the end points
-    # A law may have a pole just outside its data.
-    first = low if isinstance(fit.basis, Tangent) else low - room
-    panels = [_curve_panel(regression, "The curve, with its 95% bands", first, high + room)]
-    if statistics.n_rows:
-        at = x.decode(_placed(statistics.sample[:, 0], floor := _log_floor(regression)))
-        panels.append(replace(_residuals(regression, at, x.name), log_x=bool(floor)))
-    if regression.settings.choose_degree:
-        bars = page.Bars(np.arange(len(fit.by_degree)), fit.degree_probabilities)
-        panels.append(Panel("Evidence by degree", "degree", "probability", [bars]))
-    return panels
-
-
-def _linear_panels(regression: Regression) -> list[Panel]:
-    statistics, fit, first = regression.statistics, regression.fit, regression.fit.basis.intercept
-    reach = (statistics.high - statistics.low) / 2 if statistics.n_rows > 1 else 1.0
-    effect = Predictive(fit.coef[first:] * reach, fit.coef_sd[first:] * reach, fit.dof)
-    layer = page.Estimates(regression.design.names, effect.centre, *effect.interval())
-    panels = [Panel("Effects", "coefficient × half the range", "", [layer], wide=True)]
-    if statistics.n_rows:
-        fitted = fit.at(statistics.sample[:, :-2].T)[0]
-        ends = np.array([fitted.min(), fitted.max()])
-        layers: list[Layer] = [Points(fitted, statistics.sample[:, -2]), Line(ends, ends)]
-        panels.append(Panel("Fit", "predicted", regression.design.target, layers))
-        panels.append(_residuals(regression, fitted, "predicted"))
-    return panels
-
-
-def _residuals(regression: Regression, x: np.ndarray, label: str) -> Panel:
-    sample, scaled = regression.statistics.sample, _is_uneven(regression)
-    left = sample[:, -2] - regression.fit.at(sample[:, :-2].T)[0]
-    zero = Line(np.array([x.min(), x.max()]), np.zeros(2), faint=True)
-    dots = Points(x, left / sample[:, -1] if scaled else left)
-    return Panel("Residuals", label, "residual / sigma" if scaled else "residual", [zero, dots])
-
-
-def inversion_page(unknowns: Unknowns) -> Page:
-    regression, readings, level = unknowns.regression, unknowns.readings, f"{unknowns.level:.0%}"
-    statistics, target = regression.statistics, regression.design.target
-    x, estimates = regression.design.schema.variables[0], unknowns.chosen[0, :_MOST_DRAWN]
-
-    def shown(value: float) -> str:
-        return x.show(value) if np.isfinite(value) else "" if np.isnan(value) else f"{value}"
-
-    def panels() -> list[Panel]:
-        ends = np.r_[statistics.low, statistics.high, estimates]
-        low, high, floor = np.nanmin(ends), np.nanmax(ends), regression.fit.at([ends[:2]])[0].min()
-        paths = [
-            Line(
-                x.decode(_placed(np.array([low, at, at]), _log_floor(regression))),
-                np.array([y, y, min(y, floor)]),
-                faint=True,
-            )
-            for y, at in zip(readings, estimates, strict=False)
+    yield Table(["coefficient", "estimate", "error", "95% from", "to"], rows, (1, 2, 3, 4))
+    if state.kept and (chances := state.kept.probabilities):
+        best = max(chances.values())
+        rows = [
+            [name, f"{chance:.1%}", f"{np.log(best / chance):.1f}" if chance else "over 700"]
+            for name, chance in [*chances.items()][:_RANKED]
         ]
-        return [_curve_panel(regression, "Readings on the curve", low, high, *paths)]
+        yield Table(["law", "probability", "log evidence behind"], rows, (1, 2))
 
-    rows = [
-        [f"{y:.6g}", *map(shown, chosen), ", ".join(notes)]
-        for y, chosen, notes in zip(readings, unknowns.chosen.T, unknowns.notes, strict=True)
-    ]
-    table = Table([target, x.name, f"{level} from", "to", "note"], rows, (0, 1, 2, 3))
-    return Page(
-        f"From {target} back to {x.name}",
-        counted(len(readings), "reading"),
-        [f"Each interval holds the true {x.name} with probability {level}."],
-        unknowns.warnings,
-        [Section("Estimates", [], [table], panels)],
-        [f"The curve was fitted to {counted(statistics.n_rows, 'row')}."],
-    )
+
+def _handling(state: CurveState) -> Iterator[str]:
+    settings = state.settings
+    yield f"{counted(state.n_fitted, 'row')} took part."
+    if state.n_dropped:
+        yield f"{counted(state.n_dropped, 'row')} with a value missing or no weight did not."
+    if state.n_outliers:
+        yield f"Set aside as outliers: {counted(state.n_outliers, 'row')}."
+    if settings.alpha is None:
+        yield "The prior's precision was chosen by evidence."
+    elif settings.alpha:
+        yield f"The prior's precision is {settings.alpha:g}."
+    else:
+        yield f"The fit is by {'least squares' if isinstance(state.family, Gaussian) else 'likelihood'}."
+    if state.kept:
+        yield "The curve and its file keep every row, since an update must fit them again."
+    if settings.forgetting < 1:
+        yield f"Older rows fade by {settings.forgetting:g} with each new row."
+    if dates := [v.name for v in state.features.schema.variables if v.kind == "date"]:
+        yield f"Counted in days from 1970-01-01: {', '.join(dates)}."

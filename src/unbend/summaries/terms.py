@@ -42,7 +42,7 @@ def matters(effect: Effect, among: Sequence[Effect]) -> bool:
 
     One that outweighs the noise matters however unsure it is, as where classes are nearly apart.
     """
-    total, size = sum(each.importance for each in among), effect.importance
+    total, size = sum(e.importance for e in among), effect.importance
     large = size >= max(total / 10, 1 - total)
     return large or (is_real(effect) and size >= min(total / 100, (1 - total) / 2**2))
 
@@ -90,10 +90,8 @@ def leading(effects: Sequence[Effect]) -> list[str]:
         return ["No column has a clear effect."]
     first, *rest = clear[:3]
     names = " and ".join(f"{effect.term.name} ({_percent(effect)})" for effect in rest)
-    return [
-        f"{first.term.name} matters most (importance {_percent(first)}): {shape(first)}.",
-        *[f"Next come{'s' * (len(rest) == 1)} {names}."] * bool(rest),
-    ]
+    sentences = [f"{first.term.name} matters most (importance {_percent(first)}): {shape(first)}."]
+    return [*sentences, f"Next {'come' if rest[1:] else 'comes'} {names}."] if rest else sentences
 
 
 def table(
@@ -103,15 +101,15 @@ def table(
     x: Encoded | None = None,
     rest: str = NOISE,
 ) -> Table:
-    """With the name of a `ratio`, each term's is given, from the rows x."""
+    """With the name of a `ratio`, e term's is given, from the rows x."""
     *shares, noise = importances(effects)
     rows = [
-        [each.term.name, f"{share:.1%}", _pvalue(each.pvalue), shape(each)]
-        + ([_ratio(each, x)] if ratio and x else [])
-        for each, share in sorted(zip(effects, shares, strict=True), key=lambda k: -k[0].importance)
+        [e.term.name, f"{share:.1%}", _pvalue(e.pvalue), shape(e)]
+        + ([_ratio(e, x)] if ratio and x else [])
+        for e, share in sorted(zip(effects, shares, strict=True), key=lambda k: -k[0].importance)
     ]
     header = [f"term for {part}" if part else "term", "importance", "p-value", "shape"]
-    header += [ratio] * bool(ratio and x)
+    header += [ratio] if ratio and x else []
     return Table(header, [*rows, [rest, f"{noise:.1%}", *[""] * (len(header) - 2)]], (1, 2))
 
 
@@ -123,7 +121,7 @@ def _ratio(effect: Effect, x: Encoded) -> str:
     values = effect({column.name: (at := typical(effect, x))})
     high, low = (shown(column, at[k]) for k in (values.argmax(), values.argmin()))
     ratio = figures(np.exp(np.ptp(values))) if np.ptp(values) < np.log(1000) else "over 1,000"
-    return f"{ratio} for {high} against {low}" * (high != low)
+    return f"{ratio} for {high} against {low}" if high != low else ""
 
 
 def shown(column: Variable, value: float) -> str:

@@ -41,8 +41,8 @@ def watched(
             met.append(novelty)
             strangers += [strange] if strange else []
             yield out
-    told = merged(strangers).warnings(familiar, place) if familiar else []
-    warn(source.notes() + merged(met).warnings(place if ranges else None) + told)
+    combinations = merged(strangers).warnings(familiar, place) if familiar else []
+    warn(source.notes() + merged(met).warnings(place if ranges else None) + combinations)
 
 
 def by_chunk(

@@ -14,7 +14,7 @@ from unbend.tables.marks import BOUND, Census, Marks
 from unbend.tables.source import Source, refuse
 
 # They travel among a row's encoded columns, under names that no table has.
-TRIALS, EXPOSURE = "\0trials", "\0exposure"
+TRIALS, EXPOSURE, SIGMA = "\0trials", "\0exposure", "\0sigma"
 _SIZES = {"trials": TRIALS, "exposure": EXPOSURE}
 _FLAGS = "event", "below_limit"
 ROLES = *_SIZES, *_FLAGS
@@ -33,9 +33,8 @@ class Observation:
     @property
     def facts(self) -> frozenset[str]:
         """What a family must allow for: "trials", "exposure" or "censoring"."""
-        return frozenset(
-            [*(k for k in _SIZES if k in self.columns), *["censoring"] * self.censored]
-        )
+        sizes = frozenset(_SIZES.keys() & self.columns.keys())
+        return sizes | {"censoring"} if self.censored else sizes
 
     @property
     def sizes(self) -> dict[str, str]:
@@ -55,8 +54,10 @@ class Observation:
 
     def encode(self, chunk: Chunk) -> dict[str, Floats]:
         x = {}
-        for role in _SIZES.keys() & self.columns.keys():
-            x[_SIZES[role]] = size = chunk[name := self.columns[role]].values
+        for role, name in self.columns.items():
+            if role not in _SIZES or name not in chunk.columns:  # a curve may go without its trials
+                continue
+            x[_SIZES[role]] = size = chunk[name].values
             fault, remedy = f"The {role} {name!r} is negative or missing", "Give 0 or more."
             refuse(chunk, ~(size >= 0), fault, remedy)
             if role == "trials":

@@ -62,7 +62,7 @@ class Schema:
         """New rows to predict."""
         table = self.table(data)
         kinds = self.observation.kinds(table, False) | self.kinds(table)
-        return Source(table, kinds, doubts=self._misspelt(table))
+        return Source(table, kinds, warnings=self._misspelt(table))
 
     def labelled(
         self, data: Any, y: Any, weights: Any, **more: Any

@@ -55,20 +55,21 @@ def naming_rows(table: Table) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Screen:
-    """Refuses infinity and bad weights. Drops rows of no weight, without a `needed` value, or
-    beyond the `fences`.
+    """Refuses infinity and bad weights. Drops the rows that have no weight, lack a `needed` value,
+    lie beyond the `fences`, or are `outliers`.
     """
 
     needed: tuple[str, ...] = ()
     weights: str | None = None
     fences: Fences = field(default_factory=dict)
     marks: Marks | None = None  # for a target whose cells may be bounds
+    outliers: tuple[int, ...] = ()  # by their numbers in the table
 
     def beyond(self, chunk: Chunk) -> Bools:
-        found = np.zeros(len(chunk), bool)
+        beyond = np.isin(chunk.rows, self.outliers) if self.outliers else np.zeros(len(chunk), bool)
         for name, (low, high) in self.fences.items():
-            found |= (chunk[name].values < low) | (chunk[name].values > high)
-        return found
+            beyond |= (chunk[name].values < low) | (chunk[name].values > high)
+        return beyond
 
     def weights_of(self, chunk: Chunk) -> Floats | None:
         return None if self.weights is None else chunk[self.weights].values
@@ -98,7 +99,7 @@ class Source:
     table: Table
     kinds: Mapping[str, Kind]
     screen: Screen = Screen()
-    doubts: tuple[str, ...] = ()  # about which columns were taken
+    warnings: tuple[str, ...] = ()  # about which columns were taken
 
     def map(self, task: Callable[[Chunk], Out]) -> Iterator[Out]:
         """The task's result for each chunk of usable rows, in the table's order."""
@@ -134,25 +135,27 @@ class Source:
         """Tally every column, and sample about `size` usable rows."""
         n_rows, size = self.table.n_rows, size or SAMPLE_ROWS
         task = partial(Survey.of, self.screen.weights, most_levels)
-        found = self.total(partial(task, draw(n_rows, size, seed)))
-        if n_rows > size and 0 < found.n_rows < 0.8 * n_rows:  # unusable rows thinned the sample
-            found = self.total(partial(task, draw(n_rows, size * n_rows // found.n_rows, seed)))
-        return found
+        survey = self.total(partial(task, draw(n_rows, size, seed)))
+        if n_rows > size and 0 < survey.n_rows < 0.8 * n_rows:  # unusable rows thinned the sample
+            survey = self.total(partial(task, draw(n_rows, size * n_rows // survey.n_rows, seed)))
+        return survey
 
     @property
     def reading(self) -> Reading:
-        found, marks = self.table.reading(self._stored), self.screen.marks
-        told = [_MARKED.format(marks.name)] if marks else []
-        return replace(found, remarks=found.remarks + told)
+        reading, marks = self.table.reading(self._stored), self.screen.marks
+        remarks = [_MARKED.format(marks.name)] if marks else []
+        return replace(reading, remarks=reading.remarks + remarks)
 
     def notes(self, survey: Survey | None = None) -> list[str]:
-        """Warnings about how the rows were read."""
-        found = [*self.doubts, *self.table.notes(self._stored)]
+        """Return warnings about how the rows were read."""
+        notes = [*self.warnings, *self.table.notes(self._stored)]
         if survey is None:
-            return found
-        weights = [FRACTIONAL_WEIGHTS.format(self.screen.weights)] * survey.fractional
-        crowded = [k for k, tally in survey.tallies.items() if tally.is_crowded(survey.n_rows)]
-        return found + weights + ([_CROWDED.format(listed(crowded))] if crowded else [])
+            return notes
+        if survey.fractional:
+            notes.append(FRACTIONAL_WEIGHTS.format(self.screen.weights))
+        if crowded := [k for k, tally in survey.tallies.items() if tally.is_crowded(survey.n_rows)]:
+            notes.append(_CROWDED.format(listed(crowded)))
+        return notes
 
 
 def _run(screen: Screen, task: Callable[[Chunk], Out], part: Part) -> tuple[int, Out]:

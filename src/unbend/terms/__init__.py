@@ -1,5 +1,6 @@
 """How columns make the linear predictor η = Σ fⱼ. Each kind of effect has one file."""
 
+from unbend.terms.drift import DriftTerm
 from unbend.terms.group import GroupTerm
 from unbend.terms.levels import LevelsTerm
 from unbend.terms.pair import PairTerm
@@ -9,7 +10,7 @@ from unbend.terms.term import Covariate, MainEffect, Term
 
 # A column gets the first of these that suits it.
 MAIN_EFFECTS: tuple[type[MainEffect], ...] = LevelsTerm, PeriodicTerm, SplineTerm
-KINDS: tuple[type[Term], ...] = *MAIN_EFFECTS, PairTerm, GroupTerm
+KINDS: tuple[type[Term], ...] = *MAIN_EFFECTS, PairTerm, GroupTerm, DriftTerm
 
 
 def term_for(column: Covariate, intervals: int, main: bool = True) -> MainEffect:

@@ -1,23 +1,19 @@
 """The random effect of a group, such as a well or a patient: a level, and slopes, of its own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from unbend.arrays import Bools, Encoded, Floats, Ints, Record
-from unbend.moments.strips import LevelStrips, Strips
 from unbend.tables.variable import Variable
-from unbend.terms.term import Common, Effect, Term
+from unbend.terms.term import Common, Effect, MainEffect, RandomTerm
 
 
 @dataclass(frozen=True, eq=False)
-class GroupTerm(Term):
-    """Group g adds Z b, with b ~ N(0, D). Z is 1, and then each column with a slope, standardised.
-
-    It has no features, since the groups are integrated out before the solve.
-    """
+class GroupTerm(RandomTerm):
+    """Group g adds Z b, with b ~ N(0, D). Z is 1, then each column with a slope, standardised."""
 
     kind = "group"
 
@@ -29,8 +25,8 @@ class GroupTerm(Term):
     def of(cls, groups: Variable) -> Self:
         return cls((groups,), np.zeros((0, 0)), (), np.eye(1))
 
-    def sloping(self, name: str, mean: float, sd: float) -> Self:
-        """With one more slope, whose variance starts at that of the noise."""
+    def with_slope(self, name: str, mean: float, sd: float) -> Self:
+        """Return the term with one more slope, whose variance starts at that of the noise."""
         covariance = np.eye(len(self.covariance) + 1)
         covariance[:-1, :-1] = self.covariance
         slopes, scaling = (*self.slopes, name), (*self.scaling, (mean, sd))
@@ -50,43 +46,38 @@ class GroupTerm(Term):
         return x[self.name].astype(np.int64)
 
     def within(self, x: Encoded) -> Floats:
-        """Z. A value that is missing or not given counts as the mean."""
+        """Return Z. A value that is missing or not given counts as the mean."""
         z = np.ones((len(x[self.name]), len(self.covariance)))
         for k, (name, (mean, sd)) in enumerate(zip(self.slopes, self.scaling, strict=True), 1):
             z[:, k] = np.nan_to_num((x.get(name, mean) - mean) / sd)
         return z
 
     def standard_deviations(self, noise: float) -> dict[str, float]:
-        """Of the groups' levels where the slopes' columns are 0, and of each slope."""
+        """Return the sd of the groups' levels where the slopes' columns are 0, and each slope's."""
         means, sds = np.reshape(self.scaling, (-1, 2)).T
         raw = np.diag(np.r_[1, 1 / sds])
         raw[0, 1:] = -means / sds
         sizes = np.linalg.norm(raw @ np.linalg.cholesky(noise * self.covariance), axis=1)
-        names = [name + "_" * (name == "intercept") for name in self.slopes]
+        names = ["intercept_" if name == "intercept" else name for name in self.slopes]
         return dict(zip(["intercept", *names], sizes.tolist(), strict=True))
-
-    @property
-    def unit(self) -> Floats:
-        return np.ones(self.n_groups)
-
-    def strips(self, x: Encoded) -> Strips:
-        return LevelStrips(x[self.name], self.n_groups, diagonal=True)
 
     def grid(self, points: int) -> dict[str, Floats]:
         return {self.name: np.arange(float(self.n_groups))}
 
     def describe(self, effect: Effect) -> str:
         values, show = effect(self.grid(0)), self.variables[0].show
-        slopes = f"; own slopes in {' and '.join(self.slopes)}" * bool(self.slopes)
+        slopes = f"; own slopes in {' and '.join(self.slopes)}" if self.slopes else ""
         high, low = show(int(values.argmax())), show(int(values.argmin()))
         return f"highest for {high}, lowest for {low}{slopes}"
 
-    def with_variables(self, variables: Mapping[str, Variable]) -> Self:
-        return replace(self, variables=(variables.get(self.name, self.variables[0]),))
+    @property
+    def factors(self) -> tuple[MainEffect, ...]:
+        """It has none, since an export looks its effects up by level."""
+        return ()
 
     def record(self) -> Record:
-        own = {"covariance": self.covariance, "slopes": self.slopes, "scaling": self.scaling}
-        return super().record() | own
+        slopes = {"slopes": self.slopes, "scaling": self.scaling}
+        return super().record() | {"covariance": self.covariance} | slopes
 
     @classmethod
     def restored(cls, record: Record, term: Callable[[Record], Any], common: Common) -> Self:
@@ -99,12 +90,12 @@ class GroupEffect(Effect):
     """Its `coefficients` are groups by Z's columns. A group that the fit never met has effect 0."""
 
     term: GroupTerm
-    known: Callable[[Ints], Floats]  # the posterior covariance of b, for these groups
-    new: Floats  # the covariance of a new group's b, widened for how little is known of it
+    covariances: Callable[[Ints], Floats]  # the posterior covariance of b, for these groups
+    new_covariance: Floats  # that of a new group's b, widened because D is only an estimate
     has_rows: Bools
 
     def among(self, codes: Ints) -> Ints:
-        """These groups, with -1 for each that the fit never met."""
+        """Return these codes, with -1 for each group that the fit never met."""
         return np.where(
             np.append(self.has_rows, False)[codes.clip(max=len(self.has_rows))], codes, -1
         )
@@ -114,12 +105,12 @@ class GroupEffect(Effect):
 
     def __call__(self, x: Encoded) -> Floats:
         codes = self.met(x)
-        own = np.einsum("ik,ik->i", self.term.within(x), self.coefficients[codes])
-        return np.where(codes >= 0, own, 0.0)
+        effects = np.einsum("ik,ik->i", self.term.within(x), self.coefficients[codes])
+        return np.where(codes >= 0, effects, 0.0)
 
     def unseen_variance(self, x: Encoded) -> Floats:
         z = self.term.within(x)
-        return np.asarray(np.einsum("ik,ik->i", z @ self.new, z) * (self.met(x) < 0))
+        return np.asarray(np.einsum("ik,ik->i", z @ self.new_covariance, z) * (self.met(x) < 0))
 
     @property
     def is_clear(self) -> bool:
@@ -127,5 +118,5 @@ class GroupEffect(Effect):
 
     def moments(self, x: Encoded) -> Floats:
         z, codes = self.term.within(x), self.met(x)
-        variance = np.einsum("ij,ijk,ik->i", z, self.known(codes), z)
+        variance = np.einsum("ij,ijk,ik->i", z, self.covariances(codes), z)
         return np.array([self(x), variance * (codes >= 0)])

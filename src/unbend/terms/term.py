@@ -34,6 +34,7 @@ class Term(ABC):
     """
 
     kind: ClassVar[str]  # its name in the model file
+    random: ClassVar[bool] = False  # whether the solver integrates it out, so it has no features
 
     variables: tuple[Variable, ...]
     features: Floats  # F: slots by features. A `diagonal` term keeps no column of it
@@ -46,6 +47,11 @@ class Term(ABC):
     @property
     def name(self) -> str:
         return ":".join(self.columns)
+
+    @property
+    def credited(self) -> tuple[str, ...]:
+        """The names among which `explain` divides its effect."""
+        return self.columns
 
     @property
     def diagonal(self) -> bool:
@@ -66,15 +72,15 @@ class Term(ABC):
 
     @abstractmethod
     def strips(self, x: Encoded) -> Strips:
-        """B on these rows, as the kernel reads it."""
+        """Return B on these rows, as the kernel reads it."""
 
     @abstractmethod
     def grid(self, points: int) -> dict[str, Floats]:
-        """Values of its columns at which to show it."""
+        """Return values of its columns at which to show it."""
 
     @abstractmethod
     def describe(self, effect: "Effect") -> str:
-        """A clear effect in a few words, such as 'falls, close to log'."""
+        """Describe a clear effect in a few words, such as 'falls, close to log'."""
 
     def shown(self, effect: "Effect", x: Encoded, points: int) -> Floats:
         """The values of its one column at which to draw it. Of many levels, the most extreme."""
@@ -87,10 +93,8 @@ class Term(ABC):
     ) -> Panel:
         """Of any function of its one column, with a height for each of the rows x."""
         (column,), size = self.variables, len(self.variables[0].labels)
-        some = f"the {len(at)} most extreme of {size:,}" * (len(at) < size)
-        return Panel(
-            self.name, label, some, [Estimates([*map(column.show, at)], band[0], band[1], band[2])]
-        )
+        note = f"the {len(at)} most extreme of {size:,}" if len(at) < size else ""
+        return Panel(self.name, label, note, [Estimates([*map(column.show, at)], *band)])
 
     def panel(
         self, effect: "Effect", label: str, x: Encoded, left: Floats | None, level: float
@@ -166,6 +170,22 @@ class Covariate:
     straight: bool = False
     direction: int = 0
     period: float = 0.0
+
+
+class RandomTerm(Term):
+    """A term whose effects are integrated out of the sums, so that their number costs little.
+
+    It has no features. Its parameters are variances, which the evidence sets.
+    """
+
+    random = True
+
+    @property
+    def unit(self) -> Floats:
+        return np.zeros(0)
+
+    def strips(self, x: Encoded) -> Strips:
+        raise TypeError(f"The term {self.name!r} has no basis, since it is integrated out.")
 
 
 class MainEffect(Term):

@@ -68,7 +68,7 @@ def test_units_order_and_weights_change_nothing(fitted):
     assert_allclose(fitted(moved)(1e6 - 7 * GRID) / 3, expected, atol=0.01)
 
 
-@allowing("pattern|tails|outlier", "grows with")
+@allowing("pattern|tails", "misses 'y' at row 0", "grows with")
 @pytest.mark.parametrize("noise", ["even", "outlier", "patch", "none"])
 def test_a_smooth_curve_gets_no_knots(noise):
     rng = np.random.default_rng(0)

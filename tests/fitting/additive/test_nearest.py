@@ -29,7 +29,7 @@ def test_with_all_rows_near_it_is_the_dense_process():
     inverse, cross = np.linalg.inv(covariance(known, known)), covariance(new, known)
     local = (1 + known.residuals @ inverse @ known.residuals / 40) / 2
     variance = local * np.diag(covariance(new, new) - cross @ inverse @ cross.T)
-    expected = cross @ inverse @ known.residuals, variance + np.exp(-0.5) * new.doubts
+    expected = cross @ inverse @ known.residuals, variance + np.exp(-0.5) * new.variances
     assert_allclose(Field(Process(SCALES, SHAPE), known)(new), expected, rtol=5e-3, atol=1e-3)
 
 

@@ -59,7 +59,7 @@ def test_the_file_and_update(models, tmp_path, monkeypatch):
     models[1].save(tmp_path / "m")
     model, new = unbend.load(tmp_path / "m"), three_way(1000, 1)
     assert_array_equal(*(own.predict_dist(new).interval() for own in (model, models[1])))
-    monkeypatch.setattr("unbend.likelihoods.continuous.remainder.SAMPLE_ROWS", 3000)
+    monkeypatch.setattr("unbend.fitting.additive.remainder.SAMPLE_ROWS", 3000)
     model.update(three_way(4000, 2))
     assert model.evaluate(new)["rmse"] < models[1].evaluate(new)["rmse"]
     assert "3,000 training rows" in " ".join(str(model).split())

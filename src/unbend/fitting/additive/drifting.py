@@ -4,7 +4,7 @@ By single steps, a smooth series looks like a random walk, and its forecasts wid
 So the evidence is the mean of that by single steps and by long strides: a composite likelihood.
 
 Each trial must filter the rows again. So it filters only the residuals and a few mixes of the
-features: those whose doubt moves the fitted values most, which are the ones that a drift can mimic.
+features: those whose errors move the fitted values most, which are the ones that a drift can mimic.
 """
 
 from dataclasses import replace
@@ -15,41 +15,44 @@ import numpy as np
 from scipy.linalg import eigh
 
 from unbend.arrays import Floats, Ints
-from unbend.driver import dense
-from unbend.driver.regression import Regression
+from unbend.driver.penalised import tiles
+from unbend.driver.penalised.regression import Regression
 from unbend.frames.rows import Rows
 from unbend.moments.kalman import Process, States
 from unbend.solve import student
 from unbend.solve.mixed import Mixed
+from unbend.tables.index import Index
 from unbend.terms.design import Design
-from unbend.terms.drift import Drift
+from unbend.terms.drift import DriftTerm
 
 _SLOW = 10.0  # spans: the slow level's correlation time, so that it is nearly a random walk
 _LEAST_STRIDE = 8  # steps; in a shorter series, the single steps show all the drift that there is
 _MATCHED, _FEWEST_STRETCHES = 0.9, 4  # a far interval at this level is as wide as Student's
-_CELLS, _MIXES = 2e5, (3, 40)  # rows times mixes. Many rows leave the coefficients little doubt
+_CELLS, _MIXES = 2e5, (3, 40)  # rows times mixes. Many rows fix the coefficients well
 # The search runs on three logs: of the fast level's correlation time, of the white variance over
 # the fast, and of the slow level's variance across one span over those two.
 _WHITE, _TREND = (-14.0, 8.0), (-8.0, 16.0)
 
 
-def guess(rows: Rows, time: str, series: str | None) -> Drift | None:
-    """A drift strong enough that no curve will take its place; None if no series has two times."""
-    blank = Drift(time, series, Process(1, 0, 0, 0, 0))
+def guess(rows: Rows, index: Index) -> DriftTerm | None:
+    """Return a drift so strong that no curve will take its place, if some series has two times."""
+    if index.time is None:
+        return None
+    blank = DriftTerm.of(index.time, index.groups.name if index.groups else None)
     if (scales := _scales(blank, rows)) is None:
         return None
     return replace(blank, process=_process(np.r_[np.log(5 * scales[0]), 0, 0], scales[1]))
 
 
-def retuned(found: Regression) -> tuple[Design, float]:
-    """The design with the drift that suits this fit, and the log evidence that it gains."""
+def retuned(solution: Regression) -> tuple[Design, float]:
+    """Return the design with the drift that suits this fit, and the log evidence that it gains."""
     from scipy.optimize import minimize
 
-    design, working, drift = found.design, found.sample, found.design.drift
+    design, working, drift = solution.design, solution.sample, solution.design.drift
     if drift is None or (scales := _scales(drift, working.rows)) is None:
         return design, 0.0
     (step, span), rows, groups = scales, working.rows, design.groups
-    columns, prior = _reduced(found)
+    columns, prior = _reduced(solution)
     (series, time), n = drift.of_rows(rows.x), len(rows)
     views = [series, *_strided(series)]
     columns, x = np.vstack([columns] * len(views)), {}
@@ -58,14 +61,14 @@ def retuned(found: Regression) -> tuple[Design, float]:
     weights = np.tile(rows.repeats * working.precision / len(views), len(views))
 
     def judged(process: Process) -> tuple[float, Process]:
-        """Minus the log evidence, and the process scaled so that its determinant is 1."""
+        """Return minus the log evidence, and the process scaled so that its determinant is 1."""
         tile, logs = columns.copy(), []
-        for k, own in enumerate(views):
-            blank = States.blank(own.max(initial=0) + 1, tile.shape[1])
-            logs.append(rows.mean(np.log(blank.whiten(process, own, time, tile[k * n :][:n]))))
-        typical, count = float(np.exp(logs[0])), found.sums.gram.count
+        for k, view in enumerate(views):
+            blank = States.blank(view.max(initial=0) + 1, tile.shape[1])
+            logs.append(rows.mean(np.log(blank.whiten(process, view, time, tile[k * n :][:n]))))
+        typical, count = float(np.exp(logs[0])), solution.sums.gram.count
         shape = (groups.n_groups, len(groups.covariance), tile.shape[1]) if groups else ()
-        tile = dense.weigh(design, x, tile, typical * weights, by_group := np.zeros(shape))
+        tile = tiles.weigh(groups, x, tile, typical * weights, by_group := np.zeros(shape))
         products = (tile.T @ tile)[: len(prior), : len(prior)] + prior
         cost = count / 2 * (np.mean(logs) - logs[0])
         if groups:
@@ -90,12 +93,8 @@ def retuned(found: Regression) -> tuple[Design, float]:
     start, limits = min(points, key=cost), bounds.tolist()
     best = minimize(cost, start, method="L-BFGS-B", bounds=limits, options=settings)
     before, (after, process) = judged(now)[0], judged(_process(best.x, span))
-    drift = replace(
-        drift,
-        process=process,
-        widening=_widening(process, len(np.unique(series + 1j * time)) * step),
-    )
-    return replace(design, drift=drift), before - after
+    widening = _widening(process, len(np.unique(series + 1j * time)) * step)
+    return design.with_terms(replace(drift, process=process, widening=widening)), before - after
 
 
 def _widening(process: Process, watched: float) -> float:
@@ -106,17 +105,14 @@ def _widening(process: Process, watched: float) -> float:
 
 
 def _strided(series: Ints) -> list[Ints]:
-    """Each series dealt out into √n others, in which a row follows the one √n steps before it."""
+    """Deal each series out into √n others, in which a row follows the one √n steps before it."""
     counts = np.bincount(series[series >= 0])
     if (stride := int(np.sqrt(counts @ counts / counts.sum()))) < _LEAST_STRIDE:
         return []
     ranks = np.empty(len(series), np.int64)
     ranks[np.argsort(series, kind="stable")] = np.arange(len(series))
-    return [
-        np.where(
-            series < 0, -1, np.unique(series * stride + ranks % stride, return_inverse=True)[1]
-        )
-    ]
+    dealt = np.unique(series * stride + ranks % stride, return_inverse=True)[1]
+    return [np.where(series < 0, -1, dealt)]
 
 
 def _process(point: Floats, span: float) -> Process:
@@ -124,8 +120,8 @@ def _process(point: Floats, span: float) -> Process:
     return Process(white, 1.0, trend * (1 + white) * _SLOW / 2, 1 / time, 1 / (_SLOW * span))
 
 
-def _scales(drift: Drift, rows: Rows) -> tuple[float, float] | None:
-    """The typical step between a series' times, and the span of the longest series."""
+def _scales(drift: DriftTerm, rows: Rows) -> tuple[float, float] | None:
+    """Return the typical step between a series' times, and the span of the longest series."""
     series, time = drift.of_rows(rows.x)
     order = np.lexsort((time, series))
     series, steps = series[order], np.diff(time[order])
@@ -135,17 +131,17 @@ def _scales(drift: Drift, rows: Rows) -> tuple[float, float] | None:
     return float(np.median(steps[inside])), float(span)
 
 
-def _reduced(found: Regression) -> tuple[Floats, Floats]:
-    """The columns [XV 1 r Z], for the mixes V and the residuals r; and the prior on the first."""
-    design, rows, ridge = found.design, found.sample.rows, found.tuned.ridge
+def _reduced(solution: Regression) -> tuple[Floats, Floats]:
+    """Return the columns [XV 1 r Z], for the mixes V and the residuals r, and the prior on XV."""
+    design, rows, ridge = solution.design, solution.sample.rows, solution.tuned.ridge
     p, w = design.n_features, ridge.coefficients(np.ones(1))
     count = min(p, int(np.clip(_CELLS / len(rows), *_MIXES)))
     root = np.linalg.cholesky(ridge.covariance.dense[:p, :p])
-    moves = (design.matrix(rows.thinned(2048).x, p) - found.eta.centre) @ root
+    moves = (design.matrix(rows.thinned(2048).x, p) - solution.eta.centre) @ root
     mixes = root @ eigh(moves.T @ moves, subset_by_index=[p - count, p - 1])[1] if p else root
     onto = np.column_stack([mixes, np.zeros(p), -w])
     pieces = []
-    for _, _, tile in dense.tiles(design, rows.x, found.sample.z - found.eta.intercept):
-        pieces.append(np.hstack([(tile[:, :p] - found.eta.centre) @ onto, tile[:, p + 2 :]]))
+    for _, _, tile in tiles.tiles(design, rows.x, solution.sample.z - solution.eta.intercept):
+        pieces.append(np.hstack([(tile[:, :p] - solution.eta.centre) @ onto, tile[:, p + 2 :]]))
         pieces[-1][:, count : count + 2] += tile[:, p : p + 2]
     return np.vstack(pieces), onto.T * ridge.precision @ onto

@@ -29,7 +29,7 @@ class Sites(NamedTuple):
     points: Floats
     spreads: Floats
     residuals: Floats
-    doubts: Floats  # the variance of the fit that the residuals are from
+    variances: Floats  # of the fit that the residuals are from
 
     def take(self, which: Any) -> "Sites":
         return Sites(*(own[which] for own in self))
@@ -45,7 +45,7 @@ class Shape(NamedTuple):
     signal_power: float = 1.0  # α
     noise_power: float = 1.0  # β
     logit_local: float = -1.0  # the say that the neighbours have in the variance
-    log_doubt: float = -0.5  # the share of the fit's own variance that is left
+    log_fit_share: float = -0.5  # the share of the fit's own variance that is left
     log_dof: float = 2.0
 
 
@@ -135,7 +135,7 @@ class _Local:
         self.local = 1 + expit(shape.logit_local) * (self.surprise - 1)
         self.mean = self.sizes[:, -1] * mean
         self.own = self.sizes[:, -1] ** 2 * self.left * self.local
-        self.variance = self.own + np.exp(shape.log_doubt) * rows.doubts
+        self.variance = self.own + np.exp(shape.log_fit_share) * rows.variances
 
     def slopes(self) -> Floats:
         """Of the mean negative log likelihood: in the log of each scale, and then in the shape."""

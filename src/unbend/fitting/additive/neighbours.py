@@ -3,9 +3,9 @@
 import numpy as np
 
 from unbend.arrays import Ints
-from unbend.driver.posterior import LinearPredictor
-from unbend.driver.regression import Regression
-from unbend.fitting.checks.validation import HeldOut
+from unbend.driver.penalised.posterior import LinearPredictor
+from unbend.driver.penalised.regression import Regression
+from unbend.fitting.checks.holdout import HeldOut
 from unbend.frames.copies import keys
 from unbend.frames.frame import ModelFrame
 from unbend.solve import serial
@@ -21,9 +21,15 @@ _FEATURES = 30  # added knots, which a few steps or peaks may take
 
 
 def warnings(
+    frame: ModelFrame, eta: LinearPredictor, held: HeldOut, head: HeldOut | None, discrete: bool
+) -> list[str]:
+    return _in_order(frame, eta.design, held, head, discrete) or _replicates(frame, eta)
+
+
+def _in_order(
     frame: ModelFrame, design: Design, held: HeldOut, head: HeldOut | None, discrete: bool
 ) -> list[str]:
-    """In the order of the rows, and of each column of dates.
+    """Warn of errors that follow each other in the order of the rows, or of a column of dates.
 
     A large table's sample has no close neighbours, so its first rows, `head`, are tried too.
     """
@@ -43,11 +49,13 @@ def warnings(
     key = keys(sample)
     new = np.r_[True, (key[1:] != key[:-1]) | (sample.y[1:] != sample.y[:-1])]
     once = np.unique(held.numbers, return_index=True)[1][new]
-    if found := max(likeness(held, once), likeness(head, slice(None)) if head else 0):
-        return serial.warning(found, _REMEDY)
+    if correlation := max(likeness(held, once), likeness(head, slice(None)) if head else 0):
+        return serial.warning(correlation, _REMEDY)
     for v in frame.variables:
-        if v.kind == "date" and (found := likeness(held, once[np.argsort(sample.x[v.name][new])])):
-            return serial.warning(found, f"Give time={v.name!r}.", f", by {v.name!r},")
+        if v.kind == "date" and (
+            correlation := likeness(held, once[np.argsort(sample.x[v.name][new])])
+        ):
+            return serial.warning(correlation, f"Give time={v.name!r}.", f", by {v.name!r},")
     # A curve with knots all along a column takes up a drift there, and leaves no likeness to see.
     return [
         f"Neighbouring rows, by {term.name!r}, are so alike that its curve follows them almost one "
@@ -59,8 +67,8 @@ def warnings(
     ]
 
 
-def replicates(frame: ModelFrame, eta: LinearPredictor) -> list[str]:
-    """Of repeats that share an error. Each vouches for the others, so the fit follows them all.
+def _replicates(frame: ModelFrame, eta: LinearPredictor) -> list[str]:
+    """Warn of repeats that share an error. Each vouches for the others, so the fit follows all.
 
     Where the columns take a few set values, new rows are repeats too, and that is no fault.
     """
@@ -69,38 +77,44 @@ def replicates(frame: ModelFrame, eta: LinearPredictor) -> list[str]:
         return []
     count = len(np.unique(keys(rows)))
     varied = (len(np.unique(rows.x[v.name])) for v in frame.variables if not v.labels)
+    if count >= min(len(rows) / 1.5, 2.5 * edf) or max(varied, default=0) <= count / 2:
+        return []
     return [
         f"The table has only {count:,} different rows of predictors, and the model follows them "
         "almost one by one. If the repeats of a row share an error, as readings of one sample do, "
         "the checks and intervals do not hold for a new one: give the sample as `groups`."
-    ] * bool(count < min(len(rows) / 1.5, 2.5 * edf) and max(varied, default=0) > count / 2)
+    ]
 
 
-def shared_shocks(frame: ModelFrame, found: Regression) -> list[str]:
+def shared_shocks(frame: ModelFrame, solution: Regression) -> list[str]:
     """Each group has its own series. The sample is by time, so neighbours are of two groups."""
-    errors = (found.sample.z - found.fitted) * np.sqrt(found.sample.precision)
+    if not (frame.index.groups and solution.design.drift):
+        return []
+    errors = (solution.sample.z - solution.fitted) * np.sqrt(solution.sample.precision)
+    if not serial.likeness(errors):
+        return []
     name = frame.index.column
     return [
         f"At any one time the groups of {name!r} have errors that are alike, and the model takes "
         "their series to be independent. So a column that varies only with time looks surer than "
         f"it is. To give them one drift, leave `groups` out, and name {name!r} in `categorical`."
-    ] * bool(serial.likeness(errors))
+    ]
 
 
 def are_alike(frame: ModelFrame, eta: LinearPredictor, held: HeldOut) -> bool:
-    """Whether rows that are near in their columns have held-out errors that are alike.
+    """Return whether rows that are near in their columns have held-out errors that are alike.
 
     Copies of a row, and rows of its own group or stretch of time, are not its neighbours.
     """
     first = np.unique(held.numbers, return_index=True)[1]
     first = first[:: len(first) // _SEARCHED + 1]
-    if len(first) < 10 * _NEAREST or len(eta.design.terms) < 3:
+    if len(first) < 10 * _NEAREST or len(eta.design.fixed) < 3:
         return False
     order = np.argsort(frame.sample.numbers)
     x = frame.sample.take(
         order[np.searchsorted(frame.sample.numbers[order], held.numbers[first])]
     ).x
-    points = Coordinates.of(eta.effects[: len(eta.design.terms)], x)(x).astype(np.float32)
+    points = Coordinates.of(eta.fixed_effects, x)(x).astype(np.float32)
     errors, units = held.errors[first].clip(-3, 3), held.units[first]
     some, squares = slice(None, None, len(first) // _TRIED + 1), np.sum(points**2, axis=1)
     apart = squares[some, None] + squares - 2 * points[some] @ points.T

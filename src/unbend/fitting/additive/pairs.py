@@ -7,8 +7,9 @@ from math import prod
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.driver.posterior import LinearPredictor
-from unbend.driver.regression import Regression, Working
+from unbend.driver.likelihood import Working
+from unbend.driver.penalised.posterior import LinearPredictor
+from unbend.driver.penalised.regression import LEAST_GAIN, Regression
 from unbend.errors import InputError, no_such
 from unbend.frames.frame import ModelFrame
 from unbend.limits import MOST_PAIR_SLOTS
@@ -19,7 +20,6 @@ from unbend.terms.pair import Margin, PairTerm
 
 Pair = tuple[str, str]
 
-LEAST_GAIN = 0.001  # in log evidence a row: less would not show in a prediction
 # These bound the search's time.
 _AT_A_TIME = 12
 _MOST_TRIED = 50  # pairs a round; past that, a cheaper score picks them
@@ -58,17 +58,17 @@ class PairSearch:
             )
         return self._term(pair)
 
-    def proposed(self, found: Regression, working: Working) -> list[PairTerm]:
-        """The pairs that promise most on the residuals, weighted as they now should be."""
-        had, eta = found.design.pairs, found.eta
-        sets = len(found.design.groups.covariance) if found.design.groups else 1
-        spare = (self.frame.room // sets - found.design.n_features) // _MOST_FEATURES
+    def proposed(self, solution: Regression, working: Working) -> list[PairTerm]:
+        """Return the pairs that promise most on the residuals, weighted as they now should be."""
+        had, eta = solution.design.pairs, solution.eta
+        sets = len(solution.design.groups.covariance) if solution.design.groups else 1
+        spare = (self.frame.room // sets - solution.design.n_features) // _MOST_FEATURES
         room = min(self.most - len(had), _AT_A_TIME, spare)
         if room <= 0 or not self.n_pairs or self.frame.is_wide:
             return []
-        weights, left = working.rows.repeats * working.precision, working.z - found.fitted
+        weights, left = working.rows.repeats * working.precision, working.z - solution.fitted
         left -= np.average(left, weights=weights)
-        left /= 1 if found.scale.dispersion else np.sqrt(weights @ left**2 / eta.dof) + 1e-300
+        left /= 1 if solution.scale.dispersion else np.sqrt(weights @ left**2 / eta.dof) + 1e-300
         pairs = [
             pair
             for pair in self._ranked(eta, working, weights * left)
@@ -94,17 +94,15 @@ class PairSearch:
         best = [k for k in np.argsort(gains)[::-1][:room] if gains[k] > 0.4 * self._bar]
         return [*in_order(self._term, (pairs[k] for k in best))]
 
-    def pruned(self, found: Regression) -> Regression:
-        """Without the pairs that do not earn their place. Of two alike, one may then do."""
+    def pruned(self, solution: Regression) -> Regression:
+        """Drop the pairs that do not earn their place. Of two alike, one may then do."""
         while self.most:
-            terms = found.design.terms
-            worth = {j: found.worth(j) for j, term in enumerate(terms) if len(term.columns) == 2}
-            weak = sorted((j for j in worth if worth[j] < self._bar), key=lambda j: worth[j])
+            worth = {t: solution.worth(t) for t in solution.design.fixed if len(t.columns) == 2}
+            weak = sorted((t for t in worth if worth[t] < self._bar), key=lambda t: worth[t])
             if not weak:
                 break
-            weakest = weak[: (len(weak) + 1) // 2]
-            found = found.keeping(j not in weakest for j in range(len(terms)))
-        return found
+            solution = solution.without(weak[: (len(weak) + 1) // 2])
+        return solution
 
     @cached_property
     def _bar(self) -> float:
@@ -112,7 +110,7 @@ class PairSearch:
         return max(4.5 + float(np.log(max(self.n_pairs, 3))), LEAST_GAIN * self.mass)
 
     def _ranked(self, eta: LinearPredictor, working: Working, left: Floats) -> list[Pair]:
-        """All the pairs; or, of many, the best by products of their three simplest functions."""
+        """Return all the pairs; or, of many, the best by products of their three simplest functions."""
         if self.n_pairs <= _MOST_TRIED:
             return list(combinations(self.free, 2))
         sizes = dict(zip(self.variables, eta.variances, strict=False))
@@ -121,9 +119,9 @@ class PairSearch:
         leading = sorted(small, key=lambda name: -sizes[name])[:_MOST_COLUMNS]
         names, step = [name for name in self.free if name in leading], -(-len(left) // _ROWS)
         scores = np.zeros((len(names), 3, len(left[::step])))
-        for each, margin in zip(scores, map(self._margin, names), strict=True):
+        for functions, margin in zip(scores, map(self._margin, names), strict=True):
             basis = margin.term.strips({k: working.rows.x[k][::step] for k in margin.term.columns})
-            for score, function in zip(each, margin.functions.T, strict=False):
+            for score, function in zip(functions, margin.functions.T, strict=False):
                 score[:] = strips.linear_form([basis], function)
         flat = scores.reshape(-1, scores.shape[2])
         flat /= flat.std(axis=1, keepdims=True) + 1e-300

@@ -7,7 +7,7 @@ import numpy as np
 
 from unbend.driver.family import Family
 from unbend.driver.irls import Fit
-from unbend.driver.regression import Regression, Sums
+from unbend.driver.penalised.regression import Regression
 from unbend.fitting.additive import drifting
 from unbend.frames.frame import ModelFrame
 from unbend.terms import term_for
@@ -21,81 +21,76 @@ _SUSPECT = 1.5  # standard errors of the score test: a false alarm costs only ti
 
 
 def with_structure(
-    frame: ModelFrame, start: Callable[[Design], Fit[Family]], design: Design
-) -> Fit[Family]:
-    """The drift and the slopes in turn with the terms. θ is chosen afresh each time."""
+    frame: ModelFrame, start: Callable[[Design], Fit[Family, Regression]], design: Design
+) -> Fit[Family, Regression]:
+    """Fit the drift and the slopes in turn with the terms. θ is chosen afresh each time."""
     fit = start(design)
     for step in range(0 if design.independent else _ROUNDS):
-        found = fit.regressions[fit.likelihood.parts[0]]
-        design, gain = drifting.retuned(found)
+        solution = fit.solutions[fit.likelihood.parts[0]]
+        design, gain = drifting.retuned(solution)
         if gain < _ODDS or step:  # the drift is near enough to judge the rest by
-            more = _with_slopes(frame, _with_trend(frame, found))
-            gain += _ODDS * (more is not found)
-            design = replace(more.design, drift=design.drift)
+            richer = _with_slopes(frame, _with_trend(frame, solution))
+            gain += _ODDS * (richer is not solution)
+            design = richer.design.with_terms(design.drift)
         if gain < 1 and (step or not design.drift):  # a first drift is only a guess
             break
         fit = start(design)
     return fit
 
 
-def without_weak_cycles(frame: ModelFrame, found: Regression) -> Regression:
+def without_weak_cycles(frame: ModelFrame, solution: Regression) -> Regression:
     """A cycle stays if it is real by itself, or in a pair: a weekend may only reshape the day."""
-    doubted = {v.name for v in frame.index.cycles} - {
-        k for pair in found.design.pairs for k in pair
-    }
-    terms = enumerate(found.design.terms)
-    kept = [term.name not in doubted or found.worth(j) >= _ODDS for j, term in terms]
-    return found if all(kept) else found.keeping(kept)
+    paired = {name for pair in solution.design.pairs for name in pair}
+    alone = {v.name for v in frame.index.cycles} - paired
+    cycles = (term for term in solution.design.fixed if term.name in alone)
+    return solution.without([term for term in cycles if solution.worth(term) < _ODDS])
 
 
-def _with_trend(frame: ModelFrame, found: Regression) -> Regression:
-    """A straight line in time, if the series keeps to one direction more than its drift would."""
-    design, time, trend = found.design, frame.index.time, frame.index.trend
-    if not (design.drift and time and trend) or {time.name, trend.name} & {
-        t.name for t in design.terms
-    }:
-        return found
+def _with_trend(frame: ModelFrame, solution: Regression) -> Regression:
+    """Add a line in time, if the series keeps to one direction more than its drift would."""
+    time, trend, names = (
+        frame.index.time,
+        frame.index.trend,
+        {t.name for t in solution.design.terms},
+    )
+    if not (solution.design.drift and time and trend) or {time.name, trend.name} & names:
+        return solution
     line = term_for(replace(frame.covariate(trend), straight=True), 1, main=True)
-    trial = _tried(found, design.having([*design.terms, line]))
-    return trial if trial.worth(len(design.terms)) > _TREND else found
+    trial = solution.with_terms(line)
+    return trial if trial.worth(line) > _TREND else solution
 
 
-def _tried(found: Regression, design: Design) -> Regression:
-    sums = Sums.of(design, found.sample)
-    return Regression.of(design, sums, found.scale, found.start(design), working=found.sample)
-
-
-def _with_slopes(frame: ModelFrame, found: Regression) -> Regression:
-    """One at a time, the most suspect first, while the evidence supports them."""
+def _with_slopes(frame: ModelFrame, solution: Regression) -> Regression:
+    """Add them one at a time, the most suspect first, while the evidence supports them."""
     columns = [v.name for v in frame.variables if not v.periodic and len(v.labels) <= 2]
     columns = [name for name in columns if name not in frame.options.monotone]
-    while (groups := found.design.groups) and len(groups.slopes) < _MOST_SLOPES:
-        scores = {k: _slope_score(found, k) for k in columns if k not in groups.slopes}
-        roomy = (len(groups.covariance) + 1) * found.design.n_features <= frame.room
+    while (groups := solution.design.groups) and len(groups.slopes) < _MOST_SLOPES:
+        scores = {k: _slope_score(solution, k) for k in columns if k not in groups.slopes}
+        roomy = (len(groups.covariance) + 1) * solution.design.n_features <= frame.room
         if not roomy or max(scores.values(), default=0) < _SUSPECT:
             break
         x = frame.sample.x[name := max(scores, key=lambda k: scores[k])]
         x, repeats = x[~np.isnan(x)], frame.sample.repeats[~np.isnan(x)]
         mean = float(np.average(x, weights=repeats))
         sd = float(np.sqrt(np.average((x - mean) ** 2, weights=repeats)))
-        trial = _tried(found, replace(found.design, groups=groups.sloping(name, mean, sd)))
-        if trial.log_evidence - found.log_evidence < _ODDS + np.log(len(scores)):
+        trial = solution.with_terms(groups.with_slope(name, mean, sd))
+        if trial.log_evidence - solution.log_evidence < _ODDS + np.log(len(scores)):
             break
-        found = trial
-    return found
+        solution = trial
+    return solution
 
 
-def _slope_score(found: Regression, name: str) -> float:
-    """By how many standard errors the residuals' slopes differ between groups more than chance."""
-    assert found.design.groups is not None
-    working, x = found.sample, found.sample.rows.x[name]
-    codes = found.design.groups.codes(working.rows.x)
+def _slope_score(solution: Regression, name: str) -> float:
+    """Return the score test's z, for the residuals' slopes differing between the groups."""
+    assert solution.design.groups is not None
+    working, x = solution.sample, solution.sample.rows.x[name]
+    codes = solution.design.groups.codes(working.rows.x)
     used = (codes >= 0) & ~np.isnan(x)
-    weights, left = (working.rows.repeats * working.precision)[used], working.z - found.fitted
+    weights, left = (working.rows.repeats * working.precision)[used], working.z - solution.fitted
     codes, x = codes[used], (x[used] - np.nanmin(x)) / (np.nanmax(x) - np.nanmin(x) or 1)
     x -= (np.bincount(codes, weights * x) / np.bincount(codes, weights).clip(1e-300))[codes]
     scores, information = (np.bincount(codes, weights * x * v) for v in (left[used], x))
     if np.count_nonzero(information > 1e-12 * weights.sum()) < 3:  # it barely varies within groups
         return 0.0
-    excess = np.sum(scores**2) / found.eta.unit - information.sum()
+    excess = np.sum(scores**2) / solution.eta.unit - information.sum()
     return float(excess / np.sqrt(2 * np.sum(information**2)))

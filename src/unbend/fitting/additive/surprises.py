@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from unbend.columns.table import Chunk
 from unbend.display.page import figures
-from unbend.driver.posterior import LinearPredictor
 from unbend.errors import InputError, counted
-from unbend.fitting.additive.pipeline import AdditiveFit
+from unbend.fitting.additive.model import AdditiveFit
 from unbend.frames.rows import Encoder
 from unbend.passes.threads import merged
 from unbend.predictive.scores import Scores
@@ -20,23 +20,22 @@ _TOO_FAR = "The new rows move the model too far for an update to follow"
 
 def late(old: AdditiveFit, source: Source, encode: Encoder) -> list[str]:
     """The filter cannot go back, so rows from before the latest stand alone."""
-    count = sum(source.map(partial(_n_late, old.eta[old.family.parts[0]], encode)))
+    if not (count := sum(source.map(partial(_n_late, old.eta[old.family.parts[0]], encode)))):
+        return []
     return [
         f"The update has {counted(count, 'row')} from before the latest that the model had. Such "
         "rows count for little, and do not move the forecast. Fit again to use them fully."
-    ] * bool(count)
+    ]
 
 
-def _n_late(eta: LinearPredictor, encode: Encoder, chunk: Chunk) -> int:
-    assert eta.design.drift is not None
-    assert eta.state is not None
+def _n_late(eta: Any, encode: Encoder, chunk: Chunk) -> int:
     series, time = eta.design.drift.of_rows(encode(chunk).x)
     latest = np.append(eta.state.latest.time, -np.inf)
     return int(np.sum(time < latest[series.clip(max=len(latest) - 1)]))
 
 
 def stretched(old: AdditiveFit, new: AdditiveFit) -> list[str]:
-    """Of each range that grew by over a tenth: new rows from the same source seldom go so far."""
+    """Warn of chunk range that grew by over a tenth, as rows from one source seldom make it."""
     return [
         f"The new rows take {was.name!r} well outside its range ({was.show(was.low)} to "
         f"{was.show(was.high)}), where its shape can only go on straight. Fit again to let it bend."
@@ -49,43 +48,45 @@ def stretched(old: AdditiveFit, new: AdditiveFit) -> list[str]:
 def missed(old: AdditiveFit, new: AdditiveFit, source: Source, encode: Encoder) -> list[str]:
     """Heavy tails, or a wider noise, would absorb a change in the process without a word."""
     eta = {
-        k: replace(own, dispersion=min(own.dispersion, old.eta[k].dispersion))
-        for k, own in new.eta.items()
+        part: replace(now, dispersion=min(now.dispersion, old.eta[part].dispersion))
+        for part, now in new.eta.items()
     }
-    found = [*source.map(partial(_judged, replace(new, eta=eta), encode))]
-    scores, name, when = merged(each[0] for each in found), new.schema.target.name, "Even after"
-    if old.family.discrete or not all(own.design.independent for own in eta.values()):
+    chunks = [*source.map(partial(_judged, replace(new, eta=eta), encode))]
+    scores, worst, when = merged(c[0] for c in chunks), max(c[1] for c in chunks), "Even after"
+    if old.family.discrete or not all(now.design.independent for now in eta.values()):
         # These models follow even a mistyped row, and so hide it.
-        found, when = [*source.map(partial(_judged, old, encode))], "Before"
-    outside, (error, row) = 1 - scores.value()["coverage"], max(each[1] for each in found)
+        worst, when = _worst(old, source, encode), "Before"
+    name, outside, (error, row) = new.schema.target.name, 1 - scores.value()["coverage"], worst
     if outside >= 0.2 and outside * scores.count >= 3:  # an outlier or two is no change of process
         return [
             f"Even after the update, {outside:.0%} of the new rows have {name!r} outside a 99% "
             "interval of the old width. If the process has changed, fit again on the recent rows."
         ]
+    if error <= _far(old):
+        return []
     return [
         f"{when} the update, the model misses {name!r} at {source.table.place(row)} by "
         f"{figures(error, 2)} times its usual error. Check the values there."
-    ] * bool(error > _far(old))
+    ]
 
 
 @np.errstate(all="ignore")
-def _judged(gam: AdditiveFit, encode: Encoder, chunk: Chunk) -> tuple[Scores, tuple[float, int]]:
-    """The rows' scores, and their largest scaled error with its row."""
+def _judged(model: AdditiveFit, encode: Encoder, chunk: Chunk) -> tuple[Scores, tuple[float, int]]:
+    """Return the rows' scores, and their largest scaled error with its row."""
     rows = encode(chunk)
-    predicted = gam.family.distribution(gam.locate(rows.x), gam.eta)
+    predicted = model.predictive(rows.x)
     errors = zip(np.abs(predicted.residuals(rows.y)).tolist(), rows.numbers.tolist(), strict=True)
     return Scores.of(predicted, rows.y, rows.repeats, 0.99), max(errors, default=(0.0, 0))
 
 
 def _far(old: AdditiveFit) -> float:
-    """A scaled error past all that the fit met. Those of the other families are normal scores."""
+    """Return a scaled error past all that the fit met. A discrete family's are normal scores."""
     largest = float(np.abs(old.checks.dots[2]).max())
     return max(1.5 * largest, 6) if old.family.discrete else 5 * largest
 
 
 def _worst(old: AdditiveFit, source: Source, encode: Encoder) -> tuple[float, int]:
-    return max(each[1] for each in source.map(partial(_judged, old, encode)))
+    return max(chunk[1] for chunk in source.map(partial(_judged, old, encode)))
 
 
 def refusal(old: AdditiveFit, source: Source, encode: Encoder) -> InputError:

@@ -7,24 +7,25 @@ import numpy as np
 from unbend.arrays import Floats
 from unbend.columns.table import Chunk
 from unbend.driver.family import Family
-from unbend.driver.irls import Etas, Stream
+from unbend.driver.irls import Stream
+from unbend.driver.predictor import Etas
 from unbend.frames.rows import Encoder, Rows
+from unbend.likelihoods.amounts import Amounts
 
 
-def totalled(family: Family, eta: Etas, data: Rows | Stream) -> Family:
-    """The family, having counted these rows. It takes a pass, since a sample's total is noisy."""
-    if not family.keeps_total:
+def with_totals(family: Family, eta: Etas, data: Rows | Stream) -> Family:
+    """Return the family with these rows counted. It takes a pass: a sample's total is noisy."""
+    if not isinstance(family, Amounts):
         return family
     if isinstance(data, Rows):
-        return family.totalled(*_sums(family, eta, data).tolist())
-    each = data.source.map(partial(_of_chunk, family, eta, data.encode))
-    return family.totalled(*sum(each, np.zeros(2)).tolist())
+        return family.with_totals(*_totals(family, eta, data).tolist())
+    chunks = data.source.map(partial(_of_chunk, family, eta, data.encode))
+    return family.with_totals(*sum(chunks, np.zeros(2)).tolist())
 
 
 def _of_chunk(family: Family, eta: Etas, encode: Encoder, chunk: Chunk) -> Floats:
-    return _sums(family, eta, encode(chunk))
+    return _totals(family, eta, encode(chunk))
 
 
-def _sums(family: Family, eta: Etas, rows: Rows) -> Floats:
-    means = family.distribution(family.locate(rows.x, eta), eta).mean()
-    return np.array([rows.y, means]) @ rows.repeats
+def _totals(family: Family, eta: Etas, rows: Rows) -> Floats:
+    return np.array([rows.y, family.predictive(rows.x, eta).mean()]) @ rows.repeats

@@ -23,23 +23,23 @@ def monotone_along(
     direction: int,
     theta: Response,
 ) -> Floats:
-    """The means, with each row's own curve along the effect's column made to keep its direction.
+    """Return the means, with each row's curve along the effect's column made to keep its direction.
 
     The curve is taken on a grid. Its running maximum from one end, and its running minimum from the
     other, are both monotone, and their average is the curve itself wherever that was so already.
     """
     name, knots = effect.term.name, effect.term.landmarks()
-    knots, own = knots[~np.isnan(knots)], x[name]
+    knots, values = knots[~np.isnan(knots)], x[name]
     grid = np.sort(np.r_[knots, (knots[1:] + knots[:-1]) / 2])
-    moves = (each({name: grid})[:, None] - each(x) for each in (effect, spread))
+    moves = (moved({name: grid})[:, None] - moved(x) for moved in (effect, spread))
     curve = direction * theta(means(*moves))
     curve = np.maximum.accumulate(curve) + np.minimum.accumulate(curve[::-1])[::-1]
     # Between the grid's points the curve follows the effect, and past its ends it goes on with it.
-    inside, cell = own.clip(grid[0], grid[-1]), np.searchsorted(grid[1:-1], own)
+    inside, cell = values.clip(grid[0], grid[-1]), np.searchsorted(grid[1:-1], values)
     at_grid, at_inside = effect({name: grid}), effect({name: inside})
     rise, even = np.diff(at_grid)[cell], (inside - grid[cell]) / np.diff(grid)[cell]
     steep = np.abs(rise) > 1e-6 * np.ptp(at_grid)  # a flat stretch rises by rounding alone
     share = np.divide(at_inside - at_grid[cell], rise, out=even, where=steep).clip(0, 1)
-    before, after = (direction * curve[k, np.arange(len(own))] / 2 for k in (cell, cell + 1))
-    found = theta.inverse(before + share * (after - before) + effect(x) - at_inside)
-    return np.where(np.isnan(own), means(0.0, 0.0), found)
+    before, after = (direction * curve[k, np.arange(len(values))] / 2 for k in (cell, cell + 1))
+    along = theta.inverse(before + share * (after - before) + effect(x) - at_inside)
+    return np.where(np.isnan(values), means(0.0, 0.0), along)

@@ -7,10 +7,11 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.bases.quantiles import distinct, middle, quantiles
-from unbend.driver.irls import Etas, Fit, Likelihood, irls
-from unbend.driver.posterior import LinearPredictor
-from unbend.driver.regression import Regression, Working
-from unbend.fitting.additive.pairs import LEAST_GAIN
+from unbend.driver.irls import Fit, irls
+from unbend.driver.likelihood import Likelihood, Working
+from unbend.driver.penalised.posterior import LinearPredictor
+from unbend.driver.penalised.regression import LEAST_GAIN, Regression
+from unbend.driver.predictor import Etas
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Rows
 from unbend.solve import evidence, student
@@ -61,9 +62,14 @@ class Noise(Likelihood):
 
 
 def with_spread(
-    frame: ModelFrame, errors: Rows, heavy: bool, even: Noise, last: Fit[Noise], rivals: list[str]
-) -> Fit[Noise] | None:
-    """The noise with a spread in the columns of `errors`, if the evidence supports one.
+    frame: ModelFrame,
+    errors: Rows,
+    heavy: bool,
+    even: Noise,
+    last: Fit[Noise, Regression],
+    rivals: list[str],
+) -> Fit[Noise, Regression] | None:
+    """Return the noise with a spread in the columns of `errors`, if the evidence supports one.
 
     It follows at most one of the `rivals`.
     """
@@ -72,30 +78,31 @@ def with_spread(
     # Errors far below the rest are exact ties, which would draw the spread down without end.
     errors = replace(errors, y=errors.y + 0.01 * even.variance)
     flat = {SPREAD: LinearPredictor.constant(0.0)}
-    design, fit = _design(frame, even.working(SPREAD, errors, flat), rivals), Fit(even, flat)
+    design = _design(frame, even.working(SPREAD, errors, flat), rivals)
+    fit: Fit[Noise, Regression] = Fit(even, flat)
     if not design.terms:
         return None
     if SPREAD in last.eta:
         log_sd = last.eta[SPREAD](errors.x).clip(*last.likelihood.limits)
         fit = Fit(Noise.of(errors, log_sd, heavy), last.eta)
     for step in range(_STEPS):
-        found = irls(errors, fit, {SPREAD: design}, steps=1).regressions[SPREAD]
-        if not _is_real(found):
+        solution = irls(errors, fit, {SPREAD: design}, steps=1).solutions[SPREAD]
+        if not _is_real(solution):
             return None
         if step == 1:
-            worth = [found.worth(j) for j in range(len(design.terms))]
-            least = min(max(1.0, LEAST_GAIN * found.sums.gram.count / 4), max(worth))
-            found = found.keeping(each >= least for each in worth)
-            design = found.design
-        ends = middle(found.fitted, errors.weights) + np.log([1 / _WIDEST, _WIDEST])
-        log_sd = found.fitted.clip(*ends)
-        fit = Fit(Noise.of(errors, log_sd, heavy), {}).having({SPREAD: found})
+            worth = {term: solution.worth(term) for term in design.terms}
+            least = min(max(1.0, LEAST_GAIN * solution.sums.gram.count / 4), max(worth.values()))
+            solution = solution.without(term for term in worth if worth[term] < least)
+            design = solution.design
+        ends = middle(solution.fitted, errors.weights) + np.log([1 / _WIDEST, _WIDEST])
+        log_sd = solution.fitted.clip(*ends)
+        fit = Fit(Noise.of(errors, log_sd, heavy), {}).having({SPREAD: solution})
     capped = log_sd.clip(max=_cap(errors, log_sd, fit.likelihood))
     return replace(fit, likelihood=Noise.of(errors, capped, heavy))
 
 
 def _cap(errors: Rows, log_sd: Floats, noise: Noise) -> float:
-    """Where log sd stops. Two causes of noise multiply in the sum, though they may only add."""
+    """Return a cap on log sd. Two causes of noise multiply in the sum, though they may only add."""
 
     def likelihood(cap: float) -> float:
         cut = (log_sd - cap).clip(0)
@@ -127,7 +134,7 @@ def _design(frame: ModelFrame, scores: Working, rivals: list[str]) -> Design:
 
 
 def _common(term: Term, rows: Rows) -> Term:
-    """Without its rare levels."""
+    """Return the term without its rare levels."""
     if not term.variables[0].labels:
         return term
     mass = np.bincount(rows.x[term.name].astype(np.int64), rows.weights, len(term.features))
@@ -135,8 +142,8 @@ def _common(term: Term, rows: Rows) -> Term:
     return replace(term, features=features, blocks=features.shape[1:])
 
 
-def _is_real(found: Regression) -> bool:
+def _is_real(solution: Regression) -> bool:
     """Whether it beats an even spread by more than chance would, which gains with each term."""
-    data, chance = found.tuned.ridge.data, 4 + len(found.design.terms) / 4
+    data, chance = solution.tuned.ridge.data, 4 + len(solution.design.terms) / 4
     flat = evidence.one_response(data.yy.clip(1e-200), data.count - 1)[1]
-    return bool(found.tuned.log_evidence - flat > max(chance, LEAST_GAIN * data.count))
+    return bool(solution.tuned.log_evidence - flat > max(chance, LEAST_GAIN * data.count))

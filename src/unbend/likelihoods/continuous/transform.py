@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from unbend.arrays import Floats, Record
+from unbend.arrays import Floats
 from unbend.bases.quantiles import distinct, quantile_knots, quantiles
 from unbend.bases.response import POWERS, Polyline, Power, Response
 from unbend.bases.spline import Spline
-from unbend.driver.regression import ROUGH, centred
-from unbend.errors import InputError, known_kind
+from unbend.driver.penalised.regression import ROUGH
+from unbend.driver.penalised.sums import centred, gram
+from unbend.errors import InputError
 from unbend.frames.rows import Rows
 from unbend.moments import strips
 from unbend.solve import evidence
@@ -41,29 +42,6 @@ class RisingSpline(Polyline):
         z = np.maximum.accumulate(z + log * np.log(y / low) if log else z)
         nodes = np.interp(np.linspace(z[0], z[-1], _NODES), z, y)
         return cls(nodes, z[0], z[-1], knots, coefficients, log)
-
-
-def record(theta: Response) -> Record:
-    match theta.core:
-        case RisingSpline(knots=knots, coefficients=coefficients, log=log):
-            core = {"kind": "spline", "knots": knots, "coefficients": coefficients, "log": log}
-        case Polyline(nodes, low, high):  # as format 1 kept it
-            core = {"kind": "table", "nodes": nodes, "from": low, "to": high}
-        case Power(power):
-            core = {"kind": "power", "power": power}
-    ends = {"ends": theta.ends, "end_slopes": theta.slopes, "closest": theta.closest}
-    return core | ends | {"positive": theta.positive, "stops_at_zero": theta.censored}
-
-
-def restored(held: Record) -> Response:
-    cores: dict[str, Any] = {
-        "spline": lambda: RisingSpline.of(held["knots"], held["coefficients"], held["log"]),
-        "table": lambda: Polyline(held["nodes"], held["from"], held["to"]),
-        "power": lambda: Power(held["power"]),
-    }
-    core, (low, high) = known_kind("transform", held["kind"], cores)(), held["ends"]
-    limits = held["positive"], held["stops_at_zero"]
-    return Response(core, held["closest"], (low, high), tuple(held["end_slopes"]), *limits)
 
 
 def named(name: str, target: Variable) -> Response:
@@ -119,7 +97,7 @@ class Candidates:
         self, design: Design, weights: Floats | None, start: Floats | None
     ) -> tuple[Response, Floats]:
         """The best θ for this design, and the blocks' precisions that go with it."""
-        data = centred(self.rows.gram(design, self.at(self.rows.y), weights), design)
+        data = centred(gram(design, self.rows, self.at(self.rows.y), weights), design)
         each, dof = np.eye(len(data.yy)), data.count - 1
 
         def log_likelihood(mix: Floats, misfit: Any) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.bases.quantiles import distinct
-from unbend.fitting.checks.validation import LEVEL
+from unbend.predictive.scores import LEVEL
 from unbend.solve import student
 
 _ENOUGH_ROWS = 300  # at which a share of 90% is known to within two points
@@ -12,7 +12,7 @@ _MOST_OPTIMISM = 0.3
 
 
 def width(squares: Floats, repeats: Floats, dof: float, heavy: bool) -> tuple[float, float]:
-    """The factor on the scale, and T's degrees of freedom, that these squared errors call for.
+    """Return the factor on the scale, and T's degrees of freedom, that suit these squared errors.
 
     `dof` is what the fit's own estimate of the noise has.
     """

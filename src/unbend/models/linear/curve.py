@@ -5,18 +5,17 @@ from typing import Any
 import numpy as np
 
 from unbend.answers.detection import Limits, is_calibration
-from unbend.answers.inversion import Unknowns, invert
+from unbend.answers.inversion import Unknowns, check_one_input, invert
 from unbend.arguments import tails, whole
 from unbend.arrays import Floats
 from unbend.bases.polynomial import Polynomial
-from unbend.curves.law import LawFit
-from unbend.curves.prediction import coef_interval
-from unbend.curves.ranking import POLYNOMIAL
 from unbend.display.page import Page
 from unbend.errors import InputError
+from unbend.fitting.curves.kept import coef_interval
+from unbend.fitting.curves.ranking import POLYNOMIAL
 from unbend.models.linear.model import LinearModel
-from unbend.models.result import Result, jsonable
-from unbend.summaries.curve import inversion_page
+from unbend.models.result import Result
+from unbend.summaries.curve_pictures import inversion_page
 
 
 class Inversion(Result):
@@ -44,7 +43,7 @@ class Inversion(Result):
         roots = [as_x(roots) for roots, _ in unknowns.regions]
         intervals = [[(*as_x(ends),) for ends in its] for _, its in unknowns.regions]
         answers = [*map(as_x, unknowns.chosen), roots, intervals]
-        answers = [each[0] for each in answers] if alone else answers
+        answers = [answer[0] for answer in answers] if alone else answers
         self.estimate, self.lower, self.upper, self.roots, self.intervals = answers
 
     def _facts(self) -> dict[str, Any]:
@@ -56,32 +55,36 @@ class Inversion(Result):
 
 
 class Curve(LinearModel):
-    """A polynomial, a spline or a law in one variable, with its posterior."""
+    """A polynomial, a spline or a law, with its posterior."""
 
     @property
     def law(self) -> str | None:
         """Its name or formula; "polynomial" if "auto" chose one; None if none was asked for."""
-        fit, kept = self.regression.fit, self.regression.kept
-        return (
-            fit.law.name if isinstance(fit, LawFit) else POLYNOMIAL if kept and kept.law else None
-        )
+        if law := self.state.law:
+            return law.name
+        return POLYNOMIAL if self.state.kept and self.state.kept.law else None
+
+    @property
+    def family(self) -> str:
+        """One of "continuous", "binary" and "count", as for a model from `fit`."""
+        return self.state.family.name
 
     @property
     def law_probabilities(self) -> dict[str, float] | None:
         """Under law="auto", the probability of each law that was tried, the likeliest first."""
-        kept = self.regression.kept
+        kept = self.state.kept
         return dict(kept.probabilities) if kept and kept.probabilities else None
 
     @property
     def degree(self) -> int | None:
         """None for a spline or a law."""
-        basis = self.regression.fit.basis
+        basis = self.state.posterior.basis
         return basis.degree if isinstance(basis, Polynomial) else None
 
     @property
     def degree_probabilities(self) -> Floats | None:
         """The probability of each degree tried, from 0 up. None for a spline or a law."""
-        return None if self.degree is None else self.regression.fit.degree_probabilities
+        return None if self.degree is None else self.state.posterior.degree_probabilities
 
     def invert(
         self, y: Any, *, replicates: Any = 1, level: float = 0.95, sigma: Any = None
@@ -97,11 +100,11 @@ class Curve(LinearModel):
         Example:
             >>> import unbend
             >>> curve = unbend.fit_curve([0, 1, 2, 3, 4], [0.1, 2.0, 3.9, 6.1, 7.9], degree=1)
-            >>> found = curve.invert(5.0, replicates=3)
-            >>> print(f"{found.estimate:.2f} ({found.lower:.2f} to {found.upper:.2f})")
+            >>> unknown = curve.invert(5.0, replicates=3)
+            >>> print(f"{unknown.estimate:.2f} ({unknown.lower:.2f} to {unknown.upper:.2f})")
             2.51 (2.39 to 2.63)
         """
-        return Inversion(invert(self.regression, y, replicates, level, sigma), np.ndim(y) == 0)
+        return Inversion(invert(self.state, y, replicates, level, sigma), np.ndim(y) == 0)
 
     def detection_limits(self, level: float = 0.95, replicates: int = 1) -> dict[str, float]:
         """The least x that a calibration can tell from 0, as in ISO 11843 and DIN 32645.
@@ -122,35 +125,26 @@ class Curve(LinearModel):
             {'decision': 0.2, 'detection': 0.3, 'quantitation': 0.6}
         """
         tails(level)
-        replicates, regression = whole("replicates", replicates, 1), self.regression
-        regression.require_noise()
-        blank, top = regression.fit.alone([np.r_[0, regression.statistics.high.clip(0)]])[0]
-        if not abs(top - blank) > 0 or regression.design.schema.variables[0].kind != "number":
+        replicates, state = whole("replicates", replicates, 1), self.state
+        state.require_noise()
+        check_one_input(state, "`detection_limits`")
+        blank, top = state.posterior.curve([np.r_[0, state.ranges[1, :1].clip(0)]])
+        if not abs(top - blank) > 0 or state.schema.variables[0].kind != "number":
             raise InputError(
                 "Detection limits need an x that is an amount, and a curve that is defined at 0 "
                 "and then rises or falls. Fit such a curve to standards that include a blank."
             )
-        return Limits(regression, level, replicates, regression.typical_sigma).solved()
-
-    def to_dict(self) -> dict[str, Any]:
-        facts, regression = super().to_dict(), self.regression
-        if "coef" not in facts:
-            return facts
-        return facts | dict(
-            jsonable(
-                {
-                    "law": self.law,
-                    "law_probabilities": self.law_probabilities,
-                    "coef_interval": coef_interval(regression, 0.95),
-                    "detection_limits": self.detection_limits()
-                    if is_calibration(regression)
-                    else None,
-                }
-            )
-        )
+        return Limits(state, level, replicates).solved()
 
     def _facts(self) -> dict[str, Any]:
-        facts = super()._facts()
-        if "coef" in facts:
-            facts |= {"degree": self.degree, "degree_probabilities": self.degree_probabilities}
-        return facts
+        if self.state.why_unsolved:
+            return super()._facts()
+        names = "family", "degree", "degree_probabilities", "law", "law_probabilities"
+        return (
+            super()._facts()
+            | {name: getattr(self, name) for name in names}
+            | {
+                "coef_interval": coef_interval(self.state, 0.95),
+                "detection_limits": self.detection_limits() if is_calibration(self.state) else None,
+            }
+        )

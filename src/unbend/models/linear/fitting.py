@@ -11,20 +11,24 @@ from unbend.arguments import Names, flag, names, one_of, positive, whole
 from unbend.bases.polynomial import Affine, Polynomial
 from unbend.columns.column import Kind
 from unbend.columns.table import Table
-from unbend.curves import learning
-from unbend.curves.design import Design, Roles, training_source, usable_variables
-from unbend.curves.fit import Settings
-from unbend.curves.knots import spline_curve
-from unbend.curves.regression import Regression
-from unbend.curves.statistics import Basis
-from unbend.errors import InputError, warn
+from unbend.driver.conjugate.posterior import Settings
+from unbend.driver.conjugate.spline import SplineBasis
+from unbend.driver.conjugate.statistics import Basis
+from unbend.errors import InputError, listed, warn
+from unbend.fitting.curves import pipeline, sums
+from unbend.fitting.curves.state import CurveState
+from unbend.frames.features import Features, Roles, training_source, usable_variables
 from unbend.laws.law import Law
+from unbend.likelihoods import able_to_take
+from unbend.likelihoods.gaussian import Gaussian
+from unbend.likelihoods.glm import MeanGlm
 from unbend.limits import MOST_COLUMNS, MOST_DEGREE, MOST_FEATURES
 from unbend.models.linear.curve import Curve
 from unbend.models.linear.model import LinearModel
 from unbend.tables.roles import namesake, pair_table, predictors, with_roles
 from unbend.tables.schema import Schema
 from unbend.tables.source import Source
+from unbend.tables.sources import is_table
 from unbend.tables.variable import Variable
 
 AUTO_DEGREE = 10  # the highest that degree="auto" tries; a shape that needs more suits a spline
@@ -49,11 +53,17 @@ def fit_curve(
     start: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     spread: bool = False,
+    heavy_tails: bool | str = "auto",
+    family: str | None = None,
+    trials: Any = None,
+    event: Any = None,
+    below_limit: Any = None,
 ) -> Curve:
     """Fit y = wᵀφ(x) + noise of precision β, with the prior w ~ N(mean, α⁻¹I); or fit a law.
 
     Args:
-        x, y: Arrays, or the names of columns in `data`. Rows that lack either are dropped.
+        x, y: Arrays, or the names of columns in `data`. Rows that lack either are dropped. For a
+            law of several columns, x is a list of their names, and the formula uses those.
         degree: That of the polynomial. "auto" takes the most probable, up to 10.
         basis: "polynomial", or "spline" for a shape that no polynomial fits.
         intercept: False makes the curve pass through the origin.
@@ -67,10 +77,16 @@ def fit_curve(
         mean: The prior mean, for a numeric `alpha`: a number, or one for each coefficient.
         data: A table or a file's path, where x and y are names.
         law: A formula in x, such as "a*exp(-x/tau)+c"; a law's name, such as "4pl"; or "auto",
-            which ranks the named laws and the polynomials. It is fitted by least squares.
+            which ranks the named laws and the polynomials.
         start: A guess for any of a law's coefficients, by name. None is needed.
         bounds: (lowest, highest) for any of them, with None for no bound. Equal ones fix it.
         spread: Let the noise grow with the mean.
+        heavy_tails: Set aside and name any row that a fit without it misses by far more than the
+            others. "auto" does so unless `alpha`, `beta` or `forgetting` asks for the exact
+            conjugate model. With False, a law is fitted by plain least squares.
+        family: "continuous", "count" or "binary". A law gives the mean count, or the chance.
+        trials, event, below_limit: As in `fit`: successes out of so many, lifetimes, and readings
+            that are only an upper bound. A law gives the chance, or the mean of the true value.
 
     Example:
         >>> import unbend
@@ -80,6 +96,9 @@ def fit_curve(
         >>> decay = unbend.fit_curve([0, 1, 2, 3, 4], [8, 4.1, 2, 1, 0.5], law="a*2^(-x/half_life)")
         >>> decay.coef_names, decay.coef.round(1)
         (['a', 'half_life'], array([8., 1.]))
+        >>> dead = unbend.fit_curve([1, 2, 4, 8], [10, 17, 25, 33], trials=[50] * 4, law="x/(ld50 + x)")
+        >>> dead.coef.round(1)
+        array([4.])
     """
     spline = one_of("basis", basis, ("polynomial", "spline")) == "spline"
     auto = isinstance(degree, str) and one_of("degree", degree, ["auto"]) == "auto"
@@ -90,23 +109,85 @@ def fit_curve(
     _check_law(
         law, start, bounds, flag("spread", spread), settings, auto and intercept and not spline
     )
+    robust = _is_robust(heavy_tails, alpha, beta, forgetting)
     settings = replace(settings, alpha=0.0, choose_degree=False) if law is not None else settings
-    features: Basis = _polynomial(AUTO_DEGREE if auto else degree, intercept)
-    table, name, target = pair_table(x, y, data)
-    table, roles = with_roles(table, target=target, weights=weights, sigma=_per_row(sigma))
-    kind: Kind = "date" if table.kind(name) == "date" else "number"
-    source = training_source(table, roles, {name: kind})
-    design = Design.of(source, roles, [Variable(name, kind)])
-    if spline:
-        curve = Curve(spline_curve(design, settings, source))
-        features = curve.regression.statistics.basis
-    if spread or not spline:
-        asked = law if law is None or _is_auto(law) else Law.of(law, name, start, bounds)
-        curve = Curve(
-            learning.fitted(learning.prior(design, features, settings), source, asked, spread)
+    functions: Basis = _polynomial(AUTO_DEGREE if auto else degree, intercept)
+    table, inputs, target = _opened(x, y, data)
+    if inputs[1:] and (law is None or _is_auto(law)):
+        raise InputError(
+            f"`x` has several columns, {listed(inputs)}, which only a formula can use. Give one in "
+            "`law`, or use `fit` or `fit_linear`."
         )
+    if law is not None and not _is_auto(law):
+        law = Law.of(law, inputs, start, bounds, table.names if data is not None else ())  # type: ignore[assignment]
+    observed = {"trials": trials, "event": event, "below_limit": below_limit}
+    table, roles = with_roles(
+        table, target=target, weights=weights, sigma=_per_row(sigma), **observed
+    )
+    kinds: dict[str, Kind] = {
+        name: "date" if table.kind(name) == "date" else "number" for name in inputs
+    }
+    source = training_source(table, roles, kinds, two_classes=family == "binary" and trials is None)
+    features = Features.of(source, roles, [Variable(name, kinds[name]) for name in inputs])
+    kind = _family(family, features.schema.observation.facts, law, spread or bool(settings.stated))
+    if spline:
+        functions = SplineBasis.of(source, source.survey(0, 0), inputs[0], settings.alpha is None)
+    empty = replace(sums.prior(features, functions, settings), robust=robust and kind is Gaussian)
+    curve = Curve(pipeline.fitted(empty, source, pipeline.Form(law, kind, spread)))
     warn(curve.warnings)
     return curve
+
+
+def _opened(x: Any, y: Any, data: Any) -> tuple[Table, list[str], str]:
+    """Return the table, the names of the curve's inputs, and that of its target."""
+    if data is None and is_table(x):
+        table, roles = with_roles(x, target=y)
+        return table, [name for name in table.names if name != roles["target"]], roles["target"]
+    if not (
+        isinstance(x, list | tuple)
+        and x
+        and all(isinstance(name, str) for name in x)
+        and data is not None
+    ):
+        table, name, target = pair_table(x, y, data)
+        return table, [name], target
+    table, roles = with_roles(data, target=y)
+    table.require(inputs := names(x))
+    if roles["target"] in inputs:
+        raise InputError(f"{roles['target']!r} is the target, so it cannot be in `x`. Take it out.")
+    return table, inputs, roles["target"]
+
+
+def _is_robust(heavy_tails: Any, alpha: Any, beta: Any, forgetting: float) -> bool:
+    if isinstance(heavy_tails, str):
+        one_of("heavy_tails", heavy_tails, ["auto"])
+        return isinstance(alpha, str) and beta is None and forgetting == 1
+    if flag("heavy_tails", heavy_tails) and forgetting < 1:
+        raise InputError(
+            "With `forgetting`, old rows may fit badly and be no outliers. Give only one."
+        )
+    return bool(heavy_tails)
+
+
+def _family(
+    name: str | None, facts: frozenset[str], law: Any, noise_is_given: bool
+) -> type[MeanGlm]:
+    if name is not None:
+        one_of("family", name, ["continuous", "count", "binary"])
+    if not facts and name in (None, "continuous"):
+        return Gaussian
+    kind = next(kind for kind in able_to_take(facts, name) if issubclass(kind, MeanGlm))
+    if law is None:
+        raise InputError(
+            "Counts, successes and bounds need a `law` for their mean or their chance. Give a "
+            "formula, a law's name or 'auto'. For a free shape, use `fit`."
+        )
+    if noise_is_given:
+        raise InputError(
+            "The noise of counts, successes and bounds follows from their family. Leave `sigma`, "
+            "`beta` and `spread` out."
+        )
+    return kind
 
 
 def _is_auto(law: Any) -> bool:
@@ -169,28 +250,29 @@ def fit_linear(
     columns = predictors(table, roles, features, exclude)
     empty, source = empty_linear(table, roles, columns, categorical, intercept, settings)
     empty = replace(empty, notes=(*namesake(target, columns), *empty.notes))
-    model = LinearModel(learning.fitted(empty, source))
+    empty.robust = _is_robust("auto", alpha, beta, forgetting)
+    model = LinearModel(pipeline.fitted(empty, source, pipeline.Form()))
     warn(model.warnings)
     return model
 
 
 def empty_linear(
     table: Table, roles: Roles, columns: list[str], levels: Names, intercept: bool, given: Settings
-) -> tuple[Regression, Source]:
-    """A linear model for this table, before any row, and the rows that it can use."""
+) -> tuple[CurveState, Source]:
+    """Return a linear model for this table, before any row, and the rows that it can use."""
     intercept = flag("intercept", intercept)
     table.require(levels := names(levels))
     kinds: dict[str, Kind] = {c: "level" if c in levels else table.kind(c) for c in columns}
     variables, left_out = usable_variables(table, roles, kinds)
     source = training_source(table, roles, {v.name: v.kind for v in variables})
-    design = Design.of(source, roles, variables).contrasted(intercept, prior=given.alpha != 0)
-    if len(design.features) > MOST_FEATURES:
+    features = Features.of(source, roles, variables).contrasted(intercept, prior=given.alpha != 0)
+    if len(features.columns) > MOST_FEATURES:
         raise InputError(
-            f"The levels make {len(design.features):,} features, and the limit is "
+            f"The levels make {len(features.columns):,} features, and the limit is "
             f"{MOST_FEATURES:,}. Exclude some columns, or pool rare levels."
         )
-    basis = Affine(np.zeros(len(design.features)), intercept)
-    return replace(learning.prior(design, basis, given), notes=(*left_out,)), source
+    basis = Affine(np.zeros(len(features.columns)), intercept)
+    return replace(sums.prior(features, basis, given), notes=(*left_out,)), source
 
 
 def curve_prior(
@@ -259,10 +341,10 @@ def _per_row(sigma: Any) -> Any:
     return None if isinstance(sigma, Real) else sigma
 
 
-def _prior(columns: list[str], basis: Basis, settings: Settings) -> Regression:
-    target = Variable("y" + "_" * ("y" in columns), "number")
-    design = Design(Schema(target, tuple(Variable(name, "number") for name in columns)))
-    return learning.prior(design, basis, settings)
+def _prior(columns: list[str], basis: Basis, settings: Settings) -> CurveState:
+    target = Variable("y_" if "y" in columns else "y", "number")
+    features = Features(Schema(target, tuple(Variable(name, "number") for name in columns)))
+    return sums.prior(features, basis, settings)
 
 
 def checked_settings(

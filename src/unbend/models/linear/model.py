@@ -7,95 +7,104 @@ from typing import Any, Self
 
 import numpy as np
 
-from unbend.arguments import flag
+from unbend.arguments import flag, tails
 from unbend.arrays import Bools, Floats, Record
-from unbend.curves import learning, prediction
-from unbend.curves.diagnostics import doubts
-from unbend.curves.fit import to_raw
-from unbend.curves.law import LawFit
-from unbend.curves.rank_one import add_row
-from unbend.curves.regression import Regression
 from unbend.display.page import Page
+from unbend.driver.conjugate.posterior import CurvePosterior, to_raw
+from unbend.driver.nonlinear import LawPosterior
 from unbend.errors import InputError, warn
 from unbend.export import curves
+from unbend.export.inverse import inverse
 from unbend.export.program import Program
 from unbend.export.spreadsheet import formula
+from unbend.fitting.checks.checks import Checks
+from unbend.fitting.curves import prediction, sums
+from unbend.fitting.curves.cautions import cautions
+from unbend.fitting.curves.checking import checks
+from unbend.fitting.curves.kept import coef_interval
+from unbend.fitting.curves.rank_one import add_row
+from unbend.fitting.curves.state import CurveState
+from unbend.fitting.curves.updating import updated
+from unbend.fitting.model import FittedModel
+from unbend.models.answers import Answering
 from unbend.models.result import Predictor
-from unbend.predictive.student import Predictive
-from unbend.storage.curves import regression_record, restored_regression
-from unbend.summaries.curve import regression_page
+from unbend.predictive.distribution import Distribution
+from unbend.storage.curves import curve_record, restored_curve
+from unbend.summaries.curve import page
 from unbend.tables.familiar import Familiar
+from unbend.tables.observation import TRIALS, Observation
 
-_QUICK_TO_SOLVE = 100  # coefficients; past this, an update leaves its doubts in `warnings`
+_QUICK_TO_SOLVE = 100  # coefficients; past this, an update leaves its cautions in `warnings`
 _FACTS = (
     *("target", "coef", "coef_sd", "coef_cov", "coef_names", "alpha", "beta"),
-    *("noise_sd", "dof", "chi2", "log_evidence"),
+    *("noise_sd", "dof", "chi2", "log_evidence", "diagnostics"),
 )
 
 
-class LinearModel(Predictor):
+class LinearModel(Answering, Predictor):
     """y = wᵀφ(x) + noise, with the posterior w ~ N(`coef`, `coef_cov`).
 
     Where the noise is estimated, the posterior is Student's t with `dof` degrees of freedom,
     and `coef_sd` holds the standard errors.
     """
 
-    def __init__(self, regression: Regression) -> None:
-        self.regression = regression
+    def __init__(self, state: CurveState) -> None:
+        self.state = state
+        self._checked: tuple[CurvePosterior | None, Checks | None] = None, None
 
     @property
     def target(self) -> str:
         """The name of the column that is predicted."""
-        return self.regression.design.target
+        return self.state.features.target
 
     @property
     def n_rows(self) -> int:
-        return self.regression.statistics.n_rows
+        return self.state.n_rows
 
     @property
     def n_dropped(self) -> int:
-        return self.regression.n_dropped
+        return self.state.n_dropped
 
     @property
     def warnings(self) -> list[str]:
-        """What the reading gave, and any doubts about the model as it now stands."""
-        return [*self.regression.notes, *doubts(self.regression)]
+        """Those that reading the rows gave, and any about the model as it now stands."""
+        return [*self.state.notes, *cautions(self.state)]
 
     @property
     def remarks(self) -> list[str]:
-        return self.regression.design.schema.reading.remarks
+        return self.state.features.schema.reading.remarks
 
     @property
     def coef(self) -> Floats:
         """The intercept, then one for each feature, or for each ascending power of x."""
-        return self.regression.fit.coef.copy()
+        return self.state.posterior.coef.copy()
 
     @property
     def coef_names(self) -> list[str]:
         """The name of each of `coef`. A level's is "column=level"."""
-        return self.regression.coef_names[: len(self.regression.fit.coef)]
+        return self.state.coef_names[: len(self.state.posterior.coef)]
 
     @property
     def coef_sd(self) -> Floats:
         """The square roots of the diagonal of `coef_cov`."""
-        return self.regression.fit.coef_sd
+        return self.state.posterior.coef_sd
 
     @property
     def coef_cov(self) -> Floats:
         """S = (αI + βΦᵀΦ)⁻¹, for the raw coefficients."""
         with np.errstate(over="ignore", invalid="ignore"):  # past 1e308, an entry is not finite
-            found = self.regression.fit.coef_root @ self.regression.fit.coef_root.T
-        return np.where(np.diag(np.isinf(self.coef_sd)), np.inf, found)
+            covariance = self.state.posterior.coef_root @ self.state.posterior.coef_root.T
+        return np.where(np.diag(np.isinf(self.coef_sd)), np.inf, covariance)
 
     @property
     def alpha(self) -> float | None:
         """The prior precision; under "auto", of the standardised features. None for a law."""
-        return None if isinstance(self.regression.fit, LawFit) else self.regression.fit.alpha
+        return None if self.state.law else self.state.posterior.alpha
 
     @property
     def noise_sd(self) -> float:
         """The standard deviation of a reading; its root mean square, where each has its own."""
-        return self.regression.noise_sd
+        return self.state.noise_sd
 
     @property
     def beta(self) -> float:
@@ -105,17 +114,32 @@ class LinearModel(Predictor):
     @property
     def dof(self) -> float:
         """n - edf, or infinity where the noise is known."""
-        return self.regression.fit.dof
+        return self.state.posterior.dof
 
     @property
     def chi2(self) -> float | None:
         """Σ (residual / sigma)², where `sigma` or `beta` was given."""
-        return self.regression.fit.residual if self.regression.settings.stated else None
+        return self.state.posterior.residual if self.state.settings.stated else None
 
     @property
     def log_evidence(self) -> float:
         """log p(y), with the coefficients integrated out. Least squares has none, so NaN."""
-        return float(self.regression.fit.log_evidence)
+        return float(self.state.posterior.log_evidence)
+
+    @property
+    def diagnostics(self) -> dict[str, Any] | None:
+        """How the model does on held-out rows, with the keys that a model from `fit` has.
+
+        It is None while the rows are too few to hold any out.
+
+        Example:
+            >>> import numpy as np, unbend
+            >>> x = np.linspace(0, 1, 400)
+            >>> y = 3 * x + np.random.default_rng(0).normal(0, 0.5, 400)
+            >>> round(unbend.fit_curve(x, y).diagnostics["rmse"], 1)
+            0.5
+        """
+        return deepcopy(self._checks.diagnostics()) if self._checks else None
 
     def coef_interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper end for each of `coef`: ± t standard errors.
@@ -128,13 +152,16 @@ class LinearModel(Predictor):
             >>> [end.round(1) for end in line.coef_interval(0.9)]
             [array([0.7, 1.8]), array([1.3, 2.2])]
         """
-        self.regression.require_noise()
-        lower, upper = prediction.coef_interval(self.regression, level)
+        self.state.require_noise()
+        lower, upper = coef_interval(self.state, level)
         return lower, upper
 
     def design_matrix(self, x: Any) -> Floats:
         """Rows by coefficients: Φ, for which Φ @ coef is the prediction."""
-        return prediction.on_rows(self.regression, x, self.regression.fit.basis.raw_columns).T
+        basis, expand = self.state.posterior.basis, self.state.features.expand
+        return prediction.on_rows(
+            self.state, x, lambda rows: basis.raw_columns(expand(rows)), ranges=False
+        ).T
 
     def formula(self, *cells: str) -> str:
         """The mean as a spreadsheet formula, at full precision.
@@ -147,23 +174,24 @@ class LinearModel(Predictor):
             >>> unbend.curve_prior(1, alpha=1, beta=1, mean=[1, 2]).formula("A2")
             '=1.0+2.0*A2'
         """
-        return formula(self.regression, cells)
+        return formula(self.state, cells)
 
     def programs(self, level: float, outside: bool) -> dict[str, Program]:
-        found = {"Predict": curves.program(self.regression, level, outside)}
-        back = curves.inverse(self.regression, level)
-        return found | ({"Read back": back} if back else {})
+        programs = {"Predict": curves.program(self.state, level, outside)}
+        return programs | ({"Read back": back} if (back := inverse(self.state, level)) else {})
 
     def predict(self, x: Any) -> Floats:
         """The predictive mean of each row."""
-        regression = self.regression
-        return prediction.on_rows(regression, x, lambda f: regression.fit.at(f)[0], ranges=True)
+        eta = self.state.eta
+        return prediction.on_rows(
+            self.state, x, lambda rows: eta.mean(rows) * rows.get(TRIALS, 1.0)
+        )
 
     def predict_quantiles(self, x: Any, quantiles: Any, *, sigma: Any = None) -> Floats:
         """Rows by quantiles, for probabilities such as [0.1, 0.5, 0.9]."""
         return self.predict_dist(x, sigma=sigma).quantiles(quantiles)
 
-    def predict_dist(self, x: Any, noise: bool = True, *, sigma: Any = None) -> Predictive:
+    def predict_dist(self, x: Any, noise: bool = True, *, sigma: Any = None) -> Distribution:
         """Each row's distribution, of centre μᵀφ and squared scale 1/β + φᵀSφ.
 
         Args:
@@ -177,20 +205,25 @@ class LinearModel(Predictor):
             >>> [end.round(2) for end in line.predict_dist([1.5]).interval(0.95)]
             [array([3.32]), array([4.68])]
         """
-        centre, scale = np.hstack([*prediction.located(self.regression, x, noise, sigma)])
-        return Predictive(centre, scale, self.dof)
+        if noise:
+            model = self.state.model
+            return model.distribution(
+                prediction.on_rows(self.state, x, model.parameters, sigma=sigma)
+            )
+        self.state.require_noise()
+        return prediction.of_curve(
+            self.state, prediction.on_rows(self.state, x, self.state.eta.moments)
+        )
 
     def outside(self, x: Any, *, joint: bool = False) -> Bools:
         """For each row, whether a column lies outside its training range or has a new level.
 
         With `joint`, usual values in a new combination are marked too.
         """
-        design, statistics = self.regression.design, self.regression.statistics
-        schema = replace(design.schema, variables=(*design.ranged(statistics),))
-        familiar = None
-        if flag("joint", joint) and statistics.n_rows:
-            familiar = Familiar.of(schema.variables, design.collapse(statistics.sample.T))
-        return schema.outside(design.table(x), familiar)
+        schema, familiar = replace(self.state.schema, observation=Observation()), None
+        if flag("joint", joint) and self.n_rows:
+            familiar = Familiar.of(schema.variables, self.state.sample.x)
+        return schema.outside(self.state.features.table(x), familiar)
 
     def evaluate(
         self, x: Any, y: Any = None, *, level: float = 0.95, weights: Any = None, sigma: Any = None
@@ -201,7 +234,8 @@ class LinearModel(Predictor):
             x, y, weights, sigma: Rows with a known target, as for `update`.
             level: That of the intervals whose coverage is counted.
         """
-        return prediction.scores(self.regression, x, y, level, weights, sigma).value()
+        tails(level)
+        return prediction.scores(self.state, x, y, level, weights, sigma).value()
 
     def sample_coef(self, size: int = 1, rng: Any = None) -> Floats:
         """Draws by coefficients, from the posterior.
@@ -210,11 +244,11 @@ class LinearModel(Predictor):
             size: How many draws.
             rng: A seed or a NumPy generator. Without one, each call is fresh.
         """
-        self.regression.require_noise()
-        fit = self.regression.fit
+        self.state.require_noise()
+        fit = self.state.posterior
         draws = prediction.deviations(fit, size, np.random.default_rng(rng))
         draws = self.coef + draws @ to_raw(fit.basis).T
-        return draws.clip(*fit.law.ends) if isinstance(fit, LawFit) else draws
+        return draws.clip(*fit.law.ends) if isinstance(fit, LawPosterior) else draws
 
     def sample(self, x: Any, size: int = 1, rng: Any = None) -> Floats:
         """Draws by rows: whole curves from the posterior, without noise.
@@ -229,7 +263,7 @@ class LinearModel(Predictor):
             >>> line.sample([0, 1, 2], size=5).shape
             (5, 3)
         """
-        return prediction.curves(self.regression, x, size, rng)
+        return prediction.curves(self.state, x, size, rng)
 
     def update(self, x: Any, y: Any = None, *, weights: Any = None, sigma: Any = None) -> None:
         """Learn from one row or many, in place. The cost does not grow with the rows seen.
@@ -248,17 +282,16 @@ class LinearModel(Predictor):
             >>> line.n_rows, line.coef.round(2)
             (5, array([1., 2.]))
         """
-        before = self.regression
-        plain = weights is None and sigma is None and before.kept is None
-        if plain and (after := add_row(before, x, y)):
-            self.regression = after
+        before = self.state
+        if weights is None and sigma is None and (after := add_row(before, x, y)):
+            self.state = after
             return
-        (after, added), new = learning.updated(before, x, y, weights, sigma), []
-        if added.statistics.n_rows > 1 and after.statistics.basis.size <= _QUICK_TO_SOLVE:
-            old = doubts(before)
-            new = [doubt for doubt in doubts(after) if doubt not in old]
-        warn([*added.notes, *new])  # first, since warnings may be set to raise
-        self.regression = after
+        after, warnings = updated(before, x, y, weights, sigma)
+        if after.n_rows > before.n_rows + 1 and after.learned.basis.size <= _QUICK_TO_SOLVE:
+            old = [*cautions(before)]
+            warnings += [caution for caution in cautions(after) if caution not in old]
+        warn(warnings)  # first, since warnings may be set to raise
+        self.state = after
 
     def merge(self, other: Self) -> Self:
         """A new model of both sets of rows. With forgetting, the other's rows come later.
@@ -275,8 +308,8 @@ class LinearModel(Predictor):
         if type(other) is not type(self):
             mine, theirs = type(self).__name__, type(other).__name__
             raise InputError(f"A {mine} cannot merge with a {theirs}. Fit both alike.")
-        learning.check_alike(self.regression, other.regression)
-        return type(self)(learning.merged(self.regression, other.regression))
+        sums.check_alike(self.state, other.state)
+        return type(self)(sums.merged(self.state, other.state))
 
     def copy(self) -> Self:
         """A model that learns apart from this one."""
@@ -284,21 +317,39 @@ class LinearModel(Predictor):
 
     __copy__ = copy  # a shallow copy would share the arrays that `update` writes to
 
-    def forecasts(self, data: Any, sigma: Any = None) -> Iterator[Predictive]:
-        for centre, scale in prediction.located(self.regression, data, True, sigma):
-            yield Predictive(centre, scale, self.dof)
-
-    def _facts(self) -> dict[str, Any]:
-        if self.regression.why_unsolved:
-            return {"target": self.target}
-        return {name: getattr(self, name) for name in _FACTS} | {"formula": self.formula()}
+    def forecasts(self, data: Any, sigma: Any = None) -> Iterator[Distribution]:
+        model = self.state.model
+        return map(
+            model.distribution, prediction.by_chunk(self.state, data, model.parameters, sigma)
+        )
 
     def page(self) -> Page:
-        return regression_page(self.regression, self.warnings)
+        return page(self.state, self.warnings, self._checks)
 
     def record(self) -> Record:
-        return regression_record(self.regression)
+        return curve_record(self.state)
 
     @classmethod
     def restored(cls, record: Record) -> Self:
-        return cls(restored_regression(record))
+        return cls(restored_curve(record))
+
+    @property
+    def _model(self) -> FittedModel:
+        self.state.require_noise()
+        if not self.n_rows:
+            raise InputError(
+                "The model has no rows yet to average over. Give it some with `update`."
+            )
+        return self.state.model
+
+    @property
+    def _checks(self) -> Checks | None:
+        """They are kept until the posterior changes."""
+        if not self.state.why_unsolved and self._checked[0] is not self.state.posterior:
+            self._checked = self.state.posterior, checks(self.state)
+        return self._checked[1]
+
+    def _facts(self) -> dict[str, Any]:
+        if self.state.why_unsolved:
+            return {"target": self.target}
+        return {name: getattr(self, name) for name in _FACTS} | {"formula": self.formula()}

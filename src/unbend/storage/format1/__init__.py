@@ -1,6 +1,6 @@
 """The frozen reader of format 1, which stored the classes of its day, each by its fields.
 
-It turns a file into the record that today's format would hold, and imports no class of a model, so
+It turns a file into the record that format 2 would hold, and needs no class of a model for that, so
 the code is free to change.
 """
 
@@ -14,9 +14,26 @@ from unbend.storage.format1 import additive, curves, dependence
 _READERS = additive.READERS | curves.READERS | dependence.READERS
 
 
-def upgraded(packed: Any, array: Callable[[int], Any]) -> Record:
+def read(packed: Any, array: Callable[[int], Any]) -> Record:
     old = _unpacked(packed, array)
     return _READERS[old.tag](old)
+
+
+def with_tests(record: Record) -> Record:
+    """Format 1 had no p-values, so work them out from the sums, once the record is in today's format."""
+    if record["kind"] != "additive":
+        return record
+    from unbend.driver.penalised.inference import finished
+    from unbend.driver.penalised.regression import Regression
+    from unbend.storage.additive import restored_additive
+
+    model = restored_additive(record)
+    for part, (sums, precision) in model.learned.items():
+        solution = Regression.of(
+            model.eta[part].design, sums, model.family.scale(part), precision, None
+        )
+        record["parts"][part]["tests"] = finished(solution, model.family.inflation).tests
+    return record
 
 
 def _unpacked(packed: Any, array: Callable[[int], Any]) -> Any:

@@ -27,8 +27,10 @@ def _additive(old: Any) -> Record:
             "spread_typical": spread.typical if spread else 1.0,
             "width": predictor.width,
             "tail_dof": predictor.dof,
+            "monotone_mean": [],
         },
         "reason": "",
+        "strangest_row": np.inf if old.n_rows > len(old.glimpse.y) else 0.0,
         "parts": parts,
         "sums": {
             "mean": {
@@ -37,10 +39,13 @@ def _additive(old: Any) -> Record:
                 "feature_sums": sums.usage.sums,
                 "feature_products": sums.usage.squares,
                 "precisions": old.regression.precision,
+                "group_products": None,
+                "filter": None,
             }
         },
         "checks": {
-            "scores": old.checks.scores,
+            "scores": old.checks.scores
+            | {"question": "new group" if old.checks.groups else "new row"},
             "coverage": old.checks.held,
             "worst_rows": old.checks.worst,
             "plotted": old.checks.dots,
@@ -71,7 +76,11 @@ def _common(kind: str, old: Any) -> Record:
         "n_rows": old.n_rows,
         "n_dropped": old.n_dropped,
         "warnings": old.warnings,
-        "plotted_rows": {"predictors": list(old.glimpse.x.items()), "target": old.glimpse.y},
+        "plotted_rows": {
+            "predictors": list(old.glimpse.x.items()),
+            "target": old.glimpse.y,
+            "weights": None,
+        },
     }
 
 
@@ -99,6 +108,8 @@ def _predictor(old: Any, marks: Any, derived: list[Record]) -> Record:
         "term_variances": old.variances,
         "dispersion": old.noise,
         "dof": old.dof,
+        "unit": 1.0,
+        **dict.fromkeys(["tests", "groups", "drift"]),
     }
 
 

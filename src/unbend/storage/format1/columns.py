@@ -19,11 +19,17 @@ def column(old: Any) -> Record:
 def columns(old: Any) -> Record:
     return {
         "target": column(old.target),
-        "predictors": [column(each) for each in old.variables],
+        "predictors": [column(variable) for variable in old.variables],
         "weights": old.weights,
         "array_width": old.array_width,
         "remarks": old.reading.remarks,
         "spellings": list(old.reading.spellings.items()),
         "missing_codes": old.reading.na,
         "ignore_case": old.reading.ignore_case,
+        "groups_column": "",
+        "groups": None,
+        "time": None,
+        "cycles": [],
+        "observed_by": {},
+        "marked_bounds": False,
     }

@@ -37,6 +37,7 @@ def _regression(old: Any) -> Record:
         "ranges": seen[:2],
         "sample": seen[2 : 2 + int(sums["rows"])],
         "posterior": None if old.solved is None else _posterior(old.solved),
+        "kept": None,
     }
 
 
@@ -53,6 +54,7 @@ def _posterior(old: Any) -> Record:
         "edf": old.edf,
         "log_evidence": old.log_evidence,
         "log_evidence_by_degree": old.by_degree,
+        "rivals": [],
     }
 
 

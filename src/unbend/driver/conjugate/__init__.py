@@ -1,0 +1,1 @@
+"""The exact solver for polynomials, splines and planes: a triangular factor, and a normal prior."""

@@ -1,0 +1,187 @@
+"""The solver for a law: a search for starts, Gauss and Newton's method, and profile intervals.
+
+Each coefficient is a linear predictor that has only an intercept, so its design is the law's slope
+in it. Those slopes, side by side, give the one joint covariance.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from unbend.arrays import Bools, Floats
+from unbend.bases.response import IDENTITY, Response
+from unbend.driver.conjugate.posterior import CurvePosterior
+from unbend.driver.curve import CurvePredictor, CurveSolution
+from unbend.driver.likelihood import Scale, Working
+from unbend.errors import InputError, counted
+from unbend.frames.features import Features
+from unbend.laws.law import Law
+from unbend.laws.profile import profile
+from unbend.laws.search import SEARCH_ROWS, best_fit, spread_rows, squares_of
+from unbend.solve import student
+from unbend.solve.priors import SLACK
+
+PROFILED = 0.95  # the level of the profile intervals that a fit keeps
+_LOST = 1e-9  # a singular value of the scaled slopes, under which a direction is lost to rounding
+_FLAT = 1e-280  # a slope so small that the coefficient's error would overflow: it has no effect
+_SEARCHES = 2  # the first weights may change which valley is deepest, and later ones will not
+
+
+@dataclass(frozen=True)
+class Tangent:
+    """A law near its best fit, as a basis: its slope in each coefficient."""
+
+    law: Law
+    point: Floats
+    intercept = False
+
+    @property
+    def size(self) -> int:
+        return len(self.point)
+
+    def columns(self, x: Sequence[Floats]) -> Iterator[Floats]:
+        return (slope[0] for slope in self.law.at(x, self.point[None], range(self.size))[1])
+
+    def raw_columns(self, x: Sequence[Floats]) -> Floats:
+        raise InputError("A law is not linear in its coefficients, so it has no design matrix.")
+
+    def in_raw(self) -> Iterator[Floats]:
+        return iter(np.eye(self.size))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LawPosterior(CurvePosterior):
+    basis: Tangent
+    tangled: Bools  # the coefficients that the data cannot tell apart
+    interval: Floats  # the profile intervals at PROFILED
+    edges: Floats  # the fits at their ends
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(
+        cls, law: Law, x: Floats, working: Working, known: bool, earlier: Floats | None = None
+    ) -> Self | None:
+        """Fit by least squares, or return None if the law is not defined in every row.
+
+        The noise is estimated unless it is `known`. The result is not yet `profiled`.
+        """
+        y, roots = working.z, np.sqrt(working.rows.repeats * working.precision)
+        if not (best := best_fit(squares_of(law, x, y, roots), earlier)):
+            return None
+        point, free, size = best[1], np.flatnonzero(law.free), len(law.names)
+        value, slopes = law.at(x, point[None], free)
+        matrix = np.vstack(slopes) * roots
+        lengths = np.abs(matrix).max(axis=1)
+        lengths[~(lengths > _FLAT)] = np.inf
+        _, sizes, axes = np.linalg.svd(np.linalg.qr((matrix / lengths[:, None]).T, mode="r"))
+        rank = int(np.sum(sizes > _LOST * sizes[0]))
+        root, tangled = np.zeros((size, rank)), np.zeros(size, bool)
+        root[free] = axes[:rank].T / sizes[:rank] / lengths[:, None]
+        tangled[free] = np.abs(axes[rank:]).max(axis=0, initial=0) > 1e-4
+        rss, variance, dof = float(np.sum(((y - value[0]) * roots) ** 2)), 1.0, np.inf
+        if not known:
+            dof = max(float(working.rows.repeats.sum()) - rank, 0.0)
+            rounding = (np.finfo(float).eps * np.abs(y * np.sqrt(working.precision)).max() / 4) ** 2
+            variance = max(rss / dof, rounding, 1e-300) if dof > SLACK else np.nan
+        return cls(
+            *(0 * point, root, rss, rank, 0.0, variance, dof),
+            basis=Tangent(law, point),
+            origin=0.0,
+            coef=point,
+            by_degree=np.zeros(0),
+            tangled=tangled,
+            interval=np.full((2, size), np.nan),
+            edges=np.zeros((0, size)),
+        )
+
+    @property
+    def law(self) -> Law:
+        return self.basis.law
+
+    @property
+    def coef_sd(self) -> Floats:
+        return np.where(self.tangled, np.inf, super().coef_sd)
+
+    def curve(self, x: Floats | Sequence[Floats]) -> Floats:
+        value = self.law.at(x, self.coef[None])[0][0]
+        return np.where(np.isinf(value), np.nan, value)
+
+    @np.errstate(all="ignore")
+    def moments(self, x: Floats | Sequence[Floats]) -> tuple[Floats, Floats]:
+        """Each fit at the end of a profile is plausible, so the band reaches at least so far."""
+        mean = self.curve(x)
+        apart = (self.law.at(x, np.vstack([self.coef, self.edges]))[0] - mean) ** 2
+        farthest = np.where(np.isfinite(apart), apart, 0).max(axis=0)
+        farthest /= student.critical_value(PROFILED, self.dof) ** 2
+        return mean, np.fmax(self.variance * self.leverage(x), farthest) + 0 * mean
+
+    def halfway_from(self, old: Self) -> Self:
+        point = (self.coef + old.coef) / 2
+        return replace(self, coef=point, basis=Tangent(self.law, point))
+
+    def profiled(self, x: Floats, working: Working, level: float = PROFILED) -> Self:
+        """Return it with the profile intervals of the working response on the law's own scale."""
+        if np.isnan(self.variance):
+            return self
+        y, roots = working.z, np.sqrt(working.rows.repeats * working.precision)
+        if len(y) > (most := 2 * SEARCH_ROWS):  # a few rows on the curve itself stand for all
+            some = spread_rows(x[0], most)
+            roots = roots[some] * np.sqrt(roots @ roots / (roots[some] @ roots[some]))
+            y = self.curve(x := x[:, some])
+        squares, t = squares_of(self.law, x, y, roots), student.critical_value(level, self.dof)
+        squares = replace(squares, linear=squares.linear & np.isinf(self.law.ends).all(axis=0))
+        rise = t**2 * self.variance * float(squares.roots.max() / roots.max()) ** 2
+        guesses = t * self.coef_sd
+        if rise < 1e-20:  # so close a fit is linear, and rounding would hide the rise
+            ends = np.clip([self.coef - guesses, self.coef + guesses], *self.law.ends)
+            return replace(self, interval=ends)
+        interval, edges = profile(squares, self.coef, guesses, rise)
+        return replace(self, interval=interval, edges=edges)
+
+
+@dataclass(frozen=True)
+class LawSolver:
+    """Each step fits the law on its own scale, where its linear coefficients are solved exactly."""
+
+    features: Features
+    law: Law
+    link: Response = IDENTITY
+    earlier: Floats | None = None  # the last step's coefficients
+    searches: int = _SEARCHES  # that are still to come; after those it only descends
+
+    def solve(self, working: Working, scale: Scale) -> CurveSolution:
+        x, count = np.array(self.features.expand(working.rows.x)), working.rows.repeats.sum()
+        if (size := int(self.law.free.sum())) > count:
+            raise InputError(
+                f"Too few rows: the law has {counted(size, 'coefficient')}, and there are only "
+                f"{counted(count, 'row')}. Give more, or fix some with `bounds`."
+            )
+        unlinked, earlier = (
+            _unlinked(working, self.link),
+            None if self.searches else self.earlier,
+        )
+        posterior = LawPosterior.of(self.law, x, unlinked, scale.dispersion is not None, earlier)
+        if posterior is None:
+            spans = zip(self.features.names, x.min(axis=1), x.max(axis=1), strict=True)
+            where = " and ".join(f"{name!r} from {low:g} to {high:g}" for name, low, high in spans)
+            raise InputError(
+                f"No coefficients were found that make {self.law.text!r} finite for every {where}. "
+                "Look for a log or a power of a negative number, or a division by 0. Leave such "
+                "rows out, or give `start`."
+            )
+        later = replace(self, earlier=posterior.coef, searches=max(self.searches - 1, 0))
+        eta = CurvePredictor(self.features, posterior, self.link)
+        return CurveSolution(later, eta, working, unlinked)
+
+
+def _unlinked(working: Working, link: Response) -> Working:
+    """Move a working response from the scale of η to that of the law, by the chain rule."""
+    if link == IDENTITY:
+        return working
+    assert working.eta is not None
+    slope = link.slope(mean := link.inverse(working.eta))
+    return Working(
+        working.rows, mean + (working.z - working.eta) / slope, working.precision * slope**2
+    )

@@ -1,0 +1,250 @@
+"""Warnings about each kind of target, from the sample and from the held-out rows."""
+
+from collections.abc import Iterator
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from unbend.arrays import Bools, Floats
+from unbend.bases.quantiles import distinct
+from unbend.display.page import figures
+from unbend.driver import outliers
+from unbend.driver.family import Family
+from unbend.driver.irls import Fit
+from unbend.driver.penalised.regression import Regression
+from unbend.driver.predictor import MEAN
+from unbend.errors import counted, listed
+from unbend.fitting.checks.holdout import HeldOut
+from unbend.fitting.checks.scores import survival
+from unbend.frames.frame import ModelFrame
+from unbend.likelihoods.amounts import Amounts
+from unbend.likelihoods.binary import Binary, trials
+from unbend.likelihoods.binomial import Binomial
+from unbend.likelihoods.categorical import Categorical
+from unbend.likelihoods.censored import Censored
+from unbend.likelihoods.continuous.family import Continuous
+from unbend.likelihoods.hurdle import Hurdle
+from unbend.likelihoods.ordinal import Ordinal
+from unbend.predictive.scores import LEVEL
+from unbend.tables.marks import BOUND
+from unbend.tables.observation import EXPOSURE
+
+_FEWEST_EVENTS = 10  # the usual least for one coefficient (Peduzzi et al. 1996)
+_FEW_ENDED = 0.1  # of the rows: with fewer, even the low end of an interval is hardly seen
+_OFTEN = 0.05  # of the rows: a smaller share of zeros fits in the tail of a 90% interval
+_FEWEST_ZEROS = 3
+
+AnyFit = Fit[Any, Regression]
+
+
+def is_often_zero(frame: ModelFrame) -> bool:
+    """Return whether the target is never negative, and is 0 as often as a count or a cost."""
+    rows = frame.sample
+    least = max(_OFTEN, _FEWEST_ZEROS / rows.repeats.sum())
+    return (
+        frame.target.kind == "number" and frame.target.low >= 0 and rows.mean(rows.y == 0) >= least
+    )
+
+
+@singledispatch
+def cautions(family: Family, frame: ModelFrame, fit: AnyFit, held: HeldOut) -> Iterator[str]:
+    yield from _shortfall(frame, held)
+
+
+@cautions.register
+def _of_measurements(
+    family: Continuous, frame: ModelFrame, fit: AnyFit, held: HeldOut
+) -> Iterator[str]:
+    name, (values, mass) = frame.target.name, distinct(frame.sample.y, frame.sample.weights)
+    if far := frame.sample.numbers[fit.likelihood.outliers(fit)].tolist():
+        set_aside = family.request.heavy_tails and fit.eta[MEAN].design.drift is None
+        yield outliers.warning(name, far, frame.source.table.place, set_aside)
+    if len(values) == 2:  # the choice of family has warned of that, and of many zeros
+        return
+    if not is_often_zero(frame):
+        yield from [*_ties(name, values, mass)] or _shortfall(frame, held)
+    # This needs a fault that matters, and is two standard errors past chance.
+    errors, mean = held.mean - held.y, held.average(held.y)
+    chance = 2 * np.sqrt(held.average(errors**2) / held.n_units)
+    if abs(bias := held.average(errors)) > max(0.15 * held.average(np.abs(held.y)), chance):
+        yield (
+            f"On held-out rows, the predicted means of {name!r} average {figures(mean + bias)}, "
+            f"and the actual values {figures(mean)}. Use the quantiles. For totals, give "
+            "family='hurdle', or response='identity' and heavy_tails=False."
+        )
+
+
+@cautions.register
+def _of_two_classes(family: Binary, frame: ModelFrame, fit: AnyFit, held: HeldOut) -> Iterator[str]:
+    rows, fitted = frame.sample, fit.solutions[MEAN].fitted
+    apart = fitted[rows.y < trials(rows)].max(initial=-np.inf) < fitted[rows.y > 0].min()
+    if not isinstance(family, Binomial):
+        yield from _of_classes(frame, fit, apart)
+    elif rows.repeats @ rows.y < _FEWEST_EVENTS:
+        yield from _few_events(frame, "above 0", rows.y > 0)
+    else:
+        yield from [_separated(frame, fit)] if apart else _shortfall(frame, held)
+
+
+@cautions.register
+def _of_unordered(
+    family: Categorical, frame: ModelFrame, fit: AnyFit, held: HeldOut
+) -> Iterator[str]:
+    likeliest = np.argmax([fit.solutions[part].fitted for part in family.parts], axis=0)
+    yield from _of_classes(frame, fit, np.all(likeliest == frame.sample.y))
+
+
+@cautions.register
+def _of_ordered(family: Ordinal, frame: ModelFrame, fit: AnyFit, held: HeldOut) -> Iterator[str]:
+    target, y = frame.target, frame.sample.y
+    in_order = y[np.argsort(fit.solutions[MEAN].fitted - 1e-9 * y)]
+    yield from _of_classes(frame, fit, np.all(np.diff(in_order) >= 0))
+    if not target.ordered and any(isinstance(label, str) for label in target.labels):
+        yield (
+            f"The table gives no order for the classes of {target.name!r}, so they are taken "
+            f"alphabetically: {listed(target.labels, 10)}. If that is wrong, give them as "
+            "numbers or as an ordered categorical."
+        )
+
+
+@cautions.register
+def _of_amounts(family: Amounts, frame: ModelFrame, fit: AnyFit, held: HeldOut) -> Iterator[str]:
+    if causes := [*_few_events(frame, "above 0", frame.sample.y > 0), *_far_exposure(frame, held)]:
+        yield causes[0]
+        return
+    yield from _shortfall(frame, held)
+    zero, actual = held.average(held.chances[:, 0]), held.average(held.y == 0)
+    if abs(zero - actual) > 0.03 + 1 / np.sqrt(held.n_units) and not isinstance(family, Hurdle):
+        yield (
+            f"On held-out rows the model expects {frame.target.name!r} to be 0 in {zero:.0%}, and "
+            f"it is in {actual:.0%}. Give family='hurdle', which has a part for the zeros."
+        )
+
+
+@cautions.register
+def _of_bounds(family: Censored, frame: ModelFrame, fit: AnyFit, held: HeldOut) -> Iterator[str]:
+    name, sample, curves = frame.target.name, frame.sample, survival(held)
+    ended = sample.x[BOUND] <= 0 if family.lifetime else sample.x[BOUND] >= 0
+    yield from _giveaways(frame)
+    low, row = frame.survey.tallies[name].lowest
+    if family.lifetime and low < 0 and sample.mean(sample.y < 0) <= 0.01:
+        yield (
+            f"The target {name!r} is {low:g} at {frame.source.table.place(row)}, and is hardly ever "
+            "negative elsewhere. That rules out the log scale, which lifetimes need. Check that row."
+        )
+    seen = "known to have ended" if family.lifetime else "over its limit"
+    if few := [*_few_events(frame, seen, ended)]:
+        yield from few
+        return
+    if (share := sample.mean(ended)) < _FEW_ENDED:
+        yield (
+            f"The target {name!r} is only a bound in {1 - share:.0%} of the rows, so its mean, "
+            "its intervals and their coverage rest on the model's shape alone. Trust only its "
+            "probabilities within the range that was seen."
+        )
+    # The ends of Kaplan and Meier's curve rest on few rows. The bar is Kolmogorov's at 1%.
+    tenth = len(curves["at"]) // 10
+    gap = np.abs(curves["predicted"] - curves["actual"])[tenth : -tenth or None].max()
+    exact = held.n_units * held.average(held.sizes == 0)
+    if exact and gap > 0.03 + 1.63 / np.sqrt(exact):
+        yield (
+            f"On held-out rows, the predicted share of {name!r} above a value is off by up to "
+            f"{gap:.0%}, so the noise does not have the model's shape. Trust the order of the "
+            "predictions more than their probabilities."
+        )
+    yield from _shortfall(frame, held)
+
+
+def _shortfall(frame: ModelFrame, held: HeldOut) -> Iterator[str]:
+    """Warn of coverage that is low by enough to matter, and past chance."""
+    coverage = held.average(held.covered)
+    if coverage < LEVEL - 0.03 - 2 * np.sqrt(LEVEL * (1 - LEVEL) / held.n_units):
+        yield (
+            f"On held-out rows, the {LEVEL:.0%} intervals for {frame.target.name!r} held only "
+            f"{coverage:.0%}. Ask for a higher level, and look at the rows that fit worst."
+        )
+
+
+def _ties(name: str, values: Floats, mass: Floats) -> Iterator[str]:
+    """Warn of an end that holds five rows or more and far more than its neighbour, and of counts."""
+    shares = mass / mass.sum()
+    for end, beside, what, flag in [(0, 1, "floor", "below_limit"), (-1, -2, "cap", "event")]:
+        zero = values[end] == 0 and not end
+        least = min(max(0.03, 3 * shares[beside]), 0.1 if zero else np.inf)
+        if mass[end] < 5 or shares[end] < least:
+            continue
+        tie = f"The target {name!r} is exactly {values[end]:g} in {shares[end]:.0%} of the rows"
+        yield (
+            f"{tie}. Intervals stop at 0, but the model cannot tell the chance of a zero, and its "
+            "means may run low. For those, give family='hurdle'."
+            if zero
+            else f"{tie}, which looks like a {what}. The model cannot tell how far past it those "
+            f"rows would be, and intervals may pass it. Clip them at {values[end]:g}, or mark "
+            f"those rows with `{flag}`."
+        )
+    whole = not np.any(values % 1) and values[0] >= 0
+    if whole and len(values) <= mass.sum() / 5 and shares.max() >= 0.2:  # twice an interval's tails
+        yield (
+            f"The target {name!r} takes a few whole numbers, as counts and ratings do, and the "
+            "model is continuous. Its densities are not probabilities. For those, give "
+            "family='count' or family='ordinal'."
+        )
+
+
+def _few_events(frame: ModelFrame, what: str, which: Bools) -> Iterator[str]:
+    sample = frame.sample
+    among = f" of the {len(sample):,} sampled" if len(sample) < frame.survey.n_rows else ""
+    if (count := float(sample.repeats @ which)) < _FEWEST_EVENTS:
+        yield (
+            f"The target {frame.target.name!r} is {what} in only {counted(count, 'row')}{among}, "
+            "which is too few to learn its causes or to check the model. Trust little but its "
+            "overall rate."
+        )
+
+
+def _of_classes(frame: ModelFrame, fit: AnyFit, separated: Any) -> Iterator[str]:
+    labels, sample = frame.target.labels, frame.sample
+    counts = np.bincount(sample.y.astype(np.int64), sample.weights, len(labels))
+    if rare := [labels[k] for k in np.argsort(counts, kind="stable") if counts[k] < _FEWEST_EVENTS]:
+        (rarest,) = _few_events(frame, listed(rare[:1]), sample.y == counts.argmin())
+        yield rarest + (f" So it is for {listed(rare[1:])}." if rare[1:] else "")
+    elif separated:
+        yield _separated(frame, fit)
+
+
+def _separated(frame: ModelFrame, fit: AnyFit) -> str:
+    effects = (effect for eta in fit.eta.values() for effect in eta.effects)
+    leading = max(effects, key=lambda effect: effect.importance).term.name
+    return (
+        f"The columns, {leading!r} most of all, separate the classes of {frame.target.name!r} "
+        "perfectly, so only the prior limits the effects. If a column gives the answer away, "
+        "exclude it."
+    )
+
+
+def _far_exposure(frame: ModelFrame, held: HeldOut) -> Iterator[str]:
+    """Warn of an exposure far above the others, whose row has nothing like the target to match."""
+    sample = frame.sample
+    if EXPOSURE not in sample.x:
+        return
+    high = np.quantile(sample.x[EXPOSURE], 0.99, method="lower")
+    far = np.isin(held.numbers, sample.numbers[sample.x[EXPOSURE] > 5 * high])
+    for row in held.numbers[far & (held.mean > 5 * (held.y + held.average(held.y)))][:1].tolist():
+        yield (
+            f"The exposure {frame.encode.observation.columns['exposure']!r} is far above its other "
+            f"values at {frame.source.table.place(row)}, and the target does not bear it out. Such "
+            "a row lowers every rate. Check its units."
+        )
+
+
+def _giveaways(frame: ModelFrame) -> Iterator[str]:
+    """Warn of a predictor that is the flag itself, as when `event` was worked out from it."""
+    bound = frame.sample.x[BOUND] != 0
+    for v in frame.variables if min(bound.sum(), (~bound).sum()) >= _FEWEST_EVENTS else ():
+        x = frame.sample.x[v.name]
+        if len(np.unique(x[bound])) == 1 and x[bound][0] not in x[~bound]:
+            yield (
+                f"Column {v.name!r} tells exactly which rows are censored, so it gives the answer "
+                "away. Exclude it."
+            )

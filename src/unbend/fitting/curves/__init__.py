@@ -1,0 +1,1 @@
+"""Models whose form the user gives: polynomials, splines, planes and laws."""

@@ -1,0 +1,168 @@
+"""Warnings about a curve as it now stands. Each trades misses against false alarms."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import chdtrc
+
+from unbend.driver.conjugate.statistics import Statistics
+from unbend.driver.nonlinear import PROFILED, LawPosterior
+from unbend.errors import listed
+from unbend.fitting.curves.advice import uneven_noise
+from unbend.fitting.curves.state import NO_RESIDUAL, CurveState
+from unbend.fitting.curves.sums import rows_of
+from unbend.likelihoods.gaussian import Gaussian
+from unbend.solve import serial, student
+from unbend.solve.posterior import explaining, first_undetermined, keeping
+from unbend.tables.observation import SIGMA
+from unbend.tables.source import Source
+
+FALSE_ALARMS = 1e-3  # the share of sound fits that a significance test may warn of
+_LOPSIDED = 3.0  # times what the standard error says: past it, that error misleads
+
+
+def cautions(state: CurveState) -> Iterator[str]:
+    if state.why_unsolved:
+        return
+    fit, settings, (low, high) = state.posterior, state.settings, state.ranges[:, 0]
+    if np.isnan(fit.variance):
+        yield NO_RESIDUAL
+    dof = state.count - fit.edf
+    given = settings.stated == "sigma" and not settings.relative
+    if given and dof >= 1 and chdtrc(dof, fit.residual) < FALSE_ALARMS:
+        yield (
+            f"The rows scatter {np.sqrt(fit.residual / dof):.2g} times as much as `sigma` "
+            "says, so the intervals are too narrow. Fit a freer shape, or set `relative_sigma`."
+        )
+    if settings.relative and settings.alpha != 0 and fit.basis.size >= state.count:
+        yield (
+            "There are as many coefficients as rows, so the noise is hard to tell from the "
+            "signal. Give `beta` or `sigma` if you know it."
+        )
+    if settings.choose_degree and len(fit.by_degree) == 1 and low < high:
+        yield (
+            "There are too few rows to weigh a slope against the noise, so the curve is flat. For "
+            "the line through them, give degree=1 and alpha=0."
+        )
+    if settings.choose_degree and fit.basis.size == state.learned.basis.size:
+        yield (
+            f"The evidence chose degree {fit.by_degree.argmax()}, the highest that is tried, "
+            "so a polynomial may not suit these data. Try law='auto' or basis='spline'."
+        )
+    if state.n_fitted <= 1:
+        return
+    if isinstance(state.learned, Statistics) and not state.is_curve:
+        yield from _redundant(state, state.learned)
+    elif settings.forgetting == 1:
+        yield from _of_law(state, fit) if isinstance(fit, LawPosterior) else _swings(state)
+        yield from _misses(state) or uneven_noise(state)
+
+
+def neighbours(state: CurveState, source: Source) -> list[str]:
+    """Warn of errors that are alike in the order of the rows: in the sample, or the first rows."""
+    if state.settings.forgetting < 1 or (state.is_curve and state.n_fitted > 1 and _misses(state)):
+        return []  # forgetting is itself for a drift, and a stiff curve has its own warning
+    samples = [sample := state.sample]
+    if state.n_fitted > len(sample):
+        samples.append(
+            state.kept.rows.take(slice(2048)) if state.kept else rows_of(state, source.head())
+        )
+    errors = [state.residuals(rows) for rows in samples]
+    if not np.mean(errors[0] ** 2) > serial.EXACT * _spread_of_target(state):
+        return []
+    remedy = "If they follow each other or come in batches, use `fit` with `time` or `groups`."
+    return serial.warning(max(map(serial.of_errors, errors, (rows.y for rows in samples))), remedy)
+
+
+@np.errstate(all="ignore")
+def _of_law(state: CurveState, fit: LawPosterior) -> list[str]:
+    sizes, law = np.abs(fit.coef[fit.coef != 0]), fit.law
+    for name, low, high in zip(law.inputs, *state.ranges, strict=False):
+        # A float ends at 1e308, and the search cannot count a wave's periods back to a far origin.
+        far = min(abs(low), abs(high)) / (high - low)
+        if far > 10 and (np.any(np.abs(np.log10(sizes)) > 280) or (law.is_periodic and far > 1e3)):
+            return [
+                f"The values of {name} are so far from 0, beside their range, that the coefficients "
+                f"lose their digits, and this may not be its best fit. Subtract {low:.6g} from {name}."
+            ]
+    names, warnings = np.array(law.names), []
+    guesses = student.critical_value(PROFILED, fit.dof) * fit.coef_sd
+    if tangled := names[fit.tangled].tolist():
+        what = f"tell {listed(tangled, 30)} apart" if tangled[1:] else f"tell {tangled[0]!r} at all"
+        warnings.append(
+            f"The data cannot {what}: other values fit just as well, so the errors are "
+            "infinite. The curve itself is sound. Simplify the law, or fix one with `bounds`."
+        )
+    at_bound = np.abs(law.ends - fit.coef).min(axis=0) < 1e-6 * guesses
+    if held := names[law.free & ~fit.tangled & at_bound].tolist():
+        warnings.append(
+            f"The fit is held at the bound of {listed(held)}, so the errors are only a guide. Use "
+            "`coef_interval`, or widen the bound."
+        )
+    loose = ~fit.tangled & (np.abs(fit.interval - fit.coef).max(axis=0) > _LOPSIDED * guesses)
+    for j in np.flatnonzero(loose)[:1]:
+        warnings.append(
+            f"The data do not pin down {listed(names[loose].tolist())}: the {PROFILED:.0%} interval "
+            f"of {law.names[j]!r} runs from {fit.interval[0, j]:.4g} to {fit.interval[1, j]:.4g}. "
+            "Use `coef_interval`, and not the standard errors. Measure over a wider range, or fix "
+            "one with `bounds`."
+        )
+    return warnings
+
+
+def _swings(state: CurveState) -> list[str]:
+    """Warn if a cubic or freer curve leaves its fitted values by half the range of y."""
+    fit, ((first, low), (last, high)) = state.posterior, state.ranges
+    if fit.basis.size < 4 or low == high:
+        return []
+    mean = fit.curve([np.linspace(first, last, 200)])  # enough points to see a swing
+    far, fitted = mean[np.abs(mean - (low + high) / 2).argmax()], state.eta(state.sample.x)
+    if max(fitted.min() - far, far - fitted.max(), 0) < (high - low) / 2 or low <= far <= high:
+        return []
+    return [
+        f"Between the rows the curve swings to {far:.3g}, though {state.features.target!r} runs only "
+        f"from {low:.3g} to {high:.3g}. Lower the degree, or try law='auto' or basis='spline'."
+    ]
+
+
+def _misses(state: CurveState) -> list[str]:
+    """Von Neumann's test: independent residuals differ from their neighbours by twice as much."""
+    residuals = state.residuals(sample := state.sample)
+    if not np.mean(residuals**2) > max(
+        state.posterior.variance / 2, 1e-6 * _spread_of_target(state)
+    ):
+        return []  # well within the noise, or under a thousandth of the spread of y
+    ordered = (residuals[np.argsort(x, kind="stable")] for x in state.features.expand(sample.x))
+    alike = max(1 - np.sum(np.diff(along) ** 2) / (2 * np.sum(along**2)) for along in ordered)
+    if alike < max(0.4, 4.5 / np.sqrt(len(sample))):  # enough to matter, and 4.5 standard errors
+        return []
+    return [
+        f"Neighbouring rows miss the curve alike (their residuals correlate by {alike:.2f}), so "
+        "the bands are not to be trusted. The shape is too stiff, or the noise drifts. For a "
+        "drift, use `fit` with `time`."
+    ]
+
+
+def _spread_of_target(state: CurveState) -> float:
+    """Return its variance in the units of the residuals, beside which they may be mere rounding."""
+    sample = state.sample
+    return float(np.var(sample.y / sample.x[SIGMA])) if isinstance(state.family, Gaussian) else 0.0
+
+
+def _redundant(state: CurveState, statistics: Statistics) -> Iterator[str]:
+    first, constant = int(statistics.basis.intercept), statistics.constant
+    for k in np.flatnonzero(constant) if first and not state.settings.alpha else ():
+        name = state.features.names[k]
+        yield f"Column {name!r} is constant, so it is left out: its coefficient is held at 0."
+    # A column's indicators always add up to the intercept, so the last one says nothing new.
+    last = [len(v.labels) > 2 and code == len(v.labels) - 1 for v, code in state.features.columns]
+    used = np.flatnonzero(~constant & ~np.array(last))
+    if statistics.n_rows > len(used) + first:
+        used = np.r_[:first, first + used]
+        upper, names = keeping(statistics.factor.upper, used), state.coef_names
+        if lost := first_undetermined(upper):
+            involved = [k for k in [*explaining(upper, lost), lost] if k >= first]
+            yield (
+                f"Columns {listed(names[used[k]] for k in involved)} are duplicates (perfectly "
+                "collinear), so only the prior shares their effect out. Exclude one."
+            )

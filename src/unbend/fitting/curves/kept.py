@@ -1,0 +1,170 @@
+"""Curves whose rows are in memory, which the driver fits under their likelihood."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from unbend.arguments import tails
+from unbend.arrays import Bools, Floats
+from unbend.bases.quantiles import are_far
+from unbend.driver.conjugate.posterior import Settings
+from unbend.driver.curve import ConjugateSolver, CurveSolution
+from unbend.driver.irls import Fit
+from unbend.driver.likelihood import Working
+from unbend.driver.nonlinear import PROFILED, LawPosterior, LawSolver
+from unbend.driver.outliers import Errors, outliers
+from unbend.driver.predictor import MEAN
+from unbend.errors import InputError
+from unbend.fitting.curves import ranking
+from unbend.fitting.curves.state import CurveState, Kept
+from unbend.fitting.curves.sums import check_some_rows, rows_of
+from unbend.fitting.evaluation import encoder
+from unbend.frames.features import Roles
+from unbend.frames.rows import Rows
+from unbend.laws.law import Law
+from unbend.likelihoods.gaussian import Gaussian
+from unbend.likelihoods.glm import MeanGlm
+from unbend.limits import MOST_KEPT, MOST_LEVELS
+from unbend.predictive.student import Predictive
+from unbend.tables.observation import SIGMA
+from unbend.tables.source import FRACTIONAL_WEIGHTS, Source, naming_rows
+from unbend.tables.survey import Tally
+
+CurveFit = Fit[MeanGlm, CurveSolution]
+
+
+def read(empty: CurveState, source: Source, family: type[MeanGlm]) -> tuple[Rows, CurveState]:
+    """Return all the rows, and the state with its target as the family reads it."""
+    check_size(source.table.n_rows)
+    chunk, schema = source.gathered(), empty.features.schema
+    check_some_rows(len(chunk), source)
+    column = chunk[name := schema.target.name]
+    target = schema.target.including(Tally.of(column, chunk.rows, None, MOST_LEVELS))
+    target = family.reads(target, target.encode(column))
+    features = replace(empty.features, schema=replace(schema, target=target))
+    state = replace(empty, features=features, n_dropped=source.table.n_rows - len(chunk))
+    rows, notes = checked_rows(state, family, source, features.roles, chunk)
+    return rows, replace(state, notes=(*state.notes, *notes))
+
+
+def checked_rows(
+    state: CurveState, family: Any, source: Source, roles: Roles, chunk: Any, sigma: Any = None
+) -> tuple[Rows, list[str]]:
+    """Return the chunk's rows, once the family has refused any that it cannot take; and warnings."""
+    encode = encoder(state.features.schema, family, dict(roles))
+    name = encode.target.name
+    chunk = replace(
+        chunk, columns={**chunk.columns, name: chunk[name].as_kind(encode.target.kind, name)}
+    )
+    with naming_rows(source.table):
+        rows = rows_of(state, chunk, roles, sigma, strict=True)
+        encode(chunk)
+    fractional = (
+        [FRACTIONAL_WEIGHTS.format(source.screen.weights)] if np.any(rows.repeats % 1) else []
+    )
+    return rows, source.notes() + fractional
+
+
+def check_size(count: int) -> None:
+    if count > MOST_KEPT:
+        raise InputError(
+            f"A law, or a curve with `spread`, keeps its rows, and {count:,} are more than the "
+            f"limit of {MOST_KEPT:,}. Fit a sample of them, or their means with `weights`."
+        )
+
+
+def family_for(kind: type[MeanGlm], rows: Rows, settings: Settings, spread: bool) -> MeanGlm:
+    if kind is not Gaussian:
+        return kind.for_law(rows)[0]
+    return Gaussian(known=not settings.relative, learns_spread=spread)
+
+
+def refitted(state: CurveState, rows: Rows | None = None, near: bool = False) -> CurveState:
+    """Fit the kept rows again, or these instead. If the fit is `near`, a law is not searched for."""
+    learned = state.kept or Kept(state.sample, state.learned.basis, None, state.family)
+    learned = learned if rows is None else replace(learned, rows=rows)
+    state, rows, last = replace(state, learned=learned), learned.rows, state.solved
+    families = [learned.family]
+    if isinstance(learned.family, Gaussian):
+        families = [replace(learned.family, sigma=state.typical_sigma)]
+    elif not near:
+        families = learned.family.for_law(rows)
+    exact = ConjugateSolver(state.features, learned.basis, state.settings, state.coef_names)
+
+    def fit_of(law: Law | None, earlier: Floats | None = None) -> CurveFit:
+        fits = []
+        for family in families:
+            solver: Any = exact
+            if law:
+                solver = LawSolver(state.features, law, family.link)
+                solver = solver if earlier is None else replace(solver, earlier=earlier, searches=0)
+            fits.append(family.fitted_by(rows, solver))
+        return (
+            max(fits, key=lambda fit: fit.likelihood.log_evidence(rows, fit))
+            if fits[1:]
+            else fits[0]
+        )
+
+    chances = None
+    if near and isinstance(last, LawPosterior):
+        fit = fit_of(last.law, last.coef)
+    elif isinstance(learned.law, str):
+        fit, chances = ranking.best(rows, families[0], exact, fit_of)
+    else:
+        fit = fit_of(learned.law)
+    family, posterior = fit.likelihood, fit.eta[MEAN].posterior
+    if isinstance(learned.law, Law):
+        posterior = replace(posterior, log_evidence=ranking.evidence_of(rows, fit))
+    if not np.isnan(posterior.variance):
+        posterior = replace(posterior, dof=family.noise_dof(rows, posterior.edf))
+    step = fit.solutions[MEAN].unlinked
+    learned = replace(
+        learned, family=family, probabilities=chances, working=np.array([step.z, step.precision])
+    )
+    return replace(state, learned=learned).with_posterior(posterior)
+
+
+def profiled(state: CurveState, level: float = PROFILED) -> CurveState:
+    """Return the state with a law's profile intervals."""
+    kept, posterior = state.kept, state.posterior
+    if kept is None or kept.working is None or not isinstance(posterior, LawPosterior):
+        return state
+    x, working = np.array(state.features.expand(kept.rows.x)), Working(kept.rows, *kept.working)
+    return state.with_posterior(posterior.profiled(x, working, level))
+
+
+def coef_interval(state: CurveState, level: float) -> Floats:
+    tails(level)
+    if isinstance(
+        fit := (state if level == PROFILED else profiled(state, level)).posterior, LawPosterior
+    ):
+        return fit.interval.copy()
+    return np.array(Predictive(fit.coef, fit.coef_sd, fit.dof).interval(level))
+
+
+def outlying(state: CurveState, rows: Rows) -> list[int]:
+    """Return the numbers of the outliers among these, which are all the rows of the fit."""
+    wrecking = are_far(rows.y, rows.weights)  # such a row may have led the search astray
+
+    def without(left_out: Bools) -> Errors:
+        try:
+            rest = refitted(state, rows.take(~left_out), near=not wrecking[left_out].any())
+        except InputError:  # the other rows do not determine the curve, so none can be judged
+            return Errors(0 * rows.y, rows.repeats)
+        return errors(rest, rows, left_out)
+
+    far = outliers(errors(state, rows, np.zeros(len(rows), bool)), rows.y, without)
+    return sorted(rows.numbers[far].tolist())
+
+
+def errors(state: CurveState, rows: Rows, left_out: Bools) -> Errors:
+    """Return the errors of a fit that had all these rows, but for those `left_out`."""
+    x, posterior = state.features.expand(rows.x), state.posterior
+    mean, variance = posterior.curve(x), posterior.variance * posterior.leverage(x)
+    noise, signed = (
+        state.noise_variance(mean, rows.x[SIGMA]),
+        np.where(left_out, variance, -variance),
+    )
+    dof = state.count - posterior.edf
+    return Errors.of(rows.y, mean, noise, signed, rows.repeats, max(dof, 1))

@@ -1,0 +1,112 @@
+"""A whole fit of a curve: read the rows, fit them, set any outliers aside, and fit again."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from unbend.arrays import Bools
+from unbend.columns.table import Chunk
+from unbend.driver import outliers
+from unbend.driver.outliers import Errors
+from unbend.errors import InputError
+from unbend.fitting.curves import kept, sums
+from unbend.fitting.curves.advice import better_law
+from unbend.fitting.curves.cautions import neighbours
+from unbend.fitting.curves.state import CurveState, Kept
+from unbend.frames.rows import Rows
+from unbend.laws.law import Law
+from unbend.likelihoods.gaussian import Gaussian
+from unbend.likelihoods.glm import MeanGlm
+from unbend.limits import check_range
+from unbend.passes.threads import serial_blas
+from unbend.tables.source import Source
+from unbend.tables.usable import is_constant
+
+_WORST = 50  # rows of each chunk of a large table, among which to look for outliers
+_EXCESS = 1.25  # all rows' mean square over the sample's: chance gives that at 4 standard errors
+
+
+@dataclass(frozen=True)
+class Form:
+    """What the user asked for, besides the basis and the prior that an empty state holds."""
+
+    law: Law | str | None = None
+    family: type[MeanGlm] = Gaussian
+    spread: bool = False
+
+
+@serial_blas()
+def fitted(empty: CurveState, source: Source, form: Form) -> CurveState:
+    """These rows must determine the fit."""
+    state = _fitted(empty, source, form)
+    if far := _outliers(state, empty, source):
+        state = _fitted(empty, source := _without(source, far), form)
+        note = outliers.warning(state.features.target, far, source.table.place, set_aside=True)
+        state.notes, state.n_dropped = (*state.notes, note), state.n_dropped - len(far)
+        state.n_outliers = len(far)
+    state = kept.profiled(state) if state.kept else sums.refined(state, source)
+    state.notes = (*state.notes, *neighbours(state, source), *better_law(state))
+    return state
+
+
+def _fitted(empty: CurveState, source: Source, form: Form) -> CurveState:
+    if form.law is None:
+        state = sums.with_first_rows(empty, source)
+        _check_varies(state)
+        empty, state = sums.with_knots(empty, state, source)
+        if not form.spread:
+            return state.with_posterior(state.posterior)
+    rows, state = kept.read(empty, source, form.family)
+    family = kept.family_for(form.family, rows, state.settings, form.spread)
+    state = replace(state, learned=Kept(rows, empty.learned.basis, form.law, family))
+    _check_varies(state)
+    return kept.refitted(state)
+
+
+def _check_varies(state: CurveState) -> None:
+    features, basis, (low, high) = state.features, state.learned.basis, state.ranges
+    if state.settings.relative and state.n_rows > 1 and low[-1] == high[-1]:
+        raise InputError(
+            f"The target {features.target!r} is constant, so it shows neither a curve nor its "
+            "noise. Choose another target, or give `beta` or `sigma`."
+        )
+    if state.has_one_input and basis.intercept and basis.size > 1 and not state.settings.alpha:
+        x = state.sample.x[features.names[0]]
+        if is_constant(low[:1], high[:1], x[:, None])[0]:
+            raise InputError(
+                f"{features.names[0]!r} is constant, so it determines no curve. Give it two "
+                "values or more, or give `alpha` a number above 0."
+            )
+    for name, span in zip([*features.names, features.target], high - low, strict=True):
+        check_range(name, span)
+
+
+def _outliers(state: CurveState, empty: CurveState, source: Source) -> list[int]:
+    """Return their numbers. Sums keep only a sample, so the worst of the other rows may join it."""
+    if not state.robust or not state.posterior.dof >= 2:
+        return []
+    if state.kept:
+        return kept.outlying(state, state.kept.rows)
+    rows, posterior = state.sample, state.posterior
+    if len(rows) == state.n_fitted:
+        return kept.outlying(state, rows)
+    if posterior.residual / state.count > _EXCESS * rows.mean(state.residuals(rows) ** 2):
+        worst = source.gathered(partial(_worst, state))
+        worst = worst.take(~np.isin(worst.rows, rows.numbers))
+        rows = Rows.stack([rows, sums.rows_of(state, worst)])
+
+    def without(left_out: Bools) -> Errors:
+        rest = sums.with_first_rows(empty, _without(source, rows.numbers[left_out].tolist()))
+        return kept.errors(rest, rows, left_out)
+
+    far = outliers.outliers(kept.errors(state, rows, np.zeros(len(rows), bool)), rows.y, without)
+    return sorted(rows.numbers[far].tolist())
+
+
+def _worst(state: CurveState, chunk: Chunk) -> Chunk:
+    return chunk.take(np.argsort(-np.abs(state.residuals(sums.rows_of(state, chunk))))[:_WORST])
+
+
+def _without(source: Source, rows: list[int]) -> Source:
+    return replace(source, screen=replace(source.screen, outliers=(*rows,)))

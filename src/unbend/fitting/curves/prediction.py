@@ -1,0 +1,138 @@
+"""Run a curve over new rows, which may come as bare values and bring their own sigma."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from unbend.arguments import whole
+from unbend.arrays import Encoded, Floats
+from unbend.columns.table import Chunk, Table
+from unbend.driver.conjugate.posterior import CurvePosterior
+from unbend.errors import counted, listed, warn
+from unbend.fitting.curves.state import CurveState
+from unbend.fitting.evaluation import encoder
+from unbend.frames.features import sigmas
+from unbend.passes.threads import merged
+from unbend.predictive.scores import Scores
+from unbend.predictive.student import Predictive
+from unbend.tables.applying import watched
+from unbend.tables.observation import SIGMA
+from unbend.tables.roles import with_roles
+from unbend.tables.source import Source, refuse
+
+Out = TypeVar("Out")
+
+TYPICAL_SIGMA = (
+    "Each training row had its own sigma, and none is given for these, so a typical one is used. "
+    "Give `sigma` for the new readings."
+)
+
+
+def by_chunk(
+    state: CurveState,
+    data: Any,
+    task: Callable[[Encoded], Out],
+    sigma: Any = False,
+    ranges: bool = True,
+) -> Iterator[Out]:
+    """Yield the task's result for each chunk. Unless `sigma` is False, the rows have their noise."""
+    table, schema = state.features.table(data), state.features.schema
+    column, number = (None, None) if sigma is False else _sigma(state, table, sigma)
+    table, roles = with_roles(table, sigma=column)
+    sizes = [name for name in schema.observation.sizes.values() if name in table.names]
+    kinds = dict.fromkeys([*sizes, *roles.values()], "number") | schema.kinds(table)
+    source = Source(table, kinds)  # type: ignore[arg-type]
+    return _over(state, source, lambda x, _: task(x), roles.get("sigma"), number, ranges)
+
+
+def on_rows(
+    state: CurveState, data: Any, task: Callable[[Encoded], Floats], **options: Any
+) -> Floats:
+    """Return a function of the rows, which run along its last axis."""
+    return np.concatenate([*by_chunk(state, data, task, **options)], axis=-1)
+
+
+def of_curve(state: CurveState, moments: Floats) -> Predictive:
+    """Return the posterior of the curve itself, from η's. It keeps within the link's range."""
+    return Predictive(moments[0], np.sqrt(moments[1]), state.posterior.dof, state.family.link)
+
+
+def scores(state: CurveState, data: Any, y: Any, level: float, weights: Any, sigma: Any) -> Scores:
+    table, model = state.features.table(data), state.model
+    column, number = _sigma(state, table, sigma)
+    source, roles = state.features.schema.labelled(table, y, weights, sigma=column)
+    encode = encoder(model.schema, model.family, roles)
+
+    def task(x: Encoded, chunk: Chunk) -> Scores:
+        rows = replace(encode(chunk), x=x)
+        rows = rows.take(~np.isnan(state.eta(x)))
+        return Scores.of(model.predictive(rows.x), rows.y, rows.repeats, level)
+
+    return merged(_over(state, source, task, roles.get("sigma"), number, ranges=True))
+
+
+def deviations(posterior: CurvePosterior, size: int, generator: np.random.Generator) -> Floats:
+    """Return draws from the posterior less its mean, by the coefficients of its own basis."""
+    draws = generator.standard_normal((whole("size", size), posterior.root.shape[1]))
+    if np.isfinite(posterior.dof):
+        draws /= np.sqrt(generator.chisquare(posterior.dof, (size, 1)) / posterior.dof)
+    return np.asarray(np.sqrt(posterior.variance) * draws @ posterior.root.T)
+
+
+def curves(state: CurveState, data: Any, size: int, rng: Any) -> Floats:
+    """Return draws by rows. A law's are straight in its coefficients, and some follow its rivals."""
+    state.require_noise()
+    generator, best = np.random.default_rng(rng), state.posterior
+    fits = [best, *(rival for _, rival in best.rivals)]
+    draws, which = [deviations(fit, size, generator) for fit in fits], np.zeros(size, np.int64)
+    if chances := [chance for chance, _ in best.rivals]:
+        which = generator.choice(len(fits), size, p=[1 - sum(chances), *chances])
+
+    def drawn(x: Encoded) -> Floats:
+        columns, pairs = state.features.expand(x), zip(fits, draws, strict=True)
+        by_fit = [fit.curve(columns) + moves @ fit.gradient(columns) for fit, moves in pairs]
+        chosen = np.array(by_fit)[which, np.arange(size)]
+        return np.where(np.isnan(chosen), by_fit[0], chosen).clip(*state.eta.limits)
+
+    return on_rows(state, data, drawn, ranges=False)
+
+
+def _sigma(state: CurveState, table: Table, sigma: Any) -> tuple[Any, float | None]:
+    state.require_noise()
+    column, number = state.sigma_for(sigma, table.names)
+    if column is None and number is None:
+        warn([TYPICAL_SIGMA])
+    return column, number
+
+
+def _over(
+    state: CurveState,
+    source: Source,
+    task: Callable[[Encoded, Chunk], Out],
+    column: str | None,
+    sigma: float | None,
+    ranges: bool,
+) -> Iterator[Out]:
+    features, variables = state.features, state.schema.variables
+
+    def run(x: Encoded, chunk: Chunk) -> tuple[Out, Floats]:
+        gaps = np.isnan([x[v.name] for v in variables])
+        if state.law:
+            fault = f"The law is not defined for {listed(features.names)}"
+            refuse(chunk, np.isnan(state.eta(x)) & ~gaps.any(axis=0), fault, "Leave that row out.")
+        if column or sigma:
+            x = {**x, SIGMA: sigmas(chunk, column) if column else np.full(len(chunk), sigma)}
+        return task(x, chunk), gaps.sum(axis=1)
+
+    missing = np.zeros(len(variables))
+    for out, gaps in watched(source, variables, features.encode, run, ranges and state.n_rows > 0):
+        missing += gaps
+        yield out
+    warn(
+        f"Column {v.name!r} is missing in {counted(n, 'row')}, which the model cannot predict. "
+        "Results there are NaN, and scores leave them out."
+        for v, n in zip(variables, missing, strict=True)
+        if n
+    )

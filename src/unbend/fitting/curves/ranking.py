@@ -1,0 +1,180 @@
+"""Which law the data follow: the named ones and the polynomials, by their evidence."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from math import lgamma
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from unbend.arrays import Floats
+from unbend.driver.conjugate.posterior import CurvePosterior, solve
+from unbend.driver.curve import ConjugateSolver, CurvePredictor, CurveSolution
+from unbend.driver.irls import Fit
+from unbend.driver.likelihood import Scale, Working
+from unbend.driver.nonlinear import LawPosterior
+from unbend.driver.predictor import MEAN, Assumed, Forecast
+from unbend.errors import InputError
+from unbend.frames.rows import Rows
+from unbend.laws.law import NAMED, Law
+from unbend.laws.search import SEARCH_ROWS, spread_rows
+from unbend.likelihoods.gaussian import Gaussian
+from unbend.likelihoods.glm import MeanGlm
+from unbend.solve.posterior import keeping
+
+POLYNOMIAL = "polynomial"
+_WINDOW = 20.0  # Occam's (Madigan and Raftery 1994): a law this much less likely is no rival
+_SWING = 3.0  # times the noise: the most that a polynomial's sd may be between the rows
+_OUT = 30.0  # in log evidence on a sample: a law this far behind is not fitted to the other rows
+_SPARE = 2  # rows beyond its coefficients, without which a law's fit says nothing
+_TOO_FEW = "There are too few rows to choose a law by. Give more, or name the law."
+
+CurveFit = Fit[MeanGlm, CurveSolution]
+
+
+def log_evidence(rss: Floats, sizes: Floats, count: float, known: bool) -> Floats:
+    """Return that of fits with so many coefficients, under a prior worth one row.
+
+    With known noise that is Schwarz's rule. Otherwise the noise is integrated out, and the prior
+    takes it from the best fit by AICc. A fit that leaves few rows then gains little by chance.
+    """
+    if known:
+        return np.asarray(-(rss + count * np.log(2 * np.pi) + sizes * np.log(count)) / 2)
+    dof = (count - sizes).clip(0.5)
+    best = np.argmin(np.log(rss) + (count + sizes) / (dof - 2).clip(0.5))
+    fit = np.array([*map(lgamma, dof / 2)]) - dof / 2 * np.log(np.pi * rss)
+    return np.asarray(fit - sizes / 2 * np.log(2 * np.pi * count * rss[best] / dof[best]))
+
+
+def degree_prior(degree: int) -> float:
+    """Up to a parabola, each degree is as likely as a named law. Each past it is half the last."""
+    return float(-np.log(2) * max(degree - 2, 0))
+
+
+def evidence_of(rows: Rows, fit: CurveFit) -> float:
+    """Return the log evidence of one law. Unless its noise is normal, that is by Schwarz's rule."""
+    family, solution = fit.likelihood, fit.solutions[MEAN]
+    if isinstance(family, Gaussian):
+        return float(_scored([solution.eta.posterior], solution.sample, family.known)[0])
+    exact: Any = {MEAN: Assumed(solution.eta, Forecast(solution.fitted, 0 * rows.y))}
+    likelihood = rows.repeats @ family.predictive(rows.x, exact).logpdf(rows.y)
+    return float(likelihood - _size(solution.eta.posterior) * np.log(rows.repeats.sum()) / 2)
+
+
+def best(
+    rows: Rows, family: MeanGlm, exact: ConjugateSolver, fit_of: Callable[[Law], CurveFit]
+) -> tuple[CurveFit, dict[str, float]]:
+    """Return the best fit with its rivals, and each law's probability."""
+    if isinstance(family, Gaussian):  # one set of weights serves all the laws
+        fit = family.fitted_by(rows, _Ranking(exact))
+        return fit, fit.solutions[MEAN].design.probabilities
+    (x,), fits = exact.features.expand(rows.x), []
+    for law in _laws(min(len(np.unique(x)) - 1, int(rows.repeats.sum()) - _SPARE)):
+        with suppress(InputError):  # it is not defined in every row
+            fits.append(fit_of(law))
+    if not fits:
+        raise InputError(_TOO_FEW)
+    posteriors = [fit.eta[MEAN].posterior for fit in fits]
+    evidence = np.nan_to_num([evidence_of(rows, fit) for fit in fits], nan=-np.inf)
+    k, posterior, probabilities = _chosen(posteriors, evidence, len(np.unique(x)))
+    return replace(
+        fits[k], eta={MEAN: replace(fits[k].eta[MEAN], posterior=posterior)}
+    ), probabilities
+
+
+@dataclass(frozen=True)
+class _Ranking:
+    """A solver that fits every law, and the polynomials, and gives the best."""
+
+    exact: ConjugateSolver
+    earlier: Mapping[str, Floats] = field(default_factory=dict)  # each law's coefficients
+    probabilities: dict[str, float] = field(default_factory=dict)
+
+    def solve(self, working: Working, scale: Scale) -> CurveSolution:
+        rows, known = working.rows, scale.dispersion is not None
+        x = np.array(self.exact.features.expand(rows.x))
+        values = len(np.unique(x))
+        most = min(values - 1, int(rows.repeats.sum()) - (0 if known else _SPARE))
+        laws = tried = _laws(most)
+        if len(rows) > 10 * SEARCH_ROWS:
+            laws = _promising(laws, x, working, known)
+        each = (LawPosterior.of(law, x, working, known, self.earlier.get(law.name)) for law in laws)
+        fits = [fit for fit in each if fit]
+        every = [*fits, *_polynomials(self.exact, working, max(most, min(values, 2)))]
+        _, posterior, probabilities = _chosen(every, _scored(every, working, known), values)
+        probabilities |= {law.name: 0.0 for law in tried if law not in laws}
+        # The first weights may change which valley is deepest, and later ones will not.
+        earlier = {fit.law.name: fit.coef for fit in fits} if self.probabilities else {}
+        eta = CurvePredictor(self.exact.features, posterior)
+        return CurveSolution(_Ranking(self.exact, earlier, probabilities), eta, working, working)
+
+
+def _laws(most: int) -> list[Law]:
+    return [law for law in map(Law.of, NAMED) if len(law.names) <= most]
+
+
+def _size(fit: CurvePosterior) -> int:
+    return int(np.sum(fit.law.free) if isinstance(fit, LawPosterior) else fit.basis.size)
+
+
+def _scored(fits: Sequence[CurvePosterior], working: Working, known: bool) -> Floats:
+    repeats, sizes = working.rows.repeats, np.array([*map(_size, fits)])
+    # Fits that agree to twelve digits are both exact, and the simpler is then the better.
+    exact = repeats.sum() * (1e-12 * np.abs(working.z * np.sqrt(working.precision)).max()) ** 2
+    rss = np.array([fit.residual for fit in fits]) + (0 if known else exact + 1e-300)
+    jacobian = repeats @ np.log(working.precision) / 2  # the rows were divided by their sigmas
+    return np.asarray(log_evidence(rss, sizes, repeats.sum(), known) + jacobian)
+
+
+def _chosen(
+    fits: Sequence[CurvePosterior], evidence: Floats, n_values: int
+) -> tuple[int, CurvePosterior, dict[str, float]]:
+    """Return the best fit's place, that fit with its rivals, and each law's probability."""
+    laws = [fit.law for fit in fits if isinstance(fit, LawPosterior)]
+    degrees = range(len(fits) - len(laws))
+    names = np.array([*(law.name for law in laws), *(POLYNOMIAL for _ in degrees)])
+    # A wave may have any of about as many frequencies as there are values of x.
+    priors = [-np.log(n_values / 2) * law.is_periodic for law in laws]
+    logs = evidence + np.r_[priors, [*map(degree_prior, degrees)]]
+    chances, k = softmax(logs), int(logs.argmax())
+    by_name = {str(name): float(chances[names == name].sum()) for name in names}
+    if max(by_name, key=lambda name: by_name[name]) == POLYNOMIAL:
+        k = len(laws) + int(logs[len(laws) :].argmax())
+    near = np.flatnonzero(chances > chances[k] / _WINDOW).tolist()
+    rivals = tuple((float(chances[j] / chances[near].sum()), fits[j]) for j in near if j != k)
+    fit = replace(fits[k], rivals=rivals, log_evidence=float(evidence[k]))
+    if names[k] == POLYNOMIAL:
+        fit = replace(fit, by_degree=logs[len(laws) :])
+    return k, fit, dict(sorted(by_name.items(), key=lambda both: -both[1]))
+
+
+def _promising(laws: list[Law], x: Floats, working: Working, known: bool) -> list[Law]:
+    which = spread_rows(x[0], 5 * SEARCH_ROWS)
+    some = Working(working.rows.take(which), working.z[which], working.precision[which])
+    fits = [fit for law in laws if (fit := LawPosterior.of(law, x[:, which], some, known))]
+    logs = _scored(fits, some, known)
+    return [fit.law for fit, log in zip(fits, logs, strict=True) if log > logs.max() - _OUT]
+
+
+def _polynomials(exact: ConjugateSolver, working: Working, most: int) -> list[CurvePosterior]:
+    """Fit them by least squares, with up to `most` coefficients."""
+    statistics, fits = exact.statistics(working), list[CurvePosterior]()
+    basis: Any = statistics.basis
+    between = np.linspace(statistics.low[0], statistics.high[0], 100)
+    for size in range(1, min(most, basis.size) + 1):
+        factor = replace(statistics.factor, upper=keeping(statistics.factor.upper, np.arange(size)))
+        nested = replace(statistics, basis=replace(basis, degree=size - 1), factor=factor)
+        try:
+            fit = solve(nested, exact.settings, [""] * size)
+        except InputError:  # these values of x fix no higher degree
+            break
+        # The evidence sees only the rows, and not how wildly a curve may swing between them.
+        swings = size > 3 and fit.leverage([between]).max() > _SWING**2 / working.precision.min()
+        if swings or np.isnan(fit.variance):
+            break
+        fits.append(fit)
+    if not fits:
+        raise InputError(_TOO_FEW)
+    return fits

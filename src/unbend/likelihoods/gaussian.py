@@ -1,0 +1,131 @@
+"""A reading with normal noise, whose size is known, or even, or a power of the mean."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from unbend.arrays import Encoded, Floats
+from unbend.bases.response import IDENTITY
+from unbend.columns.column import Label
+from unbend.driver.irls import Fit, Solution, Solver
+from unbend.driver.likelihood import Scale, Working
+from unbend.driver.predictor import MEAN, Etas
+from unbend.frames.rows import Rows
+from unbend.likelihoods.glm import Derivatives, MeanGlm, converged
+from unbend.predictive.student import Predictive
+from unbend.tables.observation import SIGMA
+
+_FLOORS = np.geomspace(1e-3, 3, 24)  # from noise in proportion, to noise that is nearly even
+_POWERS = np.linspace(0.4, 1.2, 9)  # counting noise has 0.5, and a constant percentage has 1
+_ROWS = 4096  # which tell the shape to a few percent
+_SETTLED = 0.02  # in log sd: a smaller change in every row is not worth another fit
+# The spread is only an estimate, and at either end of the curve rests on about half of the rows.
+_DOF_KEPT = 0.5
+
+
+@dataclass(frozen=True)
+class PowerSpread:
+    """sd ∝ (floor² + (mean / top)²)^(power / 2): even near 0, and a power of the mean above it."""
+
+    top: float
+    floor: float
+    power: float
+    typical: float = 1.0  # its root mean square over the rows, by which it is divided
+
+    def __call__(self, mean: Any) -> Floats:
+        return np.asarray(np.hypot(self.floor, mean / self.top) ** self.power / self.typical)
+
+    @classmethod
+    def fitted(
+        cls, mean: Floats, residuals: Floats, leverage: Floats, repeats: Floats
+    ) -> tuple[Self, float]:
+        """Return the shape nearest its posterior mean, and its log evidence over even noise.
+
+        As in REML, each row counts for 1 less its leverage.
+        """
+        top, some = float(np.abs(mean).max()) or 1.0, slice(None, None, -(-len(mean) // _ROWS))
+        squares = repeats[some] * (residuals[some] / (np.abs(residuals).max() or 1)) ** 2 + 1e-30
+        dof = (repeats * (1 - leverage).clip(0.01, 1))[some]
+        logs = _POWERS[:, None, None] * np.log(np.hypot(_FLOORS[:, None], mean[some] / top))
+        sizes = np.exp(-2 * logs) @ squares
+        fits = -logs @ dof - dof.sum() / 2 * np.log(sizes / squares.sum())
+        # The floor and the power trade against each other, so their own means would suit neither.
+        apart = logs - np.log(np.tensordot(softmax(fits) * sizes, np.exp(2 * logs))) / 2
+        misses = apart.var(axis=2)
+        near = softmax(-misses / (misses.min() + 1e-12))
+        floor, power = np.exp(near.sum(axis=0) @ np.log(_FLOORS)), near.sum(axis=1) @ _POWERS
+        typical = np.sqrt(np.average(cls(top, floor, power)(mean) ** 2, weights=repeats))
+        spread = cls(top, float(floor), float(power), float(typical))
+        return spread, float(logsumexp(fits) - np.log(fits.size))
+
+
+@dataclass(frozen=True)
+class Gaussian(MeanGlm):
+    """y = η + √dispersion · σ · spread(η) · T. Each row may bring its own σ.
+
+    Where the noise is `known` the dispersion is 1. Otherwise T is Student's t, exactly.
+    """
+
+    name, kind, link, scale_name, discrete = "continuous", "gaussian", IDENTITY, "identity", False
+
+    sigma: float = 1.0  # of a row that does not bring its own
+    known: bool = False
+    learns_spread: bool = False
+    spread: PowerSpread | None = None
+
+    def fitted_by(self, rows: Rows, solver: Solver) -> Fit[Self, Any]:
+        """It needs no start, since its working response is the target itself."""
+        return converged(rows, Fit(replace(self, spread=None), {MEAN: None}), solver)
+
+    def initial_means(self, rows: Rows) -> Floats:
+        return rows.y
+
+    def derivatives(self, rows: Rows, eta: Floats) -> Derivatives:
+        weight, errors = self.sd(eta, rows.x) ** -2.0, rows.y - eta
+        return Derivatives((np.log(weight) - weight * errors**2) / 2, weight * errors, weight)
+
+    def working(self, part: str, rows: Rows, eta: Etas) -> Working:
+        mean = eta[MEAN](rows.x) if self.spread else rows.y
+        return Working(rows, rows.y, self.sd(mean, rows.x) ** -2.0)
+
+    def tolerance(self, part: str, eta: Etas) -> float:
+        """One step serves, since the spread is estimated again after each."""
+        return np.inf
+
+    def scale(self, part: str) -> Scale:
+        return Scale(1.0 if self.known else None)
+
+    def estimated(self, solution: Solution) -> tuple[Self, float]:
+        if not self.learns_spread or np.isnan(solution.eta.dispersion):
+            return self, 0.0
+        working, mean = solution.sample, solution.fitted
+        rows = working.rows
+        spread = PowerSpread.fitted(mean, rows.y - mean, solution.leverage, rows.repeats)[0]
+        moved = np.abs(np.log(spread(mean) * np.sqrt(working.precision))).max()
+        return (
+            (self, 0.0)
+            if self.spread and moved < _SETTLED
+            else (replace(self, spread=spread), np.inf)
+        )
+
+    def noise_dof(self, rows: Rows, size: float) -> float:
+        dof = max(float(rows.repeats.sum()) - size, 0.0)
+        return np.inf if self.known else dof * _DOF_KEPT if self.spread else dof
+
+    def sd(self, mean: Floats, x: Encoded) -> Floats:
+        """Return each row's noise, at a dispersion of 1."""
+        return x.get(SIGMA, self.sigma) * (self.spread(mean) if self.spread else np.ones(len(mean)))
+
+    def variance(self, mean: Floats, eta: Etas) -> Floats:
+        return eta[MEAN].dispersion * self.sd(mean, {}) ** 2
+
+    def parameters(self, x: Encoded, eta: Etas) -> Floats:
+        mean, variance, *_ = eta[MEAN].forecast(x)
+        return np.array([mean, np.sqrt(variance + eta[MEAN].dispersion * self.sd(mean, x) ** 2)])
+
+    def distribution(
+        self, parameters: Floats, eta: Etas, classes: tuple[Label, ...] = ()
+    ) -> Predictive:
+        return Predictive(parameters[0], parameters[1], eta[MEAN].dof)

@@ -1,0 +1,131 @@
+"""The frozen migration from format 2 to format 3. It needs no class of a model."""
+
+import numpy as np
+
+from unbend.arrays import Record
+
+_SIGMA = "\0sigma"
+_SHAPE = (
+    *("log_smooth", "log_rough", "log_rate", "log_nugget", "signal_power", "noise_power"),
+    *("logit_local", "log_doubt", "log_dof"),
+)
+
+
+def upgraded(old: Record) -> Record:
+    match old["kind"]:
+        case "additive":
+            parts = {name: _predictor(part) for name, part in old["parts"].items()}
+            family = old["likelihood"]
+            return old | {
+                "parts": parts,
+                "likelihood": _family(family),
+                "remainder": _remainder(family),
+            }
+        case "ace":
+            return old | {"modes": [*map(_predictor, old["modes"])]}
+        case "curve" | "linear":
+            return _curve(old)
+    return old
+
+
+def _predictor(old: Record) -> Record:
+    """The groups and the drift are now among the terms."""
+    terms, groups, drift = [*old["terms"]], old["groups"], old["drift"]
+    if groups:
+        terms.append(groups.pop("term"))
+    if drift:
+        bare = {"columns": [drift.pop("time")], "features": np.zeros((0, 0)), "blocks": []}
+        terms.append({"kind": "drift"} | bare | drift)
+    return old | {"terms": terms}
+
+
+def _family(old: Record) -> Record:
+    """A family's keys are now the names of its fields."""
+    match old["kind"]:
+        case "count":
+            return {key: old[key] for key in old if key != "mean"} | {"typical": old["mean"]}
+        case "hurdle":
+            return old | {
+                "occurrence": {"kind": "binary"} | old["occurrence"],
+                "size": _family(old["size"]),
+            }
+        case "censored":
+            name, power = ("log", 0.0) if old["log"] else ("identity", 1.0)
+            link = {"kind": "response", "core": {"kind": "power", "power": power}, "closest": name}
+            kept = {key: old[key] for key in old if key not in ("log", "shape")}
+            noise = {"kind": "log_gamma", "shape": old["shape"]}
+            return kept | {"link": link | {"positive": old["log"]}, "noise": noise}
+        case "continuous" | "continuous with remainder":
+            noise = {"limits": old["spread_limits"], "typical": old["spread_typical"]}
+            return {key: old[key] for key in ("highest", "origin", "width", "tail_dof")} | {
+                "kind": "continuous",
+                "request": {"kind": "request", "heavy_tails": old["weight_dof"] is not None},
+                "median": old["median_column"],
+                "link": _response(old["transform"]),
+                "noise": {"kind": "noise", "dof": old["weight_dof"] or np.inf} | noise,
+                "monotone": old["monotone_mean"],
+            }
+    return old
+
+
+def _response(old: Record) -> Record:
+    core: Record = {
+        key: old[key] for key in ("kind", "power", "knots", "coefficients", "log") if key in old
+    }
+    if old["kind"] == "table":
+        core |= {"nodes": old["nodes"], "low": old["from"], "high": old["to"]}
+    ends = {"ends": old["ends"], "slopes": old["end_slopes"], "censored": old["stops_at_zero"]}
+    return {
+        "kind": "response",
+        "core": core,
+        "closest": old["closest"],
+        "positive": old["positive"],
+    } | ends
+
+
+def _remainder(family: Record) -> Record | None:
+    """It was part of the family."""
+    if family["kind"] != "continuous with remainder":
+        return None
+    process = family["process"]
+    return dict(family["remainder"]) | {
+        "coordinates": family["coordinates"],
+        "rows": family["rows"] | {"weights": None},
+        "process": process and {"scales": process["scales"], "shape": [process[k] for k in _SHAPE]},
+    }
+
+
+def _curve(old: Record) -> Record:
+    """A curve now holds either its sums or its rows, and sets no outlier aside unless it says so."""
+    new = old | {"outliers": {"set_aside": False, "count": 0}}
+    new["posterior"] = old["posterior"] and _posterior(old["posterior"], old["target_origin"])
+    if (kept := old["kept"]) is None:
+        sample, sums = old["sample"], old["sums"]
+        repeats = np.full(len(sample), sums["unfaded_weight"] / (sums["rows"] or 1))
+        numbers = np.arange(len(sample)) * sums["rows"] // (len(sample) or 1)
+        return new | {"sample": np.column_stack([sample, repeats, numbers])}
+    rows, noise, name = kept["rows"], old["noise"], old["columns"]["predictors"][0]["name"]
+    columns = [(name, rows["x"]), (_SIGMA, rows["sigma"] + np.zeros(len(rows["x"])))]
+    return new | {
+        "rows": {"predictors": columns, "target": rows["y"], "weights": rows["weights"]},
+        "law": _law(kept["law"]) if isinstance(kept["law"], dict) else kept["law"],
+        "probabilities": kept["probabilities"],
+        "working": np.array(np.broadcast_arrays(rows["y"], kept["sigma"] ** -2.0)),
+        "likelihood": {
+            "kind": "gaussian",
+            "sigma": noise["sd"] or (old["sums"]["variance"] / old["sums"]["weight"]) ** 0.5,
+            "known": not noise["relative"],
+            "learns_spread": kept["has_spread"],
+            "spread": kept["spread"] and {"kind": "power_spread"} | kept["spread"],
+        },
+    }
+
+
+def _posterior(old: Record, origin: float) -> Record:
+    is_law, rivals = old["basis"]["kind"] == "law", [_posterior(r, origin) for r in old["rivals"]]
+    basis = _law(old["basis"]) if is_law else old["basis"]
+    return old | {"target_origin": 0.0 if is_law else origin, "basis": basis, "rivals": rivals}
+
+
+def _law(old: Record) -> Record:
+    return old | {"inputs": [old["x"]]}

@@ -1,0 +1,238 @@
+"""The pictures of a curve or a linear model, and the page of readings taken back to x."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from unbend.answers.inversion import Unknowns
+from unbend.arrays import Encoded, Floats
+from unbend.display.page import (
+    Band,
+    Bars,
+    Estimates,
+    Layer,
+    Line,
+    Page,
+    Panel,
+    Points,
+    Section,
+    Table,
+)
+from unbend.driver.conjugate.statistics import Statistics
+from unbend.errors import counted
+from unbend.fitting.curves.prediction import of_curve
+from unbend.fitting.curves.state import CurveState
+from unbend.likelihoods.binary import Binary, trials
+from unbend.likelihoods.gaussian import Gaussian
+from unbend.predictive.student import Predictive
+from unbend.summaries.targets import event
+from unbend.tables.marks import BOUND
+
+_MOST_DRAWN = 20  # readings; more lines would hide the curve
+_LINES = 4  # in the picture of a law with several columns
+_POINTS = 300  # which look smooth
+
+
+def panels(state: CurveState) -> list[Panel]:
+    if not state.is_curve:
+        return _of_plane(state)
+    if not state.has_one_input:
+        return [*_of_several(state), _residuals(state, state.eta.mean(state.sample.x), "predicted")]
+    low, high = state.ranges[:, 0] if state.n_rows else (0.0, 0.0)
+    if (
+        isinstance(state.learned, Statistics) and state.n_rows
+    ):  # which follows the rows as they drift
+        low, high = (float(end[0]) for end in state.learned.span())
+    x, room = state.schema.variables[0], (high - low) / 30 or 1.0  # a margin for the end points
+    # A law may have a pole just outside its data.
+    drawn = [
+        _curve(
+            state, "The curve, with its 95% bands", low if state.law else low - room, high + room
+        )
+    ]
+    if state.n_rows:
+        floor = _log_floor(values := state.sample.x[x.name])
+        drawn.append(
+            replace(_residuals(state, x.decode(_placed(values, floor)), x.name), log_x=floor > 0)
+        )
+    if state.settings.choose_degree:
+        chances = state.posterior.degree_probabilities
+        drawn.append(
+            Panel(
+                "Evidence by degree",
+                "degree",
+                "probability",
+                [Bars(np.arange(len(chances)), chances)],
+            )
+        )
+    return drawn
+
+
+def _log_floor(values: Floats) -> float:
+    """Return where a log axis starts, or 0 unless x is a dilution series. A blank is drawn there."""
+    x = np.unique(values)
+    positive = x[x > 0]
+    if len(positive) < 4 or x[0] < 0 or positive[-1] < 20 * positive[0]:
+        return 0.0
+    steps, factors = np.diff(positive / positive[-1]), np.diff(np.log(positive))
+    if factors.std() / factors.mean() >= steps.std() / steps.mean():
+        return 0.0
+    return float(positive[0] / (1.1 if x[0] else 5))
+
+
+def _placed(x: Floats, floor: float) -> Floats:
+    return np.maximum(x, floor) if floor else x
+
+
+def _grid(low: float, high: float, floor: float) -> Floats:
+    return np.geomspace(floor, high, _POINTS) if floor else np.linspace(low, high, _POINTS)
+
+
+def _curve(state: CurveState, title: str, low: float, high: float, *more: Layer) -> Panel:
+    """Draw the bands, the mean and the data, between two values of x."""
+    variable = state.schema.variables[0]
+    floor = _log_floor(values := state.sample.x[variable.name])
+    x, layers = {variable.name: _grid(low, high, floor)}, list[Layer]()
+    across = variable.decode(x[variable.name])
+    if not np.isnan(state.posterior.variance):
+        if not isinstance(state.family, Binary):  # whose one trial is only 0 or 1
+            layers.append(
+                Band(across, *state.model.predictive(x).interval(), "a new reading", True)
+            )
+        layers.append(Band(across, *of_curve(state, state.eta.moments(x)).interval(), "the curve"))
+    layers += [
+        Line(across, state.eta.mean(x)),
+        *_dots(state, variable.decode(_placed(values, floor))),
+    ]
+    label = variable.name + (" (0 is drawn at the left)" if floor and values.min() == 0 else "")
+    return Panel(title, label, _height(state), [*layers, *more], log_x=floor > 0, wide=True)
+
+
+def _height(state: CurveState) -> str:
+    target = state.schema.target
+    return f"chance that {event(target)}" if isinstance(state.family, Binary) else target.name
+
+
+def _dots(state: CurveState, across: Any) -> list[Layer]:
+    """Successes are drawn as shares. A bound is drawn with a line toward its true value."""
+    rows = state.sample
+    y, sides = rows.y / trials(rows).clip(1), rows.x.get(BOUND, 0 * rows.y)
+    ticks = (
+        zip(across[sides != 0], y[sides != 0], sides[sides != 0] * np.ptp(y) / 20, strict=True)
+        if sides.any()
+        else ()
+    )
+    return [
+        *(Line(np.array([x, x]), np.array([at, at + way]), faint=True) for x, at, way in ticks),
+        Points(across, y),
+    ]
+
+
+def _of_several(state: CurveState) -> list[Panel]:
+    """Draw the law along each column of many values, at a few settings of the others."""
+    x, drawn = state.sample.x, []
+    counts = {v: len(np.unique(x[v.name])) for v in state.schema.variables}
+    for variable in [v for v in counts if counts[v] > _LINES] or [
+        max(counts, key=lambda v: counts[v])
+    ]:
+        others, floor = [v for v in counts if v is not variable], _log_floor(x[variable.name])
+        settings = np.unique(np.column_stack([x[v.name] for v in others]), axis=0)
+        grid, layers = _grid(variable.low, variable.high, floor), list[Layer]()
+        for j, k in enumerate(
+            np.unique(np.linspace(0, len(settings) - 1, _LINES).round().astype(int))
+        ):
+            held = dict(zip(others, settings[k], strict=True))
+            at: Encoded = {variable.name: grid} | {
+                v.name: np.full(_POINTS, held[v]) for v in others
+            }
+            label = ", ".join(f"{v.name} = {v.show(held[v], 3)}" for v in others)
+            if not np.isnan(state.posterior.variance):
+                layers.append(
+                    Band(
+                        variable.decode(grid),
+                        *of_curve(state, state.eta.moments(at)).interval(),
+                        series=j,
+                    )
+                )
+            layers.append(Line(variable.decode(grid), state.eta.mean(at), label=label, series=j))
+        layers += _dots(state, variable.decode(_placed(x[variable.name], floor)))
+        title = f"The law along {variable.name}"
+        drawn.append(
+            Panel(title, variable.name, _height(state), layers, log_x=floor > 0, wide=True)
+        )
+    return drawn
+
+
+def _of_plane(state: CurveState) -> list[Panel]:
+    fit, first = state.posterior, state.posterior.basis.intercept
+    half = np.diff(state.ranges[:, :-1], axis=0)[0] / 2 if state.n_rows > 1 else 1.0
+    effect = Predictive(fit.coef[first:] * half, fit.coef_sd[first:] * half, fit.dof)
+    layer = Estimates(state.features.names, effect.centre, *effect.interval())
+    drawn = [Panel("Effects", "coefficient × half the range", "", [layer], wide=True)]
+    if state.n_rows:
+        fitted = state.eta((rows := state.sample).x)
+        ends = np.array([fitted.min(), fitted.max()])
+        layers: list[Layer] = [Points(fitted, rows.y), Line(ends, ends)]
+        drawn += [
+            Panel("Fit", "predicted", state.features.target, layers),
+            _residuals(state, fitted, "predicted"),
+        ]
+    return drawn
+
+
+def _residuals(state: CurveState, x: Any, label: str) -> Panel:
+    """Where the noise is not even, each is over its own standard deviation."""
+    family, residuals = state.family, state.residuals(state.sample)
+    even = isinstance(family, Gaussian) and state.settings.sigma and not family.spread
+    scale = (
+        state.typical_sigma if even else 1 / np.sqrt(np.nan_to_num(state.posterior.variance, nan=1))
+    )
+    layers = (
+        Line(np.array([x.min(), x.max()]), np.zeros(2), faint=True),
+        Points(x, scale * residuals),
+    )
+    return Panel("Residuals", label, "residual" if even else "residual / sigma", layers)
+
+
+def inversion_page(unknowns: Unknowns) -> Page:
+    state, readings, level = unknowns.state, unknowns.readings, f"{unknowns.level:.0%}"
+    x, target, estimates = (
+        state.schema.variables[0],
+        state.features.target,
+        unknowns.chosen[0, :_MOST_DRAWN],
+    )
+
+    def shown(value: float) -> str:
+        return x.show(value) if np.isfinite(value) else "" if np.isnan(value) else f"{value}"
+
+    def pictures() -> list[Panel]:
+        ends, floor = np.r_[x.low, x.high, estimates], _log_floor(state.sample.x[x.name])
+        low, high, bottom = (
+            np.nanmin(ends),
+            np.nanmax(ends),
+            state.posterior.curve([ends[:2]]).min(),
+        )
+        paths = [
+            Line(
+                x.decode(_placed(np.array([low, at, at]), floor)),
+                np.array([y, y, min(y, bottom)]),
+                True,
+            )
+            for y, at in zip(readings, estimates, strict=False)
+        ]
+        return [_curve(state, "Readings on the curve", low, high, *paths)]
+
+    rows = [
+        [f"{y:.6g}", *map(shown, chosen), ", ".join(notes)]
+        for y, chosen, notes in zip(readings, unknowns.chosen.T, unknowns.notes, strict=True)
+    ]
+    table = Table([target, x.name, f"{level} from", "to", "note"], rows, (0, 1, 2, 3))
+    return Page(
+        f"From {target} back to {x.name}",
+        counted(len(readings), "reading"),
+        [f"Each interval holds the true {x.name} with probability {level}."],
+        unknowns.warnings,
+        [Section("Estimates", [], [table], pictures)],
+        [f"The curve was fitted to {counted(state.n_rows, 'row')}."],
+    )
