@@ -36,10 +36,10 @@ def test_only_folders_below_the_given_one_are_partitions(tmp_path, ending):
     data = tmp_path / "x=7" / "run=3" / "data"
     write(data / "day=2024-01-31" / "dose=1" / "site=a%20b", ending)
     write(data / "day=2024-02-01" / "dose=1.5" / "site=__HIVE_DEFAULT_PARTITION__", ending)
-    found = unbend.read_table(data)
-    assert found.columns == ["x", "y", "day", "dose", "site"]
-    assert found.row(1) == (1, 3, date(2024, 1, 31), 1, "a b")
-    assert found.row(22) == (2, 5, date(2024, 2, 1), 1.5, None)
+    frame = unbend.read_table(data)
+    assert frame.columns == ["x", "y", "day", "dose", "site"]
+    assert frame.row(1) == (1, 3, date(2024, 1, 31), 1, "a b")
+    assert frame.row(22) == (2, 5, date(2024, 2, 1), 1.5, None)
     line = unbend.fit_linear(data, "y", features=["x", "dose"], alpha=0, beta=1)
     assert_allclose(line.coef, [1, 2, 0], atol=1e-9)
 
@@ -122,6 +122,6 @@ def test_one_code_in_many_columns_is_one_warning(path):
     pl.DataFrame({f"c{k}": [*X[: 19 - k], -999, *X[19 - k :]] for k in range(17)}).write_parquet(
         path
     )
-    with pytest.warns(DataWarning, match="'c0'.*--na=-999") as told:
+    with pytest.warns(DataWarning, match="'c0'.*--na=-999") as caught:
         unbend.read_table(path)
-    assert len(told) == 1
+    assert len(caught) == 1

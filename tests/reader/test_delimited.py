@@ -20,8 +20,8 @@ def test_a_name_is_no_pattern(name, saved, run, tmp_path, small_chunks):
     body = "".join(f"{x},{y},{'=ab'[x % 3]}{x % 3}\n" for x, y in ROWS)
     path = saved(f"{name},y,^k$\n{body},,\nTotal,900,\n")
     with pytest.warns(unbend.DataWarning, match="total"):
-        found = unbend.read_table(path)
-    assert (found.columns, [row[:2] for row in found.rows()]) == ([name, "y", "^k$"], ROWS)
+        frame = unbend.read_table(path)
+    assert (frame.columns, [row[:2] for row in frame.rows()]) == ([name, "y", "^k$"], ROWS)
     model = tmp_path / "m"
     assert run("curve", path, "--x", name, "--y", "y", "--model", model)[0] == 0
     rows = list(csv.reader(io.StringIO(run("predict", model, path)[1])))
@@ -34,8 +34,8 @@ def test_a_name_is_no_pattern(name, saved, run, tmp_path, small_chunks):
 def test_a_very_long_cell(piece, row, saved):
     long = f"<{piece * 200_000}>"
     text = "".join(f'{x},{y},"{long if x == row else "ok"}"\n' for x, y in ROWS)
-    found = unbend.read_table(saved(f"x,y,note\n{text}"))
-    assert (len(found), found["note"][row]) == (30, long)
+    frame = unbend.read_table(saved(f"x,y,note\n{text}"))
+    assert (len(frame), frame["note"][row]) == (30, long)
 
 
 def test_a_message_shows_only_the_start_of_a_long_cell(saved):

@@ -159,12 +159,12 @@ def test_a_late_decimal_is_not_rounded(saved, small_chunks):
 
 def outcome(path):
     """All that a user learns from reading the file."""
-    with warnings.catch_warnings(record=True, action="always") as told:
+    with warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            found = unbend.read_table(path).rows()
+            result = unbend.read_table(path).rows()
         except unbend.InputError as error:
-            found = str(error)
-    return found, [str(each.message) for each in told]
+            result = str(error)
+    return result, [str(warning.message) for warning in caught]
 
 
 @pytest.mark.parametrize("header", ["id,a,b", "id,0.50,b", "id,a,0.50"])
@@ -187,8 +187,8 @@ def test_an_odd_line_far_into_decimals_is_read_as_it_is_near_the_top(
 
 
 def test_grouped_and_bracketed_whole_numbers(saved):
-    found = unbend.read_table(saved('n,k\n"1,200,000",1\n(5),7\n−3,2\n'))["n"]
-    assert (found.dtype, found.to_list()) == (pl.Int64, [1_200_000, -5, -3])
+    result = unbend.read_table(saved('n,k\n"1,200,000",1\n(5),7\n−3,2\n'))["n"]
+    assert (result.dtype, result.to_list()) == (pl.Int64, [1_200_000, -5, -3])
 
 
 def test_times_and_zones(saved):
@@ -229,8 +229,8 @@ def test_a_well_log_as_it_was_published():
 
 def test_numpys_own_header(tmp_path):
     np.savetxt(tmp_path / "t.txt", np.arange(12.0).reshape(4, 3), header="x y z")
-    found = unbend.read_table(tmp_path / "t.txt")
-    assert (found.columns, found["z"].to_list()) == (["x", "y", "z"], [2, 5, 8, 11])
+    result = unbend.read_table(tmp_path / "t.txt")
+    assert (result.columns, result["z"].to_list()) == (["x", "y", "z"], [2, 5, 8, 11])
 
 
 def test_files_in_a_folder_may_order_their_columns_differently(saved):

@@ -59,8 +59,8 @@ def test_a_refusal_of_dates_offers_the_year_first(year, saved):
 )
 def test_a_level_typed_in_two_ways(pair, saved):
     with pytest.warns(unbend.DataWarning, match="differ only in.* at line 4"):
-        found = unbend.read_table(saved(table(["south", *pair] * 3)))
-    assert found["v"].n_unique() == 3
+        frame = unbend.read_table(saved(table(["south", *pair] * 3)))
+    assert frame["v"].n_unique() == 3
 
 
 def test_signs_and_numbers_tell_levels_apart(saved):
@@ -75,10 +75,10 @@ def test_equivalent_unicode_is_one_level(saved):
 
 @pytest.mark.parametrize(("name", "encoding"), [("długość", "cp1250"), ("давление", "cp1251")])
 def test_an_assumed_encoding_is_told(name, encoding, saved, run):
-    path, told = saved(table(range(9)).replace("v", name).encode(encoding)), "1252.*--encoding"
-    with pytest.warns(unbend.DataWarning, match=told):
+    path, message = saved(table(range(9)).replace("v", name).encode(encoding)), "1252.*--encoding"
+    with pytest.warns(unbend.DataWarning, match=message):
         unbend.read_table(path)
-    with pytest.raises(unbend.InputError, match=told):
+    with pytest.raises(unbend.InputError, match=message):
         unbend.fit_linear(path, name)
     assert run("curve", path, "--x", name, "--y", "y")[2].count("--encoding") == 1
     assert unbend.read_table(path, encoding=encoding).columns == [name, "y"]
@@ -113,6 +113,6 @@ def test_fortran_between_spaces(saved):
 
 def test_one_code_in_many_columns_is_one_warning(saved):
     rows = [[f"c{j}" for j in range(17)], *([k * k % 7] * 17 for k in range(9)), [-999] * 17]
-    with pytest.warns(unbend.DataWarning, match="'c0'.*line 11.*'c16'.*--na=-999") as told:
+    with pytest.warns(unbend.DataWarning, match="'c0'.*line 11.*'c16'.*--na=-999") as caught:
         unbend.read_table(saved("\n".join(",".join(map(str, row)) for row in rows)))
-    assert len(told) == 1
+    assert len(caught) == 1

@@ -41,8 +41,8 @@ def test_a_loggers_four_lines(n_sensors, n_rows, padded, saved):
     rows = [STATION, names, units, ["", "", *["Avg"] * n_sensors]]
     rows += [[f"2024-03-01 {k:02}:00:00", k, *[k % 3 + 0.5] * n_sensors] for k in range(n_rows)]
     rows = [row + [""] * (len(STATION) - len(row)) * padded for row in rows]
-    found = unbend.read_table(saved("\n".join(",".join(map(str, row)) for row in rows)))
-    assert (found.columns, found["RECORD"].to_list()) == (names, [*range(n_rows)])
+    frame = unbend.read_table(saved("\n".join(",".join(map(str, row)) for row in rows)))
+    assert (frame.columns, frame["RECORD"].to_list()) == (names, [*range(n_rows)])
 
 
 def test_words_that_may_be_data_are_left_out_with_a_warning(saved):
@@ -85,8 +85,8 @@ def test_a_long_header_can_be_filled_or_replaced(saved):
 @pytest.mark.parametrize("names", [["x", "dose\n(mg)", "y"], ["a\n\nb", "c", "d\n1"]])
 def test_wrapped_names(names, above, under, end, saved):
     header = ",".join(f'"{name}"' if "\n" in name else name for name in names)
-    found = unbend.read_table(saved(f"{above}{header}\n{under}{BODY}".replace("\n", end)))
-    assert (found.columns, found.rows()) == ([name.replace("\n", end) for name in names], ROWS)
+    frame = unbend.read_table(saved(f"{above}{header}\n{under}{BODY}".replace("\n", end)))
+    assert (frame.columns, frame.rows()) == ([name.replace("\n", end) for name in names], ROWS)
 
 
 @pytest.mark.parametrize("head", ['"dose\n(mg)",y', "Doses\ndose,y"])

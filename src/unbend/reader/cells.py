@@ -11,15 +11,17 @@ from unbend.arrays import Bools, Ints
 from unbend.reader.header import Row
 from unbend.reader.layout import Layout
 
+Reread = Callable[[list[str], Collection[str]], pl.DataFrame]
+
 
 @dataclass(frozen=True)
 class Cells:
     frame: pl.DataFrame
     lines: Ints
-    ragged: dict[int, int] = field(default_factory=dict)  # a line, and how many cells it has
+    ragged: dict[int, int] = field(default_factory=dict)  # each ragged line's number of cells
     n_blank: int = 0  # lines that were left out unread
-    # Where each line is one row and no more: this reads them again, with some as numbers.
-    again: Callable[[list[str], Collection[str]], pl.DataFrame] | None = None
+    # If each line is exactly one row, this reads them again, with the given columns as numbers.
+    reread: Reread | None = None
 
     @classmethod
     def of_rows(cls, rows: Iterable[Row], names: list[str]) -> Self:
@@ -34,7 +36,7 @@ class Cells:
 
     @classmethod
     def of_frame(cls, frame: pl.DataFrame, first_line: int, names: list[str]) -> Self:
-        """From a row for each line. A row that fills a column past the names is ragged."""
+        """Take a frame with a row for each line. A row that fills a spare column is ragged."""
         lines, ragged = first_line + np.arange(len(frame)), dict[int, int]()
         for count, spare in enumerate(frame.get_columns()[len(names) :], len(names) + 1):
             filled = (_trimmed(spare) != "").to_numpy()
@@ -45,7 +47,7 @@ class Cells:
         return len(self.lines)
 
     def column(self, name: str) -> pl.Series:
-        """It has no name, since Polars would take one such as ^x$ for a pattern."""
+        """Return the column unnamed, since Polars would take a name like ^x$ for a pattern."""
         return self.frame.get_column(name).alias("")
 
     def without(self, unwanted: Bools) -> Self:
@@ -54,40 +56,42 @@ class Cells:
         gone = set(self.lines[unwanted].tolist())
         ragged = {line: count for line, count in self.ragged.items() if line not in gone}
         frame = self.frame.filter(pl.Series(~unwanted))
-        return replace(self, frame=frame, lines=self.lines[~unwanted], ragged=ragged, again=None)
+        return replace(self, frame=frame, lines=self.lines[~unwanted], ragged=ragged, reread=None)
 
     def skipping(self, lines: Collection[int]) -> Self:
         return self.without(np.isin(self.lines, list(lines))) if lines else self
 
     def padding(self, heading: list[str]) -> Bools:
-        """The rows that hold no data: blanks, comments, and the header again."""
+        """Mark the rows that hold no data: blanks, comments and repeats of the header."""
         columns = self.frame.get_columns()
         first = _trimmed(columns[0])
-        short = np.isin(self.lines, list(self.ragged))
-        comments = first.str.starts_with("#").to_numpy() & short if self.ragged else short
-        found = comments | _equal(columns, first, [""] * len(columns))
-        return found | _equal(columns, first, heading) if len(heading) > 1 else found
+        padding = _rows_equal(columns, first, [""] * len(columns))
+        if self.ragged:
+            padding |= first.str.starts_with("#").to_numpy() & np.isin(self.lines, [*self.ragged])
+        if len(heading) > 1:
+            padding |= _rows_equal(columns, first, heading)
+        return padding
 
 
 def _trimmed(cells: pl.Series) -> pl.Series:
     return cells.alias("").fill_null("").str.strip_chars()
 
 
-def _equal(columns: list[pl.Series], first: pl.Series, wanted: list[str]) -> Bools:
-    """Which rows are these cells. Most fail early, so each look takes twice as many columns."""
-    found, done = (first == wanted[0]).to_numpy(writable=True), 1
-    while found.any() and (texts := wanted[done : 2 * done]):
-        rows = pl.Series(found)
-        some = columns[done : done + len(texts)]
-        cells = pl.concat(column.filter(rows).cast(pl.String) for column in some)
-        same = _trimmed(cells) == pl.Series(texts).gather(np.arange(len(cells)) // found.sum())
-        found[found] = same.to_numpy().reshape(len(texts), -1).all(axis=0)
+def _rows_equal(columns: list[pl.Series], first: pl.Series, wanted: list[str]) -> Bools:
+    """Mark the rows equal to `wanted`. Most differ early, so each step doubles the columns."""
+    equal, done = (first == wanted[0]).to_numpy(writable=True), 1
+    while equal.any() and (texts := wanted[done : 2 * done]):
+        rows = pl.Series(equal)
+        batch = columns[done : done + len(texts)]
+        cells = pl.concat(column.filter(rows).cast(pl.String) for column in batch)
+        same = _trimmed(cells) == pl.Series(texts).gather(np.arange(len(cells)) // equal.sum())
+        equal[equal] = same.to_numpy().reshape(len(texts), -1).all(axis=0)
         done *= 2
-    return found
+    return equal
 
 
-# Reads its cells under the given names. A column among the second names may come as floats, if each
-# of its cells is empty or a plain number. It pickles, so that a worker can be handed it.
+# A block is called with the columns' names, and with the names of those that may come as floats if
+# each of their cells is empty or a plain number. It pickles, so that it can be sent to a worker.
 Block = Callable[[list[str], Collection[str]], Cells]
 
 

@@ -12,16 +12,19 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from unbend.arrays import Ints
 from unbend.columns.column import Kind, Label
 from unbend.columns.table import ROW_LABELS, Chunk, Part, Reading, Table, chunk_rows, spans
 from unbend.columns.values import declared_order
-from unbend.errors import InputError, listed, warn
+from unbend.errors import InputError, warn
 from unbend.passes.threads import merged
 from unbend.reader import spellings
 from unbend.reader.decoding import reading
+from unbend.reader.inference import pooled
 from unbend.reader.options import Options
 from unbend.reader.ranges import NumberRange
-from unbend.reader.series import File, kind_of, typed
+from unbend.reader.series import TEXT_TYPES, File, kind_of, typed
+from unbend.reader.stamp import FileStamp
 
 _READS = 4  # for each chunk: more reads take less memory, and more time
 _MOST_DIGITS = 38  # in a decimal that Polars can read
@@ -36,9 +39,8 @@ def is_parquet(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class ParquetFile:
-    path: Path
     name: str
-    version: tuple[int, ...]  # of the file, when it was opened
+    stamp: FileStamp
     schema: Mapping[str, pl.DataType]
     n_rows: int
     partition: Mapping[str, pl.Series] = field(default_factory=dict)
@@ -46,12 +48,12 @@ class ParquetFile:
     @classmethod
     def of(cls, path: Path, name: str) -> Self:
         with reading(name, *_FAULTS):
-            version, rows = _version(path), _scan(path)
+            stamp, rows = FileStamp.of(path, name), _scan(path)
             schema, n_rows = rows.collect_schema(), int(rows.select(pl.len()).collect().item())
-        return cls(path, name, version, schema, n_rows)
+        return cls(name, stamp, schema, n_rows)
 
     def with_partition(self, partition: Mapping[str, pl.Series]) -> Self:
-        """A column of the file's own is never overwritten."""
+        """Add the partition's columns, except any that the file already has."""
         added = {name: value for name, value in partition.items() if name not in self.schema}
         schema = {**self.schema, **{name: value.dtype for name, value in added.items()}}
         return replace(self, schema=schema, partition=added)
@@ -72,29 +74,24 @@ class ParquetFile:
     def read(self, names: Sequence[str], first: int, stop: int) -> pl.DataFrame:
         with reading(self.name, *_FAULTS):
             try:
-                found = self._stored([k for k in names if k not in self.partition], first, stop)
-            finally:  # the change is also the cause of any failure
-                if _version(self.path) != self.version:
+                columns = self._stored([k for k in names if k not in self.partition], first, stop)
+            finally:  # if the file has changed, that is also why a read failed
+                if self.stamp.has_changed():
                     raise InputError(f"{self.name} changed while it was read. Run it again.")
-        found |= {k: value.new_from_index(0, stop - first) for k, value in self.partition.items()}
-        return pl.DataFrame([found[name] for name in names])
+        columns |= {k: value.new_from_index(0, stop - first) for k, value in self.partition.items()}
+        return pl.DataFrame([columns[name] for name in names])
 
     def _stored(self, names: Sequence[str], first: int, stop: int) -> dict[str, pl.Series]:
         for name in names:
             if self.schema[name].is_decimal():
                 self.kind(name)  # which refuses one that is too long
-        rows = _scan(self.path).slice(first, stop - first)
+        rows = _scan(self.stamp.path).slice(first, stop - first)
         # Polars fetches a whole row group for a slice of it, so the columns come a few at a
         # time. The streaming engine would also decode it all.
         step = -(-len(names) // _READS) or 1
-        some = (names[k : k + step] for k in range(0, len(names), step))
-        picked = (rows.select(pl.selectors.by_name(each)) for each in some)
-        return {s.name: _in_known_zone(s) for k in picked for s in k.collect(engine="in-memory")}
-
-
-def _version(path: Path) -> tuple[int, ...]:
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns
+        batches = (pl.selectors.by_name(names[k : k + step]) for k in range(0, len(names), step))
+        frames = (rows.select(batch).collect(engine="in-memory") for batch in batches)
+        return {series.name: _in_known_zone(series) for frame in frames for series in frame}
 
 
 def _scan(path: Path) -> pl.LazyFrame:
@@ -119,11 +116,11 @@ class ParquetTable(File):
 
     def kind(self, name: str) -> Kind:
         filled = (file for file in self.files if file.schema[name] != pl.Null)
-        found = {file.kind(name): file.name for file in filled}
-        if len(found) > 1:
-            where = " and ".join(f"{kind}s in {file}" for kind, file in found.items())
+        file_by_kind = {file.kind(name): file.name for file in filled}
+        if len(file_by_kind) > 1:
+            where = " and ".join(f"{kind}s in {file}" for kind, file in file_by_kind.items())
             raise InputError(f"Column {name!r} holds {where}. Write the files with one type.")
-        return next(iter(found), "number")
+        return next(iter(file_by_kind), "number")
 
     def order(self, name: str) -> tuple[Label, ...]:
         return declared_order(pl.Series(dtype=self.files[0].schema[name]))
@@ -148,7 +145,7 @@ class ParquetTable(File):
             return NumberRange.of(chunk[name].values, lambda row: self.place(int(chunk.rows[row])))
 
         ranges = {name: merged(range_in(chunk, name) for chunk in chunks) for name in numbers}
-        return _pooled({name: ranges[name].warnings(name) for name in numbers})
+        return pooled({name: ranges[name].warnings(name) for name in numbers})
 
     def reading(self, kinds: Mapping[str, Kind]) -> Reading:
         return Reading(na=self.options.na, ignore_case=self.options.ignore_case)
@@ -187,37 +184,23 @@ class LazyTable(Table):
         query, first = self.frame.select(pl.selectors.by_name(list(kinds) or self.names[:1])), 0
         with reading("the LazyFrame", *_FAULTS):
             for frame in query.collect_batches(chunk_size=chunk_rows(len(kinds))):
-                yield partial(_chunk, frame, first, kinds)
+                yield partial(_chunk, frame, first + np.arange(len(frame)), kinds)
                 first += len(frame)
         if first != self.n_rows:
             raise InputError("The LazyFrame gives other rows each time it runs. Collect it first.")
         if not first:
-            yield partial(_chunk, pl.DataFrame(schema=self.schema), 0, kinds)
-
-
-def _pooled(warnings: Mapping[str, list[str]]) -> list[str]:
-    """The columns' warnings, as one for each remedy. The remedy is the last sentence."""
-    alike: dict[str, dict[str, str]] = {}
-    for name, told in warnings.items():
-        for cause, _, remedy in (warning.rpartition(". ") for warning in told):
-            alike.setdefault(remedy, {})[name] = cause
-    return [
-        f"{causes[first]}.{f' The same goes for {listed(rest, 20)}.' * bool(rest)} {remedy}"
-        for remedy, causes in alike.items()
-        for first, *rest in [causes]
-    ]
+            yield partial(_chunk, pl.DataFrame(schema=self.schema), np.arange(0), kinds)
 
 
 def _read_chunk(
     file: ParquetFile, span: tuple[int, int], offset: int, kinds: Mapping[str, Kind], how: Options
 ) -> Chunk:
     frame = _cleaned(file.read(list(kinds), *span), how)
-    return Chunk(offset + np.arange(*span), {k: typed(frame[k], kinds[k]) for k in kinds})
+    return _chunk(frame, offset + np.arange(*span), kinds)
 
 
-def _chunk(frame: pl.DataFrame, first: int, kinds: Mapping[str, Kind]) -> Chunk:
-    columns = {name: typed(frame[name], kind) for name, kind in kinds.items()}
-    return Chunk(first + np.arange(len(frame)), columns)
+def _chunk(frame: pl.DataFrame, rows: Ints, kinds: Mapping[str, Kind]) -> Chunk:
+    return Chunk(rows, {name: typed(frame[name], kind) for name, kind in kinds.items()})
 
 
 def _cleaned(frame: pl.DataFrame, options: Options) -> pl.DataFrame:
@@ -226,14 +209,14 @@ def _cleaned(frame: pl.DataFrame, options: Options) -> pl.DataFrame:
         return frame
 
     def cleaned(series: pl.Series) -> pl.Series:
-        if series.dtype in (pl.String, pl.Categorical, pl.Enum):
+        if series.dtype in TEXT_TYPES:
             series = series.cast(pl.String).replace(list(dict.fromkeys(na)), None)
             return series.str.to_lowercase() if ignore_case else series
         if not series.dtype.is_numeric():
             return series
-        # By way of text, a single-precision -999.9 is the code that it was meant to be.
+        # A single-precision -999.9 equals the code -999.9 only if it is converted through text.
         values = spellings.floats(series.cast(pl.String) if series.dtype == pl.Float32 else series)
         return series.set(pl.Series(np.isnan(spellings.declared(values, na))), None)
 
     # Polars' methods take a name such as ^x$ for a pattern.
-    return pl.DataFrame([cleaned(k.alias("")).alias(k.name) for k in frame])
+    return pl.DataFrame([cleaned(column.alias("")).alias(column.name) for column in frame])

@@ -1,4 +1,4 @@
-"""Any text as a UTF-8 file on disk, which can be read again and from any offset."""
+"""Convert any text to a UTF-8 file on disk, which can be read again and from any offset."""
 
 import codecs
 import errno
@@ -34,8 +34,8 @@ class TemporaryCopies:
         if self.folder is None:
             self.folder = Path(tempfile.mkdtemp(prefix="unbend-"))
             weakref.finalize(self, _remove, self.folder, os.getpid())
-        how: Any = {"mode": "w", "encoding": "utf-8", "newline": ""} if text else {}
-        with tempfile.NamedTemporaryFile(dir=self.folder, delete=False, **how) as file:
+        text_mode: Any = {"mode": "w", "encoding": "utf-8", "newline": ""} if text else {}
+        with tempfile.NamedTemporaryFile(dir=self.folder, delete=False, **text_mode) as file:
             shutil.copyfileobj(source, file)
         return Path(file.name)
 
@@ -76,7 +76,7 @@ def signature(path: Path) -> bytes:
 
 
 def as_utf8(path: Path, encoding: str | None, copies: TemporaryCopies) -> tuple[Path, list[str]]:
-    """The file or its copy, and a remark if its encoding was a guess."""
+    """Return the file or a UTF-8 copy of it, and a remark if its encoding was a guess."""
     if not (name := encoding):
         # With no chunk to judge for "mess", UTF-8 wins wherever it decodes. That judgement would
         # take the UTF-8 of a lone "Δp" for Windows-1252.
@@ -84,17 +84,17 @@ def as_utf8(path: Path, encoding: str | None, copies: TemporaryCopies) -> tuple[
         matches = from_bytes(
             sample, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
         )
-        if (found := matches.best()) is None:
+        if (best := matches.best()) is None:
             raise UnicodeError
-        name = found.encoding
+        name = best.encoding
     if codecs.lookup(name).name == "utf-8":
         return path, []
     with path.open(encoding=name, newline="") as file:
-        return copies.copy(file, text=True), [ASSUMED] * (not encoding and name == "cp1252")
+        return copies.copy(file, text=True), [ASSUMED] if not encoding and name == "cp1252" else []
 
 
 def _sample(path: Path) -> bytes:
-    """The first stretch of the file that is more than ASCII, up to a character's end."""
+    """Return the file's first stretch that is not all ASCII, ending on a whole character."""
     with path.open("rb") as file:
         while (piece := file.read(_SAMPLE)) and piece.isascii():
             pass

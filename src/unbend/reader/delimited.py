@@ -30,7 +30,7 @@ BLOCK_BYTES = 2**23  # larger blocks cost memory, and smaller ones overhead
 _BLOCK_LINES = 2**18  # a line costs memory too, however short it is
 _SEPARATORS = "\t;|,"  # at a tie the first wins: commas are also found inside numbers
 _NUMBER = re.compile(r"[-+]?[\d.]+([eEdD][-+]?\d+)?")
-_END = "\0"  # a mark that text does not hold
+_END = "\0"  # marks an end, since no text holds it
 _REST_OF_LINE = re.compile(rb"[^\r\n]*\r?\n?")
 
 # The csv module has one limit for the whole process, of 131,072 characters in a cell at first.
@@ -52,7 +52,7 @@ def open_delimited(path: Path, name: str, options: Options, remarks: list[str]) 
         # The blank row shows where the last one ends.
         layout = find_layout([*_rows(lines, sep, 1), (len(lines) + 1, [])], name, options)
     start = len("".join(lines[: layout.first_line - 1]).encode())
-    start += len(BOM_UTF8) * signature(path).startswith(BOM_UTF8)
+    start += len(BOM_UTF8) if signature(path).startswith(BOM_UTF8) else 0
     # Each column of each block has a fixed cost, so wide tables get larger blocks.
     size = BLOCK_BYTES * int(np.clip(len(layout.names) / 32, 1, 8))
     blocks = partial(_blocks, stamp, sep, start, layout.first_line, size)
@@ -71,7 +71,7 @@ def _rows(lines: Iterable[str], sep: str, first_line: int) -> Iterator[Row]:
 
 
 def _separator(lines: list[str]) -> str:
-    """The one that cuts the most lines into the same number of cells."""
+    """Return the separator that cuts the most lines into the same number of cells."""
     lines = [line for line in lines if line.strip() and not line.startswith("#")] or lines
 
     @cache
@@ -109,7 +109,7 @@ class ByteRange:
                 frame = self._full_rows(data)  # which keeps the spelling of a NaN
             if frame is not None and frame.width >= len(names):
                 cells = Cells.of_frame(frame, self.lines.start, names)
-                cells = replace(cells, again=self._typed if frame.width == len(names) else None)
+                cells = replace(cells, reread=self._reread if frame.width == len(names) else None)
             else:
                 cells = Cells.of_rows(self._any_rows(data), names)
         return replace(cells, n_blank=self.n_blank)
@@ -118,8 +118,8 @@ class ByteRange:
         lines = range(self.lines.start, later.lines.stop)
         return replace(later, start=self.start, size=self.size + later.size, lines=lines)
 
-    def _typed(self, names: list[str], numbers: Collection[str]) -> pl.DataFrame:
-        """For rows that are known to be full. It saves marking each line and sifting again."""
+    def _reread(self, names: list[str], numbers: Collection[str]) -> pl.DataFrame:
+        """Read rows that are known to be full, which saves marking and sifting the lines."""
         with reading(self.file.name, pl.exceptions.PolarsError):
             data, schema = _read(self.file, self.start, self.size), _schema(names, numbers)
             frame = pl.read_csv(data, has_header=False, schema=schema, separator=self.sep)
@@ -130,7 +130,7 @@ class ByteRange:
         if sep == b" " or (b'"' in data and (sep + b' "' in data or data.startswith(b" "))):
             return None  # Polars does not skip the spaces before a cell
         # Polars pads a short row in silence, so each line gets a last cell that shows its length.
-        data += end * (not data.endswith(b"\n"))
+        data = data if data.endswith(b"\n") else data + end
         data = data.replace(end[:1], sep + _END.encode() + end[:1])
         try:
             *columns, marks = pl.read_csv(
@@ -156,7 +156,7 @@ def _schema(names: list[str], numbers: Collection[str]) -> pl.Schema:
 
 
 def _marked_rows(lines: list[bytes], sep: str, first_line: int) -> Iterator[Row]:
-    """The rows, and then the mark. A quote that is still open swallows it."""
+    """Parse the rows, and then the end mark. A quote that is still open swallows the mark."""
     return _rows([*map(bytes.decode, lines), _END], sep, first_line)
 
 
@@ -168,8 +168,8 @@ def _read(file: FileStamp, start: int, size: int) -> bytes:
     return data
 
 
-def _blocks(file: FileStamp, sep: str, start: int, line: int, most: int) -> list[ByteRange]:
-    blocks, size = list[ByteRange](), most
+def _blocks(file: FileStamp, sep: str, start: int, line: int, max_size: int) -> list[ByteRange]:
+    blocks, size = list[ByteRange](), max_size
     with reading(file.name, csv.Error):
         while start < file.size or not blocks:
             data = _next_rows(file, sep, start, size)
@@ -183,12 +183,13 @@ def _blocks(file: FileStamp, sep: str, start: int, line: int, most: int) -> list
                 blocks[-1] = blocks[-1].joined(block)  # these few rows may be the table's foot
             else:
                 blocks.append(block)
-            start, line, size = start + len(data), lines.stop + n_blank, min(2 * len(data), most)
+            start, line = start + len(data), lines.stop + n_blank
+            size = min(2 * len(data), max_size)
     return blocks
 
 
 def _next_rows(file: FileStamp, sep: str, start: int, size: int) -> bytes:
-    """About `size` bytes: fewer if the lines are very short, and more if one row needs them."""
+    """Read about `size` bytes: fewer if the lines are very short, more if one row needs them."""
     while _n_lines(data := _read(file, start, size)) > _BLOCK_LINES:
         size //= 2
     while file.size - start >= 1.5 * size:  # the last block must hold the rows that may be totals
@@ -205,7 +206,7 @@ def _without_blank_end(data: bytes, sep: str) -> bytes:
 
 
 def _whole_rows(data: bytes, sep: str) -> bytes:
-    """Up to the last line end that is not inside a cell."""
+    """Cut the data at the last line end that is not inside a cell."""
     data = data[: max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1]
     if b'"' not in data:
         return data
@@ -218,6 +219,6 @@ def _whole_rows(data: bytes, sep: str) -> bytes:
 
 
 def _n_lines(data: bytes) -> int:
-    lone = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
+    lone_returns = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
     ends = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))  # quicker than count
-    return ends + lone + (data[-1:] not in b"\r\n")
+    return ends + lone_returns + (data[-1:] not in b"\r\n")

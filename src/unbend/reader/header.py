@@ -31,28 +31,26 @@ class FirstRows:
         plain = [cells for cells in self.rows if not cells[0].startswith("#")] or self.rows
         body = plain[len(plain) // 2 :]  # below any preamble
         self.width = Counter(map(len, reversed(body))).most_common(1)[0][0]
-        self.used = min(self.width, max(map(n_used, body)), _edge(self.rows))
-        self.valued = []
-        for j in range(min(self.used, _JUDGED)):  # 50 rows show a majority, and keep this quick
-            cells = [row[j] for row in body[:50] if j < len(row) and self._is_present(row[j])]
-            self.valued += [j] * (2 * sum(map(looks_like_value, cells)) > len(cells))
+        self.used = min(self.width, max(map(n_used, body)), _right_edge(self.rows))
+        # 50 rows show a majority, and keep this quick.
+        self.valued = [j for j in range(min(self.used, _JUDGED)) if self._has_values(body[:50], j)]
 
     def header(self) -> int | None:
         start = self.first_wide()
         if not self.valued:
             return None if self._recurs(start) else start
         data = [self.is_data(cells) for cells in self.rows]
-        found = [k for k in range(len(data)) if data[k]] or [len(data)]
-        first = next((k for k in found if any(data[k + 1 : k + 3])), found[0])  # not a lone number
+        starts = [k for k in range(len(data)) if data[k]] or [len(data)]
+        first = next((k for k in starts if any(data[k + 1 : k + 3])), starts[0])  # not a lone row
         wide = [k for k in range(first) if self._is_wide(self.rows[k])]
         if not (named := [k for k in wide if self._is_words(self.rows[k])]):
-            worded = [k for k in wide if self._tally(self.rows[k])[1]]
+            worded = [k for k in wide if self._count_cells(self.rows[k])[1]]
             return worded[-1] if worded else first if self._are_labels(first) else None
         at = named[-1]
         for upper in reversed(range(at)):
             cells = self.rows[upper]
-            is_title = cells[0] and not _unit_like(cells) and self._could_name(self.rows[at])
-            if self._heads(upper, at):
+            is_title = cells[0] and not _are_units(cells) and self._could_name(self.rows[at])
+            if self._holds_names(upper, at):
                 at = upper
             elif is_title or data[upper] or not self._are_adjacent(upper - 1, at):
                 break
@@ -69,11 +67,11 @@ class FirstRows:
         return min(reach, n_named) if n_named else min(reach, self.width)
 
     def is_data(self, cells: list[str]) -> bool:
-        values, words = self._tally(cells)
+        values, words = self._count_cells(cells)
         return len(cells) >= self.used and values > 0 and not words
 
     def notes(self, first: int, options: Options) -> range:
-        """The rows of text between the names and the values."""
+        """Return the rows of text between the names and the values."""
         stop, may_be_short = first, self.valued and options.ragged != "fill"
         for k in range(first, len(self.rows)):
             if self.lines[k] in options.keep_lines or self._is_record(k):
@@ -82,7 +80,7 @@ class FirstRows:
             is_short = may_be_short and len(cells) < self.used and self._is_present(cells[0])
             are_pure_numbers = k == first and {*cells} <= {"", "-"}
             # Any other row may be data whose values are all missing.
-            if self._tally(cells)[1] or is_short or are_pure_numbers:
+            if self._count_cells(cells)[1] or is_short or are_pure_numbers:
                 stop = k + 1
         return range(first, stop)
 
@@ -92,7 +90,7 @@ class FirstRows:
         unitless = [
             cells
             for cells in wide
-            if not _unit_like(cells) and not any(_UNIT.fullmatch(cells[j]) for j in self.valued)
+            if not _are_units(cells) and not any(_UNIT.fullmatch(cells[j]) for j in self.valued)
         ]
         if wide and unitless == wide:
             return False
@@ -101,31 +99,31 @@ class FirstRows:
     def _is_record(self, k: int) -> bool:
         """Whether a row holds a value, or a level that is also found beside values."""
         cells = self.rows[k][: self.used]
-        if _unit_like(cells) or self._tally(cells)[1] > 1:
+        if _are_units(cells) or self._count_cells(cells)[1] > 1:
             cells = ["" if cell == "1" else cell for cell in cells]  # the unit of a pure number
         if any(looks_like_value(cell.lstrip("<>≤≥ ")) for cell in cells):
             return True
-        own = {(j, cell) for j, cell in enumerate(cells) if self._is_present(cell)}
-        later = (row for row in self.rows[k + 1 :] if not own.isdisjoint(enumerate(row)))
-        return not _unit_like(cells) and any(map(self.is_data, later))
+        levels = {(j, cell) for j, cell in enumerate(cells) if self._is_present(cell)}
+        later = (row for row in self.rows[k + 1 :] if not levels.isdisjoint(enumerate(row)))
+        return not _are_units(cells) and any(map(self.is_data, later))
 
     def _could_name(self, cells: list[str]) -> bool:
-        """Units, and notes such as Avg, often leave gaps. Names seldom do."""
+        """Whether a row could be the names, which seldom leave gaps as units and notes do."""
         return all(cells[1 : self.used]) and not all(map(_UNIT.fullmatch, cells[: self.used]))
 
-    def _heads(self, upper: int, lower: int) -> bool:
+    def _holds_names(self, upper: int, lower: int) -> bool:
         """Whether the upper of two rows of words holds the names, and is not a title."""
         above, below = self.rows[upper], self.rows[lower]
         corner = not above[0] and all(map(_UNIT.fullmatch, below))  # an index has no name
-        fills_as_many = _filled(above) + corner >= _filled(below)
+        fills_as_many = _n_filled(above) + corner >= _n_filled(below)
         if not self._is_wide(above) or not fills_as_many or above[0][:1] == "#":
             return False
-        if _unit_like(below[: self.used]) and not _unit_like(above):
+        if _are_units(below[: self.used]) and not _are_units(above):
             return True
         overhangs = n_used(above) > max(n_used(below), self.used)
         if not self._are_adjacent(upper, lower) or (overhangs and self._could_name(below)):
             return False
-        channels = above[1:]  # which an instrument numbers, above a unit that repeats
+        channels = above[1:]  # an instrument may number its channels, above a repeated unit
         if len({*below}) < len(below) and len(channels) > 1 and all(map(str.isdecimal, channels)):
             return channels == sorted({*channels}, key=int)
         prose = [sum(bool(_PROSE.fullmatch(cell)) for cell in row) for row in (above, below)]
@@ -140,7 +138,7 @@ class FirstRows:
 
         def ordered(cells: list[str]) -> bool:
             try:
-                x = [float(cell) for cell in cells[bool(self.valued[0] or not cells[0]) :]]
+                x = [float(cell) for cell in cells[1 if self.valued[0] or not cells[0] else 0 :]]
             except ValueError:
                 return False
             steps = {b - a for a, b in pairwise(x)}
@@ -158,42 +156,46 @@ class FirstRows:
         later = (cells for cells in self.rows[k + 1 :] if cells != self.rows[k])
         return {*enumerate(self.rows[k])} <= {pair for cells in later for pair in enumerate(cells)}
 
-    def _tally(self, cells: list[str]) -> tuple[int, int]:
-        """How many values, and how many words, stand in the columns of values."""
+    def _count_cells(self, cells: list[str]) -> tuple[int, int]:
+        """Count the values and the words that a row has in the columns of values."""
         present = [cells[j] for j in self.valued if j < len(cells) and self._is_present(cells[j])]
         values = sum(map(looks_like_value, present))
         return values, len(present) - values
+
+    def _has_values(self, rows: list[list[str]], j: int) -> bool:
+        cells = [row[j] for row in rows if j < len(row) and self._is_present(row[j])]
+        return 2 * sum(map(looks_like_value, cells)) > len(cells)
 
     def _is_present(self, cell: str) -> bool:
         return cell.lower() not in self.absent
 
     def _is_words(self, cells: list[str]) -> bool:
-        values, words = self._tally(cells)
+        values, words = self._count_cells(cells)
         return words > 0 and not values
 
     def _is_wide(self, cells: list[str]) -> bool:
-        """Whether it fills most columns, as a title does not."""
-        corner = not cells[0] and _filled(cells) == self.used - 1
+        """Whether a row fills most columns, which a title does not."""
+        corner = not cells[0] and _n_filled(cells) == self.used - 1
         reaches = len(cells) >= self.used - (self.used > 3)  # a long header may lack one name
-        return corner or (2 * _filled(cells) > self.used and reaches)
+        return corner or (2 * _n_filled(cells) > self.used and reaches)
 
 
-def _edge(rows: list[list[str]]) -> int:
-    """Where the table ends: at an empty column that few rows pass, as notes beside it do."""
+def _right_edge(rows: list[list[str]]) -> int:
+    """Find the table's edge: an empty column that few rows pass. Beyond it are side notes."""
     reaches = sorted(map(n_used, rows))
     usual = reaches[3 * len(reaches) // 4]
     gaps = (j for j in range(usual, reaches[-1]) if not any(any(row[j : j + 1]) for row in rows))
     return next(gaps, reaches[-1])
 
 
-def _filled(cells: list[str]) -> int:
+def _n_filled(cells: list[str]) -> int:
     return sum(map(bool, cells))
 
 
 def n_used(cells: list[str]) -> int:
-    """How many cells there are, up to the last that is filled."""
+    """Count the cells up to the last one that is filled."""
     return next((k for k in range(len(cells), 0, -1) if cells[k - 1]), 0)
 
 
-def _unit_like(cells: list[str]) -> bool:
-    return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= max(_filled(cells), 1)
+def _are_units(cells: list[str]) -> bool:
+    return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= max(_n_filled(cells), 1)

@@ -1,4 +1,4 @@
-"""Type inference: from a column's statistics to how it is read, and what the user is told."""
+"""Decide from a column's statistics how to read it, and what to tell the user."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
@@ -23,7 +23,7 @@ _KINDS: dict[str, Kind] = {
 }
 _MARKS = {"point": ".", "comma": ","}
 # Monthly dates in order travel up to twice as far when their years and days are swapped, and daily
-# ones much further. Nearer to 1, rows in no order would be doubted more often by chance.
+# ones much further. Nearer to 1, rows in no order would more often get a warning by chance.
 _FURTHER = 1.5
 _NAMED = 20  # columns in one warning: more would bury its remedy
 
@@ -65,76 +65,78 @@ class ColumnType:
 class TypeInference:
     options: Options
     sep: str | None
-    decimal: str | None  # the spelling that the file's other columns leave no doubt of
+    decimal: str | None  # the decimal mark, if the file's other columns settle it
 
     def __call__(
         self, name: str, stats: ColumnStats, kind: Kind | None, learned: str | None
     ) -> ColumnType:
-        """`kind` is what the column must be read as, and `learned` how it was at fitting."""
+        """`kind` is what the column must be read as. `learned` is its spelling at fitting."""
         if kind == "level":
             return self._as_level(name, stats, learned)
-        ways = [way for way in self._ways(learned) if kind in (None, _KINDS[way]) or way == "truth"]
+        allowed = self._allowed_spellings(learned)
+        ways = [way for way in allowed if kind in (None, _KINDS[way]) or way == "truth"]
         best = max(ways, key=lambda way: stats.fits[way])
         if not stats.suits(best):
             worded = 2 * max(stats.fits.values(), default=0) <= stats.n_filled
             if kind is None and worded and _is_censored(stats):
-                raise InputError(_stray(name, stats, [*_MARKS], free=True))
+                raise _misfit_error(name, stats, [*_MARKS], any_kind=True)
             if kind is None and (worded or best == "truth"):
                 return self._text(name, stats)
-            raise InputError(_stray(name, stats, ways, kind is None))
-        found = ColumnType(best, tuple(stats.absent), self.options.na)
+            raise _misfit_error(name, stats, ways, any_kind=kind is None)
+        inferred = ColumnType(best, tuple(stats.absent), self.options.na)
         rivals = [way for way in ways if _KINDS[way] == _KINDS[best] and stats.suits(way)]
-        if len(rivals) > 1 and "open" in stats.first:
-            found = self._settled(name, stats, found, learned)
+        if len(rivals) > 1 and "ambiguous" in stats.first:
+            inferred = self._break_tie(name, stats, inferred, learned)
         elif len(rivals) > 1:
-            found = replace(found, decisive=False)
-        if found.spelling in ("dmy", "mdy") and not self.options.dates and learned != "dmy":
-            found = replace(found, warnings=_year_first(name, stats))
-        return _explained(name, stats, found)
+            inferred = replace(inferred, decisive=False)
+        if inferred.spelling in ("dmy", "mdy") and not self.options.dates and learned != "dmy":
+            inferred = replace(inferred, warnings=_year_first_warning(name, stats))
+        return _with_messages(name, stats, inferred)
 
     def _as_level(self, name: str, stats: ColumnStats, learned: str | None) -> ColumnType:
         try:
-            found = self(name, stats, None, learned)
+            inferred = self(name, stats, None, learned)
         except InputError:
             return self._text(name, stats)
-        long = any(abs(k.peak[0]) >= 2**53 for k in stats.ranges.values())  # floats lose digits
-        if learned == "text" or "zeros" in stats.first or long or found.spelling == "clock":
+        # Past 2**53, floats lose digits.
+        inexact = any(abs(span.peak[0]) >= 2**53 for span in stats.ranges.values())
+        if learned == "text" or "zeros" in stats.first or inexact or inferred.spelling == "clock":
             return self._text(name, stats)
-        return replace(found, warnings=[]) if found.kind != "level" else found
+        return replace(inferred, warnings=[]) if inferred.kind != "level" else inferred
 
-    def _ways(self, learned: str | None) -> list[str]:
+    def _allowed_spellings(self, learned: str | None) -> list[str]:
         marks = [way for way, mark in _MARKS.items() if self.options.decimal in (None, mark)]
-        usual = ["ymd"] * (learned == "ymd") + ["dmy", "mdy"]
+        usual = ["ymd", "dmy", "mdy"] if learned == "ymd" else ["dmy", "mdy"]
         orders = [self.options.dates] if self.options.dates else usual
         return [*marks, *orders, "clock", "truth"]
 
-    def _settled(
-        self, name: str, stats: ColumnStats, found: ColumnType, learned: str | None
+    def _break_tie(
+        self, name: str, stats: ColumnStats, inferred: ColumnType, learned: str | None
     ) -> ColumnType:
-        """Between two spellings that both fit every cell."""
-        place, text = stats.first["open"]
-        if found.kind == "date":
+        """Choose between two spellings that both fit every cell."""
+        place, text = stats.first["ambiguous"]
+        if inferred.kind == "date":
             if learned in spellings.ORDERS and stats.suits(learned):
-                return replace(found, spelling=learned)
-            year = ", or --dates ymd if the year is first" * stats.suits("ymd")
+                return replace(inferred, spelling=learned)
+            year = ", or --dates ymd if the year is first" if stats.suits("ymd") else ""
             raise InputError(
                 f"Column {name!r} holds dates such as {text!r} at {place}, which could be "
                 f"day-first or month-first. Give --dates dmy or --dates mdy{year}."
             )
-        pointed = "." in text and self.sep in (",", " ", None)
-        if pointed and (learned != "comma" or self.decimal == "point"):
-            return replace(found, decisive=False)
-        if not pointed and (known := self.decimal or (learned if learned in _MARKS else None)):
-            return replace(found, spelling=known)
+        has_point = "." in text and self.sep in (",", " ", None)
+        if has_point and (learned != "comma" or self.decimal == "point"):
+            return replace(inferred, decisive=False)
+        if not has_point and (known := self.decimal or (learned if learned in _MARKS else None)):
+            return replace(inferred, spelling=known)
         way, other = ("comma", ".") if "," in text and self.sep == ";" else ("point", ",")
         value = spellings.number(pl.Series([text]), way)[0]
-        told = (
+        warning = (
             f"Column {name!r} holds numbers such as {text!r} at {place}, whose mark could be a "
             f"decimal or a thousands separator. It was read as {value:.10g}. Give --decimal "
             f"'{_MARKS[way]}' to confirm that, or --decimal '{other}'."
         )
-        doubtful = "," in text or self.sep == ";" or pointed
-        return replace(found, spelling=way, warnings=[told] * doubtful)
+        ambiguous = "," in text or self.sep == ";" or has_point
+        return replace(inferred, spelling=way, warnings=[warning] if ambiguous else [])
 
     def _text(self, name: str, stats: ColumnStats) -> ColumnType:
         words, options = stats.words or {}, self.options
@@ -142,27 +144,26 @@ class TypeInference:
         if len(words) > 2 and all(len(k) == 2 and k.isalpha() and k.isupper() for k in words):
             absent -= {"NA"} - {*options.na}  # among other two-letter codes it is Namibia
         warnings = variant_warnings(name, words, options.ignore_case)
-        found = ColumnType("text", tuple(absent), ignore_case=options.ignore_case)
-        return replace(found, remarks=_as_missing(absent), warnings=warnings)
+        text = ColumnType("text", tuple(absent), ignore_case=options.ignore_case)
+        return replace(text, remarks=_missing_remark(absent), warnings=warnings)
 
 
 def pooled(warnings: Mapping[str, list[str]]) -> list[str]:
-    """The columns' warnings, as one for each remedy. The remedy is the last sentence."""
+    """Merge the columns' warnings into one for each remedy, which is a warning's last sentence."""
     causes = defaultdict[str, dict[str, str]](dict)
-    for name, told in warnings.items():
-        for warning in told:
-            cause, _, remedy = warning.rpartition(". ")
+    for name, of_column in warnings.items():
+        for cause, _, remedy in (warning.rpartition(". ") for warning in of_column):
             causes[remedy][name] = cause
-    found = []
+    merged = []
     for remedy, columns in causes.items():
         first, *others = columns
-        more = f" The same goes for {listed(others, _NAMED)}." * bool(others)
-        found.append(f"{columns[first]}.{more} {remedy}")
-    return found
+        more = f" The same goes for {listed(others, _NAMED)}." if others else ""
+        merged.append(f"{columns[first]}.{more} {remedy}")
+    return merged
 
 
-def _year_first(name: str, stats: ColumnStats) -> list[str]:
-    """A warning, if the dates would lie much closer together with the year first."""
+def _year_first_warning(name: str, stats: ColumnStats) -> list[str]:
+    """Warn if the dates would lie much closer together with the year first."""
     if "year" not in stats.first or not stats.suits("ymd"):
         return []
     if stats.travels["dmy"].length <= _FURTHER * stats.travels["ymd"].length:
@@ -175,29 +176,30 @@ def _year_first(name: str, stats: ColumnStats) -> list[str]:
     ]
 
 
-def _as_missing(absent: Set[str]) -> list[str]:
+def _missing_remark(absent: Set[str]) -> list[str]:
     return [f"{listed(sorted(gaps))} as missing"] if (gaps := absent - {""}) else []
 
 
-def _explained(name: str, stats: ColumnStats, found: ColumnType) -> ColumnType:
-    said = {"clock": "times, as seconds"}
-    if found.decisive:
-        said |= {"comma": "decimal commas", "dmy": "the day first", "mdy": "the month first"}
-    remarks = [said[found.spelling]] if found.spelling in said else []
-    remarks, warnings = remarks + _as_missing(stats.absent), [*found.warnings]
-    if found.spelling in _MARKS:
+def _with_messages(name: str, stats: ColumnStats, inferred: ColumnType) -> ColumnType:
+    phrases = {"clock": "times, as seconds"}
+    if inferred.decisive:
+        phrases |= {"comma": "decimal commas", "dmy": "the day first", "mdy": "the month first"}
+    remarks = [phrases[inferred.spelling]] if inferred.spelling in phrases else []
+    remarks += _missing_remark(stats.absent)
+    warnings = [*inferred.warnings]
+    if inferred.spelling in _MARKS:
         _check_signs(name, stats)
         remarks += [f"the sign {sign} taken off, and no rescaling" for sign in stats.signs]
-        warnings += stats.ranges.get(found.spelling, NumberRange()).warnings(name)
+        warnings += stats.ranges.get(inferred.spelling, NumberRange()).warnings(name)
         if zeros := stats.first.get("zeros"):
             warnings.append(
                 f"Column {name!r} has leading zeros, as in {zeros[1]!r} at {zeros[0]}, and "
                 "was read as numbers. If they are codes, name it in --categorical."
             )
-    return replace(found, remarks=remarks, warnings=warnings)
+    return replace(inferred, remarks=remarks, warnings=warnings)
 
 
-def _stray(name: str, stats: ColumnStats, ways: Sequence[str], free: bool) -> str:
+def _misfit_error(name: str, stats: ColumnStats, ways: Sequence[str], any_kind: bool) -> InputError:
     best = max(ways, key=lambda way: stats.fits[way])
     place, text = stats.first[f"not {best}"]
     noun = {"truth": "number", "clock": "time"}.get(best, _KINDS[best])
@@ -209,9 +211,10 @@ def _stray(name: str, stats: ColumnStats, ways: Sequence[str], free: bool) -> st
         remedies = "or check --decimal: one column cannot mix decimal points and commas"
     elif spellings.looks_like_value(text) and noun == "date":
         remedies = "or check --dates: one column cannot mix day-first and month-first"
-    return (
+    levels_hint = " If the column holds levels, name it in --categorical." if any_kind else ""
+    return InputError(
         f"Column {name!r} holds {text!r} at {place}, where a {noun} is needed. Correct it, "
-        f"{remedies}.{' If the column holds levels, name it in --categorical.' * free}"
+        f"{remedies}.{levels_hint}"
     )
 
 

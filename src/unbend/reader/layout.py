@@ -40,8 +40,8 @@ def find_layout(head: list[Row], name: str, options: Options, noun: str = "line"
     first = top.first_wide() if at is None else at + 1
     if above := rows[: first if at is None else at]:
         # One such line may be a title with a number; two are likelier data.
-        told = warnings if sum(top.is_data(cells) for _, cells in above) > 1 else remarks
-        told.append(
+        messages = warnings if sum(top.is_data(cells) for _, cells in above) > 1 else remarks
+        messages.append(
             f"Left out {counted(len(above), noun)} of titles or comments above {noun} "
             f"{rows[len(above)][0]}. If the names are on another {noun}, give --header."
         )
@@ -93,7 +93,7 @@ def _left_out(lines: list[int], noun: str) -> str:
 
 
 def _names(heading: list[str], options: Options) -> list[str]:
-    """A different name for each column."""
+    """Give each column a different name."""
     if options.names:
         if not len(set(options.names)) == len(options.names) == len(heading):
             raise InputError(

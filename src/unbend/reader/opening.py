@@ -1,4 +1,4 @@
-"""From a path, a folder, a pattern or standard input to a Table."""
+"""Open a path, a folder, a pattern or standard input as a Table."""
 
 import glob
 import gzip
@@ -136,19 +136,19 @@ def _paths(name: str) -> list[Path]:
     if name == "-" or (os.path.lexists(path) and not path.is_dir()):
         return [path]
     if path.is_dir():
-        inside = (each for each in path.rglob("*") if each.name.lower().endswith(_ENDINGS))
-        found = [p for p in inside if not any(k[0] in "._~" for k in p.relative_to(path).parts)]
+        inside = (file for file in path.rglob("*") if file.name.lower().endswith(_ENDINGS))
+        paths = [p for p in inside if not any(k[0] in "._~" for k in p.relative_to(path).parts)]
         fault = f"The folder {name} holds no CSV, TSV, Excel or Parquet file."
     else:
-        found = [*map(Path, glob.glob(str(path), recursive=True))]  # noqa: PTH207
+        paths = [*map(Path, glob.glob(str(path), recursive=True))]  # noqa: PTH207
         fault = f"Cannot read {name}: there is no such file. Check its name and its folder."
-    if not (found := [each for each in found if each.is_file()]):
+    if not (paths := [file for file in paths if file.is_file()]):
         raise InputError(fault)
-    return sorted(found, key=_natural)
+    return sorted(paths, key=_natural_order)
 
 
-def _natural(path: Path) -> list[str | int]:
-    """part.2 comes before part.10."""
+def _natural_order(path: Path) -> list[str | int]:
+    """Sort part.2 before part.10."""
     return [int(k) if k.isdecimal() else k for k in re.split(r"(\d+)", str(path))]
 
 

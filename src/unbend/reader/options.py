@@ -13,7 +13,7 @@ _CHOICES = {"decimal": (".", ","), "dates": ("dmy", "mdy", "ymd"), "ragged": ("f
 
 @dataclass(frozen=True)
 class Options:
-    """See `open_file`."""
+    """The arguments of `open_file`, which describes them."""
 
     sep: str | None = None
     encoding: str | None = None

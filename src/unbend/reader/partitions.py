@@ -1,8 +1,9 @@
-"""Folders such as year=2024, below the one that was given, as columns of the files in them."""
+"""Turn subfolders such as year=2024 into columns of the files in them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -24,19 +25,17 @@ def partition_of(path: Path, folder: Path) -> Partition:
 
 
 def typed_partitions(partitions: Sequence[Partition]) -> list[dict[str, pl.Series]]:
-    """For each file, series of one value. A column has one type, which suits all the files."""
+    """Return each file's values as series of one item, in a type that suits all the files."""
     columns = {}
-    for name in dict.fromkeys(name for each in partitions for name in each):
-        text = pl.DataFrame({"value": [each.get(name) for each in partitions]}).write_csv().encode()
-        columns[name] = pl.read_csv(text, try_parse_dates=True, infer_schema_length=None)["value"]
-    return [
-        {name: columns[name][k : k + 1].alias(name) for name in each}
-        for k, each in enumerate(partitions)
-    ]
+    for name in dict.fromkeys(chain(*partitions)):
+        text = pl.DataFrame({"value": [part.get(name) for part in partitions]}).write_csv().encode()
+        column = pl.read_csv(text, try_parse_dates=True, infer_schema_length=None)["value"]
+        columns[name] = column.alias(name)
+    return [{name: columns[name][k : k + 1] for name in part} for k, part in enumerate(partitions)]
 
 
 def with_partition(table: RawTable, partition: Partition) -> RawTable:
-    """A column of the file's own is never overwritten."""
+    """Add the partition's columns, except any that the file already has."""
     if not (added := {k: text for k, text in partition.items() if k not in table.names}):
         return table
     layout = replace(table.layout, names=[*table.names, *added])
@@ -51,10 +50,10 @@ def _cells(
     block: Block, layout: Layout, added: Partition, _: list[str], numbers: Collection[str]
 ) -> Cells:
     cells = block(layout.names, numbers)
-    blank = pl.Series(cells.padding(layout.heading))  # and such a row must stay so
+    blank = pl.Series(cells.padding(layout.heading))  # these rows must still look like padding
     columns = [
         pl.repeat(text, len(cells), dtype=pl.String, eager=True).set(blank, None).alias(name)
         for name, text in added.items()
     ]
     ragged = {line: count + len(added) for line, count in cells.ragged.items()}
-    return replace(cells, frame=cells.frame.hstack(columns), ragged=ragged, again=None)
+    return replace(cells, frame=cells.frame.hstack(columns), ragged=ragged, reread=None)

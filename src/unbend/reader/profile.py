@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from itertools import accumulate
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,11 @@ from unbend.arrays import Ints
 from unbend.errors import InputError, counted
 from unbend.passes.progress import announce
 from unbend.reader import totals
-from unbend.reader.cells import Block, Cells, RawTable
+from unbend.reader.cells import Block, Cells, RawTable, Reread
 from unbend.reader.layout import Layout
 from unbend.reader.options import Options
 from unbend.reader.spellings import looks_like_value
-from unbend.reader.statistics import ColumnStats
+from unbend.reader.statistics import ColumnStats, merged_by_key
 
 _TAIL = 1000  # rows: enough to show the usual size of a value, against which a total stands out
 # Only so many columns are studied unasked, for totals and the decimal mark. Each costs time, and
@@ -31,17 +32,17 @@ class BlockReader:
     block: Block
     layout: Layout
     options: Options
-    of_file: str  # empty where there is only one
-    is_last: bool  # in its file, and so where a total may be
+    of_file: str  # " of <name>" for messages, or empty if there is only one file
+    is_last: bool  # whether it ends its file, and so may hold a total
     studied: list[str]  # the columns whose statistics the first read gathers
     n_rows: int = 0
-    jumps: tuple[Ints, ...] = ()  # the rows at which lines stop following on, and their lines
-    again: Callable[[list[str], Collection[str]], Any] | None = None  # as in `Cells`
+    jumps: tuple[Ints, ...] = ()  # the rows that follow a gap in the lines, and their lines
+    reread: Reread | None = None  # as in `Cells`
     plain: frozenset[str] = frozenset()  # the columns that it can read as numbers
 
     @property
-    def telling(self) -> set[str]:
-        """The columns whose text tells padding from data: the first, and any headed by a number."""
+    def kept_as_text(self) -> set[str]:
+        """The columns that tell padding from data: the first, and any headed by a number."""
         headed = zip(self.layout.names, self.layout.heading, strict=False)
         return {self.layout.names[0], *(k for k, text in headed if looks_like_value(text))}
 
@@ -54,7 +55,7 @@ class BlockReader:
         return self.where(lines[at] + row - rows[at])
 
     def sifted(self, numbers: Collection[str] = ()) -> tuple[Cells, int, list[int]]:
-        """The rows; how many lines were padding; and the ragged lines that were skipped."""
+        """Return the rows, the number of padding lines, and the ragged lines that were skipped."""
         cells = self.block(self.layout.names, numbers).skipping(self.options.skip_lines)
         padding = cells.padding(self.layout.heading)
         cells = cells.without(padding)
@@ -62,12 +63,14 @@ class BlockReader:
         return cells.skipping(ragged), cells.n_blank + int(padding.sum()), ragged
 
     def cells(self, numbers: Collection[str] = ()) -> Cells:
-        """Those of the `numbers` that are plain may come as floats, which is twice as quick."""
-        if self.again is None or not (numbers := self.plain.intersection(numbers)):
+        """Return the rows. Plain columns in `numbers` may come as floats, at twice the speed."""
+        if self.reread is None or not (numbers := self.plain.intersection(numbers)):
             return self.sifted()[0]
-        return Cells(self.again(self.layout.names, numbers), self.jumps[1] + np.arange(self.n_rows))
+        lines = self.jumps[1] + np.arange(self.n_rows)
+        return Cells(self.reread(self.layout.names, numbers), lines)
 
-    def statistics(self, cells: Cells, names: Iterable[str]) -> dict[str, ColumnStats]:
+    def statistics(self, names: list[str], cells: Cells | None = None) -> dict[str, ColumnStats]:
+        cells = self.cells() if cells is None else cells
         return {k: ColumnStats.of(cells.column(k), self.options.na, self.place) for k in names}
 
     def skipping(self, lines: Iterable[int]) -> "BlockReader":
@@ -90,16 +93,15 @@ class Profile:
 
     @cached_property
     def decimal(self) -> str | None:
-        """The decimal mark that the columns leave no doubt of."""
+        """The decimal mark, if the columns settle it."""
         fits = {(stats.suits("point"), stats.suits("comma")) for stats in self.columns.values()}
         sure = ["point" if point else "comma" for point, comma in fits if point != comma]
         return sure[0] if len(sure) == 1 else None
 
     def merge(self, other: "Profile") -> "Profile":
-        both = {k: v.merge(other.columns[k]) for k, v in self.columns.items()}
         return Profile(
             self.readers + other.readers,
-            both or other.columns,
+            merged_by_key(self.columns, other.columns),
             self.n_padding + other.n_padding,
             self.ragged + other.ragged,
             self.warnings + other.warnings,
@@ -107,81 +109,79 @@ class Profile:
 
 
 def profile_of(files: list[RawTable], options: Options, run: Callable[..., Any]) -> Profile:
-    work, studied = [], files[0].names[:_FIRST_COLUMNS]
+    readers, studied = [], files[0].names[:_FIRST_COLUMNS]
     for table in files:
-        of_file, blocks = f" of {table.name}" * (len(files) > 1), table.blocks()
+        of_file = f" of {table.name}" if len(files) > 1 else ""
+        blocks = table.blocks()
         for k, block in enumerate(blocks, 1):
-            work.append(
-                BlockReader(block, table.layout, options, of_file, k == len(blocks), studied)
-            )
+            is_last = k == len(blocks)
+            readers.append(BlockReader(block, table.layout, options, of_file, is_last, studied))
     total, file = Profile(), Profile()
     announce("Reading", 0)
-    for done, (more, foot) in enumerate(_each_profile(work, run), 1):
-        announce("Reading", done / len(work))
+    for done, (profile, foot) in enumerate(_block_profiles(readers, run), 1):
+        announce("Reading", done / len(readers))
         if foot is None:
-            file = file.merge(more)
+            file = file.merge(profile)
         else:
-            total, file = total.merge(_finished(file, more, foot)), Profile()
+            total, file = total.merge(_file_profile(file, profile, foot)), Profile()
     if not total.ragged:
         return total
-    told = f"Left out {counted(len(total.ragged), 'ragged row')}, first at {total.ragged[0]}."
-    return replace(total, warnings=[*total.warnings, told])
+    warning = f"Left out {counted(len(total.ragged), 'ragged row')}, first at {total.ragged[0]}."
+    return replace(total, warnings=[*total.warnings, warning])
 
 
 def statistics_of(
     profile: Profile, names: list[str], run: Callable[..., Any]
 ) -> dict[str, ColumnStats]:
-    """Another read, for columns that the profile lacks."""
-    found = dict.fromkeys(names, ColumnStats())
-    for more in run(partial(_statistics, names), profile.readers):
-        found = {name: stats.merge(more[name]) for name, stats in found.items()}
-    return found
+    """Read the file again, for the statistics of columns that the profile lacks."""
+    return reduce(merged_by_key, run(methodcaller("statistics", names), profile.readers), {})
 
 
-def _statistics(names: list[str], reader: BlockReader) -> dict[str, ColumnStats]:
-    return reader.statistics(reader.cells(), names)
-
-
-def _each_profile(
-    work: list[BlockReader], run: Callable[..., Any]
+def _block_profiles(
+    readers: list[BlockReader], run: Callable[..., Any]
 ) -> Iterator[tuple[Profile, Cells | None]]:
     """Once the first block shows that a column holds decimals, only its values are needed."""
-    (first,) = run(_profiled, work[:1])
+    (first,) = run(_block_profile, readers[:1])
     yield first
     decimals = {name for name, stats in first[0].columns.items() if stats.is_decimal}
-    yield from run(partial(_profiled, numbers=decimals), work[1:])
+    yield from run(partial(_block_profile, numbers=decimals), readers[1:])
 
 
-def _profiled(reader: BlockReader, numbers: Set[str] = frozenset()) -> tuple[Profile, Cells | None]:
-    """For a file's last block, its last rows too. They are searched as text for totals."""
-    cells, n_padding, skipped = reader.sifted(() if reader.is_last else numbers - reader.telling)
-    foot = totals.labelled(cells, reader.options.keep_lines, reader.where) if reader.is_last else {}
-    cells, width = cells.skipping(foot), len(reader.layout.names)
+def _block_profile(
+    reader: BlockReader, numbers: Set[str] = frozenset()
+) -> tuple[Profile, Cells | None]:
+    """Profile a block. If it ends its file, also return its last rows as text, to find totals."""
+    is_last, kept = reader.is_last, reader.options.keep_lines
+    cells, n_padding, ragged = reader.sifted(() if is_last else numbers - reader.kept_as_text)
+    footer = totals.labelled(cells, kept, reader.where) if is_last else {}
+    cells, width = cells.skipping(footer), len(reader.layout.names)
     for line, count in cells.ragged.items():
         if count > width or reader.options.ragged != "fill":
+            fill = ", or --ragged fill to take the last cells as missing" if count < width else ""
             raise InputError(
                 f"There is a ragged row at {reader.where(line)}: it has {counted(count, 'cell')}, "
                 f"and the table has {counted(width, 'column')}. Correct it, or give --ragged skip"
-                f"{', or --ragged fill to take the last cells as missing' * (count < width)}."
+                f"{fill}."
             )
     rows = np.flatnonzero(np.diff(cells.lines, prepend=-1) != 1)
-    reader = replace(reader.skipping(foot), n_rows=len(cells), jumps=(rows, cells.lines[rows]))
-    columns = reader.statistics(cells, reader.studied)
-    plain = frozenset(name for name, own in columns.items() if own.is_plain)
-    reader = replace(reader, again=cells.again, plain=plain)
-    found = Profile([reader], columns, n_padding, [*map(reader.where, skipped)], [*foot.values()])
-    return found, Cells(cells.frame.tail(_TAIL), cells.lines[-_TAIL:]) if reader.is_last else None
+    reader = replace(reader.skipping(footer), n_rows=len(cells), jumps=(rows, cells.lines[rows]))
+    columns = reader.statistics(reader.studied, cells)
+    plain = frozenset(name for name, stats in columns.items() if stats.is_plain)
+    reader = replace(reader, reread=cells.reread, plain=plain)
+    places = [reader.where(line) for line in ragged]
+    tail = Cells(cells.frame.tail(_TAIL), cells.lines[-_TAIL:]) if is_last else None
+    return Profile([reader], columns, n_padding, places, [*footer.values()]), tail
 
 
-def _finished(before: Profile, last: Profile, foot: Cells) -> Profile:
-    """The profile of a whole file, without an unlabelled total."""
+def _file_profile(before: Profile, last: Profile, foot: Cells) -> Profile:
+    """Add a file's last block to its profile, leaving out a last row that is surely a total."""
     whole, (reader,) = before.merge(last), last.readers
-    told: list[str] = []
+    warnings: list[str] = []
     if len(foot) and foot.lines[-1] not in reader.options.keep_lines:
-        sure, told = totals.unlabelled(foot, whole.columns, reader.where)
-        if sure:
-            again, _ = _profiled(replace(reader.skipping([int(foot.lines[-1])]), is_last=False))
-            whole = before.merge(replace(again, warnings=last.warnings))
+        is_total, warnings = totals.unlabelled(foot, whole.columns, reader.where)
+        if is_total:
+            shorter = replace(reader.skipping([int(foot.lines[-1])]), is_last=False)
+            whole = before.merge(replace(_block_profile(shorter)[0], warnings=last.warnings))
     if not reader.options.keep_lines:
-        told = told or totals.elsewhere(whole.columns)
-    return replace(whole, warnings=whole.warnings + told)
+        warnings = warnings or totals.elsewhere(whole.columns)
+    return replace(whole, warnings=whole.warnings + warnings)

@@ -18,7 +18,7 @@ Place = Callable[[int], str]  # where the user finds a row or a line
 
 @dataclass(frozen=True)
 class NumberRange:
-    """`low` and `high` leave the codes out. It merges."""
+    """A summary of a column's numbers. `low` and `high` ignore the codes for missing."""
 
     total: float = 0.0
     low: float = np.inf
@@ -56,7 +56,7 @@ class NumberRange:
         )
 
     def warnings(self, name: str) -> list[str]:
-        """Of each code that is further from the rest than their span, or the only negative."""
+        """Warn of each code that is further from the rest than their span, or the only negative."""
         span = max(self.high - self.low, 0)
         return [
             f"Column {name!r} holds {code:.7g}, first at {place}, which looks like a code for a "
@@ -71,7 +71,7 @@ class NumberRange:
 
 @dataclass(frozen=True)
 class Travel:
-    """The sum of the steps from each value of a column to the next. It merges."""
+    """The sum of the absolute steps from each value of a column to the next."""
 
     first: float
     last: float
@@ -79,7 +79,7 @@ class Travel:
 
     @classmethod
     def of(cls, values: Floats) -> Self:
-        """Some value must be finite."""
+        """At least one value must be finite."""
         values = values[np.isfinite(values)]
         return cls(float(values[0]), float(values[-1]), float(np.abs(np.diff(values)).sum()))
 

@@ -15,6 +15,8 @@ from unbend.columns.values import NESTED, to_column
 from unbend.errors import InputError
 from unbend.reader.options import Options
 
+TEXT_TYPES = pl.String, pl.Categorical, pl.Enum
+
 
 class File(Table):
     """One file or several. Nothing but the first rows is read until an analysis needs it."""
@@ -40,15 +42,15 @@ class File(Table):
 
     @abstractmethod
     def cells(self) -> Iterator[pl.DataFrame]:
-        """The rows as they were written, in order."""
+        """Yield the rows as they were written, in order."""
 
     @abstractmethod
     def collect(self) -> pl.DataFrame:
-        """The whole table in memory, with each column typed."""
+        """Read the whole table into memory, with each column typed."""
 
 
 def levels(cells: pl.Series) -> Column:
-    """Equivalent Unicode is one level."""
+    """Code text as levels. Equivalent Unicode forms are one level."""
     cells = cells.alias("")  # Polars' methods take a name such as ^x$ for a pattern
     labels = cells.drop_nulls().unique(maintain_order=True)
     if not labels.str.normalize("NFC").equals(labels):
@@ -59,7 +61,7 @@ def levels(cells: pl.Series) -> Column:
 
 
 def typed(series: pl.Series, kind: Kind | None) -> Column:
-    if series.dtype in (pl.String, pl.Categorical, pl.Enum):
+    if series.dtype in TEXT_TYPES:
         return levels(series.cast(pl.String)).as_kind(kind, series.name)
     if series.dtype.is_float() or (series.dtype.is_numeric() and kind == "number"):
         return Column("number", series.cast(pl.Float64).to_numpy()).as_kind(kind, series.name)

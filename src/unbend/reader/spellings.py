@@ -61,7 +61,7 @@ _VALUE = re.compile(
 
 
 def looks_like_value(cell: str) -> bool:
-    """Roughly, for telling a header from the rows below it."""
+    """Whether a cell is roughly a value. That is enough to tell a header from the rows below."""
     if _VALUE.fullmatch(re.sub(_FORTRAN, r"\1\3e\2\4", re.sub(_SIGNED, "", cell)).lower()):
         return True
     date = re.match(_DATE, cell.lower())
@@ -69,7 +69,7 @@ def looks_like_value(cell: str) -> bool:
 
 
 def words(cells: pl.Series) -> pl.Series:
-    """Without the spaces around them, and in one of Unicode's equivalent forms."""
+    """Strip the spaces around each cell, and normalise its Unicode."""
     cells = cells.str.strip_chars()
     is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
     return cells if is_ascii else cells.str.normalize("NFC")
@@ -80,7 +80,7 @@ def floats(cells: pl.Series) -> Floats:
 
 
 def number(cells: pl.Series, spelling: str) -> Floats:
-    """With a decimal "point" or "comma", any grouping of thousands, and a currency or percent."""
+    """Parse numbers with a decimal "point" or "comma", any grouping, and a currency or percent."""
     simple = cells
     if spelling == "comma":
         simple = cells.str.replace(".", "!", literal=True).str.replace(",", ".", literal=True)
@@ -95,57 +95,57 @@ def number(cells: pl.Series, spelling: str) -> Floats:
     return values
 
 
-def of_plain(cells: pl.Series) -> dict[str, Floats]:
-    """NaN where a few plain numbers misfit each mark. It spares Polars compiling its patterns."""
+def probe_plain(cells: pl.Series) -> dict[str, Floats]:
+    """Give NaN where a plain number misfits a decimal mark, without compiling Polars' patterns."""
     fits = [("." not in k or bool(re.match(_NUMBER["comma"], k))) for k in cells.to_list()]
     return {"point": np.zeros(len(cells)), "comma": np.where(fits, 0, np.nan)}
 
 
 def dates(cells: pl.Series, orders: Sequence[str]) -> dict[str, Floats]:
-    """Days from 1970 in each order, such as "dmy", which matters only where the text is unclear."""
+    """Parse days from 1970 in each order, such as "dmy". The order matters only in unclear text."""
     for pattern in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
         if cells.head(1).str.contains(r"^\d{4}-").all():
             with suppress(pl.exceptions.PolarsError):
                 stamps = cells.str.to_datetime(pattern, time_unit="us", cache=False)
                 return dict.fromkeys(orders, floats(stamps.to_physical()) / 86_400e6)
-    found = cells.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
-    digits = np.array([floats(found[key]) for key in "abc"])
-    named = np.array([_looked_up(found[key], _MONTH) for key in "abc"])
-    long = np.array([floats(found[key].str.len_chars()) for key in "abc"]) * np.isnan(named)
+    fields = cells.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
+    digits = np.array([floats(fields[key]) for key in "abc"])
+    named = np.array([_look_up(fields[key], _MONTH) for key in "abc"])
+    widths = np.array([floats(fields[key].str.len_chars()) for key in "abc"]) * np.isnan(named)
     a, b, c = np.where(np.isnan(named), digits, named)
-    zone = np.nan_to_num(60 * floats(found["zh"])) + np.nan_to_num(floats(found["zm"]))
-    zone *= np.nan_to_num(_looked_up(found["east"], {"+": 60.0, "-": -60.0}))
-    time = np.where(found["h"].is_null().to_numpy(), 0, _seconds(found) - zone) / 86_400
+    zone = np.nan_to_num(60 * floats(fields["zh"])) + np.nan_to_num(floats(fields["zm"]))
+    zone *= np.nan_to_num(_look_up(fields["east"], {"+": 60.0, "-": -60.0}))
+    time = np.where(fields["h"].is_null().to_numpy(), 0, _seconds(fields) - zone) / 86_400
     dotted = cells.str.contains(r"^(\d\.|\d+\.\d\.|\d+\.\d+$)").fill_null(False).to_numpy()
     # A month of a year has no day. 1.2.10 is a version, and 2020.01 a number.
-    monthly = np.isnan(long[2]) & ~dotted & ((long[0] == 4) | (long[1] == 4))
+    monthly = np.isnan(widths[2]) & ~dotted & ((widths[0] == 4) | (widths[1] == 4))
     results = {}
     for order in orders:
-        year_first = (long[0] == 4) | ((order == "ymd") & (long[0] == 2) & (long[2] < 4))
-        month_first = (long[0] == 0) | ((order == "mdy") & (long[1] > 0))
+        year_first = (widths[0] == 4) | ((order == "ymd") & (widths[0] == 2) & (widths[2] < 4))
+        month_first = (widths[0] == 0) | ((order == "mdy") & (widths[1] > 0))
         year = np.where(year_first, a, np.where(monthly, b, c))
         month = np.where(~year_first & (month_first | monthly), a, b)
         day = np.where(monthly, 1, np.where(year_first, c, np.where(month_first, b, a)))
-        if order == "ymd":  # which says nothing of 01/02/2024
-            day = np.where((long[2] == 4) & (long[0] > 0) & (long[1] > 0), np.nan, day)
-        width = np.where(year_first, long[0], np.where(monthly, 4, long[2]))
-        century = np.where((width == 2) & ~dotted, np.where(year < _PIVOT, 2000, 1900), np.nan)
-        results[order] = _days(np.where(width == 4, year, century + year), month, day) + time
+        if order == "ymd":  # this order cannot read a date such as 01/02/2024
+            day = np.where((widths[2] == 4) & (widths[0] > 0) & (widths[1] > 0), np.nan, day)
+        year_width = np.where(year_first, widths[0], np.where(monthly, 4, widths[2]))
+        century = np.where((year_width == 2) & ~dotted, np.where(year < _PIVOT, 2000, 1900), np.nan)
+        results[order] = _days(np.where(year_width == 4, year, century + year), month, day) + time
     return results
 
 
 def _clock(cells: pl.Series, _: Sequence[str]) -> dict[str, Floats]:
-    found = cells.str.to_lowercase().str.extract_groups(f"^{_DURATION}$").struct.unnest()
-    seconds = 86_400 * np.nan_to_num(floats(found["d"])) + _seconds(found)
-    return {"clock": np.where(found["minus"].is_null().to_numpy(), seconds, -seconds)}
+    fields = cells.str.to_lowercase().str.extract_groups(f"^{_DURATION}$").struct.unnest()
+    seconds = 86_400 * np.nan_to_num(floats(fields["d"])) + _seconds(fields)
+    return {"clock": np.where(fields["minus"].is_null().to_numpy(), seconds, -seconds)}
 
 
-# Rivals share a parser, which reads the cells in each way.
+# Rival spellings share a parser, which returns the values under each spelling asked for.
 PARSERS: dict[tuple[str, ...], Callable[[pl.Series, Sequence[str]], dict[str, Floats]]] = {
     ("point", "comma"): lambda cells, ways: {way: number(cells, way) for way in ways},
     ORDERS: dates,
     ("clock",): _clock,
-    ("truth",): lambda cells, _: {"truth": _looked_up(cells.str.to_lowercase(), _TRUTH)},
+    ("truth",): lambda cells, _: {"truth": _look_up(cells.str.to_lowercase(), _TRUTH)},
 }
 
 
@@ -155,22 +155,22 @@ def parse(cells: pl.Series, spelling: str) -> Floats:
 
 
 def declared(values: Floats, na: Sequence[str]) -> Floats:
-    """Without the user's codes for missing, however a cell spells them: -999 is -999.0."""
+    """Replace the user's codes for missing with NaN, by value: -999 also matches -999.0."""
     if not na:
         return values
     codes = number(pl.Series(na, dtype=pl.String).str.replace(",", "."), "point")
     return np.where(np.isin(values, codes), np.nan, values)
 
 
-def _looked_up(cells: pl.Series, table: dict[str, float]) -> Floats:
+def _look_up(cells: pl.Series, table: dict[str, float]) -> Floats:
     return floats(cells.replace_strict(table, default=None, return_dtype=pl.Float64))
 
 
-def _seconds(found: pl.DataFrame) -> Floats:
-    hours, minutes = floats(found["h"]), floats(found["m"])
-    half = _looked_up(found["half"], {"a": 0.0, "p": 12.0})
+def _seconds(fields: pl.DataFrame) -> Floats:
+    hours, minutes = floats(fields["h"]), floats(fields["m"])
+    half = _look_up(fields["half"], {"a": 0.0, "p": 12.0})
     hours = np.where(np.isnan(half), hours, np.where(hours <= 12, hours % 12 + half, np.nan))
-    seconds = np.nan_to_num(floats(found["s"].str.replace(",", ".")))
+    seconds = np.nan_to_num(floats(fields["s"].str.replace(",", ".")))
     return np.where((minutes < 60) & (seconds < 61), 3600 * hours + 60 * minutes + seconds, np.nan)
 
 

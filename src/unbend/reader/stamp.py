@@ -9,21 +9,24 @@ from unbend.errors import InputError
 
 @dataclass(frozen=True)
 class FileStamp:
-    """Take it before the first read, and `check` it after each read."""
+    """A file's size, time and inode. Take it before the first read, and check it after each."""
 
     path: Path
     name: str  # as the user knows the file
     size: int
     modified: int
-    inode: int  # tells of a replacement with the same size and time
+    inode: int  # reveals a replacement that has the same size and time
 
     @classmethod
     def of(cls, path: Path, name: str) -> Self:
-        found = path.stat()
-        return cls(path, name, found.st_size, found.st_mtime_ns, found.st_ino)
+        status = path.stat()
+        return cls(path, name, status.st_size, status.st_mtime_ns, status.st_ino)
+
+    def has_changed(self) -> bool:
+        return self.of(self.path, self.name) != self
 
     def check(self) -> None:
-        if self.of(self.path, self.name) != self:
+        if self.has_changed():
             raise InputError(
                 f"{self.name} changed while it was being read. Run again when nothing is writing "
                 "to it, or read a copy."

@@ -1,4 +1,4 @@
-"""What a column's cells could be. It merges, so the whole file has its say before any is cast."""
+"""Count what a column's cells could be, so that the whole file decides how they are cast."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,20 +15,20 @@ from unbend.reader.ranges import NumberRange, Place, Travel
 
 TOTAL = r"(?i)^(?:(?:grand |sub-? ?)?totals?|.+ (?:sub)?total):?$"
 _PROBE = 64  # cells on which a spelling is tried first, which spares parsing them all in every way
-_HOPELESS = 0.8  # of them misfit; well past the half at which a column is taken for words
+_HOPELESS = 0.8  # share of misfits that rules a spelling out; well past the half that means words
 _SHOWN = 80  # characters of a cell in a message: about a line
 
 Cell = tuple[str, str]  # its place, and its text
-Summary = TypeVar("Summary", NumberRange, Travel)
+Summary = TypeVar("Summary", NumberRange, Travel, "ColumnStats")
 
 
 @dataclass(frozen=True)
 class ColumnStats:
     n_filled: int = 0
     fits: Counter[str] = field(default_factory=Counter)  # for each spelling
-    # The first cell of each sort: "not point" and the like; "open", which rival spellings read
-    # differently; "year", which could start or end with one; "zeros", which has leading ones;
-    # "total"; "bare", which has no sign.
+    # The first cell of each sort. "not point" and the like misfit that spelling; "ambiguous" is
+    # read differently by rival spellings; "year" could start or end with its year; "zeros" has
+    # leading zeros; "total" names a total; and "bare" is a number with no currency or percent.
     first: dict[str, Cell] = field(default_factory=dict)
     signs: dict[str, Cell] = field(default_factory=dict)
     absent: frozenset[str] = frozenset()  # the spellings of missing that it uses
@@ -45,59 +45,61 @@ class ColumnStats:
         cells, plain, absent = _present(raw, na)
         if not (n_filled := cells.count()):
             return cls(absent=absent)
-        found = cls(n_filled, absent=absent, is_plain=cells is raw)
-        all_plain = found.is_plain or _all(plain, n_filled)
+        stats = cls(n_filled, absent=absent, is_plain=cells is raw)
+        all_plain = stats.is_plain or _all_parsed(plain, n_filled)
         filled = cells.is_not_null().to_numpy() if cells.has_nulls() else np.ones(n_filled, bool)
         rows = np.flatnonzero(filled)[:: -(-n_filled // _PROBE)]
 
         def note(sort: str, where: Bools, among: Ints | None = None) -> None:
             if where[at := int(where.argmax())]:
                 at = at if among is None else int(among[at])
-                found.first[sort] = place(at), shortened(cells[at])
+                stats.first[sort] = place(at), shortened(cells[at])
 
         for rivals, parser in spellings.PARSERS.items():
-            read: dict[str, Floats] = {}
+            parsed: dict[str, Floats] = {}
             probed = dict.fromkeys(rivals, np.full(len(rows), np.nan))
-            if n_filled not in found.fits.values():
-                some = cells.gather(rows)
+            if n_filled not in stats.fits.values():
+                probe = cells.gather(rows)
                 is_plain = "point" in rivals and all_plain
-                probed = spellings.of_plain(some) if is_plain else parser(some, rivals)
+                probed = spellings.probe_plain(probe) if is_plain else parser(probe, rivals)
                 likely = [way for way in rivals if np.isnan(probed[way]).mean() < _HOPELESS]
-                read = {"point": plain} if likely == ["point"] and all_plain else {}
-                read = read or (parser(cells, likely) if likely else {})
+                if likely == ["point"] and all_plain:
+                    parsed = {"point": plain}
+                elif likely:
+                    parsed = parser(cells, likely)
             for way in rivals:
-                if way not in read:
+                if way not in parsed:
                     note(f"not {way}", np.isnan(probed[way]), rows)
                     continue
-                note(f"not {way}", misfits := np.isnan(read[way]) & filled)
-                found.fits[way] = n_filled - int(np.count_nonzero(misfits))
+                note(f"not {way}", misfits := np.isnan(parsed[way]) & filled)
+                stats.fits[way] = n_filled - int(np.count_nonzero(misfits))
                 if way in ("point", "comma"):
-                    found.ranges[way] = NumberRange.of(spellings.declared(read[way], na), place)
+                    stats.ranges[way] = NumberRange.of(spellings.declared(parsed[way], na), place)
                 if way in spellings.ORDERS:
-                    found.travels[way] = Travel.of(read[way])
-            if len(rivals) > 1 and rivals[0] in read and rivals[1] in read:
+                    stats.travels[way] = Travel.of(parsed[way])
+            if len(rivals) > 1 and rivals[0] in parsed and rivals[1] in parsed:
                 with np.errstate(invalid="ignore"):
-                    note("open", np.abs(read[rivals[0]] - read[rivals[1]]) > 0)
-            if "dmy" in read and "ymd" in read:
-                note("year", np.abs(read["dmy"] - read["ymd"]) > 0)
+                    note("ambiguous", np.abs(parsed[rivals[0]] - parsed[rivals[1]]) > 0)
+            if "dmy" in parsed and "ymd" in parsed:
+                note("year", np.abs(parsed["dmy"] - parsed["ymd"]) > 0)
 
         def matching(pattern: str) -> Bools:
             return cells.str.contains(pattern).fill_null(False).to_numpy()
 
-        if found.fits["comma"]:  # as it does for whole numbers
+        if stats.fits["comma"]:  # whole numbers fit this spelling too
             note("zeros", matching(r"^0\d+$"))
-        if found.ranges and not all_plain:
+        if stats.ranges and not all_plain:
             signs = cells.str.extract(f"({spellings.SIGN})")
-            for at in signs.arg_unique().to_list():
-                found.signs.update({signs[at]: (place(at), cells[at])} if signs[at] else {})
-        if found.ranges:
+            firsts = signs.arg_unique().to_list()
+            stats.signs.update({signs[at]: (place(at), cells[at]) for at in firsts if signs[at]})
+        if stats.ranges:
             note("bare", np.abs(spellings.declared(plain, na)) > 0)
-        if n_filled in found.fits.values():
-            return found
+        if n_filled in stats.fits.values():
+            return stats
         note("total", matching(TOTAL))
         firsts = cells.arg_unique().to_list() if cells.n_unique() <= MOST_LEVELS else []
         words = {word: place(at) for at in firsts if (word := cells[at])}
-        return replace(found, words=words or None)
+        return replace(stats, words=words or None)
 
     def merge(self, other: Self) -> Self:
         words = None if self.words is None or other.words is None else self.words | other.words
@@ -108,8 +110,8 @@ class ColumnStats:
             other.signs | self.signs,
             self.absent | other.absent,
             words | (self.words or {}) if words is not None and len(words) <= MOST_LEVELS else None,
-            _merged(self.ranges, other.ranges),
-            _merged(self.travels, other.travels),
+            merged_by_key(self.ranges, other.ranges),
+            merged_by_key(self.travels, other.travels),
         )
 
     @property
@@ -125,18 +127,18 @@ def shortened(cell: str) -> str:
     return cell if len(cell) <= _SHOWN else f"{cell[:_SHOWN]}…"
 
 
-def _merged(one: dict[str, Summary], other: dict[str, Summary]) -> dict[str, Summary]:
+def merged_by_key(one: dict[str, Summary], other: dict[str, Summary]) -> dict[str, Summary]:
     return one | other | {way: one[way].merge(other[way]) for way in one if way in other}
 
 
-def _all(values: Floats, n_filled: int) -> bool:
+def _all_parsed(values: Floats, n_filled: int) -> bool:
     return len(values) - int(np.count_nonzero(np.isnan(values))) == n_filled
 
 
 def _present(raw: pl.Series, na: Sequence[str]) -> tuple[pl.Series, Floats, frozenset[str]]:
-    """Trimmed cells, null where missing; those that are plain numbers; and what stood for null."""
+    """Return the trimmed cells (null if missing), their plain values, and the missing words."""
     plain = spellings.floats(raw)
-    if _all(plain, len(raw) - raw.null_count()) and not na:
+    if _all_parsed(plain, len(raw) - raw.null_count()) and not na:
         return raw, plain, frozenset()
     cells = spellings.words(raw)
     gone = cells.str.to_lowercase().is_in(list(spellings.MISSING)) | cells.is_in(list(na))

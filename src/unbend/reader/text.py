@@ -3,6 +3,7 @@
 from collections import ChainMap, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -25,9 +26,10 @@ class TextTable(File):
     def __init__(self, files: list[RawTable], options: Options) -> None:
         self.files, self.options = files, options
         self.names, self.unnamed = files[0].layout.names, files[0].layout.unnamed
-        self.doubts = [told for file in files for told in file.layout.warnings]
-        # A wrong encoding garbles names, so it is also told where remarks are not shown.
-        self._assumed = [ASSUMED] * any(ASSUMED in file.layout.remarks for file in files)
+        self.doubts = [warning for file in files for warning in file.layout.warnings]
+        self._layout_remarks = [*dict.fromkeys(chain(*(file.layout.remarks for file in files)))]
+        # A wrong encoding garbles names, so it is also reported where remarks are not shown.
+        self._assumed = [ASSUMED] if ASSUMED in self._layout_remarks else []
         # The copies that `as_at` makes share these three.
         self._used: dict[str, ColumnType] = {}  # the columns that some analysis has read
         self._profiles: dict[tuple[str, ...], Profile] = {}  # by the codes for missing
@@ -41,7 +43,7 @@ class TextTable(File):
 
     @property
     def _profile_used(self) -> Profile:
-        """That of the copy which a model has read, if there is one: it has the most codes."""
+        """The profile that a model has read, if any. It has the most codes for missing."""
         return self._profiles[max(self._profiles, key=len)] if self._profiles else self._profile
 
     @property
@@ -67,16 +69,16 @@ class TextTable(File):
         return self._profile.readers[at].place(row - self._profile.firsts[at])
 
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
-        found = [*self.doubts, *self._profile.warnings]
-        found += pooled({name: each.warnings for name, each in self._types(kinds).items()})
+        by_column = {name: inferred.warnings for name, inferred in self._types(kinds).items()}
+        warnings = [*self.doubts, *self._profile.warnings, *pooled(by_column)]
         if len(self.unnamed) < len(self.names):
-            found += [
+            warnings += [
                 f"Column {self.names.index(name) + 1} has no heading, and is called {name!r}. "
                 f"If it only numbers the rows, give --exclude {name}."
                 for name in self.unnamed
                 if kinds.get(name) == "number" and self._statistics([name])[name].n_filled
             ]
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(warnings))
 
     def reading(self, kinds: Mapping[str, Kind]) -> Reading:
         types = self._types(kinds)
@@ -91,17 +93,17 @@ class TextTable(File):
         return (reader.cells().frame[self.names] for reader in self._profile_used.readers)
 
     def collect(self) -> pl.DataFrame:
-        kinds, doubts = dict[str, Kind](), []
+        kinds, refusals = dict[str, Kind](), []
         for name, stats in self._statistics(self.names).items():
             try:
                 kinds[name] = self.kind(name)
             except InputError as error:
                 kinds[name] = "level"
-                doubts.append(f"{error} It was kept as text.")
+                refusals.append(f"{error} It was kept as text.")
             if "zeros" in stats.first:
                 kinds[name] = "level"
         self._used.update(types := self._types(kinds))
-        warn(self._assumed + self.notes(kinds) + doubts)
+        warn(self._assumed + self.notes(kinds) + refusals)
         cells = pl.concat(reader.cells().frame[self.names] for reader in self._profile.readers)
         return pl.DataFrame({k.name: _series(k.alias(""), types[k.name]) for k in cells})
 
@@ -120,15 +122,15 @@ class TextTable(File):
         return {k: infer(k, columns[k], kind, learned.get(k)) for k, kind in kinds.items()}
 
     def _remarks(self, types: Mapping[str, ColumnType]) -> list[str]:
-        found = list(dict.fromkeys(told for file in self.files for told in file.layout.remarks))
+        remarks = [*self._layout_remarks]
         if count := self._profile_used.n_padding:
             lines = counted(count, self.files[0].layout.noun)
-            found.append(f"Left out {lines} with no data: blank, a comment or the header again.")
+            remarks.append(f"Left out {lines} with no data: blank, a comment or the header again.")
         columns = defaultdict(list)
-        for name, each in types.items():
-            for remark in each.remarks:
+        for name, inferred in types.items():
+            for remark in inferred.remarks:
                 columns[remark].append(name)
-        return found + [f"Read {listed(names)} with {how}." for how, names in columns.items()]
+        return remarks + [f"Read {listed(names)} with {how}." for how, names in columns.items()]
 
 
 def _chunk(
@@ -139,19 +141,19 @@ def _chunk(
     return Chunk(first + np.arange(len(cells)), columns)
 
 
-def _series(raw: pl.Series, found: ColumnType) -> pl.Series:
-    if found.spelling == "text":
-        return found.text(raw)
-    values = found.cast("", raw, found.kind).values
-    if found.kind == "date":
+def _series(raw: pl.Series, inferred: ColumnType) -> pl.Series:
+    if inferred.spelling == "text":
+        return inferred.text(raw)
+    values = inferred.cast("", raw, inferred.kind).values
+    if inferred.kind == "date":
         stamps = pl.Series(dates(values))
         return stamps if np.nan_to_num(values % 1).any() else stamps.cast(pl.Date)
     numbers = pl.Series(values, nan_to_null=True)
-    if found.spelling == "truth":
+    if inferred.spelling == "truth":
         return numbers.cast(pl.Boolean)
-    text = found.text(raw)
+    text = inferred.text(raw)
     whole = text.cast(pl.Int64, strict=False)  # long ones would not survive as floats
-    if not text.str.contains(r"[eE,]" if found.spelling == "comma" else r"[eE.]").any():
+    if not text.str.contains(r"[eE,]" if inferred.spelling == "comma" else r"[eE.]").any():
         whole = whole.fill_null(numbers.cast(pl.Int64, strict=False))  # as for 1,200
     exact = (whole.is_null() == numbers.is_null()).all() and whole.null_count() < len(whole)
     return whole if exact and not (whole != numbers).any() else numbers

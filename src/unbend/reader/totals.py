@@ -21,26 +21,26 @@ _TOTAL = re.compile(
 _STATISTIC = re.compile(r"(?i)(min|max)(imum)?|median|count|n|sd|std(ev)?\.?( dev)?")
 
 
-def labelled(cells: Cells, kept: Collection[int], where: Place) -> dict[int, str]:
-    """The last lines that say what they are, each with its warning."""
-    found: dict[int, str] = {}
-    doubtful: dict[int, str] = {}  # Max may be a person, unless a total stands above him
+def labelled(cells: Cells, keep_lines: Collection[int], where: Place) -> dict[int, str]:
+    """Return a warning for each of the last lines that is a labelled total or a footnote."""
+    footer: dict[int, str] = {}
+    summaries: dict[int, str] = {}  # they count only under a total, since Max may be a name
     for at in range(len(cells) - 1, max(len(cells) - _FOOT, 0), -1):
         line, row = int(cells.lines[at]), [(cell or "").strip() for cell in cells.frame.row(at)]
-        told = f"Left out {where(line)} as {{}}. If it is data, give --keep-lines {line}."
+        template = f"Left out {where(line)} as {{}}. If it is data, give --keep-lines {line}."
         label = next(
             (j for j, k in enumerate(row) if _TOTAL.fullmatch(k) or _STATISTIC.fullmatch(k)), None
         )
-        if line in kept:
+        if line in keep_lines:
             break
         if label is not None and cells.column(cells.frame.columns[label]).is_unique()[at]:
-            doubtful[line] = told.format(f"a total or summary row ({row[label]!r})")
-            found |= doubtful if _TOTAL.fullmatch(row[label]) else {}
+            summaries[line] = template.format(f"a total or summary row ({row[label]!r})")
+            footer |= summaries if _TOTAL.fullmatch(row[label]) else {}
         elif _is_footnote(cells, at, row):
-            found[line] = told.format("a footnote")
+            footer[line] = template.format("a footnote")
         else:
             break
-    return dict(sorted(found.items()))
+    return dict(sorted(footer.items()))
 
 
 def _is_footnote(cells: Cells, at: int, row: list[str]) -> bool:
@@ -56,7 +56,7 @@ def _is_footnote(cells: Cells, at: int, row: list[str]) -> bool:
 def unlabelled(
     cells: Cells, columns: Mapping[str, ColumnStats], where: Place
 ) -> tuple[bool, list[str]]:
-    """Whether the last row is surely the sum of the others, and a warning if it may be."""
+    """Return whether the last row is surely the sum of the others, and a warning if it may be."""
     n_rows = max((stats.n_filled for stats in columns.values()), default=0) - 1
     if n_rows < 3 or len(cells) < 2:  # of two rows, a sum is too often chance
         return False, []
@@ -78,35 +78,36 @@ def unlabelled(
         rounding = 10.0 ** -len(decimals[1]) * (1 + n_rows**0.5) / 2 if decimals else 0
         # In a doubling series each row is twice the last, and nearly the sum of those before it.
         # So allow for rounding only well past twice, or where it is too fine to match by chance.
-        loose = abs(last) > 2.5 * largest or rounding < 1e-3 * largest
-        is_sum = miss <= _FLOAT_ERROR * (abs(last) + largest) + rounding * loose
+        slack = rounding if abs(last) > 2.5 * largest or rounding < 1e-3 * largest else 0
+        is_sum = miss <= _FLOAT_ERROR * (abs(last) + largest) + slack
         n_numbers, n_sums = n_numbers + 1, n_sums + is_sum
         # A sum that is just one of the values, as among zeros, may be chance.
         n_striking += is_sum and (abs(last) > 1.2 * largest or 0 < rounding < 1e-3 * largest)
-    line, most = int(cells.lines[-1]), 2 * n_sums > n_numbers
+    line, most_are_sums = int(cells.lines[-1]), 2 * n_sums > n_numbers
     # Under five rows, a sum in one column alone is too often chance.
-    if not n_striking or not (most or n_rows >= _MANY) or (n_rows < 5 and n_sums < 2):
+    if not n_striking or not (most_are_sums or n_rows >= _MANY) or (n_rows < 5 and n_sums < 2):
         return False, []
-    if sum([most, gap, n_rows >= _MANY]) >= 2:  # any one of these signs may be chance
+    if sum([most_are_sums, gap, n_rows >= _MANY]) >= 2:  # any one of these signs may be chance
         return True, [
             f"Left out {where(line)} as a total row: it holds the sums of the rows above. "
             f"If it is data, give --keep-lines {line}."
         ]
-    return False, [_kept(where(line), "it holds the sums of the rows above")]
+    return False, [_kept_warning(where(line), "it holds the sums of the rows above")]
 
 
 def elsewhere(columns: Mapping[str, ColumnStats]) -> list[str]:
-    """Warnings of totals among the other rows, which are kept since they are less sure."""
+    """Warn of totals among the other rows. They are less certain, so they are kept."""
     for name, stats in columns.items():
         if cell := stats.first.get("total"):
-            return [_kept(cell[0], f"column {name!r} says {cell[1]!r}")]
-    # A total is half its column's sum. The match must be close, and in two columns, to be told.
+            return [_kept_warning(cell[0], f"column {name!r} says {cell[1]!r}")]
+    # A total is half its column's sum. The match must be close, and in two columns, to count.
     ranges = [k for c in columns.values() if c.n_filled > _MANY for k in [*c.ranges.values()][:1]]
     peaks = Counter(k.peak[1] for k in ranges if abs(k.total - 2 * k.peak[0]) < 1e-4 * abs(k.total))
-    return [_kept(place, "it holds the sums of the others") for place, n in peaks.items() if n > 1]
+    places = [place for place, n_columns in peaks.items() if n_columns > 1]
+    return [_kept_warning(place, "it holds the sums of the others") for place in places]
 
 
-def _kept(place: str, reason: str) -> str:
+def _kept_warning(place: str, reason: str) -> str:
     return (
         f"There may be a total row at {place}: {reason}. It was kept as data. Leave it out with "
         "--skip-lines, or confirm it with --keep-lines."

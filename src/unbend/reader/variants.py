@@ -16,8 +16,8 @@ _AROUND = ' ,;:!?"“”'
 
 
 def variant_warnings(name: str, places: Mapping[str, str], ignore_case: bool) -> list[str]:
-    """Of the first two levels that differ only in case, and the first that differ as slightly."""
-    by_case, by_letters, found = dict[str, str](), dict[str, str](), dict[str, str]()
+    """Warn of the first pair of levels that differ only in case, and of the first in spelling."""
+    by_case, by_letters, warnings = dict[str, str](), dict[str, str](), dict[str, str]()
     for word, place in places.items():
         if (twin := by_case.setdefault(word.lower(), word)) != word:
             if ignore_case:
@@ -27,12 +27,12 @@ def variant_warnings(name: str, places: Mapping[str, str], ignore_case: bool) ->
             how, remedy = "punctuation, spaces or accents", "To pool them, spell them alike."
         else:
             continue
-        found.setdefault(
+        warnings.setdefault(
             how,
             f"Column {name!r} has levels that differ only in {how}, such as {shortened(twin)!r} "
             f"and {shortened(word)!r} at {place}. They were kept apart. {remedy}",
         )
-    return list(found.values())
+    return list(warnings.values())
 
 
 def _tidied(word: str) -> str:

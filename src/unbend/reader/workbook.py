@@ -22,25 +22,25 @@ _EARLY = r"^1(8\d|9[0-4])\d-\d\d-\d\d \d\d:"  # up to 1950: a duration of 400,00
 def open_workbook(path: Path, name: str, options: Options) -> RawTable:
     with reading(name, fastexcel.FastExcelError, *xlsx.FAULTS):
         book = fastexcel.read_excel(content := path.read_bytes())
-        sheets, inside = book.sheet_names, None
+        sheets, worksheet = book.sheet_names, None
         wanted = options.sheet
         for sheet in _visible_first(book, content) if wanted is None else _named(sheets, wanted):
             title = f"Sheet {sheet!r} of {name}"
             if xlsx.is_xlsx(content):
-                inside = xlsx.Worksheet.of(content, sheet, title)
-                book = fastexcel.read_excel(inside.loadable())
+                worksheet = xlsx.Worksheet.of(content, sheet, title)
+                book = fastexcel.read_excel(worksheet.loadable())
             if not (frame := _text(book, sheet, options.decimal or ".")).is_empty():
                 break
     rows = frame.head(HEAD_ROWS + (options.header or 0)).fill_null("").rows()
     head = [(line, list(cells)) for line, cells in enumerate(rows, 1)]
     layout = find_layout(head, title, options, "row")
-    told = inside.warnings(layout.first_line - 1) if inside else []
+    warnings = worksheet.warnings(layout.first_line - 1) if worksheet else []
     if wanted is None and len(sheets) > 1:
-        told.append(
+        warnings.append(
             f"{name} has the sheets {listed(sheets, 10)}, and {sheet!r} was read. "
             "Choose one with --sheet."
         )
-    layout = replace(layout, warnings=[*told, *layout.warnings])
+    layout = replace(layout, warnings=[*warnings, *layout.warnings])
     block = partial(_cells, frame.slice(layout.first_line - 1), layout.first_line)
     return RawTable(name, layout, partial(list, [block]))
 
@@ -50,7 +50,7 @@ def _cells(frame: pl.DataFrame, first_line: int, names: list[str], _: object) ->
 
 
 def _visible_first(book: fastexcel.ExcelReader, content: bytes) -> list[str]:
-    if xlsx.is_xlsx(content):  # where fastexcel would load each sheet to tell
+    if xlsx.is_xlsx(content):  # fastexcel would have to load each sheet to tell
         hidden = xlsx.hidden_sheets(content)
     else:
         load = partial(book.load_sheet, n_rows=0, dtypes="string")
@@ -86,11 +86,11 @@ def _text(book: fastexcel.ExcelReader, sheet: str, decimal: str) -> pl.DataFrame
 
 
 def _times(load: Callable[..., fastexcel.ExcelSheet], texts: pl.DataFrame) -> dict[str, pl.Series]:
-    """Times and durations as h:mm:ss, by column. As text, they came as dates soon after 1900."""
+    """Return times and durations as h:mm:ss, by column. As text they come as dates near 1900."""
     firsts = {k.name: rows[0] for k in texts if len(rows := k.str.contains(_EARLY).arg_true())}
     if not firsts:
         return {}
-    spans, found = load(dtypes="duration").to_polars(), {}
+    spans, clocks = load(dtypes="duration").to_polars(), {}
     # Only a guess at a column's type, made on one cell, shows that its format is [h]:mm.
     guesses = {row: load(skip_rows=row, n_rows=1).selected_columns for row in {*firsts.values()}}
     for name, row in firsts.items():
@@ -100,8 +100,8 @@ def _times(load: Callable[..., fastexcel.ExcelSheet], texts: pl.DataFrame) -> di
         # No date is under one day, and such times may run on past midnight.
         if not (elapsed or ((days < 1).any() and (days < 366).all())):
             span = span.set((days >= 1).fill_null(False), None)
-        found[name] = _clock(span.dt.total_milliseconds())
-    return found
+        clocks[name] = _clock(span.dt.total_milliseconds())
+    return clocks
 
 
 def _clock(milliseconds: pl.Series) -> pl.Series:

@@ -1,4 +1,4 @@
-"""Rows out, as CSV that is safe to open in a spreadsheet."""
+"""Write rows as CSV that is safe to open in a spreadsheet."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -6,26 +6,26 @@ from typing import Any
 import polars as pl
 
 from unbend.errors import warn
-from unbend.reader.series import File
+from unbend.reader.series import TEXT_TYPES, File
 
 _FORMULA = r"^(?:\s*[-+=@＝＋－＠]|[\t\r])"
 _HARMLESS = r"^\s*(?:[-+][\d\s.,'’%‰$€£¥]*(?:[eE][-+]?\d+)?|-+|[-+](?i:inf|nan))\s*$"
 
 
 def csv_pieces(table: File | None, added: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
-    """The table's cells as they were written, with each chunk of `added` beside its rows."""
+    """Yield the table's cells as they were written, with each chunk of `added` beside its rows."""
     blocks, names = (table.cells(), table.names) if table else (iter([]), [])
-    held = pl.DataFrame()
+    pending = pl.DataFrame()
     for k, columns in enumerate(added):
-        more = pl.DataFrame(dict(columns), nan_to_null=True)
+        new_columns = pl.DataFrame(dict(columns), nan_to_null=True)
         if not k:
-            held = next(blocks, held)
-            header = _inert(pl.Series(names + _unused(more.columns, names)))
+            pending = next(blocks, pending)
+            header = _escape_formulas(pl.Series(names + _free_names(new_columns.columns, names)))
             yield _csv(pl.Series([name]) for name in header)
-        while table and len(held) < len(more):
-            held = pl.concat([held, next(blocks)], how="vertical_relaxed")
-        yield _csv(map(_inert, [*held.head(len(more)), *more]))
-        held = held.slice(len(more))
+        while table and len(pending) < len(new_columns):
+            pending = pl.concat([pending, next(blocks)], how="vertical_relaxed")
+        yield _csv(map(_escape_formulas, [*pending.head(len(new_columns)), *new_columns]))
+        pending = pending.slice(len(new_columns))
 
 
 def _csv(columns: Iterable[pl.Series]) -> bytes:
@@ -33,19 +33,19 @@ def _csv(columns: Iterable[pl.Series]) -> bytes:
     return frame.write_csv(include_header=False).encode()
 
 
-def _inert(cells: pl.Series) -> pl.Series:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
+def _escape_formulas(cells: pl.Series) -> pl.Series:
+    """Put an apostrophe before any text that a spreadsheet would run as a formula."""
     cells = cells.alias("")  # Polars would take a name such as ^x$ for a pattern
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):  # CSV has no such cells
         cells = pl.Series([None if k is None else str(k) for k in cells.to_list()], dtype=pl.String)
-    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if cells.dtype not in TEXT_TYPES:
         return cells
     cells = cells.cast(pl.String)
     live = (cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)).fill_null(False)
     return (("'" + cells).zip_with(live, cells) if live.any() else cells).replace("", None)
 
 
-def _unused(wanted: list[str], taken: list[str]) -> list[str]:
+def _free_names(wanted: list[str], taken: list[str]) -> list[str]:
     names = []
     for name in wanted:
         free = name

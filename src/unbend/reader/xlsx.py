@@ -1,4 +1,4 @@
-"""What fastexcel does not tell of an xlsx file, or cannot survive, found in the file's XML."""
+"""Search an xlsx file's XML for what fastexcel does not report, or cannot load."""
 
 import io
 import re
@@ -25,7 +25,7 @@ _REMEDY = "Open the workbook in a spreadsheet, recalculate it, and save it."
 _UNSAVED = "formulas with no saved value at {}. They are missing. " + _REMEDY
 _ZEROS = "formulas at {} that are all saved as 0, as if they were never calculated. " + _REMEDY
 
-# Patterns, so that the cells of a large sheet are not made into Python objects.
+# The XML is searched with patterns, so that a large sheet's cells do not become Python objects.
 _CELL = rb"""<(?:\w+:)?c\b[^>]*?\sr=["']"""  # up to its address
 _FILLED = re.compile(_CELL + rb"([A-Z]+)(\d+)[^>]*(?<!/)>(?!\s*</)")
 _FORMULA = re.compile(
@@ -57,13 +57,13 @@ class Worksheet:
     @classmethod
     def of(cls, content: bytes, sheet: str, title: str) -> Self:
         archive = _archive(content)
-        ids = {each["name"]: each["id"] for each in _elements(archive, _WORKBOOK, "sheet")}
-        parts = {each["Id"]: each["Target"] for each in _elements(archive, _LINKS, "Relationship")}
+        ids = {tab["name"]: tab["id"] for tab in _elements(archive, _WORKBOOK, "sheet")}
+        parts = {link["Id"]: link["Target"] for link in _elements(archive, _LINKS, "Relationship")}
         part = "xl/" + parts[ids[sheet]].removeprefix("/").removeprefix("xl/")
         return cls(content, part, archive.read(part), title)
 
     def loadable(self) -> bytes:
-        """The file, with this sheet's errors as text: fastexcel refuses newer ones like #SPILL!."""
+        """Return the file with this sheet's errors as text, since fastexcel refuses #SPILL!."""
         self._check_extent()
         xml, n_errors = _ERROR.subn(rb"\1str", self.xml)
         if not n_errors:
@@ -75,13 +75,13 @@ class Worksheet:
         return copy.getvalue()
 
     def warnings(self, first_row: int) -> list[str]:
-        """Of cells that do not hold what Excel shows. A merged title above the table is no loss."""
+        """Warn of cells that do not hold what Excel shows, except merged titles above the table."""
         merged = [span for span, end in _MERGED.findall(self.xml) if int(end) >= first_row]
         formulas = _FORMULA.findall(self.xml)
         unsaved = b"".join(tag for tag, value in formulas if not (value or _TEXT.search(tag)))
         # XlsxWriter cannot calculate, so it saves 0 and asks Excel to calculate on opening.
         settings = _elements(_archive(self.content), _WORKBOOK, "calcPr")
-        stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in settings)
+        stale = any(setting.get("fullCalcOnLoad") in ("1", "true") for setting in settings)
         stale &= all(value == b"0" for _, value in formulas)
         zeros = b"".join(tag for tag, _ in formulas if stale)
         faults = {_MERGES: merged, _UNSAVED: _ADDRESS.findall(unsaved)}
@@ -99,8 +99,8 @@ class Worksheet:
             rows[row], columns[column] = column, row
         if not rows:
             return
-        bottom, right = max(rows, key=int), max(columns, key=_number)
-        height, width = int(bottom), _number(right) - min(map(_number, columns)) + 1
+        bottom, right = max(rows, key=int), max(columns, key=_column_number)
+        height, width = int(bottom), _column_number(right) - min(map(_column_number, columns)) + 1
         n_empty = height * width - len(rows) * len(columns)
         if n_empty > _MOST_EMPTY or width - len(columns) > MOST_COLUMNS:
             is_low = height / len(rows) > width / len(columns)
@@ -116,11 +116,11 @@ def _archive(content: bytes) -> zipfile.ZipFile:
 
 
 def _elements(archive: zipfile.ZipFile, part: str, tag: str) -> list[dict[str, str]]:
-    """The attributes of each such element, without their namespaces."""
-    found = ElementTree.fromstring(archive.read(part)).iterfind(f".//{{*}}{tag}")
-    return [{key.rpartition("}")[2]: value for key, value in each.items()} for each in found]
+    """Return the attributes of each element with this tag, without their namespaces."""
+    nodes = ElementTree.fromstring(archive.read(part)).iterfind(f".//{{*}}{tag}")
+    return [{key.rpartition("}")[2]: value for key, value in node.items()} for node in nodes]
 
 
-def _number(column: bytes) -> int:
+def _column_number(column: bytes) -> int:
     """A is 1, and AA is 27."""
     return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, column, 0)
