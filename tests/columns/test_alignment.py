@@ -40,9 +40,9 @@ def relabelled(series):
     ],
 )
 def test_an_index_in_another_order_gets_one_warning(analyse):
-    with pytest.warns(unbend.DataWarning, match="index.*another order.*by position") as told:
+    with pytest.warns(unbend.DataWarning, match="index.*another order.*by position") as caught:
         analyse()
-    assert len(told) == 1
+    assert len(caught) == 1
 
 
 def test_position_decides_and_other_labels_are_no_fault():

@@ -7,12 +7,12 @@ from unbend.errors import listed
 
 
 def index_of(values: Any) -> Any:
-    """The row labels of a pandas object, or None."""
+    """Return the row labels of a pandas object, or None for anything else."""
     return values.index if hasattr(type(values), "iat") else None
 
 
 def indexed_like(given: Any, values: Any) -> Any:
-    """The values, under the index of what they were made from, if it has one."""
+    """Return the values as a series with the index of `given`, if that is a pandas object."""
     if (index := index_of(given)) is None:
         return values
     from narwhals.dependencies import get_pandas
@@ -21,8 +21,8 @@ def indexed_like(given: Any, values: Any) -> Any:
 
 
 def misaligned(columns: Mapping[str, Any]) -> list[str]:
-    """A warning of the series whose index holds the first one's labels in another order."""
-    indexes = {k: index for k, each in columns.items() if (index := index_of(each)) is not None}
+    """Warn of any series whose index holds the first series' labels in another order."""
+    indexes = {k: index for k, column in columns.items() if (index := index_of(column)) is not None}
     if not indexes:
         return []
     (first, labels), *rest = indexes.items()

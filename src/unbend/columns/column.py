@@ -33,12 +33,12 @@ class Column:
         return Column(self.kind, self.values[rows], self.labels)
 
     def recode(self, codes: Iterable[float], missing: float = np.nan) -> Floats:
-        """For levels: `codes[k]` wherever the k-th label stands."""
+        """Replace the k-th level by `codes[k]`, and a missing value by `missing`."""
         table = np.append(codes if isinstance(codes, np.ndarray) else [*codes], float(missing))
         return table[np.nan_to_num(self.values, nan=-1).astype(np.int64)]
 
     def as_kind(self, kind: Kind | None, name: str) -> "Column":
-        """The same values as another kind, or an InputError that shows one that is not."""
+        """Convert the values to another kind, or raise an InputError that shows one that fails."""
         if kind is None or kind == self.kind:
             return self
         if kind == "level":
@@ -53,17 +53,17 @@ class Column:
 
 
 def levels_of(values: Any, dates: bool = False) -> Column:
-    """An array of numbers as levels."""
+    """Code an array of numbers as levels."""
     present = values == values
-    found, codes = np.unique(values[present], return_inverse=True)
+    distinct, codes = np.unique(values[present], return_inverse=True)
     column = np.full(len(values), np.nan)
     column[present] = codes
-    labels = date_labels(found) if dates else [plain(number) for number in found.tolist()]
+    labels = date_labels(distinct) if dates else [plain(number) for number in distinct.tolist()]
     return Column("level", column, tuple(labels))
 
 
 def stack(columns: Sequence[Column]) -> Column:
-    """Columns of one kind, end to end."""
+    """Join columns of one kind end to end."""
     first = columns[0]
     if all(column.labels == first.labels for column in columns):
         return Column(first.kind, np.concatenate([c.values for c in columns]), first.labels)
@@ -73,7 +73,7 @@ def stack(columns: Sequence[Column]) -> Column:
 
 
 def plain(value: Any) -> Label:
-    """A value as a label that JSON can hold. 4.0 and 4 are one label, as is equivalent Unicode."""
+    """Return a label that JSON can hold. 4.0 and 4 are one label, as is equivalent Unicode."""
     value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
     if isinstance(value, float):
         return int(value) if value.is_integer() and abs(value) < 2**53 else value
@@ -83,7 +83,7 @@ def plain(value: Any) -> Label:
 
 
 def label_order(label: Label) -> tuple[int, float, str]:
-    """Numbers first, then text, then the missing level."""
+    """Sort numbers first, then text, then the missing level."""
     if isinstance(label, int | float):
         return 0, label, ""
     return (2, 0, "") if label is None else (1, 0, label)
@@ -95,16 +95,16 @@ def days(dates: Any) -> Floats:
 
 
 def day(moment: Any) -> float:
-    """`days` for one date, or for its ISO text. Either may have a zone, which NumPy's do not."""
+    """Count the days from 1970 to one date or its ISO text. Unlike NumPy's, it may have a zone."""
     with suppress(ValueError):  # NumPy reads more forms of text
-        own = dt.datetime.fromisoformat(moment) if isinstance(moment, str) else moment
-        if isinstance(own, dt.datetime) and own.tzinfo:
-            return own.timestamp() / 86_400
+        parsed = dt.datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+        if isinstance(parsed, dt.datetime) and parsed.tzinfo:
+            return parsed.timestamp() / 86_400
     return float(days(moment))
 
 
 def dates(days: Floats) -> Any:
-    """The inverse of `days`, to the millisecond: all that a float holds of it."""
+    """Invert `days`, to the millisecond, which is all the precision that the float has."""
     stamps = np.round(np.nan_to_num(days) * 86_400e3).astype(np.int64).astype("datetime64[ms]")
     return np.where(np.isnan(days), np.datetime64("NaT", "ms"), stamps)
 

@@ -80,14 +80,14 @@ class _Reader:
 
 
 class _Manager(SyncManager):
-    """Its process ends when the last proxy goes."""
+    """A manager whose process ends when the last proxy is dropped."""
 
 
 _Manager.register("Reader", _Reader, method_to_typeid={"chunks": "Iterator"})
 
 
 def _end_with_parent() -> None:
-    """A Pool kills its workers, and they get no chance to stop us."""
+    """Exit when the parent does. A Pool kills its workers before they can stop this process."""
 
     def watch() -> None:
         cast(Any, multiprocessing.parent_process()).join()

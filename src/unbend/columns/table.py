@@ -31,7 +31,7 @@ def chunk_rows(n_columns: int) -> int:
 
 
 def spans(n_rows: int, n_columns: int) -> Iterator[tuple[int, int]]:
-    """The first and the end row of each chunk. Their lengths are alike, to share out evenly."""
+    """Return each chunk's start and stop rows. The lengths are alike, to share work evenly."""
     count = max(-(-n_rows // chunk_rows(n_columns)), 1)
     return pairwise(k * n_rows // count for k in range(count + 1))
 
@@ -59,13 +59,13 @@ class Chunk:
         return Chunk(np.concatenate([part.rows for part in parts]), columns)
 
 
-# Reads its chunk when called, so that the reading can happen on another thread.
+# A part reads its chunk when it is called, so that the reading can happen on another thread.
 Part = Callable[[], Chunk]
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How a file was read: in words, and as what a later file is likely to share."""
+    """How a file was read: remarks for the user, and settings that a later file likely shares."""
 
     remarks: list[str] = field(default_factory=list)
     spellings: dict[str, str] = field(default_factory=dict)  # by column
@@ -82,46 +82,46 @@ class Table(ABC):
 
     @cached_property
     def n_rows(self) -> int:
-        """A subclass sets this, or finds it out, which may take a pass."""
+        """The number of rows. A subclass sets it or counts them, which may take a pass."""
         raise NotImplementedError
 
     @abstractmethod
     def kind(self, name: str) -> Kind:
-        """What the column holds, left to itself."""
+        """Return the column's kind when none is asked for."""
 
     @abstractmethod
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
-        """The named columns, read as the given kinds. An empty table has one empty part."""
+        """Yield the named columns, read as the given kinds. An empty table has one empty part."""
 
     def place(self, row: int) -> str:
-        """Where the user will find a row."""
+        """Say where the user will find a row."""
         return f"row {row} (counting from 0)"
 
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
-        """Warnings about how these columns were read."""
+        """Return warnings about how these columns were read."""
         return misaligned(self.as_given(kinds))
 
     def order(self, name: str) -> tuple[Label, ...]:
-        """The column's levels, lowest first, if the table declares an order."""
+        """Return the column's levels, lowest first, if the table declares an order."""
         return declared_order(self.as_given([name]).get(name, ()))
 
     def as_given(self, names: Iterable[str]) -> dict[str, Any]:
-        """The user's own objects, for those of these columns that are in memory."""
+        """Return the user's original objects for those of these columns that are in memory."""
         return {}
 
     def reading(self, kinds: Mapping[str, Kind]) -> Reading:
         return Reading()
 
     def as_at(self, fitting: Reading) -> "Table":
-        """The same table, to be read as a model's training file was."""
+        """Return this table, set to be read as a model's training file was."""
         return self
 
     def run(self, task: Callable[[Any], Out], items: Iterable[Any]) -> Iterator[Out]:
-        """Like `map`, wherever the table's passes run."""
+        """Map the task over the items in order, on Dask or on local threads."""
         return cluster.in_order(task, items) if self.remote else threads.in_order(task, items)
 
     def joined(self, beside: Mapping[str, Any]) -> "Table":
-        """With these columns too."""
+        """Return the table with these columns added."""
         return Joined(self, beside)
 
     def holds(self, name: str, values: Any) -> bool:
@@ -157,8 +157,8 @@ class Frame(Table):
     def holds(self, name: str, values: Any) -> bool:
         if name not in self.cells:
             return False
-        own, given = self.column(name), to_column(values, name)
-        return own.labels == given.labels and np.array_equal(own.values, given.values, True)
+        held, given = self.column(name), to_column(values, name)
+        return held.labels == given.labels and np.array_equal(held.values, given.values, True)
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
         columns = {name: self.column(name, kind) for name, kind in kinds.items()}
@@ -192,10 +192,10 @@ class Matrix(Frame):
 
     def _transposed(self, names: Iterable[str], first: int, stop: int) -> Chunk:
         # A column at a time would read the whole chunk from memory again for each column.
-        block, turned = self.array[first:stop], np.empty((len(self.names), stop - first))
+        block, transposed = self.array[first:stop], np.empty((len(self.names), stop - first))
         for at in range(0, len(block), 1024):  # few enough rows to stay in the cache
-            turned[:, at : at + 1024] = block[at : at + 1024].T
-        columns = {name: Column("number", turned[int(name[1:])]) for name in names}
+            transposed[:, at : at + 1024] = block[at : at + 1024].T
+        columns = {name: Column("number", transposed[int(name[1:])]) for name in names}
         return Chunk(np.arange(first, stop), columns)
 
 
@@ -218,25 +218,26 @@ class Joined(Table):
     def order(self, name: str) -> tuple[Label, ...]:
         return (self.beside if name in self.beside.names else self.table).order(name)
 
-    def _own(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
+    def _table_kinds(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
         return {name: kind for name, kind in kinds.items() if name not in self.beside.names}
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
         more = {k: self.beside.column(k, kinds[k]) for k in self.beside.names if k in kinds}
-        for part in self.table.parts(self._own(kinds)):
+        for part in self.table.parts(self._table_kinds(kinds)):
             yield partial(_join, part, more)
 
     def place(self, row: int) -> str:
         return self.table.place(row)
 
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
-        return list(dict.fromkeys(self.table.notes(self._own(kinds)) + super().notes(kinds)))
+        notes = self.table.notes(self._table_kinds(kinds)) + super().notes(kinds)
+        return list(dict.fromkeys(notes))
 
     def as_given(self, names: Iterable[str]) -> dict[str, Any]:
         return self.table.as_given(names) | self.beside.as_given(names)
 
     def reading(self, kinds: Mapping[str, Kind]) -> Reading:
-        return self.table.reading(self._own(kinds))
+        return self.table.reading(self._table_kinds(kinds))
 
 
 def _join(part: Part, more: Mapping[str, Column]) -> Chunk:

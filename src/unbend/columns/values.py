@@ -27,7 +27,7 @@ def to_column(values: Any, name: str, kind: Kind | None = None) -> Column:
 
 
 def declared_order(values: Any) -> tuple[Label, ...]:
-    """The levels of an ordered categorical, lowest first; empty for anything else."""
+    """Return the levels of an ordered categorical, lowest first, or () for anything else."""
     dtype: Any = getattr(values, "dtype", None)
     if getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum":  # pandas; Polars
         return tuple(map(plain, dtype.categories))
@@ -37,7 +37,7 @@ def declared_order(values: Any) -> tuple[Label, ...]:
 
 
 def unmasked(values: Any) -> Any:
-    """A masked array as a plain one, with NaN for what was masked."""
+    """Return a masked array as a plain one, with NaN for what was masked."""
     if not np.ma.is_masked(values):
         return values
     return values.astype(float if values.dtype.kind == "f" else object).filled(np.nan)
@@ -57,7 +57,7 @@ def floats_would_spoil(values: Any) -> bool:
 
 
 def as_cells(rows: Any) -> Any:
-    """Rows that survive `np.asarray`, which drops a mask and gives a list's cells one type."""
+    """Protect rows from `np.asarray`, which drops a mask and gives a list's cells one type."""
     mixed = isinstance(rows, list | tuple) and floats_would_spoil(rows)
     return np.array(rows, object) if mixed else unmasked(rows)
 
@@ -117,22 +117,20 @@ def _from_objects(items: list[Any], name: str, kind: Kind | None) -> Column:
     except TypeError:
         raise InputError(NESTED.format(name)) from None
     coded = Column("level", np.fromiter(map(index.__getitem__, items), float, len(items)))
-    found = {item: _typed(item, name) for item in index if not _is_missing(item)}
-    kinds = {its_kind for its_kind, _ in found.values()} or {"number"}
+    typed = {item: _kind_and_value(item, name) for item in index if not _is_missing(item)}
+    kinds = {item_kind for item_kind, _ in typed.values()} or {"number"}
     if kinds == {"date"} or (kinds == {"number"} and kind != "level"):
-        numbers = (found[item][1] if item in found else np.nan for item in index)
+        numbers = (typed[item][1] if item in typed else np.nan for item in index)
         return Column(kinds.pop(), coded.recode(numbers))
     labels: dict[Any, int] = {}
-    codes = {
-        item: labels.setdefault(
-            date_labels(np.array([value]))[0] if its_kind == "date" else plain(value), len(labels)
-        )
-        for item, (its_kind, value) in found.items()
-    }
+    codes = {}
+    for item, (item_kind, value) in typed.items():
+        label = date_labels(np.array([value]))[0] if item_kind == "date" else plain(value)
+        codes[item] = labels.setdefault(label, len(labels))
     return Column("level", coded.recode(codes.get(item, np.nan) for item in index), tuple(labels))
 
 
-def _typed(item: Any, name: str) -> tuple[Kind, Any]:
+def _kind_and_value(item: Any, name: str) -> tuple[Kind, Any]:
     match item:
         case str() | bool() | np.bool_():
             return "level", item
