@@ -20,7 +20,7 @@ def planted(kind, rng, n):
         "mixture": (dict(zip("abc", share, strict=True)), {"a": 0.4, "b": 0.4, "c": 0.4}),
         "levels": ({"a": a, "sex": sex, "on": (sex == "f") & (b > 0)}, {"sex": "m", "on": True}),
     }[kind]
-    columns |= {f"noise{k}": own for k, own in enumerate(rng.normal(size=(5, n)))}
+    columns |= {f"noise{k}": noise for k, noise in enumerate(rng.normal(size=(5, n)))}
     table = pd.DataFrame(columns).assign(y=columns["a"] + rng.normal(0, 0.1, n))
     return table, table[:1].assign(**odd, **dict.fromkeys([*columns][-5:], 0.0))
 

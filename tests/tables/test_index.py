@@ -32,5 +32,5 @@ def test_the_command_line_says_so_once(run, saved, tmp_path):
     rows = "".join(f"{k // 6},{k % 7},{k // 6 % 5 + k % 7 + np.sin(k * k)}\n" for k in range(120))
     unbend.fit(saved("batch,x,y\n" + rows), "y", groups="batch", **PLAIN).save(tmp_path / "m")
     new = saved("Batch,x\n3,2\n4,5\n", "new.csv")
-    code, _, told = run("predict", tmp_path / "m", new, "--explain", "--outside")
-    assert (code, told.count("no column 'batch'")) == (0, 1)
+    code, _, err = run("predict", tmp_path / "m", new, "--explain", "--outside")
+    assert (code, err.count("no column 'batch'")) == (0, 1)

@@ -79,5 +79,5 @@ def test_a_level_matches_however_it_is_spelled():
 
 def test_text_with_a_zone_is_the_same_moment_in_utc(table):
     model = unbend.fit({"day": table["day"], "y": np.arange(120) + np.resize([0, 2, 1], 120)}, "y")
-    found = model.predict({"day": ["2024-02-01T02:00:00+02:00", "2024-02-01T00:00Z"]})
-    assert_allclose(found, model.predict({"day": [dt.date(2024, 2, 1)] * 2}), rtol=1e-12)
+    predicted = model.predict({"day": ["2024-02-01T02:00:00+02:00", "2024-02-01T00:00Z"]})
+    assert_allclose(predicted, model.predict({"day": [dt.date(2024, 2, 1)] * 2}), rtol=1e-12)

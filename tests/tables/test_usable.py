@@ -64,7 +64,7 @@ def test_a_scan_skips_a_column_with_infinity(categorical):
     data = {"x": X, "ratio": np.r_[np.inf, np.floor(3 * Z[1:])], "y": np.r_[Y[:-1], np.nan]}
     for target in (None, "y"):
         with pytest.warns(DataWarning, match="'ratio' holds infinity"):
-            found = unbend.scan(data, target, categorical=categorical)
-        assert found.pairs["n_rows"].tolist() == [199]
+            scan = unbend.scan(data, target, categorical=categorical)
+        assert scan.pairs["n_rows"].tolist() == [199]
     with pytest.raises(InputError, match="'ratio' holds infinity at row 0"):
         unbend.scan(data, "ratio")

@@ -17,9 +17,9 @@ _DAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sun
 class Cycle(NamedTuple):
     word: str  # as in 'a daily cycle'
     days: float
-    place: Callable[[Floats], Floats]  # in the cycle, from days since 1970
+    place: Callable[[Floats], Floats]  # maps days since 1970 to the place in the cycle
     column: Variable
-    expressed: Callable[[Node], Node]  # the same as `place`, for an export
+    expressed: Callable[[Node], Node]  # `place` as an expression, for an export
 
 
 def _hour(days: Floats) -> Floats:
@@ -34,25 +34,19 @@ def _month(days: Floats) -> Floats:
     return 1 + 12 * (days % _YEAR) / _YEAR
 
 
+_HOUR = Variable("hour of day", "number", low=0, high=24, periodic=True)
+_WEEKDAY = Variable("day of week", "level", _DAYS)
+_MONTH = Variable("month of year", "number", low=1, high=13, periodic=True)
 _CYCLES = (
-    Cycle(
-        *("daily", 1, _hour, Variable("hour of day", "number", (), 0, 24, periodic=True)),
-        lambda days: 24 * modulo(days, 1),
-    ),
-    Cycle(
-        *("weekly", 7, _weekday, Variable("day of week", "level", _DAYS)),
-        lambda days: floor(modulo(days + 3, 7)),
-    ),
-    Cycle(
-        *("yearly", _YEAR, _month, Variable("month of year", "number", (), 1, 13, periodic=True)),
-        lambda days: 1 + 12 / _YEAR * modulo(days, _YEAR),
-    ),
+    Cycle("daily", 1, _hour, _HOUR, lambda days: 24 * modulo(days, 1)),
+    Cycle("weekly", 7, _weekday, _WEEKDAY, lambda days: floor(modulo(days + 3, 7))),
+    Cycle("yearly", _YEAR, _month, _MONTH, lambda days: 1 + 12 / _YEAR * modulo(days, _YEAR)),
 )
 
 
 def cycles(time: Variable) -> dict[str, Cycle]:
-    """By the name of each one's column, such as 'date (day of week)'."""
-    return {f"{time.name} ({each.column.name})": each for each in _CYCLES if time.kind == "date"}
+    """Return a date's cycles by the names of their columns, such as 'date (day of week)'."""
+    return {f"{time.name} ({cycle.column.name})": cycle for cycle in _CYCLES if time.kind == "date"}
 
 
 def shows(cycle: Cycle, days: Floats) -> bool:

@@ -19,10 +19,10 @@ from unbend.tables.variable import UNSEEN, Variable
 
 @dataclass(frozen=True)
 class Index:
-    """New rows need neither. Those without are of a new group, and in the far future."""
+    """The group and time columns. A new row without them is of a new group, in the far future."""
 
-    column: str = ""  # that holds the groups
-    groups: Variable | None = None  # named after it, unless a predictor has that name
+    column: str = ""  # the column that holds the groups
+    groups: Variable | None = None  # named after that column, unless a predictor has that name
     time: Variable | None = None
     cycles: tuple[Variable, ...] = ()
 
@@ -32,17 +32,17 @@ class Index:
 
     @property
     def trend(self) -> Variable | None:
-        """The time again, as the column of a straight line."""
+        """A copy of the time under another name, for the linear trend."""
         return self.time and replace(self.time, name=f"{self.time.name} (trend)")
 
     def kinds(self, table: Table) -> dict[str, Kind]:
-        """How to read those of its columns that the table has."""
+        """Return the kinds of the group and time columns that the table has."""
         wanted: dict[str, Kind] = {self.time.name: self.time.kind} if self.time else {}
         wanted |= {self.column: "level"} if self.groups else {}
         return {name: kind for name, kind in wanted.items() if name in table.names}
 
     def misspelt(self, table: Table, used: Collection[str | None]) -> list[str]:
-        """A warning for each of its columns that is absent, where an unused one is named alike."""
+        """Warn if the group or time column is absent, and an unused column has a similar name."""
         taken = {self.time.name: "lie in the far future"} if self.time else {}
         taken |= {self.column: "be of a new group"} if self.groups else {}
         spare = [name for name in table.names if name not in used and name not in taken]
@@ -55,11 +55,11 @@ class Index:
 
     def encode(self, chunk: Chunk) -> dict[str, Floats]:
         x = {}
-        if self.groups:
+        if self.groups and self.column in chunk.columns:
+            levels = chunk[self.column].as_kind("level", self.column)
+            x[self.groups.name] = self.groups.encode(levels)
+        elif self.groups:
             x[self.groups.name] = np.full(len(chunk), UNSEEN)
-            if self.column in chunk.columns:
-                own = chunk[self.column].as_kind("level", self.column)
-                x[self.groups.name] = self.groups.encode(own)
         if self.time and self.trend:
             given = chunk.columns.get(self.time.name)
             days = np.full(len(chunk), np.nan) if given is None else given.values
@@ -69,7 +69,7 @@ class Index:
         return x
 
     def with_cycles(self, sample: Chunk) -> Self:
-        """With every cycle that the sample's dates could show."""
+        """Return the index with every cycle that the sample's dates could show."""
         if self.time is None:
             return self
         days, cycles = sample[self.time.name].values, calendar.cycles(self.time).items()
@@ -77,11 +77,9 @@ class Index:
         return replace(self, cycles=tuple(v for v in shown if v.name not in sample.columns))
 
     def including(self, source: Source, survey: Survey) -> Self:
-        """With these rows seen too. Past the limit on groups, the new ones stay unknown."""
-        groups, time = (
-            self.groups,
-            self.time and self.time.including(survey.tallies[self.time.name]),
-        )
+        """Extend the index to these rows. Groups past the limit on their number stay unknown."""
+        groups = self.groups
+        time = self.time and self.time.including(survey.tallies[self.time.name])
         if groups and self.column in source.kinds:
             tally = group_tally(source, survey, self.column)
             groups = groups.including(replace(tally, n_missing=0))
@@ -89,7 +87,7 @@ class Index:
 
 
 def group_tally(source: Source, survey: Survey, name: str) -> Tally:
-    """The survey's own tally stops at fewer levels, and may have read the column as numbers."""
+    """Tally the groups. The survey stops at fewer levels, and may have read them as numbers."""
     if len(sample := survey.sample) == survey.n_rows:
         return Tally.of(sample[name].as_kind("level", name), sample.rows, None, MOST_GROUPS)
     screen = replace(source.screen, fences={})

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -20,41 +21,41 @@ _THOUSANDS = r"[-+]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+(?:[{1}]\d*)?"
 
 @dataclass(frozen=True)
 class Marks:
-    """How to read one column that has such cells."""
+    """How to read a column that has cells such as <0.05."""
 
     name: str
     decimal: str = "."
 
     def __call__(self, chunk: Chunk) -> Chunk:
-        """With that column as numbers, and a column of bounds beside it."""
+        """Return the chunk with that column as numbers, and a column of bounds beside it."""
         if (column := chunk[self.name]).kind != "level":
             return chunk
         both = np.array([self.read(k) or (np.nan, 0) for k in column.labels]).reshape(-1, 2)
-        values, sides = (Column("number", column.recode(each)) for each in both.T)
+        values, sides = (Column("number", column.recode(numbers)) for numbers in both.T)
         return Chunk(chunk.rows, {**chunk.columns, self.name: values, BOUND: sides})
 
     def read(self, label: Label) -> tuple[float, float] | None:
-        """A cell's number and its side; None if it has no number."""
+        """Return a cell's number and the side of its bound, or None if it has no number."""
         if not isinstance(label, str):
             return None if label is None or isinstance(label, bool) else (float(label), 0.0)
-        if not (found := _CELL.fullmatch(label)):
+        if not (match := _CELL.fullmatch(label)):
             return None
-        text, other = found[2], "," if self.decimal == "." else "."
+        text, other = match[2], "," if self.decimal == "." else "."
         if other in text and not re.fullmatch(_THOUSANDS.format(other, self.decimal), text):
             return None
         try:
-            return float(text.replace(other, "").replace(",", ".")), _SIDES[found[1] or ""]
+            return float(text.replace(other, "").replace(",", ".")), _SIDES[match[1] or ""]
         except ValueError:
             return None
 
 
 @dataclass(frozen=True)
 class Census:
-    """What a column of text holds, read with each decimal mark. It merges."""
+    """What a column of text holds, when it is read with each decimal mark."""
 
-    bound: tuple[int, str] | None  # the first such cell, and its row
+    bound: tuple[int, str] | None  # the row and text of the first bound
     strays: tuple[tuple[int, str] | None, ...]  # the first cell that each reading fails on
-    doubtful: tuple[int, str] | None  # the first with a comma, such as 1,250
+    with_comma: tuple[int, str] | None  # the first cell with a comma, such as 1,250
     numbers: frozenset[Label]  # a few of the cells that hold one
 
     @classmethod
@@ -70,14 +71,12 @@ class Census:
         either = [a or b for a, b in zip(point, comma, strict=True)]
 
         def first(wanted: Iterable[object]) -> tuple[int, str] | None:
-            return next(
-                ((row, str(k)) for (row, k), on in zip(cells, wanted, strict=True) if on), None
-            )
+            return next(((row, str(label)) for row, label in compress(cells, wanted)), None)
 
-        numbers = [k for (_, k), each in zip(cells, either, strict=True) if each]
+        numbers = [label for _, label in compress(cells, either)]
         return cls(
-            first(each and each[1] for each in either),
-            tuple(first(each is None for each in reading) for reading in (point, comma)),
+            first(parsed and parsed[1] for parsed in either),
+            tuple(first(parsed is None for parsed in reading) for reading in (point, comma)),
             first("," in str(k) for _, k in cells),
             frozenset(numbers[:_FEWEST]),
         )
@@ -85,15 +84,15 @@ class Census:
     def merge(self, later: "Census") -> "Census":
         strays = tuple(a or b for a, b in zip(self.strays, later.strays, strict=True))
         numbers = self.numbers if len(self.numbers) >= _FEWEST else self.numbers | later.numbers
-        return Census(self.bound or later.bound, strays, self.doubtful or later.doubtful, numbers)
+        with_comma = self.with_comma or later.with_comma
+        return Census(self.bound or later.bound, strays, with_comma, numbers)
 
     def marks(self, name: str, place: Callable[[int], str], numeric: bool) -> Marks | None:
-        """None if it is no column of measurements. `numeric` means that it must be one."""
+        """Return None unless the cells are censored measurements. `numeric` rules out classes."""
         point, comma = self.strays
         row, text = max(point, comma) if point and comma else (0, "")
-        if not (self.bound or _UNDETECTED.fullmatch(text)) or not (
-            numeric or len(self.numbers) >= _FEWEST
-        ):
+        is_censored = self.bound or _UNDETECTED.fullmatch(text)
+        if not is_censored or not (numeric or len(self.numbers) >= _FEWEST):
             return None
         if text:
             raise InputError(
@@ -101,8 +100,8 @@ class Census:
                 "under a limit, write the limit, as in <0.05. Leaving such rows out would bias "
                 "the fit."
             )
-        if self.doubtful and not (point or comma):
-            row, text = self.doubtful
+        if self.with_comma and not (point or comma):
+            row, text = self.with_comma
             raise InputError(
                 f"The target {name!r} holds {text!r} at {place(row)}, whose comma could be a "
                 "decimal or a thousands separator. Write its numbers without commas."

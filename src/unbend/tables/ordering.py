@@ -20,7 +20,7 @@ RUN = 256  # rows: longer runs show slower drift directly, and fewer parts of th
 
 
 def spread_evenly(counts: Ints) -> Floats:
-    """Numbers from 0 to 1 that keep step with no cycle: multiples of the golden ratio."""
+    """Return multiples of the golden ratio modulo 1, which keep step with no cycle."""
     return np.asarray((5**0.5 - 1) / 2 * counts % 1, float)
 
 
@@ -29,7 +29,7 @@ def by_time(chunk: Chunk, time: str) -> Chunk:
 
 
 def ordered(source: Source, index: Index) -> Source:
-    """With each series in time order. Only a table that fits in memory can be put so."""
+    """Return the source with each series in time order. Only what fits in memory can be sorted."""
     assert index.time is not None
     table, name = source.table, index.time.name
     if (row := _first_step_back(source, index)) is None:
@@ -44,7 +44,7 @@ def ordered(source: Source, index: Index) -> Source:
 
 
 def in_runs(source: Source, index: Index, n_rows: int, seed: int) -> Chunk:
-    """About a sample's worth of an ordered source's rows, in runs within each series."""
+    """Sample an ordered source's rows, in runs of neighbours within each series."""
     counts, pieces = np.zeros(_n_series(index), np.int64), []
     offsets = np.random.default_rng(seed).random(len(counts))
     for chunk in source.map(copy):
@@ -72,7 +72,7 @@ def _n_series(index: Index) -> int:
 
 
 def _by_series(index: Index, chunk: Chunk) -> tuple[Ints, Ints, Floats]:
-    """The numbers, series and times of the rows that have both, a series at a time."""
+    """Return the numbers, series and times of the rows with a series and a time, by series."""
     assert index.time is not None
     x = replace(index, cycles=()).encode(chunk)
     time = x[index.time.name]

@@ -57,15 +57,15 @@ class Partitioned(Table):
 
         if self.frame[name].dtype != object:
             return _kind(meta_nonempty(make_meta(self.frame[name]))) or "level"
-        found = set(cluster.in_order(_kind, self.frame[name].to_delayed())) - {None}
-        return "level" if len(found) > 1 else found.pop() if found else "number"
+        kinds = set(cluster.in_order(_kind, self.frame[name].to_delayed())) - {None}
+        return "level" if len(kinds) > 1 else kinds.pop() if kinds else "number"
 
     def order(self, name: str) -> tuple[Label, ...]:
         series = self.frame[name]
         return declared_order(series.cat.as_known()) if getattr(series.dtype, "ordered", 0) else ()
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
-        """Each is a Delayed, which the worker turns into a Part."""
+        """Yield a Delayed for each partition, which the worker turns into a Part."""
         from dask import delayed
         from dask.dataframe.utils import make_meta
 

@@ -22,10 +22,10 @@ def with_roles(data: Any, **roles: Any) -> tuple[Table, dict[str, str]]:
         if isinstance(given, str | Integral):
             table.require([str(given)])
             columns[role] = str(given)
-        elif (own := _own_name(given)) and own not in columns.values() and table.holds(own, given):
-            columns[role] = own  # or it would stay a predictor of itself
+        elif (name := _name(given)) and name not in columns.values() and table.holds(name, given):
+            columns[role] = name  # or it would stay a predictor of itself
         elif given is not None:
-            name = _own_name(given) or ("y" if role == "target" else role)
+            name = name or ("y" if role == "target" else role)
             while name in table.names or name in beside:
                 name += "_"
             columns[role], beside[name] = name, given
@@ -35,21 +35,21 @@ def with_roles(data: Any, **roles: Any) -> tuple[Table, dict[str, str]]:
 
 
 def pair_table(x: Any, y: Any, data: Any) -> tuple[Table, str, str]:
-    """Two columns, given as arrays or as names in `data`: their table, and their names."""
+    """Return the table and names of two columns, given as arrays or as names in `data`."""
     if data is not None:
         table, roles = with_roles(data, x=x, y=y)
         return table, roles["x"], roles["y"]
     if isinstance(x, str) or isinstance(y, str):
         raise InputError("x and y must be arrays. To give columns' names, give `data` too.")
-    first, second = _own_name(x) or "x", _own_name(y) or "y"
+    first, second = _name(x) or "x", _name(y) or "y"
     if first == second:
         first, second = "x", "y"
     return open_table({first: x, second: y}), first, second
 
 
 def namesake(target: Any, columns: list[str]) -> list[str]:
-    """A warning for a target such as log(df.y), while y is still among the predictors."""
-    if (name := _own_name(target)) not in columns:
+    """Warn of a target such as log(df.y), if y is still among the predictors."""
+    if (name := _name(target)) not in columns:
         return []
     return [
         f"The target is a series named {name!r}, and the column {name!r} is a predictor. If the "
@@ -62,7 +62,7 @@ def _are_names(given: Sequence[Any], table: Table) -> bool:
     return known and 0 < len(given) < table.n_rows
 
 
-def _own_name(series: Any) -> str | None:
+def _name(series: Any) -> str | None:
     name = getattr(series, "name", None)
     return name if name and isinstance(name, str) else None
 
@@ -70,7 +70,7 @@ def _own_name(series: Any) -> str | None:
 def predictors(
     table: Table, roles: Mapping[str, str], features: Names | None, exclude: Names | None
 ) -> list[str]:
-    """The `features`, or else every column without a role, less those to `exclude`."""
+    """Return the `features`, or else every column without a role, less those to `exclude`."""
     wanted, unwanted = names(features), names(exclude)
     table.require(wanted + unwanted)
     if roles.get("target") in wanted:

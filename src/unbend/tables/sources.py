@@ -1,4 +1,4 @@
-"""Whatever a user passes as `data`, as a Table."""
+"""Open whatever a user passes as `data` as a Table."""
 
 import os
 from collections import Counter

@@ -17,13 +17,13 @@ PLOTTED = 1000  # more would only blacken a picture
 
 @dataclass(frozen=True)
 class Tally:
-    """One column over all rows. An end is (value, row). `mass` is None once past `most` levels."""
+    """A column's extremes, each as (value, row), and the weight on each of its levels."""
 
     lowest: tuple[float, int]
     highest: tuple[float, int]
     n_missing: int
     labels: tuple[Label, ...]
-    mass: Floats | None  # on each label
+    mass: Floats | None  # the weight on each label, or None if there are over `most` levels
     most: int
 
     @classmethod
@@ -114,7 +114,7 @@ class Survey:
 
 
 def draw(n_rows: int, size: int, seed: int) -> Ints | None:
-    """One row at random from each of `size` equal runs, so that a sorted file is well covered.
+    """Draw one row from each of `size` equal runs, so that a sorted file is well covered.
 
     None stands for every row.
     """
@@ -126,7 +126,7 @@ def draw(n_rows: int, size: int, seed: int) -> Ints | None:
 
 @lru_cache(maxsize=1)  # a scan asks again for each pair
 def plotted_rows(n_rows: int) -> Ints:
-    """The few rows that a result keeps to draw as dots."""
+    """Choose the few rows that a result keeps to draw as dots."""
     return np.sort(np.random.default_rng(0).permutation(n_rows)[:PLOTTED])
 
 
@@ -139,7 +139,7 @@ def _pick(chunk: Chunk, wanted: Ints | None) -> Chunk:
 
 
 def compacted(chunk: Chunk) -> Chunk:
-    """Without the labels that no row uses, or a column of identifiers would fill the memory."""
+    """Drop the labels that no row uses, or a column of identifiers would fill the memory."""
     return Chunk(chunk.rows, {name: _compact(c) for name, c in chunk.columns.items()})
 
 

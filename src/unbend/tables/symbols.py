@@ -28,24 +28,23 @@ class Symbol:
 
     @classmethod
     def of(cls, variable: Variable) -> Self:
-        """Of a column that is read from the row."""
+        """Return the symbol of a column that is read from the row."""
+        missing = Node("missing", value=variable)
         if variable.kind != "level":
-            return cls(variable, Node("value", value=variable), Node("missing", value=variable))
+            return cls(variable, Node("value", value=variable), missing)
         table = Lookup(variable.name, variable.labels, "level")
-        return cls(
-            variable, Node("level", value=(variable, table)), Node("missing", value=variable)
-        )
+        return cls(variable, Node("level", value=(variable, table)), missing)
 
     @cached_property
     def unknown(self) -> Node:
-        """1 where the fit never met the value."""
+        """An expression that is 1 where the fit never met the value."""
         if self.variable.kind == "level":
             return below(self.value, 0.5)
         return node(0) if self.variable.has_missing else self.missing
 
     @property
     def outside(self) -> Node:
-        """Above 0 there, and beyond the range."""
+        """An expression that is above 0 where the value is unknown or beyond the range."""
         v = self.variable
         if v.kind == "level" or v.periodic or v.low > v.high:
             return self.unknown
@@ -55,22 +54,22 @@ class Symbol:
 
     @cached_property
     def _levels(self) -> Lookup:
-        own = Lookup(self.variable.name, self.variable.labels, "level")
-        return self.value.value[1] if self.value.op == "level" else own
+        table = Lookup(self.variable.name, self.variable.labels, "level")
+        return self.value.value[1] if self.value.op == "level" else table
 
     def by_level(self, name: str, values: Floats) -> Node:
-        """0 for a level that has no value."""
+        """Look up the row's level in `values`. A level that has no value gives 0."""
         padded = np.pad(values, (1, len(self.variable.labels) - len(values)))
         return Cells(self._levels, name, padded)(self.value)
 
     def curve(self, spline: Spline, name: str, slots: Floats) -> Node:
-        """A spline's sum: a cubic in the place u within the piece."""
+        """Express a spline as a cubic in u, the position within the row's piece."""
         (table, row, u), (_, _, start, cubics) = self._piece(spline), spline.pieces
         four = np.pad(slots, (0, 3))[start[:, None] + np.arange(4)]
         return horner(table, name, np.einsum("kpf,kf->kp", cubics, four))(row, u)
 
     def _piece(self, spline: Spline) -> tuple[Lookup, Node, Node]:
-        """The table of the pieces, whose last row is for a missing value; the row; and u."""
+        """Return the table of pieces, the row in it, and u. The last row is for missing values."""
         if (key := spline.knots.tobytes()) not in self._pieces:
             x, first, (origin, scale, _, _) = self.value, spline.knots[0], spline.pieces
             x = first + modulo(x - first, np.ptp(spline.knots)) if spline.periodic else x
@@ -81,7 +80,7 @@ class Symbol:
 
 
 class Symbols(dict[str, Symbol]):
-    """By the names under which the columns are encoded."""
+    """The symbols, by the names under which their columns are encoded."""
 
     @classmethod
     def of(cls, schema: Schema) -> Self:
@@ -103,9 +102,11 @@ class Symbols(dict[str, Symbol]):
         return type(self)({**self, name: Symbol(Variable(name, "number"), value, node(0))})
 
     def read(self) -> list[Variable]:
-        """The columns that are read from the row, each once."""
-        found = {own.missing.value.name: own.missing.value for own in [*self.values()][::-1]}
-        return [found[name] for name in dict.fromkeys(k.missing.value.name for k in self.values())]
+        """Return the columns that are read from the row, each once."""
+        columns: dict[str, Variable] = {}
+        for symbol in self.values():
+            columns.setdefault(symbol.missing.value.name, symbol.missing.value)
+        return list(columns.values())
 
     def outside(self, names: list[str]) -> Node:
         flags = total(self[name].outside for name in names)

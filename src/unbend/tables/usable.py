@@ -1,4 +1,4 @@
-"""Which columns have nothing to teach."""
+"""Find the columns that a model cannot learn from."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def is_constant(low: Floats, high: Floats, sample: Floats) -> Bools:
 
 
 def _differ_by_rounding(values: Floats, size: float) -> bool:
-    """For distinct values, in order, that are already known to be close."""
+    """Whether sorted, distinct values that are known to be close differ only by rounding."""
     if size < 2**53 and not np.any(values % 1):  # whole numbers are exact
         return False
     if np.ptp(values) <= _DOUBLE_ROUNDING * size:
@@ -51,7 +51,7 @@ def is_identifier(n_levels: int, n_rows: float) -> bool:
 def unusable(
     name: str, survey: Survey, sample: Chunk, screen: Screen, missing_counts: bool
 ) -> str | None:
-    """Why the column cannot be used, as the end of a sentence; None if it can.
+    """Say why the column cannot be used, as the end of a sentence, or return None if it can.
 
     With `missing_counts`, being missing is a value too.
     """

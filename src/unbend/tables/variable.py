@@ -31,17 +31,17 @@ class Variable:
     ordered: bool = False  # whether its levels are in an order that the table declared
 
     def including(self, tally: Tally) -> Self:
-        """With these rows seen too. Levels keep their codes, and new ones follow."""
+        """Extend the range or levels to these rows. Old levels keep their codes."""
         missing = self.has_missing or tally.n_missing > 0
         if self.kind != "level":
             low, high = min(self.low, tally.lowest[0]), max(self.high, tally.highest[0])
             return replace(self, low=low, high=high, has_missing=missing)
-        met = sorted([*(tally.levels or ()), *[None] * missing], key=label_order)
+        met = sorted(tally.levels or (), key=label_order) + ([None] if missing else [])
         new = [label for label, code in zip(met, self._codes(met), strict=True) if code == UNSEEN]
         return replace(self, labels=(*self.labels, *new), has_missing=missing)
 
     def encode(self, column: Column) -> Floats:
-        """Numbers as they are; levels as their codes, or UNSEEN."""
+        """Return numbers as they are, and levels as their codes or UNSEEN."""
         if self.kind != "level":
             return column.values
         labels, codes = self._last[0]
@@ -51,7 +51,7 @@ class Variable:
         return column.recode(codes[:-1], codes[-1])
 
     def read(self, values: Any) -> Floats:
-        """Encode values that a user passes by themselves."""
+        """Encode values that a user passes without a table."""
         column = to_column(values, self.name, self.kind)
         if np.isinf(column.values).any():
             raise InputError(f"{self.name!r} holds infinity. Give finite values.")
@@ -74,13 +74,13 @@ class Variable:
         return f"{x:.0f}" if 10**digits <= abs(x) < 1e9 else f"{x:.{digits}g}"
 
     def unknown(self, x: Floats) -> Any:
-        """Which encoded values the fit never met: a new level, or a first missing value."""
+        """Mark the encoded values that the fit never met: a new level, or a first missing value."""
         if self.kind == "level":
-            return (x == UNSEEN) | (x >= len(self.labels))  # the latter, during an update
+            return (x == UNSEEN) | (x >= len(self.labels))  # the latter occurs in an update
         return np.zeros(len(x), bool) if self.has_missing else np.isnan(x)
 
     def outside(self, x: Floats) -> Any:
-        """Which encoded values lie beyond those that the fit met."""
+        """Mark the encoded values that lie beyond the range that the fit met."""
         if self.kind == "level" or self.periodic:
             return np.zeros(len(x), bool)
         return (x < self.low) | (x > self.high)
@@ -113,7 +113,7 @@ class Variable:
 
 
 def _spelled(text: str) -> Label:
-    """The number or boolean that the text spells, or else the text."""
+    """Return the number or boolean that the text spells, or else the text."""
     try:
         return int(text) if text.removeprefix("-").isdecimal() else plain(float(text))
     except ValueError:
