@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.bases.quantiles import quantile_knots, quantiles
+from unbend.bases.quantiles import quantiles
 from unbend.bases.spline import Spline
 from unbend.columns.table import Chunk
-from unbend.dependence.scale import Scale, fitted, line_in_steps
+from unbend.dependence.scale import Scale, fitted
 from unbend.driver.inference import tests
 from unbend.driver.posterior import FeatureSums, LinearPredictor
 from unbend.errors import InputError, counted
@@ -22,6 +22,7 @@ from unbend.solve import canonical, evidence
 from unbend.solve.closest import closest
 from unbend.solve.evidence import Tuned
 from unbend.solve.ridge import Centred
+from unbend.solve.rising import RisingBasis
 from unbend.tables.schema import Schema
 from unbend.tables.survey import plotted_rows
 from unbend.terms import term_for
@@ -31,6 +32,7 @@ from unbend.terms.spline import SplineTerm
 from unbend.terms.term import Covariate, Term
 
 SAMPLE_ROWS = 2**14  # enough for knots, which is all that rests on them
+_BINS = 8  # of y for each knot, for the Jacobian
 _DOMINANT = 0.25  # the share of θ's variance that one row should not hold
 
 
@@ -125,11 +127,15 @@ def _pose(design: Design, column: Covariate, mass: float) -> _Problem:
         basis = Spline(column.values[[0, -1]], extends=True)
         features, upward = basis.line() * (column.direction or 1), np.ones(1)
     else:
-        knots = quantile_knots(column.values, column.mass, min(4 * intervals, 32), tails=True)
-        basis = Spline(knots, extends=True)
-        features, upward = basis.steps() * (column.direction or 1), line_in_steps(basis)
+        n = min(4 * intervals, 32)
+        rising = RisingBasis(
+            column.values, column.mass, n, _BINS * (n + 1), strips.matrix, across_bins=True
+        )
+        basis = replace(rising.spline, extends=True)
+        features = basis.steps() * (column.direction or 1)
+        upward = np.diff(rising.spline.line()[:, 0])
         if column.direction or len(column.values) > intervals + 1:
-            scale = Scale.of(column, basis, 0 if column.direction else intervals + 1)
+            scale = Scale(rising, upward, 0 if column.direction else intervals + 1)
     theta = kind((column.variable,), features, features.shape[1:], basis, basis.knots)
     return _Problem(design, theta, upward, scale)
 

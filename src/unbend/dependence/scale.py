@@ -6,22 +6,15 @@ last few. More rows only make it worse. The likelihood has the term Σ log θ'(y
 a flat θ, so it chooses the rising curve; the eigenproblem is kept for a θ that has to fold.
 """
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 
 from unbend.arrays import Floats, Ints
-from unbend.bases.quantiles import quantile_knots, quantiles
-from unbend.bases.spline import Spline
-from unbend.moments import strips
+from unbend.bases.quantiles import quantiles
 from unbend.solve import canonical, evidence
 from unbend.solve.evidence import Respond, Tuned
 from unbend.solve.ridge import Centred
-from unbend.solve.rising import rising_response
-from unbend.terms.term import Covariate
+from unbend.solve.rising import RisingBasis
 
-_BINS = 8  # of y for each knot, over which θ's slope is taken
 # The share of the rows at each end over which a fold is straight. The first keeps it from
 # spending itself on a long tail, and the second lets it turn several times.
 _TAILS = 0.2, 0.05
@@ -32,11 +25,6 @@ _BENT = 0.2
 _FOLD_GAIN = 1.25  # a fold loses θ's inverse, so it must tell this many times as much
 
 
-def line_in_steps(spline: Spline) -> Floats:
-    """The mix of a spline's `steps` that is a straight line."""
-    return np.diff(spline.line()[spline.splines, 0])
-
-
 def fitted(data: Centred, blocks: Ints, respond: Respond, held: Floats | None) -> Tuned:
     """The fit at the precisions `held`, or else at those of highest evidence."""
     if held is None:
@@ -44,32 +32,21 @@ def fitted(data: Centred, blocks: Ints, respond: Respond, held: Floats | None) -
     return evidence.at(data, blocks, held, respond)
 
 
-@dataclass(frozen=True)
 class Scale:
-    """What is known of θ = Yγ from y alone. Y's columns are the smooth steps of a spline."""
+    """The choice of θ = Yγ, where Y's columns are the smooth steps of a rising basis."""
 
-    line: Floats  # the γ of y itself
-    y: Floats  # evenly spaced quantiles
-    marks: Floats  # Y at those
-    rises: Floats  # of Y across each bin of y
-    mass: Floats  # in each bin
-    n_bends: int  # that a fold may have; none if θ has to be monotone
-
-    @classmethod
-    def of(cls, column: Covariate, spline: Spline, n_bends: int) -> Self:
-        values, mass, steps = column.values, column.mass, spline.steps()
-        edges = quantile_knots(values, mass, _BINS * len(spline.knots), tails=True)
-        rises = np.diff(strips.matrix(spline, edges) @ steps, axis=0).clip(1e-300)
-        in_bins = np.diff(np.interp(edges, values, np.cumsum(mass) - mass / 2))
-        y = quantiles(values, mass)
-        marks = strips.matrix(spline, y) @ steps
-        return cls(line_in_steps(spline), y, marks, rises, in_bins, n_bends)
+    def __init__(self, basis: RisingBasis, line: Floats, n_bends: int) -> None:
+        self.basis = basis
+        self.line = line  # the γ of y itself
+        self.n_bends = n_bends  # that a fold may have; none if θ has to be monotone
+        self.y = quantiles(basis.values, basis.mass)
+        self.marks = basis.at(self.y)
 
     def rising(
         self, data: Centred, blocks: Ints, held: Floats | None
     ) -> tuple[Tuned | None, Floats]:
         """The fit of a rising θ, or None if θ should fold; and the mixes that a fold may use."""
-        likeliest = rising_response(self.rises, self.mass)
+        likeliest = self.basis.likeliest()
         # With a fold held out, a step may have lost all its rows. Half a row keeps it finite.
         stand_in = np.diag((0.5 - np.diag(data.yy)).clip(0))
 
@@ -131,8 +108,7 @@ class Scale:
         def evidence_and_jacobian(tuned: Tuned) -> Floats:
             mix = tuned.mix / np.sqrt(tuned.mix @ data.yy @ tuned.mix)
             fit = tuned.ridge.log_occam - data.count / 2 * np.log(mix @ tuned.ridge.misfit @ mix)
-            slope = np.average(np.log(self.rises @ mix), weights=self.mass)
-            return np.array([fit, data.count * slope])
+            return np.array([fit, data.count * self.basis.log_jacobian(mix)])
 
         fit, jacobian = evidence_and_jacobian(curved) - evidence_and_jacobian(straight)
         return bool(fit + self._bent(curved.mix) * jacobian > len(self.line))  # Akaike's charge

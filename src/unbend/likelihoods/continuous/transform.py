@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Floats, Record
-from unbend.bases.quantiles import distinct, quantile_knots, quantiles
+from unbend.bases.quantiles import distinct, quantiles
 from unbend.bases.response import POWERS, Polyline, Power, Response
 from unbend.bases.spline import Spline
 from unbend.driver.regression import ROUGH, centred
@@ -15,12 +15,12 @@ from unbend.frames.rows import Rows
 from unbend.moments import strips
 from unbend.solve import evidence
 from unbend.solve.closest import closest
-from unbend.solve.rising import rising_response
+from unbend.solve.rising import RisingBasis
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design
 
 _INTERVALS = 8  # at most, and with 25 rows for each: θ's knots have no prior to hold them
-_BINS = 1024  # of y, so that the Jacobian's cost does not grow with the rows
+_BINS = 1024  # of y, for the Jacobian
 _NODES = 4097  # of the look-up, which is then within about a millionth of the spline
 _IDENTITY_BONUS = 2.0  # in log evidence: a narrow range of y cannot tell the powers apart
 
@@ -77,43 +77,24 @@ def named(name: str, target: Variable) -> Response:
     return Response(Power(POWERS[name]), name, positive=log, censored=not log and target.low >= 0)
 
 
-class Candidates:
-    """Rising functions of the target: the simple ones, then smooth steps to mix with them."""
+class Candidates(RisingBasis):
+    """The rising functions that θ may mix: the simple powers, and then the smooth steps."""
 
     def __init__(self, target: Variable, rows: Rows) -> None:
+        values, mass = distinct(rows.y, rows.weights)
+        intervals = int(np.clip(mass.sum() / 25, 1, _INTERVALS))
+        super().__init__(values, mass, intervals, _BINS, strips.matrix)
         self.target, self.rows = target, rows
-        self.values, self.mass = distinct(rows.y, rows.weights)
         self.simple = ["identity", "log", "sqrt", "reciprocal"] if target.low > 0 else ["identity"]
-        intervals = int(np.clip(self.mass.sum() / 25, 1, _INTERVALS))
-        self.spline = Spline(quantile_knots(self.values, self.mass, intervals, tails=True))
         n_simple, n_steps = len(self.simple), self.spline.n_splines - 1
         self.flexible = np.r_[: min(2, n_simple), n_simple : n_simple + n_steps]
-        self._slopes, self._bin_mass = self._binned_slopes()
 
     def at(self, y: Floats) -> Floats:
-        """Rows by candidates, each running from 0 to 1 over the target's range."""
         columns = []
         for name in self.simple:
             low, high = Power(POWERS[name]).forward(self.values[[0, -1]])
             columns.append((Power(POWERS[name]).forward(y) - low) / (high - low or 1))
-        return np.column_stack([*columns, strips.matrix(self.spline, y) @ self.spline.steps()])
-
-    def _binned_slopes(self) -> tuple[Floats, Floats]:
-        """Slopes across the step in which y is recorded, or ties would pull θ into stairs."""
-        y, knots, gaps = self.values, self.spline.knots, np.diff(self.values)
-        step = np.minimum(np.minimum(np.r_[np.inf, gaps], np.r_[gaps, np.inf]), np.median(gaps))
-        least = 1e-4 * np.diff(knots)[np.searchsorted(knots[1:-1], y)]
-        step = np.maximum(step, np.minimum(least, 1e-2 * y) if y[0] > 0 else least)
-        step = np.maximum(step, 4 * np.spacing(np.abs(y)))
-        below, above = np.maximum(y - step / 2, y[0]), np.minimum(y + step / 2, y[-1])
-        steps_in_range = (y[-1] - y[0]) / (above - below)
-        slopes = (self.at(above) - self.at(below)).clip(0) * steps_in_range[:, None]
-        # The bins narrow toward the ends, where the slopes change fastest.
-        rank = (np.cumsum(self.mass) - self.mass / 2) / self.mass.sum()
-        bins = np.floor(np.arcsin(np.sqrt(rank.clip(0, 1))) * 2 / np.pi * _BINS)
-        firsts = np.flatnonzero(np.diff(bins, prepend=-1))
-        mass = np.add.reduceat(self.mass, firsts)
-        return np.add.reduceat(slopes * self.mass[:, None], firsts) / mass[:, None] + 1e-300, mass
+        return np.column_stack([*columns, super().at(y)])
 
     def choose(
         self, design: Design, weights: Floats | None, start: Floats | None
@@ -123,10 +104,9 @@ class Candidates:
         each, dof = np.eye(len(data.yy)), data.count - 1
 
         def log_likelihood(mix: Floats, misfit: Any) -> float:
-            jacobian = np.average(np.log(self._slopes @ mix), weights=self._bin_mass)
-            return float(dof * (jacobian - np.log(misfit) / 2))
+            return float(dof * (self.log_jacobian(mix) - np.log(misfit) / 2))
 
-        respond = rising_response(self._slopes[:, self.flexible], self._bin_mass)
+        respond = self.likeliest(self.flexible)
         flexible = data.along(each[:, self.flexible])
         free = evidence.tune(flexible, design.blocks, respond, start, ROUGH)
         mix = each[:, self.flexible] @ free.mix
