@@ -13,14 +13,14 @@ Names = str | Iterable[str]
 
 
 def several(given: Any) -> list[Any]:
-    """None, one item or many, as a list."""
+    """Turn None, one item or many into a list."""
     if given is None:
         return []
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def names(given: Names | None) -> list[str]:
-    """One name or several, each once."""
+    """Turn one name or several into a list without repeats."""
     return list(dict.fromkeys(map(str, several(given))))
 
 
@@ -52,7 +52,7 @@ def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
 
 
 def tails(level: Any) -> Floats:
-    """The two probabilities between which a central interval holds `level`."""
+    """Return the two probabilities between which a central interval holds `level`."""
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise InputError(f"`level` must lie between 0 and 1, such as 0.95; it is {level!r}.")
     return np.array([(1 - float(level)) / 2, (1 + float(level)) / 2])
@@ -69,6 +69,6 @@ def probabilities(given: Any) -> Floats:
 
 
 def shaped_like(values: Floats, given: Iterable[Any]) -> Floats:
-    """One number for one value."""
+    """Return a scalar if every input was a scalar, and otherwise the array."""
     alone = all(isinstance(x, str) or not hasattr(x, "__len__") for x in given)
     return values[0] if alone else values

@@ -26,7 +26,7 @@ def writing(name: FilePath) -> Iterator[None]:
 
 
 def replaceable(path: FilePath) -> Path | None:
-    """The file that writing to `path` would replace or make. None for a pipe or a device."""
+    """Return the file that writing to `path` would replace or make; None for a pipe or device."""
     target = Path(path).expanduser()
     with writing(path):
         if target.is_dir():
@@ -46,7 +46,7 @@ def replaceable(path: FilePath) -> Path | None:
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is complete."""
+    """Open a file that takes the place of `path` only once it is complete."""
     with writing(path):
         if (target := replaceable(path)) is None:
             with Path(path).expanduser().open("wb") as file:

@@ -42,7 +42,8 @@ def counted(count: float, noun: str) -> str:
 def nearest(name: str, names: Iterable[str]) -> str | None:
     """The one of `names` that is spelt most like `name`, if any is close."""
     folded = {known.casefold(): known for known in names}
-    return next((folded[k] for k in difflib.get_close_matches(name.casefold(), folded, n=1)), None)
+    matches = difflib.get_close_matches(name.casefold(), folded, n=1)
+    return folded[matches[0]] if matches else None
 
 
 def no_such(noun: str, name: str, names: Iterable[str]) -> str:
@@ -53,7 +54,7 @@ def no_such(noun: str, name: str, names: Iterable[str]) -> str:
 
 
 def known_kind(noun: str, name: str, known: Mapping[str, Kind]) -> Kind:
-    """What a model file names, unless it is something that only a later release has."""
+    """Look up a kind that a model file names, and refuse one that only a later release has."""
     if name not in known:
         raise InputError(
             f"The model file has a {noun} of the kind {name!r}, which this unbend does not know. "

@@ -12,11 +12,9 @@ MOST_SORTED = 2**25  # cells of a file that `time` will sort in memory: 270 MB
 MOST_COEFFICIENTS = 8_000  # in one model: the solve grows with their cube
 MOST_FEATURES = 2_000  # in `fit_linear`, with each level's indicator counted
 MOST_DEGREE = 30
-MOST_FORMULA, MOST_DEPTH, MOST_UNKNOWNS = (
-    1_000,
-    100,
-    30,
-)  # a law's characters, nesting, coefficients
+MOST_FORMULA = 1_000  # characters in a law
+MOST_DEPTH = 100  # of nesting in a law
+MOST_UNKNOWNS = 30  # coefficients in a law
 MOST_KEPT = 10_000_000  # rows of a law, or of a curve with a spread: both hold all their rows
 MOST_PAIR_LEVELS = 1_000_000  # on one side of `maximal_correlation`
 MOST_PAIR_SLOTS = 2_500  # in a named interaction: levels by levels, or by 13 for a number
@@ -31,7 +29,7 @@ def check_coefficients(size: int) -> None:
 
 
 def check_range(name: str, span: float) -> None:
-    """Past these, the sums of squares of a column would overflow or vanish."""
+    """Refuse a column whose sums of squares would overflow or underflow."""
     if span > 1e145 or 0 < span < 1e-145:
         raise InputError(
             f"The values of {name!r} span {span:.1e}, and the limits are 1e-145 and 1e145. Change "

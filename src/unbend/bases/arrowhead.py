@@ -34,7 +34,7 @@ class Arrowhead:
 
     @classmethod
     def of(cls, array: Floats) -> Self:
-        """A matrix as all dense, or a vector as all diagonal."""
+        """Take a matrix as wholly dense, or a vector as wholly diagonal."""
         if array.ndim == 1:
             return cls(np.zeros((0, 0)), np.zeros((len(array), 0)), array)
         return cls(array, array[:0], np.zeros(0))
@@ -48,21 +48,21 @@ class Arrowhead:
         return slice(self.start, self.start + len(self.diagonal))
 
     def split(self, array: Floats) -> tuple[Floats, Floats]:
-        """An array's rows outside the block, and those in it."""
+        """Return an array's rows outside the diagonal block, and its rows inside it."""
         return np.concatenate([array[: self.start], array[self.span.stop :]]), array[self.span]
 
     def joined(self, outside: Floats, inside: Floats) -> Floats:
-        """The reverse of `split`."""
+        """Undo `split`."""
         return np.concatenate([outside[: self.start], inside, outside[self.start :]])
 
     def diag(self) -> Floats:
         return self.joined(self.dense.diagonal(), self.diagonal)
 
     def block(self, rows: slice) -> Floats:
-        """The square on some rows outside the diagonal block."""
-        before = len(self.diagonal) * (rows.start >= self.span.stop)
-        own = slice(rows.start - before, rows.stop - before)
-        return self.dense[own, own]
+        """Return the square submatrix on a run of rows outside the diagonal block."""
+        skipped = len(self.diagonal) if rows.start >= self.span.stop else 0
+        kept = slice(rows.start - skipped, rows.stop - skipped)
+        return self.dense[kept, kept]
 
     def __add__(self, other: Self) -> Self:
         parts = self.dense + other.dense, self.cross + other.cross, self.diagonal + other.diagonal
@@ -74,34 +74,33 @@ class Arrowhead:
 
     def __matmul__(self, array: Floats) -> Floats:
         outside, inside = self.split(array)
-        own = self.cross @ outside + (self.diagonal * inside.T).T
-        return self.joined(self.dense @ outside + self.cross.T @ inside, own)
+        in_block = self.cross @ outside + (self.diagonal * inside.T).T
+        return self.joined(self.dense @ outside + self.cross.T @ inside, in_block)
 
     def __rmatmul__(self, array: Floats) -> Floats:
         return (self @ array.T).T
 
     def take(self, places: Ints, span: slice) -> Self:
-        """These rows and columns, with zeros for the place -1. Those at `span` are diagonal."""
+        """Select rows and columns, with zeros for the place -1. The new diagonal is at `span`."""
         outside, inside = np.delete(places, span), places[span]
         columns = self._columns(outside)
-        return type(self)(
-            columns[outside], columns[inside], np.r_[self.diag(), 0][inside], span.start
-        )
+        diagonal = np.r_[self.diag(), 0][inside]
+        return type(self)(columns[outside], columns[inside], diagonal, span.start)
 
     def _columns(self, places: Ints) -> Floats:
-        """Whole columns, with a last row of zeros."""
+        """Return whole columns, with an extra last row of zeros."""
         columns, size = np.zeros((len(self) + 1, len(places))), len(self.diagonal)
         inside = (places >= self.start) & (places < self.span.stop)
-        outside, own = ~inside & (places >= 0), places[inside] - self.start
+        outside, in_block = ~inside & (places >= 0), places[inside] - self.start
         others = places[outside] - size * (places[outside] >= self.start)
         columns[:-1, outside] = self.joined(self.dense[:, others], self.cross[:, others])
-        picked = (np.arange(size)[:, None] == own) * self.diagonal[own]
-        columns[:-1, inside] = self.joined(self.cross[own].T, picked)
+        picked = (np.arange(size)[:, None] == in_block) * self.diagonal[in_block]
+        columns[:-1, inside] = self.joined(self.cross[in_block].T, picked)
         return columns
 
 
 def diagonal_span(sizes: Sequence[int], diagonal: Sequence[bool]) -> slice:
-    """The rows of the largest diagonal block, among blocks side by side. The others go as dense."""
+    """Return the rows of the largest diagonal block. The other blocks are stored as dense."""
     if not any(diagonal):
         return slice(0, 0)
     k = int(np.argmax(np.multiply(sizes, diagonal)))

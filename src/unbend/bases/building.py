@@ -30,11 +30,11 @@ _RUN = 12  # terms of a sum that stand together, so that a long one can be cut i
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """A table, whose columns are whichever `Cells` name it."""
+    """A table of keys. Its other columns are the `Cells` that refer to it."""
 
     title: str
     keys: Any
-    key: str = ""  # what they are
+    key: str = ""  # what the keys stand for
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,15 +50,17 @@ class Cells:
 
 
 def labelled(value: Node, label: str) -> Node:
-    """It will stand as a step by itself."""
+    """Label a value, so that an export writes it as a step of its own."""
     return replace(value, label=label) if value.op == "sum" else Node("sum", (value,), label=label)
 
 
 def total(terms: Iterable[Any]) -> Node:
-    kept = [own for own in map(node, terms) if own.op != "number" or own.value]
+    kept = [term for term in map(node, terms) if term.op != "number" or term.value]
     if len(kept) > _RUN:
         return total(total(kept[k : k + _RUN]) for k in range(0, len(kept), _RUN))
-    return Node("sum", tuple(kept)) if kept[1:] else [*kept, node(0)][0]
+    if len(kept) > 1:
+        return Node("sum", tuple(kept))
+    return kept[0] if kept else node(0)
 
 
 def below(a: Any, b: Any, then: Any = 1, otherwise: Any = 0) -> Node:
@@ -87,7 +89,7 @@ def modulo(x: Node, period: float) -> Node:
 
 
 def tabulated(title: str, x: Floats, values: Floats, scale: Any = 1.0) -> Callable[[Node], Node]:
-    """Cubic pieces through values at a rising x, and level beyond them.
+    """Interpolate values at a rising x by cubic pieces, and hold them constant beyond the ends.
 
     The worst piece is halved, until each errs by under a millionth of `scale` or they are many.
     """
@@ -99,7 +101,7 @@ def tabulated(title: str, x: Floats, values: Floats, scale: Any = 1.0) -> Callab
         at = at if np.diff(u[at]).min() > 0.01 else at[[0, -1]]
         cubic = np.pad(np.linalg.solve(np.vander(u[at], increasing=True), y[at]), (0, 4 - len(at)))
         error = np.abs(np.polyval(cubic[::-1], u) - y) / scale[first : last + 1]
-        return -float(error.max()) * (last > first + 1), first, last, cubic
+        return -float(error.max()) if last > first + 1 else 0.0, first, last, cubic
 
     pieces = [piece(0, len(x) - 1)]
     while len(pieces) < _MOST_PIECES and pieces[0][0] < -1e-6:
@@ -118,13 +120,13 @@ def tabulated(title: str, x: Floats, values: Floats, scale: Any = 1.0) -> Callab
 
 
 def placing(table: Lookup, origin: Floats, scale: Floats) -> Callable[[Node, Node], Node]:
-    """From a piece's row and x, to the place u within the piece."""
+    """Return the function from a piece's row and x to the position u within that piece."""
     start, per_unit = Cells(table, "u is 0 at", origin), Cells(table, "u per unit", scale)
     return lambda row, x: (x - start(row)) * per_unit(row)
 
 
 def horner(table: Lookup, name: str, cubics: Floats) -> Callable[[Node, Node], Node]:
-    """From a piece's row and u, to its cubic. `cubics` is pieces by rising powers."""
-    each = zip(("1", "u", "u^2", "u^3"), cubics.T, strict=True)
-    a, b, c, d = (Cells(table, f"{name}: " * bool(name) + power, own) for power, own in each)
+    """Return the function from a piece's row and u to its cubic. `cubics` is pieces by powers."""
+    prefix, powers = f"{name}: " if name else "", ("1", "u", "u^2", "u^3")
+    a, b, c, d = (Cells(table, prefix + power, cubics[:, k]) for k, power in enumerate(powers))
     return lambda row, u: a(row) + u * (b(row) + u * (c(row) + u * d(row)))

@@ -42,6 +42,14 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], ...]] = {
 }
 
 
+_Operator = Callable[["Node", Any], "Node"]
+
+
+def _operators(op: str) -> tuple[_Operator, _Operator]:
+    """Return an operation as a method, and as the reflected method."""
+    return lambda a, b: apply(op, a, b), lambda a, b: apply(op, b, a)
+
+
 @dataclass(frozen=True)
 class Node:
     """`op` is "number", "name", "negative", or a key of FUNCTIONS or OPERATIONS.
@@ -57,41 +65,22 @@ class Node:
 
     __array_ufunc__ = None  # so that NumPy's numbers leave their arithmetic with a node to it
 
-    def __add__(self, other: Any) -> "Node":
-        return apply("+", self, other)
-
-    def __radd__(self, other: Any) -> "Node":
-        return apply("+", other, self)
-
-    def __sub__(self, other: Any) -> "Node":
-        return apply("-", self, other)
-
-    def __rsub__(self, other: Any) -> "Node":
-        return apply("-", other, self)
-
-    def __mul__(self, other: Any) -> "Node":
-        return apply("*", self, other)
-
-    def __rmul__(self, other: Any) -> "Node":
-        return apply("*", other, self)
-
-    def __truediv__(self, other: Any) -> "Node":
-        return apply("/", self, other)
-
-    def __rtruediv__(self, other: Any) -> "Node":
-        return apply("/", other, self)
+    __add__, __radd__ = _operators("+")
+    __sub__, __rsub__ = _operators("-")
+    __mul__, __rmul__ = _operators("*")
+    __truediv__, __rtruediv__ = _operators("/")
 
     def __neg__(self) -> "Node":
         return node(-self.value) if self.op == "number" else Node("negative", (self,))
 
     def __iter__(self) -> Iterator["Node"]:
-        """Itself and all below it, from left to right."""
+        """Yield this node and all its descendants, from left to right."""
         yield self
         for arg in self.args:
             yield from arg
 
     def at(self, values: Mapping[str, Any], wanted: Collection[str]) -> tuple[Any, dict[str, Any]]:
-        """The value, and its derivative in each of the `wanted` names that it depends on."""
+        """Return the value, and its derivative in each `wanted` name that it depends on."""
         if self.op == "number":
             return np.float64(self.value), {}
         if self.op == "name":
@@ -102,26 +91,26 @@ class Node:
         rule: Any = OPERATIONS.get(self.op) or FUNCTIONS[self.op]
         function, *derivatives = rule
         value, slopes = function(*args), dict[str, Any]()
-        for derivative, own in zip(derivatives, inner, strict=True):
-            factor = derivative(*args, value) if own else None
-            for name, slope in own.items():
+        for derivative, arg_slopes in zip(derivatives, inner, strict=True):
+            factor = derivative(*args, value) if arg_slopes else None
+            for name, slope in arg_slopes.items():
                 term = slope if isinstance(factor, float) and factor == 1 else factor * slope
                 slopes[name] = slopes[name] + term if name in slopes else term
         return value, slopes
 
     def degree(self, names: Collection[str]) -> int:
-        """0 if it is free of these names, 1 if it is linear in them together, and else more."""
-        each = [arg.degree(names) for arg in self.args]
+        """Return 0 if it is free of these names, 1 if jointly linear in them, or else more."""
+        degrees = [arg.degree(names) for arg in self.args]
         match self.op:
             case "name":
                 return int(self.value in names)
             case "+" | "-" | "negative":
-                return max(each)
+                return max(degrees)
             case "*":
-                return sum(each)
-            case "/" if not each[1]:
-                return each[0]
-        return 2 * any(each)
+                return sum(degrees)
+            case "/" if not degrees[1]:
+                return degrees[0]
+        return 2 if any(degrees) else 0
 
 
 def node(value: Any) -> Node:
@@ -129,7 +118,7 @@ def node(value: Any) -> Node:
 
 
 def apply(op: str, *given: Any) -> Node:
-    """A function or an operation of nodes or numbers, with what is plain worked out at once."""
+    """Apply a function or an operation, folding constants and identities such as 1 · x."""
     args = tuple(map(node, given))
     known = [arg.value if arg.op == "number" else None for arg in args]
     if None not in known:

@@ -26,7 +26,7 @@ class Polynomial:
         return self.degree + self.intercept
 
     def on(self, low: Floats, high: Floats) -> Self:
-        """The same functions, in the basis that suits x between these ends."""
+        """Return the basis of the same functions that suits x between these ends."""
         radius = float(high[0] - low[0]) / 2
         return replace(self, centre=float(low[0]) + radius, radius=radius or 1.0)
 
@@ -38,13 +38,13 @@ class Polynomial:
         return np.asarray(x[0] ** np.arange(1 - self.intercept, self.degree + 1)[:, None])
 
     def in_raw(self, lift: Callable[[Floats], Any] = np.asarray) -> Iterator[Any]:
-        """Each function's coefficients on the ascending powers of x."""
+        """Yield each function's coefficients on the ascending powers of x."""
         up = np.arange(self.size) - 1
         first = lift(np.eye(self.size)[0])
         return self._legendre(first, lambda p: (p[up] - p * self.centre) / self.radius)
 
     def change(self, new: Self, varies: bool) -> Floats:
-        """The upper triangle M for which the `new` columns are these columns times M.
+        """Return the upper triangular M for which the `new` columns are these columns times M.
 
         Rows that all have one x fix no radius, so then only the value at the centre counts.
         """
@@ -55,7 +55,7 @@ class Polynomial:
         return np.array([*self._legendre(np.eye(self.size)[0], lambda p: times_new @ p)]).T
 
     def _legendre(self, first: Any, times_u: Callable[[Any], Any]) -> Iterator[Any]:
-        """Bonnet's recursion, on values or on coefficients."""
+        """Run Bonnet's recursion, on values or on coefficients."""
         before, now = first * 0.0, first
         yield now
         for k in range(self.size - 1):
@@ -87,7 +87,7 @@ class Affine:
             yield column - centre
 
     def raw_columns(self, x: Sequence[Floats]) -> Floats:
-        return np.array([*[np.ones(len(x[0]))] * self.intercept, *x])
+        return np.array([np.ones(len(x[0])), *x] if self.intercept else x)
 
     def in_raw(self, lift: Callable[[Floats], Any] = np.asarray) -> Iterator[Any]:
         return map(lift, self._shift(-self.centre).T)

@@ -8,7 +8,7 @@ from unbend.arrays import Bools, Floats
 def distinct(
     x: Floats, weights: Floats | None, ends: tuple[float, float] = (np.inf, -np.inf)
 ) -> tuple[Floats, Floats]:
-    """The values present in x, rising, and the weight on each.
+    """Return the distinct values of x in order, and the weight on each.
 
     Where x is a sample that missed the column's `ends`, they join it with next to no weight.
     """
@@ -30,13 +30,13 @@ def distinct(
 
 
 def quantiles(values: Floats, mass: Floats, count: int = 200) -> Floats:
-    """`count` of the rising `values` that each stand for an equal share of the mass."""
+    """Return `count` of the sorted `values`, each of which stands for an equal share of mass."""
     total = np.cumsum(mass)
     return np.asarray(values[np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])])
 
 
 def quantile_knots(values: Floats, mass: Floats, intervals: int, tails: bool = False) -> Floats:
-    """Knots from the first value to the last, with about equal mass between them.
+    """Return knots from the first value to the last, with about equal mass between them.
 
     With `tails` they crowd toward the ends, where a response bends most.
     """
@@ -54,20 +54,20 @@ def quantile_knots(values: Floats, mass: Floats, intervals: int, tails: bool = F
 
 
 def _apart(knots: Floats) -> Floats:
-    """Without any that rounding cannot tell from the next, as a share of the whole range."""
+    """Drop each knot that only rounding sets apart from the next, given the whole range."""
     place = (knots - knots[0]) / (np.ptp(knots) or 1)
     apart = np.diff(place, append=2) > 1e-13 * place + 1e-50
     return np.unique(np.r_[knots[0], knots[apart & (place > 1e-50)]])
 
 
 def middle(x: Floats, weights: Floats | None) -> float:
-    """The median, with each value counted as often as its weight says."""
+    """Return the weighted median."""
     return float(np.quantile(x, 0.5, weights=weights, method="inverted_cdf"))
 
 
 @np.errstate(over="ignore")
 def far_gaps(values: Floats, mass: Floats) -> tuple[float, Floats]:
-    """The median, and a distance from it inside each gap that parts a few values from the rest.
+    """Return the median, and a distance from it inside each gap that cuts off a few values.
 
     At a gap, the distance grows over fivefold from one value to the next. By chance that parts the
     largest value from 1 column in 100 of t with 3 degrees of freedom, and from none of the normal.
@@ -81,13 +81,13 @@ def far_gaps(values: Floats, mass: Floats) -> tuple[float, Floats]:
 
 
 def are_far(x: Floats, weights: Floats | None) -> Bools:
-    """Which values lie past a gap."""
+    """Flag the values that lie beyond one of the `far_gaps`."""
     centre, gaps = far_gaps(*distinct(x, weights))
     return np.asarray(np.abs(x - centre) > gaps.min(initial=np.inf))
 
 
 def bulk(x: Floats) -> Floats:
-    """The ends of the values, less any last few that would stretch an axis by over a half."""
+    """Return the range of x, without the few extremes that would stretch an axis by over half."""
     values = np.sort(x[np.isfinite(x)])
     if len(values) < 10:
         return values[[0, -1]] if len(values) else np.zeros(2)

@@ -9,7 +9,7 @@ _BINS = 64  # more would see finer patterns, but a pair's table grows with their
 
 
 def equal_count_bins(values: Floats, mass: Floats) -> tuple[Floats, Floats]:
-    """Each bin's lowest value and its median, from distinct values, rising, and their weights."""
+    """Return each bin's lowest value and its median, given sorted distinct values and weights."""
     total = np.cumsum(mass)
     cuts = np.searchsorted(total, shares := np.arange(_BINS) * total[-1] / _BINS)
     cuts += total[cuts] - mass[cuts] / 2 < shares  # a value goes where most of its weight is
@@ -19,7 +19,7 @@ def equal_count_bins(values: Floats, mass: Floats) -> tuple[Floats, Floats]:
 
 
 def rank_functions(p: Floats, count: int) -> Floats:
-    """Bins by functions, smoothest first, each of mean 0 and variance 1 and all uncorrelated.
+    """Return orthonormal functions of mean 0 on the bins, as columns with the smoothest first.
 
     The first is the normal score, which is exact for normal pairs. Then come cos 2πu, cos 3πu and
     so on, where u is the rank.

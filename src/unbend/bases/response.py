@@ -29,7 +29,7 @@ class Power:
         return np.exp(z) if self.power == 0 else Power(1 / self.power).forward(z)
 
     def expressed(self, z: Node) -> Node:
-        """`inverse`, for an export."""
+        """Return `inverse` as an expression, for an export."""
         if self.power <= 0:
             return exp(z) if self.power == 0 else -1 / z
         return z if self.power == 1 else z * apply("^", apply("abs", z), 1 / self.power - 1)
@@ -40,7 +40,7 @@ class Power:
 
 @dataclass(frozen=True)
 class Polyline:
-    """Straight between `nodes`, at which θ runs evenly from `low` to `high`.
+    """A θ that is linear between `nodes`, at which it runs in even steps from `low` to `high`.
 
     Even steps in θ make the inverse a look-up, which the predictive mean needs many times a row.
     """
@@ -123,7 +123,7 @@ class Response:
         return (np.maximum(y, 0) if self.censored else y)[()]
 
     def expressed(self, z: Node) -> Node:
-        """`inverse`, for an export."""
+        """Return `inverse` as an expression, for an export."""
         (low, high), (under, over) = self.ends, self.slopes
         bottom, top = (float(self(end)) if np.isfinite(end) else end for end in self.ends)
         y = self.core.expressed(clip(z, bottom, top))

@@ -17,7 +17,7 @@ _STRETCH = 4.0
 
 
 def n_intervals(mass: float) -> int:
-    """The most that so many rows call for."""
+    """Return the most intervals between knots that so many rows call for."""
     return int(np.clip(mass / _ROWS_AN_INTERVAL, _INTERVALS, _MOST_INTERVALS))
 
 
@@ -97,23 +97,23 @@ class Spline:
 
     @cached_property
     def _ranks(self) -> Floats:
-        """The same, had the knots been evenly spaced."""
+        """Greville's abscissae for evenly spaced knots, which give a line in the rank of x."""
         even = (np.arange(-2, len(self.knots) + 2) / (len(self.knots) - 1)).clip(0, 1)
         return np.asarray((even[:-2] + even[1:-1] + even[2:]) / 3)
 
     def wrapped(self, x: Floats) -> Floats:
-        """x, moved by whole periods to lie among the knots."""
+        """Move x by whole periods to lie among the knots."""
         return self.knots[0] + (x - self.knots[0]) % np.ptp(self.knots) if self.periodic else x
 
     def inserting(self, knots: Floats) -> Self:
-        """With these knots too, but for any that only rounding sets apart from another."""
+        """Add these knots, except any that only rounding sets apart from another."""
         near, new = 1e-13 * np.ptp(self.knots), np.unique(knots)
         apart = np.abs(new[:, None] - self.knots).min(axis=1) > near
         apart &= np.diff(new, prepend=-np.inf) > near
         return replace(self, knots=np.union1d(self.knots, new[apart]))
 
     def expressing(self, other: "Spline", coefficients: Floats) -> Floats:
-        """Functions in another spline's slots, in these. Their knots must be among these.
+        """Re-express coefficients of another spline, whose knots are among these, in this one.
 
         A B-spline's coefficient is the blossom of the cubic at its three inner knots.
         """
@@ -128,12 +128,12 @@ class Spline:
         mix = np.einsum("pi,ipk->ik", powers, pieces.cubics[at])
         slots = self._slots(np.einsum("ik,ikf->if", mix, four))
         if other.size > other.n_splines:
-            mine, theirs = (np.delete(np.arange(s.size), s.splines) for s in (self, other))
-            slots[mine] = coefficients[theirs]
+            extra, other_extra = (np.delete(np.arange(s.size), s.splines) for s in (self, other))
+            slots[extra] = coefficients[other_extra]
         return slots
 
     def blocks(self, typical: Floats, straight: bool = False) -> list[Floats]:
-        """Slots by features, in blocks that each earn their own prior precision.
+        """Return the features, as slots by features, in blocks with a prior precision each.
 
         `typical` is the mean of the slots over the rows. Features are centred on it, so that a
         missing value has the average effect until the data say otherwise.
@@ -144,14 +144,14 @@ class Spline:
             blocks = [self.line()] if straight else [self.line(), self.rank_line(), self.bends()]
         present = self.unit - self.gap()[:, 0]
         centred = [block - np.outer(present, typical @ block) for block in blocks]
-        return centred + [self.gap()] * self.missing
+        return [*centred, self.gap()] if self.missing else centred
 
     def line(self) -> Floats:
-        """The coefficients of a straight line, as one column."""
+        """Return the coefficients of a straight line, as one column."""
         return self._slots(self._centres[:, None] - 0.5, slopes=(1.0, 1.0))
 
     def rank_line(self) -> Floats:
-        """A line in the rank of x, which is how a log looks on a skewed column."""
+        """Return a line in the rank of x, which is how a log looks on a skewed column."""
         ranks = self._ranks
         quarter = max(1, len(ranks) // 4)
         # Past each end it goes on no faster than it rose there, nor than it rose overall.
@@ -162,7 +162,7 @@ class Spline:
         return self._slots(ranks[:, None] - 0.5, slopes=(under, over))
 
     def bends(self) -> Floats:
-        """Curves, smoothest first, whose sum with N(0, 1) weights is an integrated random walk."""
+        """Return curves, smoothest first, whose N(0, 1) mix is an integrated random walk."""
         if self.periodic:
             return self._waves()
         ranks = self._ranks
@@ -186,15 +186,15 @@ class Spline:
         return self._slots(np.where(order % 2, np.sin(angle), np.cos(angle)) / cycles**2)
 
     def steps(self) -> Floats:
-        """Smooth steps from 0 to 1. Any mix of them with no negative weight rises."""
+        """Return smooth steps from 0 to 1. Any mix of them with no negative weight rises."""
         return self._slots(np.tri(self.n_splines)[:, 1:])
 
     def gap(self) -> Floats:
-        """The indicator of a missing value, as one column."""
+        """Return the indicator of a missing value, as one column."""
         return self._slots(np.zeros((self.n_splines, 1)), missing=1.0)
 
     def rises(self) -> Floats:
-        """Rows A such that coefficients c give a rising function wherever A c ≥ 0."""
+        """Return the matrix A for which coefficients c give a rising function if A c ≥ 0."""
         slots = np.eye(self.size)
         steps = np.diff(slots[self.splines], axis=0)
         return np.vstack([steps, slots[[0, self.n_splines + 1]]]) if self.extends else steps
@@ -210,7 +210,7 @@ class Spline:
 
 
 def _cubics(padded: Floats) -> Floats:
-    """The Cox-de Boor recursion, run on each interval's polynomials in its local position."""
+    """Run the Cox-de Boor recursion on each interval's polynomials in its local position."""
     at = np.arange(3, len(padded) - 4)
     left, width = padded[at], padded[at + 1] - padded[at]
     cubics = np.zeros((len(at), 4, 4))

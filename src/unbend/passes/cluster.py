@@ -20,12 +20,12 @@ def in_order(task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
     given = (x if is_dask_collection(x) else delayed(literal(x)) for x in items)
     work = [delayed(_run)(shared, item) for item in given]
     if (client := _client()) is None:
-        yield from map(_delivered, compute(*work))
+        yield from map(_raise_if_error, compute(*work))
         return
     pending = deque(client.compute(work))
     try:
         while pending:
-            yield _delivered(pending.popleft().result())
+            yield _raise_if_error(pending.popleft().result())
     finally:
         client.cancel(list(pending))
 
@@ -68,7 +68,7 @@ def _run(task: Any, item: Any) -> Any:
         return error
 
 
-def _delivered(result: Any) -> Any:
+def _raise_if_error(result: Any) -> Any:
     if isinstance(result, InputError):
         raise result
     return result

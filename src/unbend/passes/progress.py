@@ -1,4 +1,4 @@
-"""Long work says how far it is. Only the command line listens."""
+"""Progress reports from long work. Only the command line listens to them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ def announce(work: str, share: float | None = None) -> None:
 
 @contextmanager
 def unheard() -> Iterator[None]:
-    """For work inside other work, which does its own announcing."""
+    """Silence the reports of work that runs inside other work, which reports for both."""
     token = listener.set(None)
     try:
         yield

@@ -70,7 +70,7 @@ def n_threads() -> int:
 
 @contextmanager
 def alone() -> Iterator[None]:
-    """Keep to this thread, as a task must when something else shares out the cores."""
+    """Use only the current thread, as a task must when something else shares out the cores."""
     before, _local.in_pool = is_pooled(), True
     try:
         with serial_blas():
@@ -105,7 +105,7 @@ def merged(results: Iterable[Moments]) -> Moments:
 
 
 class _Blas:
-    """Who has BLAS on one thread. The setting is global, so the last one out restores it."""
+    """Who holds BLAS to one thread. The setting is global, so the last to leave restores it."""
 
     lock = threading.Lock()
     users = 0
@@ -145,7 +145,7 @@ def serial_blas() -> Iterator[None]:
 
 @contextmanager
 def shared_blas(work: float) -> Iterator[None]:
-    """Lend the cores to BLAS for about so many multiplications, unless our threads have them."""
+    """Let BLAS use all cores if `work`, in multiplications, is large and no pool has them."""
     if work < _MUCH_WORK or n_threads() == 1:
         yield
         return

@@ -14,17 +14,17 @@ DISCOUNT = 1.4
 
 
 def whitening(yy: Floats, within: Floats, taken: Floats | None = None) -> Floats:
-    """Columns B with Bᵀ yy B = I, that span the mixes `within` uncorrelated with those `taken`."""
-    sizes, axes = np.linalg.eigh(within.T @ yy @ within)
-    kept = sizes > 1e-9 * sizes[-1]  # the rest is rounding error
-    white = within @ axes[:, kept] / np.sqrt(sizes[kept])
+    """Return B with Bᵀ yy B = I, spanning the mixes `within` uncorrelated with those `taken`."""
+    variances, axes = np.linalg.eigh(within.T @ yy @ within)
+    kept = variances > 1e-9 * variances[-1]  # the rest is rounding error
+    white = within @ axes[:, kept] / np.sqrt(variances[kept])
     if taken is not None:
         white = white @ np.linalg.svd(white.T @ yy @ taken).U[:, taken.shape[1] :]
     return np.asarray(white)
 
 
 def best_response(white: Floats) -> Respond:
-    """The rule that picks γ for a given misfit, among the mixes of a `whitening`."""
+    """Return the rule that picks the γ of least misfit among the mixes of a `whitening`."""
 
     def respond(misfit: Floats, dof: float) -> tuple[Floats, float]:
         mix = white @ np.linalg.eigh(white.T @ misfit @ white).eigenvectors[:, 0]
@@ -36,7 +36,7 @@ def best_response(white: Floats) -> Respond:
 
 
 def alternate(tuned: Tuned, mix: Floats, white: Floats, constraints: Floats) -> Floats:
-    """Refine γ for monotone terms by the iteration itself, since they leave no eigenproblem.
+    """Refine γ by ACE's alternating iteration, since monotone terms leave no eigenproblem.
 
     It stops before θ can turn over, which would undo the directions that were asked for.
     """

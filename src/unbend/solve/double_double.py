@@ -45,7 +45,7 @@ class DoubleDouble:
         return _exact_sum(rough, (self - DoubleDouble.of(rough) * divisor).high / divisor)
 
     def total(self) -> float:
-        """The sum of a vector, added in pairs, and rounded only at the end."""
+        """Sum a vector pairwise, and round only at the end."""
         size = 1 << (len(self.high) - 1).bit_length()
         sums = DoubleDouble(*np.pad([self.high, self.low], [(0, 0), (0, size - len(self.high))]))
         while len(sums.high) > 1:
@@ -60,7 +60,7 @@ def _exact_sum(a: Floats, b: Floats) -> DoubleDouble:
 
 
 def _halves(a: Floats) -> tuple[Floats, Floats]:
-    """Two parts of 26 bits each, whose products are exact."""
+    """Split each number into two parts of 26 bits, whose products are exact."""
     spread = a * (2.0**27 + 1)
     head = spread - (spread - a)
     return head, a - head

@@ -23,7 +23,7 @@ _KEPT = 0.02
 _UNSEEN = 8.0  # an effect that can hide, as a squared multiple of its standard error
 _ROUNDING = 1e-12  # a variance that cannot be told from 0, in a feature of order 1
 _GONE = 1e5  # times a block's sum of squares: a precision at which it is as good as gone
-_FEW_BLOCKS = 100  # as in about 30 columns: past this, and past the rows, `doubt` goes on growing
+_FEW_BLOCKS = 100  # as in about 30 columns: past this and the rows, `tempering` goes on growing
 _CAUTION = 2.0  # how fast it grows: more keeps out chance effects, and weak real ones too
 _FIXED_POINT_STEPS = 4  # they are quick far from the optimum, and slow near it
 _LONGEST_STEP = 4.0  # in log λ: longer steps arrive sooner, but overshoot more
@@ -38,8 +38,8 @@ class Tuned:
     log_evidence: float
 
     @property
-    def doubt(self) -> float:
-        """What the likelihood is divided by, in choosing the precisions.
+    def tempering(self) -> float:
+        """The factor by which the log likelihood is divided when the precisions are chosen.
 
         With nearly as many precisions as rows, the evidence alone finds some that pass through
         every row, and leaves no noise. With more, the best of the useless blocks gains with the log
@@ -52,27 +52,27 @@ class Tuned:
     @property
     def objective(self) -> float:
         occam, kept = self.ridge.log_occam, _KEPT / 2 * float(np.log(self.precision).sum())
-        return (self.log_evidence - occam) / self.doubt + occam - kept
+        return (self.log_evidence - occam) / self.tempering + occam - kept
 
 
 def one_response(misfit: Floats, dof: float) -> tuple[Floats, float]:
-    """A fixed θ, where only the size of the noise is unknown."""
+    """Maximise the likelihood of a fixed θ over the variance of its noise."""
     variance = float(misfit[0, 0]) / dof
     return np.array([variance**-0.5]), -dof / 2 * (1 + float(np.log(variance)))
 
 
 def known_noise(misfit: Floats, dof: float) -> tuple[Floats, float]:
-    """A fixed θ, whose noise has variance 1."""
+    """Give the likelihood of a fixed θ whose noise has variance 1."""
     return np.ones(1), -float(misfit[0, 0]) / 2
 
 
 def is_delicate(count: float, blocks: Ints) -> bool:
-    """Whether there are so few rows a precision that a held-out fit must choose its own."""
+    """Whether rows are so few for each precision that a held-out fit must tune them again."""
     return count < 50 * len(blocks)  # a higher bar would be safer, and slower
 
 
 def at(data: Centred, blocks: Ints, precision: Floats, respond: Respond = one_response) -> Tuned:
-    """The fit with the precisions held where they are."""
+    """Return the fit at the given precisions."""
     ridge = Ridge(data, np.repeat(precision, blocks))
     mix, value = respond(ridge.misfit, data.count - 1)
     return Tuned(precision, ridge, mix, value + ridge.log_occam)
@@ -86,52 +86,54 @@ def tune(
     tolerance: float = 1e-3,
     floor: Floats | float = 0.0,
 ) -> Tuned:
-    """The precisions of highest evidence, to within `tolerance` of its log, and at least `floor`.
+    """Maximise the log evidence to within `tolerance`, over precisions of at least `floor`.
 
     Blocks for which `start` is NaN or absent begin lightly smoothed.
     """
     if not len(blocks):
         return at(data, blocks, np.zeros(0), respond)
-    firsts = np.cumsum(blocks) - blocks
-    # A block may have no rows.
-    size = np.add.reduceat(data.squares, firsts).clip(1e-6 * data.mass)
+    size = _block_squares(data, blocks).clip(1e-6 * data.mass)  # a block may have no rows
     # The lower bound keeps the matrix definite under rounding; features are of order 1.
     rounding = _ROUNDING * max(data.mass, data.gross)
     least = np.maximum(np.maximum(1e-10 * size / blocks, rounding), floor)
     bounds = least, np.maximum(_GONE * size, least)
     fresh = np.ones(len(blocks), bool) if start is None else np.isnan(start)
     begin = np.where(fresh, 3 * size / min(data.count, 1e4) ** 0.75, 0 if start is None else start)
-    now = at(data, blocks, begin.clip(*bounds), respond)
-    for count in range(100):  # a backstop
-        gradient, curvature, jump = _slopes(now, blocks, firsts)
-        stuck = np.where(gradient < 0, now.precision <= bounds[0], now.precision >= bounds[1])
+    fit = at(data, blocks, begin.clip(*bounds), respond)
+    for iteration in range(100):  # a backstop
+        gradient, curvature, jump = _derivatives(fit, blocks)
+        stuck = np.where(gradient < 0, fit.precision <= bounds[0], fit.precision >= bounds[1])
         step = np.zeros(len(blocks))
         step[~stuck] = _newton(gradient[~stuck], curvature[np.ix_(~stuck, ~stuck)])
         if gradient @ step < tolerance:
             break
-        steps = [jump] if fresh.any() and count < _FIXED_POINT_STEPS else []
+        steps = [jump] if fresh.any() and iteration < _FIXED_POINT_STEPS else []
         for move in [*steps, step, step / 3, step / 10, gradient.clip(-1, 1) / 10]:
-            trial = at(data, blocks, (now.precision * np.exp(move)).clip(*bounds), respond)
-            if trial.objective > now.objective:
-                now = trial
+            trial = at(data, blocks, (fit.precision * np.exp(move)).clip(*bounds), respond)
+            if trial.objective > fit.objective:
+                fit = trial
                 break
         else:
             break
-    return now
+    return fit
+
+
+def _block_squares(data: Centred, blocks: Ints) -> Floats:
+    return np.add.reduceat(data.squares, np.cumsum(blocks) - blocks)
 
 
 def without_unused(tuned: Tuned, blocks: Ints) -> Floats:
-    """The precisions, with each block as good as gone if its features are the same in every row.
+    """Return the precisions, with a huge one for each block whose features are constant.
 
     The evidence says nothing of such a block, so `tune` leaves it free to take any size.
     """
     data = tuned.ridge.data
-    size = np.add.reduceat(data.squares, np.cumsum(blocks) - blocks)
-    return np.where(size < _ROUNDING * data.mass, _GONE * data.mass, tuned.precision)
+    unused = _block_squares(data, blocks) < _ROUNDING * data.mass
+    return np.where(unused, _GONE * data.mass, tuned.precision)
 
 
 def worth(tuned: Tuned, features: slice) -> float:
-    """The log evidence that some features add to the rest, at these precisions."""
+    """Return the log evidence that some features add to the rest, at these precisions."""
     log_size, explained = tuned.ridge.marginal(tuned.ridge.coefficients(tuned.mix), features)
     cost = -(log_size + np.log(tuned.ridge.precision[features]).sum()) / 2
     dof = tuned.ridge.data.count - 1
@@ -139,40 +141,40 @@ def worth(tuned: Tuned, features: slice) -> float:
 
 
 def promise(xx: Floats, xr: Floats) -> float:
-    """The most log evidence that features could add on residuals r of variance 1."""
-    sizes, axes = np.linalg.eigh(xx)
-    totals = sizes.clip(0) + _TRIED * max(sizes[-1], 1e-300)
-    ratios = totals / (totals[:, :1] - max(sizes[0], 0))
+    """Return the most log evidence that features could add on residuals r of variance 1."""
+    eigenvalues, axes = np.linalg.eigh(xx)
+    totals = eigenvalues.clip(0) + _TRIED * max(eigenvalues[-1], 1e-300)
+    ratios = totals / (totals[:, :1] - max(eigenvalues[0], 0))
     return float(np.max(np.sum((xr @ axes) ** 2 / totals - np.log(ratios), axis=1)) / 2)
 
 
 def cautious(ridge: Ridge, blocks: Ints) -> Ridge:
-    """The same fit with no block shrunk past what the data can rule out, for its covariance.
+    """Refit for the covariance, with no block shrunk further than the data can rule out.
 
     The evidence drops an effect that is too weak to see. A band must still hold it.
     """
-    size = np.add.reduceat(ridge.data.squares, np.cumsum(blocks) - blocks)
+    size = _block_squares(ridge.data, blocks)
     most = np.repeat(size.clip(1e-6 * ridge.data.mass) / _UNSEEN, blocks)
     return Ridge(ridge.data, np.minimum(ridge.precision, most))
 
 
-def _slopes(now: Tuned, blocks: Ints, firsts: Ints) -> tuple[Floats, Floats, Floats]:
-    """The gradient in log λ, minus the Hessian, and the fixed-point step."""
-    precision = now.precision
-    w = now.ridge.coefficients(now.mix) / np.sqrt(now.doubt)
+def _derivatives(tuned: Tuned, blocks: Ints) -> tuple[Floats, Floats, Floats]:
+    """Return the gradient in log λ, minus the Hessian, and the fixed-point step."""
+    precision, firsts = tuned.precision, np.cumsum(blocks) - blocks
+    w = tuned.ridge.coefficients(tuned.mix) / np.sqrt(tuned.tempering)
     used = precision * np.add.reduceat(w**2, firsts)
-    unused = precision * np.add.reduceat(now.ridge.variances, firsts)
+    unused = precision * np.add.reduceat(tuned.ridge.variances, firsts)
     gradient = (blocks - unused - used - _KEPT) / 2
 
-    coupling = np.outer(precision, precision) * now.ridge.coupling(w, blocks)
-    coupling += np.outer(used, used) * now.doubt / (now.ridge.data.count - 1)
+    coupling = np.outer(precision, precision) * tuned.ridge.coupling(w, blocks)
+    coupling += np.outer(used, used) * tuned.tempering / (tuned.ridge.data.count - 1)
     curvature = (np.diag(unused + used) - coupling) / 2
     jump = np.log((blocks - unused).clip(1e-9) / (used + _KEPT))
     return gradient, curvature, jump.clip(-2 * _LONGEST_STEP, _LONGEST_STEP)
 
 
 def _newton(gradient: Floats, curvature: Floats) -> Floats:
-    """Newton's step, turned uphill and kept short along each axis of the curvature."""
+    """Return Newton's step, turned uphill and kept short along each axis of the curvature."""
     sizes, axes = np.linalg.eigh(curvature)  # 1e-4 below keeps a flat axis from dividing by 0
     slopes = axes.T @ gradient
     return np.asarray(axes @ (slopes / np.hypot(np.hypot(sizes, slopes / _LONGEST_STEP), 1e-4)))

@@ -17,10 +17,10 @@ _HALVINGS = 60  # more than a float has bits of precision
 
 
 def on_line(line: Floats, covariance: Floats, y: float, noise: float, reach: float) -> Region:
-    """Fieller's answer for a + b u: the u at which (a + b u - y)² ≤ reach² (variance + noise)."""
+    """Solve (a + b u - y)² ≤ reach² (variance + noise) for u, which is Fieller's interval."""
     gap, slope = line[0] - y, line[1]
     roots = np.array([-gap / slope] if slope else [])
-    # About the root, or a precise line would lose its interval to cancellation.
+    # Expand about the root, or a precise line would lose its interval to cancellation.
     at = float(roots[0]) if len(roots) and slope**2 > reach**2 * covariance[1, 1] else 0.0
     gap, point = gap + slope * at, np.array([1, at])
     a = slope**2 - reach**2 * covariance[1, 1]
@@ -37,7 +37,7 @@ def on_line(line: Floats, covariance: Floats, y: float, noise: float, reach: flo
 def on_curve(
     curve: Curve, low: float, high: float, y: Floats, noise: Floats, reach: float, onward: bool
 ) -> list[Region]:
-    """Roots between `low` and `high`, and the intervals that reach into that range.
+    """Find the roots between `low` and `high`, and the intervals that reach into that range.
 
     An interval is followed past the data for half their range, and beyond that is unbounded.
     Failing any other root, one that lies past the data in such an interval counts. With
@@ -45,12 +45,12 @@ def on_curve(
     """
     span = high - low
     grid = np.r_[np.linspace(low - span / 2, high + span / 2, _GRID), low, high]
-    grid = np.unique(np.r_[grid, [0.0] * bool(grid[0] < 0 < low)])
+    grid = np.unique(np.r_[grid, [0.0] if grid[0] < 0 < low else []])
     mean, variance = curve(grid)
     # A law may not be defined all the way, as a power is not below 0. An interval stops there.
     gaps = grid[~np.isfinite(mean + variance)]
     below, above = gaps[gaps < low].max(initial=-np.inf), gaps[gaps > high].min(initial=np.inf)
-    grid, mean = (each[(below < grid) & (grid < above)] for each in (grid, mean))
+    grid, mean = (array[(below < grid) & (grid < above)] for array in (grid, mean))
     first, last = np.where(np.isinf([below, above]), [below, above], grid[[0, -1]]).tolist()
     turns = np.flatnonzero(np.diff(np.diff(mean) > 0))
     grid = np.unique(np.r_[grid, np.linspace(grid[turns], grid[turns + 2], _AT_TURNS).ravel()])
@@ -71,13 +71,13 @@ def on_curve(
         same = (edge > y[which]) == was_above
         left, right = np.where(same, middle, left), np.where(same, right, middle)
 
-    found: list[Region] = []
+    regions: list[Region] = []
     low, high = (0.0, high + span / 2) if onward else (low, high)
     starts, slack = np.searchsorted(which, np.arange(len(y) + 1)), ROUNDING * span
     for k in range(len(y)):
         x, is_root = left[starts[k] : starts[k + 1]], side[starts[k] : starts[k + 1]] == 1
         inside = abs(mean[0] - y[k]) <= reach * np.sqrt(variance[0] + noise[k])
-        ends = [first] * int(inside) + sorted(x[~is_root].tolist()) + [last]
+        ends = ([first] if inside else []) + sorted(x[~is_root].tolist()) + [last]
         pairs = [*zip(ends[::2], ends[1::2], strict=False)]
         pairs = [(a, b) for a, b in pairs if a <= high and b >= low]
         roots, past = x[is_root], np.maximum(low - x[is_root], x[is_root] - high)
@@ -85,5 +85,5 @@ def on_curve(
         if len(roots) and not kept.any():  # as for a blank, which noise may put just below the data
             nearest = past.argmin()
             kept[nearest] = any(a <= roots[nearest] <= b for a, b in pairs)
-        found.append((roots[kept], pairs))
-    return found
+        regions.append((roots[kept], pairs))
+    return regions

@@ -38,7 +38,7 @@ class LogGamma:
 
     @property
     def reach(self) -> tuple[float, float]:
-        """The ends of T past which its tails would vanish."""
+        """The range of T outside which its tail probabilities would underflow."""
         q = abs(self.shape)
         steep = _FAR if self.is_normal else float(np.log1p(q * _FAR + (q * _FAR) ** 2 / 2) / q)
         low, high = (-_FAR, steep) if self.shape > 0 else (-steep, _FAR)
@@ -53,7 +53,7 @@ class LogGamma:
         return np.where(np.isinf(t), -np.inf, constant + k * (u - np.expm1(u)))
 
     def slopes(self, t: Floats) -> tuple[Floats, Floats]:
-        """The log density's first derivative, and minus its second."""
+        """Return the log density's first derivative, and minus its second."""
         if self.is_normal:
             return -t, np.ones(len(t))
         u = self.shape * (t + self._median)

@@ -29,12 +29,12 @@ class Mixed:
 
     @property
     def own(self) -> Floats:
-        """A."""
+        """Each group's A = ZᵀWZ."""
         return self.sums[:, :, -len(self.covariance) :]
 
     @property
     def cross(self) -> Floats:
-        """C."""
+        """Each group's C = ZᵀW[X y]."""
         return self.sums[:, :, : -len(self.covariance)]
 
     @cached_property
@@ -44,9 +44,16 @@ class Mixed:
     @cached_property
     def _scaled(self) -> tuple[Floats, Floats]:
         """The eigenvalues and vectors of each A, in the coordinates in which D is the identity."""
-        own = np.einsum("ia,gij,jb->gab", self.root, self.own, self.root, optimize=True)
-        sizes, axes = (own[:, 0], np.ones_like(own)) if len(self.root) == 1 else np.linalg.eigh(own)
+        scaled = np.einsum("ia,gij,jb->gab", self.root, self.own, self.root, optimize=True)
+        if len(self.root) == 1:
+            return scaled[:, 0].clip(0), np.ones_like(scaled)
+        sizes, axes = np.linalg.eigh(scaled)
         return sizes.clip(0), axes
+
+    @property
+    def _reliabilities(self) -> Floats:
+        """The share of each effect, along those eigenvectors, that survives the shrinkage."""
+        return self._scaled[0] / (1 + self._scaled[0])
 
     @cached_property
     def half(self) -> Floats:
@@ -57,9 +64,8 @@ class Mixed:
     @cached_property
     def taken(self) -> Floats:
         """HC, with the groups' rows end to end."""
-        return np.reshape(
-            np.einsum("gki,gic->gkc", self.half, self.cross), (-1, self.cross.shape[2])
-        )
+        by_group = np.einsum("gki,gic->gkc", self.half, self.cross)
+        return np.reshape(by_group, (-1, self.cross.shape[2]))
 
     @property
     def log_occam(self) -> float:
@@ -69,40 +75,38 @@ class Mixed:
     @property
     def edf(self) -> float:
         """The effective number of the groups' parameters."""
-        return float(np.sum(self._scaled[0] / (1 + self._scaled[0])))
+        return float(self._reliabilities.sum())
 
     def effects(self, residual: Floats) -> Floats:
-        """Each group's b, where [X y] @ residual is what the other terms leave."""
+        """Return each group's b, where [X y] @ residual is what the other terms leave."""
         inner = np.einsum("gki,gi->gk", self.half, self.cross @ residual)
         return np.asarray(np.einsum("gki,gk->gi", self.half, inner))
 
     def score_covariances(self, covariance: Floats) -> Floats:
-        """CSCᵀ for each group, given the covariance S of the coefficients of X."""
+        """Return CSCᵀ for each group, given the covariance S of the coefficients of X."""
         cross = self.cross[:, :, : len(covariance)]
         with shared_blas(cross.size * len(covariance)):
             moved = (cross.reshape(-1, len(covariance)) @ covariance).reshape(cross.shape)
         return np.asarray(np.einsum("gic,gjc->gij", moved, cross))
 
     def dof(self, score_covariances: Floats) -> float:
-        """Satterthwaite's degrees of freedom for one of D's variances."""
-        shares = self._scaled[0] / (1 + self._scaled[0])
-        spent = np.trace(self._shrunk(score_covariances)) / (
-            shares.sum() + 1e-300
-        )  # by the other terms
+        """Return Satterthwaite's degrees of freedom for one of D's variances."""
+        shares = self._reliabilities  # of which the other terms have spent a part
+        spent = np.trace(self._effect_squares(score_covariances)) / (shares.sum() + 1e-300)
         return float(np.sum(shares**2) * max(1 - spent, 1 / len(shares)) / len(self.root))
 
-    def _shrunk(self, squares: Floats) -> Floats:
-        """Σ bbᵀ where D is the identity, from each group's square of ZᵀW times its residuals."""
+    def _effect_squares(self, squares: Floats) -> Floats:
+        """Return Σ bbᵀ where D is the identity, from each group's square of ZᵀW(residuals)."""
         sizes, axes = self._scaled
         maps = np.einsum("gak,gki->gai", axes, self.half / np.sqrt(1 + sizes)[:, :, None])
         return np.asarray(np.einsum("gaj,gbj->ab", np.einsum("gai,gij->gaj", maps, squares), maps))
 
     def scoring_step(self, squares: Floats, count: float) -> Floats:
-        """Fisher's step in D, as a change to the identity, with the noise's variance free."""
-        (sizes, axes), q = self._scaled, len(self.root)
-        shares = np.einsum("gak,gbk->gab", axes * (sizes / (1 + sizes))[:, None], axes)
+        """Return Fisher's step in D, as a change to the identity, with the noise variance free."""
+        axes, q = self._scaled[1], len(self.root)
+        shares = np.einsum("gak,gbk->gab", axes * self._reliabilities[:, None], axes)
         total, flat = shares.sum(axis=0), shares.reshape(len(shares), -1)
-        gradient = self._shrunk(squares) - total + 2 * _AWAY_FROM_ZERO * np.eye(q)
+        gradient = self._effect_squares(squares) - total + 2 * _AWAY_FROM_ZERO * np.eye(q)
         information = (flat.T @ flat).reshape(q, q, q, q).swapaxes(1, 2).reshape(q * q, -1)
         information -= np.outer(total, total) / count
         information += 2 * _AWAY_FROM_ZERO * np.eye(q * q)
@@ -118,36 +122,38 @@ def tuned(
     dof: float,
     most: float,
 ) -> tuple[Floats, float]:
-    """A better D, with no variance above `most`, and the log evidence that it gains at least.
+    """Return a better D, with no variance above `most`, and a lower bound on the evidence gained.
 
-    The other terms are held: they leave [X y] @ residual, with this `misfit` on `dof` degrees of
-    freedom, and are in doubt as `Mixed.score_covariances` says. Infinite `dof` means noise of variance 1.
+    The other terms are held fixed. They leave the residuals [X y] @ residual, with this `misfit` on
+    `dof` degrees of freedom, and `score_covariances` carries their uncertainty. Infinite `dof`
+    means that the noise has variance 1.
     """
-    left = start.cross @ residual
-    sums, squares = np.dstack([left, start.own]), left[:, :, None] * left[:, None]
-    now = Mixed(sums, start.covariance)
-    whole = misfit + float(np.sum(now.taken**2))
+    scores = start.cross @ residual
+    sums, squares = np.dstack([scores, start.own]), scores[:, :, None] * scores[:, None]
+    current = Mixed(sums, start.covariance)
+    whole = misfit + float(np.sum(current.taken**2))
 
-    def judged(mixed: Mixed) -> tuple[float, float]:
-        """A lower bound on the log evidence, which touches it at the start; and the noise."""
+    def lower_bound(mixed: Mixed) -> tuple[float, float]:
+        """Return a bound on the log evidence that is exact at the start, and the noise variance."""
         rest = max(whole - float(np.sum(mixed.taken**2)), 1e-12 * whole, 1e-300)
         fit = -rest / 2 if np.isinf(dof) else -dof / 2 * np.log(rest)
         fit += np.sum(np.einsum("gki,gkj->gij", mixed.half, mixed.half) * score_covariances) / 2
         prior = _AWAY_FROM_ZERO * np.linalg.slogdet(mixed.covariance)[1]
         return float(fit + mixed.log_occam + prior), 1.0 if np.isinf(dof) else rest / dof
 
-    first = best, noise = judged(now)
+    first = best, noise = lower_bound(current)
     for _ in range(_STEPS):
-        sizes, axes = np.linalg.eigh(now.scoring_step(squares / noise + score_covariances, dof + 1))
-        axes, before = now.root @ axes, best
+        step = current.scoring_step(squares / noise + score_covariances, dof + 1)
+        sizes, axes = np.linalg.eigh(step)
+        axes, before = current.root @ axes, best
         for share in (1, 0.3):
             factors = (1 + sizes).clip(1 / _LONGEST_STEP, _LONGEST_STEP) ** share
             variances, turn = np.linalg.eigh(axes * factors @ axes.T)
             least = 1e-10 * min(variances[-1], most)  # so that D stays definite under rounding
             trial = Mixed(sums, turn * variances.clip(least, most) @ turn.T)
-            if (found := judged(trial))[0] > best:
-                now, (best, noise) = trial, found
+            if (tried := lower_bound(trial))[0] > best:
+                current, (best, noise) = trial, tried
                 break
         if best - before < 1e-3:
             break
-    return now.covariance, best - first[0]
+    return current.covariance, best - first[0]

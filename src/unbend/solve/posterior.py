@@ -37,22 +37,22 @@ def posterior(upper: Floats, prior: Floats) -> Posterior:
     mean[pivots] = solve_triangular(r, q.T @ rows[order, -1], check_finite=False)
     root[pivots] = solve_triangular(r, np.eye(size), check_finite=False)
     # Projecting is safer than subtracting Pv, whose terms may be huge and cancel.
-    left = (rows[order, -1] - q @ (q.T @ rows[order, -1])) ** 2
+    squares = (rows[order, -1] - q @ (q.T @ rows[order, -1])) ** 2
     data = order < len(upper)
     log_det = 2 * float(np.log(np.abs(np.diag(r))).sum())
-    residual, edf = float(left[data].sum()), float(np.sum(q[data] ** 2))
-    return Posterior(mean, root, residual, edf, misfit=float(left.sum()), log_det=log_det)
+    residual, edf = float(squares[data].sum()), float(np.sum(q[data] ** 2))
+    return Posterior(mean, root, residual, edf, misfit=float(squares.sum()), log_det=log_det)
 
 
 def first_undetermined(upper: Floats) -> int | None:
-    """The first feature that those before it already explain, to rounding."""
+    """Return the first feature that is a mix of those before it, to rounding."""
     lengths = np.linalg.norm(upper[:, :-1], axis=0)
     lost = np.abs(np.diag(upper)[:-1]) <= 1e-11 * lengths  # under five digits would be left
     return int(lost.argmax()) if lost.any() else None
 
 
 def explaining(upper: Floats, feature: int) -> list[int]:
-    """The earlier features of which an undetermined one is a mix."""
+    """Return the earlier features of which an undetermined one is a mix."""
     before = upper[:feature, :feature]
     shares = np.abs(np.linalg.solve(before, upper[:feature, feature]))
     shares *= np.linalg.norm(before, axis=0)
@@ -60,6 +60,6 @@ def explaining(upper: Floats, feature: int) -> list[int]:
 
 
 def keeping(upper: Floats, features: Ints) -> Floats:
-    """The factor of some features and the target."""
+    """Return the factor of these features and the target alone."""
     kept = qr(upper[:, np.r_[features, -1]], mode="r", check_finite=False)[0]
     return np.asarray(kept[: len(features) + 1], float)

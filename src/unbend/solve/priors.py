@@ -34,31 +34,34 @@ class FactoredData:
 
 
 def least_squares(data: FactoredData) -> Posterior:
-    found = posterior(data.upper, data.upper[:0])
-    return _with_noise(data, found, len(found.mean))
+    fit = posterior(data.upper, data.upper[:0])
+    return _with_noise(data, fit, len(fit.mean))
 
 
-def _with_noise(data: FactoredData, found: Posterior, edf: float) -> Posterior:
-    """Unknown noise has the variance RSS / (n - edf), on that many degrees of freedom."""
+def _with_noise(data: FactoredData, fit: Posterior, edf: float) -> Posterior:
+    """Estimate an unknown noise variance as RSS / (n - edf), on n - edf degrees of freedom."""
     if data.known:
-        return found
+        return fit
     if (dof := data.count - edf) <= SLACK:
-        return replace(found, variance=np.nan, dof=0.0)
-    return replace(found, variance=max(found.residual / dof, data.floor), dof=dof)
+        return replace(fit, variance=np.nan, dof=0.0)
+    return replace(fit, variance=max(fit.residual / dof, data.floor), dof=dof)
 
 
 def given_prior(data: FactoredData, alpha: float, rows: Floats) -> Posterior:
-    """Pv - p ~ N(0, 1/α), for the `rows` [P p] with P triangular. Unknown noise is by evidence."""
+    """Fit under the prior Pv - p ~ N(0, 1/α), where `rows` is [P p] and P is triangular.
+
+    An unknown noise variance is chosen by the evidence.
+    """
     log_prior = float(np.sum(np.log(alpha) + 2 * np.log(np.abs(np.diag(rows)))))
 
     def at(log_variance: float) -> tuple[float, Posterior]:
-        found = posterior(data.upper, rows * np.sqrt(alpha) * np.exp(log_variance / 2))
+        fit = posterior(data.upper, rows * np.sqrt(alpha) * np.exp(log_variance / 2))
         cost = data.count * _LOG_2PI + (data.count - len(rows)) * log_variance
-        return (log_prior - found.log_det - found.misfit / np.exp(log_variance) - cost) / 2, found
+        return (log_prior - fit.log_det - fit.misfit / np.exp(log_variance) - cost) / 2, fit
 
     def slope(log_variance: float) -> float:
-        found = at(log_variance)[1]
-        return float(found.residual / np.exp(log_variance) - (data.count - found.edf))
+        fit = at(log_variance)[1]
+        return float(fit.residual / np.exp(log_variance) - (data.count - fit.edf))
 
     best = 0.0
     if not data.known:
@@ -68,14 +71,14 @@ def given_prior(data: FactoredData, alpha: float, rows: Floats) -> Posterior:
         most = max(2 * about_prior @ about_prior / data.count, 2 * least)
         grid = np.linspace(np.log(least), np.log(most), 16)  # few, since each costs a QR
         best = peak(lambda v: at(v)[0], slope, grid)
-    log_evidence, found = at(best)
-    dof = np.inf if data.known else max(data.count - found.edf, 0.0)
+    log_evidence, fit = at(best)
+    dof = np.inf if data.known else max(data.count - fit.edf, 0.0)
     variance = float(np.exp(best)) if dof > 1e-6 else np.nan  # less is an exact fit, to rounding
-    return replace(found, alpha=alpha, variance=variance, dof=dof, log_evidence=log_evidence)
+    return replace(fit, alpha=alpha, variance=variance, dof=dof, log_evidence=log_evidence)
 
 
 def by_evidence(data: FactoredData, blocks: Ints | None = None) -> Posterior:
-    """A flat prior on the intercept, and one precision on the other features, standardised.
+    """Fit with a flat prior on the intercept, and one tuned precision on standardised features.
 
     With `blocks`, the features keep their scale and each block has its own precision.
     """
@@ -88,24 +91,24 @@ def by_evidence(data: FactoredData, blocks: Ints | None = None) -> Posterior:
         shrinkage = _shrinkage(data, centred / np.r_[sizes, 1], count) if len(sizes) else np.nan
         roots = np.sqrt(shrinkage) * sizes
     else:
-        each = _block_shrinkage(data, centred, blocks)
-        shrinkage, roots = each[-1], np.sqrt(np.repeat(each, blocks))
-    found = posterior(upper, np.pad(np.diag(roots), [(0, 0), (first, 1)]))
-    found = _with_noise(data, found, found.edf)
-    occam = float(np.log(roots).sum()) - found.log_det / 2
-    log_evidence = occam + float(_fit_term(data, found.misfit, count))
-    return replace(found, alpha=float(shrinkage) / found.variance, log_evidence=log_evidence)
+        by_block = _block_shrinkage(data, centred, blocks)
+        shrinkage, roots = by_block[-1], np.sqrt(np.repeat(by_block, blocks))
+    fit = posterior(upper, np.pad(np.diag(roots), [(0, 0), (first, 1)]))
+    fit = _with_noise(data, fit, fit.edf)
+    occam = float(np.log(roots).sum()) - fit.log_det / 2
+    log_evidence = occam + float(_fit_term(data, fit.misfit, count))
+    return replace(fit, alpha=float(shrinkage) / fit.variance, log_evidence=log_evidence)
 
 
 def _fit_term(data: FactoredData, misfit: Any, count: float) -> Any:
-    """The log likelihood of a misfit. Unknown noise is integrated out, under dσ²/σ²."""
+    """Return the log likelihood of a misfit. Unknown noise is integrated out, under dσ²/σ²."""
     if data.known:
         return -(misfit + count * _LOG_2PI) / 2
     return lgamma(count / 2) - count / 2 * np.log(np.pi * (misfit + count * data.floor))
 
 
 def _shrinkage(data: FactoredData, upper: Floats, count: float) -> float:
-    """λ = α σ² of highest evidence, from the singular values of the standardised features."""
+    """Return the λ = α σ² of highest evidence, by an SVD of the standardised features."""
     left, singular, _ = np.linalg.svd(upper[:-1, :-1])
     sizes, along, beyond = singular**2, (left.T @ upper[:-1, -1]) ** 2, upper[-1, -1] ** 2
 
@@ -126,12 +129,12 @@ def _shrinkage(data: FactoredData, upper: Floats, count: float) -> float:
     top = sizes.sum() or 1.0
     low, high = np.log(_LEAST_SHRINKAGE * top), np.log(top)
 
-    def spare(log_shrinkage: float) -> float:
+    def spare_dof(log_shrinkage: float) -> float:
         return float(count - np.sum(1 - shrunk(log_shrinkage)) - min(_DOF_KEPT, count / 2))
 
     interpolates = count - np.sum(1 - shrunk(low)) < 0.5  # not one whole row is left for the noise
-    if not data.known and interpolates and spare(low) < 0:
-        low = root(spare, low, high) if spare(high) > 0 else high
+    if not data.known and interpolates and spare_dof(low) < 0:
+        low = root(spare_dof, low, high) if spare_dof(high) > 0 else high
     return float(np.exp(peak(value, slope, np.linspace(low, high, 60))))  # steps of 2.4 times
 
 
@@ -140,6 +143,5 @@ def _block_shrinkage(data: FactoredData, upper: Floats, blocks: Ints) -> Floats:
     products = np.insert(np.insert(gram, -1, 0, axis=0), -1, 0, axis=1)
     products[-2, -2] = mass  # of the constant, to which the rest are already orthogonal
     centred = Centred.of(Arrowhead.of(products), data.count, np.eye(2))
-    if data.known:
-        return evidence.tune(centred, blocks, evidence.known_noise).precision
-    return evidence.tune(centred, blocks).precision
+    respond = evidence.known_noise if data.known else evidence.one_response
+    return evidence.tune(centred, blocks, respond).precision

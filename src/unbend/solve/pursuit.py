@@ -8,7 +8,7 @@ import numpy as np
 
 from unbend.arrays import Bools, Floats, Ints
 
-_ODDS = 2.0  # the log odds that a shape must have, once its place is paid for
+_ODDS = 2.0  # the log odds that a shape needs, after the charge for searching over places
 _FIRST = 0.03  # the chance that a level has a shape: ten levels, in one suspect column of three
 _SPANNED = 1e-9  # a shape with less than this share of its square left adds only rounding
 
@@ -25,9 +25,10 @@ class Dictionary(Protocol):
 
 @dataclass(frozen=True)
 class Pursuit:
-    """Rows are scaled by `root` to a typical variance of 1, and `noise` is each one's own.
+    """A search among shapes. `root` scales the rows to a typical variance of 1.
 
-    The fit so far has the hat matrix hatᵀ hat, and has `left` these scaled residuals.
+    The fit so far has the hat matrix hatᵀ hat, and the scaled residuals `left`. `noise` is each
+    scaled row's variance.
     """
 
     shapes: Dictionary
@@ -39,12 +40,12 @@ class Pursuit:
 
     @cached_property
     def _squares(self) -> tuple[Floats, Floats]:
-        """Of each shape, and of the part that the fit could not take up."""
+        """Each shape's sum of squares, and that of its part outside the fit so far."""
         whole = self.shapes.squares(self.root**2)
         return whole, whole - sum(self.shapes.products(self.root * axis) ** 2 for axis in self.hat)
 
     def chosen(self, most: int, allowed: Bools | bool = True) -> list[int]:
-        """Up to `most` shapes, each with z²/2 above the log of the looks that it took to find."""
+        """Select up to `most` shapes, each with z²/2 above the log of the tests made to find it."""
         shapes, root, (whole, free) = self.shapes, self.root, self._squares
         scores, nearby = shapes.products(root * self.left), shapes.around(self.noise).clip(1)
         hat, free = np.vstack([self.hat, np.empty((most, len(root)))]), free * allowed
@@ -68,11 +69,12 @@ class Pursuit:
             free[k] = 0
         x = np.reshape([root * shapes.column(k) for k in chosen], (len(chosen), len(root)))
         inside = x @ self.hat.T
-        return [chosen[j] for j in _needed(x @ x.T - inside @ inside.T, x @ self.left)]
+        kept = _backward_elimination(x @ x.T - inside @ inside.T, x @ self.left)
+        return [chosen[j] for j in kept]
 
 
 def _studentised(square: float, shares: Floats, noise: Floats) -> float:
-    """z² against the noise of the rows that have these shares in it, if that is above 1.
+    """Rescale z² by the noise variance of the rows that make it up, where that exceeds 1.
 
     The excess is estimated, so z is Student's t, on Satterthwaite's degrees of freedom.
     """
@@ -82,8 +84,8 @@ def _studentised(square: float, shares: Floats, noise: Floats) -> float:
     return float(dof * np.log1p(square / variance / dof))
 
 
-def _needed(xx: Floats, xy: Floats) -> Ints:
-    """Backward elimination, of the shapes that later ones have made needless."""
+def _backward_elimination(xx: Floats, xy: Floats) -> Ints:
+    """Return the shapes that remain once those made needless by later ones are dropped."""
     kept, covariance = np.arange(len(xy)), np.linalg.inv(xx)
     while len(kept):
         gains = (covariance @ xy[kept]) ** 2 / np.diag(covariance) / 2

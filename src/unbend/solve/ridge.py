@@ -38,7 +38,7 @@ class Centred:
 
     @classmethod
     def of(cls, products: Arrowhead, count: float, response: Floats) -> "Centred":
-        """From the products of [X R], where R @ response is the constant 1 and then Y."""
+        """Centre the products of [X R], where R @ response is the constant 1 and then Y."""
         dense, q = products.dense, len(products.dense) - len(response)
         cross = products.joined(dense[:q, q:], products.cross[:, q:]) @ response
         tail = response.T @ dense[q:, q:] @ response
@@ -78,7 +78,7 @@ class Centred:
         return float(both @ self.shifted @ both)
 
     def along(self, mix: Floats) -> "Centred":
-        """The same for the responses Y @ mix."""
+        """Return the products for the responses Y @ mix."""
         return replace(self, xy=self.xy @ mix, yy=mix.T @ self.yy @ mix, y_mean=self.y_mean @ mix)
 
 
@@ -102,21 +102,21 @@ class Ridge:
         self._half = self.whitened(np.vstack([data.xy, np.zeros(len(data.yy))]))
 
     def whitened(self, right: Floats) -> Floats:
-        """L⁻¹ right, for the whole matrix's factor L, in which the diagonal block comes first."""
+        """Return L⁻¹ right, where L is the Cholesky factor with the diagonal block first."""
         outside, inside = self.data.shifted.split(right)
         outside -= self._slopes.T @ inside
         outside = lapack.dtrtrs(self._lower, outside, lower=True)[0]
         return self.data.shifted.joined(outside, (inside.T / np.sqrt(self._pivots)).T)
 
     def _coloured(self, white: Floats) -> Floats:
-        """L⁻ᵀ white, for a vector."""
+        """Return L⁻ᵀ white, for a vector."""
         outside, inside = self.data.shifted.split(white)
         outside = lapack.dtrtrs(self._lower, outside, lower=True, trans=1)[0]
         inside = inside / np.sqrt(self._pivots) - self._slopes @ outside
         return self.data.shifted.joined(outside, inside)
 
     def solve(self, weights: Floats) -> Floats:
-        """The covariance of w and the intercept with their sum under these weights."""
+        """Return the covariance of w and the intercept with their sum under these weights."""
         return self._coloured(self.whitened(weights))
 
     @cached_property
@@ -135,7 +135,7 @@ class Ridge:
 
     @cached_property
     def covariance(self) -> Arrowhead:
-        """That of w, which is S, and then of the intercept at the `origin`.
+        """The posterior covariance of w, which is S, and of the intercept at the `origin`.
 
         It leaves out the covariances within the diagonal block. They are not 0, but no row's
         variance needs them, since no row has two of those features.
@@ -145,8 +145,8 @@ class Ridge:
         dense = lower + lower.T
         np.fill_diagonal(dense, np.diag(lower))
         cross = self._slopes @ -dense if len(self._pivots) else self._slopes
-        own = 1 / self._pivots - np.einsum("ij,ij->i", cross, self._slopes)
-        return Arrowhead(dense, cross, own, self.data.shifted.start)
+        variances = 1 / self._pivots - np.einsum("ij,ij->i", cross, self._slopes)
+        return Arrowhead(dense, cross, variances, self.data.shifted.start)
 
     @cached_property
     def variances(self) -> Floats:
@@ -159,7 +159,7 @@ class Ridge:
         return float(1 + np.sum(1 - self.precision * self.variances))
 
     def coupling(self, w: Floats, blocks: Ints) -> Floats:
-        """Σ Sᵢⱼ(Sᵢⱼ + 2wᵢwⱼ), over the i in one block and the j in another, for every two."""
+        """Return Σ Sᵢⱼ(Sᵢⱼ + 2wᵢwⱼ) for each pair of blocks, with i in one and j in the other."""
         covariance, starts = self.covariance, np.cumsum(blocks) - blocks
         (outside, inside), dense = covariance.split(w), covariance.dense[:-1, :-1]
         diagonal = (starts >= covariance.start) & (starts < covariance.span.stop)
@@ -174,13 +174,13 @@ class Ridge:
         border = np.einsum("ij,ij->j", cross, cross) + 2 * outside * (inside @ cross)
         # In the block S = E⁻¹ + M D Mᵀ, for the dense part D, so a trace gives its sum of squares.
         shared, moved = covariance.cross.T @ self._slopes, inside @ self._slopes
-        own = np.sum(shared * shared.T) + 2 * moved @ covariance.dense @ moved
-        own += np.sum((2 * (covariance.diagonal + inside**2) - 1 / self._pivots) / self._pivots)
+        within = np.sum(shared * shared.T) + 2 * moved @ covariance.dense @ moved
+        within += np.sum((2 * (covariance.diagonal + inside**2) - 1 / self._pivots) / self._pivots)
         border, place = np.add.reduceat(border, firsts)[None], int(diagonal.argmax())
-        return Arrowhead(pairs, border, np.array([own]), place) @ np.eye(len(blocks))
+        return Arrowhead(pairs, border, np.array([within]), place) @ np.eye(len(blocks))
 
     def marginal(self, w: Floats, features: slice) -> tuple[float, float]:
-        """log|S| and wᵀS⁻¹w, for the part of each that belongs to one term's features."""
+        """Return log|S| and wᵀS⁻¹w, with S and w restricted to one term's features."""
         products, w = self.data.shifted, w[features]
         if features != products.span:
             lower = np.linalg.cholesky(self.covariance.block(features))
@@ -192,7 +192,7 @@ class Ridge:
         return size, self._pivots @ w**2 - np.sum(np.linalg.solve(lower, w @ products.cross) ** 2)
 
     def coefficients(self, mix: Floats, constraints: Floats | None = None) -> Floats:
-        """The most probable w for γ = `mix`, among those with `constraints` @ w ≥ 0."""
+        """Return the most probable w for γ = `mix`, subject to `constraints` @ w ≥ 0."""
         white = self._half @ mix
         if constraints is not None and len(constraints):
             from scipy.optimize import nnls
@@ -206,5 +206,5 @@ class Ridge:
     def residual(self, mix: Floats, w: Floats) -> float:
         """‖Yγ - Xw‖²."""
         total = mix @ self.data.yy @ mix
-        left = total - 2 * w @ self.data.xy @ mix + self.data.square(w)
-        return float(max(left, _LEAST_MISFIT * total))
+        squares = total - 2 * w @ self.data.xy @ mix + self.data.square(w)
+        return float(max(squares, _LEAST_MISFIT * total))

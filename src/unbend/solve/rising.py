@@ -82,37 +82,29 @@ class RisingBasis:
 
         def respond(misfit: Floats, dof: float) -> tuple[Floats, float]:
             nonlocal mix
-            mix, value = _maximise(misfit, dof, slopes, mass, mix)
-            return mix, value
+            # The last sum counts as rows too, so the weights make room for it.
+            barrier = min(0.5, dof / (4 * len(mix)))  # at most a quarter of the rows
+            weights = mass * (dof - barrier * len(mix)) / mass.sum()
+
+            def objective(mix: Floats) -> float:
+                jacobian = weights @ np.log(slopes @ mix) + barrier * np.log(mix).sum()
+                return float(jacobian - mix @ misfit @ mix / 2)
+
+            mix = mix * np.sqrt(dof / (mix @ misfit @ mix))
+            for _ in range(100):  # a backstop
+                # In relative changes of γ, the system is well scaled.
+                shares = slopes * mix / (slopes @ mix)[:, None]
+                scaled = misfit * np.outer(mix, mix)
+                gradient = weights @ shares + barrier - scaled.sum(axis=1)
+                curvature = scaled + shares.T * weights @ shares + barrier * np.eye(len(mix))
+                step = np.linalg.solve(curvature, gradient)
+                if gradient @ step < 1e-10:  # twice the gain that is left
+                    break
+                step *= 0.9 / max(0.9, -step.min())  # no γ falls below a tenth of itself
+                before = objective(mix)
+                while objective(mix * (1 + step)) < before and np.abs(step).max() > 1e-12:
+                    step /= 2
+                mix = mix * (1 + step)
+            return mix, objective(mix)
 
         return respond
-
-
-def _maximise(
-    misfit: Floats, dof: float, slopes: Floats, mass: Floats, mix: Floats
-) -> tuple[Floats, float]:
-    """Run Newton's method from γ = `mix`, and return the best γ and the objective there."""
-    # The last sum counts as rows too, so the weights make room for it.
-    barrier = min(0.5, dof / (4 * len(mix)))  # at most a quarter of the rows
-    weights = mass * (dof - barrier * len(mix)) / mass.sum()
-
-    def objective(mix: Floats) -> float:
-        jacobian = weights @ np.log(slopes @ mix) + barrier * np.log(mix).sum()
-        return float(jacobian - mix @ misfit @ mix / 2)
-
-    mix = mix * np.sqrt(dof / (mix @ misfit @ mix))
-    for _ in range(100):  # a backstop
-        # In relative changes of γ, the system is well scaled.
-        shares = slopes * mix / (slopes @ mix)[:, None]
-        scaled = misfit * np.outer(mix, mix)
-        gradient = weights @ shares + barrier - scaled.sum(axis=1)
-        curvature = scaled + shares.T * weights @ shares + barrier * np.eye(len(mix))
-        step = np.linalg.solve(curvature, gradient)
-        if gradient @ step < 1e-10:  # twice the gain that is left
-            break
-        step *= 0.9 / max(0.9, -step.min())  # no γ falls below a tenth of itself
-        before = objective(mix)
-        while objective(mix * (1 + step)) < before and np.abs(step).max() > 1e-12:
-            step /= 2
-        mix = mix * (1 + step)
-    return mix, objective(mix)

@@ -12,7 +12,7 @@ _MEDIAN_SQUARE = 0.443  # the mean square of the median in `roughness`, on simul
 
 
 def roughness(means: Floats, weights: Floats) -> Floats:
-    """The variance of the noise at weight 1, as each cell shows it against its four neighbours.
+    """Estimate the noise variance at weight 1 in each cell, from its four neighbours.
 
     The median of its differences from them and itself is large for an outlier or two, and is 0
     at a step or on a slope.
@@ -25,7 +25,7 @@ def roughness(means: Floats, weights: Floats) -> Floats:
 def surprise(
     place: Floats, weights: Floats, scores: Floats, squares: Floats, least: float
 ) -> float:
-    """The most that z²/2 exceeds the log of the number of looks, over windows of every width.
+    """Return the largest z²/2 - log(number of tests), over windows of every width.
 
     `place` is about each row's rank, from 0 to 1, and `scores` are weights times residuals. z is
     for the sum over a window, or the contrast of its halves. Its variance is the least that the
@@ -53,7 +53,7 @@ def surprise(
 
 @cache
 def _windows() -> tuple[Ints, Floats]:
-    """The start, middle and end of each window, and the log of the looks at its width."""
+    """Return each window's start, middle and end, and the log of the tests at its width."""
     halves = 2 ** np.arange(_SCALES)
     middles = [np.arange(0, _CELLS + 1, max(int(half) // 4, 1)) for half in halves]
     half = halves.repeat([*map(len, middles)])

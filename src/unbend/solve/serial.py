@@ -11,24 +11,24 @@ _NEAR = 8  # rows
 
 
 def likeness(values: Floats, locally: bool = False) -> float:
-    """1 - E(vᵢ - vᵢ₋₁)² / 2 var v, or 0 unless that matters and is beyond chance.
+    """Return the lag-one correlation 1 - E(vᵢ - vᵢ₋₁)² / 2 var v, or 0 if it is small or chance.
 
-    `locally`, neighbours are set against rows a little farther apart. That ignores a slow trend,
-    which independent rows show too if they were sorted by a column.
+    With `locally`, neighbours are compared with rows a little farther apart. That ignores a slow
+    trend, which independent rows show too if they were sorted by a column.
     """
     values = values[~np.isnan(values)]
     if len(values) <= 2 * _NEAR or not np.ptp(values):
         return 0.0
     values = (values - values.mean()) / np.ptp(values)
     apart = np.mean((values[_NEAR:] - values[:-_NEAR]) ** 2) if locally else 2 * values.var()
-    alike = 1 - np.mean(np.diff(values) ** 2) / (apart or np.nan)
+    correlation = 1 - np.mean(np.diff(values) ** 2) / (apart or np.nan)
     # A few large values that happen to meet say little, so the error counts the rows that matter.
     count = min(len(values), 3 * np.sum(squares := values**2) ** 2 / (squares @ squares))
-    return float(alike) if alike > max(_LEAST, _BEYOND_CHANCE / np.sqrt(count)) else 0.0
+    return float(correlation) if correlation > max(_LEAST, _BEYOND_CHANCE / np.sqrt(count)) else 0.0
 
 
 def is_sorted(values: Floats, levels: bool = False) -> bool:
-    """Whether the rows were sorted by it: nearly every change is one way, or to a new level."""
+    """Whether the rows were sorted by these values: nearly every change goes the same way."""
     values = values[~np.isnan(values)]
     if levels:  # number them as they first appear
         _, firsts, which = np.unique(values, return_index=True, return_inverse=True)
@@ -38,7 +38,7 @@ def is_sorted(values: Floats, levels: bool = False) -> bool:
 
 
 def of_errors(errors: Floats, y: Floats) -> float:
-    """The likeness of a fit's errors. It is 0 for rows sorted by the target, whose errors rise.
+    """Return the likeness of a fit's errors, or 0 if sorting by the target made them rise.
 
     A run of copies counts once, as it would if its length were given as a weight.
     """
@@ -46,8 +46,10 @@ def of_errors(errors: Floats, y: Floats) -> float:
 
 
 def warning(likeness: float, remedy: str, order: str = "") -> list[str]:
+    if not likeness:
+        return []
     return [
         f"Neighbouring rows{order} have errors that are alike (they correlate by {likeness:.2f}), "
         "so the intervals, bands and checks claim too much, unless the rows were only sorted by "
         f"the target. {remedy}"
-    ] * bool(likeness)
+    ]

@@ -1,4 +1,4 @@
-"""A test that a term is zero, which owes nothing to the smoothness that was chosen for it.
+"""A test that a term is zero, which does not depend on the smoothness chosen for the term.
 
 With the other terms integrated out, a term's score u has the covariance I if the term is zero. So
 uᵀ(I + Λ₀)⁻¹u is a weighted sum of χ², for any fixed Λ₀, and Satterthwaite's F gives its tail.
@@ -19,44 +19,53 @@ _CAUTION = 1.2
 
 
 def pvalue(ridge: Ridge, blocks: Ints, own: slice, mixes: Floats, dof: float) -> float:
-    """For the features `own`, on the responses Y @ mixes, whose noises are independent and unit."""
+    """Test the features `own`, on responses Y @ mixes whose noises are independent and unit."""
     firsts = np.cumsum(blocks) - blocks
-    mine = (firsts >= own.start) & (firsts < own.stop)
+    in_term = (firsts >= own.start) & (firsts < own.stop)
     if own == ridge.data.shifted.span:
-        return _of_eliminated(ridge, blocks, int(mine.argmax()), mixes, dof)
-    precision, sizes = np.linalg.inv(ridge.covariance.block(own)), blocks[mine]
+        return _diagonal_pvalue(ridge, blocks, int(in_term.argmax()), mixes, dof)
+    precision, sizes = np.linalg.inv(ridge.covariance.block(own)), blocks[in_term]
     scores = precision @ np.column_stack([ridge.coefficients(mix)[own] for mix in mixes.T])
     information = precision - np.diag(ridge.precision[own])
-    means = np.add.reduceat(np.diag(information), firsts[mine] - own.start) / sizes
+    means = np.add.reduceat(np.diag(information), firsts[in_term] - own.start) / sizes
     # Information under a millionth of the prior's is what rounding left of the difference.
     prior = np.maximum(_PRIOR * means.repeat(sizes), 1e-6 * ridge.precision[own])
 
-    def of_first(k: int) -> float:
+    def leading_pvalue(k: int) -> float:
         both = np.hstack([information[:k, :k], scores[:k]])
         solved = np.linalg.solve(information[:k, :k] + np.diag(prior[:k]), both)
         shares, square = solved[:, :k], np.sum(scores[:k] * solved[:, k:])
-        return _tail(square, np.trace(shares), np.sum(shares * shares.T), mixes.shape[1], dof)
+        return _f_tail(square, np.trace(shares), np.sum(shares * shares.T), mixes.shape[1], dof)
 
-    # The simplest block alone, such as the straight line, and the whole: by the Cauchy rule.
-    each = np.clip([*map(of_first, {int(sizes[0]), len(prior)})], 1e-300, 1 - 1e-9)
-    combined = np.arctan2(1, np.mean(1 / np.tan(np.pi * each))) / np.pi
-    return float(-np.expm1(_CAUTION * np.log1p(-combined)))
+    # Combine a test of the simplest block alone, such as the straight line, with one of the whole.
+    pvalues = np.clip([*map(leading_pvalue, {int(sizes[0]), len(prior)})], 1e-300, 1 - 1e-9)
+    return float(cauchy_combination(pvalues, np.ones(len(pvalues)), _CAUTION))
 
 
-def _of_eliminated(given: Ridge, blocks: Ints, block: int, mixes: Floats, dof: float) -> float:
-    """The same for a diagonal block, which is too large to invert. It is solved again under Λ₀."""
-    own, precision = given.data.shifted.span, given.precision.copy()
-    precision[own] = prior = _PRIOR * given.data.shifted.diagonal.mean()
+def cauchy_combination(pvalues: Floats, weights: Floats, inflation: float) -> Floats:
+    """Combine p-values (Liu and Xie 2020), and raise a small result by the factor `inflation`.
+
+    The p-values lie along the last axes, in the shape of `weights`.
+    """
+    cauchy = (weights / np.tan(np.pi * pvalues)).sum(axis=tuple(range(-weights.ndim, 0)))
+    combined = np.arctan2(weights.sum(), cauchy) / np.pi
+    return np.asarray(-np.expm1(inflation * np.log1p(-combined)))
+
+
+def _diagonal_pvalue(given: Ridge, blocks: Ints, block: int, mixes: Floats, dof: float) -> float:
+    """Test a diagonal block, which is too large to invert, by solving again under Λ₀."""
+    features, precision = given.data.shifted.span, given.precision.copy()
+    precision[features] = prior = _PRIOR * given.data.shifted.diagonal.mean()
     ridge = Ridge(given.data, precision)
-    square = sum(ridge.marginal(ridge.coefficients(mix), own)[1] for mix in mixes.T)
-    unused = prior * ridge.variances[own].sum()
+    square = sum(ridge.marginal(ridge.coefficients(mix), features)[1] for mix in mixes.T)
+    unused = prior * ridge.variances[features].sum()
     twice = prior**2 * ridge.coupling(np.zeros(len(precision)), blocks)[block, block]
     size = blocks[block]
-    return _tail(square, size - unused, size - 2 * unused + twice, mixes.shape[1], dof)
+    return _f_tail(square, size - unused, size - 2 * unused + twice, mixes.shape[1], dof)
 
 
-def _tail(square: float, total: float, squares: float, responses: int, dof: float) -> float:
-    """The χ² have weights with this total, and this sum of squares, for each response."""
+def _f_tail(square: float, total: float, squares: float, responses: int, dof: float) -> float:
+    """Return Satterthwaite's tail of Σ aᵢχ², given Σ aᵢ and Σ aᵢ² for each response."""
     if total < 1e-6 or squares <= 0:  # the other terms leave nothing to test
         return 1.0
     ratio = max(square, 0) / total / responses

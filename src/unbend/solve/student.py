@@ -7,11 +7,11 @@ from unbend.arrays import Floats
 
 FEWEST_DOF = 2.5  # keeps the variance finite
 _DOFS = (FEWEST_DOF, 3.0, 3.5, 4.0, 5.0, 6.0, 8.0, 10.0, 14.0, 20.0, 30.0)
-_DOUBT = 2.5  # in log likelihood: what heavy tails must gain over the normal
+_NORMAL_BONUS = 2.5  # in log likelihood: what heavy tails must gain over the normal
 
 
 def logpdf(squares: Floats, dof: float) -> Floats:
-    """The log density at t, from t². With infinite `dof` it is the normal's."""
+    """Return the log density at t, given t². With infinite `dof` it is the normal's."""
     if np.isinf(dof):
         return np.asarray(-(squares + np.log(2 * np.pi)) / 2)
     constant = -betaln(dof / 2, 0.5) - np.log(dof) / 2
@@ -19,17 +19,17 @@ def logpdf(squares: Floats, dof: float) -> Floats:
 
 
 def critical_value(level: float, dof: float) -> float:
-    """The |t| within which `level` of the probability lies."""
+    """Return the |t| within which `level` of the probability lies."""
     return float(stdtrit(dof, (1 + level) / 2))
 
 
 def weights(squares: Floats, dof: float) -> Floats:
-    """A row's weight in least squares, from its t². Even normal tails discount a row past 8."""
+    """Return each row's weight in least squares, given t². Even the normal discounts |t| > 8."""
     return 64 / np.maximum(squares, 64) if np.isinf(dof) else (dof + 1) / (dof + squares)
 
 
 def fitted(squares: Floats, repeats: Floats) -> tuple[float, float]:
-    """The squared scale and the degrees of freedom of highest likelihood."""
+    """Return the squared scale and the degrees of freedom of highest likelihood."""
     # Bins of 5% in the square make the search cost the same for any number of rows.
     bins = np.floor(20 * np.log(squares.clip(1e-200, 1e200))).astype(np.int64)
     mass, sums = (np.bincount(bins - bins.min(), w) for w in (repeats, repeats * squares))
@@ -44,8 +44,8 @@ def fitted(squares: Floats, repeats: Floats) -> tuple[float, float]:
         weights = mass / (dofs + squares / variances)
         variances = (weights @ squares / weights.sum(axis=1)).clip(least)[:, None]
 
-    def judged(variance: float, dof: float) -> tuple[float, float, float]:
+    def scored(variance: float, dof: float) -> tuple[float, float, float]:
         likelihood = mass @ logpdf(squares / variance, dof) - mass.sum() * np.log(variance) / 2
-        return float(likelihood + _DOUBT * np.isinf(dof)), variance, dof
+        return float(likelihood + _NORMAL_BONUS * np.isinf(dof)), variance, dof
 
-    return max(map(judged, [normal, *variances.ravel().tolist()], [np.inf, *_DOFS]))[1:]
+    return max(map(scored, [normal, *variances.ravel().tolist()], [np.inf, *_DOFS]))[1:]
