@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter
 
-from unbend.arrays import Floats
+from unbend.arrays import Bools, Floats
 from unbend.bases.quantiles import bulk
 from unbend.display import page
 from unbend.errors import printable
@@ -31,8 +31,8 @@ _SETTINGS = threading.RLock()  # they are global, so two threads would restore e
 
 
 @contextmanager
-def _own_style(keeping: tuple[str, ...] = _PREFERENCES) -> Iterator[None]:
-    """Matplotlib's defaults: the user's settings could send names to TeX, or shift the dates.
+def _default_style(keeping: tuple[str, ...] = _PREFERENCES) -> Iterator[None]:
+    """Use Matplotlib's defaults, since the user's could send names to TeX, or shift the dates.
 
     A plot keeps the user's fonts, which may alone have the names' script, and ways of saving.
     """
@@ -44,18 +44,18 @@ def _own_style(keeping: tuple[str, ...] = _PREFERENCES) -> Iterator[None]:
 
 class _Figure(Figure):
     def draw(self, renderer: Any) -> None:
-        with _own_style():  # ticks are made only now
+        with _default_style():  # ticks are made only now
             super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
         """Show in a notebook, even where pyplot was never imported."""
         image = io.BytesIO()
-        with _own_style():
+        with _default_style():
             self.savefig(image, format="png", dpi=110)
         return image.getvalue()
 
 
-@_own_style()
+@_default_style()
 def draw(panels: Sequence[page.Panel]) -> Figure:
     """Wide panels take two cells each way, and the rest fill in around them."""
     cells = sum(4 if panel.wide else 1 for panel in panels)
@@ -79,9 +79,9 @@ def draw(panels: Sequence[page.Panel]) -> Figure:
     return figure
 
 
-@_own_style(keeping=())
+@_default_style(keeping=())
 def svg(panel: page.Panel) -> bytes:
-    """One panel, with its text left for the browser to set: it has fonts for every script."""
+    """Draw one panel, and leave its text for the browser to set, which has every script's fonts."""
     figure, image = draw([panel]), io.BytesIO()
     if panel.wide:
         figure.set_size_inches(6.4, 4.6)
@@ -97,7 +97,7 @@ def svg(panel: page.Panel) -> bytes:
 
 
 def _text(text: str, most: int = 40) -> str:
-    """Shortened to fit, with $ escaped so that Matplotlib does not read mathematics into it."""
+    """Shorten text to fit, and escape $ so that Matplotlib does not read it as mathematics."""
     text = printable(text)
     if len(text) > most:
         text = f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
@@ -117,13 +117,18 @@ def _fill(axes: Any, panel: page.Panel) -> None:
     axes.grid(color=GRID, linewidth=0.8)
     if not panel.log_x:
         axes.locator_params(axis="x", nbins=5)
-    dots = [own for own in panel.layers if isinstance(own, page.Points) and own.weights is None]
-    near = {id(own): _near(own, panel) for own in dots}
-    named = [
-        (_add(axes, near.get(id(own), own)), getattr(own, "label", "")) for own in panel.layers
-    ]
-    for own in dots:
-        _far(axes, own, near[id(own)])
+    legend, scatters = [], []
+    for layer in panel.layers:
+        if isinstance(layer, page.Points) and layer.weights is None:
+            x, y, near = np.asarray(layer.x), np.asarray(layer.y), _in_bulk(layer, panel)
+            _dots(axes, x[near], y[near], near.sum())
+            scatters.append((_numbers(x), _numbers(y), near))
+        else:
+            artist = _add(axes, layer)
+            if label := getattr(layer, "label", ""):
+                legend.append((artist, _text(label, 24)))
+    for scatter in scatters:  # only now are the axes' limits known
+        _outliers(axes, *scatter)
     for side, axis in [("x", axes.xaxis), ("y", axes.yaxis)]:
         if any(np.asarray(getattr(layer, side, 0)).dtype.kind == "M" for layer in panel.layers):
             limits = np.clip(axis.get_view_interval(), *date2num(_CALENDAR))
@@ -132,7 +137,7 @@ def _fill(axes: Any, panel: page.Panel) -> None:
             axis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
         elif not isinstance(axis.get_major_locator(), FixedLocator):
             _plain_numbers(axis)
-    if legend := [(artist, _text(label, 24)) for artist, label in named if label]:
+    if legend:
         axes.legend(*zip(*legend, strict=True), fontsize=8, edgecolor="none", labelcolor=MUTED)
 
 
@@ -142,27 +147,24 @@ def _numbers(values: Any) -> Floats:
 
 
 @np.errstate(all="ignore")
-def _near(points: page.Points, panel: page.Panel) -> page.Points:
-    """Without the few that would stretch an axis."""
+def _in_bulk(points: page.Points, panel: page.Panel) -> Bools:
+    """Flag all the points but the few that would stretch an axis."""
     kept = np.ones(len(points.y), bool)
     for given, log in [(points.x, panel.log_x), (points.y, panel.log_y)]:
         values = np.log(_numbers(given)) if log else _numbers(given)
         low, high = bulk(values)
         kept &= (low <= values) & (values <= high)
-    return page.Points(np.asarray(points.x)[kept], np.asarray(points.y)[kept])
+    return kept
 
 
-@np.errstate(invalid="ignore")
-def _far(axes: Any, points: page.Points, near: page.Points) -> None:
-    """Those few: as dots if there is room after all, and otherwise as crosses at the edge."""
-    both, drawn = (_numbers(own.x) + 1j * _numbers(own.y) for own in (points, near))
-    far = both[np.isfinite(both) & ~np.isin(both, drawn)]
-    if len(far):
-        x, y = far.real.clip(*sorted(axes.get_xlim())), far.imag.clip(*sorted(axes.get_ylim()))
-        moved = x + 1j * y != far
+def _outliers(axes: Any, x: Floats, y: Floats, near: Bools) -> None:
+    """Draw the points outside the bulk: as dots where they fit, or else as crosses at the edge."""
+    if (far := ~near & np.isfinite(x) & np.isfinite(y)).any():
+        across, up = x[far].clip(*sorted(axes.get_xlim())), y[far].clip(*sorted(axes.get_ylim()))
+        moved = (across != x[far]) | (up != y[far])
         axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
-        _dots(axes, x[~moved], y[~moved], len(both))
-        axes.scatter(x[moved], y[moved], 18, ORANGE, marker="x", lw=1, clip_on=False)
+        _dots(axes, across[~moved], up[~moved], len(x))
+        axes.scatter(across[moved], up[moved], 18, ORANGE, marker="x", lw=1, clip_on=False)
 
 
 def _dots(axes: Any, x: Any, y: Any, count: int) -> Any:
@@ -205,8 +207,6 @@ def _add(axes: Any, layer: page.Layer) -> Any:
             return axes.scatter(x, y, 24, _SERIES[series], zorder=3)
         case page.Points(x, y, weights) if weights is not None:
             return axes.scatter(x, y, 4 + 250 * weights / weights.max(), MUTED, alpha=0.45, lw=0)
-        case page.Points(x, y, _):
-            return _dots(axes, x, y, len(y))
         case page.Bars(x, heights):
             axes.set_xticks(x)
             return axes.bar(x, heights, color=BLUE)
@@ -251,7 +251,7 @@ def _heat(axes: Any, layer: page.Heat) -> None:
 
 
 def _estimates(axes: Any, layer: page.Estimates) -> Any:
-    """By size, unless it is one of several labelled series, which share their order."""
+    """Draw estimates in order of size, unless they are a labelled series, which keeps its order."""
     order, colour = np.argsort(layer.values, kind="stable"), _SERIES[layer.series]
     if len(order) > _MOST_NAMES:
         axes.set_ylabel(f"the {_MOST_NAMES} most extreme of {len(order):,}")

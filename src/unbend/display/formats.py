@@ -1,4 +1,4 @@
-"""Which names a report may have. It is light, so that a command can ask before any work."""
+"""The check on a report's file name. It imports little, so a command can run it before any work."""
 
 from pathlib import Path
 

@@ -144,7 +144,7 @@ class Page:
 
 
 def figures(value: float, digits: int = 3) -> str:
-    """A number to so many significant digits, with no exponent at everyday sizes."""
+    """Format a number to so many significant digits, with no exponent at everyday sizes."""
     if 10**digits <= abs(value) < 1e9:
         return f"{value:,.0f}"
     return f"{value:#.{digits}g}".removesuffix(".")

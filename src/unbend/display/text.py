@@ -15,14 +15,18 @@ _MOST_ROWS = 40  # about a screenful
 def summary(page: Page, warnings: Sequence[str] = (), remarks: Sequence[str] = ()) -> str:
     blocks = [
         f"{printable(page.title)}\n{printable(page.subtitle)}",
-        "\n".join(_WRAPPER.fill(printable(text)) for text in page.findings),
-        *(table(each) for each in (page.opening.tables if page.opening else ())),
-        "\n".join(_WRAPPER.fill(printable(text)) for text in [*page.details, *page.caveats]),
-        *(table(each) for section in page.sections for each in section.tables if each.brief),
-        "\n".join(_WRAPPER.fill(f"Warning: {printable(text)}") for text in warnings),
-        "\n".join(_WRAPPER.fill(f"Note: {printable(text)}") for text in remarks),
+        _wrapped(page.findings),
+        *map(table, page.opening.tables if page.opening else ()),
+        _wrapped([*page.details, *page.caveats]),
+        *(table(shown) for section in page.sections for shown in section.tables if shown.brief),
+        _wrapped(warnings, "Warning: "),
+        _wrapped(remarks, "Note: "),
     ]
     return "\n\n".join(block for block in blocks if block)
+
+
+def _wrapped(sentences: Sequence[str], prefix: str = "") -> str:
+    return "\n".join(_WRAPPER.fill(prefix + printable(text)) for text in sentences)
 
 
 def table(shown: Table) -> str:

@@ -34,7 +34,8 @@ class _Kernel(CPUDispatcher):
     """What `numba.njit` returns, but proof against NUMBA_DISABLE_JIT and a damaged cache."""
 
     def enable_caching(self) -> None:
-        self._cache = _Cache(self.py_func)
+        self._cache = caching.FunctionCache(self.py_func)
+        self._cache._cache_file = _CheckedFiles(self._cache._cache_file)  # noqa: SLF001
 
     def compile(self, signature: Any) -> Any:
         """The switch is for debugging the user's own code: these loops cannot run as Python."""
@@ -44,12 +45,6 @@ class _Kernel(CPUDispatcher):
                 return super().compile(signature)
             finally:
                 config.DISABLE_JIT = disabled
-
-
-class _Cache(caching.FunctionCache):
-    def __init__(self, function: Any) -> None:
-        super().__init__(function)
-        self._cache_file: Any = _CheckedFiles(self._cache_file)
 
 
 class _CheckedFiles:
@@ -126,8 +121,8 @@ def splats(_: Any, four: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         masks = (ir.Constant(ir.VectorType(ir.IntType(32), 4), [k] * 4) for k in range(4))
-        each = [builder.shuffle_vector(args[0], args[0], mask) for mask in masks]
-        return context.make_tuple(builder, kind, each)
+        lanes = [builder.shuffle_vector(args[0], args[0], mask) for mask in masks]
+        return context.make_tuple(builder, kind, lanes)
 
     return kind(four), build
 

@@ -14,12 +14,12 @@ LARGEST_DENSE = 2**16  # cells: half a megabyte. Larger tables are kept sparse.
 
 
 def bin_codes(x: Floats, lows: Floats) -> Codes:
-    """The last bin whose low end x reaches, or else the first. NaN goes one past the last."""
+    """Return the last bin whose low end x reaches, or else the first. NaN is one past the last."""
     return np.asarray(loops(len(x)).bin_codes(x, lows))
 
 
 def cross(x: Codes, y: Codes, shape: tuple[int, int], weights: Floats | None) -> Any:
-    """How often each pair of codes occurs. A code one past the last stands for missing."""
+    """Count each pair of codes. A code one past the last stands for a missing value."""
     height, width = shape
     if height * width <= LARGEST_DENSE:
         cells = np.zeros((height + 1, width + 1))
@@ -33,9 +33,9 @@ def cross(x: Codes, y: Codes, shape: tuple[int, int], weights: Floats | None) ->
 
 
 def pair_sums(columns: Floats, weights: Floats | None) -> Floats:
-    """Rows, weight, Σx, Σx² and Σxy, for each x and y over the rows that have both.
+    """Return the count, weight, Σx, Σx² and Σxy, for each x and y over the rows that have both.
 
-    They come from columns by rows, each near 0 so that its squares do not cancel.
+    The input is columns by rows. Each column should lie near 0, so that its squares do not cancel.
     """
     missing = np.isnan(columns)
     gaps = bool(missing.any())

@@ -40,7 +40,7 @@ class Factor:
     def of(
         cls, columns: Floats, weights: Floats | None, sigma: Floats | float, forgetting: float
     ) -> Self:
-        """From the transpose of [Φ t], which is overwritten."""
+        """Factorise the rows, given as the transpose of [Φ t], which is overwritten."""
         n_rows = columns.shape[1]
         faded = np.ones(n_rows) if weights is None else weights
         steps = float(faded.sum())
@@ -67,7 +67,7 @@ class Factor:
         return type(self)(upper, sums, self.forgetting)
 
     def times(self, change: Floats) -> Self:
-        """The factor of [Φ t] M, for an upper triangular M."""
+        """Return the factor of [Φ t] M, for an upper triangular M."""
         return type(self)(self.upper @ change, self.sums.copy(), self.forgetting)
 
 
@@ -83,10 +83,10 @@ def _upper(columns: Floats) -> Floats:
             upper[:-1, :-1] = scaled * lengths
             coefficients = lapack.dpotrs(upper[:-1, :-1], gram[:-1, -1])[0]
             upper[:-1, -1] = upper[:-1, :-1] @ coefficients
-            left = gram[-1, -1] - upper[:-1, -1] @ upper[:-1, -1]
-            if left < _CLOSE * gram[-1, -1]:
-                left = np.sum((columns[-1] - coefficients @ columns[:-1]) ** 2)
-            upper[-1, -1] = np.sqrt(left)
+            residual = gram[-1, -1] - upper[:-1, -1] @ upper[:-1, -1]
+            if residual < _CLOSE * gram[-1, -1]:
+                residual = np.sum((columns[-1] - coefficients @ columns[:-1]) ** 2)
+            upper[-1, -1] = np.sqrt(residual)
             return upper
     return _householder(columns)
 

@@ -1,8 +1,8 @@
 """The Kalman filter that turns rows with drifting noise into independent ones.
 
-The noise is white, plus a fast and a slow Ornstein-Uhlenbeck level. Each row, less what the rows
-before it foretold, and over its standard deviation, is independent of them. The filter is linear,
-so it runs over the features and the target alike, and the usual sums then apply.
+The noise is white, plus a fast and a slow Ornstein-Uhlenbeck level. A row's innovation, the error
+of its forecast from the earlier rows, is independent of them. The filter is linear, so it runs over
+the features and the target alike, and the usual sums then apply to the standardised innovations.
 """
 
 from dataclasses import dataclass
@@ -57,19 +57,21 @@ class States:
         rows: Floats,
         keeping: tuple[Ints, Self] | None = None,
     ) -> Floats:
-        """As `Filter.whiten`, from one state for each series. A row's mark, unless it is -1, says
-        where to keep the state after it.
+        """Do as `Filter.whiten` does, from one state for each series.
+
+        `keeping` holds a mark for each row, and states. A mark other than -1 says in which of those
+        to save the state after that row.
         """
-        from unbend.moments.filtering import whiten
+        from unbend.moments.kernels import whiten
 
         (marks, kept), variances = keeping or (np.full(len(time), -1), self), np.empty(len(time))
         series, time = np.array(series, np.int64), np.array(time, float)  # one layout to compile
-        latest, saved = ((each.time, each.known, each.levels) for each in (self, kept))
+        latest, saved = ((states.time, states.known, states.levels) for states in (self, kept))
         whiten(np.array(process), series, time, rows, latest, saved, marks, variances)
         return variances
 
     def ahead(self, process: Process, time: Floats) -> tuple[Floats, Floats]:
-        """For a row at a later time from each state: its columns' forecasts, and its variance."""
+        """Forecast a row at a later time from each state: its columns, and its variance."""
         gap = np.nan_to_num(time - self.time, nan=np.inf, posinf=np.inf)
         fast, slow = kept = np.exp(-np.outer([process.fast_rate, process.slow_rate], gap))
         removed = np.einsum("ki,ik->i", [fast**2, 2 * fast * slow, slow**2], self.known)
@@ -92,7 +94,7 @@ class Filter:
         return cls(States.blank(n_series, columns), States.blank(0, columns), none)
 
     def whiten(self, process: Process, series: Ints, time: Floats, rows: Floats) -> Floats:
-        """Filter the rows in place, and give the variance by whose root each was divided.
+        """Replace the rows by their standardised innovations, and return the variances.
 
         A row of series -1, or one from before its series' latest, stands alone.
         """
@@ -110,8 +112,8 @@ class Filter:
         return variances
 
     def before(self, series: Ints, time: Floats) -> States:
-        """For each row, the state to forecast it from: the last of its series before its time."""
-        found = States.blank(len(time), self.latest.levels.shape[2])
+        """Return the state to forecast each row from: the last of its series before its time."""
+        origins = States.blank(len(time), self.latest.levels.shape[2])
         known = (series >= 0) & (series < len(self.latest))
         later = known & (time >= self.latest.time[np.where(known, series, 0)])
         picks = [(later, self.latest.take(series[later]))]
@@ -122,12 +124,12 @@ class Filter:
             past = ~later & ~np.isnan(time) & (at >= 0) & (self.earlier.series[order[at]] == series)
             picks.append((past, self.earlier.take(order[at[past]])))
         for which, states in picks:
-            found.time[which], found.known[which] = states.time, states.known
-            found.levels[which] = states.levels
-        return found
+            origins.time[which], origins.known[which] = states.time, states.known
+            origins.levels[which] = states.levels
+        return origins
 
     def carried(self, columns: Ints, n_series: int) -> Self:
-        """A copy with more series, and with these columns, of which -1 is a new one."""
+        """Return a copy with more series and with these columns, where -1 is a new column."""
 
         def moved(states: States) -> States:
             levels = np.where(columns >= 0, states.levels[:, :, columns], 0)

@@ -1,4 +1,4 @@
-"""The loops over rows. They work on *strips*, and never see a design matrix.
+"""The loops over rows. Most work on *strips*, and never see a design matrix.
 
 A strip holds, for each row, four neighbouring basis functions: `starts[s, i]` is the first one's
 slot and `values[s, i]` their values. A spline or a level is one strip, since the rest are zero.
@@ -11,6 +11,7 @@ from unbend.arrays import Cubics, Floats, Ints, Slots
 from unbend.moments.compiled import fma, kernel, load, splat, splats, store
 
 _RUN = 512  # rows whose search stays in the first-level cache
+_States = tuple[Floats, Floats, Floats]  # the `time`, `known` and `levels` of a filter's states
 
 
 @kernel
@@ -251,9 +252,9 @@ def add_by_group(rows: Floats, roots: Floats, codes: Ints, sums: Floats) -> None
         for j in range(width):
             row[j] *= root
         for k in range(count if 0 <= codes[i] < n_groups else 0):
-            factor, own = row[width - count + k], sums[codes[i], k]
+            factor, group_sums = row[width - count + k], sums[codes[i], k]
             for j in range(width):
-                own[j] += factor * row[j]
+                group_sums[j] += factor * row[j]
 
 
 @kernel
@@ -262,9 +263,9 @@ def add_by_level(starts: Slots, values: Floats, codes: Ints, factors: Floats, su
     (n_levels, count, width), (n_strips, n_rows) = sums.shape, starts.shape
     for i in range(n_rows):
         for k in range(count if 0 <= codes[i] < n_levels else 0):
-            own, factor = (codes[i] * count + k) * width, splat(factors[i, k])
+            offset, factor = (codes[i] * count + k) * width, splat(factors[i, k])
             for a in range(n_strips):
-                at, four = own + np.int64(starts[a, i]), load(values, 4 * (a * n_rows + i))
+                at, four = offset + np.int64(starts[a, i]), load(values, 4 * (a * n_rows + i))
                 store(sums, at, fma(factor, four, load(sums, at)))
 
 
@@ -284,8 +285,53 @@ def count(x: Slots, y: Slots, weights: Floats, cells: Floats) -> None:
 def bin_codes(x: Floats, lows: Floats) -> Slots:
     codes, pieces = np.empty(len(x), np.uint32), np.empty(_RUN, np.int64)
     for first in range(0, len(x), _RUN):
-        run, found = x[first : first + _RUN], codes[first : first + _RUN]
+        run, run_codes = x[first : first + _RUN], codes[first : first + _RUN]
         _find_pieces(run, lows[1:], pieces)
         for i in range(len(run)):
-            found[i] = pieces[i]
+            run_codes[i] = pieces[i]
     return codes
+
+
+@kernel
+def whiten(
+    process: Floats,
+    series: Ints,
+    time: Floats,
+    rows: Floats,
+    latest: _States,
+    saved: _States,
+    marks: Ints,
+    variances: Floats,
+) -> None:
+    """Run the Kalman filter of `moments/kalman.py` over the rows, in place."""
+    white, fast, slow, fast_rate, slow_rate = process
+    times, known, levels = latest
+    gap, a, b = -1.0, 0.0, 0.0
+    for i in range(len(rows)):
+        s, row = series[i], rows[i]
+        if s < 0 or not time[i] >= times[s]:
+            variances[i] = white + fast + slow
+            row /= np.sqrt(variances[i])
+            continue
+        if time[i] - times[s] != gap:  # even steps need the exponentials only once
+            gap = time[i] - times[s]
+            a, b = np.exp(-fast_rate * gap), np.exp(-slow_rate * gap)
+        ff, fs, ss = a * a * known[s, 0], a * b * known[s, 1], b * b * known[s, 2]
+        with_fast, with_slow = fast - ff - fs, slow - ss - fs  # each level's covariance with it
+        variances[i] = variance = white + max(with_fast + with_slow, 0.0)
+        gain_fast, gain_slow, scale = with_fast / variance, with_slow / variance, variance**-0.5
+        first, second = levels[s, 0], levels[s, 1]
+        for j in range(len(row)):
+            u, v = a * first[j], b * second[j]
+            error = row[j] - u - v
+            first[j], second[j] = u + gain_fast * error, v + gain_slow * error
+            row[j] = scale * error
+        times[s], known[s, 0] = time[i], ff + gain_fast * with_fast
+        known[s, 1], known[s, 2] = fs + gain_fast * with_slow, ss + gain_slow * with_slow
+        if marks[i] >= 0:
+            k = marks[i]
+            saved[0][k] = time[i]
+            for j in range(3):
+                saved[1][k, j] = known[s, j]
+            for j in range(len(row)):
+                saved[2][k, 0, j], saved[2][k, 1, j] = first[j], second[j]

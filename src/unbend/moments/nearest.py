@@ -12,7 +12,7 @@ from unbend.moments.compiled import fma, kernel, load, splat, store
 
 @kernel
 def _exp(x: float) -> float:
-    """For x up to 0, to eleven digits. Unlike the library's, it vectorises."""
+    """Return exp(x) for x ≤ 0, to eleven digits. Unlike the library's, it vectorises."""
     x = max(x, -40.0) / 1024
     x = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x / 720)))))
     for _ in range(10):
@@ -21,9 +21,9 @@ def _exp(x: float) -> float:
 
 
 @kernel
-def _covariances(points: Floats, shape: Floats, found: Floats) -> None:
-    """Fill the distance, the smooth part and the rough part, of each site and each earlier one."""
-    distance, smooth, rough, size = found[0], found[1], found[2], points.shape[1]
+def _covariances(points: Floats, shape: Floats, parts: Floats) -> None:
+    """Fill in the distance and the smooth and rough covariances of each pair of sites."""
+    distance, smooth, rough, size = parts[0], parts[1], parts[2], points.shape[1]
     padded, squares = np.zeros(points.size + 3), np.empty(len(distance) + 3)  # for the last four
     padded[: points.size] = points.ravel()
     for i in range(size):
@@ -43,18 +43,18 @@ def _covariances(points: Floats, shape: Floats, found: Floats) -> None:
 
 @kernel
 def condition(points: Floats, shape: Floats, nuggets: Floats, residuals: Floats) -> Floats:
-    """For each row: K⁻¹k, and then its variance; and K⁻¹r, and then its mean."""
+    """Return K⁻¹k followed by the variance, and K⁻¹r followed by the mean, for each row."""
     n_rows, _, size = points.shape
     last, out = size - 1, np.zeros((2, n_rows, size))
     width = size // 4 * 4 + 4  # whole fours, with room for the residuals
-    found, upper = np.empty((3, size * last // 2)), np.empty((size, width))
+    parts, upper = np.empty((3, size * last // 2)), np.empty((size, width))
     for n in range(n_rows):
         upper[:] = 0
-        _covariances(points[n], shape, found)
+        _covariances(points[n], shape, parts)
         for i in range(size):
             first = i * (i - 1) // 2
             for j in range(i):
-                upper[j, i] = found[1, first + j] + found[2, first + j]
+                upper[j, i] = parts[1, first + j] + parts[2, first + j]
             upper[i, i] = shape[0] + shape[1] + nuggets[n, i]
             upper[i, size] = residuals[n, i] if i < last else 0.0
         for k in range(last):  # Gauss's elimination, on the upper half
@@ -76,19 +76,19 @@ def condition(points: Floats, shape: Floats, nuggets: Floats, residuals: Floats)
 
 @kernel
 def slopes(points: Floats, shape: Floats, left: Floats, right: Floats) -> Floats:
-    """Of Σ Gᵢⱼ Kᵢⱼ over the sites that differ: in the log of each scale, and of A, B and ρ.
+    """Differentiate Σ Gᵢⱼ Kᵢⱼ over i ≠ j, in the log of each scale and of A, B and ρ.
 
     For each row, G is left.T @ right, which is symmetric, and both are two by sites.
     """
     n_rows, n_coordinates, size = points.shape
-    found, out = np.empty((3, size * (size - 1) // 2)), np.zeros(n_coordinates + 3)
+    parts, out = np.empty((3, size * (size - 1) // 2)), np.zeros(n_coordinates + 3)
     sums = np.zeros((n_coordinates + 3, size))
     for n in range(n_rows):
-        _covariances(points[n], shape, found)
+        _covariances(points[n], shape, parts)
         a, b, c, d = left[n, 0], right[n, 0], left[n, 1], right[n, 1]
         for i in range(size):
             first = i * (i - 1) // 2
-            distance, smooth, rough = found[0, first:], found[1, first:], found[2, first:]
+            distance, smooth, rough = parts[0, first:], parts[1, first:], parts[2, first:]
             for j in range(i):
                 g = 2 * (a[i] * b[j] + c[i] * d[j])
                 sums[n_coordinates, j] += g * smooth[j]
@@ -96,9 +96,9 @@ def slopes(points: Floats, shape: Floats, left: Floats, right: Floats) -> Floats
                 sums[n_coordinates + 2, j] -= g * rough[j] * shape[2] * distance[j]
                 smooth[j] = g * (smooth[j] + rough[j] * shape[2] / distance[j])
             for k in range(n_coordinates):
-                own, total = points[n, k], sums[k]
+                coordinate, total = points[n, k], sums[k]
                 for j in range(i):
-                    total[j] -= smooth[j] * (own[j] - own[i]) ** 2
+                    total[j] -= smooth[j] * (coordinate[j] - coordinate[i]) ** 2
     for k, j in np.ndindex(sums.shape):
         out[k] += sums[k, j]
     return out

@@ -18,7 +18,7 @@ FEW_ROWS, _LITTLE_WORK = 512, 1e9  # past either, NumPy's extra time would soon 
 
 
 def loops(n_rows: int, n_slots: int = 0) -> Any:
-    """The kernels or, for few rows, their twins. It goes by size alone, so that a fit repeats."""
+    """Return the kernels or, for few rows, NumPy's twins. Size alone decides, so fits repeat."""
     if n_rows <= FEW_ROWS and n_rows * n_slots**2 <= _LITTLE_WORK:
         return uncompiled
     from unbend.moments import kernels
@@ -112,7 +112,7 @@ def products(bases: Sequence[Strips], weights: Floats | None, rows: Ints | None 
 def arrowhead(
     bases: Sequence[Strips], weights: Floats | None, rows: Ints | None = None
 ) -> Arrowhead:
-    """The same, with the largest diagonal block kept as a vector."""
+    """Return XᵀWX with its largest diagonal block kept as a vector."""
     span = diagonal_span([basis.size for basis in bases], [basis.diagonal for basis in bases])
     return _products(bases, span, weights, rows)
 
@@ -120,18 +120,18 @@ def arrowhead(
 def extended(
     bases: Sequence[Strips], weights: Floats | None, rows: Ints, known: Collection[int]
 ) -> Floats:
-    """The same, but the products among the bases at the places `known` are anything at all."""
+    """Return XᵀWX, with the products among the bases at the places `known` left undefined."""
     order = sorted(range(len(bases)), key=lambda k: k not in known)
     count = sum(bases[k].count for k in known)
-    found = _products([bases[k] for k in order], slice(0, 0), weights, rows, count).dense
+    gram = _products([bases[k] for k in order], slice(0, 0), weights, rows, count).dense
     back = np.argsort(np.repeat(order, [bases[k].size for k in order]), kind="stable")
-    return np.asarray(found.take(back, 0).take(back, 1))
+    return np.asarray(gram.take(back, 0).take(back, 1))
 
 
 def _products(
     bases: Sequence[Strips], span: slice, weights: Floats | None, rows: Ints | None, known: int = 0
 ) -> Arrowhead:
-    dense, last = _parted(bases, span)
+    dense, last = _split_at_diagonal(bases, span)
     size, count = sum(basis.size for basis in dense), sum(basis.count for basis in dense)
     half = np.zeros((size + _SPARE, size + _SPARE))
     cross, diagonal = np.zeros((n := span.stop - span.start, size + _SPARE)), np.zeros(n)
@@ -143,13 +143,12 @@ def _products(
             kernels.add_products(starts[:count], values[:count], half, known)
         if last:
             kernels.add_border(starts, values, size, cross, diagonal)
-    return Arrowhead(
-        half[:size, :size] + half[:size, :size].T, cross[:, :size], diagonal, span.start
-    )
+    half = half[:size, :size]
+    return Arrowhead(half + half.T, cross[:, :size], diagonal, span.start)
 
 
 def by_level(bases: Sequence[Strips], codes: Ints, n_levels: int, factors: Floats) -> Floats:
-    """Levels by factors by slots: each level's sum of its rows of X, times each factor."""
+    """Return each level's sum of its rows of X times each factor, as levels by factors by slots."""
     size = sum(basis.size for basis in bases)
     sums = np.zeros((n_levels, factors.shape[1], size + _SPARE))
     for tile, starts, values in _tiles(bases):
@@ -168,7 +167,7 @@ def linear_form(bases: Sequence[Strips], coefficients: Floats) -> Floats:
 
 def both_forms(bases: Sequence[Strips], coefficients: Floats, matrix: Arrowhead) -> Floats:
     """X c and diag(X M Xᵀ): the mean and variance of a function with uncertain coefficients."""
-    dense, last = _parted(bases, matrix.span)
+    dense, last = _split_at_diagonal(bases, matrix.span)
     size, count = len(matrix.dense), sum(basis.count for basis in dense)
     coefficients = _padded(bases, np.concatenate(matrix.split(coefficients)))
     square, cross = _padded(dense, matrix.dense), np.zeros((len(matrix.diagonal), size + _SPARE))
@@ -193,15 +192,15 @@ def add_forms(basis: Strips, coefficients: Floats, first: int, out: Floats) -> N
 
 
 def matrix(spline: Spline, x: Floats) -> Floats:
-    """X itself, for the few rows where that is the simpler way."""
+    """Build X itself, for the few rows where that is the simpler way."""
     out = np.zeros((len(x), spline.size + _SPARE))
     for tile, (slots,), (four,) in _tiles([SplineStrips(spline, x)]):
         out[tile][np.arange(len(slots))[:, None], slots[:, None] + np.arange(4)] = four
     return out[:, : spline.size]
 
 
-def _parted(bases: Sequence[Strips], span: slice) -> tuple[list[Strips], list[Strips]]:
-    """The bases outside a diagonal block's slots, and the one in them, if there is one."""
+def _split_at_diagonal(bases: Sequence[Strips], span: slice) -> tuple[list[Strips], list[Strips]]:
+    """Return the bases outside a diagonal block's slots, and the one inside, if there is one."""
     ends = accumulate(basis.size for basis in bases)
     inside = [b for b, end in zip(bases, ends, strict=True) if slice(end - b.size, end) == span]
     return [basis for basis in bases if basis not in inside], inside
@@ -218,7 +217,7 @@ def _padded(bases: Sequence[Strips], array: Floats) -> Floats:
 def _tiles(
     bases: Sequence[Strips], rows: Ints | None = None
 ) -> Iterator[tuple[slice, Slots, Floats]]:
-    """Each tile's strips. The arrays are reused from one tile to the next."""
+    """Yield each tile's strips. The arrays are reused from one tile to the next."""
     rows = np.arange(len(bases[0].x)) if rows is None else rows
     n_strips, n_tiles = sum(basis.count for basis in bases), -(-len(rows) // _TILE)
     length = -(-len(rows) // max(n_tiles, 1))
@@ -226,12 +225,12 @@ def _tiles(
     all_values = np.empty(4 * n_strips * length + 4)
     all_values = all_values[-all_values.ctypes.data % 32 // 8 :]  # no four straddles a cache line
     for first in range(0, len(rows), length or 1):
-        some = rows[(tile := slice(first, first + length))]
-        starts = all_starts[: n_strips * len(some)].reshape(n_strips, -1)
+        tile_rows = rows[(tile := slice(first, first + length))]
+        starts = all_starts[: n_strips * len(tile_rows)].reshape(n_strips, -1)
         values = all_values[: 4 * starts.size].reshape(n_strips, -1, 4)
         strip = slot = 0
         for basis in bases:
-            mine = slice(strip, strip + basis.count)
-            basis.fill(some, slot, starts[mine], values[mine])
+            strips = slice(strip, strip + basis.count)
+            basis.fill(tile_rows, slot, starts[strips], values[strips])
             strip, slot = strip + basis.count, slot + basis.size
         yield tile, starts, values

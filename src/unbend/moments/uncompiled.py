@@ -20,8 +20,8 @@ def _pieces(x: Floats, basis: Cubics) -> tuple[Ints, Floats]:
 def _dense(starts: Slots, values: Floats, width: int) -> Floats:
     n_rows = starts.shape[1]
     places = (starts + np.arange(n_rows) * width)[:, :, None] + _FOUR
-    found = np.bincount(places.ravel(), values.ravel(), n_rows * width)
-    return np.asarray(found, float).reshape(n_rows, width)
+    flat = np.bincount(places.ravel(), values.ravel(), n_rows * width)
+    return np.asarray(flat, float).reshape(n_rows, width)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -50,9 +50,9 @@ def multiply(
 
 
 def copy_columns(x: Floats, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
-    values[:], some = 0, x[rows]
+    values[:], picked = 0, x[rows]
     for k in range(len(starts)):
-        starts[k], values[k, :, : x.shape[1] - 4 * k] = slot + 4 * k, some[:, 4 * k : 4 * k + 4]
+        starts[k], values[k, :, : x.shape[1] - 4 * k] = slot + 4 * k, picked[:, 4 * k : 4 * k + 4]
 
 
 def weigh(values: Floats, roots: Floats) -> None:
@@ -85,9 +85,8 @@ def border_form(
     starts: Slots, values: Floats, first: int, cross: Floats, diagonal: Floats, out: Floats
 ) -> None:
     levels, value = starts[-1].astype(np.int64) - first, values[-1, :, 0]
-    total = np.einsum(
-        "sik,sik->i", values[:-1], cross[levels[:, None], starts[:-1, :, None] + _FOUR]
-    )
+    border = cross[levels[:, None], starts[:-1, :, None] + _FOUR]
+    total = np.einsum("sik,sik->i", values[:-1], border)
     out += value * (2 * total + value * diagonal[levels])
 
 
@@ -106,8 +105,8 @@ def add_by_level(starts: Slots, values: Floats, codes: Ints, factors: Floats, su
     met, (n_levels, _, width) = (codes >= 0) & (codes < len(sums)), sums.shape
     places = ((starts[:, met] + codes[met] * width)[:, :, None] + _FOUR).ravel()
     for k, factor in enumerate(factors[met].T):
-        each = (values[:, met] * factor[:, None]).ravel()
-        sums[:, k] += np.bincount(places, each, n_levels * width).reshape(n_levels, width)
+        weighted = (values[:, met] * factor[:, None]).ravel()
+        sums[:, k] += np.bincount(places, weighted, n_levels * width).reshape(n_levels, width)
 
 
 def count(x: Slots, y: Slots, weights: Floats, cells: Floats) -> None:
