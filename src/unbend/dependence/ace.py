@@ -57,7 +57,7 @@ def scores(theta: Term, y: Floats, mode: int = 0) -> Floats:
 
 
 def score_grid(theta: Term, points: int) -> Floats:
-    """The target's levels, or values spread as θ's knots are."""
+    """Return the target's levels, or values spread as θ's knots are."""
     marks = theta.landmarks()
     places = np.linspace(0, len(marks) - 1, points)
     return marks if theta.variables[0].labels else np.interp(places, np.arange(len(marks)), marks)
@@ -75,7 +75,7 @@ class _Problem:
         return Centred.of(gram.matrix, gram.count, responses)
 
     def first(self, data: Centred, held: Floats | None = None) -> tuple[Tuned, Floats, Floats]:
-        """The first mode, its γ, and the mixes among which to seek further modes."""
+        """Return the first mode's fit, its γ, and the mixes among which to seek further modes."""
         if self.scale is None:
             within = np.eye(len(data.yy))
         else:
@@ -87,18 +87,18 @@ class _Problem:
     def mode(
         self, data: Centred, white: Floats, held: Floats | None = None
     ) -> tuple[Tuned, Floats]:
-        """The best mode among the mixes `white`, and its γ. Precisions are tuned unless `held`."""
-        tuned = fitted(data, self.design.blocks, canonical.best_response(white), held)
+        """Return the fit and γ of the best mode among `white`, with precisions tuned or `held`."""
+        tuned = fitted(data, self.design.blocks, held, canonical.best_response(white))
         mix = self._oriented(data, tuned.mix / np.sqrt(_variance(data, tuned.mix)))
         if len(constraints := self.design.constraints()):
             mixes = [mix] if self.upward is not None else [mix, -mix]
-            mixes = [canonical.alternate(tuned, each, white, constraints) for each in mixes]
+            mixes = [canonical.alternate(tuned, start, white, constraints) for start in mixes]
             ridge = tuned.ridge
             mix = min(mixes, key=lambda m: ridge.residual(m, ridge.coefficients(m, constraints)))
         return tuned, mix * np.sqrt(data.mass)
 
     def _oriented(self, data: Centred, mix: Floats) -> Floats:
-        """θ rises with y on the whole. Failing that, its long tail is the upper one."""
+        """Choose θ's sign so that it rises with y on the whole, or else has a long upper tail."""
         scores = self.theta.features @ mix - data.y_mean @ mix
         if self.upward is not None:
             trend = self.upward @ data.yy @ mix / np.sqrt(self.upward @ data.yy @ self.upward)
@@ -113,34 +113,34 @@ def _variance(data: Centred, mix: Floats) -> float:
     return float(mix @ data.yy @ mix)
 
 
-def _pose(design: Design, column: Covariate, mass: float) -> _Problem:
+def _set_up(design: Design, column: Covariate, mass: float) -> _Problem:
     if column.variable.labels:
         return _Problem(design, term_for(column, 0, main=False), None)
     # Every knot of an eigenvector is free, with no prior to hold it, so small tables get few.
     intervals, scale = int(np.clip(mass ** (1 / 3) / 2, 1, 16)), None
-    kind: type[SplineTerm] = PeriodicTerm if column.period else SplineTerm
+    values = column.values
     if column.period:
-        knots = column.values[0] + np.linspace(0, column.period, max(intervals, 4) + 1)
+        knots = values[0] + np.linspace(0, column.period, max(intervals, 4) + 1)
         basis = Spline(knots, periodic=True)
         features, upward = basis.bends(), np.eye(len(knots) - 2)[0]
     elif column.straight or mass < 10:
-        basis = Spline(column.values[[0, -1]], extends=True)
+        basis = Spline(values[[0, -1]], extends=True)
         features, upward = basis.line() * (column.direction or 1), np.ones(1)
     else:
-        n = min(4 * intervals, 32)
-        rising = RisingBasis(
-            column.values, column.mass, n, _BINS * (n + 1), strips.matrix, across_bins=True
-        )
+        pieces = min(4 * intervals, 32)
+        bins = _BINS * (pieces + 1)
+        rising = RisingBasis(values, column.mass, pieces, bins, strips.matrix, across_bins=True)
         basis = replace(rising.spline, extends=True)
         features = basis.steps() * (column.direction or 1)
         upward = np.diff(rising.spline.line()[:, 0])
-        if column.direction or len(column.values) > intervals + 1:
+        if column.direction or len(values) > intervals + 1:
             scale = Scale(rising, upward, 0 if column.direction else intervals + 1)
+    kind: type[SplineTerm] = PeriodicTerm if column.period else SplineTerm
     theta = kind((column.variable,), features, features.shape[1:], basis, basis.knots)
     return _Problem(design, theta, upward, scale)
 
 
-def _moments(encode: Encoder, problem: _Problem, seed: int, chunk: Chunk) -> Folded:
+def _fold_grams(encode: Encoder, problem: _Problem, seed: int, chunk: Chunk) -> Folded:
     rows, theta = encode(chunk), problem.theta
     bases = [*problem.design.strips(rows.x), theta.strips({theta.name: rows.y})]
     return rows.grams(bases, None, rows.folds(seed))
@@ -148,8 +148,8 @@ def _moments(encode: Encoder, problem: _Problem, seed: int, chunk: Chunk) -> Fol
 
 def alternated(frame: ModelFrame, n_modes: int) -> Ace:
     design, column = frame.main_effects(), frame.covariate(frame.target)
-    problem = _pose(design, column, frame.survey.mass)
-    folds = frame.source.total(partial(_moments, frame.encode, problem, frame.seed))
+    problem = _set_up(design, column, frame.survey.mass)
+    folds = frame.source.total(partial(_fold_grams, frame.encode, problem, frame.seed))
     folds = folds.reduced(design.reduce)
     data = problem.centred(folds.total())
     tuned, mix, within = problem.first(data)
@@ -169,8 +169,8 @@ def alternated(frame: ModelFrame, n_modes: int) -> Ace:
         # A θ that was free to suit the columns is tested in every direction that it had.
         free = np.eye(len(mix)) if problem.scale is None else mix[:, None]
         mixes = canonical.whitening(tuned.ridge.misfit / eta.dof, free)
-        found = tests(design, wide, mixes, np.full(len(design.terms), eta.dof))
-        modes.append(replace(eta, coefficients=np.r_[eta.coefficients[:-1], 0], tests=found))
+        term_tests = tests(design, wide, mixes, np.full(len(design.terms), eta.dof))
+        modes.append(replace(eta, coefficients=np.r_[eta.coefficients[:-1], 0], tests=term_tests))
         r2.append(_correlation(data, mix, eta.coefficients[:-1]) ** 2)
     slots = problem.theta.features @ taken - np.outer(problem.theta.unit, data.y_mean @ taken)
     theta = replace(problem.theta, features=slots, blocks=(n_modes,))
@@ -181,7 +181,7 @@ def alternated(frame: ModelFrame, n_modes: int) -> Ace:
         closest(marks, scores(theta, marks)) if frame.target.kind == "number" else None,
         tuple(modes),
         np.array(r2),
-        _held_out(problem, folds, precision),
+        _cross_validated_r2(problem, folds, precision),
         frame.sample.take(plotted_rows(len(frame.sample))),
         frame.survey.n_rows,
         frame.n_dropped,
@@ -190,15 +190,15 @@ def alternated(frame: ModelFrame, n_modes: int) -> Ace:
 
 
 def _correlation(data: Centred, mix: Floats, w: Floats) -> float:
-    """Between θ and Σ fⱼ, on the rows behind `data`."""
+    """Return the correlation of θ with Σ fⱼ, on the rows behind `data`."""
     spread = (mix @ data.yy @ mix) * data.square(w)
     if spread <= 1e-24 * data.mass**2:
         return 0.0
     return float(np.clip(w @ data.xy @ mix / np.sqrt(spread), -1, 1))
 
 
-def _held_out(problem: _Problem, folded: Folded, precision: Floats) -> float:
-    """The square of the mean correlation on each fold, of a fit to the other four."""
+def _cross_validated_r2(problem: _Problem, folded: Folded, precision: Floats) -> float:
+    """Return the square of the mean correlation on each fold, of a fit to the other four."""
     counts = [gram.count for gram in folded.folds]
     held = None if evidence.is_delicate(sum(counts), problem.design.blocks) else precision
 
@@ -210,12 +210,12 @@ def _held_out(problem: _Problem, folded: Folded, precision: Floats) -> float:
         w = tuned.ridge.coefficients(mix, problem.design.constraints())
         return _correlation(problem.centred(folded.folds[fold]), mix, w)
 
-    found = [*in_order(correlation, (k for k, count in enumerate(counts) if count >= 2))]
-    return max(0.0, float(np.mean(found))) ** 2 if found else 0.0
+    correlations = [*in_order(correlation, (k for k, count in enumerate(counts) if count >= 2))]
+    return max(0.0, float(np.mean(correlations))) ** 2 if correlations else 0.0
 
 
 def _dominant_rows(frame: ModelFrame, theta: Term) -> list[str]:
-    """ACE can score one odd row far from the rest, and then fit that row alone."""
+    """Warn if θ scores one odd row so far from the rest that ACE fits that row alone."""
     tally, target, sample = frame.survey.tallies[frame.target.name], frame.target, frame.sample
     y, numbers, repeats = sample.y, sample.numbers, sample.repeats
     if target.kind != "level":  # the sample may have missed the extremes

@@ -77,7 +77,7 @@ class Strength:
 
 
 def _influence_sd(moments: Floats, r: float, s: float) -> float:
-    """The sd of a row's influence, fg - s(f² + g²)/2, with the table diluted from r down to s."""
+    """Return the sd of a row's influence fg - s(f² + g²)/2, in a table diluted from r to s."""
     kept = s / r if r > 1e-9 else 0.0  # a smaller r is rounding
     both, odd = kept * moments[0] + 1 - kept, kept * moments[1]
     return float(np.sqrt(max(both - s * odd + s**2 * (moments[2] + 2 * both) / 4, 0)))
@@ -105,7 +105,7 @@ class History(Sequence[float]):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Correlation:
-    """All that was learned of one pair."""
+    """The result of analysing one pair of columns."""
 
     table: Crosstab
     spectrum: Floats
@@ -141,13 +141,13 @@ def top_mode(table: Crosstab, seed: int) -> Modes:
 def inference(
     table: Crosstab, top: Modes, seed: int, draws: int = DRAWS, level: float = 1.0
 ) -> tuple[PValue, Strength | None]:
-    """The test of the whole table and, if it rejects at `level`, the common levels' strength."""
-    whole = independence_test(table.counts, *table.margins(), seed, draws)
-    if whole.value > level or not (common := table.without_rare()).varies:
-        return whole, None
+    """Test the whole table and, if that rejects at `level`, measure its common levels' strength."""
+    test = independence_test(table.counts, *table.margins(), seed, draws)
+    if test.value > level or not (common := table.without_rare()).varies:
+        return test, None
     if common is table:
-        return whole, Strength.of(table, top, whole.value)
+        return test, Strength.of(table, top, test.value)
     rest = independence_test(common.counts, *common.margins(), seed, draws).value
-    strength = Strength.of(common, top_mode(common, seed), max(whole.value, rest))
+    strength = Strength.of(common, top_mode(common, seed), max(test.value, rest))
     # Random tables cannot show a very small p. The common levels can, at half the level.
-    return PValue(2 * rest) if whole.at_floor and 2 * rest < whole.value else whole, strength
+    return PValue(2 * rest) if test.at_floor and 2 * rest < test.value else test, strength

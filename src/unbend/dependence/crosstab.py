@@ -20,7 +20,7 @@ from unbend.tables.survey import Survey, plotted_rows
 from unbend.tables.variable import Variable
 
 SAMPLE_ROWS = 2**18  # that set the bins: 4,096 to a bin, so their counts are equal to about 2%
-FEWEST_LEVEL_ROWS = 5  # that can stand by themselves: the customary least count for χ²
+FEWEST_LEVEL_ROWS = 5  # in a level that is not rare: the customary least count for χ²
 _FEW_VALUES = 12  # months, ratings and doses keep each value; more are better smoothed
 _CELLS_A_PASS = 2**23  # 64 MB of counts for a chunk; more would save passes, and cost memory
 _AXES_A_PASS = 256  # likewise, since each holds a code for every row of the chunk
@@ -39,7 +39,7 @@ class Axis:
 
     @classmethod
     def of(cls, variable: Variable, sample: Any = None, weights: Floats | None = None) -> Self:
-        """Numbers need a sample, to set their bins."""
+        """Make a variable's axis. A numeric one needs a sample, to set its bins."""
         if variable.kind == "level":
             labels = tuple(label for label in variable.labels if label is not None)
             codes = np.arange(float(len(labels)))
@@ -54,13 +54,13 @@ class Axis:
         return self.variable.name
 
     def codes(self, x: Floats) -> Codes:
-        """Each encoded value's row. One past the last stands for a missing or unknown value."""
+        """Return each encoded value's row. One past the last stands for missing or unknown."""
         if self.scale == "levels":
             return np.where(x < 0, len(self.variable.labels), x).astype(np.uint32)
         return bin_codes(np.require(x, float, ["C", "W"]), self.lows)
 
     def evaluate(self, scores: Floats, x: Floats) -> Floats:
-        """A function at encoded values. It is level across a bin, so that only ranks matter."""
+        """Evaluate a function at encoded values. It is constant in a bin, so only ranks matter."""
         if self.scale == "steps":
             return np.interp(x, self.points, scores)
         return np.asarray(np.r_[scores, 0][self.codes(x)])
@@ -72,7 +72,7 @@ class Axis:
         return replace(self, lows=self.lows[rows], points=self.points[rows])
 
     def rare(self, counts: Floats) -> Bools:
-        """Which rows of the table are too thin to trust. Bins are so only beside a heavy tie."""
+        """Flag the rows of the table that are too thin to trust, as a bin beside a tie can be."""
         thin = counts < FEWEST_LEVEL_ROWS
         if self.scale == "bins" and thin.any():  # in a small sample all are thin, and none is rare
             thin &= counts < np.median(counts) / 4  # far thinner than rounding the cuts leaves it
@@ -105,7 +105,7 @@ class Crosstab:
         return self._keeping(*(total > 0 for total in self.totals))
 
     def without_rare(self) -> Self:
-        """The same object, if nothing is rare. Leaving a level out can make another one rare."""
+        """Drop rare levels until none is left. If there are none, return this same object."""
         table = self
         while table.varies:
             kept = table._keeping(~table.x.rare(table.totals[0]), ~table.y.rare(table.totals[1]))
@@ -142,10 +142,10 @@ class SurveyedColumns:
             sample[k] = np.where(np.isnan(rows[k].values), np.nan, sample[k])
         weights = source.screen.weights_of(rows)
         axes = in_order(lambda v: Axis.of(v, sample[v.name], weights), variables)
-        return cls(_reading(source, set(names)), survey, sample, weights, {a.name: a for a in axes})
+        return cls(_only(source, set(names)), survey, sample, weights, {a.name: a for a in axes})
 
     def crosstabs(self, pairs: Sequence[Pair]) -> Iterator[Crosstab]:
-        """As many to a pass as fit in memory. Each leaves out the rows that lack either value."""
+        """Count pairs, as many to a pass as fit in memory, over the rows that have both values."""
         batch: list[tuple[Axis, Axis]] = []
         cells, axes = 0, set[Axis]()
         for count, (x, y) in enumerate(pairs, 1):
@@ -154,7 +154,7 @@ class SurveyedColumns:
             # A sparse table grows with a chunk's rows, not its cells, so it counts as 8 MB at most.
             cells += min(len(batch[-1][0].points) * len(batch[-1][1].points), 16 * LARGEST_DENSE)
             if cells > _CELLS_A_PASS or len(axes) > _AXES_A_PASS or count == len(pairs):
-                source = _reading(self.source, {axis.name for axis in axes})
+                source = _only(self.source, {axis.name for axis in axes})
                 chunks = source.map(partial(_count, source.screen, batch))
                 tables = reduce(lambda total, more: list(map(add, total, more)), chunks)
                 for pair, counts in zip(batch, tables, strict=True):
@@ -162,13 +162,13 @@ class SurveyedColumns:
                 batch, cells, axes = [], 0, set()
 
     def plotted(self, x: str, y: str) -> Floats:
-        """The few rows to draw as dots: their x, and then their y."""
+        """Return the x and the y of the few rows to draw as dots."""
         both = np.flatnonzero(~(np.isnan(self.sample[x]) | np.isnan(self.sample[y])))
         rows = both[plotted_rows(len(both))]
         return np.array([self.sample[x][rows], self.sample[y][rows]])
 
     def _axis(self, name: str, beside: str) -> Axis:
-        """Binned afresh where the other column's gaps make a difference to the ranks."""
+        """Return a column's axis, binned again if the other's missing values change its ranks."""
         axis, x = self.axes[name], self.sample[name]
         if axis.scale == "levels" or not self.axes[beside].variable.has_missing:
             return axis
@@ -181,14 +181,14 @@ class SurveyedColumns:
         return Axis.of(replace(axis.variable, low=x.min(), high=x.max()), x, weights)
 
 
-def _reading(source: Source, names: set[str]) -> Source:
-    """The source with only these columns, and those that decide which rows count."""
+def _only(source: Source, names: set[str]) -> Source:
+    """Keep only these columns of the source, and those that decide which rows count."""
     used = {*names, *source.screen.needed, source.screen.weights}
     return replace(source, kinds={k: kind for k, kind in source.kinds.items() if k in used})
 
 
 def _count(screen: Screen, pairs: Sequence[tuple[Axis, Axis]], chunk: Chunk) -> list[Counts]:
     axes = dict.fromkeys(axis for pair in pairs for axis in pair)
-    found = in_order(lambda axis: axis.codes(axis.variable.encode(chunk[axis.name])), axes)
-    codes, weights = dict(zip(axes, found, strict=True)), screen.weights_of(chunk)
+    coded = in_order(lambda axis: axis.codes(axis.variable.encode(chunk[axis.name])), axes)
+    codes, weights = dict(zip(axes, coded, strict=True)), screen.weights_of(chunk)
     return [cross(codes[x], codes[y], (len(x.points), len(y.points)), weights) for x, y in pairs]

@@ -15,6 +15,7 @@ from scipy.special import gammaincc
 
 from unbend.arrays import Bools, Floats
 from unbend.dependence.margins import Counts, Margin, chi_squares
+from unbend.solve.significance import cauchy_combination
 
 DRAWS = 1999  # with our own table, they show a p-value down to 1/2000
 _FEWEST_DRAWS = 199  # fewer cannot show 0.005, and the gamma distribution serves instead
@@ -34,7 +35,7 @@ class PValue:
 
 @dataclass(frozen=True)
 class NullDistribution:
-    """Of each block's statistic when the rows are shuffled. Arrays are x's blocks by y's."""
+    """The distribution of each block's statistic under shuffling, as x's blocks by y's."""
 
     x: Margin
     y: Margin
@@ -49,7 +50,7 @@ class NullDistribution:
 
     @cached_property
     def _weights(self) -> Floats:
-        """They give up some power against fine patterns, for more against monotone ones."""
+        """The blocks' weights, which trade power against fine patterns for monotone ones."""
         weights = np.outer(*(np.where(m.blocks > 8, 0.25, 1.0) for m in (self.x, self.y)))
         weights[0, 0] *= 4
         return weights
@@ -58,17 +59,15 @@ class NullDistribution:
         return chi_squares(table, self.x, self.y, self.x.blocks, self.y.blocks)
 
     def pvalue(self, statistic: Floats) -> Floats:
-        shape, weights = self._shape, self._weights
+        shape = self._shape
         place = shape + np.sqrt(shape) * (statistic - self.mean) / self.sd
         p = np.where(self.fixed, 1.0, gammaincc(shape, place.clip(0)))
         if self.mean.size == 1:
             return p[..., 0, 0]
-        # The cotangent is infinite at 0 and at 1, where one block would overrule all the others.
-        cauchy = (weights / np.tan(np.pi * p.clip(1e-300, 0.99))).sum(axis=(-2, -1))
-        combined = np.arctan2(weights.sum(), cauchy) / np.pi
         # Nested blocks overlap, so the rule alone rejects too often: by this factor, in simulation.
         excess = 1 + 0.08 * np.log(self.mean.size)
-        return np.asarray(-np.expm1(excess * np.log1p(-combined)))
+        # The cotangent is infinite at 0 and at 1, where one block would overrule all the others.
+        return cauchy_combination(p.clip(1e-300, 0.99), self._weights, excess)
 
     def extremity(self, table: Counts) -> Floats:
         statistic = self.statistic(table)
@@ -77,7 +76,7 @@ class NullDistribution:
 
 @lru_cache(maxsize=64)  # columns without ties all share one margin
 def null_distribution(x: Margin, y: Margin) -> NullDistribution:
-    """The mean and the variance are exact (Kazi-Aoual et al. 1995)."""
+    """Return the null distribution, whose mean and variance are exact (Kazi-Aoual et al. 1995)."""
     n, i, j = x.counts.sum(), x.blocks, y.blocks
     (x_square, x_skew, x_cube), (y_square, y_skew, y_cube) = x.kernel_moments, y.kernel_moments
     tails = [(n + 1) * s - (n - 1) * k * (k + 2) for k, s in [(i, x_square), (j, y_square)]]
@@ -108,19 +107,19 @@ def independence_test(table: Counts, x: Margin, y: Margin, seed: int, draws: int
     if n < 4:  # the variance divides by n - 3
         return PValue(1.0)
     expected = x.counts.min() * y.counts.min() / n
-    whole = n < 1e9 and not ((x.counts % 1).any() or (y.counts % 1).any())  # so it can be drawn
-    if whole and cells == 4 and expected < _EXACT_UP_TO:
+    integral = n < 1e9 and not ((x.counts % 1).any() or (y.counts % 1).any())  # so it can be drawn
+    if integral and cells == 4 and expected < _EXACT_UP_TO:
         return PValue(_exact(table, x, y))
     null = null_distribution(x, y)
     if cells > _LARGEST_STACKED:
         draws = int(draws * min(1, _MOST_SHUFFLED / n))
-    if whole and draws >= _FEWEST_DRAWS and not is_smooth(x, y):
+    if integral and draws >= _FEWEST_DRAWS and not is_smooth(x, y):
         return _simulated(x, y, float(null.extremity(table)), draws, seed)
     return PValue(float(null.pvalue(null.statistic(table))))
 
 
 def _exact(table: Counts, x: Margin, y: Margin) -> float:
-    """For a 2 by 2 table, whose margins leave one cell free."""
+    """Return the exact p-value of a 2 by 2 table, whose margins leave one cell free."""
     from scipy.stats import hypergeom
 
     n, row, column = x.counts.sum(), x.counts.min(), y.counts.min()
@@ -131,22 +130,23 @@ def _exact(table: Counts, x: Margin, y: Margin) -> float:
     return min(1.0, float(tails))
 
 
-def _simulated(x: Margin, y: Margin, ours: float, draws: int, seed: int) -> PValue:
+def _simulated(x: Margin, y: Margin, observed: float, draws: int, seed: int) -> PValue:
     # Put in a fixed order, the margins give the same draws whatever the names, and x for y.
     both = [Margin(np.sort(m.counts), m.scale) if m.functions is None else m for m in (x, y)]
     null = null_distribution(*sorted(both, key=lambda m: (m.scale, m.counts.tolist())))
+    threshold = observed - 1e-9 * max(abs(observed), 1)  # ties count as extreme
     drawn = extreme = 0
     for tables in random_tables(null.x.counts, null.y.counts, draws, seed):
-        theirs = null.extremity(tables)
-        drawn += theirs.size
-        extreme += int(np.count_nonzero(theirs >= ours - 1e-9 * max(abs(ours), 1)))  # and ties
+        simulated = null.extremity(tables)
+        drawn += simulated.size
+        extreme += int(np.count_nonzero(simulated >= threshold))
         if extreme >= _ENOUGH:
             break
     return PValue((extreme + 1) / (drawn + 1), at_floor=not extreme)
 
 
 def random_tables(rows: Floats, columns: Floats, draws: int, seed: int) -> Iterator[Any]:
-    """Tables with these margins under independence: in stacks, or sparse and one at a time."""
+    """Draw independent tables with these margins: in stacks, or sparse and one at a time."""
     from scipy.sparse import csr_array
     from scipy.stats import random_table
 

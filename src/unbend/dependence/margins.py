@@ -19,7 +19,7 @@ _MOST_FUNCTIONS = 32  # half the bins, so that a cosine's wave spans four bins o
 
 @dataclass(frozen=True, eq=False)
 class Margin:
-    """The totals, and the functions of mean 0 on them, in coordinates where variance is length².
+    """A margin's totals, and orthonormal coordinates for the functions of mean 0 on it.
 
     Levels have all such functions, so theirs are implicit: the reflection that swaps the constant
     for the first coordinate. Otherwise `functions` lists them, smoothest first.
@@ -70,13 +70,13 @@ class Margin:
         return self._firsts.get(size, self)
 
     def vectors(self, coordinates: Floats) -> Floats:
-        """√p times the functions with these coordinates, in columns."""
+        """Return √p times the functions with these coordinates, in columns."""
         if self.functions is not None:
             return self.root * (self.functions @ coordinates)
         return self._reflected(np.vstack([np.zeros(coordinates.shape[1]), coordinates]))
 
     def coordinates(self, vectors: Floats) -> Floats:
-        """The inverse of `vectors`. It drops the mean, and whatever else the functions lack."""
+        """Invert `vectors`, dropping the mean and whatever else the functions do not span."""
         if self.functions is not None:
             return self.functions.T @ (self.root * vectors)
         return self._reflected(vectors)[1:]
@@ -88,7 +88,7 @@ class Margin:
 
 
 def margin(counts: Floats, scale: Scale, least: int = 1) -> Margin:
-    """Bins get the functions that their rows can support, and no fewer than `least`."""
+    """Make a margin. Bins get as many functions as their rows support, and at least `least`."""
     build = _margin if len(counts) <= 1000 else _margin.__wrapped__  # holds the cache near 25 MB
     return build(counts.tobytes(), scale, least)
 
@@ -124,7 +124,7 @@ def chi_squares(table: Counts, x: Margin, y: Margin, x_sizes: Ints, y_sizes: Int
 
 
 def smoothed(table: Counts, x: Margin, y: Margin, least: int = 1) -> tuple[Margin, Margin]:
-    """The margins with as many functions as the counts bear out, for bins."""
+    """Return the margins with as many functions on their bins as `best_sizes` chooses."""
     if "bins" not in (x.scale, y.scale):
         return x, y
     i, j = best_sizes(table, x, y, least)
@@ -132,7 +132,7 @@ def smoothed(table: Counts, x: Margin, y: Margin, least: int = 1) -> tuple[Margi
 
 
 def best_sizes(table: Counts, x: Margin, y: Margin, least: int = 1) -> tuple[Any, Any]:
-    """How many functions each margin keeps, by Akaike's rule. Dense tables may be stacked."""
+    """Choose how many functions each margin keeps, by Akaike's rule. Tables may be stacked."""
     i, j = (np.arange(least if s.scale == "bins" else s.size, s.size + 1) for s in (x, y))
     gain = chi_squares(table, x, y, i, j) - 2 * np.outer(i, j)
     row, column = np.divmod(gain.reshape(*gain.shape[:-2], -1).argmax(axis=-1), len(j))

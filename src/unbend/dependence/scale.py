@@ -6,11 +6,14 @@ last few. More rows only make it worse. The likelihood has the term Σ log θ'(y
 a flat θ, so it chooses the rising curve; the eigenproblem is kept for a θ that has to fold.
 """
 
+from typing import Any
+
 import numpy as np
 
 from unbend.arrays import Floats, Ints
 from unbend.bases.quantiles import quantiles
 from unbend.solve import canonical, evidence
+from unbend.solve.closest import unexplained
 from unbend.solve.evidence import Respond, Tuned
 from unbend.solve.ridge import Centred
 from unbend.solve.rising import RisingBasis
@@ -25,10 +28,10 @@ _BENT = 0.2
 _FOLD_GAIN = 1.25  # a fold loses θ's inverse, so it must tell this many times as much
 
 
-def fitted(data: Centred, blocks: Ints, respond: Respond, held: Floats | None) -> Tuned:
-    """The fit at the precisions `held`, or else at those of highest evidence."""
+def fitted(data: Centred, blocks: Ints, held: Floats | None, respond: Respond, **how: Any) -> Tuned:
+    """Return the fit at the precisions `held`, or else at those of highest evidence."""
     if held is None:
-        return evidence.tune(data, blocks, respond)
+        return evidence.tune(data, blocks, respond, **how)
     return evidence.at(data, blocks, held, respond)
 
 
@@ -40,12 +43,12 @@ class Scale:
         self.line = line  # the γ of y itself
         self.n_bends = n_bends  # that a fold may have; none if θ has to be monotone
         self.y = quantiles(basis.values, basis.mass)
-        self.marks = basis.at(self.y)
+        self.steps = basis.at(self.y)  # Y at those evenly spaced quantiles
 
     def rising(
         self, data: Centred, blocks: Ints, held: Floats | None
     ) -> tuple[Tuned | None, Floats]:
-        """The fit of a rising θ, or None if θ should fold; and the mixes that a fold may use."""
+        """Return the fit of a rising θ, or None if θ should fold, and the mixes for a fold."""
         likeliest = self.basis.likeliest()
         # With a fold held out, a step may have lost all its rows. Half a row keeps it finite.
         stand_in = np.diag((0.5 - np.diag(data.yy)).clip(0))
@@ -54,46 +57,41 @@ class Scale:
             return likeliest(misfit + stand_in, dof / canonical.DISCOUNT)
 
         # Tuning for a rising θ would shrink away the terms that a fold needs, so look first.
-        if held is None:
-            curved = evidence.tune(data, blocks, respond, tolerance=np.inf)
-        else:
-            curved = evidence.at(data, blocks, held, respond)
+        curved = fitted(data, blocks, held, respond, tolerance=np.inf)
         folds, bends = self._fold(curved)
         if folds:
             return None, bends
-        line = canonical.best_response(self.line[:, None])
         if held is None:
             curved = evidence.tune(data, blocks, respond)
-            straight = evidence.tune(data, blocks, line, curved.precision)
-        else:
-            straight = evidence.at(data, blocks, held, line)
+        line = canonical.best_response(self.line[:, None])
+        straight = fitted(data, blocks, held, line, start=curved.precision)
         return curved if self._bending_pays(straight, curved) else straight, bends
 
-    def _bends(self, mix: Floats, tail: float) -> Floats:
-        """A rising θ, and hinges of it at even ranks. Every mix of them has straight tails."""
+    def _hinges(self, mix: Floats, tail: float) -> Floats:
+        """Return a rising θ and its hinges at even ranks. Every mix of them has straight tails."""
         heights = np.r_[0, np.cumsum(mix)]  # the B-splines' coefficients, which θ follows closely
-        corners = np.quantile(self.marks @ mix, np.linspace(tail, 1 - tail, self.n_bends))
+        corners = np.quantile(self.steps @ mix, np.linspace(tail, 1 - tail, self.n_bends))
         return np.column_stack([mix, np.diff(np.maximum(heights[:, None], corners), axis=0)])
 
     def _fold(self, curved: Tuned) -> tuple[bool, Floats]:
-        """Whether the columns tell clearly more of a fold's ranks than of y's, and its mixes.
+        """Return whether a fold's ranks are clearly better predicted than y's, and its mixes.
 
         Ranks give no credit for stretching a tail.
         """
         data, misfit = curved.ridge.data, curved.ridge.misfit
 
         def information(mix: Floats) -> float:
-            heights, ordered = np.r_[0, np.cumsum(mix)], np.sort(self.marks @ mix)
+            heights, ordered = np.r_[0, np.cumsum(mix)], np.sort(self.steps @ mix)
             ranks = np.diff(np.interp(heights, ordered, np.arange(len(ordered))))
             return float(np.log((ranks @ data.yy @ ranks) / (ranks @ misfit @ ranks)))
 
-        spaces = [self._bends(curved.mix, tail) for tail in _TAILS]
+        spaces = [self._hinges(curved.mix, tail) for tail in _TAILS]
         best, choice = information(curved.mix), (False, spaces[0])
         for bends in spaces if self.n_bends else []:
             respond = canonical.best_response(canonical.whitening(data.yy, bends))
-            found = information(respond(misfit, data.count)[0])
-            if found > _FOLD_GAIN * best + 2 * self.n_bends / data.count:  # Akaike's charge
-                best, choice = found, (True, bends)
+            gained = information(respond(misfit, data.count)[0])
+            if gained > _FOLD_GAIN * best + 2 * self.n_bends / data.count:  # Akaike's charge
+                best, choice = gained, (True, bends)
         return choice
 
     def _bending_pays(self, straight: Tuned, curved: Tuned) -> bool:
@@ -111,16 +109,14 @@ class Scale:
             return np.array([fit, data.count * self.basis.log_jacobian(mix)])
 
         fit, jacobian = evidence_and_jacobian(curved) - evidence_and_jacobian(straight)
-        return bool(fit + self._bent(curved.mix) * jacobian > len(self.line))  # Akaike's charge
+        gain = fit + self._curvature(curved.mix) * jacobian
+        return bool(gain > len(self.line))  # Akaike's charge
 
-    def _bent(self, mix: Floats) -> float:
-        """From 0 for a θ that is straight over the bulk, to 1 if it is plainly bent, or a log."""
-        y, theta = self.y[_BULK], self.marks[_BULK] @ mix
+    def _curvature(self, mix: Floats) -> float:
+        """Score θ from 0, if it is straight over the bulk, to 1, if plainly bent or a log."""
+        y, theta = self.y[_BULK], self.steps[_BULK] @ mix
         if np.ptp(y) == 0 or np.ptp(theta) == 0:
             return 0.0
-
-        def missed(shape: Floats) -> float:
-            return 1 - float(np.corrcoef(shape / np.ptp(shape), theta / np.ptp(theta))[0, 1]) ** 2
-
-        is_log = self.y[0] > 0 and missed(np.log(y / y[0])) < missed(y) / 2
-        return 1.0 if is_log else min(1.0, missed(y) / _BENT)
+        missed = unexplained(y, theta)
+        is_log = self.y[0] > 0 and unexplained(np.log(y / y[0]), theta) < missed / 2
+        return 1.0 if is_log else min(1.0, missed / _BENT)

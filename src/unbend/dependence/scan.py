@@ -22,7 +22,7 @@ _STACK = 32  # tables: a megabyte, which stays in the cache
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PairwiseDependence:
-    """All that a scan learned."""
+    """The result of a scan."""
 
     columns: list[str]
     target: str | None
@@ -35,7 +35,7 @@ class PairwiseDependence:
     remarks: list[str]
 
     def arranged(self, values: Floats, diagonal: float) -> Floats:
-        """A value for each pair, as columns by columns; with a target, as one row."""
+        """Lay out a value for each pair as columns by columns or, with a target, as one row."""
         place = {name: k for k, name in enumerate(self.columns)}
         i = [place[name] for name in self.pairs["x"]]
         if self.target is not None:
@@ -50,13 +50,16 @@ def discoveries(pairs: dict[str, Any]) -> Bools:
 
 
 def missed_by_pearson(pairs: dict[str, Any]) -> Bools:
-    """Pearson falls short by half the strength. Under 0.1 is too little to name; 0.25 is plenty."""
+    """Flag the discoveries where |Pearson| falls short by half the strength.
+
+    A shortfall under 0.1 is too small to name, and one of 0.25 is always enough.
+    """
     strength, linear = pairs["rho_adjusted"], np.abs(pairs["pearson"])
     return np.asarray(discoveries(pairs) & (strength - linear > np.clip(strength / 2, 0.1, 0.25)))
 
 
 def measure_pairs(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> dict[str, Any]:
-    """A dict of columns, with the strongest pair first. A pair that does not vary has NaN."""
+    """Return a dict of columns, strongest pair first. A pair that does not vary has NaN."""
     from scipy.stats import false_discovery_control
 
     rho, adjusted, pvalue = _correlations(columns, pairs, seed)
@@ -67,7 +70,7 @@ def measure_pairs(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> dic
     place = {name: k for k, name in enumerate(columns.axes)}
     i, j = np.array([[place[x], place[y]] for x, y in pairs]).T
     numeric = np.array([axis.scale != "levels" for axis in axes])
-    found = {
+    measures = {
         "x": np.array([x for x, _ in pairs], object),
         "y": np.array([y for _, y in pairs], object),
         "rho": rho,
@@ -78,38 +81,39 @@ def measure_pairs(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> dic
         "n_rows": sums[0, i, j].round().astype(np.int64),
     }
     order = np.lexsort([-rho, pvalue, -adjusted])
-    return {key: values[order] for key, values in found.items()}
+    return {key: values[order] for key, values in measures.items()}
 
 
 def _correlations(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> Floats:
-    """rho, rho_adjusted and the p-value, each for every pair."""
-    found, floored = np.full((3, len(pairs)), np.nan), []
-    varied = (each for each in enumerate(columns.crosstabs(pairs)) if each[1].varies)
-    for _, run in groupby(varied, lambda each: (each[1].margins(), each[0] // _STACK)):
+    """Return three rows, of rho, rho_adjusted and the p-value, with a column for each pair."""
+    measures, floored = np.full((3, len(pairs)), np.nan), []
+    varied = (numbered for numbered in enumerate(columns.crosstabs(pairs)) if numbered[1].varies)
+    for _, run in groupby(varied, lambda numbered: (numbered[1].margins(), numbered[0] // _STACK)):
         places, tables = zip(*run, strict=True)
-        found[:, places] = _unrelated(tables).T
+        measures[:, places] = _measure_unrelated(tables).T
         for k, table in zip(places, tables, strict=True):
-            if np.isnan(found[0, k]):
+            if np.isnan(measures[0, k]):
                 top = top_mode(table, seed)
                 pvalue, strength = inference(table, top, seed, level=SIGNIFICANCE)
-                found[:, k] = top.values[0], strength.adjusted if strength else 0, pvalue.value
-                floored += [k] * pvalue.at_floor
+                measures[:, k] = top.values[0], strength.adjusted if strength else 0, pvalue.value
+                if pvalue.at_floor:
+                    floored.append(k)
     # A few real pairs among many need more draws: enough for the floor's q-value to reach 0.01.
-    rank = np.count_nonzero(found[2] <= found[2, floored].max(initial=0))
+    rank = np.count_nonzero(measures[2] <= measures[2, floored].max(initial=0))
     if floored and (draws := int(100 * len(pairs) // rank)) > DRAWS:
         for k, table in zip(floored, columns.crosstabs([pairs[k] for k in floored]), strict=True):
-            found[2, k] = inference(table, top_mode(table, seed), seed, draws)[0].value
-    return found
+            measures[2, k] = inference(table, top_mode(table, seed), seed, draws)[0].value
+    return measures
 
 
-def _unrelated(tables: Sequence[Crosstab]) -> Floats:
-    """The same three for each of some tables with equal margins, or NaN if it needs a closer look.
+def _measure_unrelated(tables: Sequence[Crosstab]) -> Floats:
+    """Return those three for tables with equal margins, or NaN where one needs a closer look.
 
     Most pairs of a wide table are unrelated numbers, which are far quicker to measure as a stack.
     """
-    found, (x, y) = np.full((len(tables), 3), np.nan), tables[0].margins()
+    measures, (x, y) = np.full((len(tables), 3), np.nan), tables[0].margins()
     if x.functions is None or y.functions is None or not is_smooth(x, y):
-        return found
+        return measures
     null, stack = null_distribution(x, y), np.array([table.counts for table in tables])
     pvalues = null.pvalue(null.statistic(stack))
     if (kept := pvalues > SIGNIFICANCE).any():
@@ -118,8 +122,8 @@ def _unrelated(tables: Sequence[Crosstab]) -> Floats:
         f = x.functions[:, : i.max()] * (np.arange(i.max()) < i)
         g = y.functions[:, : j.max()] * (np.arange(j.max()) < j)
         rho = np.linalg.matrix_norm(f.mT @ stack @ g, ord=2) / x.counts.sum()
-        found[kept] = np.column_stack([rho.clip(0, 1), np.zeros(len(rho)), pvalues[kept]])
-    return found
+        measures[kept] = np.column_stack([rho.clip(0, 1), np.zeros(len(rho)), pvalues[kept]])
+    return measures
 
 
 def _pair_sums(screen: Screen, axes: list[Axis], chunk: Chunk) -> Floats:

@@ -23,7 +23,7 @@ Step = Callable[[Counts, Margin, Margin, Floats], Floats]
 
 @dataclass(frozen=True)
 class Modes:
-    """`values` falls, and may go on past the modes whose functions are the columns of f and g."""
+    """Singular values in falling order, and the functions f and g of the first few, as columns."""
 
     values: Floats
     f: Floats
@@ -46,7 +46,7 @@ def condition(table: Counts, source: Margin, to: Margin, coordinates: Floats) ->
 
 
 def decompose(table: Counts, x: Margin, y: Margin, modes: int, seed: int = 0) -> Modes:
-    """By a dense SVD where that is quick, and otherwise by Lanczos's method."""
+    """Find the modes by a dense SVD where that is quick, and otherwise by Lanczos's method."""
     if x.size > y.size:
         turned = decompose(table.T, y, x, modes, seed)
         return replace(turned, f=turned.g, g=turned.f, sizes=(x.size, y.size))
@@ -63,7 +63,10 @@ def decompose(table: Counts, x: Margin, y: Margin, modes: int, seed: int = 0) ->
 
 
 def _lanczos(table: Counts, x: Margin, y: Margin, old: Floats, u: Floats) -> tuple[Floats, bool]:
-    """From u, the next mode after `old`, and whether it settled. ARPACK would drop its best try."""
+    """Find the next mode after `old`, starting from u, and say whether it converged.
+
+    ARPACK is not used, because it discards its best attempt if it does not converge.
+    """
     from scipy.linalg import eigh_tridiagonal
 
     basis, diagonal, beside = [u / np.linalg.norm(u)], list[float](), list[float]()
@@ -86,7 +89,7 @@ def _lanczos(table: Counts, x: Margin, y: Margin, old: Floats, u: Floats) -> tup
 def iterate(
     table: Counts, x: Margin, y: Margin, step: Step, tol: float, max_iter: int, start: Floats
 ) -> Modes:
-    """Go back and forth from `start`, a column a mode, until a step changes less than `tol`."""
+    """Alternate from `start`, with a column for each mode, until a step changes less than `tol`."""
     u, steps = np.linalg.qr(start).Q, []
     traced = len(x.counts) + len(y.counts) <= _MOST_TRACED
     for _ in range(max_iter):
@@ -94,27 +97,30 @@ def iterate(
         signs = np.copysign(1, np.diag(turn))  # so that the functions do not flip between steps
         u, v = u @ turn.T * signs, v * signs
         back = step(table.T, y, x, v)
-        found = _modes(x, y, values, u, v, bool(np.abs(back - u * values).max() <= tol))
-        steps.append((found.values[0], *(h[:, 0] for h in (found.f, found.g) if traced)))
-        if found.converged:
+        modes = _modes(x, y, values, u, v, bool(np.abs(back - u * values).max() <= tol))
+        steps.append((modes.values[0], *(h[:, 0] for h in (modes.f, modes.g) if traced)))
+        if modes.converged:
             break
         u, triangle = np.linalg.qr(back)
         u *= np.copysign(1, np.diag(triangle))
-    return replace(found, steps=tuple(steps))
+    return replace(modes, steps=tuple(steps))
 
 
 def iterate_to_best(
     run: Callable[[Floats], Modes], start: Floats | None, best: Modes, tol: float, seed: int
 ) -> tuple[Modes, float | None]:
-    """Iterate from `start`, and on from random if that stalls short of `best`. Say where."""
+    """Iterate from `start`, and restart at random if that stalls short of `best`.
+
+    Also return the value at which it stalled, if it did.
+    """
     random = np.random.default_rng(seed).normal(size=(best.sizes[0], best.f.shape[1]))
-    found = run(random if start is None else np.hstack([start, random])[:, : random.shape[1]])
+    modes = run(random if start is None else np.hstack([start, random])[:, : random.shape[1]])
     slack = max(1e-6, 100 * tol)  # a slow iteration stops many of its last steps from its limit
-    reached = np.all(found.values > best.values[: len(found.values)] - slack)
-    if start is None or reached or not found.converged:
-        return found, None
+    reached = np.all(modes.values > best.values[: len(modes.values)] - slack)
+    if start is None or reached or not modes.converged:
+        return modes, None
     again = run(random)
-    return replace(again, steps=found.steps + again.steps), float(found.values[0])
+    return replace(again, steps=modes.steps + again.steps), float(modes.values[0])
 
 
 def _modes(x: Margin, y: Margin, values: Floats, u: Floats, v: Floats, converged: bool) -> Modes:
@@ -122,19 +128,19 @@ def _modes(x: Margin, y: Margin, values: Floats, u: Floats, v: Floats, converged
     return Modes(values.clip(0, 1), f, g, (x.size, y.size), converged)
 
 
-def oriented(found: Modes, x: Margin, y: Margin) -> Modes:
+def oriented(modes: Modes, x: Margin, y: Margin) -> Modes:
     """Fix each mode's sign: f rises, or else g does, or else their long tails are upward.
 
     Short of an exact symmetry, neither the order nor the names of levels have a say. A clue
     under 1e-6 may be rounding or an iteration's error, so it is passed over.
     """
     signs = []
-    for f, g in zip(found.f.T, found.g.T, strict=True):
+    for f, g in zip(modes.f.T, modes.g.T, strict=True):
         clues = [
             s.p @ (h * s.functions[:, 0]) for s, h in [(x, f), (y, g)] if s.functions is not None
         ]
         clues += [x.p @ f**3 + y.p @ g**3, x.p @ f**3, x.p**2 @ f + y.p**2 @ g, x.p**2 @ f]
         last = f[np.abs(f) > 1e-6][-1]
         signs.append(next(np.sign(clue) for clue in [*clues, last] if abs(clue) > 1e-6))
-    steps = tuple((rho, *(h * signs[0] for h in scores)) for rho, *scores in found.steps)
-    return replace(found, f=found.f * signs, g=found.g * signs, steps=steps)
+    steps = tuple((rho, *(h * signs[0] for h in scores)) for rho, *scores in modes.steps)
+    return replace(modes, f=modes.f * signs, g=modes.g * signs, steps=steps)

@@ -39,14 +39,14 @@ class Scoring:
         target = self._theta.variables[0]
         if target.labels:
             warn(Novelty.of_values(target, y, skip_missing=True).warnings())
-        found = self._at(target.read(y), mode)
-        found[target.is_missing(y)] = np.nan
-        return shaped_like(found, [y])
+        theta = self._at(target.read(y), mode)
+        theta[target.is_missing(y)] = np.nan
+        return shaped_like(theta, [y])
 
     def table(self, points: int = 50, *, mode: int = 0) -> dict[str, Any]:
         """A look-up: the target's levels or `points` of its values, then θ as "score"."""
         target, y = self._theta.variables[0], score_grid(self._theta, whole("points", points, 2))
-        key = "score" + "_" * (target.name == "score")
+        key = "score_" if target.name == "score" else "score"
         return {target.name: target.decode(y), key: self._at(y, mode)}
 
     def _at(self, y: Floats, mode: int) -> Floats:
@@ -94,8 +94,8 @@ class AceResult(SumOfTerms[Ace]):
             x, y, columns = schema.encode(chunk), chunk[target.name], dict[str, Floats]()
             for mode, eta in enumerate(self._state.modes):
                 theta = scores(self._state.theta, target.encode(y), mode) + 0 * y.values  # or NaN
-                found = zip([*self.terms, target.name], [*eta.terms(x), theta], strict=True)
-                columns |= {f"{name}_ace{mode + 1 if mode else ''}": own for name, own in found}
+                named = zip([*self.terms, target.name], [*eta.terms(x), theta], strict=True)
+                columns |= {f"{name}_ace{mode + 1 if mode else ''}": f for name, f in named}
             yield columns
 
     def page(self) -> Page:

@@ -22,7 +22,8 @@ def page(ace: Ace) -> Page:
     if ace.r2_cv < min(0.01, r2 / 2):
         findings.append("Next to nothing holds on held-out rows, so the shapes may be chance.")
     else:
-        findings += [scale_sentence(target.name, ace.closest)] * (not target.labels)
+        if not target.labels:
+            findings.append(scale_sentence(target.name, ace.closest))
         findings += terms.leading(effects)
     if len(ace.r2) > 1:
         findings.append(f"Further modes have r2 = {', '.join(f'{r:.3f}' for r in ace.r2[1:])}.")

@@ -38,7 +38,7 @@ def page(pair: Correlation) -> Page:
 
 def _findings(pair: Correlation) -> list[str]:
     names = f"{pair.table.x.name} and {pair.table.y.name}"
-    found = [f"The maximal correlation of {names} is rho = {pair.rho:.4f}."]
+    findings = [f"The maximal correlation of {names} is rho = {pair.rho:.4f}."]
     if pair.independence is not None:
         lower, upper = pair.strength.interval(0.975) if pair.strength else (0, 1)
         p = f"p = {pvalue_text(pair.independence)}".replace("= <", "<")
@@ -48,13 +48,13 @@ def _findings(pair: Correlation) -> list[str]:
             verdict = f"They seem dependent ({p}), but too few rows carry it to say how strongly."
         else:
             verdict = f"That could well be chance ({p})."
-        found.append(
+        findings.append(
             f"{verdict} Less what chance adds, it is rho_adjusted = {pair.rho_adjusted:.3f}, "
             f"with a 95% interval from {lower:.3f} to {upper:.3f}."
         )
     if len(pair.spectrum) > 1:
-        found.append(f"Further modes have {', '.join(f'{s:.4f}' for s in pair.spectrum[1:])}.")
-    return found
+        findings.append(f"Further modes have {', '.join(f'{s:.4f}' for s in pair.spectrum[1:])}.")
+    return findings
 
 
 def _tables(pair: Correlation) -> list[Table]:
@@ -111,8 +111,8 @@ def _after(pair: Correlation) -> Panel:
 def _map(pair: Correlation) -> Panel:
     table, values, scores = pair.table, pair.spectrum, pair.scores
     if len(values) < 2:
-        found = oriented(decompose(table.counts, *table.margins(), 2), *table.margins())
-        values, scores = found.values, (found.f, found.g)
+        modes = oriented(decompose(table.counts, *table.margins(), 2), *table.margins())
+        values, scores = modes.values, (modes.f, modes.g)
     layers = []
     for k, axis in enumerate((table.x, table.y)):
         shown = commonest(table.totals[k], _MOST_LABELS)

@@ -43,8 +43,9 @@ def disconnected_blocks(table: Crosstab, rho: float) -> list[str]:
         f"{table.y.name} {_levels(table.y, np.flatnonzero(block[height:] == k))}"
         for k in np.argsort(np.bincount(block), kind="stable")[:3]  # as many as a sentence holds
     )
+    more = "; …" if count > 3 else ""
     return [
-        f"The table falls into {count:,} disconnected blocks ({shown}{'; …' * (count > 3)}). "
+        f"The table falls into {count:,} disconnected blocks ({shown}{more}). "
         "That alone makes rho 1. To see the dependence inside a block, analyse it by itself."
     ]
 
@@ -56,7 +57,7 @@ def _levels(axis: Axis, which: Ints) -> str:
 
 
 def raw_panel(title: str, table: Crosstab, dots: Floats | None) -> Panel:
-    """A scatter for numbers; with levels, how each level of x shares out its rows."""
+    """Draw a scatter for numbers or, with levels, the distribution of y at each level of x."""
     x, y = table.x, table.y
     if dots is not None and "levels" not in table.scales and "bins" in table.scales:
         points = Points(x.variable.decode(dots[0]), y.variable.decode(dots[1]))
@@ -73,7 +74,7 @@ def commonest(counts: Floats, most: int) -> Ints:
 
 
 def _pooled(axis: Axis, counts: Floats) -> tuple[Floats, list[str]]:
-    """A matrix that picks the commonest levels, or pools bins eight ways; and their names."""
+    """Return a matrix that picks the commonest levels or pools bins into eight, and their names."""
     if axis.scale == "bins":
         groups = np.array_split(np.arange(len(counts)), min(8, len(counts)))  # 64 cells can be read
     else:

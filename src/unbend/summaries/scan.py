@@ -62,16 +62,16 @@ def _findings(pairs: dict[str, Any]) -> list[str]:
     def named(k: int) -> str:
         return f"{pairs['x'][k]} with {pairs['y'][k]} ({pairs['rho_adjusted'][k]:.2f}"
 
-    found = [
+    findings = [
         f"Of {tested}, {len(real):,} {'shows' if len(real) == 1 else 'show'} dependence, at a "
         f"false discovery rate of {SIGNIFICANCE:.0%}.",
         f"Strongest: {'; '.join(f'{named(k)})' for k in real[:3])}.",
     ]
     if len(missed := np.flatnonzero(missed_by_pearson(pairs))):
-        some = "; ".join(f"{named(k)}, Pearson {pairs['pearson'][k]:.2f})" for k in missed[:3])
-        more = f"; and {len(missed) - 3:,} more" * (len(missed) > 3)
-        found.append(f"Pearson's correlation misses {some}{more}.")
-    return found
+        examples = "; ".join(f"{named(k)}, Pearson {pairs['pearson'][k]:.2f})" for k in missed[:3])
+        more = f"; and {len(missed) - 3:,} more" if len(missed) > 3 else ""
+        findings.append(f"Pearson's correlation misses {examples}{more}.")
+    return findings
 
 
 def _table(scan: PairwiseDependence) -> Table:
@@ -102,7 +102,7 @@ def _panels(scan: PairwiseDependence) -> list[Panel]:
 
 
 def _heat(scan: PairwiseDependence, strength: Any) -> Heat:
-    """The most dependent columns, with those that go together side by side."""
+    """Map the most dependent columns, with those that go together side by side."""
     from scipy.cluster.hierarchy import leaves_list, linkage
 
     matrix = scan.arranged(strength, 1)

@@ -67,7 +67,7 @@ def restored(held: Record) -> Response:
 
 
 def named(name: str, target: Variable) -> Response:
-    """The θ that the user asked for."""
+    """Return the θ that the user asked for by name."""
     if name == "log" and target.low <= 0:
         raise InputError(
             f"The log response needs a positive target, and {target.name!r} goes down to "
@@ -99,35 +99,34 @@ class Candidates(RisingBasis):
     def choose(
         self, design: Design, weights: Floats | None, start: Floats | None
     ) -> tuple[Response, Floats]:
-        """The best θ for this design, and the blocks' precisions that go with it."""
+        """Return the best θ for this design, and the blocks' precisions that go with it."""
         data = centred(self.rows.gram(design, self.at(self.rows.y), weights), design)
-        each, dof = np.eye(len(data.yy)), data.count - 1
+        unit, dof = np.eye(len(data.yy)), data.count - 1
 
         def log_likelihood(mix: Floats, misfit: Any) -> float:
             return float(dof * (self.log_jacobian(mix) - np.log(misfit) / 2))
 
-        respond = self.likeliest(self.flexible)
-        flexible = data.along(each[:, self.flexible])
-        free = evidence.tune(flexible, design.blocks, respond, start, ROUGH)
-        mix = each[:, self.flexible] @ free.mix
+        flexible = data.along(unit[:, self.flexible])
+        free = evidence.tune(flexible, design.blocks, self.likeliest(self.flexible), start, ROUGH)
+        mix = unit[:, self.flexible] @ free.mix
         best = log_likelihood(mix, free.mix @ free.ridge.misfit @ free.mix) + free.ridge.log_occam
         # On a simple truth, each free weight gains half a unit by chance; charge it 1.25.
         best -= 1.25 * len(self.flexible)
-        choice: tuple[Response | None, Floats] = None, free.precision
+        power, precision = None, free.precision
 
-        simple = data.along(each[:, : len(self.simple)])
+        simple = data.along(unit[:, : len(self.simple)])
         misfits = np.diag(evidence.at(simple, design.blocks, free.precision).ridge.misfit)
-        bonus = _IDENTITY_BONUS * each[0]
-        rough = np.array([log_likelihood(each[k], q) + bonus[k] for k, q in enumerate(misfits)])
+        bonus = _IDENTITY_BONUS * unit[0]
+        rough = np.array([log_likelihood(unit[k], q) + bonus[k] for k, q in enumerate(misfits)])
         for k in np.argsort(-rough)[:2]:
             if rough[k] + free.ridge.log_occam < best - 20:  # more than tuning would gain
                 break
-            alone = data.along(each[:, [k]])
+            alone = data.along(unit[:, [k]])
             tuned = evidence.tune(alone, design.blocks, start=free.precision, tolerance=ROUGH)
-            found = log_likelihood(each[k], tuned.ridge.misfit[0, 0]) + tuned.ridge.log_occam
-            if found + bonus[k] > best:
-                best, choice = found + bonus[k], (self.power(self.simple[k]), tuned.precision)
-        return choice[0] or self._spline(mix), choice[1]
+            score = log_likelihood(unit[k], tuned.ridge.misfit[0, 0]) + tuned.ridge.log_occam
+            if score + bonus[k] > best:
+                best, power, precision = score + bonus[k], self.simple[k], tuned.precision
+        return self.power(power) if power else self._spline(mix), precision
 
     def power(self, name: str) -> Response:
         low, high = self.target.low, self.target.high
@@ -140,11 +139,11 @@ class Candidates(RisingBasis):
         return Response(core, name, ends, (under, over or 1.0), positive=True)
 
     def _spline(self, mix: Floats) -> Response:
-        """The mix, with mean 0 and variance 1."""
+        """Return the θ of this mix of the candidates, scaled to mean 0 and variance 1."""
         positive, censored = self.target.low > 0, self.target.low == 0
         low, high = self.values[[0, -1]]
-        mean = np.average(seen := self.at(self.values) @ mix, weights=self.mass)
-        sd = np.sqrt(np.average((seen - mean) ** 2, weights=self.mass))
+        mean = np.average(theta := self.at(self.values) @ mix, weights=self.mass)
+        sd = np.sqrt(np.average((theta - mean) ** 2, weights=self.mass))
         line = self.spline.line()[:, 0] + 0.5
         rising = mix[0] * line + self.spline.steps() @ mix[len(self.simple) :]
         log = mix[1] / (np.log(high / low) or np.inf) if positive else 0.0

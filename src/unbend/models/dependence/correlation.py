@@ -84,23 +84,23 @@ def maximal_correlation(
             n_dropped, plotted = 0, None
         _check_size(table, modes)
         margins = smoothed(table.counts, *table.margins(modes), modes)
-        found = best = spectrum.decompose(table.counts, *margins, modes, seed)
+        solution = best = spectrum.decompose(table.counts, *margins, modes, seed)
         if method in _STEPS:
             run = partial(spectrum.iterate, table.counts, *margins, _STEPS[method], tol, max_iter)
-            first = None if start is None else _start(start, margins[0])
-            found, stalled = spectrum.iterate_to_best(run, first, best, tol, seed)
+            first = None if start is None else _start_coordinates(start, margins[0])
+            solution, stalled = spectrum.iterate_to_best(run, first, best, tol, seed)
             if stalled is not None:
                 notes.append(
                     f"`start` has no part in a stronger mode, and stalled at {stalled:.6g}. "
                     "The iteration went on from a random start. Leave `start` out to begin there."
                 )
-        found = spectrum.oriented(found, *margins)
+        solution = spectrum.oriented(solution, *margins)
         pvalue = strength = None
         if n_rows:
             top = top_mode(table, seed) if modes > 1 and "bins" in table.scales else best
             pvalue, strength = inference(table, top, seed)
             notes += rare_levels(table.x, table.totals[0]) + rare_levels(table.y, table.totals[1])
-    if not found.converged:
+    if not solution.converged:
         remedy = "Raise `max_iter`, or use method='svd'" if method in _STEPS else "Pool some levels"
         notes.append(
             "The iteration has not converged, so rho may be too low, and f and g may mix modes of "
@@ -110,11 +110,11 @@ def maximal_correlation(
     warn(notes)
     return MaximalCorrelation(
         table=table,
-        spectrum=found.values[:modes],
-        scores=(found.f, found.g),
+        spectrum=solution.values[:modes],
+        scores=(solution.f, solution.g),
         method="svd" if method == "auto" else method,
-        converged=found.converged,
-        history=History(*map(np.array, zip(*found.steps, strict=True))),
+        converged=solution.converged,
+        history=History(*map(np.array, zip(*solution.steps, strict=True))),
         independence=pvalue.value if pvalue else None,
         strength=strength,
         plotted=plotted,
@@ -165,7 +165,7 @@ def _check_size(table: Crosstab, modes: int) -> None:
         )
 
 
-def _start(given: Any, x: Margin) -> Floats:
+def _start_coordinates(given: Any, x: Margin) -> Floats:
     try:
         f = np.asarray(given, float)
     except (TypeError, ValueError):

@@ -15,7 +15,10 @@ from unbend.tables.variable import Variable
 
 
 def read_counts(given: Any) -> tuple[Crosstab, int, list[str], list[str]]:
-    """The table without empty rows and columns; its total, if of counts; warnings; and remarks."""
+    """Return the table, its total (0 for probabilities), warnings and remarks.
+
+    Empty rows and columns are dropped.
+    """
     names, labels = ["x", "y"], None
     notes, remarks = list[str](), list[str]()
     if hasattr(given, "tocsr"):
@@ -71,7 +74,7 @@ def _numbers(given: Any) -> Any:
 
 
 def _from_table(given: Any) -> tuple[Any, list[Any], str, list[str], list[str]]:
-    """A table with no index. Its first column names the rows, if it is text or has no name."""
+    """Read a table with no index. Its first column names the rows, if it is text or unnamed."""
     table = open_table(given)
     if len(table.names) < 2:
         raise InputError("The table of counts has fewer than two columns. Give rows by columns.")

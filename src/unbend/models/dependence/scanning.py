@@ -96,9 +96,9 @@ def scan(
     """
     seed = whole("seed", seed)
     table, roles = with_roles(data, target=target, weights=weights)
-    aim, levels = roles.get("target"), names(categorical)
+    y, levels = roles.get("target"), names(categorical)
     table.require(levels)
-    wanted = predictors(table, roles, features, exclude) + ([] if aim is None else [aim])
+    wanted = predictors(table, roles, features, exclude) + ([] if y is None else [y])
     kinds: dict[str, Kind] = {}
     skipped: dict[str, str] = {}
     for name in wanted:
@@ -108,29 +108,29 @@ def scan(
             skipped[name] = f"cannot be read ({error})"
     if weights is not None:
         kinds[roles["weights"]] = "number"
-    source = Source(table, kinds, Screen(() if aim not in kinds else (aim,), roles.get("weights")))
+    source = Source(table, kinds, Screen((y,) if y in kinds else (), roles.get("weights")))
     with serial_blas():
         columns, faults = _usable(source, [name for name in wanted if name not in skipped], seed)
         skipped |= faults
-        if aim in skipped:
-            raise InputError(f"The target {aim!r} {skipped[str(aim)]}. Choose another target.")
+        if y in skipped:
+            raise InputError(f"The target {y!r} {skipped[str(y)]}. Choose another target.")
         notes = [f"Column {name!r} {fault}, so it is left out." for name, fault in skipped.items()]
         if len(columns.axes) < 2:
             raise InputError(" ".join(["A scan needs at least two usable columns.", *notes]))
-        used = [name for name in columns.axes if name != aim]
-        pairs = list(combinations(used, 2)) if aim is None else [(name, aim) for name in used]
-        found, alike = measure_pairs(columns, pairs, seed), neighbours.warnings(columns, pairs)
-        strongest = np.flatnonzero(discoveries(found))[:_PICTURES]
-        tables = columns.crosstabs([(found["x"][k], found["y"][k]) for k in strongest])
+        used = [name for name in columns.axes if name != y]
+        pairs = list(combinations(used, 2)) if y is None else [(name, y) for name in used]
+        measures, drift = measure_pairs(columns, pairs, seed), neighbours.warnings(columns, pairs)
+        strongest = np.flatnonzero(discoveries(measures))[:_PICTURES]
+        tables = columns.crosstabs([(measures["x"][k], measures["y"][k]) for k in strongest])
         plotted = [(t, columns.plotted(t.x.name, t.y.name)) for t in tables]
     n_rows, remarks = columns.survey.n_rows, columns.source.reading.remarks
-    notes = source.notes(columns.survey) + notes + summary.cautions(columns, found) + alike
+    notes = source.notes(columns.survey) + notes + summary.cautions(columns, measures) + drift
     warn(notes)
-    return Scan(used, aim, found, skipped, plotted, n_rows, table.n_rows - n_rows, notes, remarks)
+    return Scan(used, y, measures, skipped, plotted, n_rows, table.n_rows - n_rows, notes, remarks)
 
 
 class _RoleScreen(Screen):
-    """Looks at the target and the weights alone, so that the survey can meet infinity elsewhere."""
+    """A screen of the target and weights alone, so that infinity elsewhere reaches the survey."""
 
     def __call__(self, chunk: Chunk) -> Chunk:
         roles = {k: chunk[k] for k in chunk.columns if k in (*self.needed, self.weights)}
@@ -139,7 +139,7 @@ class _RoleScreen(Screen):
 
 
 def _usable(source: Source, wanted: list[str], seed: int) -> tuple[SurveyedColumns, dict[str, str]]:
-    """The columns that can be used, and what is wrong with each of the others."""
+    """Return the columns that can be used, and what is wrong with each of the others."""
     size = int(np.clip(_SAMPLE_CELLS / max(len(source.kinds), 1), 2**14, SAMPLE_ROWS))
     lenient = _RoleScreen(source.screen.needed, source.screen.weights)
     survey = replace(source, screen=lenient).survey(seed, MOST_LEVELS, size)
