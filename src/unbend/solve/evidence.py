@@ -175,6 +175,7 @@ def _derivatives(tuned: Tuned, blocks: Ints) -> tuple[Floats, Floats, Floats]:
 
 def _newton(gradient: Floats, curvature: Floats) -> Floats:
     """Return Newton's step, turned uphill and kept short along each axis of the curvature."""
-    sizes, axes = np.linalg.eigh(curvature)  # 1e-4 below keeps a flat axis from dividing by 0
+    eigenvalues, axes = np.linalg.eigh(curvature)
     slopes = axes.T @ gradient
-    return np.asarray(axes @ (slopes / np.hypot(np.hypot(sizes, slopes / _LONGEST_STEP), 1e-4)))
+    divisors = np.hypot(np.hypot(eigenvalues, slopes / _LONGEST_STEP), 1e-4)  # never 0 if flat
+    return np.asarray(axes @ (slopes / divisors))

@@ -47,8 +47,8 @@ class Mixed:
         scaled = np.einsum("ia,gij,jb->gab", self.root, self.own, self.root, optimize=True)
         if len(self.root) == 1:
             return scaled[:, 0].clip(0), np.ones_like(scaled)
-        sizes, axes = np.linalg.eigh(scaled)
-        return sizes.clip(0), axes
+        eigenvalues, axes = np.linalg.eigh(scaled)
+        return eigenvalues.clip(0), axes
 
     @property
     def _reliabilities(self) -> Floats:
@@ -144,10 +144,10 @@ def tuned(
     first = best, noise = lower_bound(current)
     for _ in range(_STEPS):
         step = current.scoring_step(squares / noise + score_covariances, dof + 1)
-        sizes, axes = np.linalg.eigh(step)
+        changes, axes = np.linalg.eigh(step)
         axes, before = current.root @ axes, best
         for share in (1, 0.3):
-            factors = (1 + sizes).clip(1 / _LONGEST_STEP, _LONGEST_STEP) ** share
+            factors = (1 + changes).clip(1 / _LONGEST_STEP, _LONGEST_STEP) ** share
             variances, turn = np.linalg.eigh(axes * factors @ axes.T)
             least = 1e-10 * min(variances[-1], most)  # so that D stays definite under rounding
             trial = Mixed(sums, turn * variances.clip(least, most) @ turn.T)

@@ -87,9 +87,9 @@ def by_evidence(data: FactoredData, blocks: Ints | None = None) -> Posterior:
     if blocks is None:
         # Rows of small sigma weigh more, but the scale of the weights is not the features'.
         mass = upper[0, 0] ** 2 if first else data.count
-        sizes = np.linalg.norm(centred[:, :-1], axis=0).clip(1e-150) / np.sqrt(mass)  # never 0
-        shrinkage = _shrinkage(data, centred / np.r_[sizes, 1], count) if len(sizes) else np.nan
-        roots = np.sqrt(shrinkage) * sizes
+        sds = np.linalg.norm(centred[:, :-1], axis=0).clip(1e-150) / np.sqrt(mass)  # never 0
+        shrinkage = _shrinkage(data, centred / np.r_[sds, 1], count) if len(sds) else np.nan
+        roots = np.sqrt(shrinkage) * sds
     else:
         by_block = _block_shrinkage(data, centred, blocks)
         shrinkage, roots = by_block[-1], np.sqrt(np.repeat(by_block, blocks))
@@ -109,11 +109,11 @@ def _fit_term(data: FactoredData, misfit: Any, count: float) -> Any:
 
 def _shrinkage(data: FactoredData, upper: Floats, count: float) -> float:
     """Return the λ = α σ² of highest evidence, by an SVD of the standardised features."""
-    left, singular, _ = np.linalg.svd(upper[:-1, :-1])
-    sizes, along, beyond = singular**2, (left.T @ upper[:-1, -1]) ** 2, upper[-1, -1] ** 2
+    axes, singular, _ = np.linalg.svd(upper[:-1, :-1])
+    eigenvalues, along, beyond = singular**2, (axes.T @ upper[:-1, -1]) ** 2, upper[-1, -1] ** 2
 
     def shrunk(log_shrinkage: float) -> Floats:
-        return np.asarray(1 / (1 + sizes * np.exp(-log_shrinkage)))
+        return np.asarray(1 / (1 + eigenvalues * np.exp(-log_shrinkage)))
 
     def value(log_shrinkage: float) -> float:
         lost = shrunk(log_shrinkage)
@@ -126,7 +126,7 @@ def _shrinkage(data: FactoredData, upper: Floats, count: float) -> float:
 
     # At the top, the prior still allows an effect of one standard error: the evidence alone
     # would shrink a weak effect to 0, and its error with it.
-    top = sizes.sum() or 1.0
+    top = eigenvalues.sum() or 1.0
     low, high = np.log(_LEAST_SHRINKAGE * top), np.log(top)
 
     def spare_dof(log_shrinkage: float) -> float:
