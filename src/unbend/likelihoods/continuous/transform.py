@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.bases.quantiles import distinct, quantile_knots, quantiles
+from unbend.bases.quantiles import distinct, quantiles
 from unbend.bases.response import POWERS, Polyline, Power, Response
 from unbend.bases.spline import Spline
 from unbend.driver.penalised.regression import ROUGH
@@ -16,12 +16,12 @@ from unbend.frames.rows import Rows
 from unbend.moments import strips
 from unbend.solve import evidence
 from unbend.solve.closest import closest
-from unbend.solve.rising import rising_response
+from unbend.solve.rising import RisingBasis
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design
 
 _INTERVALS = 8  # at most, and with 25 rows for each: θ's knots have no prior to hold them
-_BINS = 1024  # of y, so that the Jacobian's cost does not grow with the rows
+_BINS = 1024  # of y, for the Jacobian
 _NODES = 4097  # of the look-up, which is then within about a millionth of the spline
 _IDENTITY_BONUS = 2.0  # in log evidence: a narrow range of y cannot tell the powers apart
 
@@ -45,7 +45,7 @@ class RisingSpline(Polyline):
 
 
 def named(name: str, target: Variable) -> Response:
-    """The θ that the user asked for."""
+    """Return the θ that the user asked for by name."""
     if name == "log" and target.low <= 0:
         raise InputError(
             f"The log response needs a positive target, and {target.name!r} goes down to "
@@ -55,77 +55,56 @@ def named(name: str, target: Variable) -> Response:
     return Response(Power(POWERS[name]), name, positive=log, censored=not log and target.low >= 0)
 
 
-class Candidates:
-    """Rising functions of the target: the simple ones, then smooth steps to mix with them."""
+class Candidates(RisingBasis):
+    """The rising functions that θ may mix: the simple powers, and then the smooth steps."""
 
     def __init__(self, target: Variable, rows: Rows) -> None:
+        values, mass = distinct(rows.y, rows.weights)
+        intervals = int(np.clip(mass.sum() / 25, 1, _INTERVALS))
+        super().__init__(values, mass, intervals, _BINS, strips.matrix)
         self.target, self.rows = target, rows
-        self.values, self.mass = distinct(rows.y, rows.weights)
         self.simple = ["identity", "log", "sqrt", "reciprocal"] if target.low > 0 else ["identity"]
-        intervals = int(np.clip(self.mass.sum() / 25, 1, _INTERVALS))
-        self.spline = Spline(quantile_knots(self.values, self.mass, intervals, tails=True))
         n_simple, n_steps = len(self.simple), self.spline.n_splines - 1
         self.flexible = np.r_[: min(2, n_simple), n_simple : n_simple + n_steps]
-        self._slopes, self._bin_mass = self._binned_slopes()
 
     def at(self, y: Floats) -> Floats:
-        """Rows by candidates, each running from 0 to 1 over the target's range."""
         columns = []
         for name in self.simple:
             low, high = Power(POWERS[name]).forward(self.values[[0, -1]])
             columns.append((Power(POWERS[name]).forward(y) - low) / (high - low or 1))
-        return np.column_stack([*columns, strips.matrix(self.spline, y) @ self.spline.steps()])
-
-    def _binned_slopes(self) -> tuple[Floats, Floats]:
-        """Slopes across the step in which y is recorded, or ties would pull θ into stairs."""
-        y, knots, gaps = self.values, self.spline.knots, np.diff(self.values)
-        step = np.minimum(np.minimum(np.r_[np.inf, gaps], np.r_[gaps, np.inf]), np.median(gaps))
-        least = 1e-4 * np.diff(knots)[np.searchsorted(knots[1:-1], y)]
-        step = np.maximum(step, np.minimum(least, 1e-2 * y) if y[0] > 0 else least)
-        step = np.maximum(step, 4 * np.spacing(np.abs(y)))
-        below, above = np.maximum(y - step / 2, y[0]), np.minimum(y + step / 2, y[-1])
-        steps_in_range = (y[-1] - y[0]) / (above - below)
-        slopes = (self.at(above) - self.at(below)).clip(0) * steps_in_range[:, None]
-        # The bins narrow toward the ends, where the slopes change fastest.
-        rank = (np.cumsum(self.mass) - self.mass / 2) / self.mass.sum()
-        bins = np.floor(np.arcsin(np.sqrt(rank.clip(0, 1))) * 2 / np.pi * _BINS)
-        firsts = np.flatnonzero(np.diff(bins, prepend=-1))
-        mass = np.add.reduceat(self.mass, firsts)
-        return np.add.reduceat(slopes * self.mass[:, None], firsts) / mass[:, None] + 1e-300, mass
+        return np.column_stack([*columns, super().at(y)])
 
     def choose(
         self, design: Design, weights: Floats | None, start: Floats | None
     ) -> tuple[Response, Floats]:
-        """The best θ for this design, and the blocks' precisions that go with it."""
+        """Return the best θ for this design, and the blocks' precisions that go with it."""
         data = centred(gram(design, self.rows, self.at(self.rows.y), weights), design)
-        each, dof = np.eye(len(data.yy)), data.count - 1
+        unit, dof = np.eye(len(data.yy)), data.count - 1
 
         def log_likelihood(mix: Floats, misfit: Any) -> float:
-            jacobian = np.average(np.log(self._slopes @ mix), weights=self._bin_mass)
-            return float(dof * (jacobian - np.log(misfit) / 2))
+            return float(dof * (self.log_jacobian(mix) - np.log(misfit) / 2))
 
-        respond = rising_response(self._slopes[:, self.flexible], self._bin_mass)
-        flexible = data.along(each[:, self.flexible])
-        free = evidence.tune(flexible, design.blocks, respond, start, ROUGH)
-        mix = each[:, self.flexible] @ free.mix
+        flexible = data.along(unit[:, self.flexible])
+        free = evidence.tune(flexible, design.blocks, self.likeliest(self.flexible), start, ROUGH)
+        mix = unit[:, self.flexible] @ free.mix
         best = log_likelihood(mix, free.mix @ free.ridge.misfit @ free.mix) + free.ridge.log_occam
         # On a simple truth, each free weight gains half a unit by chance; charge it 1.25.
         best -= 1.25 * len(self.flexible)
-        choice: tuple[Response | None, Floats] = None, free.precision
+        power, precision = None, free.precision
 
-        simple = data.along(each[:, : len(self.simple)])
+        simple = data.along(unit[:, : len(self.simple)])
         misfits = np.diag(evidence.at(simple, design.blocks, free.precision).ridge.misfit)
-        bonus = _IDENTITY_BONUS * each[0]
-        rough = np.array([log_likelihood(each[k], q) + bonus[k] for k, q in enumerate(misfits)])
+        bonus = _IDENTITY_BONUS * unit[0]
+        rough = np.array([log_likelihood(unit[k], q) + bonus[k] for k, q in enumerate(misfits)])
         for k in np.argsort(-rough)[:2]:
             if rough[k] + free.ridge.log_occam < best - 20:  # more than tuning would gain
                 break
-            alone = data.along(each[:, [k]])
+            alone = data.along(unit[:, [k]])
             tuned = evidence.tune(alone, design.blocks, start=free.precision, tolerance=ROUGH)
-            found = log_likelihood(each[k], tuned.ridge.misfit[0, 0]) + tuned.ridge.log_occam
-            if found + bonus[k] > best:
-                best, choice = found + bonus[k], (self.power(self.simple[k]), tuned.precision)
-        return choice[0] or self._spline(mix), choice[1]
+            score = log_likelihood(unit[k], tuned.ridge.misfit[0, 0]) + tuned.ridge.log_occam
+            if score + bonus[k] > best:
+                best, power, precision = score + bonus[k], self.simple[k], tuned.precision
+        return self.power(power) if power else self._spline(mix), precision
 
     def power(self, name: str) -> Response:
         low, high = self.target.low, self.target.high
@@ -138,11 +117,11 @@ class Candidates:
         return Response(core, name, ends, (under, over or 1.0), positive=True)
 
     def _spline(self, mix: Floats) -> Response:
-        """The mix, with mean 0 and variance 1."""
+        """Return the θ of this mix of the candidates, scaled to mean 0 and variance 1."""
         positive, censored = self.target.low > 0, self.target.low == 0
         low, high = self.values[[0, -1]]
-        mean = np.average(seen := self.at(self.values) @ mix, weights=self.mass)
-        sd = np.sqrt(np.average((seen - mean) ** 2, weights=self.mass))
+        mean = np.average(theta := self.at(self.values) @ mix, weights=self.mass)
+        sd = np.sqrt(np.average((theta - mean) ** 2, weights=self.mass))
         line = self.spline.line()[:, 0] + 0.5
         rising = mix[0] * line + self.spline.steps() @ mix[len(self.simple) :]
         log = mix[1] / (np.log(high / low) or np.inf) if positive else 0.0
