@@ -31,7 +31,7 @@ from unbend.tables.variable import Variable
 from unbend.terms.term import Effect
 
 _TILE = 2**14  # rows times settings
-_STEP = 1e-5  # of η's column size, for its derivative
+_STEP = 1e-5  # of η's size, for its derivative
 _ROWS_A_CONTROL = 25
 _MOST_LOGIT = 2.0  # sd: where the fit is sure of its rows, the normal posterior forgets them
 
@@ -40,7 +40,7 @@ Settings = Mapping[str, Floats]  # for each column that is set, its value in eac
 
 
 def main_effect(model: AdditiveFit, column: Any) -> Effect:
-    """Return the column's column term, in the part where that matters most."""
+    """Return the column's own term, in the part where that matters most."""
     effects = [effect for part in model.family.parts for effect in model.reported[part].effects]
     alone = [effect for effect in effects if len(effect.term.columns) == 1]
     if not (named := [effect for effect in alone if effect.term.name == str(column)]):
@@ -102,7 +102,7 @@ class Averaging:
         return np.asarray(change.clip(-1, 1) if self.question.classes else change)
 
     def band(self, averages: Averages, t: float, k: int = 0) -> Floats:
-        """Return the averages and their intervals, which stay within the target's column range."""
+        """Return the averages and their intervals, which stay within the target's own range."""
         mean, half = averages.values[k], t * np.linalg.norm(averages.deviations[k], axis=-1)
         sides = np.array([[-1], [1]])
         if self.question.classes:

@@ -32,9 +32,12 @@ class CurvePredictor(Predictor):
     def dof(self) -> float:  # type: ignore[override]
         return self.posterior.dof
 
-    def mean(self, x: Encoded) -> Floats:
+    def law(self, x: Encoded) -> Floats:
         """Return the curve itself, in the target's own units."""
-        return self.posterior.curve(self.features.expand(x)).clip(*self.limits)
+        return self.posterior.curve(self.features.expand(x))
+
+    def mean(self, x: Encoded) -> Floats:
+        return self.law(x).clip(*self.limits)
 
     def __call__(self, x: Encoded) -> Floats:
         return self.mean(x) if self.link == IDENTITY else self.link(self.mean(x))
@@ -70,8 +73,7 @@ class CurveSolution:
 
     design: Solver
     eta: CurvePredictor
-    sample: Working
-    unlinked: Working  # the same, on the curve's own scale
+    sample: Working  # on the curve's own scale
     log_occam = 0.0  # laws are compared by `fitting/curves/ranking.py`
 
     @property
@@ -85,7 +87,7 @@ class CurveSolution:
     @cached_property
     def leverage(self) -> Floats:
         x = self.eta.features.expand(self.sample.rows.x)
-        return self.eta.posterior.leverage(x) * self.unlinked.precision
+        return self.eta.posterior.leverage(x) * self.sample.precision
 
     def penalty(self, eta: Any) -> float:
         return 0.0
@@ -94,9 +96,9 @@ class CurveSolution:
         """Return how far the curve has moved, in standard errors of its coefficients."""
         if old is None:
             return np.inf
-        x, rows = self.eta.features.expand(self.sample.rows.x), self.sample.rows
-        change = self.eta.posterior.curve(x) - old.posterior.curve(x)
-        return float(np.sqrt(change**2 @ (self.unlinked.precision * rows.repeats)))
+        rows = self.sample.rows
+        change = self.eta.law(rows.x) - old.law(rows.x)
+        return float(np.sqrt(change**2 @ (self.sample.precision * rows.repeats)))
 
 
 @dataclass(frozen=True)
@@ -116,4 +118,4 @@ class ConjugateSolver:
         eta = CurvePredictor(
             self.features, solve(self.statistics(working), self.settings, self.names)
         )
-        return CurveSolution(self, eta, working, working)
+        return CurveSolution(self, eta, working)

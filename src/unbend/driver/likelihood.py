@@ -20,7 +20,6 @@ class Working:
     z: Floats
     weights: Floats | None = None
     deviance: float = np.nan  # at the η that gave z; NaN where a step cannot overshoot
-    eta: Floats | None = None  # that η, where a law may need it
 
     @property
     def precision(self) -> Floats:

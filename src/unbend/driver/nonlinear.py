@@ -19,7 +19,8 @@ from unbend.errors import InputError, counted
 from unbend.frames.features import Features
 from unbend.laws.law import Law
 from unbend.laws.profile import profile
-from unbend.laws.search import SEARCH_ROWS, best_fit, spread_rows, squares_of
+from unbend.laws.search import SEARCH_ROWS, best_fit, one_step, spread_rows, squares_of
+from unbend.laws.squares import Deviance, RowLikelihood
 from unbend.solve import student
 from unbend.solve.priors import SLACK
 
@@ -68,9 +69,12 @@ class LawPosterior(CurvePosterior):
         The noise is estimated unless it is `known`. The result is not yet `profiled`.
         """
         y, roots = working.z, np.sqrt(working.rows.repeats * working.precision)
-        if not (best := best_fit(squares_of(law, x, y, roots), earlier)):
+        squares = squares_of(law, x, y, roots)
+        if earlier is not None and np.isfinite(working.deviance):  # z and W hold only near there
+            point = one_step(squares, earlier)
+        elif (point := best_fit(squares, earlier)) is None:
             return None
-        point, free, size = best[1], np.flatnonzero(law.free), len(law.names)
+        free, size = np.flatnonzero(law.free), len(law.names)
         value, slopes = law.at(x, point[None], free)
         matrix = np.vstack(slopes) * roots
         lengths = np.abs(matrix).max(axis=1)
@@ -121,19 +125,23 @@ class LawPosterior(CurvePosterior):
         point = (self.coef + old.coef) / 2
         return replace(self, coef=point, basis=Tangent(self.law, point))
 
-    def profiled(self, x: Floats, working: Working, level: float = PROFILED) -> Self:
-        """Return it with the profile intervals of the working response on the law's own scale."""
+    def profiled(
+        self, x: Floats, working: Working, level: float, exact: RowLikelihood | None
+    ) -> Self:
+        """Return it with profile intervals: of the `exact` likelihood, or else of the squares."""
         if np.isnan(self.variance):
             return self
         y, roots = working.z, np.sqrt(working.rows.repeats * working.precision)
         if len(y) > (most := 2 * SEARCH_ROWS):  # a few rows on the curve itself stand for all
             some = spread_rows(x[0], most)
             roots = roots[some] * np.sqrt(roots @ roots / (roots[some] @ roots[some]))
-            y = self.curve(x := x[:, some])
+            y, exact = self.curve(x := x[:, some]), None  # so many make ℓ a parabola
         squares, t = squares_of(self.law, x, y, roots), student.critical_value(level, self.dof)
         squares = replace(squares, linear=squares.linear & np.isinf(self.law.ends).all(axis=0))
         rise = t**2 * self.variance * float(squares.roots.max() / roots.max()) ** 2
         guesses = t * self.coef_sd
+        if exact:
+            squares, rise = Deviance.around(squares, exact, self.coef), t**2
         if rise < 1e-20:  # so close a fit is linear, and rounding would hide the rise
             ends = np.clip([self.coef - guesses, self.coef + guesses], *self.law.ends)
             return replace(self, interval=ends)
@@ -143,7 +151,7 @@ class LawPosterior(CurvePosterior):
 
 @dataclass(frozen=True)
 class LawSolver:
-    """Each step fits the law on its own scale, where its linear coefficients are solved exactly."""
+    """Each step fits the law by least squares to a working response, which is on its own scale."""
 
     features: Features
     law: Law
@@ -158,11 +166,9 @@ class LawSolver:
                 f"Too few rows: the law has {counted(size, 'coefficient')}, and there are only "
                 f"{counted(count, 'row')}. Give more, or fix some with `bounds`."
             )
-        unlinked, earlier = (
-            _unlinked(working, self.link),
-            None if self.searches else self.earlier,
-        )
-        posterior = LawPosterior.of(self.law, x, unlinked, scale.dispersion is not None, earlier)
+        # A search under weights that hold only near the last fit could end anywhere.
+        earlier = None if self.searches and np.isnan(working.deviance) else self.earlier
+        posterior = LawPosterior.of(self.law, x, working, scale.dispersion is not None, earlier)
         if posterior is None:
             spans = zip(self.features.names, x.min(axis=1), x.max(axis=1), strict=True)
             where = " and ".join(f"{name!r} from {low:g} to {high:g}" for name, low, high in spans)
@@ -173,15 +179,4 @@ class LawSolver:
             )
         later = replace(self, earlier=posterior.coef, searches=max(self.searches - 1, 0))
         eta = CurvePredictor(self.features, posterior, self.link)
-        return CurveSolution(later, eta, working, unlinked)
-
-
-def _unlinked(working: Working, link: Response) -> Working:
-    """Move a working response from the scale of η to that of the law, by the chain rule."""
-    if link == IDENTITY:
-        return working
-    assert working.eta is not None
-    slope = link.slope(mean := link.inverse(working.eta))
-    return Working(
-        working.rows, mean + (working.z - working.eta) / slope, working.precision * slope**2
-    )
+        return CurveSolution(later, eta, working)

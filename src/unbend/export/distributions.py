@@ -1,6 +1,6 @@
 """The distributions' probabilities and quantiles as expression trees, for an export.
 
-A database has no special functions, so pairs is a short sum, a recursion or a table.
+A database has no special functions, so each is a short sum, a recursion or a table.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -44,7 +44,7 @@ def _named(classes: Sequence[Label]) -> Cells:
 
 
 def by_class(chances: list[Node], classes: Sequence[Label]) -> dict[str, Node]:
-    """The likeliest class, and then pairs one's probability."""
+    """The likeliest class, and then each one's probability."""
     best, place = reduce(lambda a, b: apply("max", a, b), chances), node(len(chances) - 1)
     for k in range(len(chances) - 1)[::-1]:
         place = below(chances[k], best, place, k)
@@ -55,7 +55,7 @@ def by_class(chances: list[Node], classes: Sequence[Label]) -> dict[str, Node]:
 def ordered(
     above: list[Node], quantiles: Mapping[str, float], classes: Sequence[Label]
 ) -> dict[str, Node]:
-    """From the probability of being above pairs class but the last."""
+    """From the probability of being above each class but the last."""
     named = _named(classes)
     return {k: named(total(below(1 - p, q) for p in above)) for k, q in quantiles.items()}
 
@@ -122,7 +122,7 @@ def beta_binomial(n: Node, p: Node, correlation: Node) -> Ppf:
 
 
 def _summed(log_first: Node, ratio: Callable[[int], Node]) -> list[Node]:
-    """P(Y ≤ k) for the first few k, from log P(0) and pairs P(k + 1) / P(k)."""
+    """P(Y ≤ k) for the first few k, from log P(0) and each P(k + 1) / P(k)."""
     sums = [mass := exp(log_first)]
     for k in range(_SUMMED - 1):
         mass = clip(mass * ratio(k), 1e-200)

@@ -181,7 +181,7 @@ def _of_count(family: Count, export: Export) -> Columns:
 
 @columns.register
 def _of_censored(family: Censored, export: Export) -> Columns:
-    mean, ppf = _skewed(family, export[MEAN])
+    mean, ppf = _skewed(family, export[MEAN], export.model.eta[MEAN].dof)
     return {"mean": mean} | export.at_quantiles(ppf)
 
 
@@ -228,11 +228,14 @@ def _rate(family: Count, eta: Written) -> tuple[Node, Node]:
     return mean, family.overdispersion + variance * (1 + family.overdispersion)
 
 
-def _skewed(family: Censored, eta: Written) -> tuple[Node, Callable[[Any], Node]]:
+def _skewed(
+    family: Censored, eta: Written, dof: float = np.inf
+) -> tuple[Node, Callable[[Any], Node]]:
     """Return the mean, and the function from a probability to its quantile."""
     noise, variance = family.noise, clip(eta.variance, high=family.most_variance)
     known = apply("sqrt", family.sigma**2 + variance / noise.variance)
     scale = apply("sqrt", known * known + eta.between / noise.variance)
+    scale = scale * student.widening(dof)
     ppf = distributions.standard_quantile(noise.ppf)
     shift: Callable[[Node], Node] = family.mean_shift
     if family.is_log:

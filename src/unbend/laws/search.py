@@ -14,6 +14,7 @@ from unbend.laws.starts import Starts, drawn
 SEARCH_ROWS = 600  # in which a peak a hundredth as wide as the data still shows
 _CELLS = 2**17  # starts times rows at a time, which stay in the cache
 _MOST_ROUNDS = 8
+_LIGHT_DAMPING = 1e-9  # keeps a step finite where the data cannot tell coefficients apart
 _ALIKE = 1e-7  # of the RSS: fits this close are one fit, written two ways
 _EXACT = 1e-26  # of y's own squares: what rounding leaves of a perfect fit
 
@@ -32,11 +33,11 @@ def spread_rows(x: Floats, count: int) -> Ints:
     return np.argsort(x, kind="stable")[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
 
 
-def best_fit(squares: Squares, earlier: Floats | None = None) -> tuple[Squares, Floats] | None:
+def best_fit(squares: Squares, earlier: Floats | None = None) -> Floats | None:
     """Return the coefficients of least squares, or None if no start is finite in every row.
 
     It only descends from an `earlier` fit, if one is given. A linear coefficient that would pass
-    its bound is treated like the others, so the `Squares` that it ends with come back too.
+    its bound is treated like the others.
     """
     low, high = squares.law.ends
     while True:
@@ -44,8 +45,15 @@ def best_fit(squares: Squares, earlier: Floats | None = None) -> tuple[Squares, 
         if point is None or (point := _polished(squares, point.clip(low, high))) is None:
             return None
         if not (past := (point < low) | (point > high)).any():
-            return squares, point
+            return point
         squares = replace(squares, linear=squares.linear & ~past)
+
+
+def one_step(squares: Squares, point: Floats) -> Floats:
+    """Take one step of Gauss and Newton's method, within the bounds."""
+    squares, free = replace(squares, linear=np.zeros(len(point), bool)), squares.law.free[None]
+    moved = squares.step(squares.projected(point[None]), free, np.full(1, _LIGHT_DAMPING))[0]
+    return np.asarray(moved[0] if np.isfinite(squares.projected(moved).rss[0]) else point)
 
 
 def glance(squares: Squares) -> float:

@@ -85,6 +85,10 @@ class Binary(MeanGlm):
         share = (rows.repeats @ rows.y + 0.5) / (rows.repeats @ trials(rows) + 1)  # never 0 or 1
         return Fit(self, {MEAN: LinearPredictor.constant(float(logit(share)))})
 
+    @property
+    def mean_range(self) -> tuple[float, float]:
+        return self.margin / 20, 1 - self.margin / 20
+
     def initial_means(self, rows: Rows) -> Floats:
         return (rows.y + 0.5) / (trials(rows) + 1)
 

@@ -1,4 +1,4 @@
-"""Classes with no order: softmax regression, with one η for etas class."""
+"""Classes with no order: softmax regression, with one η for each class."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ from unbend.terms.design import Design
 class Categorical(Family):
     """P(class k) = exp(ηₖ) / Σ exp(ηⱼ). No class is the baseline, so their names do not matter.
 
-    As for a binary target, etas class's `skew` restores its total.
+    As for a binary target, each class's `skew` restores its total.
     """
 
     name, expects, link = "categorical", "level", LOG
@@ -67,7 +67,7 @@ class Categorical(Family):
         return self.workings([part], rows, eta)[part]
 
     def workings(self, parts: Iterable[str], rows: Rows, eta: Etas) -> dict[str, Working]:
-        """All the classes step at once, so etas must step less than it would alone.
+        """All the classes step at once, so each must step less than it would alone.
 
         W = p is exact where they are equally likely, and 2 p (1 - p) where two compete.
         """
@@ -97,7 +97,7 @@ class Categorical(Family):
     def distribution(
         self, parameters: Floats, eta: Etas, classes: tuple[Label, ...] = ()
     ) -> Unordered:
-        """Average over η's posterior, for etas pair of classes (after Lu, Ie and Sha 2020)."""
+        """Average over η's posterior, for each pair of classes (after Lu, Ie and Sha 2020)."""
         centres = parameters[::2] + self.shifts(eta)[:, None]
         variances = parameters[1::2]
         logs = [

@@ -18,6 +18,7 @@ from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Rows
 from unbend.likelihoods.glm import LARGEST_EFFECT, Derivatives, Expectation, MeanGlm, offset
 from unbend.predictive.skewed import Skewed
+from unbend.solve import student
 from unbend.solve.log_gamma import LogGamma
 from unbend.tables.marks import BOUND
 from unbend.tables.variable import Variable
@@ -83,12 +84,18 @@ class Censored(MeanGlm):
         return self.noise.log_moment(scale) if self.is_log else scale * self.noise.mean
 
     def log_evidence(self, rows: Rows, fit: Fit[Self, Any]) -> float:
-        return super().log_evidence(rows, fit) + (_LOG_BONUS if self.is_log else 0)
+        return super().log_evidence(rows, fit) + (
+            _LOG_BONUS if self.is_log and (self.lifetime or not self.of_law) else 0
+        )
 
     def fitted(self, rows: Rows, design: Design) -> Fit[Self, Regression]:
         if (groups := design.groups) and groups.is_guessed:  # η has the target's units here
             design = design.with_terms(replace(groups, covariance=np.eye(1) * self.sigma**2))
         return super().fitted(rows, design)
+
+    @property
+    def mean_range(self) -> tuple[float, float]:
+        return self.margin * self.floor if self.is_log else -np.inf, np.inf
 
     def initial_means(self, rows: Rows) -> Floats:
         return np.where(rows.y == 0, self.floor, rows.y)
@@ -161,6 +168,7 @@ class Censored(MeanGlm):
             self.sigma**2 + np.minimum(variance, self.most_variance) / self.noise.variance
         )
         scale = np.sqrt(known**2 + between / self.noise.variance)
+        scale *= student.widening(eta[MEAN].dof)  # a law's few rows leave σ itself unsure
         if not self.of_law:
             centre = centre + self.origin + self.mean_shift(known) + self.is_log * between / 2
         return np.array(

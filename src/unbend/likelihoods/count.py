@@ -51,10 +51,14 @@ class Count(Amounts, MeanGlm):
         """Start overdispersed: a fit that took large counts for Poisson's would follow each."""
         return cls(0.5, float(rows.repeats @ rows.y + 0.5) / rows.repeats.sum())
 
+    @property
+    def mean_range(self) -> tuple[float, float]:
+        return self.margin, float(np.exp(MOST_LOG))
+
     def initial_means(self, rows: Rows) -> Floats:
         """Go halfway to each count, since a step from one level overshoots the large ones."""
-        exposure = np.exp(offset(rows.x)) + 0 * rows.y
-        return np.asarray((rows.y / exposure + self.typical / rows.mean(exposure)) / 2)
+        exposure: Floats = np.exp(offset(rows.x)) + 0 * rows.y
+        return np.add(rows.y / exposure, self.typical / rows.mean(exposure)) / 2
 
     def first(self, rows: Rows, design: Design) -> Fit[Self, Regression]:
         working = self.working_at(rows, np.log(self.initial_means(rows)))

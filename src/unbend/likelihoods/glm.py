@@ -29,7 +29,8 @@ LARGEST_EFFECT = 5.0
 MOST_VARIANCE = 2.0**2
 LEAST_WEIGHT = 1e-6  # keeps z finite; it shortens Newton's step, and does not move its end
 _TURNS = 8  # between η and the other parameters: a backstop
-_LAW_STEPS = 60  # a law may have to climb back from a mean of 0, by a factor at each step
+_LAW_STEPS = 40  # Fisher's scoring closes in on a law more slowly than Newton's method would
+_MARGIN = 1e-4
 _ROWS = 2**13  # which tell those parameters to about 2%
 _CHARGE = 1.0  # Akaike's, in log likelihood, for a parameter that could be left out
 
@@ -91,11 +92,8 @@ class Glm(Family):
 
     def working_at(self, rows: Rows, eta: Floats) -> Working:
         value, score, weight = self.derivatives(rows, eta + offset(rows.x))
-        weight = np.maximum(weight, self.least_weight(score))
-        return Working(rows, eta + score / weight, weight, -2 * float(rows.repeats @ value), eta)
-
-    def least_weight(self, score: Floats) -> Floats | float:
-        return LEAST_WEIGHT / self.unit**2
+        weight = np.maximum(weight, LEAST_WEIGHT / self.unit**2)
+        return Working(rows, eta + score / weight, weight, -2 * float(rows.repeats @ value))
 
     @property
     def unit(self) -> float:
@@ -115,6 +113,7 @@ class MeanGlm(Glm):
     """
 
     of_law: bool = field(default=False, kw_only=True)
+    margin: float = field(default=_MARGIN, kw_only=True)  # of a small mean: see `mean_range`
 
     @classmethod
     def for_law(cls, rows: Rows) -> list[Self]:
@@ -134,16 +133,50 @@ class MeanGlm(Glm):
         return np.inf
 
     def fitted_by(self, rows: Rows, solver: Solver) -> Fit[Self, Any]:
-        """Fit a law, by way of a first fit to the `initial_means`."""
-        working = self.working_at(rows, self.link(self.initial_means(rows)))
-        first = solver.solve(working, self.scale(MEAN))
-        return converged(rows, Fit(self, {}).having({MEAN: first}), first.design, _LAW_STEPS)
+        """Fit a law from the `initial_means`. Better weights may favour another valley, so the
+        solver then searches once more.
+        """
+        first = self.searched(rows, solver, self.working_of_means(rows, self.initial_means(rows)))
+        second = first.likelihood.searched(rows, solver, first.solutions[MEAN].sample)
+        return max(first, second, key=lambda fit: fit.likelihood.log_evidence(rows, fit))
 
-    def least_weight(self, score: Floats) -> Floats | float:
-        """Under a law, a fixed floor would pin any mean that is near 0 to where it is."""
-        if self.of_law:
-            return np.maximum(LEAST_WEIGHT * np.abs(score) / self.unit, 1e-100)
-        return super().least_weight(score)
+    def searched(self, rows: Rows, solver: Solver, working: Working) -> Fit[Self, Any]:
+        """A search may leave the link's range, where ℓ is so steep that any flat law would seem
+        better. So the margin starts wide, and narrows as the law is drawn back.
+        """
+        fit: Fit[Self, Any] = Fit(self, {}).having({MEAN: solver.solve(working, self.scale(MEAN))})
+        for margin in np.geomspace(1, _MARGIN, 5)[:-1].tolist():
+            wider = replace(fit, likelihood=replace(self, margin=margin))
+            fit = irls(rows, wider, {MEAN: fit.solutions[MEAN].design}, _LAW_STEPS)
+        return converged(
+            rows, replace(fit, likelihood=self), fit.solutions[MEAN].design, _LAW_STEPS
+        )
+
+    def working(self, part: str, rows: Rows, eta: Any) -> Working:
+        """A law is fitted on its own scale, where its linear coefficients are solved exactly."""
+        if not self.of_law:
+            return super().working(part, rows, eta)
+        return self.working_of_means(rows, eta[MEAN].law(rows.x))
+
+    def working_of_means(self, rows: Rows, means: Floats) -> Working:
+        value, score, weight = self.derivatives_in_mean(rows, means)
+        return Working(rows, means + score / weight, weight, -2 * float(rows.repeats @ value))
+
+    def derivatives_in_mean(self, rows: Rows, means: Floats) -> Derivatives:
+        """A law may leave the link's range. So near its ends, ℓ goes on as a parabola."""
+        inside = means.clip(*self.mean_range)
+        value, score, weight = self.derivatives(rows, self.link(inside))
+        weight = np.maximum(weight, LEAST_WEIGHT * np.abs(score) / self.unit + 1e-100)
+        slope = self.link.slope(inside)
+        score, weight, past = score * slope, weight * slope**2, means - inside
+        return Derivatives(
+            value + past * (score - weight * past / 2), score - weight * past, weight
+        )
+
+    @property
+    def mean_range(self) -> tuple[float, float]:
+        """The means at which ℓ is exact. They stop `margin` times a small mean short of each end."""
+        return -np.inf, np.inf
 
     def tolerance(self, part: str, eta: Etas) -> float:
         """A law's steps are measured in its coefficients' standard errors."""

@@ -23,6 +23,11 @@ def critical_value(level: float, dof: float) -> float:
     return float(stdtrit(dof, (1 + level) / 2))
 
 
+def widening(dof: float) -> float:
+    """Return how much wider Student's 90% interval is than the normal's."""
+    return critical_value(0.9, max(dof, 1)) / critical_value(0.9, np.inf)
+
+
 def weights(squares: Floats, dof: float) -> Floats:
     """Return each row's weight in least squares, given t². Even the normal discounts |t| > 8."""
     return 64 / np.maximum(squares, 64) if np.isinf(dof) else (dof + 1) / (dof + squares)

@@ -110,7 +110,7 @@ def _kept_record(kept: Kept) -> Record:
         "law": _law_record(kept.law) if isinstance(kept.law, Law) else kept.law,
         "likelihood": family_record(kept.family),
         "probabilities": kept.probabilities and list(kept.probabilities.items()),
-        "working": kept.working,
+        "precision": kept.precision,
     }
 
 
@@ -124,7 +124,7 @@ def _restored_kept(record: Record, basis: Basis) -> Kept:
         law,
         family,
         chances and dict(chances),
-        _shaped(record["working"], 2, len(rows)),
+        _shaped(record["precision"], len(rows)),
     )
 
 

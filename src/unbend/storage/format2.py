@@ -110,7 +110,7 @@ def _curve(old: Record) -> Record:
         "rows": {"predictors": columns, "target": rows["y"], "weights": rows["weights"]},
         "law": _law(kept["law"]) if isinstance(kept["law"], dict) else kept["law"],
         "probabilities": kept["probabilities"],
-        "working": np.array(np.broadcast_arrays(rows["y"], kept["sigma"] ** -2.0)),
+        "precision": kept["sigma"] ** -2.0 + np.zeros(len(rows["x"])),
         "likelihood": {
             "kind": "gaussian",
             "sigma": noise["sd"] or (old["sums"]["variance"] / old["sums"]["weight"]) ** 0.5,

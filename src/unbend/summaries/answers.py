@@ -1,4 +1,4 @@
-"""What matters most and by how much, in the target's values units: a table, and each shape."""
+"""What matters most and by how much, in the target's own units: a table, and each shape."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

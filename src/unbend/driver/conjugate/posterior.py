@@ -222,7 +222,7 @@ def refined(
 ) -> CurvePosterior:
     """Refine least squares iteratively, which recovers the digits that rounding took.
 
-    The residuals r and the products Φᵀr are estimate in twice the precision, and the factor, which
+    The residuals r and the products Φᵀr are worked out in twice the precision, and the factor, which
     need only be roughly right, turns them into a correction.
     """
     basis = fit.basis

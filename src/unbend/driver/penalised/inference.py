@@ -15,8 +15,6 @@ from unbend.solve.mixed import Mixed
 from unbend.solve.ridge import Ridge
 from unbend.terms.design import Design
 
-_MATCHED = 0.9  # the level at which a new group's interval is as wide as Student's
-
 
 def finished(regression: Regression, inflation: float = 1.0) -> LinearPredictor:
     """`inflation` is the posterior's variance, as a multiple of what the weights imply."""
@@ -53,9 +51,8 @@ def _with_groups(
 
     noise = sum(design.drift.process[:3]) if design.drift else regression.scale.dispersion or 1.0
     share = np.trace(mixed.covariance) / (np.trace(mixed.covariance) + noise)
-    normal = student.critical_value(_MATCHED, np.inf)
-    ratio = student.critical_value(_MATCHED, float(dof(share))) / normal
-    groups = eta.groups._replace(widening=float(1 + (ratio**2 - 1) / share))
+    excess = student.widening(float(dof(share))) ** 2 - 1
+    groups = eta.groups._replace(widening=float(1 + excess / share))
     of_groups = _pvalue_of_groups(regression, len(mixed.covariance)), float(dof(np.array(0.5)))
     of_fixed = tests(design, wide, mixes, dof(_shares_between(regression, wide)))
     return replace(eta, groups=groups, tests=np.vstack([of_fixed, of_groups]))

@@ -27,7 +27,7 @@ from unbend.terms.drift import DriftTerm
 
 _SLOW = 10.0  # spans: the slow level's correlation time, so that it is nearly a random walk
 _LEAST_STRIDE = 8  # steps; in a shorter series, the single steps show all the drift that there is
-_MATCHED, _FEWEST_STRETCHES = 0.9, 4  # a far interval at this level is as wide as Student's
+_FEWEST_STRETCHES = 4  # behind the drift's variance, or a far interval would have no bound
 _CELLS, _MIXES = 2e5, (3, 40)  # rows times mixes. Many rows fix the coefficients well
 # The search runs on three logs: of the fast level's correlation time, of the white variance over
 # the fast, and of the slow level's variance across one span over those two.
@@ -100,8 +100,7 @@ def retuned(solution: Regression) -> tuple[Design, float]:
 def _widening(process: Process, watched: float) -> float:
     """The fast level's variance rests on about one stretch for every two correlation times."""
     dof = max(watched * process.fast_rate / 2, _FEWEST_STRETCHES)
-    ratio = student.critical_value(_MATCHED, dof) / student.critical_value(_MATCHED, np.inf)
-    return 1 + (ratio**2 - 1) * process.fast / (process.fast + process.slow)
+    return 1 + (student.widening(dof) ** 2 - 1) * process.fast / (process.fast + process.slow)
 
 
 def _strided(series: Ints) -> list[Ints]:

@@ -35,7 +35,7 @@ def _n_late(eta: Any, encode: Encoder, chunk: Chunk) -> int:
 
 
 def stretched(old: AdditiveFit, new: AdditiveFit) -> list[str]:
-    """Warn of chunk range that grew by over a tenth, as rows from one source seldom make it."""
+    """Warn of a range that grew by over a tenth, as rows from one source seldom make it."""
     return [
         f"The new rows take {was.name!r} well outside its range ({was.show(was.low)} to "
         f"{was.show(was.high)}), where its shape can only go on straight. Fit again to let it bend."

@@ -118,20 +118,26 @@ def refitted(state: CurveState, rows: Rows | None = None, near: bool = False) ->
         posterior = replace(posterior, log_evidence=ranking.evidence_of(rows, fit))
     if not np.isnan(posterior.variance):
         posterior = replace(posterior, dof=family.noise_dof(rows, posterior.edf))
-    step = fit.solutions[MEAN].unlinked
-    learned = replace(
-        learned, family=family, probabilities=chances, working=np.array([step.z, step.precision])
-    )
+    precision = fit.solutions[MEAN].sample.precision
+    learned = replace(learned, family=family, probabilities=chances, precision=precision)
     return replace(state, learned=learned).with_posterior(posterior)
 
 
 def profiled(state: CurveState, level: float = PROFILED) -> CurveState:
     """Return the state with a law's profile intervals."""
     kept, posterior = state.kept, state.posterior
-    if kept is None or kept.working is None or not isinstance(posterior, LawPosterior):
+    if kept is None or not isinstance(posterior, LawPosterior):
         return state
-    x, working = np.array(state.features.expand(kept.rows.x)), Working(kept.rows, *kept.working)
-    return state.with_posterior(posterior.profiled(x, working, level))
+    rows, family = kept.rows, kept.family
+
+    def exact(means: Floats) -> Floats:
+        tiled = rows.take(np.tile(np.arange(len(rows)), len(means)))
+        derivatives = family.derivatives_in_mean(tiled, np.nan_to_num(means.ravel()))
+        return np.asarray(np.reshape(derivatives, (3, *means.shape)) * rows.repeats + 0 * means)
+
+    x, working = np.array(state.features.expand(rows.x)), Working(rows, rows.y, kept.precision)
+    likelihood = None if isinstance(family, Gaussian) else exact
+    return state.with_posterior(posterior.profiled(x, working, level, likelihood))
 
 
 def coef_interval(state: CurveState, level: float) -> Floats:

@@ -108,7 +108,7 @@ class _Ranking:
         # The first weights may change which valley is deepest, and later ones will not.
         earlier = {fit.law.name: fit.coef for fit in fits} if self.probabilities else {}
         eta = CurvePredictor(self.exact.features, posterior)
-        return CurveSolution(_Ranking(self.exact, earlier, probabilities), eta, working, working)
+        return CurveSolution(_Ranking(self.exact, earlier, probabilities), eta, working)
 
 
 def _laws(most: int) -> list[Law]:

@@ -48,7 +48,7 @@ class Kept:
     law: Law | str | None  # "auto", or None for the basis alone
     family: MeanGlm
     probabilities: dict[str, float] | None = None  # of each law, under "auto"
-    working: Floats | None = None  # the last step's working response and weights, on a law's scale
+    precision: Floats | None = None  # each row's weight in the last step
 
     @property
     def n_rows(self) -> int:

@@ -24,7 +24,6 @@ from unbend.likelihoods.continuous.monotone import Move, monotone_along
 from unbend.likelihoods.continuous.spread import SPREAD, Noise, with_spread
 from unbend.likelihoods.continuous.width import optimism, width
 from unbend.predictive.distribution import Distribution
-from unbend.predictive.scores import LEVEL
 from unbend.predictive.student import Predictive
 from unbend.solve import student
 from unbend.tables.variable import Variable
@@ -226,8 +225,7 @@ class Continuous(Family):
 
     def widening(self, eta: Etas) -> float:
         """Return how much wider the width and the tails make an interval than a normal one."""
-        normal = student.critical_value(LEVEL, np.inf)
-        return self.width * student.critical_value(LEVEL, self._dof(eta)) / normal
+        return self.width * student.widening(self._dof(eta))
 
     def ratio(self, x: Encoded, centre: Floats, eta: Etas, wider: Move = 0.0) -> Floats:
         """Return the noise's variance in each row, as a multiple of the typical."""
