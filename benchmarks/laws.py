@@ -1,6 +1,6 @@
 """Data from each named law: whether "auto" finds it, and whether its 95% intervals hold.
 
-    python benchmarks/laws.py [named|spread|speed] [TABLES]
+    python benchmarks/laws.py [named|spread|families|speed] [TABLES]
 
 The noise is 2% of the curve's range. A reading is inverted only on a law that keeps one direction.
 """
@@ -71,6 +71,44 @@ def spread(n, tables):
     print(f"spread, {n} rows:", *(f"{share:.1%}" for share in np.mean(held, axis=0)))
 
 
+def families(tables):
+    """Sixty rows of each kind of target. Coefficients are at 95%, and new rows at 90%."""
+    x = np.linspace(0.5, 12, 60)
+
+    def counts(rng):
+        y = rng.poisson(200 * np.exp(-x / 2) + 5)
+        return y, y, {"family": "count"}
+
+    def trials(rng):
+        y = rng.binomial(20, 1 / (1 + (4 / x) ** 2))
+        return y, y, {"trials": np.full(len(x), 20)}
+
+    def below_a_limit(rng):
+        y = 10 * x / (6 + x) + rng.normal(0, 0.4, len(x))
+        return y, np.maximum(y, 3), {"below_limit": y < 3}
+
+    def lifetimes(rng):
+        y = 900 * x**-1.5 * rng.weibull(2, len(x)) / (np.sqrt(np.pi) / 2)
+        return y, np.minimum(y, 200), {"event": y < 200}
+
+    for draw, law, truth in [
+        (counts, "a*exp(-x/tau) + background", [200, 2, 5]),
+        (trials, "1/(1 + (ld50/x)^slope)", [4, 2]),
+        (below_a_limit, "top*x/(k + x)", [10, 6]),
+        (lifetimes, "a*x^-n", [900, 1.5]),
+    ]:
+        held, new = [], []
+        for rng in map(np.random.default_rng, range(tables)):
+            (_, y, options), (fresh, _, _) = draw(rng), draw(rng)
+            curve = unbend.fit_curve(x, y, law=law, **options)
+            lower, upper = curve.coef_interval()
+            low, high = curve.predict_dist({"x": x, "trials": 0 * x + 20}).interval(0.9)
+            held.append((lower <= truth) & (truth <= upper))
+            new.append((low <= fresh) & (fresh <= high))
+        shares = ", ".join(f"{share:.0%}" for share in np.mean(held, axis=0))
+        print(f"{draw.__name__}: coefficients {shares}; new rows {np.mean(new):.0%}", flush=True)
+
+
 def speed():
     for n, options in [
         (100, {"law": "auto"}),
@@ -86,11 +124,14 @@ def speed():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", unbend.DataWarning)
-    parts, tables = sys.argv[1:2] or ["named", "spread", "speed"], int([*sys.argv[2:], 50][0])
+    parts = sys.argv[1:2] or ["named", "spread", "families", "speed"]
+    tables = int([*sys.argv[2:], 50][0])
     for n in (12, 200):
         for name in TRUTHS if "named" in parts else ():
             named(name, n, tables)
         if "spread" in parts:
             spread(n, 5 * tables)
+    if "families" in parts:
+        families(2 * tables)
     if "speed" in parts:
         speed()

@@ -139,3 +139,29 @@ def family_table(name, rng, eta):
             y = rng.lognormal(eta, 0.7)
             return {"y": np.maximum(y, 0.6), "faint": y < 0.6}, y
     return {"y": y} | more, y
+
+
+# For each table that `law_table` makes: the law, its coefficients, and the arguments that it needs.
+LAWS = {
+    "count": ("a*exp(-x/tau) + background", (200, 2, 5), {"family": "count"}),
+    "trials": ("1/(1 + (ld50/x)^slope)", (4, 2), {"trials": "n"}),
+    "limit": ("top*x/(k + x)", (10, 6), {"below_limit": "faint"}),
+    "lifetime": ("a*x^-n", (900, 1.5), {"event": "seen"}),
+}
+
+
+def law_table(name, rng):
+    """Rows that follow one of `LAWS`, and their uncensored values."""
+    x = np.linspace(0.5, 12, 61)
+    match name:
+        case "count":
+            y = rng.poisson(200 * np.exp(-x / 2) + 5)
+            return {"x": x, "y": y}, y
+        case "trials":
+            y = rng.binomial(20, 1 / (1 + (4 / x) ** 2))
+            return {"x": x, "y": y, "n": np.full(len(x), 20)}, y
+        case "limit":
+            y = 10 * x / (6 + x) + rng.normal(0, 0.4, len(x))
+            return {"x": x, "y": np.maximum(y, 3), "faint": y < 3}, y
+    y = 900 * x**-1.5 * rng.weibull(2, len(x)) / (np.sqrt(np.pi) / 2)  # that Weibull's mean
+    return {"x": x, "y": np.minimum(y, 200), "seen": y < 200}, y

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from engines import assert_agrees
 from numpy.testing import assert_allclose
-from support import ROOT, allowing, mixed
+from support import LAWS, ROOT, allowing, law_table, mixed
 
 import unbend
 
@@ -33,13 +33,25 @@ def cases():
         (unbend.fit_curve("a", "y", data=table, degree=3, sigma="sd"), new),
         (unbend.fit_curve("day", "y", data=days, degree=3), days[["day"]]),
         (unbend.fit_linear(table.drop(columns="sd"), "y"), new),
+        (unbend.fit_curve(["a", "b"], "y", data=table, law="p*sin(q*a) + r*b^2"), new),
+        *map(of_family, LAWS),
     ]
 
 
-@pytest.mark.parametrize("engine", engines.ALL)
-def test_curves_agree_with_the_model(engine, tmp_path_factory):
+def of_family(name):
+    (law, _, options), rows = LAWS[name], pd.DataFrame(law_table(name, np.random.default_rng(0))[0])
+    new = rows.filter(["x", "n"]).reset_index(drop=True)
+    return unbend.fit_curve("x", "y", data=rows, law=law, **options), new
+
+
+@pytest.fixture(scope="module")
+def jobs(tmp_path_factory):
     with warnings.catch_warnings(action="ignore", category=unbend.DataWarning):
-        jobs = [(*case, tmp_path_factory.mktemp("curve")) for case in cases()]
+        return [(*case, tmp_path_factory.mktemp("curve")) for case in cases()]
+
+
+@pytest.mark.parametrize("engine", engines.ALL)
+def test_curves_agree_with_the_model(engine, jobs):
     for model, _, folder in jobs:
         model.export(folder / f"m.{engines.ALL[engine]}", outside=True)
     found = engines.run(engine, [(folder, new) for _, new, folder in jobs])
