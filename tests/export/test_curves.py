@@ -40,7 +40,7 @@ def cases():
 
 def of_family(name):
     (law, _, options), rows = LAWS[name], pd.DataFrame(law_table(name, np.random.default_rng(0))[0])
-    new = rows.filter(["x", "n"]).reset_index(drop=True)
+    new = rows.filter(["x", "n"])[::2].reset_index(drop=True)  # workbooks are cut to 60 rows here
     return unbend.fit_curve("x", "y", data=rows, law=law, **options), new
 
 

@@ -30,7 +30,7 @@ def test_puromycin_is_that_of_bates_and_watts(puromycin):
 
 
 def test_a_coefficient_with_the_name_of_a_column_is_refused(puromycin):
-    with pytest.raises(unbend.InputError, match="'treated' as a coefficient.*also a column"):
+    with pytest.raises(unbend.InputError, match=r"'treated' as a coefficient.*also a column"):
         fitted(puromycin, ["conc"])
 
 

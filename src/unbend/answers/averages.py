@@ -1,7 +1,8 @@
 """The average answer over some rows, had they all one value of a column: partial dependence.
 
 Its variance follows from the posterior by the delta method. Each average carries its *deviations*:
-how far it moves with each independent source of error. A contrast's variance is then a sum of squares.
+how far it moves with each independent source of error. A contrast's variance is then a sum of
+squares.
 """
 
 from collections.abc import Callable, Mapping

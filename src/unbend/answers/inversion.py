@@ -155,7 +155,7 @@ def _for_each(name: str, given: Any, y: Floats) -> Floats:
 def invert_table(
     curve: CurveState, table: Table, y: str, by: str | None, repeats: int, level: float, sigma: Any
 ) -> tuple[Unknowns, Columns, Columns]:
-    """Return the unknowns, the samples if rows were grouped `by` a column, and the answers' columns."""
+    """Return the unknowns, the samples if rows are grouped `by` a column, and the answers."""
     table = curve.features.schema.table(table)
     if sigma is None and curve.features.sigma in table.names:
         sigma = curve.features.sigma

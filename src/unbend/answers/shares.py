@@ -55,7 +55,7 @@ class Sharing:
         return shares
 
     def _moves(self, x: Encoded) -> tuple[dict[str, Shares], Shares]:
-        """Return what each column adds to each η, and to the variance. A pair gives half to each."""
+        """Return what each column adds to each η and to its variance. A pair is split evenly."""
         n, moves = n_rows(x), dict[str, Shares]()
         variances = defaultdict[str, Floats](lambda: np.full(n, 1e-300))
         for part, eta in self.model.reported.items():

@@ -4,8 +4,8 @@ A row is an outlier if a fit that left it out misses it by more than chance woul
 thousand. The fit has to leave it out, since an outlier bends a fit until true rows are missed as
 widely. Rows that bear each other out, as those of a rare level do, are not outliers.
 
-Heavy tails give such errors too. So a row is named, and set aside for good, only if its error is also
-*far*: over five times as large as the next one in.
+Heavy tails give such errors too. So a row is named, and set aside for good, only if its error is
+also *far*: over five times as large as the next one in.
 """
 
 from collections.abc import Callable

@@ -99,7 +99,7 @@ class Features:
         return open_table(dict(zip((v.name for v in variables), table.cells.values(), strict=True)))
 
     def expand(self, x: Mapping[str, Floats]) -> list[Floats]:
-        """Turn encoded columns into features. A missing level is NaN, and a new one an even blend."""
+        """Turn encoded columns into features. A missing level is NaN; a new one is a blend."""
         blends = {
             v.name: np.where(x[v.name] == UNSEEN, 1 / len(v.labels), 0 * x[v.name])
             for v in self.schema.variables

@@ -1,4 +1,4 @@
-"""A law: a formula in some columns, and bounds on its coefficients. The named ones are no more than that."""
+"""A law: a formula in some columns, and bounds on its coefficients."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -26,7 +26,7 @@ _ARGUMENTS = {
 
 
 def able_to_take(facts: frozenset[str], name: str | None) -> list[type[Family]]:
-    """Return the families that allow for these facts of an `Observation`, and have any name given."""
+    """Return the families that allow for these facts of an `Observation`, and have this name."""
     able = [kind for kind in FAMILIES if {*kind.takes} >= (facts or {""})]
     given = " and ".join(_ARGUMENTS[fact] for fact in sorted(facts))
     if not able:

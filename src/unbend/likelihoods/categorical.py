@@ -121,7 +121,7 @@ class Categorical(Family):
 
 
 def _softened(log_odds: Floats, variance: Floats) -> Floats:
-    """Return the log odds of the mean probability: by MacKay's rule near 0, exactly in the tails."""
+    """Return the log odds of the mean probability: MacKay's rule near 0, exact in the tails."""
     size = np.maximum(
         abs(log_odds) / np.sqrt(1 + np.pi / 8 * variance), abs(log_odds) - variance / 2
     )

@@ -175,7 +175,7 @@ class MeanGlm(Glm):
 
     @property
     def mean_range(self) -> tuple[float, float]:
-        """The means at which ℓ is exact. They stop `margin` times a small mean short of each end."""
+        """The means at which ℓ is exact. They stop short of each end by `margin` small means."""
         return -np.inf, np.inf
 
     def tolerance(self, part: str, eta: Etas) -> float:

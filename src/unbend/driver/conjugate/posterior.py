@@ -42,7 +42,7 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class CurvePosterior(Posterior):
-    """y = origin + basis(x) · v, with v ~ N(mean, variance · root rootᵀ). x is a list of features."""
+    """y = origin + basis(x) · v, with v ~ N(mean, variance · root rootᵀ), for the features x."""
 
     basis: Any  # a `Basis`, or a law's slopes in its coefficients
     origin: float
@@ -77,9 +77,8 @@ class CurvePosterior(Posterior):
     def moments(self, x: Any) -> tuple[Floats, Floats]:
         """Return the curve's mean and its variance, taking its form as right."""
         spread = self.root.T @ (gradient := self.gradient(x))
-        return self.origin + self.mean @ gradient, self.variance * np.einsum(
-            "ki,ki->i", spread, spread
-        )
+        leverage = np.einsum("ki,ki->i", spread, spread)
+        return self.origin + self.mean @ gradient, self.variance * leverage
 
     def at(self, x: Any) -> tuple[Floats, Floats]:
         """Return the curve's mean, and a variance that takes in how far any rivals lie from it."""
@@ -222,8 +221,8 @@ def refined(
 ) -> CurvePosterior:
     """Refine least squares iteratively, which recovers the digits that rounding took.
 
-    The residuals r and the products Φᵀr are worked out in twice the precision, and the factor, which
-    need only be roughly right, turns them into a correction.
+    The residuals r and the products Φᵀr are worked out in twice the precision, and the factor,
+    which need only be roughly right, turns them into a correction.
     """
     basis = fit.basis
     columns = list(basis.columns([DoubleDouble.of(column) for column in x]))

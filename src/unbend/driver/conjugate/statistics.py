@@ -128,7 +128,7 @@ class Statistics:
         return type(self)(basis, origin, factor, self.seen.copy(), self.fractional)
 
     def span(self) -> tuple[Floats, Floats]:
-        """Return the range of x that matters. With forgetting, it follows the rows as they drift."""
+        """Return the range of x that matters. With forgetting, it follows the recent rows."""
         basis, upper = self.basis, self.factor.upper
         if self.factor.forgetting < 1 and isinstance(basis, Polynomial) and basis.size > 1:
             mean, sd = upper[:2, 1] / (upper[0, 0] or np.inf) * basis.radius

@@ -146,7 +146,7 @@ def grams(
     precision: Floats | None,
     parts: Iterable[tuple[Ints, Floats]],
 ) -> Folded:
-    """Return the products of the bases' slots in each part, which is some rows and their repeats."""
+    """Return the products of the bases' slots in each part: some rows, and their repeats."""
     even = precision is None and rows.weights is None
 
     def summed(part: tuple[Ints, Floats]) -> Gram:

@@ -130,8 +130,8 @@ def _of_bounds(family: Censored, frame: ModelFrame, fit: AnyFit, held: HeldOut) 
     low, row = frame.survey.tallies[name].lowest
     if family.lifetime and low < 0 and sample.mean(sample.y < 0) <= 0.01:
         yield (
-            f"The target {name!r} is {low:g} at {frame.source.table.place(row)}, and is hardly ever "
-            "negative elsewhere. That rules out the log scale, which lifetimes need. Check that row."
+            f"The target {name!r} is {low:g} at {frame.source.table.place(row)}, and is hardly "
+            "ever negative elsewhere. That rules out the log scale, which lifetimes need. Check it."
         )
     seen = "known to have ended" if family.lifetime else "over its limit"
     if few := [*_few_events(frame, seen, ended)]:
@@ -167,7 +167,7 @@ def _shortfall(frame: ModelFrame, held: HeldOut) -> Iterator[str]:
 
 
 def _ties(name: str, values: Floats, mass: Floats) -> Iterator[str]:
-    """Warn of an end that holds five rows or more and far more than its neighbour, and of counts."""
+    """Warn of an end that holds far more rows than its neighbour, and of counts."""
     shares = mass / mass.sum()
     for end, beside, what, flag in [(0, 1, "floor", "below_limit"), (-1, -2, "cap", "event")]:
         zero = values[end] == 0 and not end

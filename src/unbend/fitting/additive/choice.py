@@ -56,7 +56,7 @@ def chosen(name: str | None, frame: ModelFrame, request: Request) -> Choice:
 
 
 def _suited(frame: ModelFrame, first: type[Family]) -> tuple[type[Family], str]:
-    """Return the family that suits the target, and why. `first` is one that allows for its facts."""
+    """Return the family that suits the target, and why. `first` allows for its facts."""
     target, rows, observation = frame.target, frame.sample, frame.encode.observation
     if "trials" in observation.facts:
         return first, f"counts successes out of {observation.columns['trials']}"

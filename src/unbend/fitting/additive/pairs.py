@@ -110,7 +110,7 @@ class PairSearch:
         return max(4.5 + float(np.log(max(self.n_pairs, 3))), LEAST_GAIN * self.mass)
 
     def _ranked(self, eta: LinearPredictor, working: Working, left: Floats) -> list[Pair]:
-        """Return all the pairs; or, of many, the best by products of their three simplest functions."""
+        """Return all the pairs or, of many, the best by their three simplest functions."""
         if self.n_pairs <= _MOST_TRIED:
             return list(combinations(self.free, 2))
         sizes = dict(zip(self.variables, eta.variances, strict=False))

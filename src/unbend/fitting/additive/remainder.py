@@ -32,7 +32,7 @@ Predictors = Mapping[str, Any]  # of `LinearPredictor`s
 class Remainder:
     """θ(y) = origin + η + g(x) + noise, where g is a Gaussian process on the kept rows' residuals.
 
-    With no `process`, nothing was found, and g is 0. Each `family` below is the model's `Continuous`.
+    With no `process`, nothing was found, and g is 0. Each `family` below is a `Continuous`.
     """
 
     coordinates: Coordinates

@@ -1,7 +1,7 @@
 """Before the fit: the rows that have a far value in some column.
 
-Such a value would wreck the knots and θ, so a first fit leaves its row out. The row is then believed
-unless the rule in `driver/outliers.py` calls it an outlier and no other far rows bear it out.
+Such a value would wreck the knots and θ, so a first fit leaves its row out. The row is then
+believed unless the rule in `driver/outliers.py` calls it an outlier and no far rows bear it out.
 """
 
 from dataclasses import dataclass, replace

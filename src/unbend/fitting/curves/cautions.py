@@ -82,8 +82,9 @@ def _of_law(state: CurveState, fit: LawPosterior) -> list[str]:
         far = min(abs(low), abs(high)) / (high - low)
         if far > 10 and (np.any(np.abs(np.log10(sizes)) > 280) or (law.is_periodic and far > 1e3)):
             return [
-                f"The values of {name} are so far from 0, beside their range, that the coefficients "
-                f"lose their digits, and this may not be its best fit. Subtract {low:.6g} from {name}."
+                f"The values of {name} are so far from 0, beside their range, that the "
+                "coefficients lose their digits, and this may not be its best fit. Subtract "
+                f"{low:.6g} from {name}."
             ]
     names, warnings = np.array(law.names), []
     guesses = student.critical_value(PROFILED, fit.dof) * fit.coef_sd
@@ -102,10 +103,10 @@ def _of_law(state: CurveState, fit: LawPosterior) -> list[str]:
     loose = ~fit.tangled & (np.abs(fit.interval - fit.coef).max(axis=0) > _LOPSIDED * guesses)
     for j in np.flatnonzero(loose)[:1]:
         warnings.append(
-            f"The data do not pin down {listed(names[loose].tolist())}: the {PROFILED:.0%} interval "
-            f"of {law.names[j]!r} runs from {fit.interval[0, j]:.4g} to {fit.interval[1, j]:.4g}. "
-            "Use `coef_interval`, and not the standard errors. Measure over a wider range, or fix "
-            "one with `bounds`."
+            f"The data do not pin down {listed(names[loose].tolist())}: the {PROFILED:.0%} "
+            f"interval of {law.names[j]!r} runs from {fit.interval[0, j]:.4g} to "
+            f"{fit.interval[1, j]:.4g}. Use `coef_interval`, and not the standard errors. Measure "
+            "over a wider range, or fix one with `bounds`."
         )
     return warnings
 
@@ -120,8 +121,8 @@ def _swings(state: CurveState) -> list[str]:
     if max(fitted.min() - far, far - fitted.max(), 0) < (high - low) / 2 or low <= far <= high:
         return []
     return [
-        f"Between the rows the curve swings to {far:.3g}, though {state.features.target!r} runs only "
-        f"from {low:.3g} to {high:.3g}. Lower the degree, or try law='auto' or basis='spline'."
+        f"Between the rows the curve swings to {far:.3g}, though {state.features.target!r} runs "
+        f"only from {low:.3g} to {high:.3g}. Lower the degree, or try law='auto' or basis='spline'."
     ]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from unbend.arguments import tails
 from unbend.arrays import Bools, Floats
 from unbend.bases.quantiles import are_far
+from unbend.bases.response import IDENTITY
 from unbend.driver.conjugate.posterior import Settings
 from unbend.driver.curve import ConjugateSolver, CurveSolution
 from unbend.driver.irls import Fit
@@ -39,7 +40,7 @@ def read(empty: CurveState, source: Source, family: type[MeanGlm]) -> tuple[Rows
     check_size(source.table.n_rows)
     chunk, schema = source.gathered(), empty.features.schema
     check_some_rows(len(chunk), source)
-    column = chunk[name := schema.target.name]
+    column = chunk[schema.target.name]
     target = schema.target.including(Tally.of(column, chunk.rows, None, MOST_LEVELS))
     target = family.reads(target, target.encode(column))
     features = replace(empty.features, schema=replace(schema, target=target))
@@ -51,7 +52,7 @@ def read(empty: CurveState, source: Source, family: type[MeanGlm]) -> tuple[Rows
 def checked_rows(
     state: CurveState, family: Any, source: Source, roles: Roles, chunk: Any, sigma: Any = None
 ) -> tuple[Rows, list[str]]:
-    """Return the chunk's rows, once the family has refused any that it cannot take; and warnings."""
+    """Return the chunk's rows, and any warnings. The family refuses rows that it cannot take."""
     encode = encoder(state.features.schema, family, dict(roles))
     name = encode.target.name
     chunk = replace(
@@ -81,7 +82,7 @@ def family_for(kind: type[MeanGlm], rows: Rows, settings: Settings, spread: bool
 
 
 def refitted(state: CurveState, rows: Rows | None = None, near: bool = False) -> CurveState:
-    """Fit the kept rows again, or these instead. If the fit is `near`, a law is not searched for."""
+    """Fit the kept rows again, or these instead. A law that is `near` needs no search."""
     learned = state.kept or Kept(state.sample, state.learned.basis, None, state.family)
     learned = learned if rows is None else replace(learned, rows=rows)
     state, rows, last = replace(state, learned=learned), learned.rows, state.solved
@@ -137,7 +138,10 @@ def profiled(state: CurveState, level: float = PROFILED) -> CurveState:
 
     x, working = np.array(state.features.expand(rows.x)), Working(rows, rows.y, kept.precision)
     likelihood = None if isinstance(family, Gaussian) else exact
-    return state.with_posterior(posterior.profiled(x, working, level, likelihood))
+    posterior = posterior.profiled(x, working, level, likelihood)
+    if family.link != IDENTITY:  # the band is then on the link's scale, which keeps it in range
+        posterior = replace(posterior, edges=posterior.edges[:0])
+    return state.with_posterior(posterior)
 
 
 def coef_interval(state: CurveState, level: float) -> Floats:

@@ -37,7 +37,7 @@ def by_chunk(
     sigma: Any = False,
     ranges: bool = True,
 ) -> Iterator[Out]:
-    """Yield the task's result for each chunk. Unless `sigma` is False, the rows have their noise."""
+    """Yield the task's result for each chunk. Rows have a sigma, unless that is False."""
     table, schema = state.features.table(data), state.features.schema
     column, number = (None, None) if sigma is False else _sigma(state, table, sigma)
     table, roles = with_roles(table, sigma=column)
@@ -82,7 +82,7 @@ def deviations(posterior: CurvePosterior, size: int, generator: np.random.Genera
 
 
 def curves(state: CurveState, data: Any, size: int, rng: Any) -> Floats:
-    """Return draws by rows. A law's are straight in its coefficients, and some follow its rivals."""
+    """Return draws by rows. A law is linearised, and some draws follow its rivals."""
     state.require_noise()
     generator, best = np.random.default_rng(rng), state.posterior
     fits = [best, *(rival for _, rival in best.rivals)]

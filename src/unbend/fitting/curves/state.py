@@ -198,7 +198,7 @@ class CurveState:
         return float(np.sqrt(rows.mean(self.noise_variance(self.eta.mean(rows.x)))))
 
     def noise_variance(self, mean: Floats, sigma: Any = None) -> Floats:
-        """Return that of a reading where the curve has this mean. By default its sigma is typical."""
+        """Return a reading's variance at this mean. By default its sigma is the typical one."""
         variance = self.family.variance(mean, {MEAN: self.eta})
         return variance if sigma is None else variance * (sigma / self.typical_sigma) ** 2
 
@@ -213,7 +213,7 @@ class CurveState:
             raise InputError(NO_RESIDUAL)
 
     def sigma_for(self, sigma: Any, columns: list[str]) -> tuple[Any, float | None]:
-        """Return the sigma of new rows: a column or an array, or else one number, if there is one."""
+        """Return the sigma of new rows, as a column or an array, or else as one number."""
         if sigma is None:
             column = self.features.sigma
             return (column, None) if column in columns else (None, self.settings.sigma)

@@ -32,7 +32,7 @@ from unbend.terms.design import Design
 
 @dataclass(frozen=True)
 class Continuous(Family):
-    """θ(y) = origin + η + width · √(dispersion · ratio(x) + var η) · T. Each η is a sum of terms."""
+    """θ(y) = origin + η + width · √(dispersion · ratio(x) + var η) · T, for a sum of terms η."""
 
     name, expects, discrete, drifts = "continuous", "number", False, True
 

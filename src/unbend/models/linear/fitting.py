@@ -96,8 +96,8 @@ def fit_curve(
         >>> decay = unbend.fit_curve([0, 1, 2, 3, 4], [8, 4.1, 2, 1, 0.5], law="a*2^(-x/half_life)")
         >>> decay.coef_names, decay.coef.round(1)
         (['a', 'half_life'], array([8., 1.]))
-        >>> dead = unbend.fit_curve([1, 2, 4, 8], [10, 17, 25, 33], trials=[50] * 4, law="x/(ld50 + x)")
-        >>> dead.coef.round(1)
+        >>> dose, dead = [1, 2, 4, 8], [10, 17, 25, 33]
+        >>> unbend.fit_curve(dose, dead, trials=[50] * 4, law="x/(ld50 + x)").coef.round(1)
         array([4.])
     """
     spline = one_of("basis", basis, ("polynomial", "spline")) == "spline"
