@@ -10,10 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from unbend.arrays import Floats, Ints
-from unbend.columns.alignment import misaligned
 from unbend.columns.column import Column, Kind, Label, stack
 from unbend.columns.values import declared_order, to_column
-from unbend.errors import InputError, no_such
+from unbend.errors import InputError, listed, no_such
 from unbend.passes import cluster, threads
 
 Out = TypeVar("Out")
@@ -99,7 +98,7 @@ class Table(ABC):
 
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
         """Return warnings about how these columns were read."""
-        return misaligned(self.as_given(kinds))
+        return _misaligned(self.as_given(kinds))
 
     def order(self, name: str) -> tuple[Label, ...]:
         """Return the column's levels, lowest first, if the table declares an order."""
@@ -243,3 +242,37 @@ class Joined(Table):
 def _join(part: Part, more: Mapping[str, Column]) -> Chunk:
     chunk = part()
     return Chunk(chunk.rows, {**chunk.columns, **{k: c.take(chunk.rows) for k, c in more.items()}})
+
+
+def _index_of(values: Any) -> Any:
+    """Return the row labels of a pandas object, or None for anything else."""
+    return values.index if hasattr(type(values), "iat") else None
+
+
+def indexed_like(given: Any, values: Any) -> Any:
+    """Return the values as a series with the index of `given`, if that is a pandas object."""
+    if (index := _index_of(given)) is None:
+        return values
+    from narwhals.dependencies import get_pandas
+
+    return get_pandas().Series(values, index)
+
+
+def _misaligned(columns: Mapping[str, Any]) -> list[str]:
+    """Warn of any series whose index holds the first series' labels in another order.
+
+    Columns are matched by position, where pandas would have matched them by label.
+    """
+    indexes = {
+        k: index for k, column in columns.items() if (index := _index_of(column)) is not None
+    }
+    if not indexes:
+        return []
+    (first, labels), *rest = indexes.items()
+    odd = [name for name, index in rest if not index.equals(labels) and {*index} == {*labels}]
+    if not odd:
+        return []
+    return [
+        f"The index of {listed(odd)} is in another order than that of {first!r}. Rows were matched "
+        "by position. If that is right, give an array. To match them by label, use `reindex`."
+    ]

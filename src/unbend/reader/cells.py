@@ -9,9 +9,9 @@ import polars as pl
 
 from unbend.arrays import Bools, Ints
 from unbend.reader.header import Row
-from unbend.reader.layout import Layout
+from unbend.reader.layout import Layout, Partition
 
-Reread = Callable[[list[str], Collection[str]], pl.DataFrame]
+Reread = Callable[[Collection[str]], pl.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,14 @@ class Cells:
     def skipping(self, lines: Collection[int]) -> Self:
         return self.without(np.isin(self.lines, list(lines))) if lines else self
 
+    def with_constants(self, constants: Partition) -> Self:
+        """Add columns that have the same text in every row."""
+        if not constants:
+            return self
+        columns = [pl.lit(text, pl.String).alias(name) for name, text in constants.items()]
+        ragged = {line: count + len(constants) for line, count in self.ragged.items()}
+        return replace(self, frame=self.frame.with_columns(columns), ragged=ragged, reread=None)
+
     def padding(self, heading: list[str]) -> Bools:
         """Mark the rows that hold no data: blanks, comments and repeats of the header."""
         columns = self.frame.get_columns()
@@ -90,9 +98,9 @@ def _rows_equal(columns: list[pl.Series], first: pl.Series, wanted: list[str]) -
     return equal
 
 
-# A block is called with the columns' names, and with the names of those that may come as floats if
-# each of their cells is empty or a plain number. It pickles, so that it can be sent to a worker.
-Block = Callable[[list[str], Collection[str]], Cells]
+# A block is called with the names of the columns that may come as floats, if each of their cells is
+# empty or a plain number. It pickles, so that it can be sent to a worker.
+Block = Callable[[Collection[str]], Cells]
 
 
 @dataclass(frozen=True)
@@ -105,3 +113,9 @@ class RawTable:
     @property
     def names(self) -> list[str]:
         return self.layout.names
+
+    def with_partition(self, partition: Partition) -> Self:
+        """Add the partition's columns, except any that the file already has."""
+        added = {name: text for name, text in partition.items() if name not in self.names}
+        layout = replace(self.layout, names=[*self.names, *added], partition=added)
+        return replace(self, layout=layout)

@@ -19,12 +19,11 @@ from unbend.columns.values import declared_order
 from unbend.errors import InputError, warn
 from unbend.passes.threads import merged
 from unbend.reader import spellings
-from unbend.reader.decoding import reading
+from unbend.reader.decoding import FileStamp, reading
 from unbend.reader.inference import pooled
 from unbend.reader.options import Options
-from unbend.reader.ranges import NumberRange
 from unbend.reader.series import TEXT_TYPES, File, kind_of, typed
-from unbend.reader.stamp import FileStamp
+from unbend.reader.statistics import NumberRange
 
 _READS = 4  # for each chunk: more reads take less memory, and more time
 _MOST_DIGITS = 38  # in a decimal that Polars can read
@@ -72,26 +71,22 @@ class ParquetFile:
         return kind_of(name, dtype)
 
     def read(self, names: Sequence[str], first: int, stop: int) -> pl.DataFrame:
-        with reading(self.name, *_FAULTS):
-            try:
-                columns = self._stored([k for k in names if k not in self.partition], first, stop)
-            finally:  # if the file has changed, that is also why a read failed
-                if self.stamp.has_changed():
-                    raise InputError(f"{self.name} changed while it was read. Run it again.")
-        columns |= {k: value.new_from_index(0, stop - first) for k, value in self.partition.items()}
-        return pl.DataFrame([columns[name] for name in names])
-
-    def _stored(self, names: Sequence[str], first: int, stop: int) -> dict[str, pl.Series]:
         for name in names:
             if self.schema[name].is_decimal():
                 self.kind(name)  # which refuses one that is too long
-        rows = _scan(self.stamp.path).slice(first, stop - first)
+        constants = [pl.lit(value).first().alias(name) for name, value in self.partition.items()]
         # Polars fetches a whole row group for a slice of it, so the columns come a few at a
         # time. The streaming engine would also decode it all.
         step = -(-len(names) // _READS) or 1
         batches = (pl.selectors.by_name(names[k : k + step]) for k in range(0, len(names), step))
-        frames = (rows.select(batch).collect(engine="in-memory") for batch in batches)
-        return {series.name: _in_known_zone(series) for frame in frames for series in frame}
+        with reading(self.name, *_FAULTS):
+            try:
+                rows = _scan(self.stamp.path).slice(first, stop - first).with_columns(constants)
+                frames = [rows.select(batch).collect(engine="in-memory") for batch in batches]
+            finally:  # if the file has changed, that is also why a read failed
+                if self.stamp.has_changed():
+                    raise InputError(f"{self.name} changed while it was read. Run it again.")
+        return pl.DataFrame([_in_known_zone(series) for frame in frames for series in frame])
 
 
 def _scan(path: Path) -> pl.LazyFrame:
@@ -204,6 +199,7 @@ def _chunk(frame: pl.DataFrame, rows: Ints, kinds: Mapping[str, Kind]) -> Chunk:
 
 
 def _cleaned(frame: pl.DataFrame, options: Options) -> pl.DataFrame:
+    """Apply the user's codes for missing, and `ignore_case`."""
     na, ignore_case = options.na, options.ignore_case
     if not (na or ignore_case):
         return frame

@@ -1,4 +1,4 @@
-"""Convert any text to a UTF-8 file on disk, which can be read again and from any offset."""
+"""Make any input a file on disk, in UTF-8 if it is text, that can be read again at any offset."""
 
 import codecs
 import errno
@@ -9,8 +9,9 @@ import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from charset_normalizer import from_bytes
 
@@ -23,6 +24,36 @@ ASSUMED = (
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _SAMPLE = 2**20  # bytes: more would cost memory, and any letter that is not ASCII is evidence
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG  # only the writing of a copy can meet these
+
+
+@dataclass(frozen=True)
+class FileStamp:
+    """A file's size, time and inode, which show whether it has changed between two reads."""
+
+    path: Path
+    name: str  # as the user knows the file
+    size: int
+    modified: int
+    inode: int  # reveals a replacement that has the same size and time
+
+    @classmethod
+    def of(cls, path: Path, name: str) -> Self:
+        status = path.stat()
+        return cls(path, name, status.st_size, status.st_mtime_ns, status.st_ino)
+
+    def has_changed(self) -> bool:
+        return self.of(self.path, self.name) != self
+
+    def read(self, start: int, size: int) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(start)
+            data = file.read(size)
+        if self.has_changed():
+            raise InputError(
+                f"{self.name} changed while it was being read. Run again when nothing is writing "
+                "to it, or read a copy."
+            )
+        return data
 
 
 class TemporaryCopies:

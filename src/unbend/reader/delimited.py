@@ -20,11 +20,10 @@ import polars as pl
 
 from unbend.errors import InputError
 from unbend.reader.cells import Cells, RawTable
-from unbend.reader.decoding import reading, signature
+from unbend.reader.decoding import FileStamp, reading, signature
 from unbend.reader.header import Row
 from unbend.reader.layout import HEAD_ROWS, find_layout
 from unbend.reader.options import Options
-from unbend.reader.stamp import FileStamp
 
 BLOCK_BYTES = 2**23  # larger blocks cost memory, and smaller ones overhead
 _BLOCK_LINES = 2**18  # a line costs memory too, however short it is
@@ -55,7 +54,7 @@ def open_delimited(path: Path, name: str, options: Options, remarks: list[str]) 
     start += len(BOM_UTF8) if signature(path).startswith(BOM_UTF8) else 0
     # Each column of each block has a fixed cost, so wide tables get larger blocks.
     size = BLOCK_BYTES * int(np.clip(len(layout.names) / 32, 1, 8))
-    blocks = partial(_blocks, stamp, sep, start, layout.first_line, size)
+    blocks = partial(_blocks, stamp, sep, layout.names, start, layout.first_line, size)
     return RawTable(name, replace(layout, remarks=layout.remarks + remarks), blocks, sep)
 
 
@@ -96,14 +95,16 @@ def _separator(lines: list[str]) -> str:
 class ByteRange:
     file: FileStamp
     sep: str
+    names: list[str]
     start: int
     size: int
     lines: range
     n_blank: int = 0  # lines that follow the range, and need not be read again
 
-    def __call__(self, names: list[str], numbers: Collection[str]) -> Cells:
+    def __call__(self, numbers: Collection[str]) -> Cells:
+        names = self.names
         with reading(self.file.name, csv.Error):
-            data = _read(self.file, self.start, self.size)
+            data = self.file.read(self.start, self.size)
             frame = self._full_rows(data, _schema([*names, _END], numbers)) if numbers else None
             if frame is None or any(k.dtype.is_float() and k.is_nan().any() for k in frame):
                 frame = self._full_rows(data)  # which keeps the spelling of a NaN
@@ -118,12 +119,12 @@ class ByteRange:
         lines = range(self.lines.start, later.lines.stop)
         return replace(later, start=self.start, size=self.size + later.size, lines=lines)
 
-    def _reread(self, names: list[str], numbers: Collection[str]) -> pl.DataFrame:
+    def _reread(self, numbers: Collection[str]) -> pl.DataFrame:
         """Read rows that are known to be full, which saves marking and sifting the lines."""
         with reading(self.file.name, pl.exceptions.PolarsError):
-            data, schema = _read(self.file, self.start, self.size), _schema(names, numbers)
+            data, schema = self.file.read(self.start, self.size), _schema(self.names, numbers)
             frame = pl.read_csv(data, has_header=False, schema=schema, separator=self.sep)
-        return pl.DataFrame(dict(zip(names, frame, strict=True)))
+        return pl.DataFrame(dict(zip(self.names, frame, strict=True)))
 
     def _full_rows(self, data: bytes, schema: pl.Schema | None = None) -> pl.DataFrame | None:
         sep, end = self.sep.encode(), b"\r\n" if b"\r" in data else b"\n"
@@ -160,15 +161,9 @@ def _marked_rows(lines: list[bytes], sep: str, first_line: int) -> Iterator[Row]
     return _rows([*map(bytes.decode, lines), _END], sep, first_line)
 
 
-def _read(file: FileStamp, start: int, size: int) -> bytes:
-    with file.path.open("rb") as opened:
-        opened.seek(start)
-        data = opened.read(size)
-    file.check()
-    return data
-
-
-def _blocks(file: FileStamp, sep: str, start: int, line: int, max_size: int) -> list[ByteRange]:
+def _blocks(
+    file: FileStamp, sep: str, names: list[str], start: int, line: int, max_size: int
+) -> list[ByteRange]:
     blocks, size = list[ByteRange](), max_size
     with reading(file.name, csv.Error):
         while start < file.size or not blocks:
@@ -176,7 +171,7 @@ def _blocks(file: FileStamp, sep: str, start: int, line: int, max_size: int) -> 
             filled = _without_blank_end(data, sep)
             lines = range(line, line + _n_lines(filled))
             n_blank = _n_lines(data[len(filled) :])
-            block = ByteRange(file, sep, start, len(filled), lines, n_blank)
+            block = ByteRange(file, sep, names, start, len(filled), lines, n_blank)
             if blocks and not filled:
                 blocks[-1] = replace(blocks[-1], n_blank=blocks[-1].n_blank + n_blank)
             elif blocks and not blocks[-1].n_blank and n_blank > len(lines):
@@ -190,13 +185,13 @@ def _blocks(file: FileStamp, sep: str, start: int, line: int, max_size: int) -> 
 
 def _next_rows(file: FileStamp, sep: str, start: int, size: int) -> bytes:
     """Read about `size` bytes: fewer if the lines are very short, more if one row needs them."""
-    while _n_lines(data := _read(file, start, size)) > _BLOCK_LINES:
+    while _n_lines(data := file.read(start, size)) > _BLOCK_LINES:
         size //= 2
     while file.size - start >= 1.5 * size:  # the last block must hold the rows that may be totals
         if rows := _whole_rows(data, sep):
             return rows
-        data = _read(file, start, size := 2 * size)
-    return data + _read(file, start + len(data), size)
+        data = file.read(start, size := 2 * size)
+    return data + file.read(start + len(data), size)
 
 
 def _without_blank_end(data: bytes, sep: str) -> bytes:

@@ -1,8 +1,10 @@
 """Decide from a column's statistics how to read it, and what to tell the user."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -11,10 +13,8 @@ from unbend.columns.column import Column, Kind, levels_of
 from unbend.errors import InputError, listed
 from unbend.reader import spellings
 from unbend.reader.options import Options
-from unbend.reader.ranges import NumberRange
 from unbend.reader.series import levels
-from unbend.reader.statistics import ColumnStats
-from unbend.reader.variants import variant_warnings
+from unbend.reader.statistics import ColumnStats, NumberRange, shortened
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("point", "comma", "clock"), "number"),
@@ -26,6 +26,13 @@ _MARKS = {"point": ".", "comma": ","}
 # ones much further. Nearer to 1, rows in no order would more often get a warning by chance.
 _FURTHER = 1.5
 _NAMED = 20  # columns in one warning: more would bury its remedy
+# Signs and the marks inside numbers have meaning: A- is not A, and 1.2 is not 12.
+_SLIPS = re.compile(
+    r"[\u0300-\u036f\u00ad\u200b-\u200d\ufeff]"  # accents, and characters that do not show
+    r"|\.(?!\d)|['’`]"
+)
+_BETWEEN_WORDS = re.compile(r"[ _]+|(?<=[^\W\d])[-–](?=[^\W\d])")
+_AROUND = ' ,;:!?"“”'
 
 
 @dataclass(frozen=True)
@@ -143,7 +150,7 @@ class TypeInference:
         absent = {k for k in stats.absent if k in spellings.SURELY_MISSING or k in options.na}
         if len(words) > 2 and all(len(k) == 2 and k.isalpha() and k.isupper() for k in words):
             absent -= {"NA"} - {*options.na}  # among other two-letter codes it is Namibia
-        warnings = variant_warnings(name, words, options.ignore_case)
+        warnings = _variant_warnings(name, words, options.ignore_case)
         text = ColumnType("text", tuple(absent), ignore_case=options.ignore_case)
         return replace(text, remarks=_missing_remark(absent), warnings=warnings)
 
@@ -235,3 +242,28 @@ def _check_signs(name: str, stats: ColumnStats) -> None:
             f"Column {name!r} mixes units: {one!r} at {here} and {other!r} at {there}. "
             "Convert them to one, or exclude the column."
         )
+
+
+def _variant_warnings(name: str, places: Mapping[str, str], ignore_case: bool) -> list[str]:
+    """Warn of the first pair of levels that differ only in case, and of the first in spelling."""
+    by_case, by_letters, warnings = dict[str, str](), dict[str, str](), dict[str, str]()
+    for word, place in places.items():
+        if (twin := by_case.setdefault(word.lower(), word)) != word:
+            if ignore_case:
+                continue
+            how, remedy = "case", "To pool them, give --ignore-case."
+        elif (twin := by_letters.setdefault(_tidied(word), word)) != word:
+            how, remedy = "punctuation, spaces or accents", "To pool them, spell them alike."
+        else:
+            continue
+        warnings.setdefault(
+            how,
+            f"Column {name!r} has levels that differ only in {how}, such as {shortened(twin)!r} "
+            f"and {shortened(word)!r} at {place}. They were kept apart. {remedy}",
+        )
+    return list(warnings.values())
+
+
+def _tidied(word: str) -> str:
+    letters = _SLIPS.sub("", normalize("NFKD", word.casefold()))
+    return _BETWEEN_WORDS.sub(" ", letters).strip(_AROUND) or word

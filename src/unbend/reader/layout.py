@@ -1,7 +1,8 @@
 """Where a file's data starts, what its columns are called, and what was left out above it."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 from unbend.errors import InputError, counted, listed
@@ -9,6 +10,8 @@ from unbend.reader.header import FirstRows, Row, n_used
 from unbend.reader.options import Options
 
 HEAD_ROWS = 300  # more would allow a longer preamble, and slow the opening of every file
+
+Partition = Mapping[str, str | None]  # the columns that folders such as year=2024 give to a file
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Layout:
     unnamed: list[str]
     remarks: list[str]
     warnings: list[str]
+    partition: Partition = field(default_factory=dict)
 
 
 def find_layout(head: list[Row], name: str, options: Options, noun: str = "line") -> Layout:

@@ -7,8 +7,10 @@ import re
 import sys
 from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, cast
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -20,13 +22,14 @@ from unbend.reader import columnar, decoding, workbook
 from unbend.reader.cells import RawTable
 from unbend.reader.columnar import ParquetFile, ParquetTable
 from unbend.reader.delimited import open_delimited
+from unbend.reader.layout import Partition
 from unbend.reader.options import Options
-from unbend.reader.partitions import partition_of, typed_partitions, with_partition
 from unbend.reader.series import File
 from unbend.reader.text import TextTable
 
 _PARQUET = (".parquet", ".parq", ".pq")
 _ENDINGS = (*_PARQUET, ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx")
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"  # as Hive, Spark and Arrow name a missing value's folder
 
 
 def open_file(
@@ -82,7 +85,7 @@ def open_file(
 def _opened(name: str, options: Options) -> File:
     paths, copies = _paths(name), decoding.TemporaryCopies()
     files = [_open(k, name if len(paths) == 1 else str(k), options, copies) for k in paths]
-    partitions = [partition_of(path, Path(name).expanduser()) for path in paths]
+    partitions = [_partition(path, Path(name).expanduser()) for path in paths]
     parquet = [file for file in files if isinstance(file, ParquetFile)]
     text = [file for file in files if isinstance(file, RawTable)]
     if parquet and text:
@@ -91,8 +94,8 @@ def _opened(name: str, options: Options) -> File:
             "pattern such as '*.parquet'."
         )
     if parquet:
-        parquet = [*map(ParquetFile.with_partition, parquet, typed_partitions(partitions))]
-    text = [*map(with_partition, text, partitions)]
+        parquet = [*map(ParquetFile.with_partition, parquet, _typed(partitions))]
+    text = [*map(RawTable.with_partition, text, partitions)]
     files = [*parquet, *text]
     for file in files:
         if odd := sorted({*files[0].names} ^ {*file.names}):
@@ -145,6 +148,23 @@ def _paths(name: str) -> list[Path]:
     if not (paths := [file for file in paths if file.is_file()]):
         raise InputError(fault)
     return sorted(paths, key=_natural_order)
+
+
+def _partition(path: Path, folder: Path) -> Partition:
+    """Return the columns that subfolders such as year=2024 give to a file."""
+    if not folder.is_dir():
+        return {}
+    pairs = (name.split("=", 1) for name in path.relative_to(folder).parts[:-1] if "=" in name[1:])
+    return {unquote(k): None if text == _NO_VALUE else unquote(text) or None for k, text in pairs}
+
+
+def _typed(partitions: list[Partition]) -> list[dict[str, pl.Series]]:
+    """Return each file's values as series of one item, in a type that suits all the files."""
+    columns = {}
+    for name in dict.fromkeys(chain(*partitions)):
+        text = pl.DataFrame({"value": [part.get(name) for part in partitions]}).write_csv().encode()
+        columns[name] = pl.read_csv(text, try_parse_dates=True, infer_schema_length=None)["value"]
+    return [{name: columns[name][k : k + 1] for name in part} for k, part in enumerate(partitions)]
 
 
 def _natural_order(path: Path) -> list[str | int]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from itertools import accumulate
+from itertools import accumulate, islice
 from operator import methodcaller
 from typing import Any
 
@@ -23,6 +23,7 @@ _TAIL = 1000  # rows: enough to show the usual size of a value, against which a 
 # Only so many columns are studied unasked, for totals and the decimal mark. Each costs time, and
 # any other that is wanted costs another read.
 _FIRST_COLUMNS = 128
+_AHEAD = 16  # columns studied for each one already asked for: more wastes work, and saves reads
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,9 @@ class BlockReader:
 
     def sifted(self, numbers: Collection[str] = ()) -> tuple[Cells, int, list[int]]:
         """Return the rows, the number of padding lines, and the ragged lines that were skipped."""
-        cells = self.block(self.layout.names, numbers).skipping(self.options.skip_lines)
+        cells = self.block(numbers).skipping(self.options.skip_lines)
         padding = cells.padding(self.layout.heading)
-        cells = cells.without(padding)
+        cells = cells.without(padding).with_constants(self.layout.partition)
         ragged = list(cells.ragged) if self.options.ragged == "skip" else []
         return cells.skipping(ragged), cells.n_blank + int(padding.sum()), ragged
 
@@ -67,7 +68,7 @@ class BlockReader:
         if self.reread is None or not (numbers := self.plain.intersection(numbers)):
             return self.sifted()[0]
         lines = self.jumps[1] + np.arange(self.n_rows)
-        return Cells(self.reread(self.layout.names, numbers), lines)
+        return Cells(self.reread(numbers), lines)
 
     def statistics(self, names: list[str], cells: Cells | None = None) -> dict[str, ColumnStats]:
         cells = self.cells() if cells is None else cells
@@ -93,10 +94,21 @@ class Profile:
 
     @cached_property
     def decimal(self) -> str | None:
-        """The decimal mark, if the columns settle it."""
-        fits = {(stats.suits("point"), stats.suits("comma")) for stats in self.columns.values()}
-        sure = ["point" if point else "comma" for point, comma in fits if point != comma]
-        return sure[0] if len(sure) == 1 else None
+        """The decimal mark, if the first columns settle it."""
+        columns = islice(self.columns.values(), _FIRST_COLUMNS)
+        fits = {(stats.suits("point"), stats.suits("comma")) for stats in columns}
+        marks = ["point" if point else "comma" for point, comma in fits if point != comma]
+        return marks[0] if len(marks) == 1 else None
+
+    def statistics(self, names: Collection[str], run: Callable[..., Any]) -> dict[str, ColumnStats]:
+        """Return the columns' statistics, reading the file again for any that are lacking."""
+        if lacking := [name for name in names if name not in self.columns]:
+            # An analysis of all the columns asks for one at a time, and must not read for each.
+            rest = [name for name in self.readers[0].layout.names if name not in self.columns]
+            ahead = rest[: _AHEAD * (len(self.columns) - _FIRST_COLUMNS)]
+            task = methodcaller("statistics", [*dict.fromkeys(lacking + ahead)])
+            self.columns.update(reduce(merged_by_key, run(task, self.readers)))
+        return {name: self.columns[name] for name in names}
 
     def merge(self, other: "Profile") -> "Profile":
         return Profile(
@@ -128,13 +140,6 @@ def profile_of(files: list[RawTable], options: Options, run: Callable[..., Any])
         return total
     warning = f"Left out {counted(len(total.ragged), 'ragged row')}, first at {total.ragged[0]}."
     return replace(total, warnings=[*total.warnings, warning])
-
-
-def statistics_of(
-    profile: Profile, names: list[str], run: Callable[..., Any]
-) -> dict[str, ColumnStats]:
-    """Read the file again, for the statistics of columns that the profile lacks."""
-    return reduce(merged_by_key, run(methodcaller("statistics", names), profile.readers), {})
 
 
 def _block_profiles(

@@ -1,7 +1,7 @@
 """Files of text cells as a Table."""
 
-from collections import ChainMap, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 
@@ -15,11 +15,8 @@ from unbend.reader.cells import RawTable
 from unbend.reader.decoding import ASSUMED
 from unbend.reader.inference import ColumnType, TypeInference, pooled
 from unbend.reader.options import Options
-from unbend.reader.profile import BlockReader, Profile, profile_of, statistics_of
+from unbend.reader.profile import BlockReader, Profile, profile_of
 from unbend.reader.series import File
-from unbend.reader.statistics import ColumnStats
-
-_AHEAD = 16  # columns studied for each one already asked for: more wastes work, and saves reads
 
 
 class TextTable(File):
@@ -30,10 +27,9 @@ class TextTable(File):
         self._layout_remarks = [*dict.fromkeys(chain(*(file.layout.remarks for file in files)))]
         # A wrong encoding garbles names, so it is also reported where remarks are not shown.
         self._assumed = [ASSUMED] if ASSUMED in self._layout_remarks else []
-        # The copies that `as_at` makes share these three.
+        # The copies that `as_at` makes share these two.
         self._used: dict[str, ColumnType] = {}  # the columns that some analysis has read
         self._profiles: dict[tuple[str, ...], Profile] = {}  # by the codes for missing
-        self._later: dict[tuple[str, ...], dict[str, ColumnStats]] = {}  # what each profile lacks
 
     @property
     def _profile(self) -> Profile:
@@ -76,7 +72,7 @@ class TextTable(File):
                 f"Column {self.names.index(name) + 1} has no heading, and is called {name!r}. "
                 f"If it only numbers the rows, give --exclude {name}."
                 for name in self.unnamed
-                if kinds.get(name) == "number" and self._statistics([name])[name].n_filled
+                if kinds.get(name) == "number" and self._profile.columns[name].n_filled
             ]
         return list(dict.fromkeys(warnings))
 
@@ -94,7 +90,7 @@ class TextTable(File):
 
     def collect(self) -> pl.DataFrame:
         kinds, refusals = dict[str, Kind](), []
-        for name, stats in self._statistics(self.names).items():
+        for name, stats in self._profile.statistics(self.names, self.run).items():
             try:
                 kinds[name] = self.kind(name)
             except InputError as error:
@@ -107,18 +103,9 @@ class TextTable(File):
         cells = pl.concat(reader.cells().frame[self.names] for reader in self._profile.readers)
         return pl.DataFrame({k.name: _series(k.alias(""), types[k.name]) for k in cells})
 
-    def _statistics(self, names: Collection[str]) -> dict[str, ColumnStats]:
-        later = self._later.setdefault(self.options.na, {})
-        known = ChainMap(self._profile.columns, later)
-        if lacking := [name for name in names if name not in known]:
-            # An analysis of all the columns asks for one at a time, and must not read for each.
-            ahead = [name for name in self.names if name not in known][: _AHEAD * len(later)]
-            later |= statistics_of(self._profile, [*dict.fromkeys(lacking + ahead)], self.run)
-        return {name: known[name] for name in names}
-
     def _types(self, kinds: Mapping[str, Kind | None]) -> dict[str, ColumnType]:
         infer = TypeInference(self.options, self.files[0].sep, self._profile.decimal)
-        columns, learned = self._statistics(kinds), self.learned.spellings
+        columns, learned = self._profile.statistics(kinds, self.run), self.learned.spellings
         return {k: infer(k, columns[k], kind, learned.get(k)) for k, kind in kinds.items()}
 
     def _remarks(self, types: Mapping[str, ColumnType]) -> list[str]:

@@ -8,8 +8,7 @@ import numpy as np
 
 from unbend.reader import spellings
 from unbend.reader.cells import Cells
-from unbend.reader.ranges import Place
-from unbend.reader.statistics import ColumnStats
+from unbend.reader.statistics import ColumnStats, Place
 
 _FOOT = 12  # rows: more would catch longer footers, and put more data at risk
 _MANY = 10  # rows: with fewer, a last value can be the sum of the others by chance

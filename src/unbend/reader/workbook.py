@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from zipfile import ZipFile
 
 import fastexcel
 import polars as pl
@@ -12,7 +13,7 @@ from unbend.errors import InputError, listed, no_such
 from unbend.reader import xlsx
 from unbend.reader.cells import Cells, RawTable
 from unbend.reader.decoding import reading
-from unbend.reader.layout import HEAD_ROWS, find_layout
+from unbend.reader.layout import HEAD_ROWS, Layout, find_layout
 from unbend.reader.options import Options
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx, xlsb and ods; xls
@@ -22,13 +23,13 @@ _EARLY = r"^1(8\d|9[0-4])\d-\d\d-\d\d \d\d:"  # up to 1950: a duration of 400,00
 def open_workbook(path: Path, name: str, options: Options) -> RawTable:
     with reading(name, fastexcel.FastExcelError, *xlsx.FAULTS):
         book = fastexcel.read_excel(content := path.read_bytes())
-        sheets, worksheet = book.sheet_names, None
-        wanted = options.sheet
-        for sheet in _visible_first(book, content) if wanted is None else _named(sheets, wanted):
+        archive, worksheet = xlsx.archive_of(content), None
+        sheets, wanted = book.sheet_names, options.sheet
+        for sheet in _visible_first(book, archive) if wanted is None else _named(sheets, wanted):
             title = f"Sheet {sheet!r} of {name}"
-            if xlsx.is_xlsx(content):
-                worksheet = xlsx.Worksheet.of(content, sheet, title)
-                book = fastexcel.read_excel(worksheet.loadable())
+            if archive:
+                worksheet = xlsx.Worksheet(archive, sheet, title)
+                book = fastexcel.read_excel(worksheet.with_errors_as_text() or content)
             if not (frame := _text(book, sheet, options.decimal or ".")).is_empty():
                 break
     rows = frame.head(HEAD_ROWS + (options.header or 0)).fill_null("").rows()
@@ -41,17 +42,17 @@ def open_workbook(path: Path, name: str, options: Options) -> RawTable:
             "Choose one with --sheet."
         )
     layout = replace(layout, warnings=[*warnings, *layout.warnings])
-    block = partial(_cells, frame.slice(layout.first_line - 1), layout.first_line)
+    block = partial(_cells, frame.slice(layout.first_line - 1), layout)
     return RawTable(name, layout, partial(list, [block]))
 
 
-def _cells(frame: pl.DataFrame, first_line: int, names: list[str], _: object) -> Cells:
-    return Cells.of_frame(frame, first_line, names)
+def _cells(frame: pl.DataFrame, layout: Layout, _: object) -> Cells:
+    return Cells.of_frame(frame, layout.first_line, layout.names)
 
 
-def _visible_first(book: fastexcel.ExcelReader, content: bytes) -> list[str]:
-    if xlsx.is_xlsx(content):  # fastexcel would have to load each sheet to tell
-        hidden = xlsx.hidden_sheets(content)
+def _visible_first(book: fastexcel.ExcelReader, archive: ZipFile | None) -> list[str]:
+    if archive:  # fastexcel would have to load each sheet to tell
+        hidden = xlsx.hidden_sheets(archive)
     else:
         load = partial(book.load_sheet, n_rows=0, dtypes="string")
         hidden = [sheet for sheet in book.sheet_names if load(sheet).visible != "visible"]

@@ -3,9 +3,7 @@
 import io
 import re
 import zipfile
-from dataclasses import dataclass
 from functools import reduce
-from typing import Self
 from xml.etree import ElementTree
 
 from unbend.errors import InputError, listed
@@ -38,40 +36,34 @@ _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+(\d+))"
 _ERROR = re.compile(rb"""( t=["'])e(?=["'][^<>]*>)""")
 
 
-def is_xlsx(content: bytes) -> bool:
-    return content.startswith(b"PK") and _WORKBOOK in _archive(content).namelist()
+def archive_of(content: bytes) -> zipfile.ZipFile | None:
+    """Open an xlsx file as a zip. Return None for any other kind of workbook."""
+    archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
+    return archive if archive and _WORKBOOK in archive.namelist() else None
 
 
-def hidden_sheets(content: bytes) -> list[str]:
-    sheets = _elements(_archive(content), _WORKBOOK, "sheet")
+def hidden_sheets(archive: zipfile.ZipFile) -> list[str]:
+    sheets = _elements(archive, _WORKBOOK, "sheet")
     return [sheet["name"] for sheet in sheets if sheet.get("state", "visible") != "visible"]
 
 
-@dataclass(frozen=True)
 class Worksheet:
-    content: bytes  # the whole file
-    part: str  # the sheet's path in it
-    xml: bytes
-    title: str  # for messages
-
-    @classmethod
-    def of(cls, content: bytes, sheet: str, title: str) -> Self:
-        archive = _archive(content)
+    def __init__(self, archive: zipfile.ZipFile, sheet: str, title: str) -> None:
         ids = {tab["name"]: tab["id"] for tab in _elements(archive, _WORKBOOK, "sheet")}
         parts = {link["Id"]: link["Target"] for link in _elements(archive, _LINKS, "Relationship")}
-        part = "xl/" + parts[ids[sheet]].removeprefix("/").removeprefix("xl/")
-        return cls(content, part, archive.read(part), title)
-
-    def loadable(self) -> bytes:
-        """Return the file with this sheet's errors as text, since fastexcel refuses #SPILL!."""
+        self.archive, self.title = archive, title
+        self.part = "xl/" + parts[ids[sheet]].removeprefix("/").removeprefix("xl/")
+        self.xml = archive.read(self.part)
         self._check_extent()
+
+    def with_errors_as_text(self) -> bytes | None:
+        """Return a copy of the file if this sheet has errors, since fastexcel refuses #SPILL!."""
         xml, n_errors = _ERROR.subn(rb"\1str", self.xml)
         if not n_errors:
-            return self.content
-        archive, copy = _archive(self.content), io.BytesIO()
-        with zipfile.ZipFile(copy, "w") as out:
-            for part in archive.namelist():
-                out.writestr(part, xml if part == self.part else archive.read(part))
+            return None
+        with zipfile.ZipFile(copy := io.BytesIO(), "w") as out:
+            for part in self.archive.namelist():
+                out.writestr(part, xml if part == self.part else self.archive.read(part))
         return copy.getvalue()
 
     def warnings(self, first_row: int) -> list[str]:
@@ -80,7 +72,7 @@ class Worksheet:
         formulas = _FORMULA.findall(self.xml)
         unsaved = b"".join(tag for tag, value in formulas if not (value or _TEXT.search(tag)))
         # XlsxWriter cannot calculate, so it saves 0 and asks Excel to calculate on opening.
-        settings = _elements(_archive(self.content), _WORKBOOK, "calcPr")
+        settings = _elements(self.archive, _WORKBOOK, "calcPr")
         stale = any(setting.get("fullCalcOnLoad") in ("1", "true") for setting in settings)
         stale &= all(value == b"0" for _, value in formulas)
         zeros = b"".join(tag for tag, _ in formulas if stale)
@@ -109,10 +101,6 @@ class Worksheet:
                 f"{self.title} has a stray cell at {stray.decode()}, far from the rest, which "
                 "makes it too large to read. Delete that cell, or save the table alone."
             )
-
-
-def _archive(content: bytes) -> zipfile.ZipFile:
-    return zipfile.ZipFile(io.BytesIO(content))
 
 
 def _elements(archive: zipfile.ZipFile, part: str, tag: str) -> list[dict[str, str]]:
