@@ -28,20 +28,20 @@ def warn(messages: Iterable[str]) -> None:
 
 
 def listed(items: Iterable[object], most: int = 5) -> str:
-    """The first few items, quoted, for use in a sentence."""
+    """Quote the first few items, for use in a sentence."""
     items = list(items)
     shown = ", ".join(repr(item) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
 def counted(count: float, noun: str) -> str:
-    """'1 row', '1,200 rows'."""
+    """Write a count with its noun, as in '1 row' or '1,200 rows'."""
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
 def nearest(name: str, names: Iterable[str]) -> str | None:
-    """The one of `names` that is spelt most like `name`, if any is close."""
-    folded = {known.casefold(): known for known in names}
+    """Return the one of `names` that is spelt most like `name`, if any is close."""
+    folded = {candidate.casefold(): candidate for candidate in names}
     matches = difflib.get_close_matches(name.casefold(), folded, n=1)
     return folded[matches[0]] if matches else None
 
@@ -53,14 +53,14 @@ def no_such(noun: str, name: str, names: Iterable[str]) -> str:
     return f"There is no {noun} {name!r}.{hint} The {noun}s are {listed(names, 12)}."
 
 
-def known_kind(noun: str, name: str, known: Mapping[str, Kind]) -> Kind:
+def known_kind(noun: str, name: str, kinds: Mapping[str, Kind]) -> Kind:
     """Look up a kind that a model file names, and refuse one that only a later release has."""
-    if name not in known:
+    if name not in kinds:
         raise InputError(
             f"The model file has a {noun} of the kind {name!r}, which this unbend does not know. "
             "Upgrade unbend to open it."
         )
-    return known[name]
+    return kinds[name]
 
 
 def printable(text: str) -> str:

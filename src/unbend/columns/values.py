@@ -87,9 +87,10 @@ def _from_series(series: Any, name: str, kind: Kind | None) -> Column:
         return _from_objects(series.to_list(), name, kind)
     if dtype.is_integer() and kind == "level":
         # Beside a missing value, NumPy would make floats of them, and long codes would merge.
-        known, codes = levels_of(series.drop_nulls().to_numpy()), np.full(len(series), np.nan)
-        codes[~series.is_null().to_numpy()] = known.values
-        return Column("level", codes, known.labels)
+        present = levels_of(series.drop_nulls().to_numpy())
+        codes = np.full(len(series), np.nan)
+        codes[~series.is_null().to_numpy()] = present.values
+        return Column("level", codes, present.labels)
     if dtype.is_numeric() or dtype in (nw.Datetime, nw.Duration, nw.Boolean):
         return _from_array(series.to_numpy(), name, kind)
     is_coded = dtype in (nw.Categorical, nw.Enum)

@@ -45,9 +45,9 @@ def set_threads(threads: int | None) -> None:
 
 
 def limit() -> int | None:
-    """The limit that the user set, if any."""
-    given = os.environ.get("UNBEND_THREADS")
-    return _chosen.threads or (_checked("UNBEND_THREADS", given) if given else None)
+    """Return the limit on threads that the user set, if any."""
+    setting = os.environ.get("UNBEND_THREADS")
+    return _chosen.threads or (_checked("UNBEND_THREADS", setting) if setting else None)
 
 
 def _checked(name: str, given: object) -> int:
@@ -105,7 +105,7 @@ def merged(results: Iterable[Moments]) -> Moments:
 
 
 class _Blas:
-    """Who holds BLAS to one thread. The setting is global, so the last to leave restores it."""
+    """A count of the callers that hold BLAS to one thread. The last restores the global setting."""
 
     lock = threading.Lock()
     users = 0

@@ -25,7 +25,8 @@ class Cells:
 
     @classmethod
     def of_rows(cls, rows: Iterable[Row], names: list[str]) -> Self:
-        width, lines, flat, ragged = len(names), [], list[str](), {}
+        width = len(names)
+        lines, flat, ragged = [], list[str](), {}
         for line, cells in rows:
             if len(cells) < width or "".join(cells[width:]).strip():
                 ragged[line] = len(cells)

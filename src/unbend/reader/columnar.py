@@ -31,7 +31,7 @@ _FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException
 
 
 def is_parquet(path: Path) -> bool:
-    """Text may start with PAR1 too, but Parquet's first header ends with a zero byte."""
+    """Whether the file is Parquet. Text may start with PAR1 too, but no zero byte follows."""
     with path.open("rb") as file:
         return file.read(4) == b"PAR1" and b"\0" in file.read(2**16)  # room for long statistics
 
@@ -131,7 +131,7 @@ class ParquetTable(File):
         return super().place(row - self.firsts[at]) + of_file
 
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
-        """Codes for missing are looked for in the first, the middle and the last chunk."""
+        """Warn of codes for missing that occur in the first, the middle or the last chunk."""
         numbers = {name: kind for name, kind in kinds.items() if kind == "number"}
         parts = list(self.parts(numbers))
         chunks = [parts[k]() for k in sorted({0, len(parts) // 2, len(parts) - 1})]
@@ -157,7 +157,7 @@ class ParquetTable(File):
 
 
 class LazyTable(Table):
-    """The query runs again for each pass, on Polars' streaming engine."""
+    """A Polars query, which runs again for each pass on the streaming engine."""
 
     def __init__(self, frame: pl.LazyFrame) -> None:
         with reading("the LazyFrame", *_FAULTS):

@@ -78,7 +78,8 @@ def _separator(lines: list[str]) -> str:
         widths = Counter(len(cells) for _, cells in _rows(lines, sep, 1) if len(cells) > 1)
         return max(widths.values(), default=0)
 
-    best, rest = max(_SEPARATORS, key=agreeing), [line.strip() for line in lines[1:]]
+    best = max(_SEPARATORS, key=agreeing)
+    rest = [line.strip() for line in lines[1:]]
     _, first = next(_rows(lines, ",", 1), (1, []))
     # Three words or more are likelier a title than the name of a lone column.
     one_name = best == "," and len(first) == 1 and len(first[0].split()) < 3
@@ -122,7 +123,8 @@ class ByteRange:
     def _reread(self, numbers: Collection[str]) -> pl.DataFrame:
         """Read rows that are known to be full, which saves marking and sifting the lines."""
         with reading(self.file.name, pl.exceptions.PolarsError):
-            data, schema = self.file.read(self.start, self.size), _schema(self.names, numbers)
+            data = self.file.read(self.start, self.size)
+            schema = _schema(self.names, numbers)
             frame = pl.read_csv(data, has_header=False, schema=schema, separator=self.sep)
         return pl.DataFrame(dict(zip(self.names, frame, strict=True)))
 

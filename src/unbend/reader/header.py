@@ -62,7 +62,7 @@ class FirstRows:
         return (bare or wide or [0])[0]
 
     def width_from(self, first: int, n_named: int) -> int:
-        """A column with no name counts if some row fills it, and most rows reach it."""
+        """Count the columns. An unnamed one counts if some row fills it, and most rows reach it."""
         reach = min(max(self.width, n_named), max(map(n_used, self.rows[first:]), default=0))
         return min(reach, n_named) if n_named else min(reach, self.width)
 

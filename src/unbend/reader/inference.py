@@ -77,7 +77,7 @@ class TypeInference:
     def __call__(
         self, name: str, stats: ColumnStats, kind: Kind | None, learned: str | None
     ) -> ColumnType:
-        """`kind` is what the column must be read as. `learned` is its spelling at fitting."""
+        """Choose how to read a column, given any required `kind` and its spelling at fitting."""
         if kind == "level":
             return self._as_level(name, stats, learned)
         allowed = self._allowed_spellings(learned)
@@ -133,8 +133,8 @@ class TypeInference:
         has_point = "." in text and self.sep in (",", " ", None)
         if has_point and (learned != "comma" or self.decimal == "point"):
             return replace(inferred, decisive=False)
-        if not has_point and (known := self.decimal or (learned if learned in _MARKS else None)):
-            return replace(inferred, spelling=known)
+        if not has_point and (settled := self.decimal or (learned if learned in _MARKS else None)):
+            return replace(inferred, spelling=settled)
         way, other = ("comma", ".") if "," in text and self.sep == ";" else ("point", ",")
         value = spellings.number(pl.Series([text]), way)[0]
         warning = (

@@ -107,7 +107,8 @@ class Profile:
             rest = [name for name in self.readers[0].layout.names if name not in self.columns]
             ahead = rest[: _AHEAD * (len(self.columns) - _FIRST_COLUMNS)]
             task = methodcaller("statistics", [*dict.fromkeys(lacking + ahead)])
-            self.columns.update(reduce(merged_by_key, run(task, self.readers)))
+            added: dict[str, ColumnStats] = reduce(merged_by_key, run(task, self.readers))
+            self.columns.update(added)
         return {name: self.columns[name] for name in names}
 
     def merge(self, other: "Profile") -> "Profile":
@@ -145,7 +146,7 @@ def profile_of(files: list[RawTable], options: Options, run: Callable[..., Any])
 def _block_profiles(
     readers: list[BlockReader], run: Callable[..., Any]
 ) -> Iterator[tuple[Profile, Cells | None]]:
-    """Once the first block shows that a column holds decimals, only its values are needed."""
+    """Profile each block. Columns with decimals in the first are read as floats in the rest."""
     (first,) = run(_block_profile, readers[:1])
     yield first
     decimals = {name for name, stats in first[0].columns.items() if stats.is_decimal}

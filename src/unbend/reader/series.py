@@ -29,7 +29,8 @@ class File(Table):
     spool: object = None  # keeps temporary copies alive
 
     def as_at(self, fitting: Reading) -> Self:
-        table, na = copy.copy(self), tuple(dict.fromkeys(self.options.na + fitting.na))
+        table = copy.copy(self)
+        na = tuple(dict.fromkeys(self.options.na + fitting.na))
         ignore_case = self.options.ignore_case or fitting.ignore_case
         table.options = replace(self.options, na=na, ignore_case=ignore_case)
         table.learned = fitting

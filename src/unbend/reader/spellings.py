@@ -1,4 +1,4 @@
-"""The ways that people write numbers, dates and nothing. Each parser gives NaN for a misfit."""
+"""The spellings of numbers, dates and missing values. A parser gives NaN for any other text."""
 
 import re
 from collections.abc import Callable, Sequence

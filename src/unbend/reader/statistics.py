@@ -89,7 +89,7 @@ class Travel:
 
     @classmethod
     def of(cls, values: Floats) -> Self:
-        """At least one value must be finite."""
+        """Sum the steps between the finite values, of which there must be at least one."""
         values = values[np.isfinite(values)]
         return cls(float(values[0]), float(values[-1]), float(np.abs(np.diff(values)).sum()))
 

@@ -25,7 +25,8 @@ def labelled(cells: Cells, keep_lines: Collection[int], where: Place) -> dict[in
     footer: dict[int, str] = {}
     summaries: dict[int, str] = {}  # they count only under a total, since Max may be a name
     for at in range(len(cells) - 1, max(len(cells) - _FOOT, 0), -1):
-        line, row = int(cells.lines[at]), [(cell or "").strip() for cell in cells.frame.row(at)]
+        line = int(cells.lines[at])
+        row = [(cell or "").strip() for cell in cells.frame.row(at)]
         template = f"Left out {where(line)} as {{}}. If it is data, give --keep-lines {line}."
         label = next(
             (j for j, k in enumerate(row) if _TOTAL.fullmatch(k) or _STATISTIC.fullmatch(k)), None

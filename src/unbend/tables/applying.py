@@ -1,4 +1,4 @@
-"""Run a fitted model over new rows, and warn of what it has not met."""
+"""Run a fitted model over new rows, and warn of values unlike the training data's."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -28,27 +28,28 @@ def watched(
     ranges: bool = True,
     familiar: Familiar | None = None,
 ) -> Iterator[Out]:
-    """The task's result for each chunk. The warnings come after the last."""
+    """Yield the task's result for each chunk, and then warn of any unfamiliar values."""
 
     def run(chunk: Chunk) -> tuple[Out, Novelty, Strangers | None]:
         x = encode(chunk)
         strange = Strangers.of(familiar, x, chunk.rows) if familiar else None
         return task(x, chunk), Novelty.of(variables, x, chunk), strange
 
-    met, strangers, place = [], [], source.table.place
+    novelties, strangers = [], []
+    place = source.table.place
     with serial_blas():
         for out, novelty, strange in source.map(run):
-            met.append(novelty)
+            novelties.append(novelty)
             strangers += [strange] if strange else []
             yield out
     combinations = merged(strangers).warnings(familiar, place) if familiar else []
-    warn(source.notes() + merged(met).warnings(place if ranges else None) + combinations)
+    warn(source.notes() + merged(novelties).warnings(place if ranges else None) + combinations)
 
 
 def by_chunk(
     schema: Schema, data: Any, function: RowFunction, familiar: Familiar | None = None
 ) -> Iterator[Floats]:
-    """The new columns by rows, for each chunk."""
+    """Yield the function's values for each chunk, as an array of columns by rows."""
     task = partial(_apply, function, None)
     return watched(schema.source(data), schema.variables, schema.encode, task, familiar=familiar)
 
@@ -60,7 +61,7 @@ def on_rows(
     n_columns: int,
     familiar: Familiar | None = None,
 ) -> Floats:
-    """The new columns by rows."""
+    """Return the function's values for all the rows, as an array of columns by rows."""
     source = schema.source(data)
     # A worker cannot write into our array, so it sends its chunk back.
     out = None if source.table.remote else np.empty((n_columns, source.table.n_rows))

@@ -50,7 +50,7 @@ def cycles(time: Variable) -> dict[str, Cycle]:
 
 
 def shows(cycle: Cycle, days: Floats) -> bool:
-    """Whether these dates could tell the cycle from a drift, and from a change of the clocks."""
+    """Whether these dates can separate the cycle from a trend, and from daylight saving time."""
     places = np.unique(np.round(cycle.place(days), 2))
     within = np.diff(np.unique(days)).min(initial=np.inf) < cycle.days  # months show no week
     return bool(len(places) > 2 and within and np.ptp(days) >= 1.5 * cycle.days)

@@ -42,7 +42,7 @@ class Familiar:
 
     A row's *strangeness* is over 1 if it lies in a hole between two columns, or breaks a tie among
     several. A hole's size is the number of rows that the largest empty box about it would hold if
-    the two were independent. Each limit is what the rows reach, when each is left out in turn.
+    the two were independent. Each limit is a high quantile of the leave-one-out values.
     """
 
     variables: Sequence[Variable]
@@ -115,7 +115,8 @@ class Familiar:
     def _holes(self) -> list[_Hole]:
         """The pairs of columns that have holes, with the sizes as multiples of the limit."""
         bins = {name: self._bins(name, self.rows[name]) for name in self._edges}
-        pairs, holes, left_out = [*combinations(bins, 2)], [], []
+        pairs = [*combinations(bins, 2)]
+        holes, left_out = [], []
         for a, b in pairs:
             axes = [self._edges[a], self._edges[b]]
             shape = [1 + (k if isinstance(k, int) else len(k) + 1) for k in axes]

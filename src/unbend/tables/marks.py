@@ -21,7 +21,7 @@ _THOUSANDS = r"[-+]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+(?:[{1}]\d*)?"
 
 @dataclass(frozen=True)
 class Marks:
-    """How to read a column that has cells such as <0.05."""
+    """A reader of a column that has censored cells, such as <0.05."""
 
     name: str
     decimal: str = "."
@@ -30,8 +30,8 @@ class Marks:
         """Return the chunk with that column as numbers, and a column of bounds beside it."""
         if (column := chunk[self.name]).kind != "level":
             return chunk
-        both = np.array([self.read(k) or (np.nan, 0) for k in column.labels]).reshape(-1, 2)
-        values, sides = (Column("number", column.recode(numbers)) for numbers in both.T)
+        cells = np.array([self.read(k) or (np.nan, 0) for k in column.labels]).reshape(-1, 2)
+        values, sides = (Column("number", column.recode(numbers)) for numbers in cells.T)
         return Chunk(chunk.rows, {**chunk.columns, self.name: values, BOUND: sides})
 
     def read(self, label: Label) -> tuple[float, float] | None:
@@ -51,7 +51,7 @@ class Marks:
 
 @dataclass(frozen=True)
 class Census:
-    """What a column of text holds, when it is read with each decimal mark."""
+    """A summary of a column of text, read once with a decimal point and once with a comma."""
 
     bound: tuple[int, str] | None  # the row and text of the first bound
     strays: tuple[tuple[int, str] | None, ...]  # the first cell that each reading fails on

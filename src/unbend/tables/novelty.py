@@ -1,4 +1,4 @@
-"""What new rows hold that the training rows did not."""
+"""Count the values in new rows that are unseen in training, or outside the training range."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +17,7 @@ from unbend.tables.variable import Variable
 
 @dataclass(frozen=True)
 class Novelty:
-    """Counts of the rows, by column, whose value was never met or lies outside the range."""
+    """Counts of the rows, by column, whose value is unseen or lies outside the range."""
 
     variables: Sequence[Variable]
     unknown: Counter[str]

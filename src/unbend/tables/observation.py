@@ -42,7 +42,7 @@ class Observation:
         return {key: self.columns[role] for role, key in _SIZES.items() if role in self.columns}
 
     def kinds(self, table: Table, labelled: bool) -> dict[str, Kind]:
-        """The columns to read. Only rows with their target need those that censor it."""
+        """Return the columns to read. The censoring flags are needed only beside the target."""
         wanted = {k: role for role, k in self.columns.items() if labelled or role in _SIZES}
         for name, role in wanted.items():
             if name not in table.names:
@@ -84,7 +84,7 @@ class Observation:
 
 
 def marks_in(table: Table, name: str, numeric: bool) -> Marks | None:
-    """How to read a target with cells such as <0.05; None if it has none."""
+    """Return a reader for a target with cells such as <0.05, or None if it has none."""
     try:
         if table.kind(name) != "level":
             return None

@@ -58,8 +58,8 @@ def namesake(target: Any, columns: list[str]) -> list[str]:
 
 
 def _are_names(given: Sequence[Any], table: Table) -> bool:
-    known = all(isinstance(name, str) and name in table.names for name in given)
-    return known and 0 < len(given) < table.n_rows
+    are_columns = all(isinstance(name, str) and name in table.names for name in given)
+    return are_columns and 0 < len(given) < table.n_rows
 
 
 def _name(series: Any) -> str | None:

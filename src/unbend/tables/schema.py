@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -35,17 +34,18 @@ class Schema:
         return x | self.index.encode(chunk) | self.observation.encode(chunk)
 
     def outside(self, data: Any, familiar: Familiar | None = None) -> Bools:
-        """Which rows have a value that the fit never met, or beyond those that it did.
+        """Mark the rows with a value that is unseen in training, or outside the training range.
 
-        With what is `familiar`, a new combination counts too.
+        Given `familiar`, also mark those with a new combination of values.
         """
-        return np.concatenate([*self.source(data).map(partial(self._outside, familiar))])
 
-    def _outside(self, familiar: Familiar | None, chunk: Chunk) -> Bools:
-        x = self.encode(chunk)
-        flags = [v.outside(x[v.name]) | v.unknown(x[v.name]) for v in self.variables]
-        flags.append(familiar.is_new(x) if familiar else np.zeros(len(chunk), bool))
-        return np.asarray(np.any(flags, axis=0))
+        def mark(chunk: Chunk) -> Bools:
+            x = self.encode(chunk)
+            flags = [v.outside(x[v.name]) | v.unknown(x[v.name]) for v in self.variables]
+            flags.append(familiar.is_new(x) if familiar else np.zeros(len(chunk), bool))
+            return np.asarray(np.any(flags, axis=0))
+
+        return np.concatenate([*self.source(data).map(mark)])
 
     def without(self, names: Collection[str]) -> Self:
         return replace(self, variables=tuple(v for v in self.variables if v.name not in names))
@@ -59,15 +59,15 @@ class Schema:
         return open_table(data.to_dict() if self.is_row(data) else data).as_at(self.reading)
 
     def source(self, data: Any) -> Source:
-        """New rows to predict."""
+        """Open new rows for prediction."""
         table = self.table(data)
-        kinds = self.observation.kinds(table, False) | self.kinds(table)
+        kinds = self.observation.kinds(table, labelled=False) | self.kinds(table)
         return Source(table, kinds, warnings=self._misspelt(table))
 
     def labelled(
         self, data: Any, y: Any, weights: Any, **more: Any
     ) -> tuple[Source, dict[str, str]]:
-        """New rows with their target, and the column in each role. Roles default to the fit's."""
+        """Open new rows with their target, and name each role's column, by default the fit's."""
         table = self.table(data)
         if weights is None and self.weights in table.names:
             weights = self.weights
@@ -77,12 +77,13 @@ class Schema:
         table, roles = with_roles(
             table, target=self.target.name if y is None else y, weights=weights, **more
         )
-        observed, name = self.observation.kinds(table, True), roles["target"]
+        target = roles["target"]
+        observed = self.observation.kinds(table, labelled=True)
         kinds = observed | self.kinds(table)
         kinds.update((name, "number") for name in roles.values())
-        kinds[name] = self.target.kind
-        marks = marks_in(table, name, True) if self.observation.censored else None
-        screen = Screen((name, *observed), roles.get("weights"), marks=marks)
+        kinds[target] = self.target.kind
+        marks = marks_in(table, target, numeric=True) if self.observation.censored else None
+        screen = Screen((target, *observed), roles.get("weights"), marks=marks)
         return Source(table, kinds, screen, self._misspelt(table)), roles
 
     def kinds(self, table: Table) -> dict[str, Kind]:

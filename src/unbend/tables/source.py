@@ -35,7 +35,7 @@ _CROWDED = (
 
 
 class BadRowError(InputError):
-    """(row, what is wrong, remedy), from a task that cannot know where the user finds the row."""
+    """A task raises this with a row, a fault and a remedy. `naming_rows` adds the row's place."""
 
 
 def refuse(chunk: Chunk, bad: Bools, fault: str, remedy: str) -> None:
@@ -55,8 +55,9 @@ def naming_rows(table: Table) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Screen:
-    """Refuses infinity and bad weights. Drops the rows that have no weight, lack a `needed` value,
-    lie beyond the `fences`, or are `outliers`.
+    """A filter on rows, which also refuses infinity and bad weights.
+
+    It drops rows that have no weight, lack a `needed` value, pass the `fences`, or are `outliers`.
     """
 
     needed: tuple[str, ...] = ()
@@ -101,15 +102,8 @@ class Source:
     screen: Screen = Screen()
     warnings: tuple[str, ...] = ()  # about which columns were taken
 
-    def map(self, task: Callable[[Chunk], Out]) -> Iterator[Out]:
-        """The task's result for each chunk of usable rows, in the table's order."""
-        return self._map(task, None)
-
-    def head(self) -> Chunk:
-        """The first few thousand usable rows."""
-        return Chunk.stack(self._map(_first_rows, 1))
-
-    def _map(self, task: Callable[[Chunk], Out], n_parts: int | None) -> Iterator[Out]:
+    def map(self, task: Callable[[Chunk], Out], n_parts: int | None = None) -> Iterator[Out]:
+        """Yield the task's result for each chunk of usable rows, or for the first `n_parts`."""
         self.table.require(self.kinds)
         with naming_rows(self.table):
             parts = islice(self.table.parts(self._stored), n_parts)
@@ -117,6 +111,10 @@ class Source:
                 announce("Working through the rows", done / max(self.table.n_rows, 1))
                 yield result
             announce("Solving")
+
+    def head(self) -> Chunk:
+        """Return the first few thousand usable rows."""
+        return Chunk.stack(self.map(lambda chunk: chunk.take(slice(_HEAD)), n_parts=1))
 
     @property
     def _stored(self) -> Mapping[str, Kind]:
@@ -128,7 +126,7 @@ class Source:
         return merged(self.map(task))
 
     def gathered(self, task: Callable[[Chunk], Chunk] = lambda chunk: chunk) -> Chunk:
-        """All the usable rows at once, for a table that is known to be small."""
+        """Return all the usable rows at once, for a table that is known to be small."""
         return Chunk.stack(self.map(task))
 
     def survey(self, seed: int, most_levels: int, size: int | None = None) -> Survey:
@@ -159,10 +157,6 @@ class Source:
 
 
 def _run(screen: Screen, task: Callable[[Chunk], Out], part: Part) -> tuple[int, Out]:
-    """How many of the table's rows are now done, and the task's result."""
+    """Return how many of the table's rows are now done, and the task's result."""
     chunk = part()
     return int(chunk.rows[-1:].sum()) + 1, task(screen(chunk))
-
-
-def _first_rows(chunk: Chunk) -> Chunk:
-    return chunk.take(slice(_HEAD))

@@ -1,7 +1,7 @@
 """A row's columns as the leaves of an export's expression trees.
 
 A leaf holds its `Variable`. It is "missing", which is 1 or 0; "value", a number or days from 1970,
-and 0 where missing; or "level", which is 1 more than the code, and 0 for a level never met.
+and 0 where missing; or "level", which is 1 more than the code, and 0 for an unseen level.
 """
 
 from dataclasses import dataclass, field, replace
@@ -37,7 +37,7 @@ class Symbol:
 
     @cached_property
     def unknown(self) -> Node:
-        """An expression that is 1 where the fit never met the value."""
+        """An expression that is 1 where the value is unseen in training."""
         if self.variable.kind == "level":
             return below(self.value, 0.5)
         return node(0) if self.variable.has_missing else self.missing
@@ -64,14 +64,16 @@ class Symbol:
 
     def curve(self, spline: Spline, name: str, slots: Floats) -> Node:
         """Express a spline as a cubic in u, the position within the row's piece."""
-        (table, row, u), (_, _, start, cubics) = self._piece(spline), spline.pieces
+        table, row, u = self._piece(spline)
+        _, _, start, cubics = spline.pieces
         four = np.pad(slots, (0, 3))[start[:, None] + np.arange(4)]
         return horner(table, name, np.einsum("kpf,kf->kp", cubics, four))(row, u)
 
     def _piece(self, spline: Spline) -> tuple[Lookup, Node, Node]:
         """Return the table of pieces, the row in it, and u. The last row is for missing values."""
         if (key := spline.knots.tobytes()) not in self._pieces:
-            x, first, (origin, scale, _, _) = self.value, spline.knots[0], spline.pieces
+            x, first = self.value, spline.knots[0]
+            origin, scale, _, _ = spline.pieces
             x = first + modulo(x - first, np.ptp(spline.knots)) if spline.periodic else x
             table = Lookup(self.variable.name, np.r_[LOWEST, spline.knots], "from")
             row = below(0, self.missing, len(origin) - 1, Node("find", (x,), table))

@@ -1,4 +1,4 @@
-"""What was learned about a column at fitting, reused to read it the same way ever after."""
+"""A column as it was in the training data, so that new data is encoded in the same way."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -36,8 +36,8 @@ class Variable:
         if self.kind != "level":
             low, high = min(self.low, tally.lowest[0]), max(self.high, tally.highest[0])
             return replace(self, low=low, high=high, has_missing=missing)
-        met = sorted(tally.levels or (), key=label_order) + ([None] if missing else [])
-        new = [label for label, code in zip(met, self._codes(met), strict=True) if code == UNSEEN]
+        labels = sorted(tally.levels or (), key=label_order) + ([None] if missing else [])
+        new = [k for k, code in zip(labels, self._codes(labels), strict=True) if code == UNSEEN]
         return replace(self, labels=(*self.labels, *new), has_missing=missing)
 
     def encode(self, column: Column) -> Floats:
@@ -74,13 +74,13 @@ class Variable:
         return f"{x:.0f}" if 10**digits <= abs(x) < 1e9 else f"{x:.{digits}g}"
 
     def unknown(self, x: Floats) -> Any:
-        """Mark the encoded values that the fit never met: a new level, or a first missing value."""
+        """Mark the encoded values unseen in training: a new level, or a first missing value."""
         if self.kind == "level":
             return (x == UNSEEN) | (x >= len(self.labels))  # the latter occurs in an update
         return np.zeros(len(x), bool) if self.has_missing else np.isnan(x)
 
     def outside(self, x: Floats) -> Any:
-        """Mark the encoded values that lie beyond the range that the fit met."""
+        """Mark the encoded values that lie outside the training range."""
         if self.kind == "level" or self.periodic:
             return np.zeros(len(x), bool)
         return (x < self.low) | (x > self.high)
