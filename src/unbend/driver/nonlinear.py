@@ -71,8 +71,10 @@ class LawPosterior(CurvePosterior):
         y, roots = working.z, np.sqrt(working.rows.repeats * working.precision)
         squares = squares_of(law, x, y, roots)
         if earlier is not None and np.isfinite(working.deviance):  # z and W hold only near there
-            point = one_step(squares, earlier)
-        elif (point := best_fit(squares, earlier)) is None:
+            point: Floats | None = one_step(squares, earlier)
+        else:
+            point = best_fit(squares, earlier)
+        if point is None:
             return None
         free, size = np.flatnonzero(law.free), len(law.names)
         value, slopes = law.at(x, point[None], free)

@@ -75,7 +75,7 @@ class Count(Amounts, MeanGlm):
         return Derivatives(value, share * (rows.y - means), share * means)
 
     def variance(self, mean: Floats, eta: Etas) -> Floats:
-        return mean.clip(0) + self.overdispersion * mean**2
+        return np.asarray(mean.clip(0) + self.overdispersion * mean**2)
 
     def estimated(self, solution: Solution) -> tuple[Self, float]:
         expected = Expectation.of(solution, np.floor(np.log2(1 + solution.sample.rows.y)))
