@@ -9,7 +9,7 @@ from unbend.arrays import Floats
 from unbend.bases.quantiles import quantiles
 from unbend.bases.spline import Spline
 from unbend.columns.table import Chunk
-from unbend.dependence.scale import Scale, fitted
+from unbend.dependence.scale import Scale, best_response, fitted, whitening
 from unbend.driver.penalised.inference import tests
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.sums import FeatureSums, grams
@@ -19,7 +19,7 @@ from unbend.frames.rows import Encoder, Rows
 from unbend.moments import strips
 from unbend.moments.gram import Folded, Gram
 from unbend.passes.threads import in_order
-from unbend.solve import canonical, evidence
+from unbend.solve import evidence
 from unbend.solve.closest import closest
 from unbend.solve.evidence import Tuned
 from unbend.solve.ridge import Centred
@@ -64,12 +64,41 @@ def score_grid(theta: Term, points: int) -> Floats:
     return marks if theta.variables[0].labels else np.interp(places, np.arange(len(marks)), marks)
 
 
-@dataclass(frozen=True)
 class _Problem:
-    design: Design
-    theta: Term  # of the target: its features are the functions that θ may mix
-    upward: Floats | None  # the mix that is y itself
-    scale: Scale | None = None  # for a target with too many values to score each one
+    """A design, and a term of the target whose features are the functions that θ may mix."""
+
+    def __init__(self, design: Design, column: Covariate, mass: float) -> None:
+        self.design = design
+        self.upward: Floats | None = None  # the mix that is y itself
+        self.scale: Scale | None = None  # for a target with too many values to score each one
+        if column.variable.labels:
+            self.theta = term_for(column, 0, main=False)
+            return
+        # Every knot of an eigenvector is free, with no prior to hold it, so small tables get few.
+        intervals, values = int(np.clip(mass ** (1 / 3) / 2, 1, 16)), column.values
+        if column.period:
+            knots = values[0] + np.linspace(0, column.period, max(intervals, 4) + 1)
+            basis = Spline(knots, periodic=True)
+            features, self.upward = basis.bends(), np.eye(len(knots) - 2)[0]
+        elif column.straight or mass < 10:
+            basis = Spline(values[[0, -1]], extends=True)
+            features, self.upward = basis.line() * (column.direction or 1), np.ones(1)
+        else:
+            pieces = min(4 * intervals, 32)
+            bins = _BINS * (pieces + 1)
+            rising = RisingBasis(values, column.mass, pieces, bins, strips.matrix, across_bins=True)
+            basis = replace(rising.spline, extends=True)
+            features = basis.steps() * (column.direction or 1)
+            self.upward = np.diff(rising.spline.line()[:, 0])
+            if column.direction or len(values) > intervals + 1:
+                self.scale = Scale(rising, self.upward, 0 if column.direction else intervals + 1)
+        kind: type[SplineTerm] = PeriodicTerm if column.period else SplineTerm
+        self.theta = kind((column.variable,), features, features.shape[1:], basis, basis.knots)
+
+    def fold_grams(self, encode: Encoder, seed: int, chunk: Chunk) -> Folded:
+        rows = encode(chunk)
+        bases = [*self.design.strips(rows.x), self.theta.strips({self.theta.name: rows.y})]
+        return grams(rows, bases, None, rows.folds(seed))
 
     def centred(self, gram: Gram) -> Centred:
         responses = np.column_stack([self.theta.unit, self.theta.features])
@@ -82,18 +111,18 @@ class _Problem:
         else:
             tuned, within = self.scale.rising(data, self.design.blocks, held)
             if tuned is not None:
-                return tuned, tuned.mix * np.sqrt(data.mass / _variance(data, tuned.mix)), within
-        return *self.mode(data, canonical.whitening(data.yy, within), held), within
+                return tuned, tuned.mix * np.sqrt(data.mass / data.square_y(tuned.mix)), within
+        return *self.mode(data, whitening(data.yy, within), held), within
 
     def mode(
         self, data: Centred, white: Floats, held: Floats | None = None
     ) -> tuple[Tuned, Floats]:
         """Return the fit and γ of the best mode among `white`, with precisions tuned or `held`."""
-        tuned = fitted(data, self.design.blocks, held, canonical.best_response(white))
-        mix = self._oriented(data, tuned.mix / np.sqrt(_variance(data, tuned.mix)))
+        tuned = fitted(data, self.design.blocks, held, best_response(white))
+        mix = self._oriented(data, tuned.mix / np.sqrt(data.square_y(tuned.mix)))
         if len(constraints := self.design.constraints()):
             mixes = [mix] if self.upward is not None else [mix, -mix]
-            mixes = [canonical.alternate(tuned, start, white, constraints) for start in mixes]
+            mixes = [_alternate(tuned, start, white, constraints) for start in mixes]
             ridge = tuned.ridge
             mix = min(mixes, key=lambda m: ridge.residual(m, ridge.coefficients(m, constraints)))
         return tuned, mix * np.sqrt(data.mass)
@@ -102,7 +131,7 @@ class _Problem:
         """Choose θ's sign so that it rises with y on the whole, or else has a long upper tail."""
         scores = self.theta.features @ mix - data.y_mean @ mix
         if self.upward is not None:
-            trend = self.upward @ data.yy @ mix / np.sqrt(self.upward @ data.yy @ self.upward)
+            trend = self.upward @ data.yy @ mix / np.sqrt(data.square_y(self.upward))
             clues = [trend * 1e-3, scores[0] + scores[-1]]
         else:  # nothing here may depend on the levels' names or order, short of an exact tie
             along = data.xy @ mix / np.sqrt(data.mass)
@@ -110,52 +139,31 @@ class _Problem:
         return mix * next((np.sign(clue) for clue in clues if abs(clue) > 1e-9), 1.0)
 
 
-def _variance(data: Centred, mix: Floats) -> float:
-    return float(mix @ data.yy @ mix)
+def _alternate(tuned: Tuned, mix: Floats, white: Floats, constraints: Floats) -> Floats:
+    """Refine γ by ACE's alternating iteration, since monotone terms leave no eigenproblem.
 
-
-def _set_up(design: Design, column: Covariate, mass: float) -> _Problem:
-    if column.variable.labels:
-        return _Problem(design, term_for(column, 0, main=False), None)
-    # Every knot of an eigenvector is free, with no prior to hold it, so small tables get few.
-    intervals, scale = int(np.clip(mass ** (1 / 3) / 2, 1, 16)), None
-    values = column.values
-    if column.period:
-        knots = values[0] + np.linspace(0, column.period, max(intervals, 4) + 1)
-        basis = Spline(knots, periodic=True)
-        features, upward = basis.bends(), np.eye(len(knots) - 2)[0]
-    elif column.straight or mass < 10:
-        basis = Spline(values[[0, -1]], extends=True)
-        features, upward = basis.line() * (column.direction or 1), np.ones(1)
-    else:
-        pieces = min(4 * intervals, 32)
-        bins = _BINS * (pieces + 1)
-        rising = RisingBasis(values, column.mass, pieces, bins, strips.matrix, across_bins=True)
-        basis = replace(rising.spline, extends=True)
-        features = basis.steps() * (column.direction or 1)
-        upward = np.diff(rising.spline.line()[:, 0])
-        if column.direction or len(values) > intervals + 1:
-            scale = Scale(rising, upward, 0 if column.direction else intervals + 1)
-    kind: type[SplineTerm] = PeriodicTerm if column.period else SplineTerm
-    theta = kind((column.variable,), features, features.shape[1:], basis, basis.knots)
-    return _Problem(design, theta, upward, scale)
-
-
-def _fold_grams(encode: Encoder, problem: _Problem, seed: int, chunk: Chunk) -> Folded:
-    rows, theta = encode(chunk), problem.theta
-    bases = [*problem.design.strips(rows.x), theta.strips({theta.name: rows.y})]
-    return grams(rows, bases, None, rows.folds(seed))
+    It stops before θ can turn over, which would undo the directions that were asked for.
+    """
+    data, first = tuned.ridge.data, mix
+    for _ in range(200):
+        image = white.T @ data.xy.T @ tuned.ridge.coefficients(mix, constraints)
+        length = float(np.linalg.norm(image))
+        # Nothing is left, or θ has turned by over 60°.
+        if length < 1e-9 or image @ white.T @ data.yy @ first < 0.5 * length:
+            break
+        mix = white @ image / length
+    return mix
 
 
 def alternated(frame: ModelFrame, n_modes: int) -> Ace:
     design, column = frame.main_effects(), frame.covariate(frame.target)
-    problem = _set_up(design, column, frame.survey.mass)
-    folds = frame.source.total(partial(_fold_grams, frame.encode, problem, frame.seed))
+    problem = _Problem(design, column, frame.survey.mass)
+    folds = frame.source.total(partial(problem.fold_grams, frame.encode, frame.seed))
     folds = folds.reduced(design.reduce)
     data = problem.centred(folds.total())
     tuned, mix, within = problem.first(data)
     taken, precision = np.zeros((len(data.yy), 0)), tuned.precision
-    most = canonical.whitening(data.yy, within).shape[1]
+    most = whitening(data.yy, within).shape[1]
     if n_modes > most:
         raise InputError(
             f"The target {frame.target.name!r} has only {counted(most, 'mode')} here, and "
@@ -164,12 +172,12 @@ def alternated(frame: ModelFrame, n_modes: int) -> Ace:
     modes, r2, features = [], [], FeatureSums.of(design, data)
     for mode in range(n_modes):
         if mode:
-            tuned, mix = problem.mode(data, canonical.whitening(data.yy, within, taken))
+            tuned, mix = problem.mode(data, whitening(data.yy, within, taken))
         taken, wide = np.column_stack([taken, mix]), evidence.cautious(tuned.ridge, design.blocks)
         eta = LinearPredictor.of(design, tuned.ridge, mix, features, for_bands=wide)
         # A θ that was free to suit the columns is tested in every direction that it had.
         free = np.eye(len(mix)) if problem.scale is None else mix[:, None]
-        mixes = canonical.whitening(tuned.ridge.misfit / eta.dof, free)
+        mixes = whitening(tuned.ridge.misfit / eta.dof, free)
         term_tests = tests(design, wide, mixes, np.full(len(design.terms), eta.dof))
         modes.append(replace(eta, coefficients=np.r_[eta.coefficients[:-1], 0], tests=term_tests))
         r2.append(_correlation(data, mix, eta.coefficients[:-1]) ** 2)
@@ -192,7 +200,7 @@ def alternated(frame: ModelFrame, n_modes: int) -> Ace:
 
 def _correlation(data: Centred, mix: Floats, w: Floats) -> float:
     """Return the correlation of θ with Σ fⱼ, on the rows behind `data`."""
-    spread = (mix @ data.yy @ mix) * data.square(w)
+    spread = data.square_y(mix) * data.square(w)
     if spread <= 1e-24 * data.mass**2:
         return 0.0
     return float(np.clip(w @ data.xy @ mix / np.sqrt(spread), -1, 1))

@@ -8,12 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from unbend.arrays import Bools, Floats, Ints
+from unbend.arrays import Bools, Floats, Ints, Slots
 from unbend.bases.quantiles import distinct
-from unbend.bases.ranks import equal_count_bins
 from unbend.columns.table import Chunk
 from unbend.dependence.margins import Counts, Margin, Scale, margin
-from unbend.moments.counts import LARGEST_DENSE, Codes, bin_codes, cross
+from unbend.moments.strips import loops
 from unbend.passes.threads import in_order
 from unbend.tables.source import Screen, Source
 from unbend.tables.survey import Survey, plotted_rows
@@ -21,6 +20,8 @@ from unbend.tables.variable import Variable
 
 SAMPLE_ROWS = 2**18  # that set the bins: 4,096 to a bin, so their counts are equal to about 2%
 FEWEST_LEVEL_ROWS = 5  # in a level that is not rare: the customary least count for χ²
+LARGEST_DENSE = 2**16  # cells: half a megabyte. Larger tables are kept sparse.
+_BINS = 64  # more would see finer patterns, but a pair's table grows with their square
 _FEW_VALUES = 12  # months, ratings and doses keep each value; more are better smoothed
 _CELLS_A_PASS = 2**23  # 64 MB of counts for a chunk; more would save passes, and cost memory
 _AXES_A_PASS = 256  # likewise, since each holds a code for every row of the chunk
@@ -47,17 +48,17 @@ class Axis:
         values, mass = distinct(sample, weights, (variable.low, variable.high))
         if len(values) <= max(2, min(_FEW_VALUES, mass.sum() / FEWEST_LEVEL_ROWS)):
             return cls(variable, "steps", values, values)
-        return cls(variable, "bins", *equal_count_bins(values, mass))
+        return cls(variable, "bins", *_equal_count_bins(values, mass))
 
     @property
     def name(self) -> str:
         return self.variable.name
 
-    def codes(self, x: Floats) -> Codes:
+    def codes(self, x: Floats) -> Slots:
         """Return each encoded value's row. One past the last stands for missing or unknown."""
         if self.scale == "levels":
             return np.where(x < 0, len(self.variable.labels), x).astype(np.uint32)
-        return bin_codes(np.require(x, float, ["C", "W"]), self.lows)
+        return np.asarray(loops(len(x)).bin_codes(np.require(x, float, ["C", "W"]), self.lows))
 
     def evaluate(self, scores: Floats, x: Floats) -> Floats:
         """Evaluate a function at encoded values. It is constant in a bin, so only ranks matter."""
@@ -181,6 +182,16 @@ class SurveyedColumns:
         return Axis.of(replace(axis.variable, low=x.min(), high=x.max()), x, weights)
 
 
+def _equal_count_bins(values: Floats, mass: Floats) -> tuple[Floats, Floats]:
+    """Return each bin's lowest value and its median, given sorted distinct values and weights."""
+    total = np.cumsum(mass)
+    cuts = np.searchsorted(total, shares := np.arange(_BINS) * total[-1] / _BINS)
+    cuts += total[cuts] - mass[cuts] / 2 < shares  # a value goes where most of its weight is
+    firsts = np.unique(cuts[cuts < len(values)])
+    halfway = total[firsts] - mass[firsts] + np.add.reduceat(mass, firsts) / 2
+    return values[firsts], values[np.searchsorted(total[:-1], halfway)]
+
+
 def _only(source: Source, names: set[str]) -> Source:
     """Keep only these columns of the source, and those that decide which rows count."""
     used = {*names, *source.screen.needed, source.screen.weights}
@@ -191,4 +202,18 @@ def _count(screen: Screen, pairs: Sequence[tuple[Axis, Axis]], chunk: Chunk) -> 
     axes = dict.fromkeys(axis for pair in pairs for axis in pair)
     coded = in_order(lambda axis: axis.codes(axis.variable.encode(chunk[axis.name])), axes)
     codes, weights = dict(zip(axes, coded, strict=True)), screen.weights_of(chunk)
-    return [cross(codes[x], codes[y], (len(x.points), len(y.points)), weights) for x, y in pairs]
+    return [_cross(codes[x], codes[y], (len(x.points), len(y.points)), weights) for x, y in pairs]
+
+
+def _cross(x: Slots, y: Slots, shape: tuple[int, int], weights: Floats | None) -> Counts:
+    """Count each pair of codes. A code one past the last stands for a missing value."""
+    height, width = shape
+    if height * width <= LARGEST_DENSE:
+        cells = np.zeros((height + 1, width + 1))
+        loops(len(x)).count(x, y, np.zeros(0) if weights is None else np.array(weights), cells)
+        return cells[:-1, :-1].copy()
+    from scipy.sparse import csr_array
+
+    both = (x < height) & (y < width)
+    repeats = np.ones(np.count_nonzero(both)) if weights is None else weights[both]
+    return csr_array((repeats, (x[both].astype(np.int32), y[both].astype(np.int32))), shape=shape)

@@ -7,13 +7,13 @@ rule (Liu and Xie 2020). Where a few rows could decide the matter, random tables
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from scipy.special import gammaincc
 
-from unbend.arrays import Bools, Floats
+from unbend.arrays import Floats
 from unbend.dependence.margins import Counts, Margin, chi_squares
 from unbend.solve.significance import cauchy_combination
 
@@ -33,35 +33,36 @@ class PValue:
     at_floor: bool = False  # no random table was as extreme, so more draws would lower it
 
 
-@dataclass(frozen=True)
 class NullDistribution:
-    """The distribution of each block's statistic under shuffling, as x's blocks by y's."""
+    """The distribution of each block's statistic under shuffling, as x's blocks by y's.
 
-    x: Margin
-    y: Margin
-    mean: Floats
-    sd: Floats
-    fixed: Bools  # as for identifiers: every shuffle scores alike
-    excess_skewness: Floats  # what single rows add to the skewness of χ²
+    Its mean and variance are exact (Kazi-Aoual et al. 1995).
+    """
 
-    @cached_property
-    def _shape(self) -> Floats:
-        return 4 / (2 * self.sd / self.mean + self.excess_skewness) ** 2
-
-    @cached_property
-    def _weights(self) -> Floats:
-        """The blocks' weights, which trade power against fine patterns for monotone ones."""
-        weights = np.outer(*(np.where(m.blocks > 8, 0.25, 1.0) for m in (self.x, self.y)))
-        weights[0, 0] *= 4
-        return weights
+    def __init__(self, x: Margin, y: Margin) -> None:
+        self.x, self.y = x, y
+        n, i, j = x.counts.sum(), x.blocks, y.blocks
+        (x_square, x_skew, x_cube), (y_square, y_skew, y_cube) = x.kernel_moments, y.kernel_moments
+        tails = [(n + 1) * s - (n - 1) * k * (k + 2) for k, s in [(i, x_square), (j, y_square)]]
+        variance = 2 * np.outer(i * (n - 1 - i), j * (n - 1 - j)) / (n - 1)
+        variance += np.outer(*tails) / (n * (n - 3))
+        self.mean = np.outer(i, j) * n / (n - 1)
+        self.sd = np.sqrt((variance * n**2 / ((n + 1) * (n - 1) * (n - 2))).clip(0))
+        self.fixed = self.sd < 1e-6 * self.mean  # 0 to rounding, as for identifiers
+        self.sd[self.fixed] = 1
+        third_moment = 4 * np.outer(x_cube, y_cube) / n + np.outer(x_skew, y_skew) / n**2
+        self.excess_skewness = third_moment / self.sd**3  # what single rows add to that of χ²
+        self._shape = 4 / (2 * self.sd / self.mean + self.excess_skewness) ** 2
+        # The blocks' weights trade power against fine patterns for power against monotone ones.
+        self._weights = np.outer(np.where(i > 8, 0.25, 1.0), np.where(j > 8, 0.25, 1.0))
+        self._weights[0, 0] *= 4
 
     def statistic(self, table: Counts) -> Floats:
         return chi_squares(table, self.x, self.y, self.x.blocks, self.y.blocks)
 
     def pvalue(self, statistic: Floats) -> Floats:
-        shape = self._shape
-        place = shape + np.sqrt(shape) * (statistic - self.mean) / self.sd
-        p = np.where(self.fixed, 1.0, gammaincc(shape, place.clip(0)))
+        place = self._shape + np.sqrt(self._shape) * (statistic - self.mean) / self.sd
+        p = np.where(self.fixed, 1.0, gammaincc(self._shape, place.clip(0)))
         if self.mean.size == 1:
             return p[..., 0, 0]
         # Nested blocks overlap, so the rule alone rejects too often: by this factor, in simulation.
@@ -74,20 +75,7 @@ class NullDistribution:
         return statistic[..., 0, 0] if self.mean.size == 1 else -np.log(self.pvalue(statistic))
 
 
-@lru_cache(maxsize=64)  # columns without ties all share one margin
-def null_distribution(x: Margin, y: Margin) -> NullDistribution:
-    """Return the null distribution, whose mean and variance are exact (Kazi-Aoual et al. 1995)."""
-    n, i, j = x.counts.sum(), x.blocks, y.blocks
-    (x_square, x_skew, x_cube), (y_square, y_skew, y_cube) = x.kernel_moments, y.kernel_moments
-    tails = [(n + 1) * s - (n - 1) * k * (k + 2) for k, s in [(i, x_square), (j, y_square)]]
-    variance = 2 * np.outer(i * (n - 1 - i), j * (n - 1 - j)) / (n - 1)
-    variance += np.outer(*tails) / (n * (n - 3))
-    mean = np.outer(i, j) * n / (n - 1)
-    sd = np.sqrt((variance * n**2 / ((n + 1) * (n - 1) * (n - 2))).clip(0))
-    fixed = sd < 1e-6 * mean  # rounding
-    sd[fixed] = 1
-    skewness = (4 * np.outer(x_cube, y_cube) / n + np.outer(x_skew, y_skew) / n**2) / sd**3
-    return NullDistribution(x, y, mean, sd, fixed, skewness)
+null_distribution = lru_cache(maxsize=64)(NullDistribution)  # columns without ties share one margin
 
 
 def is_smooth(x: Margin, y: Margin) -> bool:

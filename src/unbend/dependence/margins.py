@@ -5,9 +5,9 @@ from functools import cached_property, lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from unbend.arrays import Floats, Ints
-from unbend.bases.ranks import rank_functions
 
 # Counts with x down the rows and no empty row or column: an array, or a sparse array if large.
 Counts = Any
@@ -60,14 +60,8 @@ class Margin:
             leverage, cubes = kernel.diagonal(0, 1, 2).T, (kernel * kernel * kernel) @ p @ p
         return p @ leverage**2, np.abs(p @ (leverage - self.blocks) ** 3), cubes
 
-    @cached_property
-    def _firsts(self) -> dict[int, Self]:
-        return {}
-
     def first(self, size: int) -> Self:
-        if self.functions is not None and size not in self._firsts:
-            self._firsts[size] = replace(self, functions=self.functions[:, :size])
-        return self._firsts.get(size, self)
+        return self if self.functions is None else replace(self, functions=self.functions[:, :size])
 
     def vectors(self, coordinates: Floats) -> Floats:
         """Return √p times the functions with these coordinates, in columns."""
@@ -101,7 +95,25 @@ def _margin(packed: bytes, scale: Scale, least: int) -> Margin:
         # 5 rows a function up to 8, then 50: more functions see finer shapes, and more noise.
         affordable = min(max(min(n / 5, 8), n / 50), _MOST_FUNCTIONS)
         size = min(size, max(int(affordable), least))
-    return Margin(counts, scale, None if scale == "levels" else rank_functions(counts / n, size))
+    return Margin(counts, scale, None if scale == "levels" else _rank_functions(counts / n, size))
+
+
+def _rank_functions(p: Floats, count: int) -> Floats:
+    """Return orthonormal functions of mean 0 on the bins, as columns with the smoothest first.
+
+    The first is the normal score, which is exact for normal pairs. Then come cos 2πu, cos 3πu and
+    so on, where u is the rank.
+    """
+    density = np.exp(-(ndtri(np.cumsum(p[:-1]).clip(0, 1)) ** 2) / 2)
+    score = -np.diff(density, prepend=0, append=0) / p
+    # A heavy tie would squeeze the other bins into a corner, where all cosines look alike.
+    widths = np.minimum(p, 4 * np.median(p))  # ordinary ties keep their width
+    u = (np.cumsum(widths) - widths / 2) / widths.sum()
+    raw = np.cos(np.pi * np.outer(u, np.arange(count + 1)))
+    raw[:, 1] = score
+    root = np.sqrt(p)[:, None]
+    axes, triangle = np.linalg.qr(root * raw)
+    return np.asarray((axes * np.copysign(1, np.diag(triangle)) / root)[:, 1:])
 
 
 def chi_squares(table: Counts, x: Margin, y: Margin, x_sizes: Ints, y_sizes: Ints) -> Floats:

@@ -12,12 +12,15 @@ import numpy as np
 
 from unbend.arrays import Floats, Ints
 from unbend.bases.quantiles import quantiles
-from unbend.solve import canonical, evidence
+from unbend.solve import evidence
 from unbend.solve.closest import unexplained
 from unbend.solve.evidence import Respond, Tuned
 from unbend.solve.ridge import Centred
 from unbend.solve.rising import RisingBasis
 
+# r2 is taken on the training rows, so chance fits flatter it. Counting the rows 1.4 times fewer
+# (Kim and Gu 2004) smooths a little more, and costs nothing on held-out rows.
+_DISCOUNT = 1.4
 # The share of the rows at each end over which a fold is straight. The first keeps it from
 # spending itself on a long tail, and the second lets it turn several times.
 _TAILS = 0.2, 0.05
@@ -26,6 +29,31 @@ _BULK = slice(20, -20)  # of 200 quantiles: all but a tenth of the rows at each 
 # noise more often, and more would miss mild transforms.
 _BENT = 0.2
 _FOLD_GAIN = 1.25  # a fold loses θ's inverse, so it must tell this many times as much
+
+
+def whitening(yy: Floats, within: Floats, taken: Floats | None = None) -> Floats:
+    """Return B with Bᵀ yy B = I, spanning the mixes `within` uncorrelated with those `taken`."""
+    variances, axes = np.linalg.eigh(within.T @ yy @ within)
+    kept = variances > 1e-9 * variances[-1]  # the rest is rounding error
+    white = within @ axes[:, kept] / np.sqrt(variances[kept])
+    if taken is not None:
+        white = white @ np.linalg.svd(white.T @ yy @ taken).U[:, taken.shape[1] :]
+    return np.asarray(white)
+
+
+def best_response(white: Floats) -> Respond:
+    """Return the rule that picks the γ of least misfit γᵀQγ among the mixes of a `whitening`.
+
+    Breiman and Friedman's alternating iteration converges to this eigenvector.
+    """
+
+    def respond(misfit: Floats, dof: float) -> tuple[Floats, float]:
+        mix = white @ np.linalg.eigh(white.T @ misfit @ white).eigenvectors[:, 0]
+        dof /= _DISCOUNT
+        variance = float(mix @ misfit @ mix) / dof
+        return mix / np.sqrt(variance), -dof / 2 * float(np.log(variance))
+
+    return respond
 
 
 def fitted(data: Centred, blocks: Ints, held: Floats | None, respond: Respond, **how: Any) -> Tuned:
@@ -54,7 +82,7 @@ class Scale:
         stand_in = np.diag((0.5 - np.diag(data.yy)).clip(0))
 
         def respond(misfit: Floats, dof: float) -> tuple[Floats, float]:
-            return likeliest(misfit + stand_in, dof / canonical.DISCOUNT)
+            return likeliest(misfit + stand_in, dof / _DISCOUNT)
 
         # Tuning for a rising θ would shrink away the terms that a fold needs, so look first.
         curved = fitted(data, blocks, held, respond, tolerance=np.inf)
@@ -63,7 +91,7 @@ class Scale:
             return None, bends
         if held is None:
             curved = evidence.tune(data, blocks, respond)
-        line = canonical.best_response(self.line[:, None])
+        line = best_response(self.line[:, None])
         straight = fitted(data, blocks, held, line, start=curved.precision)
         return curved if self._bending_pays(straight, curved) else straight, bends
 
@@ -83,12 +111,12 @@ class Scale:
         def information(mix: Floats) -> float:
             heights, ordered = np.r_[0, np.cumsum(mix)], np.sort(self.steps @ mix)
             ranks = np.diff(np.interp(heights, ordered, np.arange(len(ordered))))
-            return float(np.log((ranks @ data.yy @ ranks) / (ranks @ misfit @ ranks)))
+            return float(np.log(data.square_y(ranks) / (ranks @ misfit @ ranks)))
 
         spaces = [self._hinges(curved.mix, tail) for tail in _TAILS]
         best, choice = information(curved.mix), (False, spaces[0])
         for bends in spaces if self.n_bends else []:
-            respond = canonical.best_response(canonical.whitening(data.yy, bends))
+            respond = best_response(whitening(data.yy, bends))
             gained = information(respond(misfit, data.count)[0])
             if gained > _FOLD_GAIN * best + 2 * self.n_bends / data.count:  # Akaike's charge
                 best, choice = gained, (True, bends)
@@ -104,7 +132,7 @@ class Scale:
         data = curved.ridge.data
 
         def evidence_and_jacobian(tuned: Tuned) -> Floats:
-            mix = tuned.mix / np.sqrt(tuned.mix @ data.yy @ tuned.mix)
+            mix = tuned.mix / np.sqrt(data.square_y(tuned.mix))
             fit = tuned.ridge.log_occam - data.count / 2 * np.log(mix @ tuned.ridge.misfit @ mix)
             return np.array([fit, data.count * self.basis.log_jacobian(mix)])
 

@@ -14,7 +14,6 @@ from unbend.dependence.correlation import SIGNIFICANCE, inference, top_mode
 from unbend.dependence.crosstab import Axis, Crosstab, Pair, SurveyedColumns
 from unbend.dependence.independence import DRAWS, is_smooth, null_distribution
 from unbend.dependence.margins import best_sizes
-from unbend.moments.counts import pair_sums, pearson
 from unbend.tables.source import Screen
 
 _STACK = 32  # tables: a megabyte, which stays in the cache
@@ -75,7 +74,7 @@ def measure_pairs(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> dic
         "y": np.array([y for _, y in pairs], object),
         "rho": rho,
         "rho_adjusted": adjusted,
-        "pearson": np.where(numeric[i] & numeric[j] & ~np.isnan(rho), pearson(sums)[i, j], np.nan),
+        "pearson": np.where(numeric[i] & numeric[j] & ~np.isnan(rho), _pearson(sums)[i, j], np.nan),
         "pvalue": pvalue,
         "qvalue": qvalue,
         "n_rows": sums[0, i, j].round().astype(np.int64),
@@ -107,7 +106,7 @@ def _correlations(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> Flo
 
 
 def _measure_unrelated(tables: Sequence[Crosstab]) -> Floats:
-    """Return those three for tables with equal margins, or NaN where one needs a closer look.
+    """Return rho, rho_adjusted and p for tables with equal margins, or NaN if one may be related.
 
     Most pairs of a wide table are unrelated numbers, which are far quicker to measure as a stack.
     """
@@ -127,9 +126,24 @@ def _measure_unrelated(tables: Sequence[Crosstab]) -> Floats:
 
 
 def _pair_sums(screen: Screen, axes: list[Axis], chunk: Chunk) -> Floats:
-    x = np.array([chunk[axis.name].values for axis in axes])
+    """Return the count, weight, Σx, Σx² and Σxy, for each x and y over the rows that have both."""
+    x, weights = np.array([chunk[axis.name].values for axis in axes]), screen.weights_of(chunk)
     for k, axis in enumerate(axes):
-        if axis.scale != "levels":
+        if axis.scale != "levels":  # move it near 0, so that its squares do not cancel
             x[k] -= axis.points[len(axis.points) // 2]
             x[k] /= axis.variable.high - axis.variable.low
-    return pair_sums(x, screen.weights_of(chunk))
+    missing = np.isnan(x)
+    gaps = bool(missing.any())
+    present = ~missing * 1.0 if gaps else np.ones((1, x.shape[1]))
+    x = np.where(missing, 0, x) if gaps else x
+    counted, weighted = (present, x) if weights is None else (present * weights, x * weights)
+    products, sums = weighted @ x.T, [left @ present.T for left in (present, counted, weighted)]
+    squares = (weighted * x) @ present.T if gaps else products.diagonal()[:, None]
+    return np.array(np.broadcast_arrays(*sums, squares, products))
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _pearson(sums: Floats) -> Floats:
+    _, weight, x, xx, xy = sums
+    spread = np.sqrt(xx - x**2 / weight)
+    return np.asarray((xy - x * x.T / weight) / (spread * spread.T)).clip(-1, 1)

@@ -17,9 +17,6 @@ _LANCZOS_NUMBERS = 6e7  # kept in memory: about half a gigabyte
 _LANCZOS_TOLERANCE = 1e-8  # on the residual; the value's error is about its square
 _MOST_TRACED = 200  # levels, up to which each step's functions are cheap to keep
 
-# From one margin's coordinates to the other's: (table, from, to, coordinates).
-Step = Callable[[Counts, Margin, Margin, Floats], Floats]
-
 
 @dataclass(frozen=True)
 class Modes:
@@ -34,15 +31,12 @@ class Modes:
 
 
 def multiply(table: Counts, source: Margin, to: Margin, coordinates: Floats) -> Floats:
-    """v ← Bᵀu."""
+    """Return v = Bᵀu, which is g(y) = E[f(X) | Y = y] in the margins' coordinates.
+
+    So a step of the power iteration is also one of alternating conditional expectations.
+    """
     u = source.vectors(coordinates)
     return to.coordinates(table.T @ (u / source.root) / (to.root * to.counts.sum()))
-
-
-def condition(table: Counts, source: Margin, to: Margin, coordinates: Floats) -> Floats:
-    """g(y) ← E[f(X) | Y = y]."""
-    f = source.vectors(coordinates) / source.root
-    return to.coordinates(to.root * (table.T @ f / to.counts[:, None]))
 
 
 def decompose(table: Counts, x: Margin, y: Margin, modes: int, seed: int = 0) -> Modes:
@@ -86,17 +80,15 @@ def _lanczos(table: Counts, x: Margin, y: Margin, old: Floats, u: Floats) -> tup
         basis.append(new / length)
 
 
-def iterate(
-    table: Counts, x: Margin, y: Margin, step: Step, tol: float, max_iter: int, start: Floats
-) -> Modes:
+def iterate(table: Counts, x: Margin, y: Margin, tol: float, max_iter: int, start: Floats) -> Modes:
     """Alternate from `start`, with a column for each mode, until a step changes less than `tol`."""
     u, steps = np.linalg.qr(start).Q, []
     traced = len(x.counts) + len(y.counts) <= _MOST_TRACED
     for _ in range(max_iter):
-        v, values, turn = np.linalg.svd(step(table, x, y, u), full_matrices=False)
+        v, values, turn = np.linalg.svd(multiply(table, x, y, u), full_matrices=False)
         signs = np.copysign(1, np.diag(turn))  # so that the functions do not flip between steps
         u, v = u @ turn.T * signs, v * signs
-        back = step(table.T, y, x, v)
+        back = multiply(table.T, y, x, v)
         modes = _modes(x, y, values, u, v, bool(np.abs(back - u * values).max() <= tol))
         steps.append((modes.values[0], *(h[:, 0] for h in (modes.f, modes.g) if traced)))
         if modes.converged:

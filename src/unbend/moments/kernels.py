@@ -283,6 +283,7 @@ def count(x: Slots, y: Slots, weights: Floats, cells: Floats) -> None:
 
 @kernel
 def bin_codes(x: Floats, lows: Floats) -> Slots:
+    """Return the last bin whose low end x reaches, or else the first. NaN is one past the last."""
     codes, pieces = np.empty(len(x), np.uint32), np.empty(_RUN, np.int64)
     for first in range(0, len(x), _RUN):
         run, run_codes = x[first : first + _RUN], codes[first : first + _RUN]

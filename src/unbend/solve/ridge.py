@@ -77,6 +77,10 @@ class Centred:
         both = np.append(w, (self.origin - self.x_mean) @ w)
         return float(both @ self.shifted @ both)
 
+    def square_y(self, mix: Floats) -> float:
+        """‖Yγ‖²."""
+        return float(mix @ self.yy @ mix)
+
     def along(self, mix: Floats) -> "Centred":
         """Return the products for the responses Y @ mix."""
         return replace(self, xy=self.xy @ mix, yy=mix.T @ self.yy @ mix, y_mean=self.y_mean @ mix)
@@ -205,6 +209,6 @@ class Ridge:
 
     def residual(self, mix: Floats, w: Floats) -> float:
         """‖Yγ - Xw‖²."""
-        total = mix @ self.data.yy @ mix
+        total = self.data.square_y(mix)
         squares = total - 2 * w @ self.data.xy @ mix + self.data.square(w)
         return float(max(squares, _LEAST_MISFIT * total))

@@ -21,8 +21,6 @@ from unbend.tables.roles import pair_table, with_roles
 from unbend.tables.source import Screen, Source
 from unbend.tables.usable import ROUNDING, unusable
 
-_STEPS = {"power": spectrum.multiply, "ace": spectrum.condition}
-
 
 def maximal_correlation(
     x: Any = None,
@@ -64,8 +62,9 @@ def maximal_correlation(
     """
     modes, seed = whole("modes", modes, 1), whole("seed", seed)
     tol, max_iter = positive("tol", tol, zero=True), whole("max_iter", max_iter, 1)
-    method = one_of("method", method, ("auto", "svd", *_STEPS))
-    if start is not None and method not in _STEPS:
+    method = one_of("method", method, ("auto", "svd", "power", "ace"))
+    iterated = method in ("power", "ace")  # they take the same steps
+    if start is not None and not iterated:
         raise InputError("`start` is for an iteration. Give method='power' or method='ace' too.")
     if counts is None and (x is None or y is None):
         raise InputError("Give two columns as `x` and `y`, or a table as `counts=`.")
@@ -74,7 +73,8 @@ def maximal_correlation(
     with serial_blas():
         if counts is None:
             columns, names = _surveyed(x, y, data, categorical, weights, seed)
-            (table,), plotted = columns.crosstabs([names]), columns.plotted(*names)
+            (table,) = columns.crosstabs([names])
+            plotted = columns.plotted(*names)
             source, n_rows = columns.source, columns.survey.n_rows
             notes, remarks = source.notes(columns.survey), source.reading.remarks
             notes += neighbours.warnings(columns, [names])
@@ -85,8 +85,8 @@ def maximal_correlation(
         _check_size(table, modes)
         margins = smoothed(table.counts, *table.margins(modes), modes)
         solution = best = spectrum.decompose(table.counts, *margins, modes, seed)
-        if method in _STEPS:
-            run = partial(spectrum.iterate, table.counts, *margins, _STEPS[method], tol, max_iter)
+        if iterated:
+            run = partial(spectrum.iterate, table.counts, *margins, tol, max_iter)
             first = None if start is None else _start_coordinates(start, margins[0])
             solution, stalled = spectrum.iterate_to_best(run, first, best, tol, seed)
             if stalled is not None:
@@ -101,7 +101,7 @@ def maximal_correlation(
             pvalue, strength = inference(table, top, seed)
             notes += rare_levels(table.x, table.totals[0]) + rare_levels(table.y, table.totals[1])
     if not solution.converged:
-        remedy = "Raise `max_iter`, or use method='svd'" if method in _STEPS else "Pool some levels"
+        remedy = "Raise `max_iter`, or use method='svd'" if iterated else "Pool some levels"
         notes.append(
             "The iteration has not converged, so rho may be too low, and f and g may mix modes of "
             f"nearly equal strength. {remedy}."

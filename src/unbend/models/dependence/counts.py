@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from unbend.columns.column import Label, plain
-from unbend.dependence.crosstab import Axis, Crosstab
+from unbend.dependence.crosstab import LARGEST_DENSE, Axis, Crosstab
 from unbend.errors import InputError, listed
-from unbend.moments.counts import LARGEST_DENSE
 from unbend.tables.source import Source
 from unbend.tables.sources import is_table, open_table
 from unbend.tables.variable import Variable
