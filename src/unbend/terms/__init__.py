@@ -14,5 +14,5 @@ KINDS: tuple[type[Term], ...] = *MAIN_EFFECTS, PairTerm, GroupTerm, DriftTerm
 
 
 def term_for(column: Covariate, intervals: int, main: bool = True) -> MainEffect:
-    """A column's term. Only a `main` one is monotone, or goes on past the data."""
+    """Return a column's term. Only a `main` effect can be monotone, or go on past the data."""
     return next(kind for kind in MAIN_EFFECTS if kind.suits(column)).of(column, intervals, main)

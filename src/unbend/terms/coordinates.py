@@ -16,7 +16,7 @@ _FAR = 1e3  # standard deviations: farther is no different, and a square could o
 
 @dataclass(frozen=True)
 class Coordinates:
-    """Each has mean 0 and variance 1 on the rows that it was made from."""
+    """A map from rows to coordinates, each with mean 0 and variance 1 on the training rows."""
 
     columns: tuple[str, ...]
     levels: tuple[Floats | None, ...]  # for a column of levels: levels by its coordinates
@@ -28,35 +28,37 @@ class Coordinates:
     def of(cls, effects: Sequence[Effect], x: Encoded) -> Self:
         alone = (effect for effect in effects if not effect.term.columns[1:])
         kept = sorted(alone, key=lambda effect: -effect.importance)[:_MOST_COLUMNS]
-        levels: list[Floats | None] = []
-        for effect in kept:
-            size = len(effect.term.variables[0].labels)
-            few = np.eye(size)[:, size == 2 :] if size <= _FEW_LEVELS else None
-            levels.append(
-                None if not size else effect(effect.term.grid(0))[:, None] if few is None else few
-            )
-        names, periods = (tuple(getattr(e.term, key) for e in kept) for key in ("name", "period"))
-        raw = cls(names, tuple(levels), periods, np.zeros(0), np.zeros(0)).raw(x)
-        known = np.ma.masked_invalid(raw)
-        centre, size = known.mean(axis=0).filled(0), np.ma.ptp(known, axis=0).filled(0)
-        sd = size * ((known - centre) / (size + 1e-300)).std(axis=0).filled(0)
-        return cls(names, tuple(levels), periods, centre, sd)
+        names = tuple(effect.term.name for effect in kept)
+        periods = tuple(effect.term.period for effect in kept)
+        levels = tuple(map(_level_coordinates, kept))
+        raw = cls(names, levels, periods, np.zeros(0), np.zeros(0)).raw(x)
+        present = np.ma.masked_invalid(raw)
+        centre, size = present.mean(axis=0).filled(0), np.ma.ptp(present, axis=0).filled(0)
+        sd = size * ((present - centre) / (size + 1e-300)).std(axis=0).filled(0)
+        return cls(names, levels, periods, centre, sd)
 
     def __call__(self, x: Encoded) -> Floats:
-        """Rows by coordinates. What is missing or unknown lies at the centre."""
+        """Return rows by coordinates. A missing or unknown value lies at the centre."""
         used = self.scale > 0
-        found = (self.raw(x)[:, used] - self.centre[used]) / self.scale[used]
-        return np.asarray(np.nan_to_num(found).clip(-_FAR, _FAR))
+        scaled = (self.raw(x)[:, used] - self.centre[used]) / self.scale[used]
+        return np.asarray(np.nan_to_num(scaled).clip(-_FAR, _FAR))
 
     def raw(self, x: Encoded) -> Floats:
-        found = [np.zeros(len(next(iter(x.values()))))]
+        axes = [np.zeros(len(next(iter(x.values()))))]
         for name, levels, period in zip(self.columns, self.levels, self.periods, strict=True):
-            own = x[name]
+            values = x[name]
             if levels is not None:
-                codes = np.where(own < len(levels), own, -1).astype(np.int64)
-                found += [*np.vstack([levels, levels[0] * np.nan])[codes].T]
+                codes = np.where(values < len(levels), values, -1).astype(np.int64)
+                axes += [*np.vstack([levels, levels[0] * np.nan])[codes].T]
                 continue
-            turn = 2 * np.pi * own / (period or np.inf)
-            found += [np.cos(turn), np.sin(turn)] if period else [own]
-            found.append(1.0 * np.isnan(own))
-        return np.column_stack(found)
+            turn = 2 * np.pi * values / (period or np.inf)
+            axes += [np.cos(turn), np.sin(turn)] if period else [values]
+            axes.append(1.0 * np.isnan(values))
+        return np.column_stack(axes)
+
+
+def _level_coordinates(effect: Effect) -> Floats | None:
+    size = len(effect.term.variables[0].labels)
+    if size > _FEW_LEVELS:
+        return effect(effect.term.grid(0))[:, None]
+    return np.eye(size)[:, 1 if size == 2 else 0 :] if size else None

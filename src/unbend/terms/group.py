@@ -61,14 +61,9 @@ class GroupTerm(RandomTerm):
         names = ["intercept_" if name == "intercept" else name for name in self.slopes]
         return dict(zip(["intercept", *names], sizes.tolist(), strict=True))
 
-    def grid(self, points: int) -> dict[str, Floats]:
-        return {self.name: np.arange(float(self.n_groups))}
-
     def describe(self, effect: Effect) -> str:
-        values, show = effect(self.grid(0)), self.variables[0].show
         slopes = f"; own slopes in {' and '.join(self.slopes)}" if self.slopes else ""
-        high, low = show(int(values.argmax())), show(int(values.argmin()))
-        return f"highest for {high}, lowest for {low}{slopes}"
+        return super().describe(effect) + slopes
 
     @property
     def factors(self) -> tuple[MainEffect, ...]:
@@ -96,9 +91,8 @@ class GroupEffect(Effect):
 
     def among(self, codes: Ints) -> Ints:
         """Return these codes, with -1 for each group that the fit never met."""
-        return np.where(
-            np.append(self.has_rows, False)[codes.clip(max=len(self.has_rows))], codes, -1
-        )
+        has_rows = np.append(self.has_rows, False)
+        return np.where(has_rows[codes.clip(max=len(self.has_rows))], codes, -1)
 
     def met(self, x: Encoded) -> Ints:
         return self.among(self.term.codes(x))

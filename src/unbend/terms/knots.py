@@ -15,9 +15,8 @@ from unbend.bases.arrowhead import Arrowhead
 from unbend.bases.spline import Spline
 from unbend.moments import strips
 from unbend.solve import evidence, scan
-from unbend.solve.pursuit import Pursuit
 from unbend.solve.ridge import Centred
-from unbend.terms.details import Details
+from unbend.terms.details import Details, Pursuit
 
 MOST_DETAILS = 300  # in a model, each with at most five knots; more would slow every solve
 _CELLS = 4096  # they bound the search's time, and a peak over 0.2% of the rows still has 8
@@ -41,7 +40,7 @@ class Smooth(NamedTuple):
 
 @dataclass(frozen=True)
 class Residuals:
-    """What a fit left of z. A row counts `repeats` times, each with this `precision`."""
+    """The residuals `left` of a fit to z. A row counts `repeats` times, at this `precision`."""
 
     z: Floats
     left: Floats
@@ -65,7 +64,10 @@ class Residuals:
         return self.weights, scores, scores * self.precision * self.left
 
     def alarm(self, spline: Spline, x: Floats, n_columns: int = 1) -> float:
-        """Above 0 if a quick scan finds them straying together along x, of so many columns."""
+        """Return a score that is positive if a scan finds the residuals straying along x.
+
+        The score is corrected for testing `n_columns` columns.
+        """
         rising = np.zeros(spline.size)
         rising[spline.splines] = np.linspace(0, 1, spline.n_splines)
         place, sums = strips.linear_form([strips.SplineStrips(spline, x)], rising), self._scanned
@@ -133,19 +135,16 @@ class _Cells:
 def refined(
     smooth: Smooth, x: Floats, effect: Floats, residuals: Residuals, most: int = MOST_DETAILS
 ) -> tuple[Smooth, Floats] | None:
-    """With up to `most` new features, if they raise the evidence; and what it then leaves.
+    """Add up to `most` features, and return the smooth with its new residuals.
 
-    `effect` is the smooth's fitted value in each row.
+    Return None if none raises the evidence. `effect` is the smooth's fitted value in each row.
     """
-    y, weights, found = effect + residuals.left, residuals.weights, None
+    y, weights, tuned = effect + residuals.left, residuals.weights, None
     cells = _Cells.of(smooth.spline, x, y, residuals.left, weights)
     if len(cells.x) < _FEWEST_CELLS:
         return None
-    details, left, limit = (
-        Details(smooth.spline, cells.x, cells.gaps),
-        cells.left,
-        sum(smooth.blocks) + most,
-    )
+    details = Details(smooth.spline, cells.x, cells.gaps)
+    left, limit = cells.left, sum(smooth.blocks) + most
     for _ in range(_ROUNDS):
         noise = scan.roughness(left, cells.weights)
         floor = max(residuals.least_noise, residuals.negligible / len(noise), 1e-300)
@@ -156,41 +155,39 @@ def refined(
         now, least = cells.fit(smooth, variance), residuals.negligible / variance
         pursuit = Pursuit(details, now.root, now.hat, now.left, noise / variance, least)
         best, bar = now, now.tuned.log_evidence + _LEAST_GAIN
-        for chosen, cost in _proposals(pursuit, details, limit - sum(smooth.blocks)):
+        for chosen, cost in _proposals(pursuit, limit - sum(smooth.blocks)):
             trial = cells.fit(_with(smooth, details, chosen, cells.weights), variance)
             if trial.tuned.log_evidence - cost > bar:
                 best, bar = trial, trial.tuned.log_evidence - cost
         if best is now:
             break
-        smooth, left, found = best.smooth, best.left / best.root, best.tuned
-    if found is None:
+        smooth, left, tuned = best.smooth, best.left / best.root, best.tuned
+    if tuned is None:
         return None
-    curve, present = smooth.features @ found.ridge.coefficients(found.mix), ~np.isnan(x)
+    curve, present = smooth.features @ tuned.ridge.coefficients(tuned.mix), ~np.isnan(x)
     left = y - strips.linear_form([strips.SplineStrips(smooth.spline, x)], curve)
     left -= np.average(left, weights=weights * present)
     return smooth, np.where(present, left, residuals.left)
 
 
-def _proposals(pursuit: Pursuit, details: Details, most: int) -> list[tuple[list[int], float]]:
-    """Sets of shapes, each with what its choice costs in log evidence."""
-    picked = [pursuit.chosen(most)]
-    if len(picked[0]) > 2:  # bumps may have crowded out two sharp steps that stand close
-        picked.append(pursuit.chosen(min(most, _MANY), details.levels == 0))
-    proposals = [(chosen, _PLACE * len(chosen)) for chosen in picked if chosen]
-    if len(picked[0]) >= _MANY:
+def _proposals(pursuit: Pursuit, most: int) -> list[tuple[list[int], float]]:
+    """Return sets of shapes, each with what its choice costs in log evidence."""
+    details, best = pursuit.shapes, pursuit.chosen(most)
+    # Bumps may have crowded out two sharp steps that stand close.
+    steps = pursuit.chosen(min(most, _MANY), details.levels == 0) if len(best) > 2 else []
+    proposals = [(chosen, _PLACE * len(chosen)) for chosen in (best, steps) if chosen]
+    if len(best) >= _MANY:
         levels = map(details.whole, range(1, len(details.looks)))
-        proposals += [
-            (bumps, _PLACE) for bumps in levels if len(picked[0]) / 2 < len(bumps) <= most
-        ]
+        proposals += [(bumps, _PLACE) for bumps in levels if len(best) / 2 < len(bumps) <= most]
     return proposals
 
 
 def _with(smooth: Smooth, details: Details, chosen: list[int], weights: Floats) -> Smooth:
-    """The chosen shapes come last, each centred as the other features are."""
+    """Return the smooth with the chosen shapes as its last features, centred like the rest."""
     chosen = sorted(chosen, key=lambda k: details.levels[k])
     shapes = [details.shape(k) for k in chosen]
     spline = smooth.spline.inserting(np.concatenate([knots for _, _, knots in shapes]))
-    new = np.hstack([spline.expressing(own, shape[:, None]) for own, shape, _ in shapes])
+    new = np.hstack([spline.expressing(coarse, shape[:, None]) for coarse, shape, _ in shapes])
     new[spline.splines] -= details.products(weights)[chosen] / weights.sum()
     features = np.hstack([spline.expressing(smooth.spline, smooth.features), new])
     sizes = np.unique(details.levels[chosen], return_counts=True)[1]

@@ -9,7 +9,7 @@ from unbend.arrays import Encoded, Floats
 from unbend.bases.expression import Node
 from unbend.moments.strips import LevelStrips, Strips
 from unbend.tables.symbols import Symbols
-from unbend.terms.term import Covariate, Effect, MainEffect
+from unbend.terms.term import Covariate, MainEffect
 
 
 class LevelsTerm(MainEffect):
@@ -40,13 +40,10 @@ class LevelsTerm(MainEffect):
         return x[self.name].by_level(name, slots)
 
     def landmarks(self) -> Floats:
-        return np.arange(float(len(self.variable.labels)))
-
-    def grid(self, points: int) -> dict[str, Floats]:
-        return {self.name: self.landmarks()}
+        return self.grid(0)[self.name]
 
     def new_value_variance(self, variance: float) -> float:
-        """That of one more draw about the mean of the levels that were met."""
+        """Return the variance of one more draw about the mean of the levels that were met."""
         return variance * (len(self.features) + 1) / max(len(self.features) - 1, 1)
 
     def grown(self) -> Self:
@@ -56,7 +53,3 @@ class LevelsTerm(MainEffect):
     def plotted(self, x: Floats) -> Floats:
         jitter = np.random.default_rng([*map(ord, self.name)])  # another for each column
         return x + jitter.uniform(-0.3, 0.3, len(x))
-
-    def describe(self, effect: Effect) -> str:
-        values, show = effect(self.grid(0)), self.variable.show
-        return f"highest for {show(int(values.argmax()))}, lowest for {show(int(values.argmin()))}"

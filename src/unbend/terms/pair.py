@@ -27,7 +27,7 @@ class Margin:
 
     @classmethod
     def of(cls, term: MainEffect, products: Floats) -> Self:
-        """The principal axes of the features, given the slots' mean products over the rows."""
+        """Take the features' principal axes, given the slots' mean products over the rows."""
         centred = term.features - np.outer(term.unit, products @ term.unit @ term.features)
         if not term.smooth:
             return cls(term, centred, np.ones(len(centred)))
@@ -44,7 +44,7 @@ class PairTerm(Term):
 
     @classmethod
     def of(cls, first: Margin, second: Margin, most: int) -> Self:
-        """The smoothest products, in blocks: bent in neither column, in one, or in both."""
+        """Keep the `most` smoothest products, in blocks by the columns in which they bend."""
         scales = np.outer(first.scales, second.scales).ravel()
         order = np.argsort(-scales, kind="stable")
         kept = order[scales[order] >= scales[order[:most][-1]]]
@@ -59,7 +59,7 @@ class PairTerm(Term):
         return cls(first.term.variables + second.term.variables, np.hstack(blocks), sizes, margins)
 
     def purified(self, products: Floats, count: float) -> Self:
-        """Less what either column could do alone, so that a main effect stays whole."""
+        """Project out what either column could fit alone, so that the main effects keep it."""
         first, second = (margin.unit for margin in self.margins)
         across = np.eye(len(first))[:, None] * second[:, None]
         down = first[:, None, None] * np.eye(len(second))
@@ -99,7 +99,7 @@ class PairTerm(Term):
     def panel(
         self, effect: Effect, label: str, x: Encoded, left: Floats | None, level: float
     ) -> Panel:
-        """The effect in colour. Levels go down the side, where their names fit."""
+        """Draw the effect as a heat map. Levels go down the side, where their names fit."""
         across, down = both = sorted(self.margins, key=lambda margin: len(margin.variable.labels))
         axes = across.grid(60) | down.grid(60)
         for margin in both:

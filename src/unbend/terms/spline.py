@@ -20,7 +20,7 @@ from unbend.terms.term import FEW_VALUES, Common, Covariate, Effect, MainEffect
 
 @dataclass(frozen=True, eq=False)
 class SplineTerm(MainEffect):
-    """A `direction` of +1 or -1 makes it monotone."""
+    """A spline of one column. A `direction` of +1 or -1 makes it monotone."""
 
     kind = "spline"
 
@@ -36,7 +36,7 @@ class SplineTerm(MainEffect):
         marks = quantiles(column.values, column.mass)
         blocks = spline.blocks(matrix(spline, marks).mean(axis=0), straight)
         sizes = tuple(block.shape[1] for block in blocks)
-        direction = column.direction * main
+        direction = column.direction if main else 0
         return cls((column.variable,), np.hstack(blocks), sizes, spline, marks, direction)
 
     @classmethod
@@ -47,7 +47,7 @@ class SplineTerm(MainEffect):
         return Spline(knots, extends=main, missing=column.variable.has_missing)
 
     def refined(self, spline: Spline, features: Floats, blocks: tuple[int, ...]) -> Self:
-        """With more knots, and new features after the old."""
+        """Return the term on a spline with more knots, whose new features follow the old."""
         added = np.union1d(self.added, np.setdiff1d(spline.knots, self.spline.knots))
         return replace(self, spline=spline, features=features, blocks=blocks, added=added)
 
@@ -66,10 +66,10 @@ class SplineTerm(MainEffect):
         return x[self.name].curve(self.spline, name, slots)
 
     def landmarks(self) -> Floats:
-        return np.append(self.spline.knots, [np.nan] * self.spline.missing)
+        return np.append(self.spline.knots, [np.nan] if self.spline.missing else [])
 
     def grid(self, points: int) -> dict[str, Floats]:
-        """Spread half evenly, and half as the data are. Added knots draw half of all points."""
+        """Space the points between evenly and as the data are. Any added knots get half."""
         x = np.unique(np.r_[self.variable.low, self.quantiles, self.added, self.variable.high])
         if len(x) > 1:
             place = np.linspace(0, 1, len(x)) + (x - x[0]) / (x[-1] - x[0])
@@ -107,7 +107,7 @@ class SplineTerm(MainEffect):
         return gap if self._is_flat(effect) else f"{self.course(effect)}; {gap}"
 
     def course(self, effect: Effect) -> str:
-        """The runs up and down, less turns under a seventh of the whole, which barely show."""
+        """Describe the rises and falls, leaving out any under a seventh of the range of f."""
         values = effect({self.name: self.quantiles})
         least, steps = np.ptp(values) / 7, list[str]()
         low = high = values[0]
@@ -125,21 +125,21 @@ class SplineTerm(MainEffect):
         return self.spline.wrapped(x)
 
     def shown(self, effect: Effect, x: Encoded, points: int) -> Floats:
-        """Its few values, or a grid that stops short of far ones; then any missing value."""
+        """Return its few values, or a grid without the far ones, and NaN if that matters."""
         values = self.folded(x.get(self.name, self.quantiles))
         at = np.unique(values := values[~np.isnan(values)])
         if len(at) > min(FEW_VALUES, len(values) / 2):
             low, high = np.exp(bulk(np.log(values))) if self.wants_log else bulk(values)
-            grid = self.grid(20 * points * (1 + bool(len(self.added))))[self.name]
+            count = 2 * points if len(self.added) else points
+            grid = self.grid(20 * count)[self.name]
             grid = np.r_[low, grid[(low < grid) & (grid < high)], high]
-            places = np.linspace(0, len(grid) - 1, points * (1 + bool(len(self.added))))
-            at = np.interp(places, range(len(grid)), grid)
-        return np.append(at, [np.nan] * bool(effect.missing_is_clear or not len(at)))
+            at = np.interp(np.linspace(0, len(grid) - 1, count), range(len(grid)), grid)
+        return np.append(at, np.nan) if effect.missing_is_clear or not len(at) else at
 
     def picture(
         self, at: Floats, band: Floats, label: str, x: Encoded, dots: Floats | None
     ) -> Panel:
-        gap = "".join(f" (if missing: {figures(own)})" for own in band[0, np.isnan(at)])
+        gap = "".join(f" (if missing: {figures(height)})" for height in band[0, np.isnan(at)])
         axis, (value, lower, upper) = self.plotted(at[~np.isnan(at)]), band[:, ~np.isnan(at)]
         layers: list[Layer] = [Band(axis, lower, upper), Line(axis, value)]
         if len(value) <= FEW_VALUES:
@@ -149,9 +149,15 @@ class SplineTerm(MainEffect):
         return Panel(self.name, self.name + gap, label, layers, log_x=self.wants_log)
 
     def record(self) -> Record:
-        own = {"knots": self.spline.knots, "quantiles": self.quantiles, "direction": self.direction}
-        own |= {"added_knots": self.added} if len(self.added) else {}
-        return super().record() | own | {"extends": self.spline.extends, "gap": self.spline.missing}
+        basis = {
+            "knots": self.spline.knots,
+            "quantiles": self.quantiles,
+            "direction": self.direction,
+        }
+        basis |= {"added_knots": self.added} if len(self.added) else {}
+        return (
+            super().record() | basis | {"extends": self.spline.extends, "gap": self.spline.missing}
+        )
 
     @classmethod
     def restored(cls, record: Record, term: Callable[[Record], Any], common: Common) -> Self:

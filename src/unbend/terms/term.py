@@ -74,16 +74,17 @@ class Term(ABC):
     def strips(self, x: Encoded) -> Strips:
         """Return B on these rows, as the kernel reads it."""
 
-    @abstractmethod
     def grid(self, points: int) -> dict[str, Floats]:
-        """Return values of its columns at which to show it."""
+        """Return values of its columns at which to show it. By default they are all the levels."""
+        return {self.name: np.arange(float(len(self.variables[0].labels)))}
 
-    @abstractmethod
     def describe(self, effect: "Effect") -> str:
-        """Describe a clear effect in a few words, such as 'falls, close to log'."""
+        """Describe a clear effect in a few words. By default they name the extreme levels."""
+        values, show = effect(self.grid(0)), self.variables[0].show
+        return f"highest for {show(int(values.argmax()))}, lowest for {show(int(values.argmin()))}"
 
     def shown(self, effect: "Effect", x: Encoded, points: int) -> Floats:
-        """The values of its one column at which to draw it. Of many levels, the most extreme."""
+        """Return the values at which to draw its one column: of many levels, the most extreme."""
         at = self.grid(points)
         order = np.argsort(effect(at), kind="stable")
         return at[self.name][np.delete(order, np.s_[_MOST_NAMES // 2 : -_MOST_NAMES // 2])]
@@ -91,7 +92,7 @@ class Term(ABC):
     def picture(
         self, at: Floats, band: Floats, label: str, x: Encoded, dots: Floats | None
     ) -> Panel:
-        """Of any function of its one column, with a height for each of the rows x."""
+        """Draw a function of its one column, with a dot at the height `dots` for each row of x."""
         (column,), size = self.variables, len(self.variables[0].labels)
         note = f"the {len(at)} most extreme of {size:,}" if len(at) < size else ""
         return Panel(self.name, label, note, [Estimates([*map(column.show, at)], *band)])
@@ -99,17 +100,18 @@ class Term(ABC):
     def panel(
         self, effect: "Effect", label: str, x: Encoded, left: Floats | None, level: float
     ) -> Panel:
-        """The picture of its effect. `left` is what the model missed on the rows x."""
-        at, dots = self.shown(effect, x, 150), None if left is None else effect(x) + left
+        """Draw its effect. `left` holds the model's residuals on the rows x."""
+        at = self.shown(effect, x, 150)
+        dots = None if left is None else effect(x) + left
         return self.picture(at, effect.band({self.name: at}, level), label, x, dots)
 
     @property
     def period(self) -> float:
-        """That of its one column, or 0."""
+        """The period of its one column, or 0 if it has none."""
         return 0.0
 
     def folded(self, x: Floats) -> Floats:
-        """Values of its one column, moved by whole periods into its picture."""
+        """Move values of its one column by whole periods, into the range that is drawn."""
         return x
 
     @property
@@ -117,52 +119,51 @@ class Term(ABC):
         return False
 
     def closest(self, effect: "Effect") -> str | None:
-        """The simple function that a clear effect is near, if any."""
+        """Name the simple function that a clear effect is close to, if there is one."""
         return None
 
     @property
     def factors(self) -> tuple["MainEffect", ...]:
-        """For an export: the terms of one column whose slots multiply to give its own."""
+        """The terms of one column whose slots multiply to give its slots, for an export."""
         raise InputError(f"The term {self.name!r}, of the kind {self.kind!r}, cannot be exported.")
 
     def landmarks(self) -> Floats:
-        """Values of its one column at which a few rows may move it, and no others."""
+        """Return the values of its one column where a few rows alone may move the effect."""
         return np.zeros(0)
 
     def constraints(self) -> Floats:
-        """Rows A such that w must satisfy A w ≥ 0."""
+        """Return the rows A for which w must satisfy A w ≥ 0."""
         return np.zeros((0, sum(self.blocks)))
 
     def block_variances(self) -> Floats:
-        """How large an effect each block has on a typical row, where its prior precision is 1."""
+        """Return the prior variance of each block's effect on a typical row, at precision 1."""
         return np.ones(len(self.blocks))
 
     def new_value_variance(self, variance: float) -> float:
-        """That of f at a value never met, from that of f over the training rows."""
+        """Return the variance of f at a value never met, given its variance over the rows."""
         return variance
 
     def with_variables(self, variables: Mapping[str, Variable]) -> Self:
-        """The same function, of columns whose ranges and levels have grown."""
+        """Return the same function of columns whose ranges and levels have grown."""
         return replace(self, variables=tuple(variables.get(v.name, v) for v in self.variables))
 
     def grown(self) -> Self:
-        """With new features, after the old, for whatever its columns have gained."""
+        """Return the term with features appended for any new levels or missing values."""
         return self
 
     def record(self) -> Record:
-        """What the model file holds of it."""
-        named = {"kind": self.kind, "columns": self.columns}
-        return named | {"features": self.features, "blocks": self.blocks}
+        """Return the term's entry in the model file."""
+        return {key: getattr(self, key) for key in ("kind", "columns", "features", "blocks")}
 
     @classmethod
     def restored(cls, record: Record, term: Callable[[Record], Any], common: Common) -> Self:
-        """From its record. `term` restores any term inside it."""
+        """Rebuild the term from its record. `term` rebuilds any term inside it."""
         return cls(*common)
 
 
 @dataclass(frozen=True, eq=False)
 class Covariate:
-    """A column's distinct values in the sample, their weights, and what the user said of it."""
+    """A column's distinct values in the sample, their weights, and the user's options for it."""
 
     variable: Variable
     values: Floats
@@ -210,11 +211,11 @@ class MainEffect(Term):
         return (self,)
 
     def expressed(self, x: Symbols, name: str, slots: Floats) -> Node:
-        """For an export: the function that has these coefficients of the slots."""
+        """Return the function with these coefficients of the slots, as a tree to export."""
         raise InputError(f"The term {self.name!r}, of the kind {self.kind!r}, cannot be exported.")
 
     def plotted(self, x: Floats) -> Any:
-        """Where rows stand on the axis of its picture."""
+        """Return the positions of these values on the axis of its picture."""
         return self.variable.decode(self.folded(x))
 
 
@@ -236,22 +237,21 @@ class Effect:
         return self.term.features - np.outer(self.term.unit, self.centre)
 
     def to_slots(self, array: Floats) -> Floats:
-        """From coefficients of the features to those of the slots, less the mean effect."""
+        """Turn coefficients of the features into those of the slots, less the mean effect."""
         return array - self.centre @ array if self.term.diagonal else self.centred @ array
 
     def __call__(self, x: Encoded) -> Floats:
         return linear_form([self.term.strips(x)], self.to_slots(self.coefficients))
 
     def band(self, x: Encoded, level: float = 0.95) -> Floats:
-        """f, and the lower and upper ends of its pointwise interval."""
+        """Return f, and the lower and upper ends of its pointwise interval."""
         value, variance = self.moments(x)
-        lower, upper = np.outer(
-            stdtrit(self.dof, tails(level)), np.sqrt(variance + self.unseen_variance(x))
-        )
+        sd = np.sqrt(variance + self.unseen_variance(x))
+        lower, upper = np.outer(stdtrit(self.dof, tails(level)), sd)
         return np.array([value, value + lower, value + upper])
 
     def unseen_variance(self, x: Encoded) -> Floats:
-        """The variance that each row gains from a value that the fit never met."""
+        """Return the variance that each row gains from a value that the fit never met."""
         unknown = np.any([v.unknown(x[v.name]) for v in self.term.variables], axis=0)
         return np.asarray(unknown * self.term.new_value_variance(self.variance))
 
@@ -262,7 +262,7 @@ class Effect:
 
     @cached_property
     def missing(self) -> float | None:
-        """f where its one number or date is missing, if some training row was so."""
+        """The value of f at a missing number or date, or None if no training row had one."""
         first, *others = self.term.variables
         if others or first.labels or not first.has_missing:
             return None
@@ -278,7 +278,7 @@ class Effect:
         return self.missing_is_clear or self.stands_out(self.term.grid(points))
 
     def moments(self, x: Encoded) -> Floats:
-        """f and its variance."""
+        """Return the posterior mean and variance of f."""
         covariance = self.covariance
         if not self.term.diagonal:
             covariance = Arrowhead.of(self.to_slots(self.to_slots(covariance.dense).T))
