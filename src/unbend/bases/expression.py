@@ -120,10 +120,10 @@ def node(value: Any) -> Node:
 def apply(op: str, *given: Any) -> Node:
     """Apply a function or an operation, folding constants and identities such as 1 · x."""
     args = tuple(map(node, given))
-    known = [arg.value if arg.op == "number" else None for arg in args]
-    if None not in known:
-        return node((OPERATIONS.get(op) or FUNCTIONS[op])[0](*known))
-    match op, *known:
+    constants = [arg.value if arg.op == "number" else None for arg in args]
+    if None not in constants:
+        return node((OPERATIONS.get(op) or FUNCTIONS[op])[0](*constants))
+    match op, *constants:
         case ("*", 0, _) | ("*", _, 0):
             return node(0)
         case ("+", 0, _) | ("*", 1, _):

@@ -121,9 +121,7 @@ class Spline:
         edges, pieces = (other.knots - self.knots[0]) / np.ptp(self.knots), other.pieces
         at = np.searchsorted(edges, inner[:, 1], "right").clip(1, len(edges) - 1)
         a, b, c = (inner.T - edges[at - 1]) / np.diff(edges)[at - 1]
-        powers = np.array(
-            [np.ones(len(a)), (a + b + c) / 3, (a * b + b * c + c * a) / 3, a * b * c]
-        )
+        powers = [np.ones(len(a)), (a + b + c) / 3, (a * b + b * c + c * a) / 3, a * b * c]
         four = coefficients[pieces.start[at, None] + np.arange(4)]
         mix = np.einsum("pi,ipk->ik", powers, pieces.cubics[at])
         slots = self._slots(np.einsum("ik,ikf->if", mix, four))
@@ -164,7 +162,11 @@ class Spline:
     def bends(self) -> Floats:
         """Return curves, smoothest first, whose N(0, 1) mix is an integrated random walk."""
         if self.periodic:
-            return self._waves()
+            intervals = len(self.knots) - 1
+            order = np.arange(2, intervals + 1)
+            cycles = order // 2
+            angle = 2 * np.pi * np.outer(np.arange(self.n_splines) % intervals, cycles) / intervals
+            return self._slots(np.where(order % 2, np.sin(angle), np.cos(angle)) / cycles**2)
         ranks = self._ranks
         # The walk runs on an axis between x and its rank: detail goes where the rows are, and
         # the sparse ends still have room to bend.
@@ -177,13 +179,6 @@ class Spline:
         straight = np.linalg.qr(np.vander(axis, 2)).Q
         shapes, sizes, _ = np.linalg.svd(hinges - straight @ (straight.T @ hinges), False)
         return self._slots(shapes * sizes / sizes[0] * np.sqrt(len(axis)) / 2)
-
-    def _waves(self) -> Floats:
-        intervals = len(self.knots) - 1
-        order = np.arange(2, intervals + 1)
-        cycles = order // 2
-        angle = 2 * np.pi * np.outer(np.arange(self.n_splines) % intervals, cycles) / intervals
-        return self._slots(np.where(order % 2, np.sin(angle), np.cos(angle)) / cycles**2)
 
     def steps(self) -> Floats:
         """Return smooth steps from 0 to 1. Any mix of them with no negative weight rises."""

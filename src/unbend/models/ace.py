@@ -87,7 +87,7 @@ class AceResult(SumOfTerms[Ace]):
         return on_rows(self._state.schema, data, eta.terms, len(eta.effects)).T
 
     def transformed_columns(self, table: Table) -> Iterator[dict[str, Floats]]:
-        """What `unbend ace --out` adds: each column transformed, a chunk at a time."""
+        """Yield the transformed columns that `unbend ace --out` adds, a chunk at a time."""
         schema, target = self._state.schema, self._state.schema.target
         table = schema.table(table)
         for chunk in Source(table, schema.kinds(table) | {target.name: target.kind}).map(copy):

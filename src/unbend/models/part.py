@@ -55,7 +55,7 @@ class Part:
         return {}
 
     def transform(self, data: Any) -> Floats:
-        """Rows by terms."""
+        """Return each term's effect on each row, as rows by terms."""
         return on_rows(self._state.schema, data, self._eta.terms, len(self._eta.effects)).T
 
     def facts(self) -> dict[str, Any]:

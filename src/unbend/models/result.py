@@ -43,7 +43,7 @@ class Result(ABC):
 
     @abstractmethod
     def page(self) -> Page:
-        """The findings, for the summary, the figure and the report."""
+        """Return the findings, for the summary, the figure and the report."""
 
     @abstractmethod
     def _facts(self) -> dict[str, Any]:
@@ -90,7 +90,7 @@ class Model(Result):
 
     @abstractmethod
     def record(self) -> Record:
-        """What the model file holds. The class method `restored` is its inverse."""
+        """Return what the model file holds. The class method `restored` is its inverse."""
 
 
 class Predictor(Model):
@@ -120,7 +120,7 @@ class Predictor(Model):
 
     @abstractmethod
     def programs(self, level: float, outside: bool) -> dict[str, Program]:
-        """What an export works out, by the name of its sheet in a workbook."""
+        """Return the calculations to export, each by the name of its sheet in a workbook."""
 
 
 def jsonable(value: Any) -> Any:

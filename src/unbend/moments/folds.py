@@ -24,7 +24,7 @@ def fold_of(rows: Ints, seed: int) -> Ints:
 
 @dataclass(frozen=True)
 class Folds:
-    """Each row's fold. With `dealt`, a weighted row is dealt out from there as repeats would be."""
+    """Each row's fold. With `dealt`, a row's weight is spread over the folds like repeated rows."""
 
     first: Ints
     weights: Floats | None

@@ -20,18 +20,18 @@ class Gram:
     state: Filter | None = None  # with drift: where the rows left the filter
 
     def merge(self, later: Self) -> Self:
-        own, more = self.by_group, later.by_group
-        by_group = own if own is None or more is None else own + more
+        earlier, more = self.by_group, later.by_group
+        by_group = earlier if earlier is None or more is None else earlier + more
         count, state = self.count + later.count, later.state or self.state
         return type(self)(self.matrix + later.matrix, count, by_group, state)
 
     def times(self, factor: float) -> Self:
-        """As if every row were repeated so many times."""
+        """Return the sums as if every row were repeated `factor` times."""
         by_group = None if self.by_group is None else factor * self.by_group
         return type(self)(factor * self.matrix, factor * self.count, by_group, self.state)
 
     def reduced(self, reduce: Callable[[Arrowhead], Arrowhead]) -> Self:
-        """From products of a design's slots to those of its features."""
+        """Turn the products of a design's slots into those of its features."""
         return type(self)(reduce(self.matrix), self.count)
 
 

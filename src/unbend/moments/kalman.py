@@ -114,8 +114,8 @@ class Filter:
     def before(self, series: Ints, time: Floats) -> States:
         """Return the state to forecast each row from: the last of its series before its time."""
         origins = States.blank(len(time), self.latest.levels.shape[2])
-        known = (series >= 0) & (series < len(self.latest))
-        later = known & (time >= self.latest.time[np.where(known, series, 0)])
+        has_series = (series >= 0) & (series < len(self.latest))
+        later = has_series & (time >= self.latest.time[np.where(has_series, series, 0)])
         picks = [(later, self.latest.take(series[later]))]
         if len(self.earlier):
             # Complex numbers sort by their real part first.

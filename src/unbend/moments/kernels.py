@@ -104,10 +104,10 @@ def weigh(values: Floats, roots: Floats) -> None:
 
 
 @kernel
-def add_products(starts: Slots, values: Floats, half: Floats, known: int) -> None:
+def add_products(starts: Slots, values: Floats, half: Floats, n_skipped: int) -> None:
     """Add each pair of strips once, so that half + half.T gains XᵀX.
 
-    The pairs among the first strips, which are `known`, may be left out.
+    The pairs among the first `n_skipped` strips may be left out.
     """
     n_strips, n_rows = starts.shape
     width, sums = half.shape[1], half.ravel()
@@ -119,7 +119,7 @@ def add_products(starts: Slots, values: Floats, half: Floats, known: int) -> Non
         low[a], span[a] = least, most - least + 1
     scratch = np.zeros(min((span.max() + 3) * span.max(), 2 * n_rows) * 4)
     for a in range(n_strips):
-        for b in range(max(a, known), n_strips):
+        for b in range(max(a, n_skipped), n_strips):
             share, height = 0.5 if b == a else 1.0, span[a] + 3
             if height * span[b] > 2 * n_rows:
                 _scatter(starts[a], values[a], starts[b], values[b], share, sums, 0, width, 1)
@@ -306,7 +306,7 @@ def whiten(
 ) -> None:
     """Run the Kalman filter of `moments/kalman.py` over the rows, in place."""
     white, fast, slow, fast_rate, slow_rate = process
-    times, known, levels = latest
+    times, removed, levels = latest
     gap, a, b = -1.0, 0.0, 0.0
     for i in range(len(rows)):
         s, row = series[i], rows[i]
@@ -317,7 +317,7 @@ def whiten(
         if time[i] - times[s] != gap:  # even steps need the exponentials only once
             gap = time[i] - times[s]
             a, b = np.exp(-fast_rate * gap), np.exp(-slow_rate * gap)
-        ff, fs, ss = a * a * known[s, 0], a * b * known[s, 1], b * b * known[s, 2]
+        ff, fs, ss = a * a * removed[s, 0], a * b * removed[s, 1], b * b * removed[s, 2]
         with_fast, with_slow = fast - ff - fs, slow - ss - fs  # each level's covariance with it
         variances[i] = variance = white + max(with_fast + with_slow, 0.0)
         gain_fast, gain_slow, scale = with_fast / variance, with_slow / variance, variance**-0.5
@@ -327,12 +327,12 @@ def whiten(
             error = row[j] - u - v
             first[j], second[j] = u + gain_fast * error, v + gain_slow * error
             row[j] = scale * error
-        times[s], known[s, 0] = time[i], ff + gain_fast * with_fast
-        known[s, 1], known[s, 2] = fs + gain_fast * with_slow, ss + gain_slow * with_slow
+        times[s], removed[s, 0] = time[i], ff + gain_fast * with_fast
+        removed[s, 1], removed[s, 2] = fs + gain_fast * with_slow, ss + gain_slow * with_slow
         if marks[i] >= 0:
             k = marks[i]
             saved[0][k] = time[i]
             for j in range(3):
-                saved[1][k, j] = known[s, j]
+                saved[1][k, j] = removed[s, j]
             for j in range(len(row)):
                 saved[2][k, 0, j], saved[2][k, 1, j] = first[j], second[j]

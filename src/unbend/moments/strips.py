@@ -72,10 +72,10 @@ class LevelStrips(Strips):
 
     def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
         codes = self.x[rows]
-        known = (codes >= 0) & (codes < self.size)
-        starts[0] = slot + np.where(known, codes, 0)
+        valid = (codes >= 0) & (codes < self.size)
+        starts[0] = slot + np.where(valid, codes, 0)
         values[0] = 0
-        values[0, :, 0] = known
+        values[0, :, 0] = valid
 
 
 class ProductStrips(Strips):
@@ -118,18 +118,22 @@ def arrowhead(
 
 
 def extended(
-    bases: Sequence[Strips], weights: Floats | None, rows: Ints, known: Collection[int]
+    bases: Sequence[Strips], weights: Floats | None, rows: Ints, skipped: Collection[int]
 ) -> Floats:
-    """Return XᵀWX, with the products among the bases at the places `known` left undefined."""
-    order = sorted(range(len(bases)), key=lambda k: k not in known)
-    count = sum(bases[k].count for k in known)
+    """Return XᵀWX, with the products among the bases at the places `skipped` left undefined."""
+    order = sorted(range(len(bases)), key=lambda k: k not in skipped)
+    count = sum(bases[k].count for k in skipped)
     gram = _products([bases[k] for k in order], slice(0, 0), weights, rows, count).dense
     back = np.argsort(np.repeat(order, [bases[k].size for k in order]), kind="stable")
     return np.asarray(gram.take(back, 0).take(back, 1))
 
 
 def _products(
-    bases: Sequence[Strips], span: slice, weights: Floats | None, rows: Ints | None, known: int = 0
+    bases: Sequence[Strips],
+    span: slice,
+    weights: Floats | None,
+    rows: Ints | None,
+    n_skipped: int = 0,
 ) -> Arrowhead:
     dense, last = _split_at_diagonal(bases, span)
     size, count = sum(basis.size for basis in dense), sum(basis.count for basis in dense)
@@ -140,7 +144,7 @@ def _products(
         if weights is not None:
             kernels.weigh(values, np.sqrt(weights[tile]))
         if dense:
-            kernels.add_products(starts[:count], values[:count], half, known)
+            kernels.add_products(starts[:count], values[:count], half, n_skipped)
         if last:
             kernels.add_border(starts, values, size, cross, diagonal)
     half = half[:size, :size]

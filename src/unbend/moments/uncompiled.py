@@ -59,7 +59,7 @@ def weigh(values: Floats, roots: Floats) -> None:
     values *= roots[:, None]
 
 
-def add_products(starts: Slots, values: Floats, half: Floats, known: int) -> None:
+def add_products(starts: Slots, values: Floats, half: Floats, n_skipped: int) -> None:
     x = _dense(starts, values, len(half))
     half += x.T @ x / 2
 

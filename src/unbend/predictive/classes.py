@@ -76,18 +76,17 @@ class Ordered(Discrete):
         return {name: self._named(self._places(q)) for name, q in quantiles.items()}
 
     def columns(self) -> dict[str, Any]:
-        each = {f"p_{name}": p for name, p in zip(self.classes, self.table.T, strict=True)}
+        chances = {f"p_{name}": p for name, p in zip(self.classes, self.table.T, strict=True)}
         likeliest = np.array(self.classes)[self.table.argmax(axis=1)]
-        return {"class": likeliest, **each}
+        return {"class": likeliest, **chances}
 
     def _named(self, places: Ints) -> Any:
         mixed = len({isinstance(label, str) for label in self.classes}) > 1
         return np.array(self.classes, object if mixed else None)[places]
 
     def _places(self, q: Any) -> Ints:
-        return np.asarray(
-            np.sum(probabilities(q)[..., None] > self.table.cumsum(axis=1)[:, :-1], axis=-1)
-        )
+        cumulative = self.table.cumsum(axis=1)[:, :-1]
+        return np.asarray(np.sum(probabilities(q)[..., None] > cumulative, axis=-1))
 
     def _sum(self, compare: Any, y: Any) -> Floats:
         y = self._coded(y)
@@ -97,12 +96,12 @@ class Ordered(Discrete):
     def _coded(self, y: Any) -> Floats:
         if not self.given:
             return np.asarray(y, float)
-        given, known = np.asarray(y, object), dict(zip(self.classes, self.values, strict=True))
+        labels, codes = np.asarray(y, object), dict(zip(self.classes, self.values, strict=True))
         try:
-            return np.reshape([known[label] for label in given.flat], given.shape)
+            return np.reshape([codes[label] for label in labels.flat], labels.shape)
         except KeyError:
-            if not any(isinstance(label, str) for label in given.flat):
-                return given.astype(float)
+            if not any(isinstance(label, str) for label in labels.flat):
+                return labels.astype(float)
         raise InputError(f"Give y as the classes ({listed(self.classes)}), or as their places.")
 
 
@@ -142,7 +141,7 @@ class Unordered(Ordered):
         return np.asarray(likelier[:, None] < levels, float)
 
     def squared_errors(self, y: Floats) -> Floats:
-        """Brier's."""
+        """Return Brier's score for each row."""
         return np.asarray(np.sum(self.table**2, axis=1) - 2 * self.pmf(y) + 1).clip(0)
 
     def residuals(self, y: Floats) -> Floats:

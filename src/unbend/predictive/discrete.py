@@ -20,6 +20,10 @@ class Discrete(Distribution):
     def logpmf(self, y: Any) -> Floats:
         """The log of `pmf`."""
 
+    def cdf(self, y: Any) -> Floats:
+        """P(Y ≤ y), from `sf`, which a subclass defines."""
+        return 1 - self.sf(y)
+
     def pmf(self, y: Any) -> Floats:
         """P(Y = y)."""
         return np.exp(self.logpmf(y))
@@ -37,12 +41,12 @@ class Discrete(Distribution):
         """The normal score of the middle of y's own probability."""
         above, half = self.sf(y), self.logpmf(y) - np.log(2)
         below = (1 - above - 2 * np.exp(half)).clip(0)
-        low, high = (np.logaddexp(np.log(each), half).clip(-1e3, 0) for each in (below, above))
+        low, high = (np.logaddexp(np.log(tail), half).clip(-1e3, 0) for tail in (below, above))
         return np.asarray(np.where(low < high, ndtri_exp(low), -ndtri_exp(high)))
 
 
 class Counts(Discrete):
-    """On 0, 1, 2, …"""
+    """A distribution on 0, 1, 2, …"""
 
     @property
     def most(self) -> Floats | float:
@@ -50,7 +54,7 @@ class Counts(Discrete):
 
     @abstractmethod
     def _sf(self, k: Floats) -> Floats:
-        """For whole k, from 0 up to one under `most`."""
+        """Return P(Y > k), for whole k with 0 ≤ k < `most`."""
 
     @abstractmethod
     def _logpmf(self, k: Floats) -> Floats: ...
@@ -61,9 +65,6 @@ class Counts(Discrete):
         inside = (k >= 0) & (k < self.most)
         return np.where(inside, self._sf(np.where(inside, k, 0)), np.heaviside(-k, 0))
 
-    def cdf(self, y: Any) -> Floats:
-        return 1 - self.sf(y)
-
     @np.errstate(all="ignore")
     def logpmf(self, y: Any) -> Floats:
         y = np.asarray(y, float)
@@ -71,7 +72,7 @@ class Counts(Discrete):
         return np.where(possible, self._logpmf(y), np.where(np.isnan(y), np.nan, -np.inf))
 
     def ppf(self, q: Any) -> Floats:
-        """By bisection, between the ends that Cantelli's inequality gives."""
+        """Find the quantile by bisection, between the bounds of Cantelli's inequality."""
         q = probabilities(q)
         odds = np.sqrt((inner := q.clip(1e-15, 1 - 1e-15)) / (1 - inner))
         low = np.maximum(np.ceil(self.mean() - self.std() / odds) - 2, -1)
@@ -140,7 +141,7 @@ class BetaBinomial(Counts):
 
     @property
     def probabilities(self) -> Floats:
-        """Of a failure and of a success, in one trial."""
+        """The probabilities of a failure and of a success in one trial."""
         return np.column_stack([1 - self.chance, self.chance])
 
     def mean(self) -> Floats:
@@ -164,23 +165,22 @@ class BetaBinomial(Counts):
         return np.asarray(ways + betaln(k + a, n - k + b) - betaln(a, b))
 
     def _sf(self, k: Floats) -> Floats:
-        """Summed from the nearer end; or, far from both, by the beta of like mean and variance."""
+        """Sum from the nearer end or, far from both, use the beta of equal mean and variance."""
         k, n, a, b, mean, var = np.broadcast_arrays(
             k, self.trials, *self._shapes, self.mean(), self.var()
         )
         share = (mean + 0.5) / (n + 1)
         size = (share * (1 - share) * (n + 1) ** 2 / (var + 1 / 12) - 1).clip(1e-9)
-        found, flipped = np.zeros(k.shape), k >= n / 2
+        tail, flipped = np.zeros(k.shape), k >= n / 2
         terms = np.where(flipped, n - k, k + 1)
         far, near = terms > _SUMMED, (terms <= _SUMMED) & (k < n)
-        found[far] = betainc(
-            (size * (1 - share))[far], (size * share)[far], ((n - k) / (n + 1))[far]
-        )
+        share, size = share[far], size[far]
+        tail[far] = betainc(size * (1 - share), size * share, ((n - k) / (n + 1))[far])
         a, b = np.where(flipped, b, a)[near], np.where(flipped, a, b)[near]
         n, terms, total = n[near], terms[near], np.zeros(near.sum())
         log = betaln(a, n + b) - betaln(a, b)
         for j in range(int(terms.max(initial=0))):
             total += np.where(j < terms, np.exp(log), 0)
             log += np.log((n - j) * (j + a) / ((j + 1) * (n - j - 1 + b)))
-        found[near] = np.where(flipped[near], total, 1 - total)
-        return found.clip(0, 1)
+        tail[near] = np.where(flipped[near], total, 1 - total)
+        return tail.clip(0, 1)

@@ -86,29 +86,29 @@ class Distribution(ABC):
         return np.zeros((len(self), 0))
 
     def holds(self, y: Floats, levels: Floats) -> Floats:
-        """Rows by levels: whether the interval at that level holds y."""
+        """Return whether the interval at each level holds y, as rows by levels."""
         lower, upper = np.split(self.quantiles((1 + np.r_[-levels, levels]) / 2), 2, axis=1)
         return np.asarray((lower <= y[:, None]) & (y[:, None] <= upper), float)
 
     def measured(self, y: Floats) -> Floats:
-        """Rows by the numbers whose variance r² is a share of."""
+        """Return y as the columns of numbers whose variance is the denominator of r²."""
         return y[:, None]
 
     def squared_errors(self, y: Floats) -> Floats:
-        """NaN where y is only a bound."""
+        """Return each row's (E y - y)², or NaN where y is only a bound."""
         return (self.mean() - y) ** 2
 
     def prediction(self) -> Any:
-        """What a model's `predict` gives."""
+        """Return the point predictions that a model's `predict` gives."""
         return self.mean()
 
     def summary(self, quantiles: Mapping[str, float]) -> dict[str, Any]:
-        """What `unbend predict` writes first."""
-        found = self.quantiles([*quantiles.values()]).T
-        return {"mean": self.mean(), **dict(zip(quantiles, found, strict=True))}
+        """Return the first columns that `unbend predict` writes."""
+        values = self.quantiles([*quantiles.values()]).T
+        return {"mean": self.mean(), **dict(zip(quantiles, values, strict=True))}
 
     def columns(self) -> dict[str, Any]:
-        """What `unbend predict` writes last."""
+        """Return the last columns that `unbend predict` writes."""
         return {}
 
     def _draw(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Floats:

@@ -45,9 +45,6 @@ class ZeroOrMore(Discrete):
         y = np.asarray(y, float)
         return np.where(y < 0, 1.0, self.chance * self.size.sf(y - self._least))
 
-    def cdf(self, y: Any) -> Floats:
-        return 1 - self.sf(y)
-
     def ppf(self, q: Any) -> Floats:
         within = 1 - (1 - probabilities(q)) / self.chance.clip(1e-300)
         return np.where(within > 0, self.size.ppf(within.clip(0, 1)) + self._least, 0.0)

@@ -15,7 +15,7 @@ LEVEL = 0.9  # of the intervals that a model checks, and that its summary gives
 @dataclass(frozen=True)
 class Scores:
     count: float
-    n_exact: float  # the rows that are no mere bounds, of which the next two and the errors are
+    n_exact: float  # uncensored rows: the mean, the squares and the squared error use only these
     y_mean: Floats
     y_squares: float  # about the mean
     losses: Floats  # squared error, negative log density, and rows inside their interval
@@ -31,10 +31,8 @@ class Scores:
         exact = ~np.isnan(losses[0])
         y, mass = y[exact], weights[exact]
         mean = mass @ y / (mass.sum() or 1)
-        totals, squares = (
-            np.r_[losses[0, exact] @ mass, losses[1:] @ weights],
-            mass @ (y - mean) ** 2,
-        )
+        totals = np.r_[losses[0, exact] @ mass, losses[1:] @ weights]
+        squares = mass @ (y - mean) ** 2
         return cls(float(weights.sum()), float(mass.sum()), mean, float(squares.sum()), totals)
 
     def merge(self, other: Self) -> Self:

@@ -32,7 +32,7 @@ class Skewed(Distribution):
     noise: LogGamma
     log: bool
     floor: float = 0.0  # what a reading of 0 stands for, under a log
-    bounds: Floats | float = 0.0  # of the rows that it will be scored on
+    bounds: Floats | float = 0.0  # for the rows to score: +1 or -1 if the value is beyond y
 
     def __len__(self) -> int:
         return len(self.centre)
@@ -71,7 +71,7 @@ class Skewed(Distribution):
         return np.where(self.bounds, np.log(beyond.clip(_TINY)), density)
 
     def holds(self, y: Floats, levels: Floats) -> Floats:
-        """For a bound, the probability that the interval holds the true value."""
+        """As for any distribution, but a bound gets the chance that its true value is inside."""
         y, side = self._seen(y), np.reshape(self.bounds, (-1, 1))
         beyond = np.where(side[:, 0] > 0, self.sf(y), self.cdf(y)).clip(_TINY)[:, None]
         share = (beyond - (1 - levels) / 2).clip(0, levels) / beyond
@@ -81,8 +81,8 @@ class Skewed(Distribution):
         return np.where(self.bounds, np.nan, super().squared_errors(y))
 
     def residuals(self, y: Floats) -> Floats:
-        """Normal scores. That of a bound is the mean of those beyond it."""
-        below, above = (each(self._seen(y)).clip(_TINY) for each in (self.cdf, self.sf))
+        """Return normal scores. A bound gets the mean score of the values beyond it."""
+        below, above = (tail(self._seen(y)).clip(_TINY) for tail in (self.cdf, self.sf))
         z = np.where(below < above, ndtri(below), -ndtri(above))
         beyond = np.where(np.greater(self.bounds, 0), above, -below)
         return np.where(self.bounds, np.exp(LogGamma().logpdf(z)) / beyond, z)

@@ -28,7 +28,7 @@ class Mixed:
     covariance: Floats
 
     @property
-    def own(self) -> Floats:
+    def zz(self) -> Floats:
         """Each group's A = ZᵀWZ."""
         return self.sums[:, :, -len(self.covariance) :]
 
@@ -44,7 +44,7 @@ class Mixed:
     @cached_property
     def _scaled(self) -> tuple[Floats, Floats]:
         """The eigenvalues and vectors of each A, in the coordinates in which D is the identity."""
-        scaled = np.einsum("ia,gij,jb->gab", self.root, self.own, self.root, optimize=True)
+        scaled = np.einsum("ia,gij,jb->gab", self.root, self.zz, self.root, optimize=True)
         if len(self.root) == 1:
             return scaled[:, 0].clip(0), np.ones_like(scaled)
         eigenvalues, axes = np.linalg.eigh(scaled)
@@ -129,7 +129,7 @@ def tuned(
     means that the noise has variance 1.
     """
     scores = start.cross @ residual
-    sums, squares = np.dstack([scores, start.own]), scores[:, :, None] * scores[:, None]
+    sums, squares = np.dstack([scores, start.zz]), scores[:, :, None] * scores[:, None]
     current = Mixed(sums, start.covariance)
     whole = misfit + float(np.sum(current.taken**2))
 

@@ -21,12 +21,12 @@ _DOF_KEPT = 5.0  # for the noise, where features could fit every row; more would
 
 @dataclass(frozen=True)
 class FactoredData:
-    """A factor of `count` rows. With `known`, their noise has variance 1."""
+    """A factor of `count` rows. With `known_noise`, their noise has variance 1."""
 
     upper: Floats
     count: float
     intercept: bool
-    known: bool
+    known_noise: bool
     floor: float  # the variance that rounding alone gives the target
 
     def keeping(self, features: Ints) -> "FactoredData":
@@ -40,7 +40,7 @@ def least_squares(data: FactoredData) -> Posterior:
 
 def _with_noise(data: FactoredData, fit: Posterior, edf: float) -> Posterior:
     """Estimate an unknown noise variance as RSS / (n - edf), on n - edf degrees of freedom."""
-    if data.known:
+    if data.known_noise:
         return fit
     if (dof := data.count - edf) <= SLACK:
         return replace(fit, variance=np.nan, dof=0.0)
@@ -64,7 +64,7 @@ def given_prior(data: FactoredData, alpha: float, rows: Floats) -> Posterior:
         return float(fit.residual / np.exp(log_variance) - (data.count - fit.edf))
 
     best = 0.0
-    if not data.known:
+    if not data.known_noise:
         least = max(data.upper[-1, -1] ** 2 / data.count / 2, data.floor)
         # No noise can be larger than the scatter about the prior's own mean.
         about_prior = data.upper @ np.r_[np.linalg.solve(rows[:, :-1], rows[:, -1]), -1]
@@ -72,7 +72,7 @@ def given_prior(data: FactoredData, alpha: float, rows: Floats) -> Posterior:
         grid = np.linspace(np.log(least), np.log(most), 16)  # few, since each costs a QR
         best = peak(lambda v: at(v)[0], slope, grid)
     log_evidence, fit = at(best)
-    dof = np.inf if data.known else max(data.count - fit.edf, 0.0)
+    dof = np.inf if data.known_noise else max(data.count - fit.edf, 0.0)
     variance = float(np.exp(best)) if dof > 1e-6 else np.nan  # less is an exact fit, to rounding
     return replace(fit, alpha=alpha, variance=variance, dof=dof, log_evidence=log_evidence)
 
@@ -102,7 +102,7 @@ def by_evidence(data: FactoredData, blocks: Ints | None = None) -> Posterior:
 
 def _fit_term(data: FactoredData, misfit: Any, count: float) -> Any:
     """Return the log likelihood of a misfit. Unknown noise is integrated out, under dσ²/σ²."""
-    if data.known:
+    if data.known_noise:
         return -(misfit + count * _LOG_2PI) / 2
     return lgamma(count / 2) - count / 2 * np.log(np.pi * (misfit + count * data.floor))
 
@@ -121,7 +121,7 @@ def _shrinkage(data: FactoredData, upper: Floats, count: float) -> float:
 
     def slope(log_shrinkage: float) -> float:
         lost = shrunk(log_shrinkage)
-        variance = 1 if data.known else (beyond + along @ lost) / count + data.floor
+        variance = 1 if data.known_noise else (beyond + along @ lost) / count + data.floor
         return float(np.sum(1 - lost) - along @ (lost * (1 - lost)) / variance)
 
     # At the top, the prior still allows an effect of one standard error: the evidence alone
@@ -133,7 +133,7 @@ def _shrinkage(data: FactoredData, upper: Floats, count: float) -> float:
         return float(count - np.sum(1 - shrunk(log_shrinkage)) - min(_DOF_KEPT, count / 2))
 
     interpolates = count - np.sum(1 - shrunk(low)) < 0.5  # not one whole row is left for the noise
-    if not data.known and interpolates and spare_dof(low) < 0:
+    if not data.known_noise and interpolates and spare_dof(low) < 0:
         low = root(spare_dof, low, high) if spare_dof(high) > 0 else high
     return float(np.exp(peak(value, slope, np.linspace(low, high, 60))))  # steps of 2.4 times
 
@@ -143,5 +143,5 @@ def _block_shrinkage(data: FactoredData, upper: Floats, blocks: Ints) -> Floats:
     products = np.insert(np.insert(gram, -1, 0, axis=0), -1, 0, axis=1)
     products[-2, -2] = mass  # of the constant, to which the rest are already orthogonal
     centred = Centred.of(Arrowhead.of(products), data.count, np.eye(2))
-    respond = evidence.known_noise if data.known else evidence.one_response
+    respond = evidence.known_noise if data.known_noise else evidence.one_response
     return evidence.tune(centred, blocks, respond).precision

@@ -18,18 +18,18 @@ _PRIOR = 1 / 3
 _CAUTION = 1.2
 
 
-def pvalue(ridge: Ridge, blocks: Ints, own: slice, mixes: Floats, dof: float) -> float:
-    """Test the features `own`, on responses Y @ mixes whose noises are independent and unit."""
+def pvalue(ridge: Ridge, blocks: Ints, features: slice, mixes: Floats, dof: float) -> float:
+    """Test these features, on responses Y @ mixes whose noises are independent and unit."""
     firsts = np.cumsum(blocks) - blocks
-    in_term = (firsts >= own.start) & (firsts < own.stop)
-    if own == ridge.data.shifted.span:
+    in_term = (firsts >= features.start) & (firsts < features.stop)
+    if features == ridge.data.shifted.span:
         return _diagonal_pvalue(ridge, blocks, int(in_term.argmax()), mixes, dof)
-    precision, sizes = np.linalg.inv(ridge.covariance.block(own)), blocks[in_term]
-    scores = precision @ np.column_stack([ridge.coefficients(mix)[own] for mix in mixes.T])
-    information = precision - np.diag(ridge.precision[own])
-    means = np.add.reduceat(np.diag(information), firsts[in_term] - own.start) / sizes
+    precision, sizes = np.linalg.inv(ridge.covariance.block(features)), blocks[in_term]
+    scores = precision @ np.column_stack([ridge.coefficients(mix)[features] for mix in mixes.T])
+    information = precision - np.diag(ridge.precision[features])
+    means = np.add.reduceat(np.diag(information), firsts[in_term] - features.start) / sizes
     # Information under a millionth of the prior's is what rounding left of the difference.
-    prior = np.maximum(_PRIOR * means.repeat(sizes), 1e-6 * ridge.precision[own])
+    prior = np.maximum(_PRIOR * means.repeat(sizes), 1e-6 * ridge.precision[features])
 
     def leading_pvalue(k: int) -> float:
         both = np.hstack([information[:k, :k], scores[:k]])

@@ -61,7 +61,7 @@ class MixedPredictor(LinearPredictor):
             return None
         size = self._between, self._between / self.total_variance, *self.test(-1)
         new = self.unit * self.groups.widening * term.covariance
-        known = self._group_covariances, new, self.mixed.own[:, 0, 0] > 0
+        known = self._group_covariances, new, self.mixed.zz[:, 0, 0] > 0
         return GroupEffect(term, np.zeros(0), self.groups.effects, _NO_COVARIANCE, *size, *known)
 
     @property

@@ -229,7 +229,7 @@ class MixedRegression(Regression):
         ridge, w = self.tuned.ridge, self.tuned.ridge.coefficients(np.ones(1))
         residual = np.r_[-w, ridge.data.x_mean @ w - ridge.data.y_mean, 1]
         dof = np.inf if self.scale.dispersion else self.sums.gram.count - 1
-        most = min(self.scale.largest_effect**2, _MOST_BETWEEN / self.mixed.own[:, 0, 0].max())
+        most = min(self.scale.largest_effect**2, _MOST_BETWEEN / self.mixed.zz[:, 0, 0].max())
         fixed = residual, self.score_covariances, ridge.misfit[0, 0], dof
         covariance, gain = mixed.tuned(self.mixed, *fixed, most)
         return self.design.with_terms(replace(self.design.groups, covariance=covariance)), gain

@@ -86,12 +86,12 @@ def scan(
     Example:
         >>> import numpy as np, unbend
         >>> x, z = np.random.default_rng(0).normal(size=(2, 500))
-        >>> found = unbend.scan({"x": x, "y": x**2, "z": z})
-        >>> found.matrix.round(1)
+        >>> result = unbend.scan({"x": x, "y": x**2, "z": z})
+        >>> result.matrix.round(1)
         array([[1., 1., 0.],
                [1., 1., 0.],
                [0., 0., 1.]])
-        >>> found.pearson_misses
+        >>> result.pearson_misses
         [('x', 'y')]
     """
     seed = whole("seed", seed)
@@ -119,7 +119,8 @@ def scan(
             raise InputError(" ".join(["A scan needs at least two usable columns.", *notes]))
         used = [name for name in columns.axes if name != y]
         pairs = list(combinations(used, 2)) if y is None else [(name, y) for name in used]
-        measures, drift = measure_pairs(columns, pairs, seed), neighbours.warnings(columns, pairs)
+        measures = measure_pairs(columns, pairs, seed)
+        drift = neighbours.warnings(columns, pairs)
         strongest = np.flatnonzero(discoveries(measures))[:_PICTURES]
         tables = columns.crosstabs([(measures["x"][k], measures["y"][k]) for k in strongest])
         plotted = [(t, columns.plotted(t.x.name, t.y.name)) for t in tables]
