@@ -173,7 +173,8 @@ def alternated(frame: ModelFrame, n_modes: int) -> Ace:
     for mode in range(n_modes):
         if mode:
             tuned, mix = problem.mode(data, whitening(data.yy, within, taken))
-        taken, wide = np.column_stack([taken, mix]), evidence.cautious(tuned.ridge, design.blocks)
+        taken = np.column_stack([taken, mix])
+        wide = evidence.cautious(tuned.ridge, design.blocks)
         eta = LinearPredictor.of(design, tuned.ridge, mix, features, for_bands=wide)
         # A θ that was free to suit the columns is tested in every direction that it had.
         free = np.eye(len(mix)) if problem.scale is None else mix[:, None]

@@ -22,7 +22,7 @@ _WELL_CONDITIONED = 300.0  # its square times the rounding error still leaves el
 
 @dataclass(frozen=True)
 class Factor:
-    """Each row is divided by its sigma, and fades by `forgetting` with each row that follows.
+    """The factor of rows that are divided by their sigma, and fade by `forgetting` at each row.
 
     `sums` holds Σw, Σw log σ² and Σwσ² over the faded weights w; then the weights' sum unfaded,
     and the number of rows. It is one array so that a kernel can update it in place.

@@ -23,7 +23,7 @@ def add_affine(
     y: float,
     sigma: float,
 ) -> bool:
-    """A row of `Affine` features."""
+    """Add a row of `Affine` features."""
     if len(x) != len(centre):
         return False
     row = np.ones(len(upper))
@@ -48,7 +48,7 @@ def add_polynomial(
     y: float,
     sigma: float,
 ) -> bool:
-    """A row of `Polynomial` features, unless x is beyond the range that the basis suits."""
+    """Add a row of `Polynomial` features, unless x is beyond the range that the basis suits."""
     u = (x - centre) / radius
     no_radius = seen[0, 0] >= seen[1, 0] and x != seen[1, 0]  # all rows so far had one other x
     if no_radius or not abs(u) <= 1 + 1e-9:  # the slack is for rounding

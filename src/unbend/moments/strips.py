@@ -105,7 +105,7 @@ class DenseStrips(Strips):
 
 
 def products(bases: Sequence[Strips], weights: Floats | None, rows: Ints | None = None) -> Floats:
-    """XᵀWX over the given rows, or over all. `weights`, at least 0, has one for each row used."""
+    """Return XᵀWX over the given rows, or all. Each row used has a weight of at least 0."""
     return _products(bases, slice(0, 0), weights, rows).dense
 
 
@@ -161,7 +161,7 @@ def by_level(bases: Sequence[Strips], codes: Ints, n_levels: int, factors: Float
 
 
 def linear_form(bases: Sequence[Strips], coefficients: Floats) -> Floats:
-    """X c."""
+    """Return X c."""
     padded, out = _padded(bases, coefficients), np.zeros(len(bases[0].x))
     for basis in bases:
         basis.add_form(padded, out)
@@ -170,7 +170,7 @@ def linear_form(bases: Sequence[Strips], coefficients: Floats) -> Floats:
 
 
 def both_forms(bases: Sequence[Strips], coefficients: Floats, matrix: Arrowhead) -> Floats:
-    """X c and diag(X M Xᵀ): the mean and variance of a function with uncertain coefficients."""
+    """Return X c and diag(X M Xᵀ): the mean and variance of X w, where w ~ N(c, M)."""
     dense, last = _split_at_diagonal(bases, matrix.span)
     size, count = len(matrix.dense), sum(basis.count for basis in dense)
     coefficients = _padded(bases, np.concatenate(matrix.split(coefficients)))

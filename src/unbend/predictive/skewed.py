@@ -32,7 +32,7 @@ class Skewed(Distribution):
     noise: LogGamma
     log: bool
     floor: float = 0.0  # what a reading of 0 stands for, under a log
-    bounds: Floats | float = 0.0  # for the rows to score: +1 or -1 if the value is beyond y
+    bounds: Floats | float = 0.0  # of the rows to score: +1 if the value is above y, -1 if below
 
     def __len__(self) -> int:
         return len(self.centre)

@@ -83,7 +83,7 @@ class Predictive(Distribution):
     def logpdf(self, y: Any) -> Floats:
         """The log of T's density times θ'(y) / scale."""
         t = self._standard(y)
-        density = self._logpdf(t) + np.log(self.response.slope(y) / self.scale)
+        density = student.logpdf(t**2, self.dof) + np.log(self.response.slope(y) / self.scale)
         if self.response.censored:
             density = np.where(np.asarray(y) == 0, np.log(self._cdf(t).clip(1e-300)), density)
         return np.where(np.isinf(t), -np.inf, density)
@@ -110,9 +110,6 @@ class Predictive(Distribution):
     def _cdf(self, t: Any) -> Floats:
         return np.asarray(special.ndtr(t) if np.isinf(self.dof) else special.stdtr(self.dof, t))
 
-    def _logpdf(self, t: Any) -> Floats:
-        return student.logpdf(np.square(t), self.dof)
-
     @cached_property
     def _mean(self) -> Floats:
         return self._moments(False) if self.means is None else self.means
@@ -121,14 +118,15 @@ class Predictive(Distribution):
     def quadrature(self) -> tuple[Floats, Floats]:
         """Nodes in T, and their weights for the first and second powers of y less its median."""
         nodes, weights = _LEGENDRE
-        beyond, edge = float(self._cdf(-_REACH)), float(np.exp(self._logpdf(_REACH)))
-        weights = weights * np.exp(self._logpdf(_REACH * nodes))
+        nodes, beyond = _REACH * np.r_[-1, nodes, 1], float(self._cdf(-_REACH))
+        density = np.exp(student.logpdf(nodes**2, self.dof))
+        weights = weights * density[1:-1]
         weights *= (1 - 2 * beyond) / weights.sum()
         # E[T; T > c] and E[T²; T > c], by parts.
-        first = edge * (1 + _REACH**2 / self.dof) / (1 - 1 / self.dof)
+        first = density[-1] * (1 + _REACH**2 / self.dof) / (1 - 1 / self.dof)
         second = (_REACH * first * (1 - 1 / self.dof) + beyond) / (1 - 2 / self.dof)
         ends = np.array([[first / _REACH], [second / _REACH**2]])
-        return _REACH * np.r_[-1, nodes, 1], np.hstack([ends, [weights, weights], ends])
+        return nodes, np.hstack([ends, [weights, weights], ends])
 
     def _moments(self, variance: bool) -> Floats:
         nodes, weights = self.quadrature

@@ -133,7 +133,7 @@ def without_unused(tuned: Tuned, blocks: Ints) -> Floats:
 
 
 def worth(tuned: Tuned, features: slice) -> float:
-    """Return the log evidence that some features add to the rest, at these precisions."""
+    """Return the log evidence that these features add to the rest, at the same precisions."""
     log_size, explained = tuned.ridge.marginal(tuned.ridge.coefficients(tuned.mix), features)
     cost = -(log_size + np.log(tuned.ridge.precision[features]).sum()) / 2
     dof = tuned.ridge.data.count - 1

@@ -211,4 +211,4 @@ class Ridge:
         """‖Yγ - Xw‖²."""
         total = self.data.square_y(mix)
         squares = total - 2 * w @ self.data.xy @ mix + self.data.square(w)
-        return float(max(squares, _LEAST_MISFIT * total))
+        return max(float(squares), _LEAST_MISFIT * total)

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from itertools import accumulate, pairwise
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from unbend.arrays import Encoded, Floats, Ints
 from unbend.bases.arrowhead import Arrowhead, diagonal_span
@@ -109,20 +110,18 @@ class Design:
         return out.reshape(*sums.shape[:-1], -1)
 
     def constraints(self) -> Floats:
-        """Rows A such that the coefficients must satisfy A w ≥ 0."""
-        rows = (
-            np.pad(term.constraints(), [(0, 0), (span.start, self.n_features - span.stop)])
-            for term, span in zip(self.fixed, self.features, strict=True)
-        )
-        return np.vstack([np.zeros((0, self.n_features)), *rows])
+        """Return the rows A for which the coefficients must satisfy A w ≥ 0."""
+        return np.asarray(block_diag(np.zeros((0, 0)), *(t.constraints() for t in self.fixed)))
 
     def carried(self, old: "Design", values: Floats, fill: float, by_block: bool = False) -> Floats:
         """Rearrange the old design's values by feature or block, with `fill` for new ones."""
         size = len if by_block else sum
         spans = _slices(size(term.blocks) for term in old.fixed)
-        had = {term.columns: values[span] for term, span in zip(old.fixed, spans, strict=True)}
+        by_columns = {
+            term.columns: values[span] for term, span in zip(old.fixed, spans, strict=True)
+        }
         filled = (
-            np.r_[had.get(term.columns, []), np.full(n := size(term.blocks), fill)][:n]
+            np.r_[by_columns.get(term.columns, []), np.full(n := size(term.blocks), fill)][:n]
             for term in self.fixed
         )
         return np.concatenate([np.zeros(0), *filled])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from unbend.arrays import Bools, Encoded, Floats, Ints, Record
 from unbend.tables.variable import Variable
@@ -27,8 +28,7 @@ class GroupTerm(RandomTerm):
 
     def with_slope(self, name: str, mean: float, sd: float) -> Self:
         """Return the term with one more slope, whose variance starts at that of the noise."""
-        covariance = np.eye(len(self.covariance) + 1)
-        covariance[:-1, :-1] = self.covariance
+        covariance = block_diag(self.covariance, np.eye(1))
         slopes, scaling = (*self.slopes, name), (*self.scaling, (mean, sd))
         return replace(self, covariance=covariance, slopes=slopes, scaling=scaling)
 
