@@ -32,10 +32,10 @@ _DAMAGE = (
 
 
 def write(path: FilePath, record: Record) -> None:
-    arrays: list[Any] = []
+    arrays: dict[int, Any] = {}  # each one's number and itself, by its identity
     head = {"format": "unbend", "version": VERSION, "written_by": __version__}
     model = _packed(record, arrays)
-    shapes = [array.shape for array in arrays]
+    shapes = [array.shape for _, array in arrays.values()]
     text = json.dumps(head | {"model": model, "shapes": shapes}, allow_nan=False)
     with (
         replacing(path) as file,
@@ -43,13 +43,13 @@ def write(path: FilePath, record: Record) -> None:
     ):
         with archive.open("model.json", "w") as entry:
             entry.write(text.encode())
-        for number, array in enumerate(arrays):
+        for number, array in arrays.values():
             with archive.open(f"{number}.npy", "w", force_zip64=True) as entry:
                 np.save(entry, array, allow_pickle=False)
 
 
 def read(path: FilePath, restore: Callable[[Record], Restored]) -> Restored:
-    """What `restore` makes of the file's record, which is in today's format whatever its age."""
+    """Return what `restore` makes of the file's record, once that is in today's format."""
     try:
         file = Path(path).expanduser().open("rb")
     except OSError as error:
@@ -92,7 +92,7 @@ def _record(archive: zipfile.ZipFile, path: FilePath, file_size: int) -> Record:
 
 
 def _array(archive: zipfile.ZipFile, shapes: list[list[int]] | None, number: int) -> Any:
-    """Its header must account for each byte of the entry, so zipfile tests the checksum too."""
+    """Read an array. Its header must account for every byte, so that the checksum is tested."""
     info = archive.getinfo(f"{number}.npy")
     with archive.open(info) as entry:
         if np.lib.format.read_magic(entry) != (1, 0):  # later versions allow a header of 4 GB
@@ -107,13 +107,11 @@ def _array(archive: zipfile.ZipFile, shapes: list[list[int]] | None, number: int
         return np.lib.format.read_array(entry, allow_pickle=False)
 
 
-def _packed(value: Any, arrays: list[Any]) -> Any:
-    """JSON's own types, with a mark in place of an array or a number that is not finite."""
+def _packed(value: Any, arrays: dict[int, Any]) -> Any:
+    """Return JSON's own types, with a mark for each array and each number that is not finite."""
     match value:
         case np.ndarray():
-            known = next((k for k, array in enumerate(arrays) if array is value), len(arrays))
-            arrays[known : known + 1] = [value]
-            return {"$array": known}
+            return {"$array": arrays.setdefault(id(value), (len(arrays), value))[0]}
         case np.generic():
             return _packed(value.item(), arrays)
         case float() if not math.isfinite(value):

@@ -17,71 +17,73 @@ from unbend.fitting.curves.state import CurveState, Kept
 from unbend.frames.features import Features
 from unbend.laws.law import Law
 from unbend.moments.factor import Factor
-from unbend.storage.columns import restored_rows, restored_schema, rows_record, schema_record
-from unbend.storage.likelihoods import family_record, restored_family
+from unbend.storage.columns import ROWS, SCHEMA
+from unbend.storage.layout import INLINE, PAIRS, TUPLE, Codec, Layout, optional
+from unbend.storage.likelihoods import FAMILY
 
 _SUMS = "weight", "log_variance", "variance", "unfaded_weight", "rows"  # as in `Factor.sums`
 _BASES = {"linear": Affine, "legendre": Polynomial, "spline": SplineBasis}
-_PRIOR = "precision", "mean", "choose_degree"
-_NOISE = "sd", "relative", "given_as", "column"
 _PROFILED = "tangled", "interval", "edges"
-# The file's key for each field that is stored as it stands.
-_POSTERIOR = {
-    "origin": "target_origin",
-    "mean": "mean",
-    "root": "covariance_root",
-    "coef": "raw_coefficients",
-    "residual": "rss",
-    "edf": "edf",
-    "alpha": "prior_precision",
-    "variance": "noise_variance",
-    "dof": "noise_dof",
-    "log_evidence": "log_evidence",
-    "by_degree": "log_evidence_by_degree",
-}
+_POSTERIOR = Layout[Record](
+    dict,  # the fields that a law's posterior shares with any other
+    "mean",
+    "edf",
+    "log_evidence",
+    origin="target_origin",
+    root="covariance_root",
+    coef="raw_coefficients",
+    residual="rss",
+    alpha="prior_precision",
+    variance="noise_variance",
+    dof="noise_dof",
+    by_degree="log_evidence_by_degree",
+)
+_SETTINGS = Layout(
+    Settings,
+    alpha="prior.precision",
+    mean=("prior.mean", TUPLE),
+    choose_degree="prior.choose_degree",
+    sigma="noise.sd",
+    relative="noise.relative",
+    stated="noise.given_as",
+    forgetting=Codec(read=float),
+)
+_FEATURES = Layout(
+    Features,
+    schema=("columns", SCHEMA),
+    sigma="noise.column",
+    contrasts=("columns_with_baseline", TUPLE),
+)
+_STATE = Layout(
+    CurveState,
+    features=(INLINE, _FEATURES),
+    settings=(INLINE, _SETTINGS),
+    n_dropped="rows_dropped",
+    notes=("warnings", TUPLE),
+    robust="outliers.set_aside",
+    n_outliers="outliers.count",
+)
+_KEPT = Layout(Kept, family=("likelihood", FAMILY), probabilities=optional(PAIRS))
 
 
 def curve_record(state: CurveState) -> Record:
-    features, settings, learned = state.features, state.settings, state.learned
-    prior = settings.alpha, settings.mean, settings.choose_degree
-    noise = settings.sigma, settings.relative, settings.stated, features.sigma
-    return {
-        "kind": "curve" if state.is_curve else "linear",
-        "columns": schema_record(features.schema),
-        "columns_with_baseline": features.contrasts,
-        "rows_dropped": state.n_dropped,
-        "outliers": {"set_aside": state.robust, "count": state.n_outliers},
-        "warnings": state.notes,
-        "prior": dict(zip(_PRIOR, prior, strict=True)),
-        "noise": dict(zip(_NOISE, noise, strict=True)),
-        "forgetting": settings.forgetting,
-        "basis": _basis_record(learned.basis),
-        "posterior": None if state.why_unsolved else _posterior_record(state.posterior),
-    } | (_kept_record(learned) if isinstance(learned, Kept) else _sums_record(learned))
+    learned = state.learned
+    record = _kept_record(learned) if isinstance(learned, Kept) else _sums_record(learned)
+    record["kind"] = "curve" if state.is_curve else "linear"
+    record["basis"] = _basis_record(learned.basis)
+    record["posterior"] = None if state.why_unsolved else _posterior_record(state.posterior)
+    return _STATE.write(state) | record
 
 
 def restored_curve(record: Record) -> CurveState:
-    alpha, mean, choose_degree = (record["prior"][key] for key in _PRIOR)
-    sigma, relative, stated, column = (record["noise"][key] for key in _NOISE)
-    settings = Settings(
-        alpha, (*mean,), sigma, relative, stated, float(record["forgetting"]), choose_degree
-    )
-    features = Features(
-        restored_schema(record["columns"]), column, (*record["columns_with_baseline"],)
-    )
-    basis = _restored_basis(record["basis"], width := len(features.columns))
-    learned = (
-        _restored_kept(record, basis) if "rows" in record else _restored_sums(record, basis, width)
-    )
-    outliers = record["outliers"]["set_aside"], record["outliers"]["count"]
-    state = CurveState(
-        features, settings, learned, record["rows_dropped"], (*record["warnings"],), *outliers
-    )
-    return (
-        state.with_posterior(_restored_posterior(record["posterior"], width))
-        if record["posterior"]
-        else state
-    )
+    width = len(_FEATURES.read(record).columns)
+    basis = _restored_basis(record["basis"], width)
+    if "rows" in record:
+        state = _STATE.read(record, learned=_restored_kept(record, basis))
+    else:
+        state = _STATE.read(record, learned=_restored_sums(record, basis, width))
+    posterior = record["posterior"]
+    return state.with_posterior(_restored_posterior(posterior, width)) if posterior else state
 
 
 def _sums_record(statistics: Statistics) -> Record:
@@ -105,27 +107,16 @@ def _restored_sums(record: Record, basis: Basis, width: int) -> Statistics:
 
 
 def _kept_record(kept: Kept) -> Record:
-    return {
-        "rows": rows_record(kept.rows) | {"numbers": kept.rows.numbers},
-        "law": _law_record(kept.law) if isinstance(kept.law, Law) else kept.law,
-        "likelihood": family_record(kept.family),
-        "probabilities": kept.probabilities and list(kept.probabilities.items()),
-        "precision": kept.precision,
-    }
+    rows = ROWS.write(kept.rows) | {"numbers": kept.rows.numbers}
+    law = _law_record(kept.law) if isinstance(kept.law, Law) else kept.law
+    return _KEPT.write(kept) | {"rows": rows, "law": law, "precision": kept.precision}
 
 
 def _restored_kept(record: Record, basis: Basis) -> Kept:
     law = _restored_law(record["law"]) if isinstance(record["law"], dict) else record["law"]
-    family, chances = restored_family(record["likelihood"]), record["probabilities"]
-    rows = restored_rows(record["rows"])
-    return Kept(
-        rows,
-        basis,
-        law,
-        family,
-        chances and dict(chances),
-        _shaped(record["precision"], len(rows)),
-    )
+    rows = ROWS.read(record["rows"])
+    precision = _shaped(record["precision"], len(rows))
+    return _KEPT.read(record, rows=rows, basis=basis, law=law, precision=precision)
 
 
 def _law_record(law: Law) -> Record:
@@ -140,7 +131,7 @@ def _restored_law(record: Record) -> Law:
 
 
 def _posterior_record(fit: CurvePosterior) -> Record:
-    return {key: getattr(fit, field) for field, key in _POSTERIOR.items()} | {
+    return _POSTERIOR.write(fit) | {
         "basis": _basis_record(fit.basis),
         "rivals": [{"chance": chance, **_posterior_record(rival)} for chance, rival in fit.rivals],
         **({key: getattr(fit, key) for key in _PROFILED} if isinstance(fit, LawPosterior) else {}),
@@ -148,7 +139,7 @@ def _posterior_record(fit: CurvePosterior) -> Record:
 
 
 def _restored_posterior(record: Record, width: int) -> CurvePosterior:
-    values = {field: record[key] for field, key in _POSTERIOR.items()}
+    values = _POSTERIOR.read(record)
     values["rivals"] = tuple((r["chance"], _restored_posterior(r, width)) for r in record["rivals"])
     if record["basis"]["kind"] == "law":
         law = _restored_law(record["basis"])
@@ -186,7 +177,7 @@ def _restored_basis(record: Record, width: int) -> Basis:
 
 
 def _shaped(array: Any, *shape: int) -> Floats:
-    """The kernels do not check their bounds."""
+    """Refuse an array of another shape, since the kernels do not check their bounds."""
     if np.shape(array) != shape:
         raise ValueError(f"an array has the shape {np.shape(array)}, where {shape} belongs")
     return np.asarray(array, float)

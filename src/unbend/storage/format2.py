@@ -15,12 +15,8 @@ def upgraded(old: Record) -> Record:
     match old["kind"]:
         case "additive":
             parts = {name: _predictor(part) for name, part in old["parts"].items()}
-            family = old["likelihood"]
-            return old | {
-                "parts": parts,
-                "likelihood": _family(family),
-                "remainder": _remainder(family),
-            }
+            family, remainder = _family(old["likelihood"]), _remainder(old["likelihood"])
+            return old | {"parts": parts, "likelihood": family, "remainder": remainder}
         case "ace":
             return old | {"modes": [*map(_predictor, old["modes"])]}
         case "curve" | "linear":
@@ -45,10 +41,8 @@ def _family(old: Record) -> Record:
         case "count":
             return {key: old[key] for key in old if key != "mean"} | {"typical": old["mean"]}
         case "hurdle":
-            return old | {
-                "occurrence": {"kind": "binary"} | old["occurrence"],
-                "size": _family(old["size"]),
-            }
+            occurrence = {"kind": "binary"} | old["occurrence"]
+            return old | {"occurrence": occurrence, "size": _family(old["size"])}
         case "censored":
             name, power = ("log", 0.0) if old["log"] else ("identity", 1.0)
             link = {"kind": "response", "core": {"kind": "power", "power": power}, "closest": name}
@@ -69,22 +63,17 @@ def _family(old: Record) -> Record:
 
 
 def _response(old: Record) -> Record:
-    core: Record = {
-        key: old[key] for key in ("kind", "power", "knots", "coefficients", "log") if key in old
-    }
+    keys = "kind", "power", "knots", "coefficients", "log"
+    core: Record = {key: old[key] for key in keys if key in old}
     if old["kind"] == "table":
         core |= {"nodes": old["nodes"], "low": old["from"], "high": old["to"]}
     ends = {"ends": old["ends"], "slopes": old["end_slopes"], "censored": old["stops_at_zero"]}
-    return {
-        "kind": "response",
-        "core": core,
-        "closest": old["closest"],
-        "positive": old["positive"],
-    } | ends
+    kept = {key: old[key] for key in ("closest", "positive")}
+    return {"kind": "response", "core": core} | kept | ends
 
 
 def _remainder(family: Record) -> Record | None:
-    """It was part of the family."""
+    """The remainder was part of the family."""
     if family["kind"] != "continuous with remainder":
         return None
     process = family["process"]
@@ -96,7 +85,7 @@ def _remainder(family: Record) -> Record | None:
 
 
 def _curve(old: Record) -> Record:
-    """A curve now holds either its sums or its rows, and sets no outlier aside unless it says so."""
+    """A curve now holds either its sums or its rows, and an old one set no outlier aside."""
     new = old | {"outliers": {"set_aside": False, "count": 0}}
     new["posterior"] = old["posterior"] and _posterior(old["posterior"], old["target_origin"])
     if (kept := old["kept"]) is None:

@@ -14,6 +14,7 @@ from unbend.likelihoods.continuous.spread import Noise
 from unbend.likelihoods.continuous.transform import RisingSpline
 from unbend.likelihoods.gaussian import PowerSpread
 from unbend.solve.log_gamma import LogGamma
+from unbend.storage.layout import Codec
 
 # The classes that a family's fields may hold, besides other families, by their kinds in the file.
 _PARTS: dict[str, Any] = {
@@ -26,28 +27,29 @@ _PARTS: dict[str, Any] = {
     "table": Polyline,
     "spline": RisingSpline,
 }
+_SPLINE = ["knots", "coefficients", "log"]  # its look-up is large, and is made again from these
 
 
-def family_record(value: Any) -> Any:
+def _record(value: Any) -> Any:
     if not is_dataclass(value):
         return value
     kind = next(name for name, kind in _kinds().items() if kind is type(value))
-    # A spline's look-up is large, and is made again from its knots.
-    names = (
-        ["knots", "coefficients", "log"] if kind == "spline" else [f.name for f in fields(value)]
-    )
-    return {"kind": kind} | {name: family_record(getattr(value, name)) for name in names}
+    names = _SPLINE if kind == "spline" else [field.name for field in fields(value)]
+    return {"kind": kind} | {name: _record(getattr(value, name)) for name in names}
 
 
-def restored_family(record: Any) -> Any:
+def _restored(record: Any) -> Any:
     if isinstance(record, list):
-        return tuple(map(restored_family, record))
+        return tuple(map(_restored, record))
     if not isinstance(record, dict):
         return record
     kind = known_kind("likelihood", record["kind"], _kinds())
-    values = {key: restored_family(value) for key, value in record.items() if key != "kind"}
+    values = {key: _restored(value) for key, value in record.items() if key != "kind"}
     return RisingSpline.of(**values) if kind is RisingSpline else kind(**values)
 
 
 def _kinds() -> dict[str, Any]:
     return {kind.kind or kind.name: kind for kind in FAMILIES} | _PARTS
+
+
+FAMILY = Codec(_record, _restored)

@@ -20,7 +20,7 @@ _SQUARES = 5  # the covariance and the products, and the terms' features, bands 
 
 @dataclass(frozen=True)
 class Allowance:
-    """What the file's own size explains, and then square matrices of the side that it declares."""
+    """A file may unpack to a multiple of its size, plus square matrices of its declared side."""
 
     file_size: int
     side: int = 0
@@ -33,15 +33,13 @@ class Allowance:
         side, widest = self.side + _SPARE, min(self.side, MOST_COEFFICIENTS) + _SPARE
         packed, sizes = _RATIO * self.file_size, [entry.file_size for entry in entries]
         # Past the limit on coefficients, a longer side means more matrices, and not larger ones.
-        if (
-            max(sizes) > packed + 8 * widest**2
-            or sum(sizes) > packed + 8 * _SQUARES * side * widest
-        ):
+        largest, in_all = packed + 8 * widest**2, packed + 8 * _SQUARES * side * widest
+        if max(sizes) > largest or sum(sizes) > in_all:
             raise ValueError(f"it unpacks to {sum(sizes):,} bytes, more than its model could need")
 
 
 def _declared(value: Any, key: str = "") -> int:
-    """A bound on a model's coefficients and levels, from its JSON in any format.
+    """Return a bound on a model's coefficients and levels, from its JSON in any format.
 
     Each column and level is a value there, and each term gives the sizes of its blocks.
     """
