@@ -1,6 +1,7 @@
 """The page of a model from `fit`."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from unbend.predictive.scores import LEVEL
 from unbend.summaries import alike, checks, targets, terms
 from unbend.summaries.answers import MOST_CLASSES, Answers
 
-_MOST_TOLD = 6  # parts in the printed summary; the report has the rest
+_MOST_PRINTED = 6  # parts in the printed summary; the report has the rest
 _PAIRS = (
     "A map shows what two columns do together, on top of their own effects. Trust it where there "
     "are dots."
@@ -36,14 +37,14 @@ def page(model: AdditiveFit) -> Page:
         caveats.append(f"The held-out checks predate the last {rows}, which came by update.")
     opening, residuals = _transform(model) if isinstance(family, Continuous) else ([], None)
     answers, in_units = Answers(model, residuals), len(model.classes) <= MOST_CLASSES
-    on_own_scale = _own_scale(model, opening, residuals, folded=in_units)
-    sections = [checks.section(family, target, model.checks), *alike.sections(model)]
+    additive = _additive_scale(model, opening, residuals, folded=in_units)
+    headline, held_out = checks.described(family, target, model.checks)
+    sections = [held_out, *alike.sections(model)]
     if in_units:
-        sections = [answers.shapes(), *answers.small(), *sections, on_own_scale]
+        sections = [answers.shapes(), *answers.small(), *sections, additive]
     else:
-        sections.insert(0, on_own_scale)
+        sections.insert(0, additive)
     details = [model.reason, targets.scale(model, family.parts[0]).sentence, _remainder(model)]
-    headline = targets.headline(family, target, model.checks)
     return Page(
         f"A model of {target.name}",
         f"{counted(model.n_rows, 'row')}, {counted(len(answers.importances), 'term')}",
@@ -82,19 +83,20 @@ def _remainder(model: AdditiveFit) -> str:
         )
     return (
         f"The remainder takes {remainder.share:.0%} off the squared error that the sum of curves "
-        "leaves. It is in the predictions and the checks, and not in the effects or the shapes. For "
-        f"it the model keeps {counted(len(remainder.kept), 'training row')}, and its file holds them."
+        "leaves. It is in the predictions and the checks, and not in the effects or the shapes. "
+        f"For it the model keeps {counted(len(remainder.kept), 'training row')}, and its file "
+        "holds them."
     )
 
 
 def _leading(model: AdditiveFit) -> list[str]:
     return [
         f"For {model.title(part)}: {terms.leading(model.reported[part].effects)[0]}"
-        for part in model.family.parts[:_MOST_TOLD]
+        for part in model.family.parts[:_MOST_PRINTED]
     ]
 
 
-def _own_scale(
+def _additive_scale(
     model: AdditiveFit, opening: list[Panel], residuals: Floats | None, folded: bool
 ) -> Section:
     """Once the shapes have been drawn in the target's units, only the pairs are drawn again."""
@@ -105,10 +107,8 @@ def _own_scale(
     def pictures() -> list[Panel]:
         panels, most = [*opening], max(terms.MOST_PANELS // len(parts), 1)
         for part, title in titles.items():
-            effects, label = (
-                terms.ranked(model.reported[part].effects),
-                f"effect on {scales[part].axis}",
-            )
+            effects = terms.ranked(model.reported[part].effects)
+            label = f"effect on {scales[part].axis}"
             effects = [effect for effect in effects if effect.term.columns[1:] or not folded][:most]
             panels += terms.panels(effects, label, x, residuals, LEVEL, title and f"{title}: ")
         return panels[: 12 if folded else terms.MOST_PANELS + 1]
@@ -123,25 +123,17 @@ def _own_scale(
     tables = [
         terms.table(model.reported[k].effects, titles[k], scales[k].ratio, x, rest) for k in parts
     ]
-    tables[_MOST_TOLD:] = (replace(table, brief=False) for table in tables[_MOST_TOLD:])
+    tables[_MOST_PRINTED:] = (replace(table, brief=False) for table in tables[_MOST_PRINTED:])
     guide = [text for text in guides if guides[text]]
     return Section("The terms, on the scale where they add up", guide, tables, pictures, folded)
 
 
 def _further(model: AdditiveFit, part: str) -> Section:
     """Describe another linear predictor, such as the spread."""
-    effects, title, axis = (
-        model.eta[part].effects,
-        part.capitalize(),
-        targets.scale(model, part).axis,
-    )
+    effects, title = model.eta[part].effects, part.capitalize()
+    axis = targets.scale(model, part).axis
+    guide = f"Each picture shows how the {part} changes with one column, on the scale of {axis}."
     rows = [[effect.term.name, terms.shape(effect)] for effect in terms.ranked(effects)]
-    return Section(
-        title,
-        [f"Each picture shows how the {part} changes with one column, on the scale of {axis}."],
-        [Table([f"{part} with", "shape"], rows)],
-        lambda: terms.panels(
-            effects, f"effect on {axis}", model.rows.x, None, LEVEL, f"{title} with "
-        ),
-        folded=True,
-    )
+    label, x = f"effect on {axis}", model.rows.x
+    pictures = partial(terms.panels, effects, label, x, None, LEVEL, f"{title} with ")
+    return Section(title, [guide], [Table([f"{part} with", "shape"], rows)], pictures, folded=True)

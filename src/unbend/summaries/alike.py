@@ -18,7 +18,7 @@ from unbend.terms.group import GroupEffect
 
 _FEW = 30  # groups or stretches of time: with fewer, an error is often off by a fifth
 _LISTED = 500  # groups in the report; `terms[name].table()` has them all
-_PARTS = 6  # whose groups are told of
+_PARTS = 6  # whose groups are described
 _SERIES = 8  # to draw
 _SPANS = (1, "day"), (1 / 24, "hour"), (1 / 1440, "minute"), (1 / 86_400, "second")
 
@@ -43,9 +43,8 @@ def checks(model: AdditiveFit) -> Iterator[str]:
             f"from {low} to {high} ({LEVEL:.0%} interval)."
         )
     if wild := scores.get("wild_rows"):
-        places = "; ".join(place.partition(" (")[0] for place in wild[:3]) + (
-            "; …" if wild[3:] else ""
-        )
+        places = "; ".join(place.partition(" (")[0] for place in wild[:3])
+        places += "; …" if wild[3:] else ""
         yield (
             f"The RMSE leaves out {counted(len(wild), 'wild row')} ({places}), which would make it "
             f"{figures(scores['rmse_of_all'])}."
@@ -69,8 +68,8 @@ def findings(model: AdditiveFit) -> Iterator[str]:
         yield f"{model.schema.target.name} has a {' and a '.join(words)} cycle."
     if (drift := design.drift) is None:
         yield (
-            f"The noise of this {model.family.name} model does not drift, so {time.name} gives only "
-            "the cycles and the forward checks. The bands take it to be independent in time."
+            f"The noise of this {model.family.name} model does not drift, so {time.name} gives "
+            "only the cycles and the forward checks. The bands take it to be independent in time."
         )
         return
     if groups and drift.process.slow > groups.covariance[0, 0]:
@@ -82,14 +81,14 @@ def findings(model: AdditiveFit) -> Iterator[str]:
         yield "The noise hardly drifts, so a forecast is about as wide far ahead as near."
     else:
         yield (
-            f"The noise drifts, with a correlation time of {_span(drift.correlation_time, time)}. A "
-            f"forecast starts from {time.show(time.high)}, and far ahead its noise is "
+            f"The noise drifts, with a correlation time of {_span(drift.correlation_time, time)}. "
+            f"A forecast starts from {time.show(time.high)}, and far ahead its noise is "
             f"{figures(wider, 2)} times as wide as one step ahead."
         )
 
 
 def sections(model: AdditiveFit) -> Iterator[Section]:
-    """Yield one for each random term."""
+    """Yield a section for each random term."""
     for part in model.family.parts[:_PARTS]:
         if isinstance(eta := model.eta[part], MixedPredictor):
             axis = targets.scale(model, part).axis

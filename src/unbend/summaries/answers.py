@@ -1,15 +1,16 @@
 """What matters most and by how much, in the target's own units: a table, and each shape."""
 
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from unbend.answers.averages import Averaging, main_effect
 from unbend.answers.question import Question
-from unbend.arrays import Floats
+from unbend.arrays import Encoded, Floats
 from unbend.display.page import Band, Panel, Section, Table, figures
 from unbend.errors import counted
 from unbend.fitting.additive.model import AdditiveFit
@@ -57,44 +58,22 @@ def _together(values: Floats, sign: str = "") -> list[str]:
     return [f"{round(value, places) + 0:{sign},.{max(places, 0)}f}" for value in values]
 
 
-@dataclass(frozen=True)
-class _Comparison:
-    """Two values of a column between which an answer changes most, and that change."""
-
-    at: Floats
-    k: int  # which answer
-    change: Floats
-
-
-@dataclass(frozen=True)
 class Answers:
-    model: AdditiveFit
-    residuals: Floats | None  # what the model missed on the shown rows
+    """`residuals` are what the model missed on its shown rows."""
 
-    @cached_property
-    def question(self) -> Question:
-        size = len(self.model.classes)
-        return Question(self.model, (1,) if size == 2 else tuple(range(size)))
-
-    @cached_property
-    def _parts(self) -> list[list[Effect]]:
-        return [self.model.reported[part].effects for part in self.model.family.parts]
-
-    @cached_property
-    def importances(self) -> dict[str, float]:
-        """Of each term, largest first. Where there are several parts, it is their mean."""
-        shares = dict[str, float]()
+    def __init__(self, model: AdditiveFit, residuals: Floats | None) -> None:
+        self.model, self.residuals, size = model, residuals, len(model.classes)
+        self.question = Question(model, (1,) if size == 2 else tuple(range(size)))
+        self._unit = 100 if self.question.classes else 1
+        self._parts = [model.reported[part].effects for part in model.family.parts]
+        self._comparisons = dict[str, tuple[Floats, int, Floats]]()
+        shares = defaultdict[str, float](float)  # of each term: its mean over the parts
         for effects in self._parts:
             for effect, share in zip(effects, terms.importances(effects), strict=False):
-                name = effect.term.name
-                shares[name] = shares.get(name, 0.0) + share / len(self._parts)
-        return dict(sorted(shares.items(), key=lambda both: -both[1]))
-
-    @cached_property
-    def leading(self) -> list[Effect]:
-        """The terms that matter, each in the part where it matters most."""
-        best = {e.term.name: e for part in self._parts for e in part if terms.matters(e, part)}
-        return [best[name] for name in self.importances if name in best]
+                shares[effect.term.name] += share / len(self._parts)
+        self.importances = dict(sorted(shares.items(), key=lambda item: -item[1]))
+        matter = {e.term.name: e for part in self._parts for e in part if terms.matters(e, part)}
+        self.leading = [matter[name] for name in self.importances if name in matter]
 
     def findings(self) -> list[str]:
         if not self.leading:
@@ -103,11 +82,8 @@ class Answers:
         opening = f"{term.name} matters most"
         if term.columns[1:]:
             return [f"{opening}: {terms.shape(self.leading[0])}."]
-        compared = self._compared(term.name)
-        said = sentence(
-            self.question, term.variables[0], compared.at, compared.change, LEVEL, compared.k
-        )
-        return [f"{opening}. {said}"]
+        at, k, change = self._compared(term.name)
+        return [f"{opening}. {sentence(self.question, term.variables[0], at, change, LEVEL, k)}"]
 
     def opening(self) -> Section:
         listed, several = self.leading[:_LISTED], len(self.question.classes) > 1
@@ -122,14 +98,8 @@ class Answers:
         rows.append([terms.NOISE, "", ""])
         shares = terms.rounded([*shares, 1 - sum(shares)])
         rows = [[name, f"{s:.1%}", *cells] for s, (name, *cells) in zip(shares, rows, strict=True)]
-        what = "probability" if self.question.classes else self.question.name()
-        points = ", in points" if self.question.classes else ""
-        header = [
-            "term",
-            "importance",
-            "from, to",
-            f"change in {what}{points} ({LEVEL:.0%} interval)",
-        ]
+        what = "probability, in points" if self.question.classes else self.question.name()
+        header = ["term", "importance", "from, to", f"change in {what} ({LEVEL:.0%} interval)"]
         guide = "Each change is an average over the rows, with their other columns as they are."
         guide += " It is for the class that changes most." if several else ""
         return Section("What matters most", [guide], [Table(header, rows, (1,), bars=shares)])
@@ -177,15 +147,11 @@ class Answers:
     def _cells(self, effect: Effect) -> list[str]:
         if effect.term.columns[1:]:
             return ["", terms.shape(effect)]
-        compared, (column,) = self._compared(effect.term.name), effect.term.variables
-        size, low, high = _together(self._unit * compared.change, "+")
-        which = f"{self.model.classes[compared.k]}: " if self.question.classes[1:] else ""
-        ends = " to ".join(terms.shown(column, value) for value in compared.at)
+        at, k, change = self._compared(effect.term.name)
+        size, low, high = _together(self._unit * change, "+")
+        which = f"{self.model.classes[k]}: " if self.question.classes[1:] else ""
+        ends = " to ".join(terms.shown(effect.term.variables[0], value) for value in at)
         return [ends, f"{which}{size} ({low} to {high})"]
-
-    @property
-    def _unit(self) -> int:
-        return 100 if self.question.classes else 1
 
     @cached_property
     def _quick(self) -> Averaging:
@@ -195,11 +161,8 @@ class Answers:
     def _full(self) -> Averaging:
         return Averaging(self.question)
 
-    @cached_property
-    def _comparisons(self) -> dict[str, _Comparison]:
-        return {}
-
-    def _compared(self, name: str) -> _Comparison:
+    def _compared(self, name: str) -> tuple[Floats, int, Floats]:
+        """Return the two values between which an answer changes most, its index, and the change."""
         if name not in self._comparisons:
             effect = main_effect(self.model, name)
             at = terms.typical(effect, self.model.rows.x)
@@ -207,11 +170,13 @@ class Answers:
             k = int(np.ptp(values, axis=1).argmax())
             at = at[[values[k].argmin(), values[k].argmax()]]
             at = at if effect.term.variables[0].labels else np.sort(at)
-            change = self._full.change(
-                self._full({name: at}), self._full.critical_value(name, LEVEL), k=k
-            )
-            self._comparisons[name] = _Comparison(at, k, change)
+            reach = self._full.critical_value(name, LEVEL)
+            self._comparisons[name] = at, k, self._full.change(self._full({name: at}), reach, k=k)
         return self._comparisons[name]
+
+    def _band(self, name: str, settings: Encoded, k: int) -> Floats:
+        reach = self._quick.critical_value(name, LEVEL)
+        return self._quick.band(self._quick(settings), reach, k)
 
     def _label(self, k: int) -> str:
         if not self.question.classes:
@@ -225,10 +190,8 @@ class Answers:
         term, x, link = effect.term, self.model.rows.x, self.model.family.link
         if term.columns[1:]:
             return self._pair(effect)
-        at, k = term.shown(effect, x, 50), self._compared(term.name).k
-        band = self._quick.band(
-            self._quick({term.name: at}), self._quick.critical_value(term.name, LEVEL), k
-        )
+        at, k = term.shown(effect, x, 50), self._compared(term.name)[1]
+        band = self._band(term.name, {term.name: at}, k)
         dots, drawn = None, ~np.isnan(at)
         if self.residuals is not None and drawn.any() and not term.variables[0].labels:
             curve = np.interp(term.folded(x[term.name]), at[drawn], band[0, drawn])
@@ -237,11 +200,10 @@ class Answers:
 
     def _pair(self, effect: Effect) -> Panel:
         """Draw one column's shape at a few values of the other, as far as there are such rows."""
-        x, k = self.model.rows.x, self._compared(effect.term.columns[0]).k
+        x, k = self.model.rows.x, self._compared(effect.term.columns[0])[1]
         both = [main_effect(self.model, name) for name in effect.term.columns]
         across, other = sorted(
-            both,
-            key=lambda e: (bool(e.term.variables[0].labels), -len(np.unique(x[e.term.name]))),
+            both, key=lambda e: (bool(e.term.variables[0].labels), -len(np.unique(x[e.term.name])))
         )
         (column,), values = other.term.variables, x[other.term.name]
         distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
@@ -249,22 +211,18 @@ class Answers:
         if not column.labels and len(distinct) > _LINES:
             levels = np.unique(terms.round_values(column, values, np.array([0.15, 0.5, 0.85])))
         nearest = np.abs(values[:, None] - levels).argmin(axis=1)
-        pictures = list[Panel]()
+        pictures, layers = list[Any](), list[Any]()
         for j, level in enumerate(levels):
             near = values == level if column.labels else (nearest == j) & ~np.isnan(values)
             some = {name: x[name][near] for name in x} if near.sum() > 2 else x
             at = across.term.shown(across, some, 25)
             at = at[~np.isnan(at)]
             settings = {across.term.name: at, column.name: np.full(len(at), level)}
-            reach = self._quick.critical_value(across.term.name, LEVEL)
-            band = self._unit * self._quick.band(self._quick(settings), reach, k)
+            band = self._unit * self._band(across.term.name, settings, k)
             pictures.append(across.term.picture(at, band, self._label(k), x, None))
-        layers: list[Any] = [
-            replace(
-                layer, series=j, label="" if isinstance(layer, Band) else terms.shown(column, level)
-            )
-            for j, (level, picture) in enumerate(zip(levels, pictures, strict=True))
-            for layer in cast(Any, picture.layers)
-        ]
+            for layer in pictures[j].layers:
+                label = "" if isinstance(layer, Band) else terms.shown(column, level)
+                layers.append(replace(layer, series=j, label=label))
+        first: Panel = pictures[0]
         title = f"{across.term.name}, by {column.name}"
-        return replace(pictures[0], title=title, layers=layers, log_x=across.term.wants_log)
+        return replace(first, title=title, layers=layers, log_x=across.term.wants_log)

@@ -1,4 +1,6 @@
-"""The report's section on the held-out rows: the worst of them, and pictures that suit the target."""
+"""How a model did on held-out rows: a headline, the worst rows, and pictures for its family."""
+
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -23,8 +25,8 @@ _BY_TENTHS = (
     "those were right. The table lists the largest surprises."
 )
 _SURVIVAL = (
-    "The line is the share of rows that the model expects above each value, and the dots are Kaplan "
-    "and Meier's estimate of it, which assumes no shape."
+    "The line is the share of rows that the model expects above each value, and the dots are "
+    "Kaplan and Meier's estimate of it, which assumes no shape."
 )
 _SCALED = (
     "A scaled error is the error over the size that the model expected of it. The table lists the "
@@ -32,28 +34,60 @@ _SCALED = (
 )
 
 
-def section(family: Family, target: Variable, checks: Checks) -> Section:
+def described(family: Family, target: Variable, checks: Checks) -> tuple[str, Section]:
+    """Return the headline, and the report's section."""
     scores, name, guide = checks.scores, target.name, _BY_TENTHS
+    scope, unseen = {
+        "new group": (f"held-out groups of {checks.groups}", f"any row of its {checks.groups}"),
+        "future": ("later rows", "it or any later row"),
+    }.get(checks.question, ("held-out rows", "it"))
     columns = {"predicted": "median", f"{LEVEL:.0%} from": "lower", "to": "upper"}
     match family:
         case Binary():
-            columns = {
-                f"probability that {event(target)}" if target.labels else "predicted": "mean"
-            }
-            panels = [_agreement("Reliability", event(target), scores["reliability"])]
+            share, what, unit = scores["share"], event(target), "row" if target.labels else "trial"
+            headline = (
+                f"The model gives the probability that {what}, true of {100 * share:.3g}% of "
+                f"{unit}s. On {scope} it ranks such a {unit} above another {scores['auc']:.0%} of "
+                f"the time (AUC), and {_log_loss(scores, [share, 1 - share])} for that rate alone."
+            )
+            columns = {f"probability that {what}" if target.labels else "predicted": "mean"}
+            panels = [_agreement("Reliability", what, scores["reliability"])]
         case Categorical() | Ordinal():
+            shares = scores["share"]
+            headline = (
+                f"The model gives the probability of each of the {len(shares)} classes of {name}. "
+                f"On {scope} {_log_loss(scores, shares)} for their shares alone. The likeliest "
+                f"class is right in {scores['accuracy']:.0%} of rows, against {shares.max():.0%} "
+                "for the commonest."
+            )
             columns = {"its probability": "density"}
             panels = [_agreement("Reliability", "came true", scores["reliability"])]
         case Amounts():
+            total, zeros = scores["total"], scores["zeros"]
+            headline = (
+                f"On {scope} the predictions of {name} add up to {figures(total['predicted'])}, "
+                f"against a real {figures(total['actual'])}, and expect 0 in "
+                f"{zeros['predicted']:.1%} of rows, against {zeros['actual']:.1%}. The typical "
+                f"error (RMSE) is {figures(scores['rmse'])}, and the {_coverage(scores)}."
+            )
             columns["predicted"] = "mean"
-            zeros = _agreement("Zeros", f"{name} is 0", scores["reliability"])
-            panels = [_agreement("Totals", f"mean of {name}", scores["means"], 1), zeros]
+            totals = _agreement("Totals", f"mean of {name}", scores["means"], 1)
+            panels = [totals, _agreement("Zeros", f"{name} is 0", scores["reliability"])]
         case Censored():
             guide, (at, predicted, actual) = _SURVIVAL, scores["survival"].values()
+            k = len(at) * 3 // 4
+            headline = (
+                f"{name} is only a bound in {scores['censored']:.0%} of rows, and the model "
+                f"predicts its true value. On {scope} it puts {scores['concordance']:.0%} of pairs "
+                f"in the right order (concordance). It expects {predicted[k]:.0%} of rows to pass "
+                f"{target.show(at[k], 3)}, where Kaplan-Meier gives {actual[k]:.0%}."
+            )
             title = "Survival" if family.lifetime else "The share above each value"
             layers = Points(at, 100 * actual), Line(at, 100 * predicted)
             panels = [Panel(title, name, "rows above (%)", layers, target.wants_log(at))]
         case _:
+            headline = f"On {scope} the model predicts {name} with {_rmse(scores)}. "
+            headline += f"Its {_coverage(scores)}."
             guide, panels = _SCALED, _of_measurements(target, checks)
     rows = [
         [row["place"].partition(" (")[0], target.show(row["actual"], 4)]
@@ -62,13 +96,27 @@ def section(family: Family, target: Variable, checks: Checks) -> Section:
     ]
     header = ["fits worst", name, *columns]
     table = Table(header, rows, range(2 if target.labels else 1, len(header)))
-    return Section("Checks", [f"{_method(checks)} {guide}"], [table], lambda: panels)
+    checked = counted(checks.n_checked, "row")
+    guide = f"Each of {checked} was predicted by a fit that had not seen {unseen}. {guide}"
+    return headline, Section("Checks", [guide], [table], lambda: panels)
 
 
-def _method(checks: Checks) -> str:
-    unseen = {"new group": f"any row of its {checks.groups}", "future": "it or any later row"}
-    rows, what = counted(checks.n_checked, "row"), unseen.get(checks.question, "it")
-    return f"Each of {rows} was predicted by a fit that had not seen {what}."
+def _log_loss(scores: Record, shares: Iterable[float]) -> str:
+    guessing = -sum(p * np.log(p) for p in shares if p)
+    return f"its log loss is {figures(scores['log_loss'])}, against {figures(guessing)}"
+
+
+def _coverage(scores: Record) -> str:
+    return f"{LEVEL:.0%} intervals hold {scores['coverage']:.0%} of those rows"
+
+
+def _rmse(scores: Record) -> str:
+    r2, error, rival = scores["r2"], scores["rmse"], ", no better than its mean does"
+    if r2 >= 1 - 1e-12:
+        rival = ""
+    elif r2 >= 0.005:
+        rival = f", against {figures(error / np.sqrt(1 - r2))} for guessing its mean"
+    return f"a typical error (RMSE) of {figures(error)}{rival}"
 
 
 def _agreement(title: str, what: str, pair: Record, factor: float = 100) -> Panel:
@@ -84,10 +132,8 @@ def _of_measurements(target: Variable, checks: Checks) -> list[Panel]:
     log, across = target.wants_log(y) and median.min() > 0, f"predicted {name}"
     ends, whole = np.exp(bulk(np.log(median))) if log else bulk(median), np.array([0.0, 100.0])
     held = Line(whole, whole, faint=True), Points(100 * LEVELS, 100 * checks.coverage)
-    fit, residuals = (
-        (Points(median, y), Line(ends, ends)),
-        (Points(median, errors), Line(ends, 0 * ends)),
-    )
+    fit = Points(median, y), Line(ends, ends)
+    residuals = Points(median, errors), Line(ends, 0 * ends)
     return [
         Panel("Actual against predicted", across, name, fit, log, log),
         Panel("Residuals", across, "scaled error", residuals, log),

@@ -71,14 +71,10 @@ def _tables(pair: Correlation) -> list[Table]:
 
 def _panels(pair: Correlation) -> list[Panel]:
     table, (f, g) = pair.table, pair.scores
-    panels = [
-        _function(table.x, f[:, 0], "f"),
-        _function(table.y, g[:, 0], "g"),
-        raw_panel("Before", table, pair.plotted),
-        _after(pair),
-    ]
+    panels = [_function(table.x, f[:, 0], "f"), _function(table.y, g[:, 0], "g")]
     if "levels" in table.scales and "bins" not in table.scales and min(table.counts.shape) > 2:
-        panels.insert(2, _map(pair))
+        panels.append(_map(pair))
+    panels += [raw_panel("Before", table, pair.plotted), _after(pair)]
     if len(pair.history) > 1:
         steps = Line(np.arange(1, len(pair.history) + 1), pair.history.rho)
         panels.append(Panel("The iteration", "step", "rho", [steps]))

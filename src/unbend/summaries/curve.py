@@ -1,6 +1,7 @@
 """A curve or a linear model in words and tables."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy.special import chdtrc
@@ -41,13 +42,13 @@ def page(state: CurveState, warnings: list[str], held: Checks | None) -> Page:
         guide = _CURVE if state.has_one_input else _SEVERAL
     if reason := state.why_unsolved:
         return Page(title, rows, [reason], [], [Section("Fit", [], [])], [])
-    sections = [
-        Section("The fit", [guide], [*_tables(state)], lambda: curve_pictures.panels(state))
-    ]
-    findings, target = [*_findings(state)], state.schema.target
+    pictures = partial(curve_pictures.panels, state)
+    sections = [Section("The fit", [guide], [*_tables(state)], pictures)]
+    findings = [*_findings(state)]
     if held:
-        findings.append(targets.headline(state.family, target, held))
-        sections.append(checks.section(state.family, target, held))
+        headline, held_out = checks.described(state.family, state.schema.target, held)
+        findings.append(headline)
+        sections.append(held_out)
     subtitle = f"{rows}, {counted(len(state.posterior.coef), 'coefficient')}"
     return Page(title, subtitle, findings, warnings, sections, [*_handling(state)])
 
@@ -56,7 +57,8 @@ def _findings(state: CurveState) -> Iterator[str]:
     fit, settings = state.posterior, state.settings
     if state.kept and (chances := state.kept.probabilities):
         (best, chance), *others = chances.items()
-        yield f"The evidence favours the law {best}, with probability {chance:.0%} among those tried."
+        favoured = f"the law {best}, with probability {chance:.0%}"
+        yield f"The evidence favours {favoured} among those tried."
         if fit.rivals:
             near = [name for name, other in others if other > chance / 20] or ["other degrees"]
             yield (
@@ -77,11 +79,7 @@ def _findings(state: CurveState) -> Iterator[str]:
             f"{by_degree.max():.0%} among the degrees up to {len(by_degree) - 1}."
         )
     if not np.isnan(fit.variance):
-        yield from (
-            _noise(state, state.family)
-            if isinstance(state.family, Gaussian)
-            else targets.noise(state.model)
-        )
+        yield from _noise(state)
     limits = Limits(state, 0.95, 1).solved() if is_calibration(state) else {"detection": np.nan}
     if not np.isnan(limits["detection"]):
         decision, detection, quantitation = (
@@ -111,7 +109,10 @@ def _equation(state: CurveState) -> Iterator[str]:
         yield f"{target} = {equation.replace('+ -', '- ')}"
 
 
-def _noise(state: CurveState, family: Gaussian) -> Iterator[str]:
+def _noise(state: CurveState) -> Iterator[str]:
+    if not isinstance(family := state.family, Gaussian):
+        yield from targets.noise(state.model)
+        return
     fit, settings = state.posterior, state.settings
     how = f"estimated on {fit.dof:,.1f} degrees of freedom" if settings.relative else "given"
     typically = "typically " if settings.sigma is None or family.spread else ""
@@ -134,9 +135,8 @@ def _noise(state: CurveState, family: Gaussian) -> Iterator[str]:
 def _tables(state: CurveState) -> Iterator[Table]:
     if isinstance((fit := state.posterior).basis, SplineBasis):
         return  # its coefficients mean nothing one by one
-    columns = zip(
-        state.coef_names, fit.coef, fit.coef_sd, *coef_interval(state, 0.95), strict=False
-    )
+    lower, upper = coef_interval(state, 0.95)
+    columns = zip(state.coef_names, fit.coef, fit.coef_sd, lower, upper, strict=False)
     rows = [[name, *(f"{number:.6g}" for number in numbers)] for name, *numbers in columns]
     yield Table(["coefficient", "estimate", "error", "95% from", "to"], rows, (1, 2, 3, 4))
     if state.kept and (chances := state.kept.probabilities):
@@ -160,7 +160,8 @@ def _handling(state: CurveState) -> Iterator[str]:
     elif settings.alpha:
         yield f"The prior's precision is {settings.alpha:g}."
     else:
-        yield f"The fit is by {'least squares' if isinstance(state.family, Gaussian) else 'likelihood'}."
+        method = "least squares" if isinstance(state.family, Gaussian) else "likelihood"
+        yield f"The fit is by {method}."
     if state.kept:
         yield "The curve and its file keep every row, since an update must fit them again."
     if settings.forgetting < 1:

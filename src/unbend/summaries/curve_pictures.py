@@ -1,24 +1,14 @@
 """The pictures of a curve or a linear model, and the page of readings taken back to x."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from unbend.answers.inversion import Unknowns
 from unbend.arrays import Encoded, Floats
-from unbend.display.page import (
-    Band,
-    Bars,
-    Estimates,
-    Layer,
-    Line,
-    Page,
-    Panel,
-    Points,
-    Section,
-    Table,
-)
+from unbend.display import page
+from unbend.display.page import Band, Layer, Line, Page, Panel, Points, Section, Table
 from unbend.driver.conjugate.statistics import Statistics
 from unbend.errors import counted
 from unbend.fitting.curves.prediction import of_curve
@@ -40,37 +30,23 @@ def panels(state: CurveState) -> list[Panel]:
     if not state.has_one_input:
         return [*_of_several(state), _residuals(state, state.eta.mean(state.sample.x), "predicted")]
     low, high = state.ranges[:, 0] if state.n_rows else (0.0, 0.0)
-    if (
-        isinstance(state.learned, Statistics) and state.n_rows
-    ):  # which follows the rows as they drift
+    if isinstance(state.learned, Statistics) and state.n_rows:  # its span follows drifting rows
         low, high = (float(end[0]) for end in state.learned.span())
     x, room = state.schema.variables[0], (high - low) / 30 or 1.0  # a margin for the end points
-    # A law may have a pole just outside its data.
-    drawn = [
-        _curve(
-            state, "The curve, with its 95% bands", low if state.law else low - room, high + room
-        )
-    ]
+    start = low if state.law else low - room  # a law may have a pole just outside its data
+    drawn = [_curve(state, "The curve, with its 95% bands", start, high + room)]
     if state.n_rows:
         floor = _log_floor(values := state.sample.x[x.name])
-        drawn.append(
-            replace(_residuals(state, x.decode(_placed(values, floor)), x.name), log_x=floor > 0)
-        )
+        drawn.append(_residuals(state, x.decode(_placed(values, floor)), x.name, floor > 0))
     if state.settings.choose_degree:
         chances = state.posterior.degree_probabilities
-        drawn.append(
-            Panel(
-                "Evidence by degree",
-                "degree",
-                "probability",
-                [Bars(np.arange(len(chances)), chances)],
-            )
-        )
+        bars = page.Bars(np.arange(len(chances)), chances)
+        drawn.append(Panel("Evidence by degree", "degree", "probability", [bars]))
     return drawn
 
 
 def _log_floor(values: Floats) -> float:
-    """Return where a log axis starts, or 0 unless x is a dilution series. A blank is drawn there."""
+    """Return the start of a dilution series' log axis, where blanks are drawn, or else 0."""
     x = np.unique(values)
     positive = x[x > 0]
     if len(positive) < 4 or x[0] < 0 or positive[-1] < 20 * positive[0]:
@@ -95,18 +71,20 @@ def _curve(state: CurveState, title: str, low: float, high: float, *more: Layer)
     floor = _log_floor(values := state.sample.x[variable.name])
     x, layers = {variable.name: _grid(low, high, floor)}, list[Layer]()
     across = variable.decode(x[variable.name])
-    if not np.isnan(state.posterior.variance):
-        if not isinstance(state.family, Binary):  # whose one trial is only 0 or 1
-            layers.append(
-                Band(across, *state.model.predictive(x).interval(), "a new reading", True)
-            )
-        layers.append(Band(across, *of_curve(state, state.eta.moments(x)).interval(), "the curve"))
-    layers += [
-        Line(across, state.eta.mean(x)),
-        *_dots(state, variable.decode(_placed(values, floor))),
-    ]
+    # A binary reading is only 0 or 1, so it has no band.
+    if not (np.isnan(state.posterior.variance) or isinstance(state.family, Binary)):
+        layers.append(Band(across, *state.model.predictive(x).interval(), "a new reading", True))
+    layers += [*_band(state, across, x, "the curve"), Line(across, state.eta.mean(x))]
+    layers += _dots(state, variable.decode(_placed(values, floor)))
     label = variable.name + (" (0 is drawn at the left)" if floor and values.min() == 0 else "")
     return Panel(title, label, _height(state), [*layers, *more], log_x=floor > 0, wide=True)
+
+
+def _band(state: CurveState, across: Any, x: Encoded, label: str, series: int = 0) -> list[Layer]:
+    """Draw the curve's confidence band, if the noise is known."""
+    if np.isnan(state.posterior.variance):
+        return []
+    return [Band(across, *of_curve(state, state.eta.moments(x)).interval(), label, series=series)]
 
 
 def _height(state: CurveState) -> str:
@@ -118,109 +96,73 @@ def _dots(state: CurveState, across: Any) -> list[Layer]:
     """Successes are drawn as shares. A bound is drawn with a line toward its true value."""
     rows = state.sample
     y, sides = rows.y / trials(rows).clip(1), rows.x.get(BOUND, 0 * rows.y)
-    ticks = (
-        zip(across[sides != 0], y[sides != 0], sides[sides != 0] * np.ptp(y) / 20, strict=True)
-        if sides.any()
-        else ()
-    )
-    return [
-        *(Line(np.array([x, x]), np.array([at, at + way]), faint=True) for x, at, way in ticks),
-        Points(across, y),
-    ]
+    tips = y + sides * np.ptp(y) / 20 if sides.any() else y
+    ticks = [Line(across[[k, k]], np.r_[y[k], tips[k]], faint=True) for k in np.flatnonzero(sides)]
+    return [*ticks, Points(across, y)]
 
 
-def _of_several(state: CurveState) -> list[Panel]:
+def _of_several(state: CurveState) -> Iterator[Panel]:
     """Draw the law along each column of many values, at a few settings of the others."""
-    x, drawn = state.sample.x, []
+    x = state.sample.x
     counts = {v: len(np.unique(x[v.name])) for v in state.schema.variables}
-    for variable in [v for v in counts if counts[v] > _LINES] or [
-        max(counts, key=lambda v: counts[v])
-    ]:
+    varied = [v for v in counts if counts[v] > _LINES] or [max(counts, key=lambda v: counts[v])]
+    for variable in varied:
         others, floor = [v for v in counts if v is not variable], _log_floor(x[variable.name])
         settings = np.unique(np.column_stack([x[v.name] for v in others]), axis=0)
+        chosen = np.unique(np.linspace(0, len(settings) - 1, _LINES).round().astype(int))
         grid, layers = _grid(variable.low, variable.high, floor), list[Layer]()
-        for j, k in enumerate(
-            np.unique(np.linspace(0, len(settings) - 1, _LINES).round().astype(int))
-        ):
-            held = dict(zip(others, settings[k], strict=True))
-            at: Encoded = {variable.name: grid} | {
-                v.name: np.full(_POINTS, held[v]) for v in others
-            }
+        for j, setting in enumerate(settings[chosen]):
+            held = dict(zip(others, setting, strict=True))
+            at = {variable.name: grid} | {v.name: np.full(_POINTS, held[v]) for v in others}
             label = ", ".join(f"{v.name} = {v.show(held[v], 3)}" for v in others)
-            if not np.isnan(state.posterior.variance):
-                layers.append(
-                    Band(
-                        variable.decode(grid),
-                        *of_curve(state, state.eta.moments(at)).interval(),
-                        series=j,
-                    )
-                )
+            layers += _band(state, variable.decode(grid), at, "", j)
             layers.append(Line(variable.decode(grid), state.eta.mean(at), label=label, series=j))
         layers += _dots(state, variable.decode(_placed(x[variable.name], floor)))
         title = f"The law along {variable.name}"
-        drawn.append(
-            Panel(title, variable.name, _height(state), layers, log_x=floor > 0, wide=True)
-        )
-    return drawn
+        yield Panel(title, variable.name, _height(state), layers, log_x=floor > 0, wide=True)
 
 
 def _of_plane(state: CurveState) -> list[Panel]:
     fit, first = state.posterior, state.posterior.basis.intercept
     half = np.diff(state.ranges[:, :-1], axis=0)[0] / 2 if state.n_rows > 1 else 1.0
     effect = Predictive(fit.coef[first:] * half, fit.coef_sd[first:] * half, fit.dof)
-    layer = Estimates(state.features.names, effect.centre, *effect.interval())
+    layer = page.Estimates(state.features.names, effect.centre, *effect.interval())
     drawn = [Panel("Effects", "coefficient × half the range", "", [layer], wide=True)]
     if state.n_rows:
         fitted = state.eta((rows := state.sample).x)
         ends = np.array([fitted.min(), fitted.max()])
         layers: list[Layer] = [Points(fitted, rows.y), Line(ends, ends)]
-        drawn += [
-            Panel("Fit", "predicted", state.features.target, layers),
-            _residuals(state, fitted, "predicted"),
-        ]
+        drawn.append(Panel("Fit", "predicted", state.features.target, layers))
+        drawn.append(_residuals(state, fitted, "predicted"))
     return drawn
 
 
-def _residuals(state: CurveState, x: Any, label: str) -> Panel:
-    """Where the noise is not even, each is over its own standard deviation."""
+def _residuals(state: CurveState, x: Any, label: str, log_x: bool = False) -> Panel:
+    """Draw the residuals. Where the noise is not even, each is divided by its own sd."""
     family, residuals = state.family, state.residuals(state.sample)
     even = isinstance(family, Gaussian) and state.settings.sigma and not family.spread
-    scale = (
-        state.typical_sigma if even else 1 / np.sqrt(np.nan_to_num(state.posterior.variance, nan=1))
-    )
-    layers = (
-        Line(np.array([x.min(), x.max()]), np.zeros(2), faint=True),
-        Points(x, scale * residuals),
-    )
-    return Panel("Residuals", label, "residual" if even else "residual / sigma", layers)
+    variance = np.nan_to_num(state.posterior.variance, nan=1)
+    scale = state.typical_sigma if even else 1 / np.sqrt(variance)
+    zero = Line(np.array([x.min(), x.max()]), np.zeros(2), faint=True)
+    layers = zero, Points(x, scale * residuals)
+    return Panel("Residuals", label, "residual" if even else "residual / sigma", layers, log_x)
 
 
 def inversion_page(unknowns: Unknowns) -> Page:
     state, readings, level = unknowns.state, unknowns.readings, f"{unknowns.level:.0%}"
-    x, target, estimates = (
-        state.schema.variables[0],
-        state.features.target,
-        unknowns.chosen[0, :_MOST_DRAWN],
-    )
+    x, target = state.schema.variables[0], state.features.target
+    estimates = unknowns.chosen[0, :_MOST_DRAWN]
 
     def shown(value: float) -> str:
         return x.show(value) if np.isfinite(value) else "" if np.isnan(value) else f"{value}"
 
     def pictures() -> list[Panel]:
         ends, floor = np.r_[x.low, x.high, estimates], _log_floor(state.sample.x[x.name])
-        low, high, bottom = (
-            np.nanmin(ends),
-            np.nanmax(ends),
-            state.posterior.curve([ends[:2]]).min(),
-        )
-        paths = [
-            Line(
-                x.decode(_placed(np.array([low, at, at]), floor)),
-                np.array([y, y, min(y, bottom)]),
-                True,
-            )
-            for y, at in zip(readings, estimates, strict=False)
-        ]
+        low, high = np.nanmin(ends), np.nanmax(ends)
+        bottom, paths = state.posterior.curve([ends[:2]]).min(), []
+        for y, at in zip(readings, estimates, strict=False):
+            across = x.decode(_placed(np.array([low, at, at]), floor))
+            paths.append(Line(across, np.array([y, y, min(y, bottom)]), faint=True))
         return [_curve(state, "Readings on the curve", low, high, *paths)]
 
     rows = [

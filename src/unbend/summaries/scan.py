@@ -106,9 +106,9 @@ def _heat(scan: PairwiseDependence, strength: Any) -> Heat:
     from scipy.cluster.hierarchy import leaves_list, linkage
 
     matrix = scan.arranged(strength, 1)
-    known = np.nan_to_num(matrix)
-    kept = commonest(np.sort(known, axis=1)[:, -2], _MOST_MAPPED)
-    distances = 1 - known[np.ix_(kept, kept)][np.triu_indices(len(kept), 1)]
+    filled = np.nan_to_num(matrix)
+    kept = commonest(np.sort(filled, axis=1)[:, -2], _MOST_MAPPED)
+    distances = 1 - filled[np.ix_(kept, kept)][np.triu_indices(len(kept), 1)]
     kept = kept[leaves_list(linkage(distances, "average", optimal_ordering=True))]
     names = [scan.columns[k] for k in kept]
     return Heat(matrix[np.ix_(kept, kept)], names, names, "rho_adjusted", (0.0, 1.0))

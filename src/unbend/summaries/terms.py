@@ -33,12 +33,12 @@ def ranked(effects: Sequence[Effect]) -> list[Effect]:
 
 
 def is_real(effect: Effect) -> bool:
-    """By its p-value, so that the words beside that never disagree with it."""
+    """Judge by the p-value, so that the words beside it in a table never disagree with it."""
     return effect.is_clear if np.isnan(effect.pvalue) else effect.pvalue < 0.05
 
 
 def matters(effect: Effect, among: Sequence[Effect]) -> bool:
-    """Whether it is real, and either 1% of all the terms or half the size of the noise.
+    """A term matters if it is real, and either 1% of all the terms or half the noise's size.
 
     One that outweighs the noise matters however unsure it is, as where classes are nearly apart.
     """
@@ -52,20 +52,20 @@ def shape(effect: Effect) -> str:
 
 
 def rounded(shares: Sequence[float]) -> list[float]:
-    """To tenths of a percent that add up to 100: the largest remainders are rounded up."""
+    """Round shares to tenths of a percent that add up to 100, by the largest remainders."""
     whole, rest = np.divmod(1000 * np.clip(shares, 0, 1) + 1e-6, 1)
     whole[np.argsort(-rest, kind="stable")[: round(1000 - whole.sum())]] += 1
     return [*map(float, whole / 1000)]
 
 
 def importances(effects: Sequence[Effect]) -> list[float]:
-    """Each term's, and then the noise's."""
+    """Return each term's share of the variance, and then the noise's."""
     shares = [effect.importance for effect in effects]
     return rounded([*shares, 1 - sum(shares)])
 
 
 def round_values(column: Variable, x: Floats, shares: Floats) -> Floats:
-    """Quantiles of a number or a date, as round as they can be within a fiftieth of their range."""
+    """Return quantiles of a number or a date, rounded by at most a fiftieth of their range."""
     at = np.nanquantile(x, shares, method="nearest")
     if not np.ptp(at) or len(np.unique(x)) <= FEW_VALUES:
         return at
@@ -75,7 +75,7 @@ def round_values(column: Variable, x: Floats, shares: Floats) -> Floats:
 
 
 def typical(effect: Effect, x: Encoded) -> Floats:
-    """The values to compare: levels, or the middle 90% of its numbers."""
+    """Return the values to compare: levels, or the middle 90% of its numbers."""
     (column,), at = effect.term.variables, effect.term.shown(effect, x, 2 * FEW_VALUES)
     if column.labels or np.isnan(x[column.name]).all():
         return at
@@ -101,7 +101,7 @@ def table(
     x: Encoded | None = None,
     rest: str = NOISE,
 ) -> Table:
-    """With the name of a `ratio`, e term's is given, from the rows x."""
+    """Tabulate the terms. A named `ratio` adds a column, which is worked out on the rows x."""
     *shares, noise = importances(effects)
     rows = [
         [e.term.name, f"{share:.1%}", _pvalue(e.pvalue), shape(e)]
@@ -114,7 +114,7 @@ def table(
 
 
 def _ratio(effect: Effect, x: Encoded) -> str:
-    """Between the highest and the lowest of its typical values."""
+    """Describe the ratio between the highest and the lowest of a term's typical values."""
     column, *others = effect.term.variables
     if others or not is_real(effect):
         return ""
@@ -139,19 +139,21 @@ def panels(
     effects: Sequence[Effect],
     label: str,
     x: Encoded,
-    left: Floats | None,
+    residuals: Floats | None,
     level: float,
     title: str = "",
 ) -> list[Panel]:
-    """The leading terms. `left` is what the model missed on the rows x."""
+    """Draw the leading terms. `residuals` are what the model missed on the rows x."""
     return [
-        replace(effect.term.panel(effect, label, x, left, level), title=title + effect.term.name)
+        replace(
+            effect.term.panel(effect, label, x, residuals, level), title=title + effect.term.name
+        )
         for effect in ranked(effects)[:MOST_PANELS]
     ]
 
 
 def handling(schema: Schema, n_rows: int, n_dropped: int) -> list[str]:
-    """What was done to the data."""
+    """Say what was done to the data."""
     notes = [f"{counted(n_rows, 'row')} took part."]
     if n_dropped:
         why = " or with a weight of 0" if schema.weights else ""
