@@ -95,7 +95,7 @@ class _Estimator(BaseEstimator):
         return indexed_like(y, column_or_1d(values, warn=True))
 
     def _options(self) -> dict[str, Any]:
-        """The parameters as unbend's own arguments."""
+        """Return the parameters as unbend's own arguments."""
         options: dict[str, Any] = self.get_params(deep=False)
         for key in _NAMING & {*options}:
             options[key] = self._named(options[key])
@@ -111,7 +111,7 @@ class _Estimator(BaseEstimator):
         if isinstance(given, Mapping):
             return {self._named(key): value for key, value in given.items()}
         if isinstance(given, list | tuple | np.ndarray):
-            return [self._named(each) for each in given]
+            return [self._named(item) for item in given]
         if isinstance(given, Integral):
             return self._names[whole("a column's place", given, 0, self.n_features_in_ - 1)]
         return given
@@ -236,11 +236,10 @@ class AdditiveClassifier(ClassifierMixin, _Estimator):
     def predict_proba(self, X: Any) -> Floats:
         """Rows by `classes_`. A class whose rows all had no weight has the probability 0."""
         table = self._table(X)
-        found = dict(
-            zip(self.model_.classes or (), self.model_.predict_proba(table).T, strict=True)
-        )
-        none = np.zeros(len(next(iter(found.values()))))
-        return np.column_stack([found.get(plain(label), none) for label in self.classes_])
+        probabilities = self.model_.predict_proba(table)
+        by_class = dict(zip(self.model_.classes, probabilities.T, strict=True))
+        zeros = np.zeros(len(probabilities))
+        return np.column_stack([by_class.get(plain(label), zeros) for label in self.classes_])
 
     def predict(self, X: Any) -> Any:
         """The likeliest class of each row."""
@@ -405,9 +404,9 @@ class MaximalCorrelationSelector(SelectorMixin, _Estimator):
         self.result_ = unbend.scan(table, y, weights=_weights(sample_weight), **options)
         pairs = self.result_.pairs
         ranked = np.array([self._names.index(name) for name in pairs["x"]], int)
-        found = np.tile([[0.0], [1.0], [1.0]], self.n_features_in_)
-        found[:, ranked] = pairs["rho_adjusted"], pairs["pvalue"], pairs["qvalue"]
-        self.scores_, self.pvalues_, self.qvalues_ = found
+        by_column = np.tile([[0.0], [1.0], [1.0]], self.n_features_in_)
+        by_column[:, ranked] = pairs["rho_adjusted"], pairs["pvalue"], pairs["qvalue"]
+        self.scores_, self.pvalues_, self.qvalues_ = by_column
         kept = ranked[pairs["qvalue"] <= rate][:most]
         self._support = np.isin(np.arange(self.n_features_in_), kept)
         return self

@@ -7,15 +7,6 @@ from unbend.cli import flags
 from unbend.cli.command import command
 from unbend.cli.flags import JSON, MODES, OUT, OUTPUTS, REPORT, REQUIRED, SEED, WEIGHTS, Flag
 from unbend.cli.output import Outputs
-from unbend.cli.parsing import (
-    auto_or_flag,
-    auto_or_number,
-    guesses,
-    interactions,
-    numbers,
-    ranges,
-    split,
-)
 from unbend.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,6 +14,8 @@ if TYPE_CHECKING:
 
 _TARGET = Flag("target", str, "Measure only the pairs with this column.", "COL")
 _PAIRS = "Find pairs, at most N of them, or name them: a:b,c:d."
+_ALONG = "The column along the curve; for a law, any number: a,b."
+_BOUNDS = "Its bounds; either may be left out."
 _ALPHA = "The prior's precision: a number, 0 for least squares, or auto."
 _OBSERVED = (
     Flag("trials", str, "The target counts successes out of this column.", "COL"),
@@ -48,7 +41,7 @@ def scan(table: "File", outputs: Outputs, **options: Any) -> None:
     flags.CATEGORICAL,
     WEIGHTS,
     Flag("method", str, "auto, svd, power or ace.", default="auto"),
-    Flag("start", str, "f to iterate from.", "F1,F2", "", numbers),
+    Flag("start", str, "f to iterate from.", "F1,F2", "", flags.numbers),
     Flag("tol", float, "An iteration stops at a step this small.", default=1e-12),
     Flag("max_iter", int, "Or after so many steps.", default=10_000),
     SEED,
@@ -76,7 +69,7 @@ def corr(table: "File", outputs: Outputs, counts: bool, **options: Any) -> None:
     *_OBSERVED,
     Flag("exposure", str, "The mean count or cost is proportional to this column.", "COL"),
     Flag("response", str, "The target's scale: auto, identity or log.", default="auto"),
-    Flag("interactions", list[str], _PAIRS, "auto|N|A:B", parse=interactions),
+    Flag("interactions", list[str], _PAIRS, "auto|N|A:B", parse=flags.interactions),
     Flag("spread", bool, "Let the noise's size vary with the columns.", default=True),
     Flag("heavy_tails", bool, "Keep outliers from bending the curves.", default=True),
     Flag("remainder", bool, "Also learn what the sum of curves leaves.", default=False),
@@ -104,30 +97,23 @@ def ace(table: "File", outputs: Outputs, **options: Any) -> None:
 
 
 @command(
-    Flag(
-        "x",
-        list[str],
-        "The column along the curve; for a law, any number: a,b.",
-        "COLS",
-        REQUIRED,
-        split,
-    ),
+    Flag("x", list[str], _ALONG, "COLS", REQUIRED, flags.split),
     Flag("y", str, "The column to explain.", "COL", REQUIRED),
-    Flag("degree", str, "A whole number, or auto.", "M", "auto", auto_or_number),
+    Flag("degree", str, "A whole number, or auto.", "M", "auto", flags.auto_or_number),
     Flag("basis", str, "polynomial or spline.", default="polynomial"),
     Flag("intercept", bool, "Without one, y is 0 at x = 0.", default=True),
-    Flag("alpha", str, _ALPHA, "A", "auto", auto_or_number),
+    Flag("alpha", str, _ALPHA, "A", "auto", flags.auto_or_number),
     Flag("beta", float, "The noise's precision.", "B"),
     flags.SIGMA,
     Flag("relative_sigma", bool, "Trust only the ratios of sigma.", default=False),
     WEIGHTS,
     Flag("forgetting", float, "How much of its weight a row keeps a step.", default=1.0),
-    Flag("mean", str, "The prior's mean.", "W0,W1", "0", numbers),
+    Flag("mean", str, "The prior's mean.", "W0,W1", "0", flags.numbers),
     Flag("law", str, "A formula such as 'a*exp(-x/tau)+c', a name such as 4pl, or auto."),
-    Flag("start", list[str], "A guess for a law's coefficient.", "NAME=1", parse=guesses),
-    Flag("bounds", list[str], "Its bounds; either may be left out.", "NAME=0:10", parse=ranges),
+    Flag("start", list[str], "A guess for a law's coefficient.", "NAME=1", parse=flags.guesses),
+    Flag("bounds", list[str], _BOUNDS, "NAME=0:10", parse=flags.ranges),
     Flag("spread", bool, "Let the noise grow with the mean.", default=False),
-    Flag("heavy_tails", bool | None, "Set outliers aside.", parse=auto_or_flag),
+    Flag("heavy_tails", bool | None, "Set outliers aside.", parse=flags.auto_or_flag),
     Flag("family", str, "continuous, count or binary."),
     *_OBSERVED,
     *OUTPUTS,

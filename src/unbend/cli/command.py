@@ -14,9 +14,8 @@ from typer import Argument
 import unbend
 from unbend.atomic import locked
 from unbend.cli import terminal
-from unbend.cli.flags import Flag
+from unbend.cli.flags import Flag, split
 from unbend.cli.output import Outputs
-from unbend.cli.parsing import split
 from unbend.errors import InputError
 
 if TYPE_CHECKING:
@@ -92,7 +91,7 @@ def command(
         parameters += [file_flag.parameter()] if file_flag else []
         parameters += [flag.parameter() for flag in (*flags, *_READING, *_RUNNING)]
         run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        run.__annotations__ = {p.name: p.annotation for p in parameters}
         return run
 
     return decorate

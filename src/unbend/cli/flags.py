@@ -1,4 +1,8 @@
-"""What a flag is, and those that commands share. Each is named after its Python argument."""
+"""What a flag is, and those that commands share. Each is named after its Python argument.
+
+A parser turns what was typed after a flag into that argument, given the names of the `columns`.
+Each of its complaints is the rest of a sentence that begins with the flag.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +11,6 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from unbend.cli.parsing import assignments, column_or_number, split, split_or_none
 from unbend.errors import InputError
 
 REQUIRED = Parameter.empty
@@ -20,25 +23,111 @@ class Flag:
     help: str
     metavar: str | None = None
     default: Any = None
-    parse: Callable[[Any, list[str]], Any] = lambda given, known: given
+    parse: Callable[[Any, list[str]], Any] = lambda given, columns: given
 
     @property
     def spelling(self) -> str:
         return "--" + self.name.replace("_", "-")
 
     def parameter(self) -> Parameter:
-        """The flag as Typer reads it from a signature. One that may be on by default has a --no."""
+        """Return the flag as a parameter for Typer. One that may be on by default has a --no."""
         may_be_on = self.default is True or self.kind == bool | None
         opposite = f"/--no-{self.spelling[2:]}" if may_be_on else ""
         option = Option(self.spelling + opposite, metavar=self.metavar, help=self.help)
         kind = Annotated[self.kind, option]  # type: ignore[name-defined]
         return Parameter(self.name, Parameter.KEYWORD_ONLY, default=self.default, annotation=kind)
 
-    def argument(self, given: Any, known: list[str]) -> Any:
+    def argument(self, given: Any, columns: list[str]) -> Any:
         try:
-            return self.parse(given, known)
+            return self.parse(given, columns)
         except InputError as error:
             raise InputError(f"{self.spelling} {error}") from None
+
+
+def split(given: list[str] | None, columns: list[str]) -> list[str]:
+    """Return the names in a repeated flag, cut at each comma that is not in a column's name."""
+    return [
+        name.strip()
+        for text in given or []
+        for name in ([text] if text in columns else text.split(","))
+        if name.strip()
+    ]
+
+
+def split_or_none(given: list[str] | None, columns: list[str]) -> list[str] | None:
+    return split(given, columns) or None
+
+
+def assignments(given: list[str] | None, columns: list[str]) -> dict[str, float]:
+    """Read COL=NUMBER pairs."""
+    by_name = {}
+    for text in given or []:
+        for pair in [text] if text.rpartition("=")[0] in columns else text.split(","):
+            name, _, value = pair.rpartition("=")
+            if not name:
+                raise InputError(f"takes COL=NUMBER, and {pair!r} has no number. Add one.")
+            by_name[name.strip()] = _number(value)
+    return by_name
+
+
+def guesses(given: list[str] | None, columns: list[str]) -> dict[str, float] | None:
+    return assignments(given, []) or None
+
+
+def ranges(given: list[str] | None, columns: list[str]) -> dict[str, Any] | None:
+    """Read NAME=LOW:HIGH, or NAME=VALUE to fix it."""
+    by_name = {}
+    for pair in split(given, []):
+        name, _, text = pair.partition("=")
+        low, colon, high = text.partition(":")
+        if not text:
+            raise InputError(f"takes NAME=LOW:HIGH, and {pair!r} has no bounds. Add them.")
+        ends = low, high if colon else low
+        by_name[name.strip()] = [_number(end) if end else None for end in ends]
+    return by_name or None
+
+
+def interactions(given: list[str] | None, columns: list[str]) -> Any:
+    """Read the word auto, a count, or pairs. A column's own name may hold a colon or a comma."""
+    given = given or ["auto"]
+    if len(given) == 1 and (given[0] == "auto" or given[0].isdecimal()):
+        return auto_or_number(given[0], columns)
+
+    def readings(text: str) -> list[tuple[str, str]]:
+        cuts = [(text[:k].strip(), text[k + 1 :].strip()) for k, c in enumerate(text) if c == ":"]
+        return sorted(cuts, key=lambda pair: not {*pair} <= {*columns})
+
+    whole = [text for text in given if readings(text) and {*readings(text)[0]} <= {*columns}]
+    texts = split(given, whole)
+    if not all(map(readings, texts)):
+        raise InputError("takes auto, the most to add, or pairs such as a:b,c:d.")
+    return [readings(text)[0] for text in texts]
+
+
+def numbers(text: str, columns: list[str]) -> list[float]:
+    return [_number(text) for text in split([text], [])]
+
+
+def auto_or_number(text: str, columns: list[str]) -> str | float:
+    return text if text == "auto" else int(text) if text.isdecimal() else _number(text)
+
+
+def auto_or_flag(given: bool | None, columns: list[str]) -> str | bool:
+    return "auto" if given is None else given
+
+
+def column_or_number(text: str | None, columns: list[str]) -> str | float | None:
+    try:
+        return text if text is None or text in columns else float(text)
+    except ValueError:
+        return text
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"takes numbers, and {text!r} is not one.") from None
 
 
 TARGET = Flag("target", str, "The column to explain.", "COL", REQUIRED)
@@ -58,7 +147,11 @@ ADDITIVE = (
     Flag("groups", str, "Rows that share this are alike: a well, a batch.", "COL"),
 )
 SIGMA = Flag(
-    "sigma", str, "The known standard deviation of a reading.", "COL|NUMBER", parse=column_or_number
+    "sigma",
+    str,
+    "The known standard deviation of a reading.",
+    "COL|NUMBER",
+    parse=column_or_number,
 )
 MODES = Flag("modes", int, "How many solutions to find.", default=1)
 SEED = Flag("seed", int, "Sets the folds and samples.", default=0)

@@ -8,9 +8,8 @@ from typer import Argument, Option
 
 import unbend
 from unbend.cli.command import SAVED, command
-from unbend.cli.flags import JSON, LEVEL, OUT, REPORT, REQUIRED, SIGMA, WEIGHTS, Flag
+from unbend.cli.flags import JSON, LEVEL, OUT, REPORT, REQUIRED, SIGMA, WEIGHTS, Flag, numbers
 from unbend.cli.output import Outputs, print_json, print_text
-from unbend.cli.parsing import numbers
 from unbend.errors import InputError
 
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ def _shares(target: str, why: Any) -> dict[str, Any]:
 def _columns(
     target: str, forecasts: Iterator[Any], level: float, quantiles: list[float], outside: Any
 ) -> Iterator[dict[str, Any]]:
-    """What `predict` adds to each chunk of rows."""
+    """Yield the columns that `predict` adds to each chunk of rows."""
     from unbend.arguments import probabilities, tails
 
     wanted = {"median": 0.5, **dict(zip(("lower", "upper"), tails(level), strict=True))}
@@ -74,9 +73,8 @@ def _columns(
             columns["outside"] = outside[first : (first := first + len(predicted))]
             if first > len(outside):
                 break
-        yield {
-            f"{target}_{name}": values for name, values in (columns | predicted.columns()).items()
-        }
+        columns |= predicted.columns()
+        yield {f"{target}_{name}": values for name, values in columns.items()}
     if outside is not None and first != len(outside):
         raise InputError("The input changed while it was read. Run the command again.")
 
@@ -119,10 +117,7 @@ def invert(table: "File", outputs: Outputs, saved: str, **given: Any) -> None:
         Inversion(unknowns).report(outputs.report)
     if outputs.json:
         print_json(Inversion(unknowns).to_dict() | ({"samples": samples} if by else {}))
-    if by:
-        outputs.write_rows(None, [samples | columns])
-    else:
-        outputs.write_rows(table, [columns])
+    outputs.write_rows(None if by else table, [samples | columns if by else columns])
 
 
 @command(

@@ -53,7 +53,7 @@ class Outputs:
             raise
 
     def write_rows(self, table: "File | None", added: Iterable[Mapping[str, Any]]) -> None:
-        """CSV: the table's own cells, if there is one, and beside them the chunks of `added`."""
+        """Write CSV: the table's cells, if there is one, and beside them the chunks `added`."""
         from unbend.reader.writing import csv_pieces
 
         if self.out:
@@ -90,7 +90,7 @@ def print_text(text: str) -> None:
 
 
 def _write(data: bytes) -> None:
-    """All of it to stdout, or an error. A buffer would keep what failed, and fail again at exit."""
+    """Write to stdout unbuffered, since a buffer would keep what failed and fail again at exit."""
     stream, left = getattr(sys.stdout.buffer, "raw", sys.stdout.buffer), memoryview(data)
     with writing("to standard output"):
         while left:  # a disk that fills takes a part, and refuses only the next write

@@ -21,7 +21,7 @@ def end_progress() -> None:
 
 
 def progress() -> ExitStack:
-    """A context that shows how far long work is, on a terminal and nowhere else."""
+    """Return a context that shows how far long work is, on a terminal and nowhere else."""
     if not sys.stderr.isatty():
         return _showing
 

@@ -139,7 +139,7 @@ class Page:
         return [table for section in sections if section for table in section.tables]
 
     def panels(self) -> Sequence[Panel]:
-        """The pictures of the first section, which make a result's figure."""
+        """Return the pictures of the first section, which make a result's figure."""
         return self.sections[0].panels()
 
 

@@ -37,12 +37,8 @@ def program(model: AdditiveFit, level: float, outside: bool) -> Program:
         )
     for term in (term for eta in model.eta.values() for term in eta.design.terms):
         _ = term.factors  # or it refuses to be exported
-    forecast, done = partial(_forecast, model, _variances(model)), dict[str, Written]()
-
-    def once(part: str, symbols: Symbols) -> Written:
-        return done.get(part) or done.setdefault(part, forecast(part, symbols))
-
-    trees = likelihoods.columns(model.family, Export(model, x, once, level))
+    forecast = partial(_forecast, model, _variances(model))
+    trees = likelihoods.columns(model.family, Export(model, x, forecast, level))
     if sizes := [x[key] for key in schema.observation.sizes]:
         trees = blank_where(total(size.missing + below(size.value, 0) for size in sizes), trees)
     if outside:
@@ -80,7 +76,7 @@ def _forecast(
 
 
 def _effect(effect: Effect, x: Symbols, about: str) -> Node:
-    """A pair is a few products of one function of each column, by the SVD."""
+    """Express an effect. The SVD turns a pair into a few products of one-column functions."""
     (first, *others), slots = effect.term.factors, effect.to_slots(effect.coefficients)
     if not others:
         return first.expressed(x, f"effect{about}", slots)
@@ -108,7 +104,7 @@ def _groups(eta: LinearPredictor, x: Symbols, about: str) -> tuple[list[Node], N
 
 
 def _variances(model: AdditiveFit) -> dict[str, Reduced]:
-    """Keep the fewest atoms that over nine rows in ten cannot tell from all of them.
+    """Keep the fewest atoms whose predictions are near the exact ones in over nine rows in ten.
 
     The rows are the training ones and, since new rows fall between those, blends of them.
     """
@@ -130,13 +126,12 @@ def _variances(model: AdditiveFit) -> dict[str, Reduced]:
         if np.quantile(errors, 0.93) < close * min(0.1 + size / 200, 1):  # a few atoms cost little
             return reduced
     if (error := np.quantile(errors, 0.9)) > _TOO_FAR:
-        warn(
-            [
-                f"The model has too many coefficients for the export to hold their errors, so its "
-                f"intervals' widths are off by {error:.0%} or more in one row in ten. Fit fewer "
-                "columns or pairs, or use `predict` where the intervals matter."
-            ]
+        message = (
+            "The model has too many coefficients for the export to hold their errors, so its "
+            f"intervals' widths are off by {error:.0%} or more in one row in ten. Fit fewer "
+            "columns or pairs, or use `predict` where the intervals matter."
         )
+        warn([message])
     return reduced
 
 

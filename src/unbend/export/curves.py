@@ -59,10 +59,10 @@ def program(state: CurveState, level: float, outside: bool) -> Program:
 
 
 def with_sizes(state: CurveState, x: Symbols) -> Symbols:
-    """Add a row's own sigma or trials, which it may lack: then it has a typical sigma, or one trial."""
-    own_sigma = None if state.settings.sigma else state.features.sigma
+    """Add the columns of sigma and trials. A row without them has a typical sigma, or one trial."""
+    sigma = None if state.settings.sigma else state.features.sigma
     trials, x = state.features.schema.observation.sizes.get(TRIALS), Symbols(x)
-    for key, name, usual in [(SIGMA, own_sigma, state.typical_sigma), (TRIALS, trials, 1)]:
+    for key, name, usual in [(SIGMA, sigma, state.typical_sigma), (TRIALS, trials, 1)]:
         if name:
             column = Symbol.of(Variable(name, "number"))
             x[key] = replace(column, value=below(0, column.missing, usual, column.value))
@@ -86,7 +86,7 @@ def mean_tree(state: CurveState, features: list[Node]) -> Node:
 
 
 def _powers(state: CurveState) -> tuple[Floats, float]:
-    """Return a polynomial's coefficients: of x, or of x less the middle where those would cancel."""
+    """Return a polynomial's coefficients and centre, which is 0 unless the terms would cancel."""
     fit, basis = state.posterior, state.posterior.basis
     far, largest = np.abs(state.ranges).max(axis=0) if state.n_rows else np.zeros(2)
     terms = np.abs(fit.coef) @ basis.raw_columns([np.array([far])])[:, 0]
@@ -133,7 +133,7 @@ def _pieces(fit: CurvePosterior, basis: SplineBasis, x: Node) -> list[tuple[floa
 
 
 def _guarded(tree: Node) -> Node:
-    """Only NumPy goes on through an overflow, so powers are held in range. Long sums are cut up."""
+    """Hold powers in range, since only NumPy survives an overflow, and cut up long sums."""
     if tree.op == "sum":
         return total(tree.args)
     if tree.op in ("below", "value"):  # an input
@@ -145,7 +145,7 @@ def _guarded(tree: Node) -> Node:
 
 
 def _indicator(column: Symbol, code: int) -> Node:
-    """A new level is an even blend."""
+    """Return a level's indicator. A new level counts as an even blend of all the levels."""
     size = len(column.variable.labels)
     return below(column.value, 0.5, 1 / size, below(apply("abs", column.value - (code + 1)), 0.5))
 
@@ -159,13 +159,11 @@ def _linked(state: CurveState, mean: Node, variance: Node) -> Written:
 
 
 def _variance(state: CurveState, mean: Node, features: list[Node], x: Symbols) -> Node:
-    """It is exact, but for a spline or a law with rivals, which get a table."""
+    """Return the mean's variance. That of a spline or a law with rivals is tabulated."""
     fit, basis = state.posterior, state.posterior.basis
     if isinstance(basis, SplineBasis) or fit.rivals:
         grid, _, variance = sampled(state, 1000.0)
-        sd = tabulated("error", grid, np.sqrt(variance), table_scale(np.sqrt(variance)))(
-            features[0]
-        )
+        sd = tabulated("error", grid, sds := np.sqrt(variance), table_scale(sds))(features[0])
         return sd * sd
     if isinstance(fit, LawPosterior):
         return _of_law(fit, mean, features)
@@ -201,7 +199,7 @@ def _of_law(fit: LawPosterior, mean: Node, inputs: list[Node]) -> Node:
 
 
 def table_scale(sizes: Floats) -> Floats:
-    """Return the scale at which a table of them is within a ten-thousandth."""
+    """Return the scale that makes `tabulated` match these sizes to one part in 10,000."""
     return np.asarray(100 * (sizes + sizes[sizes > 0].min(initial=1)))
 
 

@@ -3,7 +3,7 @@
 A database has no special functions, so each is a short sum, a recursion or a table.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -24,14 +24,14 @@ _FAR = 20.0  # in log odds
 
 
 def gauss_rule(nodes: Floats, weights: Floats, size: int) -> tuple[Floats, Floats]:
-    """Fewer nodes and weights that keep the first 2 size - 1 moments (Golub and Welsch 1969)."""
+    """Return a rule of `size` nodes with the same 2 size - 1 moments (Golub and Welsch 1969)."""
     basis = np.linalg.qr(np.vander(nodes, size, True) * np.sqrt(weights)[:, None]).Q
     points, axes = np.linalg.eigh(basis.T * nodes @ basis)
     return points, weights.sum() * axes[0] ** 2
 
 
 def chance(centre: Node, variance: Node, power: int = 1) -> Node:
-    """The mean of (1 / (1 + exp(-η)))^power, for η ~ N(centre, variance)."""
+    """Return the mean of (1 / (1 + exp(-η)))^power, for η ~ N(centre, variance)."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(_NODES)
     centre, sd = clip(centre, -50, 50), apply("sqrt", clip(variance, high=100))
     odds = (1 + apply("exp", t * sd - centre) for t in nodes)
@@ -39,25 +39,17 @@ def chance(centre: Node, variance: Node, power: int = 1) -> Node:
     return total(weight / (value * value if power == 2 else value) for weight, value in pairs)
 
 
-def _named(classes: Sequence[Label]) -> Cells:
+def class_labels(classes: Sequence[Label]) -> Cells:
     return Cells(Lookup("classes", range(len(classes))), "class", list(classes))
 
 
 def by_class(chances: list[Node], classes: Sequence[Label]) -> dict[str, Node]:
-    """The likeliest class, and then each one's probability."""
+    """Return the likeliest class, and then each one's probability."""
     best, place = reduce(lambda a, b: apply("max", a, b), chances), node(len(chances) - 1)
     for k in range(len(chances) - 1)[::-1]:
         place = below(chances[k], best, place, k)
     pairs = {f"p_{name}": p for name, p in zip(classes, chances, strict=True)}
-    return {"class": _named(classes)(place), **pairs}
-
-
-def ordered(
-    above: list[Node], quantiles: Mapping[str, float], classes: Sequence[Label]
-) -> dict[str, Node]:
-    """From the probability of being above each class but the last."""
-    named = _named(classes)
-    return {k: named(total(below(1 - p, q) for p in above)) for k, q in quantiles.items()}
+    return {"class": class_labels(classes)(place), **pairs}
 
 
 def standard_quantile(ppf: Callable[[Floats], Any]) -> Ppf:
@@ -89,7 +81,7 @@ def negative_binomial(mean: Node, overdispersion: Node) -> Ppf:
 
 
 def beta_binomial(n: Node, p: Node, correlation: Node) -> Ppf:
-    """Summed from both ends. Between them, Cornish and Fisher's term allows for its bounds."""
+    """Sum the probabilities from both ends. Between them, use a Cornish-Fisher expansion."""
     size, p = 1 / clip(correlation, 1e-6, 1 - 1e-6) - 1, clip(p, 1e-9, 1 - 1e-9)
     both = _log_gamma(size) - _log_gamma(n + size)
 
@@ -106,10 +98,8 @@ def beta_binomial(n: Node, p: Node, correlation: Node) -> Ppf:
     flatness = (6 + 1.5 * clip(skew * skew, high=2)) / (size + 3)
 
     def ppf(q: Any) -> Node:
-        low, high = (
-            total(below(value, q) for value in rising),
-            total(below(k, 1 - q) for k in falling),
-        )
+        low = total(below(value, q) for value in rising)
+        high = total(below(value, 1 - q) for value in falling)
         if z := float(ndtri(q)):
             standard = _gamma(q, skew, node) - (z**3 - 3 * z) / 24 * flatness
         else:  # a beta's median is near (a - 1/3) / (a + b - 2/3) (Kerman 2011)
@@ -122,7 +112,7 @@ def beta_binomial(n: Node, p: Node, correlation: Node) -> Ppf:
 
 
 def _summed(log_first: Node, ratio: Callable[[int], Node]) -> list[Node]:
-    """P(Y ≤ k) for the first few k, from log P(0) and each P(k + 1) / P(k)."""
+    """Return P(Y ≤ k) for the first few k, from log P(0) and each P(k + 1) / P(k)."""
     sums = [mass := exp(log_first)]
     for k in range(_SUMMED - 1):
         mass = clip(mass * ratio(k), 1e-200)
@@ -131,7 +121,7 @@ def _summed(log_first: Node, ratio: Callable[[int], Node]) -> list[Node]:
 
 
 def _gamma(q: Any, skew: Node, normal: Ppf) -> Node:
-    """The quantile of a gamma variable with this skewness, in standard deviations from its mean."""
+    """Return the standardised quantile of a gamma variable with this skewness."""
     if isinstance(q, Node):  # Wilson and Hilferty's
         root = 1 + skew * (normal(q) - skew / 6) / 6
         return (root * root * root - 1) * 2 / skew
@@ -142,12 +132,12 @@ def _gamma(q: Any, skew: Node, normal: Ppf) -> Node:
 
 
 def _rounded(mean: Node, variance: Node, standard: Node) -> Node:
-    """With Sheppard's correction, since rounding adds 1/12 to a variance."""
+    """Round a quantile, with Sheppard's correction since rounding adds 1/12 to a variance."""
     return floor(mean + apply("sqrt", clip(variance - 1 / 12, 0)) * standard + 0.5)
 
 
 def _log_gamma(x: Node) -> Node:
-    """Up to a constant, by Stirling's series at x + 3."""
+    """Return log Γ(x) up to a constant, by Stirling's series at x + 3."""
     y = x + 3
     series = (1 / 12 - 1 / (360 * y * y)) / y
     return (y - 0.5) * apply("log", y) - y + series - apply("log", x * (x + 1) * (x + 2))

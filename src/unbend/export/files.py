@@ -25,10 +25,10 @@ def write(
         raise InputError(f"`table` must be the name of a table; it is {table!r}.")
     replaceable(path)
     with serial_blas():
-        found = programs(flag("outside", outside) or ending == ".xlsx")
-    first = next(iter(found.values()))
+        sheets = programs(flag("outside", outside) or ending == ".xlsx")
+    first = next(iter(sheets.values()))
     if ending == ".xlsx":
-        content = workbook.workbook(found)
+        content = workbook.workbook(sheets)
     else:
         content = (sql.select(first, table) if ending == ".sql" else python.module(first)).encode()
     with replacing(path) as file:

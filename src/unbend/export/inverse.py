@@ -17,7 +17,7 @@ from unbend.tables.symbols import Symbol, Symbols
 from unbend.tables.variable import Variable
 
 _TURNS = 6  # toward each end of a reading's interval
-_NOTES = "", "extrapolated", "below-detection", "beyond"
+_NOTES = [" ", "extrapolated", "below-detection", "beyond"]
 
 
 def inverse(state: CurveState, level: float) -> Program | None:
@@ -27,12 +27,8 @@ def inverse(state: CurveState, level: float) -> Program | None:
     """
     (column, *_), fit, family = state.schema.variables, state.posterior, state.family
     low, high = column.low, column.high
-    if not (
-        state.has_one_input
-        and isinstance(family, Gaussian)
-        and column.kind == "number"
-        and low < high
-    ):
+    numeric = state.has_one_input and column.kind == "number"
+    if not (numeric and isinstance(family, Gaussian) and low < high):
         return None
     line = isinstance(fit.basis, Polynomial) and fit.basis.degree == 1 and not fit.rivals
     grid, mean, variance = sampled(state, 1000.0 if line else 0.5)
@@ -41,10 +37,8 @@ def inverse(state: CurveState, level: float) -> Program | None:
     turns = np.flatnonzero(way * np.diff(mean) < -1e-12 * np.ptp(mean[inside]))
     if not way or np.any((inside[0] <= turns) & (turns < inside[-1])):
         return None
-    kept = np.arange(
-        turns[turns < inside[0]].max(initial=-1) + 1,
-        turns[turns > inside[0]].min(initial=len(grid) - 1) + 1,
-    )
+    first = turns[turns < inside[0]].max(initial=-1) + 1
+    kept = np.arange(first, turns[turns > inside[0]].min(initial=len(grid) - 1) + 1)
     rising = np.maximum.accumulate(way * mean[kept])
     kept = kept[np.diff(rising, prepend=-np.inf) > 1e-11 * np.ptp(mean[inside])]
     grid, rising, variance = grid[kept], way * mean[kept], variance[kept]
@@ -82,16 +76,14 @@ def inverse(state: CurveState, level: float) -> Program | None:
     none = beyond + x[target].missing
     apart = x[target].missing + below(edges[1], rising[0]) + below(rising[-1], edges[0])
     apart = apart if isinstance(fit.basis, Tangent) else none
-    trees = {
-        k: below(0, none if k == "estimate" else apart, BLANK, tree) for k, tree in trees.items()
-    }
-    notes = Cells(Lookup("notes", range(len(_NOTES))), "note", [" ", *_NOTES[1:]])
+    for name, faults in [("estimate", none), ("lower", apart), ("upper", apart)]:
+        trees[name] = below(0, faults, BLANK, trees[name])
+    notes = Cells(Lookup("notes", range(len(_NOTES))), "note", _NOTES)
     trees["note"] = notes(below(0, none, 3, note))
     remarks = [
         "The second sheet turns readings back into x. A reading may be the mean of several "
         "replicates; if that cell is empty it is one. An empty limit is unbounded. The detection "
         "limit is that for one reading."
     ]
-    return Program(
-        column.name, x.read(), [count, *filter(None, [state.features.sigma])], remarks
-    ).computing(trees)
+    optional = [count, *filter(None, [state.features.sigma])]
+    return Program(column.name, x.read(), optional, remarks).computing(trees)

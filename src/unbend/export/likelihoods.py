@@ -1,10 +1,10 @@
 """Each family's predictions as formulas: the columns that `unbend predict` writes."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial, singledispatch
 from itertools import combinations, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -16,6 +16,7 @@ from unbend.driver.family import Family
 from unbend.driver.predictor import MEAN
 from unbend.errors import InputError
 from unbend.export import distributions
+from unbend.export.distributions import Ppf
 from unbend.fitting.model import FittedModel
 from unbend.likelihoods.binary import Binary
 from unbend.likelihoods.binomial import Binomial
@@ -54,16 +55,17 @@ class Export:
     x: Symbols
     forecast: Callable[[str, Symbols], Written]  # of a part
     level: float
+    _written: dict[str, Written] = field(default_factory=dict)
 
     def __getitem__(self, part: str) -> Written:
-        return self.forecast(part, self.x)
+        """Build each part once, so that the formulas which use it share its steps."""
+        if part not in self._written:
+            self._written[part] = self.forecast(part, self.x)
+        return self._written[part]
 
-    @property
-    def quantiles(self) -> Mapping[str, float]:
-        return {"median": 0.5, "lower": (1 - self.level) / 2, "upper": (1 + self.level) / 2}
-
-    def at_quantiles(self, ppf: Callable[[Any], Node]) -> Columns:
-        return {name: ppf(q) for name, q in self.quantiles.items()}
+    def at_quantiles(self, ppf: Ppf) -> Columns:
+        chances = {"median": 0.5, "lower": (1 - self.level) / 2, "upper": (1 + self.level) / 2}
+        return {name: ppf(q) for name, q in chances.items()}
 
 
 @singledispatch
@@ -85,12 +87,8 @@ def noise_ratio(family: Gaussian, mean: Node, x: Symbols) -> Node:
     if (spread := family.spread) is None:
         return sigma * sigma
     share = mean / spread.top
-    return (
-        sigma
-        * sigma
-        * apply("^", spread.floor**2 + share * share, spread.power)
-        / spread.typical**2
-    )
+    growth = apply("^", spread.floor**2 + share * share, spread.power)
+    return sigma * sigma * growth / spread.typical**2
 
 
 @columns.register
@@ -103,18 +101,14 @@ def _of_continuous(family: Continuous, export: Export) -> Columns:
         log_sd = export.forecast(SPREAD, export.x.having(family.median, median)).mean
         noise = noise / family.noise.typical * exp(2 * clip(log_sd, *family.noise.limits))
     noise = noise + between / family.widening(eta) ** 2
-    scale, like = (
-        family.width * apply("sqrt", variance + noise),
-        family.distribution(np.ones((2, 1)), eta),
-    )
+    scale = family.width * apply("sqrt", variance + noise)
+    like = family.distribution(np.ones((2, 1)), eta)
     standard = distributions.standard_quantile(partial(stdtrit, like.dof))
     quantiles = export.at_quantiles(lambda q: link.expressed(centre + standard(q) * scale))
     if link == IDENTITY:
         return {"mean": centre} | quantiles
-    scale, (nodes, (weights, _)) = (
-        family.width * apply("sqrt", noise) if family.monotone else scale,
-        like.quadrature,
-    )
+    scale = family.width * apply("sqrt", noise) if family.monotone else scale
+    nodes, (weights, _) = like.quadrature
     inner = distributions.gauss_rule(nodes[1:-1], weights[1:-1], _NODES)
     rule = [(nodes[0], weights[0]), *zip(*inner, strict=True), (nodes[-1], weights[-1])]
     values = [link.expressed(centre + t * scale) for t, _ in rule]
@@ -148,21 +142,19 @@ def _of_ordinal(family: Ordinal, export: Export) -> Columns:
     (centre, variance), classes = _log_odds(export[MEAN]), export.model.classes
     above = [distributions.chance(centre - cut, variance) for cut in family.cuts]
     chances = [more - less for more, less in pairwise([node(1), *above, node(0)])]
-    quantiles = distributions.ordered(above, export.quantiles, classes)
+    label = distributions.class_labels(classes)
+    quantiles = export.at_quantiles(lambda q: label(total(below(1 - p, q) for p in above)))
     return quantiles | distributions.by_class(chances, classes)
 
 
 @columns.register
 def _of_categorical(family: Categorical, export: Export) -> Columns:
-    means, variances = zip(
-        *(_log_odds(export[k], MOST_VARIANCE / 2) for k in family.parts), strict=True
-    )
-    centres = [
-        mean + shift for mean, shift in zip(means, family.shifts(export.model.eta), strict=True)
-    ]
+    etas = [_log_odds(export[part], MOST_VARIANCE / 2) for part in family.parts]
+    shifts = family.shifts(export.model.eta)
+    centres = [mean + shift for (mean, _), shift in zip(etas, shifts, strict=True)]
     odds = [[node(1)] for _ in centres]  # of the others, against each class
     for j, k in combinations(range(len(centres)), 2):
-        apart, variance = centres[k] - centres[j], variances[j] + variances[k]
+        apart, variance = centres[k] - centres[j], etas[j][1] + etas[k][1]
         soft = apart / apply("sqrt", 1 + np.pi / 8 * variance)
         odds[j].append(exp(clip(soft, apart - variance / 2, apart + variance / 2)))
         odds[k].append(1 / odds[j][-1])
@@ -174,9 +166,8 @@ def _of_categorical(family: Categorical, export: Export) -> Columns:
 def _of_count(family: Count, export: Export) -> Columns:
     mean, overdispersion = _rate(family, export[MEAN])
     mean = mean * export.x[EXPOSURE].value if EXPOSURE in export.x else mean
-    return {"mean": mean} | export.at_quantiles(
-        distributions.negative_binomial(mean, overdispersion)
-    )
+    ppf = distributions.negative_binomial(mean, overdispersion)
+    return {"mean": mean} | export.at_quantiles(ppf)
 
 
 @columns.register
@@ -216,9 +207,9 @@ def _log_odds(eta: Written, most: float = MOST_VARIANCE) -> tuple[Node, Node]:
 def _chance(family: Binary, export: Export, part: str, offset: Node | float = 0.0) -> Node:
     centre, variance = _log_odds(export[part])
     centre = centre + offset + family.skew * export.model.eta[part].intercept_variance
-    return (
-        family.link.expressed(centre) if family.of_law else distributions.chance(centre, variance)
-    )
+    if family.of_law:
+        return family.link.expressed(centre)
+    return distributions.chance(centre, variance)
 
 
 def _rate(family: Count, eta: Written) -> tuple[Node, Node]:
@@ -228,20 +219,18 @@ def _rate(family: Count, eta: Written) -> tuple[Node, Node]:
     return mean, family.overdispersion + variance * (1 + family.overdispersion)
 
 
-def _skewed(
-    family: Censored, eta: Written, dof: float = np.inf
-) -> tuple[Node, Callable[[Any], Node]]:
+def _skewed(family: Censored, eta: Written, dof: float = np.inf) -> tuple[Node, Ppf]:
     """Return the mean, and the function from a probability to its quantile."""
     noise, variance = family.noise, clip(eta.variance, high=family.most_variance)
-    known = apply("sqrt", family.sigma**2 + variance / noise.variance)
-    scale = apply("sqrt", known * known + eta.between / noise.variance)
+    within_group = apply("sqrt", family.sigma**2 + variance / noise.variance)
+    scale = apply("sqrt", within_group * within_group + eta.between / noise.variance)
     scale = scale * student.widening(dof)
     ppf = distributions.standard_quantile(noise.ppf)
     shift: Callable[[Node], Node] = family.mean_shift
     if family.is_log:
         scales = np.linspace(family.sigma, 6 * max(family.spread, family.sigma), 1000)
         shift = tabulated("the noise's mean", scales, noise.log_moment(scales))
-    mean = eta.mean if family.of_law else family.origin + eta.mean + shift(known)
+    mean = eta.mean if family.of_law else family.origin + eta.mean + shift(within_group)
     mean = mean + eta.between / 2 if family.is_log else mean
     centre, inverse = mean - shift(scale), exp if family.is_log else node
     return inverse(mean), lambda q: inverse(centre + scale * ppf(q))

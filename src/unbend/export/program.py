@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Self
 
 from unbend.bases.building import BLANK, Cells, Lookup, below, labelled
@@ -43,63 +44,65 @@ class Program:
                 waiting += [(tree, True), *((arg, False) for arg in tree.args[::-1])]
         uses.update(id(arg) for tree in order if tree.op in _REPEATING for arg in tree.args)
         for tree in order:
-            own = replace(tree, args=tuple(done[id(arg)][0] for arg in tree.args))
+            step = replace(tree, args=tuple(done[id(arg)][0] for arg in tree.args))
             size = 1 + sum(done[id(arg)][1] for arg in tree.args)
             alone = uses[id(tree)] > 1 or tree.label or tree.op in LEAVES or size > _LARGEST
             if alone and tree.op not in _PLAIN:
-                steps.append(own)
-                own, size = Node("name", value=len(steps) - 1), 1
-            done[id(tree)] = own, size
+                steps.append(step)
+                step, size = Node("name", value=len(steps) - 1), 1
+            done[id(tree)] = step, size
         outputs = {name: done[id(tree)][0] for name, tree in trees.items()}
         return replace(self, steps=steps, outputs=outputs)
 
     def nodes(self) -> Iterable[Node]:
-        return (own for tree in [*self.steps, *self.outputs.values()] for own in tree)
+        return chain(*self.steps, *self.outputs.values())
 
-    def tables(self) -> dict[Lookup, list[Cells]]:
-        """Each with the columns that are used."""
-        found = dict[Lookup, dict[Cells, None]]()
-        for own in self.nodes():
-            if own.op == "cell":
-                found.setdefault(own.value.table, {})[own.value] = None
-            elif own.op in ("find", "quadratic", "level"):
-                found.setdefault(own.value[1] if own.op == "level" else own.value, {})
-        return {table: [*columns] for table, columns in found.items()}
+
+def lookups(*programs: Program) -> dict[Lookup, list[Cells]]:
+    """Return each table that the programs look up, with the columns that they use."""
+    tables = dict[Lookup, dict[Cells, None]]()
+    for tree in chain.from_iterable(program.nodes() for program in programs):
+        if tree.op == "cell":
+            tables.setdefault(tree.value.table, {})[tree.value] = None
+        elif tree.op in ("find", "quadratic", "level"):
+            tables.setdefault(tree.value[1] if tree.op == "level" else tree.value, {})
+    return {table: [*columns] for table, columns in tables.items()}
 
 
 def blank_where(faults: Node, trees: Mapping[str, Node]) -> dict[str, Node]:
     """Return the outputs, left empty in the rows where `faults` is above 0."""
-    steps = {
-        name: tree if tree.op == "cell" else labelled(tree, name) for name, tree in trees.items()
+    return {
+        name: below(0, faults, BLANK, tree if tree.op == "cell" else labelled(tree, name))
+        for name, tree in trees.items()
     }
-    return {name: below(0, faults, BLANK, step) for name, step in steps.items()}
 
 
 def spellings(labels: Sequence[Label]) -> dict[str, int]:
-    """Each level's row, by every text that stands for it. A missing one is empty."""
-    found = dict[str, int]()
+    """Return each level's row, by every text that stands for it. A missing level's is empty."""
+    rows = dict[str, int]()
     for row, label in enumerate(labels, 1):
         if isinstance(label, bool):
-            found |= dict.fromkeys([str(label).lower(), str(label).upper()], row)
+            rows |= dict.fromkeys([str(label).lower(), str(label).upper()], row)
         if isinstance(label, int):
-            found |= dict.fromkeys([f"{label:d}", f"{label:d}.0"], row)
+            rows |= dict.fromkeys([f"{label:d}", f"{label:d}.0"], row)
         if isinstance(label, float):  # SQLite writes fifteen digits, and always a point
-            found[re.sub(r"^(-?\d+)(e|$)", r"\1.0\2", f"{label:.15g}")] = row
+            rows[re.sub(r"^(-?\d+)(e|$)", r"\1.0\2", f"{label:.15g}")] = row
         if label is None:
-            found |= dict.fromkeys(["", "nan", "NaN"], row)
-    return found | {str(label): row for row, label in enumerate(labels, 1) if label is not None}
+            rows |= dict.fromkeys(["", "nan", "NaN"], row)
+    return rows | {str(label): row for row, label in enumerate(labels, 1) if label is not None}
 
 
 class Printer:
-    """Writes a tree in infix. A language gives the rest: a template, or else a method, for each."""
+    """Writes a tree in infix. A language gives a template or a method for each other operation."""
 
     language: str
     templates: Mapping[str, str]
     space = " "
 
     def __call__(self, tree: Node, least: int = 0) -> str:
-        """In brackets if it binds less tightly than `least`. A spreadsheet reads -x^2 as (-x)^2,
-        and a^b^c as (a^b)^c, so those get brackets too.
+        """Write a tree, in brackets if it binds less tightly than `least`.
+
+        A spreadsheet reads -x^2 as (-x)^2, and a^b^c as (a^b)^c, so those get brackets too.
         """
         op, binding = tree.op, _BINDING.get(tree.op, 4)
         if op in self.templates:

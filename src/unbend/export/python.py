@@ -1,6 +1,5 @@
 """A program as a Python module that needs only the standard library."""
 
-from collections.abc import Iterator
 from textwrap import fill
 from typing import Any
 
@@ -87,32 +86,30 @@ class _Python(Printer):
         return f"{self.constant(cells, about, cells.values)}[int({self(row)})]"
 
     def write_quadratic(self, table: Lookup, *args: Node) -> str:
-        triangle = [np.r_[own[k], 2 * own[k + 1 :]].tolist() for k, own in enumerate(table.keys)]
+        triangle = [np.r_[row[k], 2 * row[k + 1 :]].tolist() for k, row in enumerate(table.keys)]
         name = self.constant(table, table.title, triangle)
         return f"_quadratic({', '.join([name, *map(self, args)])})"
 
 
 def module(program: Program) -> str:
-    return "\n".join(_lines(program)) + "\n"
-
-
-def _lines(program: Program) -> Iterator[str]:
-    """The user's names stand only as literals, even in comments."""
+    """Write the module. The user's names stand only as literals, even in comments."""
     write = _Python()
-    yield '"""' + "\n\n".join(fill(note, 96) for note in program.notes) + '\n"""\n'
-    yield from (
-        f"import {name}" for name in ["bisect", "datetime", "math", "operator", "unicodedata"]
+    steps = "".join(
+        f"    s{k} = {write(step)}" + (f"  # {step.label!r}\n" if step.label else "\n")
+        for k, step in enumerate(program.steps)
     )
-    yield f"\nTARGET = {program.target!r}"
-    yield f"COLUMNS = {[v.name for v in program.inputs]!r}"
-    yield f"_OPTIONAL = {[*program.optional]!r}\n\n"
-    yield 'def predict(row):\n    """From a dict of the COLUMNS, to a dict of what is predicted."""'
-    for k, step in enumerate(program.steps):
-        yield f"    s{k} = {write(step)}" + f"  # {step.label!r}" * bool(step.label)
-    yield "    return {"
-    yield from (f"        {name!r}: {write(own)}," for name, own in program.outputs.items())
-    yield "    }\n"
-    yield _HELPERS + "\n"
-    for name, about, value in write.constants.values():
-        plain = value.tolist() if isinstance(value, np.ndarray) else value
-        yield f"# {about!r}\n{name} = {plain!r}"
+    outputs = "".join(f"        {k!r}: {write(tree)},\n" for k, tree in program.outputs.items())
+    constants = "".join(
+        f"# {about!r}\n{name} = {value.tolist() if isinstance(value, np.ndarray) else value!r}\n"
+        for name, about, value in write.constants.values()
+    )
+    notes = "\n\n".join(fill(note, 96) for note in program.notes)
+    return (
+        f'"""{notes}\n"""\n\n'
+        "import bisect\nimport datetime\nimport math\nimport operator\nimport unicodedata\n\n"
+        f"TARGET = {program.target!r}\n"
+        f"COLUMNS = {[v.name for v in program.inputs]!r}\n"
+        f"_OPTIONAL = {[*program.optional]!r}\n\n\n"
+        'def predict(row):\n    """From a dict of the COLUMNS, to a dict of what is predicted."""\n'
+        f"{steps}    return {{\n{outputs}    }}\n\n{_HELPERS}\n\n{constants}"
+    )

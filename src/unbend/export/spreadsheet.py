@@ -32,14 +32,13 @@ class Spreadsheet(Printer):
         return str(cell)
 
     def write_is(self, level: tuple[Variable, int], cell: Node) -> str:
-        """1 if the cell holds that level."""
+        """Write the test of whether the cell holds that level."""
         column, code = level
         if not isinstance(label := column.labels[code], str):
             return f"({self(cell)}={str(label).upper()})"
         text = '"' + label.replace('"', '""') + '"'
-        return ("EXACT({},{})" if _case_matters(column.labels) else "({}={})").format(
-            self(cell), text
-        )
+        template = "EXACT({},{})" if _case_matters(column.labels) else "({}={})"
+        return template.format(self(cell), text)
 
 
 def formula(state: CurveState, cells: Sequence[str]) -> str:
@@ -69,7 +68,7 @@ def terms_of(state: CurveState, x: str) -> list[tuple[float, str]]:
 
 
 def _reference(name: str) -> str:
-    """A plain name as it is. Any other would be run, so it is quoted as a table's column."""
+    """Keep a plain name. Any other would be run, so quote it as a table's column."""
     if re.fullmatch(r"[^\W\d][\w.]*", name) and not _RESERVED.fullmatch(name):
         return name
     return "[@[" + re.sub(r"[][#'@]", r"'\g<0>", name) + "]]"

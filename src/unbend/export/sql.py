@@ -17,7 +17,7 @@ from unbend.arrays import Floats
 from unbend.bases.building import Cells, Lookup
 from unbend.bases.expression import Node
 from unbend.errors import InputError
-from unbend.export.program import MISSING, Printer, Program, spellings
+from unbend.export.program import MISSING, Printer, Program, lookups, spellings
 from unbend.tables.variable import Variable
 
 _MOST_COLUMNS = 1600  # in a stage or a table: PostgreSQL's limit
@@ -35,7 +35,7 @@ def _quoted(text: str, mark: str = "'") -> str:
 
 
 def _balanced(parts: Sequence[str], op: str = " + ") -> str:
-    """A database limits how deep an expression is."""
+    """Join the parts in bracketed runs, since a database limits an expression's depth."""
     if len(parts) <= 16:
         return op.join(parts)
     runs = [f"({op.join(parts[k : k + 16])})" for k in range(0, len(parts), 16)]
@@ -60,12 +60,12 @@ class _Sql(Printer):
 
     def __init__(self, program: Program) -> None:
         self.keys = {v.name: f"k{k}" for k, v in enumerate(program.inputs)}
-        self.columns = program.tables()
+        self.columns = lookups(program)
         self.tables = {table: f"unbend_table{k}" for k, table in enumerate(self.columns)}
         self.joins: dict[tuple[str, str], str] = {}  # of the stage that is being written
 
     def number(self, value: Any) -> str:
-        """With an exponent, or DuckDB would take it for a decimal of few digits."""
+        """Write it with an exponent, or DuckDB would take it for a decimal of few digits."""
         text = repr(float(value) if abs(value) > 1e-150 else 0.0)
         return text if "e" in text else text.removesuffix(".0") + "e0"
 
@@ -84,7 +84,7 @@ class _Sql(Printer):
         return f"LOWER(TRIM({self.keys[column.name]})) IN {MISSING!r}"
 
     def is_valid(self, column: Variable) -> str:
-        """SQLite would read any other text as 0."""
+        """Test for a number, a date or a missing value. SQLite would read other text as 0."""
         key = self.keys[column.name]
         number, date = f"LTRIM({key}, '0123456789.+-eE ') = ''", f"{key} LIKE '____-__-__%'"
         return f"({date if column.kind == 'date' else number} OR {self.is_missing(column)})"
@@ -93,7 +93,7 @@ class _Sql(Printer):
         value = _NUMBER.format(key := self.keys[column.name])
         if column.kind == "date":  # years begin in March, so that a leap day comes last
             year, month, day, hour, minute, second = (
-                _NUMBER.format(f"SUBSTR({key} || ' 00:00:00', {at}, {2 + 2 * (at == 1)})")
+                _NUMBER.format(f"SUBSTR({key} || ' 00:00:00', {at}, {4 if at == 1 else 2})")
                 for at in (1, 6, 9, 12, 15, 18)
             )
             early = f"CASE WHEN {month} < 3 THEN 1 ELSE 0 END"
@@ -115,16 +115,14 @@ class _Sql(Printer):
 
     def write_find(self, table: Lookup, x: Node) -> str:
         def among(low: int, high: int) -> str:
-            """In runs of ten, since SQLite limits how deep a CASE is."""
+            """Search in runs of ten, since SQLite limits how deep a CASE is."""
             if high == low + 1:
                 return str(low)
             ends = [*range(low, high, -(-(high - low) // 10)), high]
-            each = [among(a, b) for a, b in pairwise(ends)]
-            keys = (self.number(table.keys[end]) for end in ends[1:-1])
-            tests = (
-                f"WHEN {self(x)} < {key} THEN {own} " for key, own in zip(keys, each, strict=False)
-            )
-            return f"CASE {''.join(tests)}ELSE {each[-1]} END"
+            *runs, last = (among(a, b) for a, b in pairwise(ends))
+            keys = zip((self.number(table.keys[end]) for end in ends[1:-1]), runs, strict=True)
+            tests = "".join(f"WHEN {self(x)} < {key} THEN {run} " for key, run in keys)
+            return f"CASE {tests}ELSE {last} END"
 
         return among(0, len(table.keys))
 
@@ -133,12 +131,12 @@ class _Sql(Printer):
         return f"{alias}.c{self.columns[cells.table].index(cells)}"
 
     def write_quadratic(self, table: Lookup, *args: Node) -> str:
-        """Written out, it would take a database minutes to compile. A row here is an axis of M."""
+        """Sum over a table of M's axes. Written out, the form would take minutes to compile."""
         along = _balanced([f"m.c{k} * {self(arg)}" for k, arg in enumerate(args)])
         return f"(SELECT SUM(m.i * POWER({along}, 2)) FROM {self.tables[table]} AS m)"
 
     def values(self, name: str, keys: Sequence[str], columns: Any) -> str:
-        rows = [[*own] for own in zip(keys, *map(self.literals, columns), strict=True)]
+        rows = zip(keys, *map(self.literals, columns), strict=True)
         header = ", ".join(["i", *(f"c{k}" for k in range(len(columns)))])
         body = ",\n".join(f"  ({', '.join(row)})" for row in rows)
         return f"{name}({header}) AS MATERIALIZED (VALUES\n{body})"
@@ -169,8 +167,10 @@ def select(program: Program, table: str) -> str:
         f"  GROUP BY {', '.join(keys)} HAVING CASE WHEN {_balanced(valid, ' AND ')} THEN 1 END = 1)"
     )
     stages = [first, *_stages(program, write)]
-    added = (_quoted(f"{program.target}_{own}", '"') for own in program.outputs)
-    columns = "".join(f",\n  p.s{k} AS {own}" for k, own in enumerate(added, len(program.steps)))
+    added = (_quoted(f"{program.target}_{output}", '"') for output in program.outputs)
+    columns = "".join(
+        f",\n  p.s{k} AS {alias}" for k, alias in enumerate(added, len(program.steps))
+    )
     match = [f"{cell} = p.{key}" for cell, key in zip(cells, keys, strict=True)]
     notes = "".join(
         fill(k, 96, initial_indent="-- ", subsequent_indent="-- ") + "\n" for k in program.notes
@@ -184,8 +184,8 @@ def select(program: Program, table: str) -> str:
 
 
 def _tables(program: Program, write: _Sql) -> Iterator[str]:
-    read = {own.value[1] for own in program.steps if own.op == "level"}
-    forms = {own.value for own in program.nodes() if own.op == "quadratic"}
+    read = {tree.value[1] for tree in program.steps if tree.op == "level"}
+    forms = {tree.value for tree in program.nodes() if tree.op == "quadratic"}
     for table, columns in write.columns.items():
         if table in read:
             rows = spellings(table.keys)
@@ -199,11 +199,11 @@ def _tables(program: Program, write: _Sql) -> Iterator[str]:
         elif columns:
             _check_width(len(columns))
             keys = [*map(str, range(len(columns[0].values)))]
-            yield write.values(write.tables[table], keys, [own.values for own in columns])
+            yield write.values(write.tables[table], keys, [cells.values for cells in columns])
 
 
 def _scales(matrix: Floats) -> Floats:
-    """Those that put a form's arguments in like units. One may have no square of its own."""
+    """Return scales that put a form's arguments in like units, even where the diagonal is 0."""
     scales = np.sqrt(np.abs(np.diag(matrix)))
     crossed = np.abs(matrix[:, scales > 0] / scales[scales > 0]).max(axis=1, initial=0)
     return np.asarray(np.maximum(scales, crossed) + 1e-150)
@@ -215,7 +215,7 @@ def _stages(program: Program, write: _Sql) -> Iterator[str]:
     stage, needed = list[int](), dict[int, int]()
     seen = defaultdict[int, set[Any]](set)
     for step in steps:
-        uses = [own.value for own in step if own.op == "name"]
+        uses = [tree.value for tree in step if tree.op == "name"]
         wanted = {(k.value.table, k.args[0].value) for k in step if k.op == "cell"}
         wanted |= {step.value[1]} if step.op == "level" else set()
         at = 1 + max((stage[k] for k in uses), default=0)
@@ -227,11 +227,11 @@ def _stages(program: Program, write: _Sql) -> Iterator[str]:
     needed |= dict.fromkeys(range(len(program.steps), len(steps)), max(stage) + 1)
     for at in range(1, max(stage) + 1):
         write.joins = {}
-        kept = [f"s{k}" for k, own in enumerate(stage) if own < at < needed[k]]
+        kept = [f"s{k}" for k, made in enumerate(stage) if made < at < needed[k]]
         new = [
             f"\n  {(_NUMBER if k < len(program.steps) else '{}').format(write(steps[k]))} AS s{k}"
-            for k, own in enumerate(stage)
-            if own == at
+            for k, made in enumerate(stage)
+            if made == at
         ]
         _check_width(len(columns := [*write.keys.values(), "place", *kept, *new]))
         joined = (f"\n  LEFT JOIN {t} AS {j} ON {j}.i = {on}" for (t, on), j in write.joins.items())

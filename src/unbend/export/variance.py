@@ -121,22 +121,20 @@ class Variance:
     def _tied(self) -> Tied | None:
         eta, x, span = self.eta, self.x, self.eta.covariance.span
         if isinstance(eta, MixedPredictor) and (groups := eta.group_effect):
-            within = (
-                groups.covariances(np.arange(len(groups.has_rows))) * groups.has_rows[:, None, None]
-            )
+            met = groups.has_rows
+            within = groups.covariances(np.arange(len(met))) * met[:, None, None]
             codes, z = groups.met(x).astype(float), groups.term.within(x)
             return Tied(groups.term.name, codes, z, within, eta.group_cross_covariances)
         for term, features in zip(eta.design.fixed, eta.design.features, strict=True):
             if features == span:
                 z, within = np.ones((len(x[term.name]), 1)), eta.covariance.diagonal[:, None, None]
-                return Tied(
-                    term.name, x[term.name], z, within, lambda k: (eta.covariance @ k)[span, None]
-                )
+                codes = x[term.name]
+                return Tied(term.name, codes, z, within, lambda k: (eta.covariance @ k)[span, None])
         return None
 
     @cached_property
     def _atoms(self) -> list[_Atom]:
-        """The largest first."""
+        """The atoms of all the terms, with the largest first."""
         eta, atoms = self.eta, []
         for effect, features in zip(eta.fixed_effects, eta.design.features, strict=True):
             if features != eta.covariance.span:

@@ -12,7 +12,7 @@ from xlsxwriter.utility import xl_col_to_name
 from unbend.bases.building import LOWEST, Cells, Lookup
 from unbend.bases.expression import Node
 from unbend.errors import InputError, printable
-from unbend.export.program import Program
+from unbend.export.program import Program, lookups
 from unbend.export.spreadsheet import DAY_OF_1970, Spreadsheet
 from unbend.tables.variable import Variable
 
@@ -38,7 +38,7 @@ class _Book:
         return self.book.add_format(style)
 
     def sheet(self, title: str) -> Any:
-        """Under a name that needs no quoting but its apostrophes."""
+        """Add a sheet, under a new name that needs no escaping in a formula."""
         base = name = re.sub(r"[^\w ,.()-]|[^\0-\uffff]", " ", title)[:26].strip() or "table"
         taken, count = {"history", *(k.name.lower() for k in self.book.worksheets())}, 1
         while name.lower() in taken:
@@ -48,9 +48,8 @@ class _Book:
     def put(self, sheet: Any, row: int, column: int, value: Any, style: Any = None) -> None:
         """Text is never taken for a formula, a link or markup."""
         if isinstance(value, str) and value.startswith("<r>"):  # XlsxWriter's sign of raw XML
-            sheet.write_rich_string(
-                row, column, value[:1], self.style(), value[1:], style or self.style()
-            )
+            plain = self.style()
+            sheet.write_rich_string(row, column, value[:1], plain, value[1:], style or plain)
         elif isinstance(value, str):
             sheet.write_string(row, column, value, style)
         elif value is not None:
@@ -61,18 +60,18 @@ class _Book:
         self.sheets[table], keys = f"'{sheet.name}'!", table.keys
         self.put(sheet, 0, 0, table.title, bold)
         if isinstance(keys, np.ndarray) and keys.ndim == 2:
-            for k, own in enumerate(keys.tolist(), 2):
-                sheet.write_row(k, 0, own)
+            for k, row in enumerate(keys.tolist(), 2):
+                sheet.write_row(k, 0, row)
             return
         keys = ["(new)", *keys] if table.key == "level" else np.asarray(keys).tolist()
-        keys += ["(missing)"] * bool(columns and len(columns[0].values) > len(keys))
+        if columns and len(columns[0].values) > len(keys):
+            keys.append("(missing)")
         every = [("row", range(len(keys))), (table.key, keys if table.key else [])]
         for j, (name, values) in enumerate(every + [(k.name, k.values) for k in columns]):
             self.put(sheet, 1, j, name, bold)
-            for k, value in enumerate(
-                values.tolist() if isinstance(values, np.ndarray) else values
-            ):
-                self.put(sheet, 2 + k, j, value)
+            plain = values.tolist() if isinstance(values, np.ndarray) else values
+            for k, value in enumerate(plain, 2):
+                self.put(sheet, k, j, value)
         self.columns |= {cells: j for j, cells in enumerate(columns, 2)}
         sheet.set_column(1, len(columns) + 1, 16)
         sheet.freeze_panes(2, 2)
@@ -83,14 +82,14 @@ class _Book:
 
 
 class _Formulas(Spreadsheet):
-    """For one sheet: its inputs, then its outputs, whether the row is in use, and the steps."""
+    """One sheet's formulas. Its columns are the inputs, the outputs, "in use" and the steps."""
 
     def __init__(self, book: _Book, program: Program) -> None:
         self.book, self.used = book, len(program.inputs) + len(program.outputs)
         self.inputs = {v.name: f"${xl_col_to_name(k)}{_ROW}" for k, v in enumerate(program.inputs)}
         # A quadratic's arguments stand side by side, as a range.
-        quadratics = (own for own in program.nodes() if own.op == "quadratic")
-        ranged = [arg.value for own in quadratics for arg in own.args]
+        quadratics = (tree for tree in program.nodes() if tree.op == "quadratic")
+        ranged = [arg.value for tree in quadratics for arg in tree.args]
         order = dict.fromkeys([*ranged, *range(len(program.steps))])
         self.places = {step: k for k, step in enumerate(order, self.used + 1)}
 
@@ -105,7 +104,7 @@ class _Formulas(Spreadsheet):
         return f'IF(TRIM({cell}&"")="",0,{cell}-{DAY_OF_1970 * (column.kind == "date")})'
 
     def write_level(self, both: tuple[Variable, Lookup]) -> str:
-        """MATCH would ignore case, and take * and ? for wildcards."""
+        """Find a level's row by EXACT, since MATCH ignores case and takes * and ? for wildcards."""
         column, table = both
         rows, keys = (self.book.range(table, k, len(table.keys), 1) for k in (0, 1))
         return f'SUMPRODUCT(MAX(EXACT({keys}&"",{self.inputs[column.name]}&"")*{rows}))'
@@ -118,28 +117,24 @@ class _Formulas(Spreadsheet):
         return f"INDEX({column},{self(row)}+1)"
 
     def write_quadratic(self, table: Lookup, *args: Node) -> str:
-        own, corner = f"{self(args[0])}:{self(args[-1])}", xl_col_to_name(len(args) - 1)
+        vector, corner = f"{self(args[0])}:{self(args[-1])}", xl_col_to_name(len(args) - 1)
         matrix = f"{self.book.sheets[table]}$A$3:${corner}${len(args) + 2}"
-        return f"SUMPRODUCT(MMULT({own},{matrix})*{own})"
+        return f"SUMPRODUCT(MMULT({vector},{matrix})*{vector})"
 
     def __call__(self, tree: Node, least: int = 0) -> str:
         return self.write_name(tree.value) if tree.op == "name" else super().__call__(tree, least)
 
 
 def workbook(programs: Mapping[str, Program]) -> bytes:
-    """The programs are by the names of their sheets."""
+    """Return the file's bytes. The keys of `programs` are the names of their sheets."""
     book = _Book(file := io.BytesIO())
     sheets, about = [*map(book.sheet, programs)], book.sheet("About")
     about.set_column(0, 0, 110, book.style(text_wrap=True, valign="top"))
     notes = [note for program in programs.values() for note in program.notes]
     for k, note in enumerate([notes[0], _HOW[0], *notes[1:], _HOW[1]]):
         about.write_string(2 * k, 0, note)
-    tables = dict[Lookup, dict[Cells, None]]()
-    for program in programs.values():
-        for table, columns in program.tables().items():
-            tables.setdefault(table, {}).update(dict.fromkeys(columns))
-    for table, own in tables.items():
-        book.table(table, [*own])
+    for table, columns in lookups(*programs.values()).items():
+        book.table(table, columns)
     for sheet, program in zip(sheets, programs.values(), strict=True):
         _fill(book, sheet, program)
     book.book.close()
@@ -154,7 +149,7 @@ def _fill(book: _Book, sheet: Any, program: Program) -> None:
             f"{_MOST_COLUMNS:,}. Fit fewer columns, pairs or classes, or export it to Python."
         )
     n_rows = int(np.clip(_FORMULAS // width, *_ROWS))
-    levels = {own.value[0].name: own.value[1] for own in program.steps if own.op == "level"}
+    levels = {tree.value[0].name: tree.value[1] for tree in program.steps if tree.op == "level"}
     for k, column in enumerate(program.inputs):
         _input(book, sheet, k, n_rows, column, levels.get(column.name))
     trees = dict(enumerate(program.outputs.values(), first))
@@ -181,20 +176,19 @@ def _input(
     book.put(sheet, 0, k, v.name, book.style(bold=True, bg_color="#1763ad", font_color="white"))
     text = all(label is None or isinstance(label, str) for label in v.labels) and v.labels
     shown = "@" if text else "yyyy-mm-dd hh:mm" if v.kind == "date" else "General"
-    sheet.set_column(
-        k, k, _width(v.name + " " * 8 * (v.kind == "date")), book.style(num_format=shown)
-    )
+    width = _width(v.name, 8 if v.kind == "date" else 0)
+    sheet.set_column(k, k, width, book.style(num_format=shown))
     cells, cell = (1, k, n_rows, k), f"{xl_col_to_name(k)}2"
     if levels:
         source = book.range(levels, 1, len(levels.keys), 1)
-        told = "The model has not met this level. It will get the average effect."
+        message = "The model has not met this level. It will get the average effect."
         rule = {"validate": "list", "source": f"={source}", "error_type": "warning"}
-        sheet.data_validation(*cells, rule | {"error_message": told})
+        sheet.data_validation(*cells, rule | {"error_message": message})
         odd = f'AND({cell}<>"",SUMPRODUCT(--EXACT({source}&"",{cell}&""))=0)'
     elif v.low <= v.high and not v.periodic:
         low, high = (max(end, LOWEST) + DAY_OF_1970 * (v.kind == "date") for end in (v.low, v.high))
-        told = printable(f"The training data run from {v.show(v.low)} to {v.show(v.high)}.")
-        sheet.data_validation(*cells, {"validate": "any", "input_message": told})
+        message = printable(f"The training data run from {v.show(v.low)} to {v.show(v.high)}.")
+        sheet.data_validation(*cells, {"validate": "any", "input_message": message})
         odd = f'AND({cell}<>"",OR({cell}<{low:.17g},{cell}>{high:.17g}))'
     else:
         return
@@ -202,5 +196,5 @@ def _input(
     sheet.conditional_format(*cells, {"type": "formula", "criteria": f"={odd}", "format": orange})
 
 
-def _width(heading: str) -> int:
-    return min(max(len(heading) + 3, 12), 40)
+def _width(heading: str, extra: int = 0) -> int:
+    return min(max(len(heading) + extra + 3, 12), 40)
