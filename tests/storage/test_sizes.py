@@ -13,7 +13,7 @@ from support import ROOT, mixed
 import unbend
 from unbend import InputError
 from unbend.limits import MOST_COEFFICIENTS, MOST_LEVELS
-from unbend.storage.sizes import Allowance
+from unbend.storage.sizes import check_unpacked
 
 
 @pytest.fixture(scope="module", params=[1, 2], ids="format {}".format)
@@ -99,6 +99,6 @@ def test_the_largest_model_is_allowed_however_well_it_packs():
     terms = [MOST_LEVELS, MOST_COEFFICIENTS - MOST_LEVELS]
     part = {"terms": [{"blocks": [size]} for size in terms]}
     matrices = [entry(side) for side in [MOST_COEFFICIENTS + 2] * 2 + terms * 3]
-    Allowance.of(0, [part] * 2).check(matrices * 2)
+    check_unpacked(matrices * 2, 0, [part] * 2)
     with pytest.raises(ValueError, match="unpacks to"):
-        Allowance.of(0, [part] * 2).check([entry(2 * MOST_COEFFICIENTS)])
+        check_unpacked([entry(2 * MOST_COEFFICIENTS)], 0, [part] * 2)

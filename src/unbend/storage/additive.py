@@ -85,7 +85,6 @@ _ADDITIVE = Layout(
     AdditiveFit,
     *_TRAINING,
     "reason",
-    family=("likelihood", FAMILY),
     rows=("plotted_rows", ROWS),
     checks=_CHECKS,
     remainder=optional(_REMAINDER),
@@ -99,18 +98,19 @@ def additive_record(model: AdditiveFit) -> Record:
     return _ADDITIVE.write(model) | {
         "kind": "additive",
         "columns": SCHEMA.write(model.schema),
+        "likelihood": FAMILY.write(model.family),
         "parts": {part: _predictor_record(eta, columns) for part, eta in model.eta.items()},
         "sums": {part: _LEARNED.write(learned) for part, learned in model.learned.items()},
     }
 
 
 def restored_additive(record: Record) -> AdditiveFit:
-    schema = SCHEMA.read(record["columns"])
+    schema, family = SCHEMA.read(record["columns"]), FAMILY.read(record["likelihood"])
     columns = *schema.variables, *schema.index.variables
     learned = {part: _LEARNED.read(sums) for part, sums in record["sums"].items()}
     parts = record["parts"].items()
     etas = {part: _restored_predictor(eta, columns, learned.get(part)) for part, eta in parts}
-    return _ADDITIVE.read(record, schema=schema, eta=etas, learned=learned)
+    return _ADDITIVE.read(record, schema=schema, family=family, eta=etas, learned=learned)
 
 
 def ace_record(ace: Ace) -> Record:

@@ -18,7 +18,7 @@ from unbend.atomic import FilePath, replacing
 from unbend.errors import InputError
 from unbend.limits import MOST_PAIR_LEVELS
 from unbend.storage import format1, format2
-from unbend.storage.sizes import Allowance, check_shapes
+from unbend.storage.sizes import check_shapes, check_unpacked
 
 VERSION = 3
 
@@ -72,7 +72,7 @@ def _record(archive: zipfile.ZipFile, path: FilePath, file_size: int) -> Record:
     if any(entry.compress_type not in _BOUNDED for entry in entries):
         raise ValueError("it is compressed in another way")
     text = archive.getinfo("model.json")
-    Allowance(file_size).check([text])
+    check_unpacked([text], file_size, model={})
     with archive.open(text) as entry:
         head = json.loads(entry.read(text.file_size))  # a bare read() unpacks all that is there
     if head["format"] != "unbend":
@@ -82,7 +82,7 @@ def _record(archive: zipfile.ZipFile, path: FilePath, file_size: int) -> Record:
             f"{path} is in format version {head['version']}, from a newer unbend; this one reads "
             f"up to version {VERSION}. Upgrade unbend to open it."
         )
-    Allowance.of(file_size, head["model"]).check(entries)
+    check_unpacked(entries, file_size, head["model"])
     reader = {1: format1.read, 2: _unpacked, VERSION: _unpacked}[head["version"]]
     record = dict(reader(head["model"], cache(partial(_array, archive, head.get("shapes")))))
     record = format2.upgraded(record) if head["version"] <= 2 else record

@@ -1,11 +1,10 @@
 """The record of a curve or a linear model."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from unbend.arrays import Floats, Record
+from unbend.arrays import Record
 from unbend.bases.polynomial import Affine, Polynomial
 from unbend.bases.spline import Spline
 from unbend.driver.conjugate.posterior import CurvePosterior, Settings
@@ -20,6 +19,7 @@ from unbend.moments.factor import Factor
 from unbend.storage.columns import ROWS, SCHEMA
 from unbend.storage.layout import INLINE, PAIRS, TUPLE, Codec, Layout, optional
 from unbend.storage.likelihoods import FAMILY
+from unbend.storage.sizes import shaped
 
 _SUMS = "weight", "log_variance", "variance", "unfaded_weight", "rows"  # as in `Factor.sums`
 _BASES = {"linear": Affine, "legendre": Polynomial, "spline": SplineBasis}
@@ -97,12 +97,12 @@ def _sums_record(statistics: Statistics) -> Record:
 
 
 def _restored_sums(record: Record, basis: Basis, width: int) -> Statistics:
-    upper = _shaped(record["triangular_factor"], basis.size + 1, basis.size + 1)
+    upper = shaped(record["triangular_factor"], basis.size + 1, basis.size + 1)
     sums = np.array([record["sums"][key] for key in _SUMS], float)
     factor = Factor(upper, sums, float(record["forgetting"]))
     seen, size = Statistics.empty(basis, factor.forgetting).seen, min(factor.n_rows, SAMPLE_ROWS)
-    seen[:2, :REPEATS] = _shaped(record["ranges"], 2, width + 2)
-    seen[2 : 2 + size] = _shaped(record["sample"], size, width + 4)
+    seen[:2, :REPEATS] = shaped(record["ranges"], 2, width + 2)
+    seen[2 : 2 + size] = shaped(record["sample"], size, width + 4)
     return Statistics(basis, float(record["target_origin"]), factor, seen)
 
 
@@ -115,7 +115,7 @@ def _kept_record(kept: Kept) -> Record:
 def _restored_kept(record: Record, basis: Basis) -> Kept:
     law = _restored_law(record["law"]) if isinstance(record["law"], dict) else record["law"]
     rows = ROWS.read(record["rows"])
-    precision = _shaped(record["precision"], len(rows))
+    precision = shaped(record["precision"], len(rows))
     return _KEPT.read(record, rows=rows, basis=basis, law=law, precision=precision)
 
 
@@ -143,12 +143,12 @@ def _restored_posterior(record: Record, width: int) -> CurvePosterior:
     values["rivals"] = tuple((r["chance"], _restored_posterior(r, width)) for r in record["rivals"])
     if record["basis"]["kind"] == "law":
         law = _restored_law(record["basis"])
-        values["basis"] = Tangent(law, _shaped(values["coef"], len(law.names)))
+        values["basis"] = Tangent(law, shaped(values["coef"], len(law.names)))
         fit: CurvePosterior = LawPosterior(**values, **{key: record[key] for key in _PROFILED})
     else:
         fit = CurvePosterior(**values, basis=_restored_basis(record["basis"], width))
     for column in (fit.mean, fit.coef, fit.root.sum(axis=1)):
-        _shaped(column, fit.basis.size)
+        shaped(column, fit.basis.size)
     return fit
 
 
@@ -167,17 +167,10 @@ def _basis_record(basis: Basis | Tangent) -> Record:
 def _restored_basis(record: Record, width: int) -> Basis:
     kind = known_kind("basis", record["kind"], _BASES)
     if kind is Affine:
-        return Affine(_shaped(record["centre"], width), bool(record["intercept"]))
+        return Affine(shaped(record["centre"], width), bool(record["intercept"]))
     if kind is Polynomial:
         centre, radius = record["centre"], record["half_range"]
         return Polynomial(record["degree"], bool(record["intercept"]), centre, radius)
-    spline = Spline(_shaped(record["knots"], max(len(record["knots"]), 2)), extends=True)
+    spline = Spline(shaped(record["knots"], max(len(record["knots"]), 2)), extends=True)
     blocks = tuple(record["block_sizes"])
-    return SplineBasis(spline, _shaped(record["features"], spline.size, sum(blocks)), blocks)
-
-
-def _shaped(array: Any, *shape: int) -> Floats:
-    """Refuse an array of another shape, since the kernels do not check their bounds."""
-    if np.shape(array) != shape:
-        raise ValueError(f"an array has the shape {np.shape(array)}, where {shape} belongs")
-    return np.asarray(array, float)
+    return SplineBasis(spline, shaped(record["features"], spline.size, sum(blocks)), blocks)

@@ -52,11 +52,11 @@ def _unpacked(packed: Any, array: Callable[[int], Any]) -> Any:
     return SimpleNamespace(tag=tag, **{k: _unpacked(v, array) for k, v in content.items()})
 
 
-def _column(old: Any) -> Record:
+def _column(old: SimpleNamespace) -> Record:
     return vars(old) | {"levels": old.labels, "range": [old.low, old.high]}
 
 
-def _columns(old: Any) -> Record:
+def _columns(old: SimpleNamespace) -> Record:
     return {
         **vars(old),
         **vars(old.reading),
@@ -73,7 +73,7 @@ def _columns(old: Any) -> Record:
     }
 
 
-def _additive(old: Any) -> Record:
+def _additive(old: SimpleNamespace) -> Record:
     predictor, spread, sums = old.predictor, old.predictor.spread, old.regression.sums
     checks, parts = old.checks, {"mean": _predictor(old.regression.surface, old.marks, [])}
     if spread:
@@ -119,7 +119,7 @@ def _additive(old: Any) -> Record:
     }
 
 
-def _ace(old: Any) -> Record:
+def _ace(old: SimpleNamespace) -> Record:
     theta, name = old.response, old.schema.target.name
     marks = {name: getattr(theta.basis, "knots", None)}
     slots = {"features": theta.coefficients.T, "blocks": [len(theta.coefficients)]}
@@ -131,12 +131,12 @@ def _ace(old: Any) -> Record:
     }
 
 
-def _common(kind: str, old: Any) -> Record:
+def _common(kind: str, old: SimpleNamespace) -> Record:
     rows = {"predictors": list(old.glimpse.x.items()), "target": old.glimpse.y, "weights": None}
     return vars(old) | {"kind": kind, "columns": _columns(old.schema), "plotted_rows": rows}
 
 
-def _transform(old: Any) -> Record:
+def _transform(old: SimpleNamespace) -> Record:
     if old.core.tag == "Power":
         core = {"kind": "power", "power": old.core.power}
     else:
@@ -145,7 +145,7 @@ def _transform(old: Any) -> Record:
     return core | ends | {"positive": old.positive, "stops_at_zero": old.censored}
 
 
-def _predictor(old: Any, marks: Any, derived: list[Record]) -> Record:
+def _predictor(old: SimpleNamespace, marks: Any, derived: list[Record]) -> Record:
     return vars(old) | {
         "derived_columns": derived,
         "terms": [
@@ -163,7 +163,7 @@ def _predictor(old: Any, marks: Any, derived: list[Record]) -> Record:
     }
 
 
-def _term(old: Any, names: list[str], marks: Any, direction: int) -> Record:
+def _term(old: SimpleNamespace, names: list[str], marks: Any, direction: int) -> Record:
     """Return a term with no features, which is all that a pair needs of its margins."""
     bare: Record = {"columns": names, "blocks": [], "features": np.zeros((0, 0))}
     if old.tag == "Tensor":
@@ -181,7 +181,7 @@ def _term(old: Any, names: list[str], marks: Any, direction: int) -> Record:
     }
 
 
-def _regression(old: Any) -> Record:
+def _regression(old: SimpleNamespace) -> Record:
     settings, factor, seen = old.settings, old.record.factor, old.record.seen
     sums = dict(zip(_SUMS, factor.sums.tolist(), strict=True))
     noise = {"sd": settings.sigma, "given_as": settings.stated, "column": old.inputs.sigma}
@@ -205,7 +205,7 @@ def _regression(old: Any) -> Record:
     }
 
 
-def _posterior(old: Any) -> Record:
+def _posterior(old: SimpleNamespace) -> Record:
     return vars(old) | {
         "basis": _basis(old.basis),
         "covariance_root": old.root,
@@ -219,21 +219,18 @@ def _posterior(old: Any) -> Record:
     }
 
 
-def _basis(old: Any) -> Record:
+def _basis(old: SimpleNamespace) -> Record:
     if old.tag == "Smooth":
-        term = old.component
-        return vars(term) | {
-            "kind": "spline",
-            "knots": term.basis.knots,
-            "block_sizes": term.blocks,
-        }
+        knots, features = old.component.basis.knots, old.component.features
+        blocks = old.component.blocks
+        return {"kind": "spline", "knots": knots, "features": features, "block_sizes": blocks}
     linear = {"kind": "linear", "intercept": old.intercept, "centre": old.centre}
     if old.tag == "Affine":
         return linear
     return linear | {"kind": "legendre", "degree": old.degree, "half_range": old.radius}
 
 
-def _correlation(old: Any) -> Record:
+def _correlation(old: SimpleNamespace) -> Record:
     counts, history = old.table.counts, old.history
     sparse = isinstance(counts, list)  # values, their columns, each row's start, and the shape
     return vars(old) | {
@@ -248,13 +245,13 @@ def _correlation(old: Any) -> Record:
     }
 
 
-def _axis(old: Any, scores: Any, by_step: Any) -> Record:
+def _axis(old: SimpleNamespace, scores: Any, by_step: Any) -> Record:
     bins = old.bins and vars(old.bins) | {"edges": old.bins.lows, "medians": old.bins.middles}
     column = _column(old.variable)
     return {"column": column, "bins": bins, "scores": scores, "scores_by_step": by_step}
 
 
-def _common_levels(old: Any) -> Record:
+def _common_levels(old: SimpleNamespace) -> Record:
     return vars(old) | {
         "singular_value": old.r,
         "n_functions": old.sizes,

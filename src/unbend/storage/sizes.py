@@ -4,13 +4,12 @@ No one ceiling would do for the first: a model within the limits can hold over 1
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 from zipfile import ZipInfo
 
 import numpy as np
 
-from unbend.arrays import Record
+from unbend.arrays import Floats, Record
 from unbend.limits import MOST_COEFFICIENTS
 
 _RATIO = 50  # names and measured numbers deflate by less than this, and zeros by 200 to 1,000
@@ -18,24 +17,13 @@ _SPARE = 2_000  # on a side: for plotted rows, an iteration's steps, and slots t
 _SQUARES = 5  # the covariance and the products, and the terms' features, bands and products
 
 
-@dataclass(frozen=True)
-class Allowance:
-    """A file may unpack to a multiple of its size, plus square matrices of its declared side."""
-
-    file_size: int
-    side: int = 0
-
-    @classmethod
-    def of(cls, file_size: int, model: Any) -> Self:
-        return cls(file_size, _declared(model))
-
-    def check(self, entries: Sequence[ZipInfo]) -> None:
-        side, widest = self.side + _SPARE, min(self.side, MOST_COEFFICIENTS) + _SPARE
-        packed, sizes = _RATIO * self.file_size, [entry.file_size for entry in entries]
-        # Past the limit on coefficients, a longer side means more matrices, and not larger ones.
-        largest, in_all = packed + 8 * widest**2, packed + 8 * _SQUARES * side * widest
-        if max(sizes) > largest or sum(sizes) > in_all:
-            raise ValueError(f"it unpacks to {sum(sizes):,} bytes, more than its model could need")
+def check_unpacked(entries: Sequence[ZipInfo], file_size: int, model: Any) -> None:
+    """A file may unpack to a multiple of its size, plus the square matrices that `model` needs."""
+    side, sizes = _declared(model) + _SPARE, [entry.file_size for entry in entries]
+    # Past the limit on coefficients, a longer side means more matrices, and not larger ones.
+    widest, packed = min(side, MOST_COEFFICIENTS + _SPARE), _RATIO * file_size
+    if max(sizes) > packed + 8 * widest**2 or sum(sizes) > packed + 8 * _SQUARES * side * widest:
+        raise ValueError(f"it unpacks to {sum(sizes):,} bytes, more than its model could need")
 
 
 def _declared(value: Any, key: str = "") -> int:
@@ -95,5 +83,12 @@ def _check_shape(array: Any, shape: tuple[int, ...]) -> None:
         outside = shape[0] - inside
         _check_shape(array["dense"], (outside, outside))
         _check_shape(array["cross"], (inside, outside))
-    elif isinstance(array, np.ndarray) and array.shape != shape:
-        raise ValueError(f"an array has the shape {array.shape}, where {shape} belongs")
+    elif isinstance(array, np.ndarray):
+        shaped(array, *shape)
+
+
+def shaped(array: Any, *shape: int) -> Floats:
+    """Refuse an array of another shape, since the kernels do not check their bounds."""
+    if np.shape(array) != shape:
+        raise ValueError(f"an array has the shape {np.shape(array)}, where {shape} belongs")
+    return np.asarray(array, float)
