@@ -1,13 +1,12 @@
 """What every command shares: its FILE, the flags that say how to read it, and where to work."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import fields
 from functools import wraps
 from inspect import Parameter, Signature, signature
-from types import UnionType
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_origin
 
 from typer import Argument
 
@@ -23,10 +22,11 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 
-SAVED = Argument(metavar="MODEL", help="A file that --model wrote.")
-_FILE = Argument(
-    metavar="FILE", help="CSV, TSV, Excel or Parquet; a folder or glob; or - for stdin."
-)
+Saved = Annotated[str, Argument(metavar="MODEL", help="A file that --model wrote.")]
+_FORMS = "CSV, TSV, Excel or Parquet; a folder or glob; or - for stdin."
+_File = Annotated[str, Argument(metavar="FILE", help=_FORMS)]
+_FILE = Parameter("file", Parameter.POSITIONAL_OR_KEYWORD, annotation=_File)
+_KEPT = "These lines are data, not units or totals."
 _READING = (
     Flag("sep", str, "The file's separator.", "CHAR"),
     Flag("encoding", str, "Its encoding, such as cp1251.", "NAME"),
@@ -37,9 +37,7 @@ _READING = (
     Flag("header", int, "The line with the names, from 1; 0 for none.", "LINE"),
     Flag("names", list[str], "Names for all the columns.", "A,B,C", parse=split),
     Flag("skip_lines", list[str], "Leave these lines out.", "LINES", parse=split),
-    Flag(
-        "keep_lines", list[str], "These lines are data, not units or totals.", "LINES", parse=split
-    ),
+    Flag("keep_lines", list[str], _KEPT, "LINES", parse=split),
     Flag("ragged", str, "What to do with a row of another length.", "skip|fill"),
     Flag("ignore_case", bool, "Pool levels that differ only in case.", default=False),
 )
@@ -49,20 +47,16 @@ _RUNNING = (
 )
 
 
-def command(
-    *flags: Flag, places: Mapping[str, tuple[Any, Any]] = {}, file_flag: Flag | None = None
-) -> Callable[[Command], Command]:
+def command(*flags: Flag, file_flag: Flag | None = None) -> Callable[[Command], Command]:
     """Make a command that takes FILE, these flags and the reader's.
 
     The function gets the open table, the `Outputs`, and its other flags as Python's arguments.
-    If it has a parameter `saved`, the command takes a MODEL too, which --model defaults to.
+    Its `Annotated` parameters come before FILE. If one is `saved`, --model defaults to it.
     Commands that write the same model take turns, so that none saves over another's work unseen.
-    With a `file_flag`, the file is optional, and the `places` are the arguments instead.
+    With a `file_flag`, that flag names the file, which is then optional.
     """
 
     def decorate(function: Command) -> Command:
-        saved = {"saved": (str, SAVED)} if "saved" in signature(function).parameters else {}
-
         @wraps(function)
         def run(threads: int | None, scheduler: str | None, **given: Any) -> None:
             _check_codes(given["na"] or [])
@@ -79,16 +73,9 @@ def command(
                 with locked(outputs.model) if outputs.model else nullcontext():
                     function(table, outputs, **given)
 
-        parameters = [
-            Parameter(
-                name,
-                Parameter.KEYWORD_ONLY,
-                default=None if isinstance(kind, UnionType) else Parameter.empty,
-                annotation=Annotated[kind, argument],
-            )
-            for name, (kind, argument) in {**saved, **(places or {"file": (str, _FILE)})}.items()
-        ]
-        parameters += [file_flag.parameter()] if file_flag else []
+        declared = signature(function).parameters.values()
+        parameters = [p for p in declared if get_origin(p.annotation) is Annotated]
+        parameters.append(file_flag.parameter() if file_flag else _FILE)
         parameters += [flag.parameter() for flag in (*flags, *_READING, *_RUNNING)]
         run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {p.name: p.annotation for p in parameters}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import unbend
-from unbend.cli.command import SAVED, command
+from unbend.cli.command import Saved, command
 from unbend.cli.flags import JSON, LEVEL, OUT, REPORT, REQUIRED, SIGMA, WEIGHTS, Flag, numbers
 from unbend.cli.output import Outputs, print_json, print_text
 from unbend.errors import InputError
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _OUTSIDE = Flag("outside", bool, "Mark rows beyond the training data.", default=False)
 _OF_CLASS = Flag("of_class", str, "The class whose probability it is about.", "CLASS")
+_Column = Annotated[str, Argument(metavar="COL", help="A predictor.")]
+_Ends = Annotated[list[str] | None, Argument(metavar="[START END]", help="Two of its values.")]
 _MAKERS = {"invert": "`unbend curve`", "explain": "`unbend fit`"}
 
 
@@ -31,7 +33,7 @@ _MAKERS = {"invert": "`unbend curve`", "explain": "`unbend fit`"}
     OUT,
     JSON,
 )
-def predict(table: "File", outputs: Outputs, saved: str, sigma: Any, **wanted: Any) -> None:
+def predict(table: "File", outputs: Outputs, saved: Saved, sigma: Any, **wanted: Any) -> None:
     """Predict each row of a file, with an interval, as CSV.
 
     Example: unbend predict cars.unbend new.csv --level 0.9 --out predicted.csv
@@ -82,7 +84,7 @@ def _columns(
 @command(
     WEIGHTS, SIGMA, Flag("model", str, "Save here, and leave MODEL as it is.", "OUT"), REPORT, JSON
 )
-def update(table: "File", outputs: Outputs, saved: str, weights: str | None, sigma: Any) -> None:
+def update(table: "File", outputs: Outputs, saved: Saved, weights: str | None, sigma: Any) -> None:
     """Teach a saved model more rows, and save it again.
 
     Example: unbend update cars.unbend more.csv
@@ -102,7 +104,7 @@ def update(table: "File", outputs: Outputs, saved: str, weights: str | None, sig
     REPORT,
     JSON,
 )
-def invert(table: "File", outputs: Outputs, saved: str, **given: Any) -> None:
+def invert(table: "File", outputs: Outputs, saved: Saved, **given: Any) -> None:
     """Go from readings back to x, with an interval, as CSV.
 
     Example: unbend invert assay.unbend samples.csv --y signal --by sample
@@ -117,7 +119,10 @@ def invert(table: "File", outputs: Outputs, saved: str, **given: Any) -> None:
         Inversion(unknowns).report(outputs.report)
     if outputs.json:
         print_json(Inversion(unknowns).to_dict() | ({"samples": samples} if by else {}))
-    outputs.write_rows(None if by else table, [samples | columns if by else columns])
+    if by:
+        outputs.write_rows(None, [samples | columns])
+    else:
+        outputs.write_rows(table, [columns])
 
 
 @command(
@@ -127,14 +132,15 @@ def invert(table: "File", outputs: Outputs, saved: str, **given: Any) -> None:
     _OF_CLASS,
     OUT,
     JSON,
-    places={
-        "column": (str, Argument(metavar="COL", help="A predictor.")),
-        "ends": (list[str] | None, Argument(metavar="[START END]", help="Two of its values.")),
-    },
     file_flag=Flag("data", str, "Average over this file, and not the training rows.", "FILE"),
 )
 def effect(
-    table: "File | None", outputs: Outputs, saved: str, column: str, ends: list[str], **given: Any
+    table: "File | None",
+    outputs: Outputs,
+    saved: Saved,
+    column: _Column,
+    ends: _Ends = None,
+    **given: Any,
 ) -> None:
     """Say how much the prediction changes between two values of a column.
 
@@ -161,7 +167,7 @@ def effect(
 
 
 def export(
-    saved: Annotated[str, SAVED],
+    saved: Saved,
     out: Annotated[str, Argument(metavar="OUT", help="An .xlsx, an .sql or a .py file.")],
     level: Annotated[float, Option(help=LEVEL.help)] = LEVEL.default,
     table: Annotated[str, Option(metavar="NAME", help="The table that SQL reads.")] = "data",

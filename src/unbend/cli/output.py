@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from unbend.atomic import FilePath, replaceable, replacing, writing
 from unbend.cli.terminal import end_progress, say
-from unbend.display.formats import check_report
 from unbend.errors import InputError
 from unbend.passes.progress import announce
 
@@ -29,6 +28,8 @@ class Outputs:
     def check(self, tables: Iterable[FilePath], saved: str | None = None) -> None:
         """Refuse, before any work, an output that cannot be written or is a file in use."""
         if self.report:
+            from unbend.display.html import check_report
+
             check_report(self.report)
         _check(tables, self.out, self.model, self.report)
         if saved:  # only a model may replace it

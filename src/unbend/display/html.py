@@ -1,12 +1,27 @@
 """A page as HTML: a whole report that works offline, or a fragment for a notebook."""
 
 import base64
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unbend import __version__
+from unbend.atomic import FilePath
 from unbend.display.page import Page, Panel
-from unbend.errors import printable
+from unbend.errors import InputError, printable
+
+# Programs that open these would take a report for a damaged file of their own.
+_NOT_HTML = {
+    *(".pdf", ".ps", ".eps", ".doc", ".docx", ".odt", ".rtf", ".ppt", ".pptx", ".xls", ".xlsx"),
+    *(".png", ".svg", ".jpg", ".jpeg", ".gif", ".tif", ".tiff", ".webp"),
+}
+
+
+def check_report(path: FilePath) -> None:
+    if (ending := Path(path).suffix.lower()) in _NOT_HTML:
+        raise InputError(
+            f"A report is HTML, not {ending}. Name an .html file; a browser prints it to PDF."
+        )
 
 
 def document(page: Page, remarks: list[str]) -> str:

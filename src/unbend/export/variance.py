@@ -7,7 +7,7 @@ pair, products of two. The form is kept on the largest atoms, and the rest add t
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import product
 from operator import mul
 
@@ -86,10 +86,17 @@ class Reduced:
         return clip(total([form, *within]), 0)
 
 
-@dataclass(frozen=True)
 class Variance:
-    eta: LinearPredictor
-    x: Encoded  # some training rows
+    """The variance of η on some training rows x, and its atoms with the largest first."""
+
+    def __init__(self, eta: LinearPredictor, x: Encoded) -> None:
+        self.eta, self.x, self._exact = eta, x, eta.forecast(x).variance
+        self._tied, atoms = _tied(eta, x), []
+        for effect, features in zip(eta.fixed_effects, eta.design.features, strict=True):
+            if features != eta.covariance.span:
+                atoms += _atoms(effect, features, eta.covariance.block(features), x)
+        atoms.sort(key=lambda atom: -atom.size)
+        self._atoms = [atom for atom in atoms if atom.size > 1e-9 * atoms[0].size]
 
     def reduced(self, size: int) -> Reduced:
         eta, tied, atoms = self.eta, self._tied, self._atoms[:size]
@@ -113,34 +120,18 @@ class Variance:
         matrix[0, 0] += (rest := np.median(self._exact - form))
         return Reduced(atoms, matrix, tied, loadings, (form + rest).clip(0))
 
-    @cached_property
-    def _exact(self) -> Floats:
-        return self.eta.forecast(self.x).variance
 
-    @cached_property
-    def _tied(self) -> Tied | None:
-        eta, x, span = self.eta, self.x, self.eta.covariance.span
-        if isinstance(eta, MixedPredictor) and (groups := eta.group_effect):
-            met = groups.has_rows
-            within = groups.covariances(np.arange(len(met))) * met[:, None, None]
-            codes, z = groups.met(x).astype(float), groups.term.within(x)
-            return Tied(groups.term.name, codes, z, within, eta.group_cross_covariances)
-        for term, features in zip(eta.design.fixed, eta.design.features, strict=True):
-            if features == span:
-                z, within = np.ones((len(x[term.name]), 1)), eta.covariance.diagonal[:, None, None]
-                codes = x[term.name]
-                return Tied(term.name, codes, z, within, lambda k: (eta.covariance @ k)[span, None])
+def _tied(eta: LinearPredictor, x: Encoded) -> Tied | None:
+    if isinstance(eta, MixedPredictor) and (groups := eta.group_effect):
+        met = groups.has_rows
+        within = groups.covariances(np.arange(len(met))) * met[:, None, None]
+        codes, z = groups.met(x).astype(float), groups.term.within(x)
+        return Tied(groups.term.name, codes, z, within, eta.group_cross_covariances)
+    if (span := eta.covariance.span) not in eta.design.features:
         return None
-
-    @cached_property
-    def _atoms(self) -> list[_Atom]:
-        """The atoms of all the terms, with the largest first."""
-        eta, atoms = self.eta, []
-        for effect, features in zip(eta.fixed_effects, eta.design.features, strict=True):
-            if features != eta.covariance.span:
-                atoms += _atoms(effect, features, eta.covariance.block(features), self.x)
-        atoms.sort(key=lambda atom: -atom.size)
-        return [atom for atom in atoms if atom.size > 1e-9 * atoms[0].size]
+    name = eta.design.fixed[eta.design.features.index(span)].name
+    z, within = np.ones((len(x[name]), 1)), eta.covariance.diagonal[:, None, None]
+    return Tied(name, x[name], z, within, lambda k: (eta.covariance @ k)[span, None])
 
 
 def _atoms(effect: Effect, features: slice, covariance: Floats, x: Encoded) -> list[_Atom]:

@@ -10,7 +10,6 @@ import numpy as np
 
 from unbend.arrays import Record
 from unbend.atomic import FilePath, replacing
-from unbend.display.formats import check_report
 from unbend.display.page import Page
 from unbend.export import files
 from unbend.export.program import Program
@@ -63,7 +62,7 @@ class Result(ABC):
 
     def report(self, path: FilePath) -> None:
         """Write one HTML file that works offline."""
-        from unbend.display.html import document
+        from unbend.display.html import check_report, document
 
         check_report(path)
         text = document(self.page(), self.remarks)
