@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import unbend
-from unbend.cli.command import SAVED, command
-from unbend.cli.flags import JSON, LEVEL, OUT, REPORT, REQUIRED, SIGMA, WEIGHTS, Flag
+from unbend.cli.command import Saved, command
+from unbend.cli.flags import JSON, LEVEL, OUT, REPORT, REQUIRED, SIGMA, WEIGHTS, Flag, numbers
 from unbend.cli.output import Outputs, print_json, print_text
-from unbend.cli.parsing import numbers
 from unbend.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,6 +17,8 @@ if TYPE_CHECKING:
 
 _OUTSIDE = Flag("outside", bool, "Mark rows beyond the training data.", default=False)
 _OF_CLASS = Flag("of_class", str, "The class whose probability it is about.", "CLASS")
+_Column = Annotated[str, Argument(metavar="COL", help="A predictor.")]
+_Ends = Annotated[list[str] | None, Argument(metavar="[START END]", help="Two of its values.")]
 _MAKERS = {"invert": "`unbend curve`", "explain": "`unbend fit`"}
 
 
@@ -32,7 +33,7 @@ _MAKERS = {"invert": "`unbend curve`", "explain": "`unbend fit`"}
     OUT,
     JSON,
 )
-def predict(table: "File", outputs: Outputs, saved: str, sigma: Any, **wanted: Any) -> None:
+def predict(table: "File", outputs: Outputs, saved: Saved, sigma: Any, **wanted: Any) -> None:
     """Predict each row of a file, with an interval, as CSV.
 
     Example: unbend predict cars.unbend new.csv --level 0.9 --out predicted.csv
@@ -62,7 +63,7 @@ def _shares(target: str, why: Any) -> dict[str, Any]:
 def _columns(
     target: str, forecasts: Iterator[Any], level: float, quantiles: list[float], outside: Any
 ) -> Iterator[dict[str, Any]]:
-    """What `predict` adds to each chunk of rows."""
+    """Yield the columns that `predict` adds to each chunk of rows."""
     from unbend.arguments import probabilities, tails
 
     wanted = {"median": 0.5, **dict(zip(("lower", "upper"), tails(level), strict=True))}
@@ -74,9 +75,8 @@ def _columns(
             columns["outside"] = outside[first : (first := first + len(predicted))]
             if first > len(outside):
                 break
-        yield {
-            f"{target}_{name}": values for name, values in (columns | predicted.columns()).items()
-        }
+        columns |= predicted.columns()
+        yield {f"{target}_{name}": values for name, values in columns.items()}
     if outside is not None and first != len(outside):
         raise InputError("The input changed while it was read. Run the command again.")
 
@@ -84,7 +84,7 @@ def _columns(
 @command(
     WEIGHTS, SIGMA, Flag("model", str, "Save here, and leave MODEL as it is.", "OUT"), REPORT, JSON
 )
-def update(table: "File", outputs: Outputs, saved: str, weights: str | None, sigma: Any) -> None:
+def update(table: "File", outputs: Outputs, saved: Saved, weights: str | None, sigma: Any) -> None:
     """Teach a saved model more rows, and save it again.
 
     Example: unbend update cars.unbend more.csv
@@ -104,7 +104,7 @@ def update(table: "File", outputs: Outputs, saved: str, weights: str | None, sig
     REPORT,
     JSON,
 )
-def invert(table: "File", outputs: Outputs, saved: str, **given: Any) -> None:
+def invert(table: "File", outputs: Outputs, saved: Saved, **given: Any) -> None:
     """Go from readings back to x, with an interval, as CSV.
 
     Example: unbend invert assay.unbend samples.csv --y signal --by sample
@@ -132,14 +132,15 @@ def invert(table: "File", outputs: Outputs, saved: str, **given: Any) -> None:
     _OF_CLASS,
     OUT,
     JSON,
-    places={
-        "column": (str, Argument(metavar="COL", help="A predictor.")),
-        "ends": (list[str] | None, Argument(metavar="[START END]", help="Two of its values.")),
-    },
     file_flag=Flag("data", str, "Average over this file, and not the training rows.", "FILE"),
 )
 def effect(
-    table: "File | None", outputs: Outputs, saved: str, column: str, ends: list[str], **given: Any
+    table: "File | None",
+    outputs: Outputs,
+    saved: Saved,
+    column: _Column,
+    ends: _Ends = None,
+    **given: Any,
 ) -> None:
     """Say how much the prediction changes between two values of a column.
 
@@ -166,7 +167,7 @@ def effect(
 
 
 def export(
-    saved: Annotated[str, SAVED],
+    saved: Saved,
     out: Annotated[str, Argument(metavar="OUT", help="An .xlsx, an .sql or a .py file.")],
     level: Annotated[float, Option(help=LEVEL.help)] = LEVEL.default,
     table: Annotated[str, Option(metavar="NAME", help="The table that SQL reads.")] = "data",

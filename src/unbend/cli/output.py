@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from unbend.atomic import FilePath, replaceable, replacing, writing
 from unbend.cli.terminal import end_progress, say
-from unbend.display.formats import check_report
 from unbend.errors import InputError
 from unbend.passes.progress import announce
 
@@ -29,6 +28,8 @@ class Outputs:
     def check(self, tables: Iterable[FilePath], saved: str | None = None) -> None:
         """Refuse, before any work, an output that cannot be written or is a file in use."""
         if self.report:
+            from unbend.display.html import check_report
+
             check_report(self.report)
         _check(tables, self.out, self.model, self.report)
         if saved:  # only a model may replace it
@@ -53,7 +54,7 @@ class Outputs:
             raise
 
     def write_rows(self, table: "File | None", added: Iterable[Mapping[str, Any]]) -> None:
-        """CSV: the table's own cells, if there is one, and beside them the chunks of `added`."""
+        """Write CSV: the table's cells, if there is one, and beside them the chunks `added`."""
         from unbend.reader.writing import csv_pieces
 
         if self.out:
@@ -90,7 +91,7 @@ def print_text(text: str) -> None:
 
 
 def _write(data: bytes) -> None:
-    """All of it to stdout, or an error. A buffer would keep what failed, and fail again at exit."""
+    """Write to stdout unbuffered, since a buffer would keep what failed and fail again at exit."""
     stream, left = getattr(sys.stdout.buffer, "raw", sys.stdout.buffer), memoryview(data)
     with writing("to standard output"):
         while left:  # a disk that fills takes a part, and refuses only the next write

@@ -4,13 +4,12 @@ No one ceiling would do for the first: a model within the limits can hold over 1
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 from zipfile import ZipInfo
 
 import numpy as np
 
-from unbend.arrays import Record
+from unbend.arrays import Floats, Record
 from unbend.limits import MOST_COEFFICIENTS
 
 _RATIO = 50  # names and measured numbers deflate by less than this, and zeros by 200 to 1,000
@@ -18,30 +17,17 @@ _SPARE = 2_000  # on a side: for plotted rows, an iteration's steps, and slots t
 _SQUARES = 5  # the covariance and the products, and the terms' features, bands and products
 
 
-@dataclass(frozen=True)
-class Allowance:
-    """What the file's own size explains, and then square matrices of the side that it declares."""
-
-    file_size: int
-    side: int = 0
-
-    @classmethod
-    def of(cls, file_size: int, model: Any) -> Self:
-        return cls(file_size, _declared(model))
-
-    def check(self, entries: Sequence[ZipInfo]) -> None:
-        side, widest = self.side + _SPARE, min(self.side, MOST_COEFFICIENTS) + _SPARE
-        packed, sizes = _RATIO * self.file_size, [entry.file_size for entry in entries]
-        # Past the limit on coefficients, a longer side means more matrices, and not larger ones.
-        if (
-            max(sizes) > packed + 8 * widest**2
-            or sum(sizes) > packed + 8 * _SQUARES * side * widest
-        ):
-            raise ValueError(f"it unpacks to {sum(sizes):,} bytes, more than its model could need")
+def check_unpacked(entries: Sequence[ZipInfo], file_size: int, model: Any) -> None:
+    """A file may unpack to a multiple of its size, plus the square matrices that `model` needs."""
+    side, sizes = _declared(model) + _SPARE, [entry.file_size for entry in entries]
+    # Past the limit on coefficients, a longer side means more matrices, and not larger ones.
+    widest, packed = min(side, MOST_COEFFICIENTS + _SPARE), _RATIO * file_size
+    if max(sizes) > packed + 8 * widest**2 or sum(sizes) > packed + 8 * _SQUARES * side * widest:
+        raise ValueError(f"it unpacks to {sum(sizes):,} bytes, more than its model could need")
 
 
 def _declared(value: Any, key: str = "") -> int:
-    """A bound on a model's coefficients and levels, from its JSON in any format.
+    """Return a bound on a model's coefficients and levels, from its JSON in any format.
 
     Each column and level is a value there, and each term gives the sizes of its blocks.
     """
@@ -97,5 +83,12 @@ def _check_shape(array: Any, shape: tuple[int, ...]) -> None:
         outside = shape[0] - inside
         _check_shape(array["dense"], (outside, outside))
         _check_shape(array["cross"], (inside, outside))
-    elif isinstance(array, np.ndarray) and array.shape != shape:
-        raise ValueError(f"an array has the shape {array.shape}, where {shape} belongs")
+    elif isinstance(array, np.ndarray):
+        shaped(array, *shape)
+
+
+def shaped(array: Any, *shape: int) -> Floats:
+    """Refuse an array of another shape, since the kernels do not check their bounds."""
+    if np.shape(array) != shape:
+        raise ValueError(f"an array has the shape {np.shape(array)}, where {shape} belongs")
+    return np.asarray(array, float)
