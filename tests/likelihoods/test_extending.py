@@ -76,17 +76,20 @@ def test_a_poisson_likelihood_and_a_new_term_get_all_that_a_model_has(monkeypatc
     rate = np.exp(1 + np.sin(2 * data["a"]) + 0.3 * data["a"] * data["b"])
     data["y"] = np.random.default_rng(1).poisson(rate)
     with monkeypatch.context() as later:
-        later.setattr("unbend.likelihoods.FAMILIES", families := [*FAMILIES, Poisson])
-        later.setattr("unbend.fitting.additive.choice.FAMILIES", families)
-        later.setattr("unbend.storage.likelihoods.FAMILIES", families)
-        later.setattr("unbend.terms.MAIN_EFFECTS", (Rough, *MAIN_EFFECTS))
+        # The users of each list come first, or one that is not yet imported would keep the new one.
         later.setattr("unbend.storage.additive.KINDS", (Rough, *KINDS))
+        later.setattr("unbend.storage.likelihoods.FAMILIES", families := [*FAMILIES, Poisson])
+        later.setattr("unbend.fitting.additive.choice.FAMILIES", families)
+        later.setattr("unbend.likelihoods.FAMILIES", families)
+        later.setattr("unbend.terms.MAIN_EFFECTS", (Rough, *MAIN_EFFECTS))
         later.setattr("unbend.tables.source.SAMPLE_ROWS", 1000)
         model = unbend.fit(data, "y", family="poisson")
         assert model.interactions == [("a", "b")]
         assert correlation(np.log(model.predict(data)), np.log(rate)) > 0.995
         assert_allclose(model.predict(data).sum(), data["y"].sum(), rtol=1e-3)
         assert "multiply y" in str(model)
+        change = model.effect("a", 0, 0.75, ratio=True)
+        assert change.lower < np.exp(np.sin(1.5)) < change.upper < 1.3 * change.lower
         assert "mean y" in [axes.get_ylabel() for axes in model.plot().axes]
         why = model.explain(data)
         assert_allclose(why.baseline + sum(why.terms.values()), model.predict(data))

@@ -5,7 +5,9 @@ import re
 from math import isclose
 from pathlib import Path
 
+import engines
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from released.questions import answers, heard, kind_of, learn
@@ -120,3 +122,11 @@ def test_a_file_goes_on_learning(name, tmp_path):
 def test_a_file_is_reported(name, tmp_path):
     unbend.load(FILES[name]).report(tmp_path / "report.html")
     assert "<img" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_first_format_file_with_a_pair_is_exported(tmp_path):
+    model, rows = unbend.load(FILES["additive"]), unbend.read_table(HERE / "format1/rows.csv")
+    assert model.interactions
+    model.export(tmp_path / "m.py")
+    new = pd.DataFrame(rows.to_dict(as_series=False))
+    engines.assert_agrees(model, new, engines.run("python", [(tmp_path, new)])[0], 0.95, "")

@@ -46,7 +46,7 @@ class Question:
         if not self.classes:
             return f"{self.model.family.centre} {target.name}"
         if not target.labels:
-            return f"probability that a trial {('fails', 'counts')[self.classes[k]]}"
+            return f"probability that a trial {('fails', 'succeeds')[self.classes[k]]}"
         return f"probability that {target.name} is {target.show(self.classes[k])}"
 
     def __call__(self, x: Encoded, family: Family | None = None) -> Floats:

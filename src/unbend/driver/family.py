@@ -44,8 +44,8 @@ class Family(Likelihood):
     name: ClassVar[str]  # as in `family=`
     kind: ClassVar[str] = ""  # in the model file, if another class has the same name
     expects: ClassVar[Literal["level", "number", "any"]] = "any"  # how to read the target
-    takes: ClassVar[tuple[str, ...]] = ("",)  # the facts of an `Observation`, with "" for none
-    discrete: ClassVar[bool] = True  # whether rows may agree by chance, and not only as copies
+    takes: ClassVar[tuple[str, ...]] = ("",)  # of "trials", "exposure", "censoring"; "" is none
+    discrete: ClassVar[bool] = True  # False for a measurement, whose equal rows must be copies
     drifts: ClassVar[bool] = False  # whether its `working` allows for a drift term
 
     link: Any  # what users get as `response`: it is callable, and has `inverse` and `closest`

@@ -77,6 +77,8 @@ class Assumed:
     def forecast(self, x: Encoded) -> Forecast:
         return self.assumed._replace(mean=self(x))
 
+    moments = Predictor.moments
+
 
 def n_rows(x: Encoded) -> int:
     return len(next(iter(x.values())))

@@ -81,7 +81,7 @@ def _effect(effect: Effect, x: Symbols, about: str) -> Node:
     if not others:
         return first.expressed(x, f"effect{about}", slots)
     (second,), name = others, effect.term.name + about
-    left, sizes, right = np.linalg.svd(slots.reshape(len(first.features), -1), full_matrices=False)
+    left, sizes, right = np.linalg.svd(slots.reshape(len(first.unit), -1), full_matrices=False)
     return total(
         first.expressed(x, f"{name} {k + 1}", sizes[k] * left[:, k])
         * second.expressed(x, f"{name} {k + 1}", right[k])

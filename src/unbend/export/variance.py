@@ -136,7 +136,7 @@ def _tied(eta: LinearPredictor, x: Encoded) -> Tied | None:
 
 def _atoms(effect: Effect, features: slice, covariance: Floats, x: Encoded) -> list[_Atom]:
     factors, axes = effect.term.factors, list[list[_Axis]]()
-    shape = [len(factor.features) for factor in factors]
+    shape = [len(factor.unit) for factor in factors]
     weights = effect.to_slots(np.eye(len(covariance))).reshape(*shape, -1)
     bases, roots = [], []
     for k, factor in enumerate(factors):  # to functions that are orthonormal over the rows

@@ -58,6 +58,10 @@ def check_response(name: str, target: str, request: Request, scale: str) -> None
 
 @dataclass(frozen=True)
 class Glm(Family):
+    """A family with one η. From the `guessed` fields and the `first` η, the driver fits η and
+    `estimated` fits the fields, in turn.
+    """
+
     scale_name: ClassVar[str] = "log odds"  # that on which the terms add up
 
     @classmethod
@@ -74,11 +78,12 @@ class Glm(Family):
     def derivatives(self, rows: Rows, eta: Floats) -> Derivatives: ...
 
     def first(self, rows: Rows, design: Design) -> Fit[Self, Regression]:
-        """Return the point from which Newton's method starts."""
-        return Fit(self, {MEAN: LinearPredictor.constant(0.0)})
+        """Return the point from which Newton's method starts: by default, the target's mean."""
+        level = float(self.link(np.array([rows.mean(rows.y)]))[0]) - self.origin
+        return Fit(self, {MEAN: LinearPredictor.constant(level)})
 
     def estimated(self, solution: Solution) -> tuple[Self, float]:
-        """Return it with its own parameters estimated, and how far they moved, on a log scale."""
+        """Return the family with its fields estimated, and how far they moved, on a log scale."""
         return self, 0.0
 
     def fitted(self, rows: Rows, design: Design) -> Fit[Self, Regression]:
@@ -113,7 +118,7 @@ class MeanGlm(Glm):
     """
 
     of_law: bool = field(default=False, kw_only=True)
-    margin: float = field(default=_MARGIN, kw_only=True)  # of a small mean: see `mean_range`
+    margin: float = field(default=_MARGIN, kw_only=True)  # see `mean_range`
 
     @classmethod
     def for_law(cls, rows: Rows) -> list[Self]:

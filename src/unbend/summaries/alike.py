@@ -32,7 +32,7 @@ def checks(model: AdditiveFit) -> Iterator[str]:
             "forecast from all that came before it."
         )
     elif held.question == "new group":
-        yield f"These checks answer for a new group: a {held.groups} that the fit has not seen."
+        yield f"These checks answer for a new group of {held.groups}, which the fit has not seen."
     else:
         yield "These checks answer for a new row, like these and independent of them."
     if held.question != "new row" and scores.get("n_trials", _FEW) < _FEW:

@@ -183,7 +183,7 @@ class Answers:
             return self.question.name()
         target = self.model.schema.target
         if not target.labels:
-            return "chance that a trial counts (%)"
+            return "chance of success (%)"
         return f"{target.name} is {target.show(self.question.classes[k])} (%)"
 
     def _panel(self, effect: Effect) -> Panel:

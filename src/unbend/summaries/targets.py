@@ -32,7 +32,7 @@ class Scale(NamedTuple):
 def event(target: Variable) -> str:
     if target.labels:
         return f"{target.name} is {target.show(1)}"
-    return f"a trial counts in {target.name}"
+    return "a trial succeeds"
 
 
 def scale(model: AdditiveFit, part: str) -> Scale:

@@ -128,7 +128,7 @@ class Term(ABC):
         raise InputError(f"The term {self.name!r}, of the kind {self.kind!r}, cannot be exported.")
 
     def landmarks(self) -> Floats:
-        """Return the values of its one column where a few rows alone may move the effect."""
+        """Return its knots or levels, at which convergence and a monotone mean are checked."""
         return np.zeros(0)
 
     def constraints(self) -> Floats:
@@ -200,7 +200,8 @@ class MainEffect(Term):
 
     @classmethod
     @abstractmethod
-    def of(cls, column: Covariate, intervals: int, main: bool) -> Self: ...
+    def of(cls, column: Covariate, intervals: int, main: bool) -> Self:
+        """Build it on about so many intervals. Unless `main`, it is for a pair or the spread."""
 
     @property
     def variable(self) -> Variable:

@@ -179,13 +179,13 @@ def _family(
     kind = next(kind for kind in able_to_take(facts, name) if issubclass(kind, MeanGlm))
     if law is None:
         raise InputError(
-            "Counts, successes and bounds need a `law` for their mean or their chance. Give a "
+            "Any target but a plain measurement needs a `law` for its mean or its chance. Give a "
             "formula, a law's name or 'auto'. For a free shape, use `fit`."
         )
     if noise_is_given:
         raise InputError(
-            "The noise of counts, successes and bounds follows from their family. Leave `sigma`, "
-            "`beta` and `spread` out."
+            "The noise of this target follows from its family. Leave `sigma`, `beta` and `spread` "
+            "out."
         )
     return kind
 
