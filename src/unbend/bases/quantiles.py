@@ -4,6 +4,8 @@ import numpy as np
 
 from unbend.arrays import Bools, Floats
 
+_MANY = 8192  # values, which tell a quantile well, and past which a sort is worth avoiding
+
 
 def distinct(
     x: Floats, weights: Floats | None, ends: tuple[float, float] = (np.inf, -np.inf)
@@ -82,6 +84,11 @@ def far_gaps(values: Floats, mass: Floats) -> tuple[float, Floats]:
 
 def are_far(x: Floats, weights: Floats | None) -> Bools:
     """Flag the values that lie beyond one of the `far_gaps`."""
+    if len(x) > _MANY and (weights is None or not np.ptp(weights)):
+        # Nine tenths of the values lie within a gap, so a sample bounds where it can start.
+        middle = np.median(some := x[:: len(x) // _MANY])
+        if max(x.max() - middle, middle - x.min()) < 5 * np.quantile(np.abs(some - middle), 0.88):
+            return np.zeros(len(x), bool)
     centre, gaps = far_gaps(*distinct(x, weights))
     return np.asarray(np.abs(x - centre) > gaps.min(initial=np.inf))
 

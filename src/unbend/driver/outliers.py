@@ -41,10 +41,10 @@ class Errors(NamedTuple):
         cls, z: Floats, mean: Floats, noise: Floats, variance: Floats, repeats: Floats, dof: float
     ) -> Self:
         """`variance` is that of the mean. It is negative in a row that the fit has leaned on."""
-        total = np.maximum(noise + variance, noise / 20)
-        judged = (total < VAGUE**2 * noise) & (np.abs(z - mean) > _ROUNDING * np.ptp(mean))
-        scaled = np.nan_to_num((z - mean) / np.sqrt(total)).clip(-1e100, 1e100)
-        return cls(scaled, repeats, dof, judged, z - mean)
+        raw, total = z - mean, np.maximum(noise + variance, noise / 20)
+        judged = (total < VAGUE**2 * noise) & (np.abs(raw) > _ROUNDING * np.ptp(mean))
+        scaled = np.nan_to_num(raw / np.sqrt(total), copy=False).clip(-1e100, 1e100)
+        return cls(scaled, repeats, dof, judged, raw)
 
     @classmethod
     def of_fit(cls, solution: Solution, precision: Floats, left_out: Bools) -> Self:

@@ -148,11 +148,13 @@ def _plainest(squares: Squares, starts: Starts, given: Floats, pool: Floats, rss
 def _polished(squares: Squares, point: Floats) -> Floats | None:
     """Descend on all the rows. The last steps, too small for the RSS to judge, are trusted."""
     small = len(squares.y) <= 10 * SEARCH_ROWS
-    points, rss = squares.descended(point[None], 300 if small else 30, 1e-14 if small else 1e-11)
-    if not np.isfinite(rss[0]):
-        return None
+    # Among many rows a step lands so close that one worth a standard error can be the last.
+    steps, tolerance = (300, 1e-14) if small else (30, 1 / len(squares.y))
+    points, rss = squares.descended(point[None], steps, tolerance)
+    if not (small and np.isfinite(rss[0])):
+        return np.asarray(points[0]) if np.isfinite(rss[0]) else None
     now, free = squares.projected(points, squares.law.free), squares.law.free[None]
-    for _ in range(8 if small and np.any(free & ~squares.linear) else 0):
+    for _ in range(8 if np.any(free & ~squares.linear) else 0):
         trial = squares.projected(squares.step(now, free, np.full(1, LEAST_DAMPING))[0], free)
         now = trial if trial.rss[0] <= rss[0] * (1 + 1e-12) else now
     return np.asarray(now.points[0])

@@ -87,8 +87,8 @@ class Gaussian(MeanGlm):
         return Derivatives((np.log(weight) - weight * errors**2) / 2, weight * errors, weight)
 
     def working(self, part: str, rows: Rows, eta: Etas) -> Working:
-        mean = eta[MEAN](rows.x) if self.spread else rows.y
-        return Working(rows, rows.y, self.sd(mean, rows.x) ** -2.0)
+        sd = self.sd(eta[MEAN](rows.x) if self.spread else rows.y, rows.x)
+        return Working(rows, rows.y, 1 / (sd * sd))
 
     def tolerance(self, part: str, eta: Etas) -> float:
         """One step serves, since the spread is estimated again after each."""

@@ -32,6 +32,8 @@ from unbend.tables.observation import SIGMA
 from unbend.tables.source import FRACTIONAL_WEIGHTS, Source, naming_rows
 from unbend.tables.survey import Tally
 
+_MANY = 10_000  # rows, among which none that the fit has seen has a leverage that matters
+
 CurveFit = Fit[MeanGlm, CurveSolution]
 
 
@@ -155,11 +157,11 @@ def coef_interval(state: CurveState, level: float) -> Floats:
 
 def outlying(state: CurveState, rows: Rows) -> list[int]:
     """Return the numbers of the outliers among these, which are all the rows of the fit."""
-    wrecking = are_far(rows.y, rows.weights)  # such a row may have led the search astray
 
     def without(left_out: Bools) -> Errors:
+        astray = are_far(rows.y, rows.weights)[left_out].any()  # it may have misled the search
         try:
-            rest = refitted(state, rows.take(~left_out), near=not wrecking[left_out].any())
+            rest = refitted(state, rows.take(~left_out), near=not astray)
         except InputError:  # the other rows do not determine the curve, so none can be judged
             return Errors(0 * rows.y, rows.repeats)
         return errors(rest, rows, left_out)
@@ -171,10 +173,10 @@ def outlying(state: CurveState, rows: Rows) -> list[int]:
 def errors(state: CurveState, rows: Rows, left_out: Bools) -> Errors:
     """Return the errors of a fit that had all these rows, but for those `left_out`."""
     x, posterior = state.features.expand(rows.x), state.posterior
-    mean, variance = posterior.curve(x), posterior.variance * posterior.leverage(x)
-    noise, signed = (
-        state.noise_variance(mean, rows.x[SIGMA]),
-        np.where(left_out, variance, -variance),
-    )
+    mean = posterior.curve(x)
+    noise, signed = state.noise_variance(mean, rows.x[SIGMA]), np.zeros(len(rows))
+    if len(rows) <= _MANY:
+        signed = -posterior.variance * posterior.leverage(x)
+    signed[left_out] = posterior.variance * posterior.leverage([column[left_out] for column in x])
     dof = state.count - posterior.edf
     return Errors.of(rows.y, mean, noise, signed, rows.repeats, max(dof, 1))
