@@ -165,3 +165,17 @@ def law_table(name, rng):
             return {"x": x, "y": np.maximum(y, 3), "faint": y < 3}, y
     y = 900 * x**-1.5 * rng.weibull(2, len(x)) / (np.sqrt(np.pi) / 2)  # that Weibull's mean
     return {"x": x, "y": np.minimum(y, 200), "seen": y < 200}, y
+
+
+def thirds(table, seed):
+    """Two thirds of a table's rows, drawn by chance, and the other third."""
+    table = table.sample(frac=1, random_state=seed)
+    return table[len(table) // 3 :], table[: len(table) // 3]
+
+
+def rare_costs(rng, n=1000):
+    """A line, plus a cost near 1,000 in 2% of group a and 10% of b. So b's effect is 80."""
+    x, e = rng.normal(size=(2, n))
+    group = rng.choice(["a", "b"], n)
+    costs = (rng.random(n) < np.where(group == "a", 0.02, 0.1)) * rng.gamma(4, 250, n)
+    return {"x": x, "g": group, "y": 100 + 10 * x + 10 * e + costs}

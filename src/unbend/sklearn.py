@@ -170,19 +170,23 @@ class AdditiveRegressor(_Regressor):
     family: str | None = None
     exposure: Any = None
     remainder: bool = False
+    relative_weights: bool | None = None
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
     ) -> Self:
-        """`sample_weight` counts repeats of a row.
+        """`sample_weight` is `weights` in `unbend.fit`.
 
         `groups` and `time` here hold a value for each row, which `predict` will not have. The
         parameters of those names instead name a column of X, so that it knows each row's own.
         """
         table, y = self._table(X, True, 2), self._target(y, True)
-        if self.family is not None:
-            one_of("family", self.family, ("auto", "continuous", "count", "hurdle"))
-        self.model_ = _additive(table, y, sample_weight, self._options(), groups=groups, time=time)
+        options = self._options()
+        one_of("family", self.family or "auto", ("auto", "continuous", "count", "hurdle"))
+        if self.family in (None, "auto") and len(values := np.unique(y)) == 2:
+            # A binary model predicts a chance, which is the mean only of 0 and 1.
+            options["family"] = "auto" if [*values] == [0, 1] else "continuous"
+        self.model_ = _additive(table, y, sample_weight, options, groups=groups, time=time)
         return self
 
 
@@ -214,6 +218,7 @@ class AdditiveClassifier(ClassifierMixin, _Estimator):
     random_state: Any = 0
     groups: Any = None
     time: Any = None
+    relative_weights: bool | None = None
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
@@ -261,7 +266,7 @@ class BayesianRegressor(_Regressor):
     Args:
         prior_precision: That of the coefficients: `alpha` in `fit_linear`. 0 is least squares.
         noise_precision: One over the noise's variance, if it is known: `beta` in `fit_linear`.
-        fit_intercept, forgetting, categorical: As in `fit_linear`.
+        fit_intercept, forgetting, categorical, relative_weights: As in `fit_linear`.
 
     Attributes:
         model_: What `unbend.fit_linear` returned.
@@ -278,10 +283,11 @@ class BayesianRegressor(_Regressor):
     fit_intercept: bool = True
     forgetting: float = 1.0
     categorical: Any = ()
+    relative_weights: bool | None = None
     _allow_nan = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Start afresh. `sample_weight` counts repeats of a row."""
+        """Start afresh. `sample_weight` is `weights` in `unbend.fit`."""
         alpha, beta = self._precisions()
         self.model_ = unbend.fit_linear(
             self._table(X, True, 2 if alpha == "auto" or beta is None else 1),
@@ -291,6 +297,7 @@ class BayesianRegressor(_Regressor):
             alpha=alpha,
             beta=beta,
             weights=_weights(sample_weight),
+            relative_weights=self.relative_weights,
             forgetting=self.forgetting,
         )
         return self
@@ -305,7 +312,8 @@ class BayesianRegressor(_Regressor):
         settings = checked_settings(*self._precisions(), 0, self.forgetting)
         table, roles = with_roles(table, target=y, weights=weights)
         levels = self._named(self.categorical)
-        empty, rows = empty_linear(table, roles, self._names, levels, self.fit_intercept, settings)
+        form = self.fit_intercept, settings, self.relative_weights
+        empty, rows = empty_linear(table, roles, self._names, levels, *form)
         self.model_ = LinearModel(with_first_rows(empty, rows))
         warn(self.model_.state.notes)
         return self
@@ -333,7 +341,7 @@ class ACETransformer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
     Columns keep their names. One that `ace` leaves out, such as a constant, becomes 0.
 
     Args:
-        categorical, linear, monotone, periodic: As in `unbend.ace`.
+        categorical, linear, monotone, periodic, relative_weights: As in `unbend.ace`.
         random_state: Its `seed`.
 
     Attributes:
@@ -351,9 +359,10 @@ class ACETransformer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
     monotone: Any = None
     periodic: Any = None
     random_state: Any = 0
+    relative_weights: bool | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """y may hold numbers or levels. `sample_weight` counts repeats of a row."""
+        """y may hold numbers or levels. `sample_weight` is `weights` in `unbend.fit`."""
         table, y = self._table(X, True, 2), self._target(y, False)
         self.result_ = unbend.ace(table, y, weights=_weights(sample_weight), **self._options())
         return self
@@ -374,7 +383,7 @@ class MaximalCorrelationSelector(SelectorMixin, _Estimator):
     Args:
         k: Keep at most so many, or "all".
         fdr: Keep only those found at this false discovery rate. With neither, it is 0.05.
-        categorical, random_state: As `categorical` and `seed` in `scan`.
+        categorical, relative_weights: As in `scan`, whose `seed` is `random_state`.
 
     Attributes:
         scores_, pvalues_, qvalues_: For each column; the score is `rho_adjusted`.
@@ -391,9 +400,10 @@ class MaximalCorrelationSelector(SelectorMixin, _Estimator):
     fdr: float | None = None
     categorical: Any = ()
     random_state: Any = 0
+    relative_weights: bool | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """y may hold numbers or levels. `sample_weight` counts repeats of a row."""
+        """y may hold numbers or levels. `sample_weight` is `weights` in `unbend.fit`."""
         table, y, options = self._table(X, True, 2), self._target(y, False), self._options()
         k, fdr = options.pop("k"), options.pop("fdr")
         most = self.n_features_in_ if k in (None, "all") else whole("k", k)

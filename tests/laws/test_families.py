@@ -95,7 +95,7 @@ def test_it_answers_saves_updates_and_reports(name, tmp_path):
 @pytest.mark.parametrize(
     ("y", "options", "message"),
     [
-        ([4, 3, 1, 1, 0], {"family": "count"}, "need a `law`"),
+        ([4, 3, 1, 1, 0], {"family": "count"}, "needs a `law`"),
         ([4, 3, 1, 1, 0], {"family": "count", "law": "a*x", "sigma": 1}, "Leave `sigma`"),
         ([4, 3, 1.5, 1, 0], {"family": "count", "law": "a*x"}, "not a whole number at row 2"),
         ([4, 3, 1, 1, 0], {"trials": [3] * 5, "law": "a*x"}, "more than its trials at row 0"),

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from unbend.bases.response import IDENTITY, LOG
 from unbend.predictive.classes import Ordered
 from unbend.predictive.discrete import BetaBinomial, NegativeBinomial
 from unbend.predictive.hurdle import ZeroOrMore
@@ -15,7 +16,7 @@ ONE, Q = np.ones(1), np.c_[[0.001, 0.051, 0.499, 0.93, 0.999]]
 
 
 def skewed(theirs, scale, shape):
-    return Skewed(np.log([theirs.median()]), scale * ONE, LogGamma(shape), True), theirs
+    return Skewed(np.log([theirs.median()]), scale * ONE, LogGamma(shape), LOG), theirs
 
 
 TWINS = {
@@ -36,7 +37,7 @@ TWINS = {
     "gamma": skewed(stats.gamma(4), 0.5, 0.5),
     "inverse gamma": skewed(stats.invgamma(4), 0.5, -0.5),
     "gumbel": (
-        Skewed(stats.gumbel_l.median() * ONE, ONE, LogGamma(1.0), False),
+        Skewed(stats.gumbel_l.median() * ONE, ONE, LogGamma(1.0), IDENTITY),
         stats.gumbel_l(),
     ),
 }

@@ -127,6 +127,6 @@ def test_a_file_is_reported(name, tmp_path):
 def test_a_first_format_file_with_a_pair_is_exported(tmp_path):
     model, rows = unbend.load(FILES["additive"]), unbend.read_table(HERE / "format1/rows.csv")
     assert model.interactions
-    model.export(tmp_path / "m.py")
+    model.export(tmp_path / "m.py", outside=True)
     new = pd.DataFrame(rows.to_dict(as_series=False))
     engines.assert_agrees(model, new, engines.run("python", [(tmp_path, new)])[0], 0.95, "")

@@ -15,6 +15,7 @@ from scipy.special import expit, logit
 
 from unbend.answers.question import Question, given
 from unbend.arrays import Encoded, Floats, Ints
+from unbend.driver.correction import CORRECTION
 from unbend.driver.curve import CurvePredictor
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.sums import centred
@@ -34,6 +35,7 @@ from unbend.terms.term import Effect
 _TILE = 2**14  # rows times settings
 _STEP = 1e-5  # of η's size, for its derivative
 _ROWS_A_CONTROL = 25
+_NEAR, _SMOOTHED = 10, 0.05  # training rows for each one that is near; a share of the remainder
 _MOST_LOGIT = 2.0  # sd: where the fit is sure of its rows, the normal posterior forgets them
 
 T = TypeVar("T")
@@ -191,7 +193,16 @@ class Averaging:
             base = question.at(some, forecasts)
             shape, deviations = (len(base), len(which), n), list[Floats]()
             values = (base if family.unconstrained is family else question(some)).reshape(shape)
+            if question.has_remainder:
+                predicted = question.model.predictive(some)
+                of_terms, values = values, question.answers(predicted).reshape(shape)
+                sizes = predicted.std().reshape(shape), values - of_terms
+                deviations.append(_of_remainder(question.model, *sizes, weights, which, size))
+            # A correction with terms makes up for any error in the spread and in the width.
+            refitted = family.correction and question.model.eta[CORRECTION].effects
             for part, now in forecasts.items():
+                if refitted and part not in (*family.parts, CORRECTION):
+                    continue
                 eta = question.model.eta[part]
                 step = _STEP * _size(eta, now)
                 moved = question.at(some, forecasts | {part: now._replace(mean=now.mean + step)})
@@ -204,7 +215,7 @@ class Averaging:
                     deviations.append(_of_curve(eta, some, slopes.reshape(shape)))
                 else:
                     deviations.append(self._of_coefficients(part, some, codes, slopes))
-            for other in family.perturbed(question.model.n_rows):
+            for other in () if refitted else family.perturbed(question.model.n_rows):
                 moved = question.at(some, forecasts, other) - base
                 deviations.append((moved.reshape(shape) @ weights)[..., None])
             return values @ weights, np.concatenate([*deviations, sampling(values)], axis=-1)
@@ -281,8 +292,24 @@ def _of_random(effect: Effect, x: Encoded, slopes: Floats, which: Ints, size: in
     return deviations
 
 
+def _of_remainder(
+    model: FittedModel, sds: Floats, added: Floats, weights: Floats, which: Ints, size: int
+) -> Floats:
+    """Return the remainder's deviations: its noise in each setting, and its smoothing of all.
+
+    Its noise is that of the mean of the training rows near these. Smoothing pulls it toward 0.
+    """
+    deviations = np.zeros((1, len(which), size + 1))
+    n_near = min(len(weights), model.n_rows / _NEAR)
+    deviations[:, np.arange(len(which)), which] = sds @ weights / np.sqrt(n_near)
+    deviations[..., -1] = _SMOOTHED * added @ weights
+    return deviations
+
+
 def _of_curve(eta: CurvePredictor, x: Encoded, slopes: Floats) -> Floats:
     """Each row's gradient is scaled to its band, which a law's profiles or rivals may widen."""
-    gradient = eta.posterior.root.T @ eta.posterior.gradient(eta.features.expand(x))
-    gradient *= np.sqrt(eta.forecast(x).variance) / (np.hypot.reduce(gradient, initial=0) + 1e-300)
+    posterior = eta.posterior
+    gradient = posterior.gradient(eta.features.expand(x))
+    sizes = np.hypot.reduce(posterior.root.T @ gradient, initial=0) + 1e-300
+    gradient = posterior.root_of_coef.T @ gradient * (np.sqrt(eta.forecast(x).variance) / sizes)
     return np.asarray(np.einsum("asn,ksn->ask", slopes, gradient.reshape(-1, *slopes.shape[1:])))

@@ -45,14 +45,15 @@ class Limits:
     sigma: Floats | float | None = None  # by default, a typical one
 
     def margins(self, x: Floats) -> Floats:
-        """Return by how much each x is past each of the three limits."""
+        """Return by how much each x is past each limit. The third needs the second."""
         fit = self.state.posterior
         one, two = stdtrit(fit.dof, [self.level, tails(self.level)[1]])
         (blank, blank_sd), (mean, sd) = self._reading(0 * x), self._reading(x)
         way = np.sign(fit.curve([self.state.ranges[1, :1]]) - blank)
         clear = way * (mean - blank) - one * blank_sd
         rise = way * (fit.curve([x * (1 + 1e-5)]) - fit.curve([x * (1 - 1e-5)])) / 2e-5
-        return np.array([clear, clear - one * sd, rise / 3 - two * sd])
+        detected = clear - one * sd
+        return np.array([clear, detected, np.minimum(rise / 3 - two * sd, detected)])
 
     def solved(self) -> dict[str, float]:
         """Return the least x that is past each, or NaN if none is within the standards' range."""

@@ -77,7 +77,7 @@ def invert(state: CurveState, given: Any, repeats: Any, level: float, sigma: Any
         regions = [_on_line(fit, basis, *reading, reach) for reading in zip(y, noise, strict=True)]
     elif low < high:
         onward = isinstance(basis, Tangent) and is_calibration(state)
-        regions = on_curve(lambda x: fit.at([x]), low, high, y, noise, reach, onward)
+        regions = on_curve(lambda x: fit.sides([x]), low, high, y, noise, reach, onward)
     else:
         raise InputError("The curve has no range of x to search yet. Give it rows with `update`.")
 

@@ -53,6 +53,10 @@ class Question:
         """Return the answers by rows, without any remainder."""
         return self.answers((family or self.model.family).predictive(x, self.model.eta))
 
+    @property
+    def has_remainder(self) -> bool:
+        return bool((remainder := getattr(self.model, "remainder", None)) and remainder.process)
+
     def forecasts(self, x: Encoded) -> dict[str, Forecast]:
         """Return each η, without any term of a column that the family works out for itself."""
         forecasts, zeros = {}, np.zeros(n_rows(x))

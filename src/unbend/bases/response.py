@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.bases.building import clip, exp, tabulated
+from unbend.bases.building import clip, exp, tabulated, total
 from unbend.bases.expression import Node, apply
 
 POWERS = {"identity": 1.0, "log": 0.0, "sqrt": 0.5, "square": 2.0, "reciprocal": -1.0}
@@ -88,6 +88,40 @@ class Polyline:
 
 
 @dataclass(frozen=True)
+class BentLog:
+    """A θ that is straight in log y between `knots`, with a slope before, between and after them.
+
+    Its inverse stops at `never`, since a last slope near 0 would take it past every float.
+    """
+
+    knots: tuple[float, ...]  # in log y
+    slopes: tuple[float, ...]
+    never: float
+
+    @cached_property
+    def _corners(self) -> tuple[Floats, Floats]:
+        """The points (log y, θ), from far below the knots to far above. Midway, θ = log y."""
+        logs = np.r_[self.knots[0] - 1e3, self.knots, self.knots[-1] + 1e3]
+        values, middle = np.r_[0, np.cumsum(np.diff(logs) * self.slopes)], len(logs) // 2
+        return logs, values - values[middle] + logs[middle]
+
+    def forward(self, y: Floats) -> Floats:
+        return np.asarray(np.interp(np.log(y), *self._corners))
+
+    def inverse(self, z: Floats) -> Floats:
+        return np.asarray(np.exp(np.interp(z, *self._corners[::-1]).clip(max=np.log(self.never))))
+
+    def expressed(self, z: Node) -> Node:
+        logs, values = self._corners
+        pieces = zip(values, values[1:], self.slopes, strict=False)
+        rise = total((clip(z, low, high) - low) / slope for low, high, slope in pieces)
+        return exp(clip(logs[0] + rise, high=np.log(self.never)))
+
+    def slope(self, y: Floats) -> Floats:
+        return np.asarray(np.array(self.slopes)[np.searchsorted(self.knots, np.log(y))] / y)
+
+
+@dataclass(frozen=True)
 class Response:
     """θ: from the target's units to the scale on which the terms add up.
 
@@ -106,7 +140,7 @@ class Response:
         (0.0, 1.0, 'log')
     """
 
-    core: Power | LogOdds | Polyline
+    core: Power | LogOdds | Polyline | BentLog
     closest: str | None = None
     ends: tuple[float, float] = (-np.inf, np.inf)
     slopes: tuple[float, float] = (1.0, 1.0)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import unbend
 from unbend.cli import flags
 from unbend.cli.command import command
-from unbend.cli.flags import JSON, MODES, OUT, OUTPUTS, REPORT, REQUIRED, SEED, WEIGHTS, Flag
+from unbend.cli.flags import JSON, MODES, OUT, OUTPUTS, REPORT, REQUIRED, SEED, WEIGHTING, Flag
 from unbend.cli.output import Outputs
 from unbend.errors import InputError
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _TARGET = Flag("target", str, "Measure only the pairs with this column.", "COL")
 _PAIRS = "Find pairs, at most N of them, or name them: a:b,c:d."
+_FAMILY = "auto, continuous, binary, categorical, ordinal, count or hurdle."
 _ALONG = "The column along the curve; for a law, any number: a,b."
 _BOUNDS = "Its bounds; either may be left out."
 _ALPHA = "The prior's precision: a number, 0 for least squares, or auto."
@@ -24,7 +25,7 @@ _OBSERVED = (
 )
 
 
-@command(_TARGET, *flags.COLUMNS, WEIGHTS, SEED, REPORT, JSON)
+@command(_TARGET, *flags.COLUMNS, *WEIGHTING, SEED, REPORT, JSON)
 def scan(table: "File", outputs: Outputs, **options: Any) -> None:
     """Find what depends on what, among all the columns.
 
@@ -39,7 +40,7 @@ def scan(table: "File", outputs: Outputs, **options: Any) -> None:
     Flag("counts", bool, "FILE is a table of counts, with its rows named first.", default=False),
     MODES,
     flags.CATEGORICAL,
-    WEIGHTS,
+    *WEIGHTING,
     Flag("method", str, "auto, svd, power or ace.", default="auto"),
     Flag("start", str, "f to iterate from.", "F1,F2", "", flags.numbers),
     Flag("tol", float, "An iteration stops at a step this small.", default=1e-12),
@@ -65,7 +66,7 @@ def corr(table: "File", outputs: Outputs, counts: bool, **options: Any) -> None:
     flags.TARGET,
     *flags.ADDITIVE,
     Flag("time", str, "Rows follow each other by this date or number.", "COL"),
-    Flag("family", str, "auto, continuous, binary, categorical, ordinal, count or hurdle."),
+    Flag("family", str, _FAMILY, default="auto"),
     *_OBSERVED,
     Flag("exposure", str, "The mean count or cost is proportional to this column.", "COL"),
     Flag("response", str, "The target's scale: auto, identity or log.", default="auto"),
@@ -106,13 +107,13 @@ def ace(table: "File", outputs: Outputs, **options: Any) -> None:
     Flag("beta", float, "The noise's precision.", "B"),
     flags.SIGMA,
     Flag("relative_sigma", bool, "Trust only the ratios of sigma.", default=False),
-    WEIGHTS,
+    *WEIGHTING,
     Flag("forgetting", float, "How much of its weight a row keeps a step.", default=1.0),
     Flag("mean", str, "The prior's mean.", "W0,W1", "0", flags.numbers),
-    Flag("law", str, "A formula such as 'a*exp(-x/tau)+c', a name such as 4pl, or auto."),
+    Flag("law", str, "A formula such as 'a*exp(-x/tau)', a name such as 4pl, auto or polynomial."),
     Flag("start", list[str], "A guess for a law's coefficient.", "NAME=1", parse=flags.guesses),
     Flag("bounds", list[str], _BOUNDS, "NAME=0:10", parse=flags.ranges),
-    Flag("spread", bool, "Let the noise grow with the mean.", default=False),
+    Flag("spread", bool | None, "Let the noise follow the mean.", parse=flags.auto_or_flag),
     Flag("heavy_tails", bool | None, "Set outliers aside.", parse=flags.auto_or_flag),
     Flag("family", str, "continuous, count or binary."),
     *_OBSERVED,

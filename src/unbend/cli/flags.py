@@ -132,7 +132,8 @@ def _number(text: str) -> float:
 
 TARGET = Flag("target", str, "The column to explain.", "COL", REQUIRED)
 CATEGORICAL = Flag("categorical", list[str], "Treat these columns as levels.", "COLS", parse=split)
-WEIGHTS = Flag("weights", str, "How many times each row counts.", "COL")
+WEIGHTS = Flag("weights", str, "How many times each row counts, or how much it matters.", "COL")
+WEIGHTING = WEIGHTS, Flag("relative_weights", bool | None, "The weights add no certainty.")
 COLUMNS = (
     Flag("features", list[str], "Use only these columns: a,b,c.", "COLS", parse=split_or_none),
     Flag("exclude", list[str], "Leave these columns out.", "COLS", parse=split),
@@ -143,7 +144,7 @@ ADDITIVE = (
     Flag("linear", list[str], "Keep these columns' effects straight.", "COLS", parse=split),
     Flag("monotone", list[str], "Must rise (+1) or fall (-1).", "COL=+1", parse=assignments),
     Flag("periodic", list[str], "Repeats with this period.", "COL=24", parse=assignments),
-    WEIGHTS,
+    *WEIGHTING,
     Flag("groups", str, "Rows that share this are alike: a well, a batch.", "COL"),
 )
 SIGMA = Flag(

@@ -53,6 +53,10 @@ class CurvePredictor(Predictor):
         mean = mean.clip(*self.limits)
         return Forecast(self.link(mean), variance * self.link.slope(mean) ** 2)
 
+    def sides(self, x: Encoded) -> Floats | None:
+        posterior = self.posterior
+        return posterior.sides(self.features.expand(x))[1] if posterior.is_lopsided else None
+
     @property
     def limits(self) -> tuple[float, float]:
         """The range within which the link is finite."""

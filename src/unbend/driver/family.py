@@ -9,6 +9,7 @@ import numpy as np
 
 from unbend.arrays import Encoded, Floats
 from unbend.columns.column import Label
+from unbend.driver.correction import Correction
 from unbend.driver.irls import Fit
 from unbend.driver.likelihood import Likelihood
 from unbend.driver.penalised.regression import Regression
@@ -51,6 +52,7 @@ class Family(Likelihood):
     link: Any  # what users get as `response`: it is callable, and has `inverse` and `closest`
     origin: float = 0.0  # added to η before `link.inverse`
     tail_dof: float = np.inf
+    correction: Correction | None = None  # of its means, where they needed one
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -121,6 +123,10 @@ class Family(Likelihood):
         """Return each fold's predictions, calibrated without that fold."""
         return [self.distribution(fold.parameters, final) for fold in folds]
 
+    def recalibrated(self, fit: Fit[Self, Regression]) -> Self:
+        """Return the family with its noise estimated again, for an update that has changed it."""
+        return self
+
     def for_range(self, old: Variable, new: Variable) -> Self | None:
         """Return the family for a target whose range has grown, or None if its link forbids it."""
         return self
@@ -146,7 +152,12 @@ class Family(Likelihood):
         """Without `classes`, the distribution knows the target's levels by their codes."""
 
     def predictive(self, x: Encoded, eta: Etas) -> Distribution:
-        return self.distribution(self.parameters(x, eta), eta)
+        return self.corrected(self.distribution(self.parameters(x, eta), eta), x, eta)
+
+    def corrected(self, predicted: Distribution, x: Encoded, eta: Etas) -> Distribution:
+        if self.correction is None:
+            return predicted
+        return predicted.with_mean(self.correction(x, predicted.mean(), eta))
 
     @property
     def centre(self) -> Literal["mean", "median"]:

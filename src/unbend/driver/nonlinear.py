@@ -18,7 +18,7 @@ from unbend.driver.likelihood import Scale, Working
 from unbend.errors import InputError, counted
 from unbend.frames.features import Features
 from unbend.laws.law import Law
-from unbend.laws.profile import profile
+from unbend.laws.profile import extremes, profile
 from unbend.laws.search import SEARCH_ROWS, best_fit, one_step, spread_rows, squares_of
 from unbend.laws.squares import Deviance, RowLikelihood
 from unbend.solve import student
@@ -27,6 +27,8 @@ from unbend.solve.priors import SLACK
 PROFILED = 0.95  # the level of the profile intervals that a fit keeps
 _LOST = 1e-9  # a singular value of the scaled slopes, under which a direction is lost to rounding
 _FLAT = 1e-280  # a slope so small that the coefficient's error would overflow: it has no effect
+_LINEAR = 0.25  # of a half-width: profile intervals this near the classical ones need no more
+_ANCHORS = 25
 _SEARCHES = 2  # the first weights may change which valley is deepest, and later ones will not
 
 
@@ -57,7 +59,8 @@ class LawPosterior(CurvePosterior):
     basis: Tangent
     tangled: Bools  # the coefficients that the data cannot tell apart
     interval: Floats  # the profile intervals at PROFILED
-    edges: Floats  # the fits at their ends
+    edges: Floats  # the fits at their ends, and those that are lowest and highest at the anchors
+    anchors: Floats | None = None  # values of x, where the law is far from linear
 
     @classmethod
     @np.errstate(all="ignore")
@@ -123,14 +126,49 @@ class LawPosterior(CurvePosterior):
         farthest /= student.critical_value(PROFILED, self.dof) ** 2
         return mean, np.fmax(self.variance * self.leverage(x), farthest) + 0 * mean
 
+    @property
+    def is_lopsided(self) -> bool:
+        return self.anchors is not None
+
+    @np.errstate(all="ignore")
+    def sides(self, x: Floats | Sequence[Floats]) -> tuple[Floats, Floats]:
+        """The band is the envelope of the `edges`, which is exact only at the anchors.
+
+        Elsewhere it is raised by as much as it would fall short for a linear law.
+        """
+        if self.anchors is None:
+            return super().sides(x)
+        mean = self.curve(x)
+        apart = np.nan_to_num(self.law.at(x, self.edges)[0] - mean, posinf=0, neginf=0)
+        reach = np.array([-apart.min(axis=0), apart.max(axis=0)]).clip(0)
+        pinned = np.hstack([self.root.T, self.root.T @ self.gradient([self.anchors])])
+        pinned, here = (v / np.hypot.reduce(v) for v in (pinned, self.root.T @ self.gradient(x)))
+        cosine = np.abs(np.nan_to_num(pinned).T @ np.nan_to_num(here, nan=1)).max(axis=0)
+        variances = (reach / cosine.clip(0.5, 1) / student.critical_value(PROFILED, self.dof)) ** 2
+        alone = variances.copy()
+        for chance, rival in self.rivals:
+            centre, spread = rival.moments(x)
+            more = spread + np.array([mean - centre, centre - mean]).clip(0) ** 2 - alone
+            variances += chance * np.where(np.isfinite(more), more, 0)
+        return mean, variances + 0 * mean
+
+    def at(self, x: Floats | Sequence[Floats]) -> tuple[Floats, Floats]:
+        if self.anchors is None:
+            return super().at(x)
+        mean, variances = self.sides(x)
+        return mean, variances.max(axis=0)
+
     def halfway_from(self, old: Self) -> Self:
         point = (self.coef + old.coef) / 2
         return replace(self, coef=point, basis=Tangent(self.law, point))
 
     def profiled(
-        self, x: Floats, working: Working, level: float, exact: RowLikelihood | None
+        self, x: Floats, working: Working, level: float, exact: RowLikelihood | None, band: bool
     ) -> Self:
-        """Return it with profile intervals: of the `exact` likelihood, or else of the squares."""
+        """Return it with profile intervals: of the `exact` likelihood, or else of the squares.
+
+        With `band`, a law in one column that is far from linear gets its band by profile too.
+        """
         if np.isnan(self.variance):
             return self
         y, roots = working.z, np.sqrt(working.rows.repeats * working.precision)
@@ -148,7 +186,15 @@ class LawPosterior(CurvePosterior):
             ends = np.clip([self.coef - guesses, self.coef + guesses], *self.law.ends)
             return replace(self, interval=ends)
         interval, edges = profile(squares, self.coef, guesses, rise)
-        return replace(self, interval=interval, edges=edges)
+        fit = replace(self, interval=interval, edges=edges)
+        lopsided = np.abs(np.abs(interval - self.coef) - guesses) > _LINEAR * guesses
+        if len(x) > 1 or self.tangled.any() or not (band and lopsided.any()):
+            return fit
+        values = np.unique(x)
+        places = np.linspace(0, len(values) - 1, min(2 * len(values) - 1, _ANCHORS))
+        anchors = np.interp(places, np.arange(len(values)), values)
+        outermost = extremes(squares, np.vstack([self.coef, edges]), anchors, rise)
+        return replace(fit, edges=np.vstack([edges, outermost]), anchors=anchors)
 
 
 @dataclass(frozen=True)

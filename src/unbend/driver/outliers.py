@@ -5,7 +5,8 @@ thousand. The fit has to leave it out, since an outlier bends a fit until true r
 widely. Rows that bear each other out, as those of a rare level do, are not outliers.
 
 Heavy tails give such errors too. So a row is named, and set aside for good, only if its error is
-also *far*: over five times as large as the next one in.
+also *far*: over five times as large as the next one in. It must be `lone` too, since far rows that
+recur are part of the distribution.
 """
 
 from collections.abc import Callable
@@ -21,6 +22,8 @@ from unbend.errors import counted
 
 FAINT = 1e-9  # the weight of a row that is left out, but keeps its place among the rows
 VAGUE = 5.0  # times the usual width: so wide an interval would hold anything, and is no evidence
+RECURRING = 3  # far rows: so many are part of the distribution, and a mean must count them
+_CODES = [10**digits - 1 for digits in range(2, 10)]  # which stand for a missing value
 _CHANCE = 1e-3
 _SUSPECT = 0.25  # that chance, for an error in the fit that kept the row: refits take time
 _ROUNDING = 1e-7  # of the spread of the response: an error so small is no fault of a row
@@ -64,7 +67,7 @@ class Errors(NamedTuple):
     def swaying(self) -> Bools:
         """Return the rows that have over a tenth of the squared error. No other can bend a fit."""
         squares = self.scaled**2
-        return np.asarray((squares > squares @ self.repeats / 10) & (self.repeats <= 1))
+        return np.asarray((squares > squares @ self.repeats / 10) & (self.repeats < 2))
 
     def far(self) -> Bools:
         """Return the outliers whose errors are far, if the fit had left them out."""
@@ -97,6 +100,12 @@ def outliers(
     return np.zeros(len(y), bool)
 
 
+def lone(far: Bools, y: Floats) -> Bools:
+    """Return the far rows that are slips: codes such as -999, and all others unless they recur."""
+    codes = far & np.isin(np.abs(y), _CODES)
+    return codes if np.sum(far & ~codes) >= RECURRING else far
+
+
 def _unsupported(far: Bools, missed: Errors, without: Callable[[Bools], Errors]) -> Bools:
     """Keep the rows that are still missed by half as much once half of the others are let back."""
     first, still = far & (np.cumsum(far) % 2 == 1), far.copy()
@@ -120,6 +129,6 @@ def warning(target: str, rows: list[int], place: Callable[[int], str], set_aside
     more = f", and in {counted(len(rows) - 5, 'other row')}" if rows[5:] else ""
     outcome = "Such a row has next to no say in it." if set_aside else "That may have bent it."
     return (
-        f"The model misses {target!r} at {'; '.join(places)}{more} by over five times as much as "
-        f"anywhere else. {outcome} Check the values there."
+        f"The model misses {target!r} at {'; '.join(places)}{more} by far more than its noise "
+        f"allows. {outcome} Check the values there."
     )

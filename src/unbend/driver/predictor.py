@@ -48,6 +48,10 @@ class Predictor(ABC):
     def intercept_variance(self) -> float:
         return 0.0
 
+    def sides(self, x: Encoded) -> Floats | None:
+        """Return the variances that give η's band below and above, if that is lopsided."""
+        return None
+
     def moments(self, x: Encoded) -> Floats:
         """Return the mean and variance of η in each row. A new group adds to the variance."""
         mean, variance, between, _ = self.forecast(x)

@@ -45,7 +45,11 @@ def program(state: CurveState, level: float, outside: bool) -> Program:
         if np.isnan(state.eta({**(rows := state.sample).x, name: 0 * rows.y})).all():
             faults = faults + is_zero
     mean = labelled(_guarded(mean_tree(state, features)), "mean")
-    forecast = _linked(state, mean, _variance(state, mean, features, x))
+    if state.posterior.is_lopsided:
+        below_it, above = (_tabulated_variance(state, features[0], side) for side in (0, 1))
+        forecast = Written(mean, above, node(0), below_it)
+    else:
+        forecast = _linked(state, mean, _variance(state, mean, features, x))
     export = Export(state.model, with_sizes(state, x), lambda part, x: forecast, level)
     trees = blank_where(faults, likelihoods.columns(state.family, export))
     trees |= {"outside": x.outside(names)} if outside else {}
@@ -162,9 +166,7 @@ def _variance(state: CurveState, mean: Node, features: list[Node], x: Symbols) -
     """Return the mean's variance. That of a spline or a law with rivals is tabulated."""
     fit, basis = state.posterior, state.posterior.basis
     if isinstance(basis, SplineBasis) or fit.rivals:
-        grid, _, variance = sampled(state, 1000.0)
-        sd = tabulated("error", grid, sds := np.sqrt(variance), table_scale(sds))(features[0])
-        return sd * sd
+        return _tabulated_variance(state, features[0], 0)
     if isinstance(fit, LawPosterior):
         return _of_law(fit, mean, features)
     if basis.size > _MOST_FEATURES:
@@ -180,6 +182,13 @@ def _variance(state: CurveState, mean: Node, features: list[Node], x: Symbols) -
             new = state.features.expand({k.name: np.array([-1.0 * (k is v)]) for k in variables})
             parts.append(x[v.name].unknown * np.sum(state.features.unseen_variance(new, slopes)))
     return total(parts)
+
+
+def _tabulated_variance(state: CurveState, x: Node, side: int) -> Node:
+    grid, _, *variances = sampled(state, 1000.0)
+    name, sds = ("error", "error above")[side], np.sqrt(variances[side])
+    sd = tabulated(name, grid, sds, table_scale(sds))(x)
+    return sd * sd
 
 
 @np.errstate(all="ignore")
@@ -205,7 +214,7 @@ def table_scale(sizes: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def sampled(state: CurveState, past: float) -> Floats:
-    """Return x, the mean and its variance: over the data, and `past` times their range each way."""
+    """Return x, the mean and its two `sides`: over the data, and `past` their ranges each way."""
     (low, high), seen = state.ranges[:, 0], np.unique(state.sample.x[state.features.names[0]])
     beyond = (high - low) * np.geomspace(2e-3, past, 120)
     between = np.interp(np.linspace(0, len(seen) - 1, 200), range(len(seen)), seen)
@@ -213,5 +222,5 @@ def sampled(state: CurveState, past: float) -> Floats:
     grid = np.r_[low - beyond, np.linspace(low, high, 300), high + beyond, between, small]
     grid = np.unique(np.r_[grid, np.clip(0, grid.min(), grid.max())])
     grid = grid[np.diff(grid, prepend=-np.inf) > 1e-9 * np.abs(grid)]
-    table = np.array([grid, *state.posterior.at([grid])])
+    table = np.vstack([grid, *state.posterior.sides([grid])])
     return table[:, np.all(np.abs(table) < 1e100, axis=0)]

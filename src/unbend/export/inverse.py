@@ -31,7 +31,7 @@ def inverse(state: CurveState, level: float) -> Program | None:
     if not (numeric and isinstance(family, Gaussian) and low < high):
         return None
     line = isinstance(fit.basis, Polynomial) and fit.basis.degree == 1 and not fit.rivals
-    grid, mean, variance = sampled(state, 1000.0 if line else 0.5)
+    grid, mean, *variances = sampled(state, 1000.0 if line else 0.5)
     inside = np.flatnonzero((low <= grid) & (grid <= high))
     way = np.sign(mean[inside[-1]] - mean[inside[0]])
     turns = np.flatnonzero(way * np.diff(mean) < -1e-12 * np.ptp(mean[inside]))
@@ -41,9 +41,8 @@ def inverse(state: CurveState, level: float) -> Program | None:
     kept = np.arange(first, turns[turns > inside[0]].min(initial=len(grid) - 1) + 1)
     rising = np.maximum.accumulate(way * mean[kept])
     kept = kept[np.diff(rising, prepend=-np.inf) > 1e-11 * np.ptp(mean[inside])]
-    grid, rising, variance = grid[kept], way * mean[kept], variance[kept]
+    grid, rising = grid[kept], way * mean[kept]
     x_at = tabulated("x by reading", rising, grid, 100 * np.gradient(grid))
-    variance_at = tabulated("variance by reading", rising, variance, table_scale(variance))
 
     target = state.features.target
     count = "replicates_" if target == "replicates" else "replicates"
@@ -56,7 +55,10 @@ def inverse(state: CurveState, level: float) -> Program | None:
     onward = line or (calibration and isinstance(fit.basis, Tangent))
     trees, edges = {"estimate": x_at(y)}, list[Node]()
     for name, side in [("lower", -1), ("upper", 1)]:
-        edge = y
+        edge, variance = y, variances[int(side * way < 0)][kept]
+        variance_at = tabulated(
+            f"variance by reading, {name}", rising, variance, table_scale(variance)
+        )
         for _ in range(_TURNS):
             edge = y + side * reach * apply("sqrt", variance_at(edge) + noise)
         stops = side < 0 and not grid[0]  # where the law does

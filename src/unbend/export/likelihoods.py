@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial, singledispatch
 from itertools import combinations, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -12,6 +12,7 @@ from scipy.special import stdtrit
 from unbend.bases.building import below, clip, exp, tabulated, total
 from unbend.bases.expression import Node, apply, node
 from unbend.bases.response import IDENTITY, Power
+from unbend.driver.correction import CORRECTION, LEVEL_OF_MEAN
 from unbend.driver.family import Family
 from unbend.driver.predictor import MEAN
 from unbend.errors import InputError
@@ -29,7 +30,8 @@ from unbend.likelihoods.gaussian import Gaussian
 from unbend.likelihoods.glm import MOST_VARIANCE
 from unbend.likelihoods.hurdle import OCCURRENCE, SIZE, Hurdle
 from unbend.likelihoods.ordinal import Ordinal
-from unbend.predictive.student import CEILING
+from unbend.predictive.skewed import SHARES
+from unbend.predictive.student import CEILING, LOWEST_MEAN, Predictive
 from unbend.solve import student
 from unbend.tables.observation import EXPOSURE, SIGMA, TRIALS
 from unbend.tables.symbols import Symbols
@@ -45,6 +47,7 @@ class Written(NamedTuple):
     mean: Node
     variance: Node
     between: Node
+    below: Node | None = None  # the variance on the lower side, if the band is lopsided
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,23 @@ class Export:
             self._written[part] = self.forecast(part, self.x)
         return self._written[part]
 
+    def corrected(self, mean: Node) -> Node:
+        if (correction := self.model.family.correction) is None:
+            return mean
+        exposure = clip(self.x[EXPOSURE].value, 1e-300) if EXPOSURE in self.x else node(1)
+
+        def capped(value: Node) -> Node:
+            no_ceiling = np.isinf(correction.ceiling)
+            return value if no_ceiling else apply("min", value, correction.ceiling * exposure)
+
+        level = (mean := capped(mean)) / exposure
+        level = apply("log", clip(level, 1e-300)) if correction.multiplies else level
+        delta = self.forecast(CORRECTION, self.x.having(LEVEL_OF_MEAN, level)).mean
+        return capped(mean * exp(delta) if correction.multiplies else mean + delta)
+
+    def factor(self, mean: Node) -> Node:
+        return self.corrected(mean) / clip(mean, 1e-300)
+
     def at_quantiles(self, ppf: Ppf) -> Columns:
         chances = {"median": 0.5, "lower": (1 - self.level) / 2, "upper": (1 + self.level) / 2}
         return {name: ppf(q) for name, q in chances.items()}
@@ -75,10 +95,12 @@ def columns(family: Family, export: Export) -> Columns:
 
 @columns.register
 def _of_gaussian(family: Gaussian, export: Export) -> Columns:
-    (mean, variance, _), eta = export[MEAN], export.model.eta[MEAN]
-    variance = variance + eta.dispersion * noise_ratio(family, mean, export.x)
-    half = student.critical_value(export.level, eta.dof) * apply("sqrt", clip(variance, 0))
-    return {"mean": mean, "median": mean, "lower": mean - half, "upper": mean + half}
+    (mean, above, _, lower_side), eta = export[MEAN], export.model.eta[MEAN]
+    noise = eta.dispersion * noise_ratio(family, mean, export.x)
+    t = student.critical_value(export.level, eta.dof)
+    up = t * apply("sqrt", clip(above + noise, 0))
+    down = up if lower_side is None else t * apply("sqrt", lower_side + noise)
+    return {"mean": mean, "median": mean, "lower": mean - down, "upper": mean + up}
 
 
 def noise_ratio(family: Gaussian, mean: Node, x: Symbols) -> Node:
@@ -86,7 +108,7 @@ def noise_ratio(family: Gaussian, mean: Node, x: Symbols) -> Node:
     sigma = x[SIGMA].value if SIGMA in x else node(family.sigma)
     if (spread := family.spread) is None:
         return sigma * sigma
-    share = mean / spread.top
+    share = (mean - spread.origin) / spread.top
     growth = apply("^", spread.floor**2 + share * share, spread.power)
     return sigma * sigma * growth / spread.typical**2
 
@@ -94,29 +116,37 @@ def noise_ratio(family: Gaussian, mean: Node, x: Symbols) -> Node:
 @columns.register
 def _of_continuous(family: Continuous, export: Export) -> Columns:
     """The mean is not made to keep a `monotone` direction."""
-    (mean, variance, between), eta, link = export[MEAN], export.model.eta, family.link
+    (mean, variance, between, _), eta, link = export[MEAN], export.model.eta, family.link
     centre, noise = family.origin + mean, node(eta[MEAN].dispersion)
     median = link.expressed(centre)
     if SPREAD in eta:
         log_sd = export.forecast(SPREAD, export.x.having(family.median, median)).mean
         noise = noise / family.noise.typical * exp(2 * clip(log_sd, *family.noise.limits))
     noise = noise + between / family.widening(eta) ** 2
-    scale = family.width * apply("sqrt", variance + noise)
+    scale = clip(family.width * apply("sqrt", variance + noise), family.least_scale)
     like = family.distribution(np.ones((2, 1)), eta)
     standard = distributions.standard_quantile(partial(stdtrit, like.dof))
-    quantiles = export.at_quantiles(lambda q: link.expressed(centre + standard(q) * scale))
-    if link == IDENTITY:
-        return {"mean": centre} | quantiles
-    scale = family.width * apply("sqrt", noise) if family.monotone else scale
-    nodes, (weights, _) = like.quadrature
+
+    def ppf(q: float) -> Node:
+        return link.expressed(centre + standard(q) * scale)
+
+    for_mean = family.width * apply("sqrt", noise) if family.monotone else scale
+    mean = centre if link == IDENTITY else _mean(like, centre, for_mean, median)
+    if family.correction:
+        mean = apply("max", export.corrected(mean), ppf(LOWEST_MEAN))
+    return {"mean": mean} | export.at_quantiles(ppf)
+
+
+def _mean(like: Predictive, centre: Node, scale: Node, median: Node) -> Node:
+    link, (nodes, (weights, _)) = like.response, like.quadrature
     inner = distributions.gauss_rule(nodes[1:-1], weights[1:-1], _NODES)
     rule = [(nodes[0], weights[0]), *zip(*inner, strict=True), (nodes[-1], weights[-1])]
     values = [link.expressed(centre + t * scale) for t, _ in rule]
     if link.core == Power(0.0):
-        most = CEILING * clip(median, family.highest)
+        most = CEILING * clip(median, like.highest)
         values = [apply("min", y, most) for y in values]
     mean = median + total(w * (y - median) for (_, w), y in zip(rule, values, strict=True))
-    return {"mean": clip(mean, 0) if link.censored else mean} | quantiles
+    return clip(mean, 0) if link.censored else mean
 
 
 @columns.register
@@ -166,6 +196,7 @@ def _of_categorical(family: Categorical, export: Export) -> Columns:
 def _of_count(family: Count, export: Export) -> Columns:
     mean, overdispersion = _rate(family, export[MEAN])
     mean = mean * export.x[EXPOSURE].value if EXPOSURE in export.x else mean
+    mean = export.corrected(mean)
     ppf = distributions.negative_binomial(mean, overdispersion)
     return {"mean": mean} | export.at_quantiles(ppf)
 
@@ -178,7 +209,7 @@ def _of_censored(family: Censored, export: Export) -> Columns:
 
 @columns.register
 def _of_hurdle(family: Hurdle, export: Export) -> Columns:
-    times = node(family.factor)
+    times = node(1)
     chance = usual = _chance(family.occurrence, export, OCCURRENCE)
     if EXPOSURE in export.x:
         exposure = clip(export.x[EXPOSURE].value / family.exposure, 1e-30)
@@ -186,10 +217,13 @@ def _of_hurdle(family: Hurdle, export: Export) -> Columns:
         times = times * exposure * usual / chance
     if isinstance(family.size, Censored):
         mean, ppf = _skewed(family.size, export[SIZE])
+        times = times * export.factor(chance * times * mean)
         mean, least = times * mean, 0
     else:
         rate, overdispersion = _rate(family.size, export[SIZE])
         mean = times * (1 + rate)
+        chance, mean = chance * clip(mean, high=1), clip(mean, 1)
+        mean = mean * export.factor(chance * mean)
         chance, mean, times, least = chance * clip(mean, high=1), clip(mean, 1), node(1), 1
         ppf = distributions.negative_binomial(mean - 1, overdispersion)
 
@@ -214,7 +248,7 @@ def _chance(family: Binary, export: Export, part: str, offset: Node | float = 0.
 
 def _rate(family: Count, eta: Written) -> tuple[Node, Node]:
     """Return the mean at an exposure of 1, and the overdispersion."""
-    mean = family.factor * exp(clip(eta.mean + eta.between / 2, high=MOST_LOG))
+    mean = exp(clip(eta.mean + eta.between / 2, high=MOST_LOG))
     variance = clip(eta.variance, high=MOST_VARIANCE) + eta.between
     return mean, family.overdispersion + variance * (1 + family.overdispersion)
 
@@ -232,5 +266,9 @@ def _skewed(family: Censored, eta: Written, dof: float = np.inf) -> tuple[Node, 
         shift = tabulated("the noise's mean", scales, noise.log_moment(scales))
     mean = eta.mean if family.of_law else family.origin + eta.mean + shift(within_group)
     mean = mean + eta.between / 2 if family.is_log else mean
-    centre, inverse = mean - shift(scale), exp if family.is_log else node
-    return inverse(mean), lambda q: inverse(centre + scale * ppf(q))
+    centre, inverse = mean - shift(scale), family.link.expressed
+
+    def quantile(q: Any) -> Node:
+        return inverse(centre + scale * ppf(q))
+
+    return total(map(quantile, SHARES)) / len(SHARES) if family.bend else inverse(mean), quantile

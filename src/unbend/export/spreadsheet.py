@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from unbend.bases.building import below
 from unbend.bases.expression import FUNCTIONS, Node
 from unbend.errors import InputError, counted
 from unbend.export.curves import mean_tree
@@ -58,7 +59,12 @@ def formula(state: CurveState, cells: Sequence[str]) -> str:
         x[v.name] if code is None else Node("is", (x[v.name],), (v, code))
         for v, code in state.features.columns
     ]
-    return "=" + Spreadsheet()(mean_tree(state, features))
+    tree = mean_tree(state, features)
+    if state.law and state.law.plateaus and state.law.name != "4pl_log":
+        coef = dict(zip(state.coef_names, state.posterior.coef, strict=True))
+        if coef["hill"] < 0:  # a spreadsheet will not raise 0 to a negative power
+            tree = below(0, features[0], tree, coef["top"])
+    return "=" + Spreadsheet()(tree)
 
 
 def terms_of(state: CurveState, x: str) -> list[tuple[float, str]]:

@@ -1,5 +1,6 @@
 """New rows that come with their target: to score a model on, or to update it with."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -15,11 +16,13 @@ from unbend.tables.schema import Schema
 from unbend.tables.source import Source
 
 
-def encoder(schema: Schema, family: Family, roles: dict[str, str]) -> Encoder:
+def encoder(
+    schema: Schema, family: Family, roles: Mapping[str, str], unit: float | None = None
+) -> Encoder:
     """Return the encoder for new rows, whose target may stand under another name."""
     target = replace(schema.target, name=roles["target"])
     bare = Encoder(target, schema.variables, roles.get("weights"), faults=family.faults)
-    return replace(bare, index=schema.index, observation=schema.observation)
+    return replace(bare, index=schema.index, observation=schema.observation, divisor=unit or 1.0)
 
 
 def scored(model: FittedModel, source: Source, roles: dict[str, str], level: float) -> Scores:

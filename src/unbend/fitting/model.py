@@ -35,11 +35,27 @@ class FittedModel:
 
     def parameters(self, x: Encoded) -> Floats:
         """Return the parameters of each row's distribution. Those of two chunks can be joined."""
-        return self.family.parameters(x, self.eta)
+        parameters = self.uncorrected(x)
+        if (correction := self.family.correction) is None:
+            return parameters
+        mean = self.of_uncorrected(parameters, ()).mean()
+        return np.vstack([parameters, correction(x, mean, self.eta)])
+
+    @property
+    def n_parameters(self) -> int:
+        return self.family.n_parameters + (self.family.correction is not None)
 
     def distribution(self, parameters: Floats, named: bool = True) -> Distribution:
         """Unless the classes are `named`, it knows them by their codes, as `Rows` do."""
-        return self.family.distribution(parameters, self.eta, self.classes if named else ())
+        if self.family.correction is None:
+            return self.of_uncorrected(parameters, self.classes if named else ())
+        return self.of_uncorrected(parameters[:-1], ()).with_mean(parameters[-1])
+
+    def uncorrected(self, x: Encoded) -> Floats:
+        return self.family.parameters(x, self.eta)
+
+    def of_uncorrected(self, parameters: Floats, classes: tuple[Label, ...]) -> Distribution:
+        return self.family.distribution(parameters, self.eta, classes)
 
     @np.errstate(all="ignore")
     def predictive(self, x: Encoded) -> Distribution:

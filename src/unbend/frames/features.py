@@ -38,9 +38,8 @@ class Features:
             {k: roles[k] for k in ROLES if k in roles}, bool(source.screen.marks)
         )
         about = roles.get("weights"), source.table.array_width, source.reading
-        return cls(
-            Schema(target, (*variables,), *about, observation=observation), roles.get("sigma")
-        )
+        schema = Schema(target, (*variables,), *about, observation=observation)
+        return cls(replace(schema, weight_unit=source.screen.unit), roles.get("sigma"))
 
     @property
     def target(self) -> str:
@@ -135,7 +134,7 @@ class Features:
                 x[v.name] = np.where(np.isnan(chunk[v.name].values), np.nan, x[v.name])
         return x
 
-    def rows(self, roles: Roles, strict: bool, chunk: Chunk) -> Rows:
+    def rows(self, roles: Roles, strict: bool, chunk: Chunk, unit: float | None) -> Rows:
         """With `strict`, for an update, a row that cannot be used is refused."""
         x, target = self.encode(chunk), replace(self.schema.target, name=roles["target"])
         y = target.encode(chunk[target.name])
@@ -148,9 +147,8 @@ class Features:
                     fault = f"Column {v.name!r} has a level that the model has no coefficient for"
                     refuse(chunk, x[v.name] == UNSEEN, fault, "Fit again with all the rows.")
         x |= {SIGMA: sigmas(chunk, roles["sigma"])} if "sigma" in roles else {}
-        return Rows(
-            chunk.rows, x, y, chunk[roles["weights"]].values if "weights" in roles else None
-        )
+        weights = Screen(weights=roles.get("weights"), unit=unit).weights_of(chunk)
+        return Rows(chunk.rows, x, y, weights)
 
 
 def training_source(

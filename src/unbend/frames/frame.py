@@ -71,11 +71,9 @@ class ModelFrame:
 
     @property
     def schema(self) -> Schema:
-        width, reading = self.source.table.array_width, self.source.reading
-        own = self.encode
-        return Schema(
-            own.target, own.variables, own.weights, width, reading, own.index, own.observation
-        )
+        source, encode = self.source, self.encode
+        columns = encode.target, encode.variables, encode.weights, source.table.array_width
+        return Schema(*columns, source.reading, self.index, encode.observation, source.screen.unit)
 
     @property
     def n_dropped(self) -> int:
@@ -117,7 +115,8 @@ class ModelFrame:
         return replace(new, warnings=warnings, in_order=self.in_order)
 
     def within(self, chunk: Chunk) -> "ModelFrame":
-        return self.of_survey(self.source, Survey.of(self.encode.weights, MOST_LEVELS, None, chunk))
+        survey = Survey.of(self.source.screen.weights_of, MOST_LEVELS, None, chunk)
+        return self.of_survey(self.source, survey)
 
     def indexed(self, index: Index) -> Self:
         return replace(self, encode=replace(self.encode, index=index))
@@ -199,6 +198,8 @@ def framed(
     variables = {}
     for column in columns:
         fault = unusable(column, survey, sample, source.screen, missing_counts=True)
+        if column == name and fault == "is constant" and like.observation.sizes:
+            fault = None  # its share of the trials, or its rate, may still vary
         if fault and column == name:
             first = Variable(name, sample[name].kind, sample[name].labels).show(
                 sample[name].values[0]
@@ -220,10 +221,9 @@ def framed(
         raise InputError(f"There is no predictor to use for {name!r}. {reasons}")
 
     target = variables.pop(name)
-    target, weights = like.target if like.target.ordered else target, source.screen.weights
-    encode = replace(
-        like, target=target, variables=(*variables.values(),), weights=weights, index=index
-    )
+    target = like.target if like.target.ordered else target
+    encode = replace(like, target=target, variables=(*variables.values(),), index=index)
+    encode = replace(encode, weights=source.screen.weights, divisor=source.screen.unit or 1.0)
     with naming_rows(source.table):
         rows = encode(sample)
     return ModelFrame(source, survey, encode, rows, options, seed, warnings + _twins(encode, rows))
@@ -238,12 +238,12 @@ def _misfit(rows: Rows, name: str) -> float:
 
 
 def check_size(survey: Survey, target: str) -> None:
-    if survey.mass >= FEWEST_ROWS:
+    if survey.mass >= FEWEST_ROWS * (1 - 1e-9):  # a sum of weights is rounded
         return
     if survey.n_rows >= FEWEST_ROWS:
         raise InputError(
             f"The weights count repeats, and add up to {survey.mass:.3g}: too few rows. "
-            "Scale them so that they add up to the number of rows."
+            "Leave `relative_weights` out."
         )
     raise InputError(
         f"Too few rows: {counted(survey.n_rows, 'row')} with a value for {target!r}, "

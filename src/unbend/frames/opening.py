@@ -19,6 +19,7 @@ from unbend.tables.roles import namesake, predictors, with_roles
 from unbend.tables.source import Screen, Source
 from unbend.tables.usable import unusable
 from unbend.tables.variable import Variable
+from unbend.tables.weights import weighed
 
 _TOO_MANY = (
     "Column {!r} has too many groups to give each an effect, so they are only held out together, "
@@ -61,6 +62,7 @@ def model_frame(
         kinds.setdefault(by, "level")
     needed = name, *([time] if time else []), *observed
     source = Source(table, kinds, Screen(needed, roles.get("weights"), marks=marks))
+    source = weighed(source, options.relative_weights)
     survey = source.survey(whole("seed", seed), MOST_LEVELS, sample_rows)
     check_size(survey, name)
     index, notes = Index(), source.notes(survey) + namesake(target, names)

@@ -19,11 +19,12 @@ class Options:
     linear: list[str]
     monotone: dict[str, int]
     periodic: dict[str, float]
+    relative_weights: bool | None
 
     @classmethod
     def of(cls, *given: Any) -> Self:
         """From the user's arguments, in the order of the fields."""
-        features, exclude, categorical, linear, monotone, periodic = given
+        features, exclude, categorical, linear, monotone, periodic, relative_weights = given
         for option, value, example in [("monotone", monotone, "+1"), ("periodic", periodic, "24")]:
             if value is not None and not isinstance(value, Mapping):
                 raise InputError(f"`{option}` must be a dict, such as {{'x': {example}}}.")
@@ -39,6 +40,7 @@ class Options:
             names(linear),
             {str(name): int(direction) for name, direction in (monotone or {}).items()},
             {str(name): _period(name, period) for name, period in (periodic or {}).items()},
+            relative_weights,
         )
 
     def kinds(self, table: Table, used: list[str]) -> dict[str, Kind]:

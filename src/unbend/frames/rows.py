@@ -68,7 +68,8 @@ class Rows:
 
     def folds(self, seed: int) -> Folds:
         if self.group_folds is None:
-            return Folds(fold_of(self.numbers, seed), self.weights, dealt=True)
+            repeats = self.weights is None or not np.any(self.weights % 1)
+            return Folds(fold_of(self.numbers, seed), self.weights, dealt=repeats)
         return Folds(self.group_folds, self.weights, dealt=False)
 
     @cached_property
@@ -90,7 +91,7 @@ class Encoder:
     weights: str | None = None
     groups: str | None = None
     group_folds: Mapping[Label, int] | None = None
-    divisor: float = 1.0  # of every weight, where rows are copies of each other
+    divisor: float = 1.0  # of every weight: where they are relative, or rows are copies
     index: Index = field(default_factory=Index)
     observation: Observation = field(default_factory=Observation)
     faults: Faults | None = None

@@ -23,10 +23,11 @@ NAMED = {
     "michaelis_menten": ("vmax*x/(km + x)", "km"),
     "logistic": ("capacity/(1 + exp(-rate*(x - midpoint)))", ""),
     "gompertz": ("asymptote*exp(-exp(-rate*(x - inflection)))", ""),
-    "4pl": ("bottom + (top - bottom)*(1 - 1/(1 + (x/ec50)^hill))", "ec50 hill"),
+    "4pl": ("bottom + (top - bottom)*(1 - 1/(1 + (x/ec50)^hill))", "ec50"),
+    "4pl_log": ("bottom + (top - bottom)/(1 + 10^((log_ec50 - x)*hill))", ""),
     "5pl": (
         "bottom + (top - bottom)*(1 - (1 + (x/ec50)^hill*(2^(1/asymmetry) - 1))^-asymmetry)",
-        "ec50 hill asymmetry",
+        "ec50 asymmetry",
     ),
     "gaussian": ("height*exp(-((x - centre)/sigma)^2/2) + baseline", "sigma"),
     "lorentzian": ("height/(1 + ((x - centre)/gamma)^2) + baseline", "gamma"),
@@ -58,7 +59,7 @@ class Law:
         name = given.strip().lower().replace("-", "_").replace(" ", "_")
         name, (text, positive) = (name, NAMED[name]) if name in NAMED else (given, (given, ""))
         if name not in NAMED and given.replace("_", "").strip().isalnum():
-            absent = no_such("law", given, ["auto", *NAMED]).partition(" The laws")[0]
+            absent = no_such("law", given, ["auto", "polynomial", *NAMED]).partition(" The laws")[0]
             raise InputError(
                 f"{absent} Give 'auto', a formula in x, or one of: {', '.join(NAMED)}."
             )
@@ -108,6 +109,12 @@ class Law:
     def is_periodic(self) -> bool:
         waves = (node for node in self.tree if node.op in ("sin", "cos", "tan"))
         return any(node.degree(self.inputs) and node.degree(self.names) for node in waves)
+
+    @cached_property
+    def plateaus(self) -> list[int]:
+        """The places of a named logistic's `bottom` and `top`, which should be in that order."""
+        is_logistic = self.name in NAMED and "top" in self.names
+        return [*map(self.names.index, ("bottom", "top"))] if is_logistic else []
 
     def linear(self, among: Bools) -> Bools:
         """Return some of these coefficients, in which together the formula is linear."""

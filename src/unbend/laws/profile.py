@@ -2,12 +2,14 @@
 clearly worse (Bates and Watts 1988). Unlike a standard error, they may be lopsided or unbounded.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from unbend.arrays import Floats
 from unbend.laws.squares import Squares
 
-_ROUNDS = 30
+_ROUNDS, _CLIMBS = 30, 14
 _FAR = 1e4  # times the first guess, or the coefficient: as good as infinite
 _CLOSE = 1e-5
 
@@ -56,3 +58,51 @@ def profile(squares: Squares, best: Floats, guesses: Floats, rise: float) -> tup
     reached = np.where(np.isinf(outside) & (under < 0.999), room, step)
     ends[(side > 0).astype(int), j] = best[j] + side * reached
     return ends.clip(low, high), fits
+
+
+@np.errstate(all="ignore")
+def extremes(squares: Squares, fits: Floats, anchors: Floats, rise: float) -> Floats:
+    """Return the fits within `rise` of the first that are lowest, and highest, at each anchor.
+
+    Each starts from the most extreme of `fits`. A step goes to the far end of the ellipsoid that
+    the law's slopes give there, and only points that are truly inside are kept.
+    """
+    law, free = squares.law, np.flatnonzero(squares.law.free)
+    squares = replace(squares, linear=np.zeros(len(law.names), bool))
+    most = squares.projected(fits[:1]).rss[0] + rise
+    fits = fits[squares.projected(fits).rss < most + rise / 20]
+    sides, at = np.repeat([-1, 1], len(anchors)), np.tile(anchors, 2)
+
+    def height(points: Floats) -> tuple[Floats, Floats]:
+        value, slopes = law.at(at, points, free)
+        return sides * np.diagonal(value), sides[:, None] * np.diagonal(slopes, 0, 1, 2).T
+
+    best = fits[np.nan_to_num(sides * law.at(at, fits)[0], nan=-np.inf).argmax(axis=0)]
+    now, record, damping = squares.projected(best), height(best)[0], np.full(len(at), 1e-6)
+    best = best.copy()
+    for _ in range(_CLIMBS):
+        slopes = np.stack(law.at(squares.x, now.points, free)[1], axis=1)
+        slopes *= squares.weighting(now.points)
+        sizes = np.sqrt(np.sum(slopes**2, axis=2)).clip(1e-150)
+        slopes /= sizes[:, :, None]
+        square = slopes @ slopes.mT + damping[:, None, None] * np.eye(len(free))
+        pulls = np.stack(
+            [(slopes @ now.left[:, :, None])[..., 0], height(now.points)[1] / sizes], 2
+        )
+        pulls = np.nan_to_num(pulls)
+        steps = np.linalg.solve(np.nan_to_num(square), pulls)
+        gain, variance = np.sum(steps * pulls, axis=1).T
+        reach = np.sqrt((most - now.rss + gain).clip(0) / variance.clip(1e-300))
+        points = now.points.copy()
+        points[:, free] += (steps[..., 0] + reach[:, None] * steps[..., 1]) / sizes
+        trial = squares.projected(
+            points.clip(*(now.points + 0.9 * (law.ends[:, None] - now.points)))
+        )
+        reached = height(trial.points)[0]
+        inside = (trial.rss < most + rise / 50) & (reached > record)
+        best[inside], record[inside] = trial.points[inside], reached[inside]
+        near = trial.rss < most + rise  # the next step can come back from there
+        for old, new in zip(now, trial, strict=True):
+            old[near] = new[near]
+        damping = np.where(near, damping / 3, (30 * damping).clip(1e-3))
+    return np.asarray(best)

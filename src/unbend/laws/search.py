@@ -41,7 +41,7 @@ def best_fit(squares: Squares, earlier: Floats | None = None) -> Floats | None:
     """
     low, high = squares.law.ends
     while True:
-        point = earlier if earlier is not None else _searched(squares)
+        point = earlier if earlier is not None else _in_order(squares)
         if point is None or (point := _polished(squares, point.clip(low, high))) is None:
             return None
         if not (past := (point < low) | (point > high)).any():
@@ -59,9 +59,25 @@ def one_step(squares: Squares, point: Floats) -> Floats:
 def glance(squares: Squares) -> float:
     """Return a quick bound on the least RSS, for a formula with few coefficients."""
     starts = Starts.of(squares.law, squares.x, squares.y, 0)
-    points = starts.drawn(np.random.default_rng(0), 48, squares.y - np.median(squares.y))
-    best = np.argsort(squares.projected(points).rss)[:3]
-    return float(squares.descended(points[best], 10, 1e-2)[1].min())
+    points = starts.drawn(np.random.default_rng(0), 96, squares.y - np.median(squares.y))
+    best = np.argsort(squares.projected(points).rss)[:4]
+    return float(squares.descended(points[best], 12, 1e-2)[1].min())
+
+
+def _in_order(squares: Squares) -> Floats | None:
+    """Search with a logistic's top above its bottom, unless the user's bounds rule that out."""
+    law = squares.law
+    if not law.plateaus:
+        return _searched(squares)
+    point = _searched(replace(squares, ordered=True))
+    if not law.bounds.keys() & {"bottom", "top", "hill"}:
+        return point
+    points = [p for p in (point, _searched(squares)) if p is not None]
+    if len(points) < 2:
+        return points[0] if points else None
+    clipped = replace(squares, linear=np.zeros(len(law.names), bool))
+    ordered, free = clipped.descended(np.clip(points, *law.ends), 30)[1]
+    return points[int(free < ordered / 2)]
 
 
 def _searched(whole: Squares) -> Floats | None:

@@ -5,7 +5,7 @@ and Pereyra 1973), so only the others need a start. Each row of `points` is one 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -52,6 +52,7 @@ class Squares:
     y: Floats
     roots: Floats  # of the rows' weights
     linear: Bools
+    ordered: bool = field(default=False, kw_only=True)  # whether the law's plateaus must be so
 
     def on(self, rows: Any) -> Self:
         return replace(self, x=self.x[:, rows], y=self.y[rows], roots=self.roots[rows])
@@ -82,6 +83,8 @@ class Squares:
             upper[:k, -1] -= upper[:k, k] * coefficient
             points[:, places[k]] += coefficient / sizes[k]
         rss = _dot(left, left) + 0 * points.sum(axis=1)
+        if self.ordered:
+            rss[np.diff(points[:, self.law.plateaus])[:, 0] < 0] = np.inf
         return Projected(points, left, np.where(rss >= 0, rss, np.inf), axes)
 
     @np.errstate(all="ignore")

@@ -1,9 +1,9 @@
 """What counts and costs share: they are never negative, often 0, and people add them up."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
+from unbend.driver.correction import Correction
 from unbend.driver.family import Family
 from unbend.frames.rows import Fault, Rows
 from unbend.tables.observation import EXPOSURE
@@ -11,20 +11,11 @@ from unbend.tables.observation import EXPOSURE
 
 @dataclass(frozen=True, kw_only=True)
 class Amounts(Family):
-    """Its means are scaled so that those of the training rows add up to the real total."""
+    """Its means always have a correction, so that those of the training rows add up."""
 
     takes, expects = ("", "exposure"), "number"
 
-    totals: tuple[float, float] = (0.0, 0.0)  # the actual one, and that of the unscaled means
-
-    @property
-    def factor(self) -> float:
-        return self.totals[0] / self.totals[1] if all(self.totals) else 1.0
-
-    def with_totals(self, actual: float, predicted: float) -> Self:
-        """Return the family once it has counted some more rows, which have these totals."""
-        totals = self.totals[0] + actual, self.totals[1] + predicted / self.factor
-        return replace(self, totals=totals)
+    correction: Correction | None = None
 
     @classmethod
     def faults(cls, rows: Rows) -> Iterator[Fault]:

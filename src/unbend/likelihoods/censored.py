@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
-from unbend.bases.response import IDENTITY, LOG, Response
+from unbend.bases.response import IDENTITY, LOG, BentLog, Response
 from unbend.columns.column import Label
 from unbend.driver.family import Request
 from unbend.driver.irls import Fit, Solution
@@ -16,15 +16,25 @@ from unbend.driver.predictor import MEAN, Etas
 from unbend.errors import InputError
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Rows
-from unbend.likelihoods.glm import LARGEST_EFFECT, Derivatives, Expectation, MeanGlm, offset
+from unbend.likelihoods.glm import (
+    LARGEST_EFFECT,
+    Derivatives,
+    Expectation,
+    MeanGlm,
+    converged,
+    offset,
+)
+from unbend.predictive import hazard
 from unbend.predictive.skewed import Skewed
 from unbend.solve import student
 from unbend.solve.log_gamma import LogGamma
 from unbend.tables.marks import BOUND
+from unbend.tables.source import BadRowError
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design
 
 _SHAPES = -2.0, 3.0  # past which the density has a cliff
+_NEGLIGIBLE = 1e-3
 _LOG_BONUS = 2.0  # in log evidence: where the scales fit alike, a log stays positive
 
 
@@ -32,8 +42,8 @@ _LOG_BONUS = 2.0  # in log evidence: where the scales fit alike, a log stays pos
 class Censored(MeanGlm):
     """θ(y) = origin + η + σ T, where θ is the log or the identity, and T is a gamma's log.
 
-    That takes in the lognormal, the Weibull and the gamma. A row that is only a bound has the
-    probability of the tail beyond it, in place of a density.
+    That takes in the lognormal, the Weibull and the gamma. Lifetimes that follow none of those get
+    a bent log. A row that is only a bound has the probability of the tail beyond it.
     """
 
     name, kind, takes, expects = "continuous", "censored", ("censoring",), "number"
@@ -56,11 +66,20 @@ class Censored(MeanGlm):
             )
         links = [link for link in links if request.response in ("auto", link.closest)]
         fits = [cls.guessed(rows, 0, link).fitted(rows, design) for link in links]
+        if len(fits) > 1 and fits[0].likelihood.lifetime:
+            fits[1:] = _never_negative(rows, fits[1])
+            some = rows.thinned(2**13)
+            predicted = fits[0].likelihood.predictive(some.x, fits[0].eta)
+            if bend := hazard.bend(some.y, some.x[BOUND] <= 0, some.repeats, predicted):
+                link, weibull = Response(bend, positive=True), LogGamma(1.0)
+                bent = replace(fits[0].likelihood, link=link, noise=weibull)
+                fits.append(converged(rows, replace(fits[0], likelihood=bent), design))
         return max(fits, key=lambda fit: fit.likelihood.log_evidence(rows, fit))
 
     @classmethod
     def for_law(cls, rows: Rows) -> list[Self]:
-        guesses = (cls.guessed(rows, 0, link) for link in _links(rows, rows.y.min()))
+        guesses = [cls.guessed(rows, 0, link) for link in _links(rows, rows.y.min())]
+        guesses = guesses[:1] if guesses[0].lifetime else guesses
         return [replace(guess, origin=0.0, of_law=True) for guess in guesses]
 
     @classmethod
@@ -76,6 +95,10 @@ class Censored(MeanGlm):
         return self.link == LOG
 
     @property
+    def bend(self) -> BentLog | None:
+        return self.link.core if isinstance(self.link.core, BentLog) else None
+
+    @property
     def unit(self) -> float:
         return self.sigma
 
@@ -84,9 +107,8 @@ class Censored(MeanGlm):
         return self.noise.log_moment(scale) if self.is_log else scale * self.noise.mean
 
     def log_evidence(self, rows: Rows, fit: Fit[Self, Any]) -> float:
-        return super().log_evidence(rows, fit) + (
-            _LOG_BONUS if self.is_log and (self.lifetime or not self.of_law) else 0
-        )
+        bonus = _LOG_BONUS if self.is_log and not self.of_law else 0.0
+        return super().log_evidence(rows, fit) + bonus - len(self.bend.slopes if self.bend else ())
 
     def fitted(self, rows: Rows, design: Design) -> Fit[Self, Regression]:
         if (groups := design.groups) and groups.is_guessed:  # η has the target's units here
@@ -103,7 +125,7 @@ class Censored(MeanGlm):
     def derivatives(self, rows: Rows, eta: Floats) -> Derivatives:
         """Where a tail would vanish, ℓ goes on straight."""
         y = np.where(rows.y == 0, self.floor, rows.y)
-        z, sides = np.log(y) if self.is_log else y, rows.x.get(BOUND, 0 * y)
+        z, sides = self.link.core.forward(y), rows.x.get(BOUND, 0 * y)
         t = (whole := (z - self.origin - eta) / self.sigma).clip(*self.noise.reach)
         value, (slope, curve) = self.noise.logpdf(t), self.noise.slopes(t)
         for side in (-1, 1):
@@ -111,17 +133,20 @@ class Censored(MeanGlm):
                 tail = np.log(self.noise.tail(t[bound], side))
                 rate = -side * np.exp(value[bound] - tail)
                 value[bound], slope[bound], curve[bound] = tail, rate, rate * (rate - slope[bound])
-        value += slope * (whole - t) - (sides == 0) * (np.log(self.sigma) + self.is_log * z)
+        jacobian = np.log(self.bend.slope(y)) if self.bend else -z if self.is_log else 0.0
+        value += slope * (whole - t) + (sides == 0) * (jacobian - np.log(self.sigma))
         return Derivatives(value, -slope / self.sigma, curve / self.sigma**2)
 
     def variance(self, mean: Floats, eta: Etas) -> Floats:
         centre = self.link(mean) - self.mean_shift(self.sigma)
-        return Skewed(centre, self.sigma + 0 * mean, self.noise, self.is_log).var()
+        return Skewed(centre, self.sigma + 0 * mean, self.noise, self.link).var()
 
     def estimated(self, solution: Solution) -> tuple[Self, float]:
         """Estimate σ, and the shape too if that does better than the normal's."""
         rows = solution.sample.rows
         expected = Expectation.of(solution, rows.x.get(BOUND, 0 * rows.y), 2 * self.sigma**2)
+        if self.bend:
+            return self._bent(self.bend, expected)
 
         def having(point: Floats) -> Any:
             log, *shape = point.tolist()
@@ -135,6 +160,17 @@ class Censored(MeanGlm):
             best = replace(best, origin=-float(best.mean_shift(best.sigma)))
         return best, moved + abs(best.origin - self.origin) / best.sigma
 
+    def _bent(self, bend: BentLog, expected: Expectation) -> tuple[Self, float]:
+        """Estimate θ's slopes, which take the place of σ and of the shape."""
+
+        def having(logs: Floats) -> Any:
+            core = replace(bend, slopes=tuple(np.exp(logs).tolist()))
+            return replace(self, link=replace(self.link, core=core))
+
+        now, bounds = np.log(bend.slopes), [(-8, 6)] * len(bend.slopes)
+        logs = expected.best(having, now, bounds, self.sigma, hazard.log_prior)[0]
+        return having(logs), float(np.abs(logs - now).mean())
+
     def noise_dof(self, rows: Rows, size: float) -> float:
         return float(rows.repeats @ (rows.x[BOUND] == 0) - size)
 
@@ -143,7 +179,7 @@ class Censored(MeanGlm):
         return Scale(self.sigma**2 * self.noise.variance, largest)
 
     def for_range(self, old: Variable, new: Variable) -> Self | None:
-        return None if self.is_log and new.low < 0 else self
+        return None if new.low < 0 and (self.link.positive or self.link.censored) else self
 
     def perturbed(self, count: float) -> list[Self]:
         return [replace(self, sigma=self.sigma * (1 + count**-0.5))]
@@ -179,12 +215,29 @@ class Censored(MeanGlm):
         self, parameters: Floats, eta: Etas, classes: tuple[Label, ...] = ()
     ) -> Skewed:
         centre, scale, bounds = parameters
-        return Skewed(centre, scale, self.noise, self.is_log, self.floor, bounds)
+        return Skewed(centre, scale, self.noise, self.link, self.floor, bounds)
 
     @property
     def centre(self) -> Literal["mean", "median"]:
         """A lifetime's mean rests on a tail that was not seen, unless a law gives it."""
         return "median" if self.lifetime and not self.of_law else "mean"
+
+
+def check_durations(rows: Rows, target: str, lowest: tuple[float, int]) -> None:
+    """Refuse a negative value, with its row, among lifetimes that are hardly ever negative."""
+    bounds, (value, row) = rows.x[BOUND], lowest
+    if value < 0 <= rows.mean(bounds) and np.sum(rows.y < 0) <= max(len(rows) / 100, 2):
+        remedy = (
+            "A lifetime cannot be. Correct it. For a measurement, give `fit` response='identity'."
+        )
+        raise BadRowError(row, f"The target {target!r} is negative ({value:g})", remedy)
+
+
+def _never_negative(rows: Rows, fit: Fit[Any, Regression]) -> list[Fit[Any, Regression]]:
+    """Keep a lifetime's fit on its own scale only if that leaves next to no chance below 0."""
+    if rows.mean(fit.likelihood.predictive(rows.x, fit.eta).cdf(0)) > _NEGLIGIBLE:
+        return []
+    return [replace(fit, likelihood=replace(fit.likelihood, link=replace(IDENTITY, censored=True)))]
 
 
 def _links(rows: Rows, lowest: float) -> list[Response]:

@@ -103,4 +103,4 @@ class Count(Amounts, MeanGlm):
     ) -> NegativeBinomial:
         """The error in the rate is one more gamma variable, so it adds to the overdispersion."""
         spread = self.overdispersion + parameters[1] * (1 + self.overdispersion)
-        return NegativeBinomial(self.factor * parameters[0], spread)
+        return NegativeBinomial(parameters[0], spread)

@@ -14,50 +14,79 @@ from unbend.driver.likelihood import Scale, Working
 from unbend.driver.predictor import MEAN, Etas
 from unbend.frames.rows import Rows
 from unbend.likelihoods.glm import Derivatives, MeanGlm, converged
-from unbend.predictive.student import Predictive
+from unbend.predictive.student import Predictive, of_scales
 from unbend.tables.observation import SIGMA
 
 _FLOORS = np.geomspace(1e-3, 3, 24)  # from noise in proportion, to noise that is nearly even
 _POWERS = np.linspace(0.4, 1.2, 9)  # counting noise has 0.5, and a constant percentage has 1
 _ROWS = 4096  # which tell the shape to a few percent
+_CLEAR, _OTHER_ORIGIN = 2.5, 1.5  # in log evidence: what a spread must gain; more if not from 0
+_FEWEST_DOF = 4
 _SETTLED = 0.02  # in log sd: a smaller change in every row is not worth another fit
 # The spread is only an estimate, and at either end of the curve rests on about half of the rows.
-_DOF_KEPT = 0.5
+DOF_KEPT = 0.5
 
 
 @dataclass(frozen=True)
 class PowerSpread:
-    """sd ∝ (floor² + (mean / top)²)^(power / 2): even near 0, and a power of the mean above it."""
+    """sd ∝ (floor² + ((mean - origin) / top)²)^(power / 2): even near the origin, and a power of
+    the mean beyond.
+    """
 
     top: float
     floor: float
     power: float
     typical: float = 1.0  # its root mean square over the rows, by which it is divided
+    origin: float = 0.0
 
     def __call__(self, mean: Any) -> Floats:
-        return np.asarray(np.hypot(self.floor, mean / self.top) ** self.power / self.typical)
+        return np.asarray(
+            np.hypot(self.floor, (mean - self.origin) / self.top) ** self.power / self.typical
+        )
+
+    @classmethod
+    def shown_by(
+        cls, mean: Floats, residuals: Floats, leverage: Floats, repeats: Floats
+    ) -> Self | None:
+        """Return any spread that the residuals clearly show, from 0 or either end of the curve.
+
+        Their ranks must show it too, so that one or two outliers do not decide it.
+        """
+        some = slice(None, None, -(-len(mean) // _ROWS))
+        mean, residuals, leverage, repeats = (v[some] for v in (mean, residuals, leverage, repeats))
+        if np.sum(1 - leverage) < _FEWEST_DOF or not residuals.std() > 1e-4 * mean.std() > 0:
+            return None  # so little is misfit, and no noise
+        origins = 0.0, float(mean.min()), float(mean.max())
+        fits = [cls.fitted(mean, residuals, leverage, repeats.clip(max=1), at) for at in origins]
+        gains = [gain - _OTHER_ORIGIN * (k > 0) for k, (_, gain) in enumerate(fits)]
+        sds = (spread := fits[int(np.argmax(gains))][0])(mean)
+        sizes = np.abs(residuals) / np.sqrt(1 - leverage.clip(max=0.99))
+        a, b = (np.searchsorted(np.sort(v), v) + 0.0 for v in (sds, sizes))
+        z = np.corrcoef(a, b)[0, 1] * np.sqrt(len(mean) - 1)
+        return spread if max(gains) > _CLEAR and sds.max() > 1.5 * sds.min() and z > 1.3 else None
 
     @classmethod
     def fitted(
-        cls, mean: Floats, residuals: Floats, leverage: Floats, repeats: Floats
+        cls, mean: Floats, residuals: Floats, leverage: Floats, repeats: Floats, origin: float = 0
     ) -> tuple[Self, float]:
         """Return the shape nearest its posterior mean, and its log evidence over even noise.
 
         As in REML, each row counts for 1 less its leverage.
         """
+        mean, floors = mean - origin, _FLOORS[_FLOORS > 0.03] if origin else _FLOORS
         top, some = float(np.abs(mean).max()) or 1.0, slice(None, None, -(-len(mean) // _ROWS))
         squares = repeats[some] * (residuals[some] / (np.abs(residuals).max() or 1)) ** 2 + 1e-30
         dof = (repeats * (1 - leverage).clip(0.01, 1))[some]
-        logs = _POWERS[:, None, None] * np.log(np.hypot(_FLOORS[:, None], mean[some] / top))
+        logs = _POWERS[:, None, None] * np.log(np.hypot(floors[:, None], mean[some] / top))
         sizes = np.exp(-2 * logs) @ squares
         fits = -logs @ dof - dof.sum() / 2 * np.log(sizes / squares.sum())
         # The floor and the power trade against each other, so their own means would suit neither.
         apart = logs - np.log(np.tensordot(softmax(fits) * sizes, np.exp(2 * logs))) / 2
         misses = apart.var(axis=2)
         near = softmax(-misses / (misses.min() + 1e-12))
-        floor, power = np.exp(near.sum(axis=0) @ np.log(_FLOORS)), near.sum(axis=1) @ _POWERS
+        floor, power = np.exp(near.sum(axis=0) @ np.log(floors)), near.sum(axis=1) @ _POWERS
         typical = np.sqrt(np.average(cls(top, floor, power)(mean) ** 2, weights=repeats))
-        spread = cls(top, float(floor), float(power), float(typical))
+        spread = cls(top, float(floor), float(power), float(typical), origin)
         return spread, float(logsumexp(fits) - np.log(fits.size))
 
 
@@ -72,7 +101,7 @@ class Gaussian(MeanGlm):
 
     sigma: float = 1.0  # of a row that does not bring its own
     known: bool = False
-    learns_spread: bool = False
+    learns_spread: bool | None = False  # None to learn one only where the rows show it
     spread: PowerSpread | None = None
 
     def fitted_by(self, rows: Rows, solver: Solver) -> Fit[Self, Any]:
@@ -98,21 +127,25 @@ class Gaussian(MeanGlm):
         return Scale(1.0 if self.known else None)
 
     def estimated(self, solution: Solution) -> tuple[Self, float]:
-        if not self.learns_spread or np.isnan(solution.eta.dispersion):
+        if self.learns_spread is False or np.isnan(solution.eta.dispersion):
             return self, 0.0
         working, mean = solution.sample, solution.fitted
         rows = working.rows
-        spread = PowerSpread.fitted(mean, rows.y - mean, solution.leverage, rows.repeats)[0]
+        errors = mean, rows.y - mean, solution.leverage, rows.repeats
+        if self.learns_spread or self.spread:
+            spread = PowerSpread.fitted(*errors, self.spread.origin if self.spread else 0.0)[0]
+        elif (shown := PowerSpread.shown_by(*errors)) is None:
+            return self, 0.0
+        else:
+            spread = shown
         moved = np.abs(np.log(spread(mean) * np.sqrt(working.precision))).max()
-        return (
-            (self, 0.0)
-            if self.spread and moved < _SETTLED
-            else (replace(self, spread=spread), np.inf)
-        )
+        if self.spread and moved < _SETTLED:
+            return self, 0.0
+        return replace(self, spread=spread), np.inf
 
     def noise_dof(self, rows: Rows, size: float) -> float:
         dof = max(float(rows.repeats.sum()) - size, 0.0)
-        return np.inf if self.known else dof * _DOF_KEPT if self.spread else dof
+        return np.inf if self.known else dof * DOF_KEPT if self.spread else dof
 
     def sd(self, mean: Floats, x: Encoded) -> Floats:
         """Return each row's noise, at a dispersion of 1."""
@@ -122,10 +155,12 @@ class Gaussian(MeanGlm):
         return eta[MEAN].dispersion * self.sd(mean, {}) ** 2
 
     def parameters(self, x: Encoded, eta: Etas) -> Floats:
+        """Return the mean, and then the scale, or one for each side of a lopsided band."""
         mean, variance, *_ = eta[MEAN].forecast(x)
-        return np.array([mean, np.sqrt(variance + eta[MEAN].dispersion * self.sd(mean, x) ** 2)])
+        variance = variance if (sides := eta[MEAN].sides(x)) is None else sides
+        return np.vstack([mean, np.sqrt(variance + eta[MEAN].dispersion * self.sd(mean, x) ** 2)])
 
     def distribution(
         self, parameters: Floats, eta: Etas, classes: tuple[Label, ...] = ()
     ) -> Predictive:
-        return Predictive(parameters[0], parameters[1], eta[MEAN].dof)
+        return of_scales(parameters[0], parameters[1:], eta[MEAN].dof)

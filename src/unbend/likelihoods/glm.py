@@ -92,6 +92,9 @@ class Glm(Family):
     def reestimated(self, frame: ModelFrame, fit: Fit[Self, Regression]) -> Fit[Self, Regression]:
         return replace(fit, likelihood=self.estimated(fit.solutions[MEAN])[0])
 
+    def recalibrated(self, fit: Fit[Self, Regression]) -> Self:
+        return self.estimated(fit.solutions[MEAN])[0]
+
     def working(self, part: str, rows: Rows, eta: Etas) -> Working:
         return self.working_at(rows, eta[MEAN](rows.x))
 
@@ -240,7 +243,12 @@ class Expectation:
         return float(np.exp(best.x)) if -best.fun > self(having(0.0)) + _CHARGE else 0.0
 
     def best(
-        self, having: Callable[[Floats], Glm], start: Floats, bounds: Any, unit: float = 1.0
+        self,
+        having: Callable[[Floats], Glm],
+        start: Floats,
+        bounds: Any,
+        unit: float = 1.0,
+        log_prior: Callable[[Floats], float] = lambda point: 0.0,
     ) -> tuple[Floats, float]:
         """Return the parameters of highest likelihood, and that likelihood less Akaike's charge."""
         from scipy.optimize import minimize
@@ -249,7 +257,8 @@ class Expectation:
         base = self(having(start))
 
         def cost(point: Floats) -> float:
-            return float((base - self(having(point[2:]), unit * point[0], np.exp(point[1]))) / mass)
+            value = self(having(point[2:]), unit * point[0], np.exp(point[1]))
+            return float((base - value - log_prior(point[2:])) / mass)
 
         moves: Any = [(None, None), (-1, 1)] if self.stretches else [(0, 0)] * 2
         closely: Any = {"gtol": 0.03 / mass**0.5, "ftol": 0, "eps": 1e-6, "maxiter": 50}

@@ -106,8 +106,10 @@ class Hurdle(Amounts):
         return self._of(part).tolerance(MEAN, eta)
 
     def reestimated(self, frame: ModelFrame, fit: Fit[Self, Regression]) -> Fit[Self, Regression]:
-        size = self.size.estimated(fit.solutions[SIZE])[0]
-        return replace(fit, likelihood=replace(self, size=size))
+        return replace(fit, likelihood=self.recalibrated(fit))
+
+    def recalibrated(self, fit: Fit[Self, Regression]) -> Self:
+        return replace(self, size=self.size.estimated(fit.solutions[SIZE])[0])
 
     @property
     def n_parameters(self) -> int:
@@ -131,13 +133,10 @@ class Hurdle(Amounts):
         if np.any(exposure != 1):
             exposed = np.array([parameters[1] + np.log(exposure), parameters[2]])
             chance = self.occurrence.chances(exposed, first)
-        times = self.factor * np.where(chance > 0, exposure * usual / chance, 1)
-        if isinstance(self.size, Censored):
-            size = self.size.distribution(parameters[3:], eta)
-            return ZeroOrMore(chance, replace(size, centre=size.centre + np.log(times)))
-        counts = self.size.distribution(parameters[3:], eta)
-        mean = times * (1 + counts.rate)  # a count is at least 1, so past that the chance gives way
-        return ZeroOrMore(chance * mean.clip(max=1), replace(counts, rate=(mean - 1).clip(1e-12)))
+        predicted = ZeroOrMore(chance, self.size.distribution(parameters[3:], eta))
+        if np.all(exposure == 1):
+            return predicted
+        return predicted.times(np.where(chance > 0, exposure * usual / chance, 1))
 
     def calibrated(self, fit: Fit[Self, Regression], final: Etas, folds: Sequence[Fold]) -> Self:
         first: Fit[Binary, Regression] = Fit(self.occurrence, {}, {MEAN: fit.solutions[OCCURRENCE]})

@@ -149,7 +149,7 @@ class AdditiveModel(SumOfTerms[AdditiveFit], Answering, Predictor):
 
     @property
     def diagnostics(self) -> dict[str, Any]:
-        """How the model did on held-out rows, before any `update`.
+        """How the model did on held-out rows, those of any `update` included.
 
         The keys are those of `evaluate` at "level"; "calibration", the coverage at other levels;
         "worst_rows"; "groups", the column by which rows were held out; and "n_rows" checked.
@@ -214,10 +214,8 @@ class AdditiveModel(SumOfTerms[AdditiveFit], Answering, Predictor):
             (array([ 5., 11.]), array([0., 1.]))
         """
         model = self._state
-        size = model.family.n_parameters
-        return model.distribution(
-            on_rows(model.schema, data, model.parameters, size, model.familiar)
-        )
+        rows = on_rows(model.schema, data, model.parameters, model.n_parameters, model.familiar)
+        return model.distribution(rows)
 
     def evaluate(
         self, data: Any, y: Any = None, *, level: float = 0.95, weights: Any = None

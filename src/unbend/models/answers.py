@@ -165,14 +165,13 @@ def _effect(
 
 def _profile(question: Question, column: Any, points: int, data: Any, level: float) -> Record:
     tails(level)
-    axis, averaging = (
-        Axis.of(question.model, column, whole("points", points, 2)),
-        Averaging(question),
-    )
-    name = axis.variable.name
-    band = averaging.band(
-        _averages(averaging, name, axis.grid, data), averaging.critical_value(name, level)
-    )
+    axis = Axis.of(question.model, column, whole("points", points, 2))
+    averaging, name = Averaging(question), axis.variable.name
+    t = averaging.critical_value(name, level)
+    band = averaging.band(_averages(averaging, name, axis.grid, data), t)
+    eta = question.model.eta[question.model.family.parts[0]]
+    if (sides := eta.sides({name: axis.grid})) is not None:
+        band[1:] = band[0] + t * np.sqrt(sides) * [[-1], [1]]  # a law in this column alone
     table = {name: axis.variable.decode(axis.grid)}
     for key, values in zip(("mean", "lower", "upper"), band, strict=True):
         table[f"{key}_" if key in table else key] = values

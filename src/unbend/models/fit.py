@@ -35,9 +35,10 @@ def fit(
     monotone: Mapping[str, int] | None = None,
     periodic: Mapping[str, Any] | None = None,
     weights: Any = None,
+    relative_weights: bool | None = None,
     groups: Any = None,
     time: Any = None,
-    family: str | None = None,
+    family: str | None = "auto",
     trials: Any = None,
     exposure: Any = None,
     event: Any = None,
@@ -63,14 +64,15 @@ def fit(
         linear: Columns whose effect is a straight line.
         monotone: For each named column, +1 if its effect must rise, or -1 if it must fall.
         periodic: For each named column, its period. For dates, in days.
-        weights: How many times each row counts: a column's name or an array.
+        weights: A column's name or an array. Whole numbers count repeats of a row. Others are
+            relative: they say how much a row matters, and add no certainty.
+        relative_weights: True or False says which of the two they are.
         groups: A column's name or an array, such as the well or the patient. Each group gets an
             effect, a new one gets a wider interval, and the checks hold out whole groups.
         time: A column of dates or numbers, by name or as an array. The noise may then drift,
             forecasts start from the latest rows, and the checks run forward in time.
         family: "continuous", "binary", "categorical", "ordinal", "count", "hurdle" (an amount that
-            is often 0), or "auto", which chooses. By default, numbers are continuous unless one of
-            the next four is given, and all else is "auto".
+            is often 0), or "auto", which chooses and says why. None means the same.
         trials: A column's name or an array. The target counts successes out of so many.
         exposure: Likewise. The mean of a count or a hurdle is proportional to it.
         event: Likewise. True where the target was seen, and false where it is a lower bound.
@@ -79,8 +81,8 @@ def fit(
         interactions: "auto" adds the pairs of columns that the evidence supports. Or give the most
             to add, or a list of pairs of names.
         spread: Let σ vary with the columns, where the evidence supports it.
-        heavy_tails: Keep outliers from bending the curves. Far rows that nothing bears out are set
-            aside, and T is Student's t, unless over half the rows share one value of the target.
+        heavy_tails: Keep outliers from bending the curves. A lone far row that nothing bears out is
+            set aside, and T is Student's t, unless over half the rows share one target.
         remainder: Also learn what the sum of curves leaves, from each row's nearest neighbours.
             The model then keeps up to 65,536 training rows, and so does its file.
         seed: Sets the folds, and the sample of a large table.
@@ -96,11 +98,14 @@ def fit(
         array([[ 6.,  9., 12.]])
     """
     observed = {"trials": trials, "exposure": exposure, "event": event, "below_limit": below_limit}
+    family = "auto" if family is None else family
     reading = expected(family, any(given is not None for given in observed.values()))
     one_of("response", response, ("auto", "identity", "log"))
     named, most_pairs = _pairs(interactions)
     request = Request(response, flag("spread", spread), flag("heavy_tails", heavy_tails))
-    options = Options.of(features, exclude, categorical, linear, monotone, periodic)
+    options = Options.of(
+        features, exclude, categorical, linear, monotone, periodic, relative_weights
+    )
     if flag("remainder", remainder) and options.monotone:
         raise InputError(
             "A `remainder` could undo the direction of a `monotone` column. Give only one."
@@ -111,7 +116,8 @@ def fit(
         frame = with_groups(in_declared_order(frame))
         if (name := frame.target.name) in [*options.linear, *options.monotone, *options.periodic]:
             raise InputError(f"{name!r} is the target. Set its shape with `response` instead.")
-        kind, reason, advice = chosen(family, frame, request)
+        with alone() if frame.survey.n_rows <= _FEW_ROWS else nullcontext():
+            kind, reason = chosen(family, frame, request, remainder)
         if remainder and kind is not Continuous:
             raise InputError(
                 f"A `remainder` is for a continuous target that is not censored, and {name!r} is "
@@ -119,7 +125,7 @@ def fit(
             )
         with alone() if frame.survey.n_rows <= _FEW_ROWS else nullcontext():
             state = fitted(frame, Form(kind, request, (*named,), most_pairs, remainder))
-    model = AdditiveModel(replace(state, reason=reason, warnings=[*state.warnings, *advice]))
+    model = AdditiveModel(replace(state, reason=reason))
     warn(model.warnings)
     return model
 
@@ -136,6 +142,7 @@ def ace(
     monotone: Mapping[str, int] | None = None,
     periodic: Mapping[str, Any] | None = None,
     weights: Any = None,
+    relative_weights: bool | None = None,
     groups: Any = None,
     seed: int = 0,
 ) -> AceResult:
@@ -148,7 +155,8 @@ def ace(
         data: A data frame, a dict of columns, a 2-D array or a file's path.
         target: A column's name or an array: numbers, dates or levels.
         modes: How many solutions to find, each with a θ uncorrelated with those before.
-        features, exclude, categorical, linear, monotone, periodic, weights, groups, seed:
+        weights, relative_weights, seed: As in `fit`.
+        features, exclude, categorical, linear, monotone, periodic, groups:
             As in `fit`. Here `categorical`, `linear`, `monotone` and `periodic` may also
             name the target, and `groups` are only held out together.
 
@@ -160,7 +168,9 @@ def ace(
         (1.0, 'log')
     """
     modes = whole("modes", modes, 1)
-    options = Options.of(features, exclude, categorical, linear, monotone, periodic)
+    options = Options.of(
+        features, exclude, categorical, linear, monotone, periodic, relative_weights
+    )
     with serial_blas():
         roles = {"target": target, "weights": weights, "groups": groups}
         frame = model_frame(data, roles, options, seed, SAMPLE_ROWS)

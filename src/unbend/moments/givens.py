@@ -22,6 +22,7 @@ def add_affine(
     x: Floats,
     y: float,
     sigma: float,
+    far: float,
 ) -> bool:
     """Add a row of `Affine` features."""
     if len(x) != len(centre):
@@ -31,7 +32,7 @@ def add_affine(
     for j in range(len(x)):
         row[shift + j] = x[j] - centre[j]
     row[-1] = y - origin
-    return _add(upper, sums, forgetting, seen, row, x, y, sigma)
+    return _add(upper, sums, forgetting, seen, row, x, y, sigma, far)
 
 
 @kernel
@@ -47,6 +48,7 @@ def add_polynomial(
     x: float,
     y: float,
     sigma: float,
+    far: float,
 ) -> bool:
     """Add a row of `Polynomial` features, unless x is beyond the range that the basis suits."""
     u = (x - centre) / radius
@@ -59,7 +61,7 @@ def add_polynomial(
         row[k] = now
         before, now = now, (now * u * (2 * k + 1) - before * k) / (k + 1)
     row[-1] = y - origin
-    return _add(upper, sums, forgetting, seen, row, np.full(1, x), y, sigma)
+    return _add(upper, sums, forgetting, seen, row, np.full(1, x), y, sigma, far)
 
 
 @kernel
@@ -72,6 +74,7 @@ def _add(
     x: Floats,
     y: float,
     sigma: float,
+    far: float,
 ) -> bool:
     if not sums[N_ROWS] or not 0 < sigma < np.inf:
         return False
@@ -79,6 +82,8 @@ def _add(
         row[j] /= sigma
         if not abs(row[j]) < LARGEST:
             return False
+    if far and _is_far(upper, row, sums[COUNT], far):
+        return False
     fade = np.sqrt(forgetting)
     for j in range(len(row)):
         pivot = fade * upper[j, j]
@@ -98,6 +103,22 @@ def _add(
     sums[STEPS] += 1
     sums[N_ROWS] += 1
     return True
+
+
+@kernel
+def _is_far(upper: Floats, row: Floats, count: float, far: float) -> bool:
+    """Whether least squares on the rows so far misses this one by so many standard errors."""
+    left, variance, size = row.copy(), 1.0, len(row) - 1
+    for j in range(size):
+        if abs(upper[j, j]) > 1e-9 * abs(upper[0, 0]):
+            share = left[j] / upper[j, j]
+            variance += share**2
+            for k in range(j + 1, size + 1):
+                left[k] -= share * upper[j, k]
+    # With few rows the sums say little, and a row that they know nothing of may be anything.
+    if count < size + 5 or variance > far**2:
+        return True
+    return bool(left[size] ** 2 * (count - size) > far**2 * variance * upper[size, size] ** 2)
 
 
 @kernel

@@ -1,8 +1,8 @@
 """Distributions with probability at single values: what all of them do, and those of counts."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import betainc, betaln, ndtri_exp, xlogy
@@ -101,6 +101,9 @@ class NegativeBinomial(Counts):
 
     def mean(self) -> Floats:
         return self.rate.copy()
+
+    def with_mean(self, mean: Floats) -> Self:
+        return replace(self, rate=mean)
 
     def var(self) -> Floats:
         return self.rate + self.overdispersion * self.rate**2

@@ -90,6 +90,10 @@ class Distribution(ABC):
         lower, upper = np.split(self.quantiles((1 + np.r_[-levels, levels]) / 2), 2, axis=1)
         return np.asarray((lower <= y[:, None]) & (y[:, None] <= upper), float)
 
+    def with_mean(self, mean: Floats) -> "Distribution":
+        """Return the distribution with its means corrected to these."""
+        raise NotImplementedError
+
     def measured(self, y: Floats) -> Floats:
         """Return y as the columns of numbers whose variance is the denominator of r²."""
         return y[:, None]

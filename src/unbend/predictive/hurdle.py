@@ -1,7 +1,7 @@
 """A distribution that is exactly 0 with some probability, and otherwise positive."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -36,6 +36,18 @@ class ZeroOrMore(Discrete):
 
     def mean(self) -> Floats:
         return self.chance * (self.size.mean() + self._least)
+
+    def with_mean(self, mean: Floats) -> Self:
+        return self.times(np.divide(mean, now := self.mean(), out=1 + 0 * mean, where=now > 0))
+
+    def times(self, factor: Floats) -> Self:
+        """Scale the mean by the size. A count is at least 1, so past that the chance gives way."""
+        size = factor * (self.size.mean() + self._least)
+        if not self._least:
+            return replace(self, size=self.size.with_mean(size))
+        return type(self)(
+            self.chance * size.clip(max=1), self.size.with_mean((size - 1).clip(1e-12))
+        )
 
     def var(self) -> Floats:
         spread = self.size.var() + (1 - self.chance) * (self.size.mean() + self._least) ** 2

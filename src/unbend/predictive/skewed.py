@@ -1,28 +1,30 @@
 """A skewed distribution on the scale of y or of its log: for lifetimes, readings and costs."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from unbend.arguments import probabilities
 from unbend.arrays import Floats
+from unbend.bases.response import LOG, Response
 from unbend.predictive.distribution import Distribution
 from unbend.solve.log_gamma import LogGamma
 
+SHARES = (np.arange(50) + 0.5) / 50  # quantiles that stand for a distribution, to within 1%
 _TINY = 1e-300
 _MOST_LOG = 300.0  # so that a square is still a float
 
 
 @dataclass(frozen=True, repr=False)
 class Skewed(Distribution):
-    """y, or with `log` its log, is centre + scale · T, where T is the log of a gamma variable.
+    """θ(y) is centre + scale · T, where T is the log of a gamma variable.
 
     It is the distribution of the true value, whether or not a reading would be censored.
 
     Example:
-        >>> exponential = Skewed(np.log([np.log(2)]), np.ones(1), LogGamma(1.0), log=True)
+        >>> exponential = Skewed(np.log([np.log(2)]), np.ones(1), LogGamma(1.0), LOG)
         >>> exponential.mean().round(6), exponential.sf(1).round(4)
         (array([1.]), array([0.3679]))
     """
@@ -30,7 +32,7 @@ class Skewed(Distribution):
     centre: Floats
     scale: Floats
     noise: LogGamma
-    log: bool
+    link: Response  # θ: the identity, the log or a bent log
     floor: float = 0.0  # what a reading of 0 stands for, under a log
     bounds: Floats | float = 0.0  # of the rows to score: +1 if the value is above y, -1 if below
 
@@ -38,20 +40,26 @@ class Skewed(Distribution):
         return len(self.centre)
 
     def mean(self) -> Floats:
-        if not self.log:
-            return self.centre + self.scale * self.noise.mean
+        if self.link.is_identity:
+            return self.link.inverse(self.centre + self.scale * self.noise.mean)
+        if self.link != LOG:
+            return np.asarray(self.quantiles(SHARES).mean(axis=1))
         return np.exp(np.minimum(self.centre + self.noise.log_moment(self.scale), _MOST_LOG))
 
+    def with_mean(self, mean: Floats) -> Self:
+        """Scale a cost, whose θ is the log."""
+        return replace(self, centre=self.centre + np.log(mean.clip(_TINY) / self.mean()))
+
     def var(self) -> Floats:
-        if not self.log:
+        if self.link.is_identity:
             return self.scale**2 * self.noise.variance
+        if self.link != LOG:
+            return np.asarray(self.quantiles(SHARES).var(axis=1))
         excess = self.noise.log_moment(self.scale, 2) - 2 * self.noise.log_moment(self.scale)
         return self.mean() ** 2 * np.expm1(np.minimum(excess, _MOST_LOG / 4))
 
-    @np.errstate(over="ignore")
     def ppf(self, q: Any) -> Floats:
-        z = self.centre + self.scale * self.noise.ppf(probabilities(q))
-        return np.exp(z) if self.log else z
+        return self.link.inverse(self.centre + self.scale * self.noise.ppf(probabilities(q)))
 
     def cdf(self, y: Any) -> Floats:
         return self.noise.tail(self._standard(y), -1)
@@ -64,7 +72,7 @@ class Skewed(Distribution):
     def logpdf(self, y: Any) -> Floats:
         y = self._seen(y)
         density = self.noise.logpdf(t := self._standard(y)) - np.log(self.scale)
-        density = np.where(np.isinf(t), -np.inf, density - np.log(y)) if self.log else density
+        density = np.where(np.isinf(t), -np.inf, density + np.log(self.link.slope(y)))
         if not np.any(self.bounds):
             return density
         beyond = np.where(np.greater(self.bounds, 0), self.sf(y), self.cdf(y))
@@ -88,9 +96,9 @@ class Skewed(Distribution):
         return np.where(self.bounds, np.exp(LogGamma().logpdf(z)) / beyond, z)
 
     def _seen(self, y: Any) -> Floats:
-        return np.where(np.equal(y, 0) & self.log, self.floor, np.asarray(y, float))
+        return np.where(np.equal(y, 0) & self.link.positive, self.floor, np.asarray(y, float))
 
-    @np.errstate(divide="ignore")
     def _standard(self, y: Any) -> Floats:
-        y = np.asarray(y, float)
-        return np.asarray(((np.log(y.clip(0)) if self.log else y) - self.centre) / self.scale)
+        """A lifetime on its own scale stops at 0, where next to none of its probability lies."""
+        t = (self.link(y) - self.centre) / self.scale
+        return np.where(self.link.censored & np.less_equal(y, 0), -np.inf, t)

@@ -1,8 +1,8 @@
 """Student's t on the scale of a rising transform: the distribution of a continuous target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -16,6 +16,7 @@ from unbend.solve import student
 
 _REACH = 4.0  # scales from the centre, past which `mean` and `std` straighten the response
 CEILING = 10.0  # times the largest value seen: past it, the mean would rest on no data
+LOWEST_MEAN = 0.1  # as a quantile
 _LEGENDRE = np.polynomial.legendre.leggauss(24)
 _TILE = 2048  # rows, whose nodes fit in the cache
 
@@ -40,7 +41,7 @@ class Predictive(Distribution):
     dof: float = np.inf
     response: Response = IDENTITY
     highest: float = np.inf  # the target's largest value in training
-    means: Floats | None = None  # where they were made to keep a column's direction
+    means: Floats | None = None  # where they were corrected, or made to keep a column's direction
 
     def __len__(self) -> int:
         return len(self.centre)
@@ -55,7 +56,12 @@ class Predictive(Distribution):
         Past four scales, y goes on along its chord from the median. Under a log response, y up to
         there counts as at most ten times the median or the largest training value.
         """
-        return (self.centre if self.response == IDENTITY else self._mean).copy()
+        plain = self.response == IDENTITY and self.means is None
+        return (self.centre if plain else self._mean).copy()
+
+    def with_mean(self, mean: Floats) -> Self:
+        """The quantiles stay. A mean far below them could only be the correction's own error."""
+        return replace(self, means=np.maximum(mean, self.ppf(LOWEST_MEAN)))
 
     def var(self) -> Floats:
         """The variance, under the same rule as `mean`."""
@@ -145,3 +151,44 @@ class Predictive(Distribution):
             return np.maximum(mean, 0) if self.response.censored else mean
 
         return np.concatenate([*in_order(tile, range(0, max(len(self), 1), _TILE))])
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Lopsided(Predictive):
+    """y = centre + s T, where s is `below` for T < 0 and `scale` above. The mean is the centre."""
+
+    below: Floats
+
+    def _side(self, signs: Any) -> Floats:
+        return np.where(np.less(signs, 0), self.below, self.scale)
+
+    def var(self) -> Floats:
+        return super().var() * (1 + (self.below / self.scale) ** 2) / 2
+
+    def ppf(self, q: Any) -> Floats:
+        t = self._ppf(probabilities(q))
+        return self.centre + self._side(t) * t
+
+    def isf(self, q: Any) -> Floats:
+        t = -self._ppf(probabilities(q))
+        return self.centre + self._side(t) * t
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def logpdf(self, y: Any) -> Floats:
+        t = self._standard(y)
+        return np.asarray(student.logpdf(t**2, self.dof) - np.log(self._side(t)))
+
+    def _draw(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+        return self.ppf(generator.random(shape))
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _standard(self, y: Any) -> Floats:
+        errors = np.asarray(y, float) - self.centre
+        return errors / self._side(errors)
+
+
+def of_scales(centre: Floats, scales: Floats, dof: float) -> Predictive:
+    """Return the distribution that has one scale in each row, or one below and one above."""
+    if len(scales) == 1:
+        return Predictive(centre, scales[0], dof)
+    return Lopsided(centre, scales[1], dof, below=scales[0])

@@ -6,7 +6,7 @@ import numpy as np
 
 from unbend.arrays import Floats
 
-# The curve's mean and variance at some values of x.
+# The curve's mean at some values of x, and the variances that give its band below and above.
 Curve = Callable[[Floats], tuple[Floats, Floats]]
 Region = tuple[Floats, list[tuple[float, float]]]  # the roots, and the intervals
 
@@ -48,7 +48,7 @@ def on_curve(
     grid = np.unique(np.r_[grid, [0.0] if grid[0] < 0 < low else []])
     mean, variance = curve(grid)
     # A law may not be defined all the way, as a power is not below 0. An interval stops there.
-    gaps = grid[~np.isfinite(mean + variance)]
+    gaps = grid[~np.isfinite(mean + variance.sum(axis=0))]
     below, above = gaps[gaps < low].max(initial=-np.inf), gaps[gaps > high].min(initial=np.inf)
     grid, mean = (array[(below < grid) & (grid < above)] for array in (grid, mean))
     first, last = np.where(np.isinf([below, above]), [below, above], grid[[0, -1]]).tolist()
@@ -59,7 +59,7 @@ def on_curve(
     # Each crossing of the lower edge, the mean or the upper edge: its reading, side and cell.
     sides, crossings = np.array([-1.0, 0.0, 1.0]), [np.zeros((0, 4), np.int64)]
     for k in range(len(y)):
-        above = mean + np.outer(sides, reach * np.sqrt(variance + noise[k])) > y[k]
+        above = mean + sides[:, None] * reach * np.sqrt(variance[[0, 0, 1]] + noise[k]) > y[k]
         side, cell = np.nonzero(np.diff(above))
         crossings.append(np.column_stack([np.full(len(side), k), side, cell, above[side, cell]]))
     which, side, cell, was_above = np.vstack(crossings).T
@@ -67,7 +67,7 @@ def on_curve(
     for _ in range(_HALVINGS):
         middle = (left + right) / 2
         centre, spread = curve(middle)
-        edge = centre + sides[side] * reach * np.sqrt(spread + noise[which])
+        edge = centre + sides[side] * reach * np.sqrt(np.where(side, *spread[::-1]) + noise[which])
         same = (edge > y[which]) == was_above
         left, right = np.where(same, middle, left), np.where(same, right, middle)
 
@@ -76,7 +76,7 @@ def on_curve(
     starts, slack = np.searchsorted(which, np.arange(len(y) + 1)), ROUNDING * span
     for k in range(len(y)):
         x, is_root = left[starts[k] : starts[k + 1]], side[starts[k] : starts[k + 1]] == 1
-        inside = abs(mean[0] - y[k]) <= reach * np.sqrt(variance[0] + noise[k])
+        inside = abs(mean[0] - y[k]) <= reach * np.sqrt(variance[int(y[k] > mean[0]), 0] + noise[k])
         ends = ([first] if inside else []) + sorted(x[~is_root].tolist()) + [last]
         pairs = [*zip(ends[::2], ends[1::2], strict=False)]
         pairs = [(a, b) for a, b in pairs if a <= high and b >= low]

@@ -24,6 +24,7 @@ class Posterior:
     log_evidence: float = np.nan
     misfit: float = np.nan  # the residual, plus the prior's part
     log_det: float = np.nan  # of S⁻¹
+    wide_root: Floats | None = None  # for the coefficients' errors, where S would understate them
 
 
 def posterior(upper: Floats, prior: Floats) -> Posterior:

@@ -12,6 +12,7 @@ from unbend.solve import evidence
 from unbend.solve.posterior import Posterior, keeping, posterior
 from unbend.solve.ridge import Centred
 from unbend.solve.scalar import peak, root
+from unbend.solve.student import critical_value
 
 _LOG_2PI = float(np.log(2 * np.pi))
 SLACK = 1e-9  # rows: a count that is a sum of weights may be off by rounding
@@ -98,6 +99,35 @@ def by_evidence(data: FactoredData, blocks: Ints | None = None) -> Posterior:
     occam = float(np.log(roots).sum()) - fit.log_det / 2
     log_evidence = occam + float(_fit_term(data, fit.misfit, count))
     return replace(fit, alpha=float(shrinkage) / fit.variance, log_evidence=log_evidence)
+
+
+def limited(data: FactoredData, ridge: Posterior) -> Posterior:
+    """Refit `by_evidence`'s ridge so that no strong coefficient is shrunk toward its weak fellows.
+
+    A coefficient whose least-squares estimate is b ± s gets a prior variance of at least b² - 4s².
+    Its errors are those of least squares, and the shrinkage is one more (Efron and Morris 1971).
+    """
+    first, upper = int(data.intercept), data.upper
+    mass = upper[0, 0] ** 2 if first else data.count
+    sds = np.linalg.norm(upper[first:, first:-1], axis=0).clip(1e-150) / np.sqrt(mass)
+    if not len(sds) or np.isnan(ridge.variance):
+        return ridge
+    # Levels that add up to the intercept leave some directions to the prior.
+    _, singular, axes = np.linalg.svd(upper[first:-1, first:-1] / sds)
+    shrinkage, lost = ridge.alpha * ridge.variance, axes[singular <= 1e-8 * singular[0]]
+    held = np.pad(np.sqrt(shrinkage) * lost * sds, [(0, 0), (first, 1)])
+    rank = len(sds) + first - len(lost)
+    if not data.known_noise and data.count - rank < _DOF_KEPT:
+        return ridge
+    plain = _with_noise(data, posterior(upper, held), rank)
+    squares = plain.mean**2 / plain.variance - 4 * np.sum(plain.root**2, axis=1)
+    roots = np.maximum(1 / (shrinkage * sds**2), squares[first:]) ** -0.5
+    fit = posterior(upper, np.pad(np.diag(roots), [(0, 0), (first, 1)]))
+    fit = _with_noise(data, fit, fit.edf)
+    fewer_dof = critical_value(0.95, plain.dof) / critical_value(0.95, fit.dof)
+    wide = np.column_stack([fewer_dof * plain.variance**0.5 * plain.root, fit.mean - plain.mean])
+    wide_root = wide / np.sqrt(fit.variance)
+    return replace(fit, alpha=ridge.alpha, log_evidence=ridge.log_evidence, wide_root=wide_root)
 
 
 def _fit_term(data: FactoredData, misfit: Any, count: float) -> Any:

@@ -55,6 +55,7 @@ _OBSERVED = Layout(Observation, columns=("observed_by", Codec(write=dict)), mark
 SCHEMA = Layout(
     Schema,
     "weights",
+    "weight_unit",
     "array_width",
     target=COLUMN,
     variables=("predictors", tuple_of(COLUMN)),

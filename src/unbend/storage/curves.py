@@ -23,7 +23,7 @@ from unbend.storage.sizes import shaped
 
 _SUMS = "weight", "log_variance", "variance", "unfaded_weight", "rows"  # as in `Factor.sums`
 _BASES = {"linear": Affine, "legendre": Polynomial, "spline": SplineBasis}
-_PROFILED = "tangled", "interval", "edges"
+_PROFILED = "tangled", "interval", "edges", "anchors"
 _POSTERIOR = Layout[Record](
     dict,  # the fields that a law's posterior shares with any other
     "mean",
@@ -31,6 +31,7 @@ _POSTERIOR = Layout[Record](
     "log_evidence",
     origin="target_origin",
     root="covariance_root",
+    wide_root="coefficients_root",
     coef="raw_coefficients",
     residual="rss",
     alpha="prior_precision",
@@ -43,6 +44,7 @@ _SETTINGS = Layout(
     alpha="prior.precision",
     mean=("prior.mean", TUPLE),
     choose_degree="prior.choose_degree",
+    guarded="prior.guarded",
     sigma="noise.sd",
     relative="noise.relative",
     stated="noise.given_as",
@@ -62,6 +64,8 @@ _STATE = Layout(
     notes=("warnings", TUPLE),
     robust="outliers.set_aside",
     n_outliers="outliers.count",
+    spread=FAMILY,
+    plain="chose_shape",
 )
 _KEPT = Layout(Kept, family=("likelihood", FAMILY), probabilities=optional(PAIRS))
 

@@ -12,10 +12,14 @@ _SHAPE = (
 
 
 def upgraded(old: Record) -> Record:
+    if "columns" in old:
+        old = old | {"columns": old["columns"] | {"weight_unit": None}}
     match old["kind"]:
         case "additive":
             parts = {name: _predictor(part) for name, part in old["parts"].items()}
             family, remainder = _family(old["likelihood"]), _remainder(old["likelihood"])
+            if "correction" in family:
+                parts["correction"] = _factor(*old["likelihood"]["totals"])
             return old | {"parts": parts, "likelihood": family, "remainder": remainder}
         case "ace":
             return old | {"modes": [*map(_predictor, old["modes"])]}
@@ -35,8 +39,30 @@ def _predictor(old: Record) -> Record:
     return old | {"terms": terms}
 
 
+def _factor(actual: float, predicted: float) -> Record:
+    """The factor that made the means add up is now a correction with only an intercept."""
+    shift, none = np.log(actual / predicted) if actual and predicted else 0.0, np.zeros(0)
+    return {
+        "terms": [],
+        "derived_columns": [],
+        "coefficients": np.array([shift]),
+        "covariance": np.zeros((1, 1)),
+        "band_covariances": [],
+        "feature_means": none,
+        "term_variances": none,
+        "dispersion": 1.0,
+        "dof": np.inf,
+        "unit": 1.0,
+        "tests": None,
+        "groups": None,
+    }
+
+
 def _family(old: Record) -> Record:
     """A family's keys are now the names of its fields."""
+    if "totals" in old:
+        correction = {"kind": "correction", "multiplies": True, "total": old["totals"][0]}
+        old = {key: old[key] for key in old if key != "totals"} | {"correction": correction}
     match old["kind"]:
         case "count":
             return {key: old[key] for key in old if key != "mean"} | {"typical": old["mean"]}
@@ -86,7 +112,8 @@ def _remainder(family: Record) -> Record | None:
 
 def _curve(old: Record) -> Record:
     """A curve now holds either its sums or its rows, and an old one set no outlier aside."""
-    new = old | {"outliers": {"set_aside": False, "count": 0}}
+    new = old | {"outliers": {"set_aside": False, "count": 0}, "spread": None, "chose_shape": False}
+    new["prior"] = old["prior"] | {"guarded": False}
     new["posterior"] = old["posterior"] and _posterior(old["posterior"], old["target_origin"])
     if (kept := old["kept"]) is None:
         sample, sums = old["sample"], old["sums"]
@@ -113,7 +140,8 @@ def _curve(old: Record) -> Record:
 def _posterior(old: Record, origin: float) -> Record:
     is_law, rivals = old["basis"]["kind"] == "law", [_posterior(r, origin) for r in old["rivals"]]
     basis = _law(old["basis"]) if is_law else old["basis"]
-    return old | {"target_origin": 0.0 if is_law else origin, "basis": basis, "rivals": rivals}
+    new = {"target_origin": 0.0 if is_law else origin, "coefficients_root": None, "anchors": None}
+    return old | new | {"basis": basis, "rivals": rivals}
 
 
 def _law(old: Record) -> Record:

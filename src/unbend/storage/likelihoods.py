@@ -6,7 +6,8 @@ So the names of a family's fields are part of the file format, and renaming one 
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from unbend.bases.response import Polyline, Power, Response
+from unbend.bases.response import BentLog, Polyline, Power, Response
+from unbend.driver.correction import Correction
 from unbend.driver.family import Request
 from unbend.errors import known_kind
 from unbend.likelihoods import FAMILIES
@@ -20,6 +21,8 @@ from unbend.storage.layout import Codec
 _PARTS: dict[str, Any] = {
     "request": Request,
     "noise": Noise,
+    "correction": Correction,
+    "bent_log": BentLog,
     "log_gamma": LogGamma,
     "power_spread": PowerSpread,
     "response": Response,

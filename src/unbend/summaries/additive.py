@@ -8,6 +8,7 @@ import numpy as np
 from unbend.arrays import Floats
 from unbend.bases.quantiles import bulk
 from unbend.display.page import Line, Page, Panel, Section, Table
+from unbend.driver.correction import CORRECTION
 from unbend.driver.predictor import MEAN
 from unbend.errors import counted
 from unbend.fitting.additive.model import AdditiveFit
@@ -44,13 +45,14 @@ def page(model: AdditiveFit) -> Page:
         sections = [answers.shapes(), *answers.small(), *sections, additive]
     else:
         sections.insert(0, additive)
+    further = [part for part in model.eta if part not in (*family.parts, CORRECTION)]
     details = [model.reason, targets.scale(model, family.parts[0]).sentence, _remainder(model)]
     return Page(
         f"A model of {target.name}",
         f"{counted(model.n_rows, 'row')}, {counted(len(answers.importances), 'term')}",
         [headline, question, *(answers.findings() if in_units else _leading(model))],
         model.warnings,
-        [*sections, *(_further(model, part) for part in model.eta if part not in family.parts)],
+        [*sections, *(_further(model, part) for part in further)],
         terms.handling(model.schema, model.n_rows, model.n_dropped),
         opening=answers.opening() if in_units else None,
         caveats=[*caveats, *answers.twins(), _ALWAYS],
@@ -83,7 +85,7 @@ def _remainder(model: AdditiveFit) -> str:
         )
     return (
         f"The remainder takes {remainder.share:.0%} off the squared error that the sum of curves "
-        "leaves. It is in the predictions and the checks, and not in the effects or the shapes. "
+        "leaves. It is in the predictions, the checks, the effects and the shapes. "
         f"For it the model keeps {counted(len(remainder.kept), 'training row')}, and its file "
         "holds them."
     )

@@ -155,7 +155,7 @@ class Answers:
 
     @cached_property
     def _quick(self) -> Averaging:
-        return Averaging(self.question, _QUICK)
+        return Averaging(self.question, _QUICK // 3 if self.question.has_remainder else _QUICK)
 
     @cached_property
     def _full(self) -> Averaging:

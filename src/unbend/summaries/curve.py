@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.special import chdtrc
 
-from unbend.answers.detection import Limits, is_calibration
+from unbend.answers.detection import is_calibration
 from unbend.bases.polynomial import Affine, Polynomial
 from unbend.display.page import Page, Section, Table, figures
 from unbend.driver.conjugate.spline import SplineBasis
@@ -68,11 +68,12 @@ def _findings(state: CurveState) -> Iterator[str]:
     yield from _equation(state)
     shrunk = fit.edf < 0.95 * fit.basis.size  # by over 5%, which shows in the second digit
     if not state.is_curve and settings.alpha is None and shrunk:
-        yield (
-            "The prior pulls the coefficients toward 0. That helps prediction, but understates a "
-            "strong effect among weak ones: to report coefficients, fit with alpha=0."
+        yield "The prior pulls weak coefficients toward 0, which helps prediction. " + (
+            "It may understate a strong one among them."
+            if fit.wide_root is None
+            else "Their errors allow for that."
         )
-    if settings.choose_degree:
+    if settings.choose_degree and not state.law:
         by_degree = fit.degree_probabilities
         yield (
             f"The evidence favours degree {by_degree.argmax()}, with probability "
@@ -80,15 +81,9 @@ def _findings(state: CurveState) -> Iterator[str]:
         )
     if not np.isnan(fit.variance):
         yield from _noise(state)
-    limits = Limits(state, 0.95, 1).solved() if is_calibration(state) else {"detection": np.nan}
-    if not np.isnan(limits["detection"]):
-        decision, detection, quantitation = (
-            figures(x) if x > 0 else "out of reach" for x in limits.values()
-        )
-        yield (
-            f"As a calibration, with one reading and at 95%, its decision limit is {decision}, its "
-            f"detection limit {detection}, and its quantitation limit {quantitation}."
-        )
+    # A curve that falls from its blank is more often a response to a dose than a calibration.
+    if is_calibration(state) and np.diff(fit.curve([state.ranges[:, 0]]))[0] > 0:
+        yield from curve_pictures.limits(state)
 
 
 def _equation(state: CurveState) -> Iterator[str]:
@@ -124,10 +119,10 @@ def _noise(state: CurveState) -> Iterator[str]:
         )
     if family.spread:
         mean = state.eta(state.sample.x)
-        ends = mean[np.abs(mean).argsort()[[0, -1]]]
+        ends = mean[family.spread(mean).argsort()[[0, -1]]]
         least, most = np.sqrt(state.noise_variance(ends))
         yield (
-            f"The noise grows with the mean: its standard deviation is {figures(least, 2)} where "
+            f"The noise changes with the mean: its standard deviation is {figures(least, 2)} where "
             f"that is {figures(ends[0])}, and {figures(most, 2)} where it is {figures(ends[1])}."
         )
 
@@ -155,7 +150,7 @@ def _handling(state: CurveState) -> Iterator[str]:
         yield f"{counted(state.n_dropped, 'row')} with a value missing or no weight did not."
     if state.n_outliers:
         yield f"Set aside as outliers: {counted(state.n_outliers, 'row')}."
-    if settings.alpha is None:
+    if settings.alpha is None and not state.law:
         yield "The prior's precision was chosen by evidence."
     elif settings.alpha:
         yield f"The prior's precision is {settings.alpha:g}."

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from unbend.answers.detection import Limits, is_calibration
 from unbend.answers.inversion import Unknowns
 from unbend.arrays import Encoded, Floats
 from unbend.display import page
-from unbend.display.page import Band, Layer, Line, Page, Panel, Points, Section, Table
+from unbend.display.page import Band, Layer, Line, Page, Panel, Points, Section, Table, figures
 from unbend.driver.conjugate.statistics import Statistics
 from unbend.errors import counted
-from unbend.fitting.curves.prediction import of_curve
+from unbend.fitting.curves.prediction import band_moments, of_curve
 from unbend.fitting.curves.state import CurveState
 from unbend.likelihoods.binary import Binary, trials
 from unbend.likelihoods.gaussian import Gaussian
@@ -38,7 +39,7 @@ def panels(state: CurveState) -> list[Panel]:
     if state.n_rows:
         floor = _log_floor(values := state.sample.x[x.name])
         drawn.append(_residuals(state, x.decode(_placed(values, floor)), x.name, floor > 0))
-    if state.settings.choose_degree:
+    if state.settings.choose_degree and not state.law:
         chances = state.posterior.degree_probabilities
         bars = page.Bars(np.arange(len(chances)), chances)
         drawn.append(Panel("Evidence by degree", "degree", "probability", [bars]))
@@ -84,7 +85,7 @@ def _band(state: CurveState, across: Any, x: Encoded, label: str, series: int = 
     """Draw the curve's confidence band, if the noise is known."""
     if np.isnan(state.posterior.variance):
         return []
-    return [Band(across, *of_curve(state, state.eta.moments(x)).interval(), label, series=series)]
+    return [Band(across, *of_curve(state, band_moments(state, x)).interval(), label, series=series)]
 
 
 def _height(state: CurveState) -> str:
@@ -148,6 +149,18 @@ def _residuals(state: CurveState, x: Any, label: str, log_x: bool = False) -> Pa
     return Panel("Residuals", label, "residual" if even else "residual / sigma", layers, log_x)
 
 
+def limits(state: CurveState) -> Iterator[str]:
+    """Yield the sentence on a calibration's detection limits, if it has any."""
+    if is_calibration(state) and not np.isnan((at := Limits(state, 0.95, 1).solved())["detection"]):
+        decision, detection, quantitation = (
+            figures(x) if x > 0 else "out of reach" for x in at.values()
+        )
+        yield (
+            f"As a calibration, with one reading and at 95%, its decision limit is {decision}, its "
+            f"detection limit {detection}, and its quantitation limit {quantitation}."
+        )
+
+
 def inversion_page(unknowns: Unknowns) -> Page:
     state, readings, level = unknowns.state, unknowns.readings, f"{unknowns.level:.0%}"
     x, target = state.schema.variables[0], state.features.target
@@ -173,7 +186,7 @@ def inversion_page(unknowns: Unknowns) -> Page:
     return Page(
         f"From {target} back to {x.name}",
         counted(len(readings), "reading"),
-        [f"Each interval holds the true {x.name} with probability {level}."],
+        [f"Each interval holds the true {x.name} with probability {level}.", *limits(state)],
         unknowns.warnings,
         [Section("Estimates", [], [table], pictures)],
         [f"The curve was fitted to {counted(state.n_rows, 'row')}."],

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unbend.display.page import figures
+from unbend.driver.correction import CORRECTION
 from unbend.fitting.additive.model import AdditiveFit
 from unbend.fitting.model import FittedModel
 from unbend.likelihoods.binary import Binary
@@ -82,6 +83,11 @@ def scale(model: AdditiveFit, part: str) -> Scale:
 
 def noise(model: FittedModel) -> Iterator[str]:
     """Yield the sentences on the family's own parameters."""
+    if model.family.correction and model.eta[CORRECTION].intercept_variance:
+        yield (
+            "The typical row does not tell the mean, as when there are rare large values. So the "
+            "means, and the effects on them, are corrected to count every row."
+        )
     match family := model.family:
         case Continuous():
             if SPREAD in model.eta:
@@ -106,6 +112,12 @@ def noise(model: FittedModel) -> Iterator[str]:
             yield f"At their mean, the counts have {times} times the variance of Poisson's."
         case Count():
             yield "The counts vary no more than Poisson's would."
+        case Censored() if family.bend:
+            yield (
+                "The hazard has a shape of its own, as when some fail early and the rest late or "
+                f"never. A life of {figures(family.bend.never)} or more stands for one that was "
+                "not seen to end."
+            )
         case Censored() if family.is_log:
             yield (
                 f"The noise is a generalised gamma, with the scale {figures(family.sigma, 2)} and "

@@ -40,7 +40,7 @@ def ordered(source: Source, index: Index) -> Source:
             f"Column {name!r} goes back in time at {table.place(row)}, and the table is too large "
             f"to sort in memory. Sort it by {name!r} first."
         )
-    return replace(source, table=_Sorted(table, by_time(source.gathered(), name)))
+    return replace(source, table=InMemory(table, by_time(source.gathered(), name)))
 
 
 def in_runs(source: Source, index: Index, n_rows: int, seed: int) -> Chunk:
@@ -82,8 +82,8 @@ def _by_series(index: Index, chunk: Chunk) -> tuple[Ints, Ints, Floats]:
     return chunk.rows[order], series[order], time[order]
 
 
-class _Sorted(Table):
-    """A table's rows in memory, in another order. They keep their numbers."""
+class InMemory(Table):
+    """Some of a table's rows in memory, in any order. They keep their numbers."""
 
     def __init__(self, table: Table, rows: Chunk) -> None:
         self.table, self.rows, self.names, self.n_rows = table, rows, [*rows.columns], len(rows)

@@ -28,6 +28,7 @@ class Schema:
     reading: Reading = field(default_factory=Reading)
     index: Index = field(default_factory=Index)
     observation: Observation = field(default_factory=Observation)
+    weight_unit: float | None = None  # as in `Screen`
 
     def encode(self, chunk: Chunk) -> dict[str, Floats]:
         x = {v.name: v.encode(chunk[v.name]) for v in self.variables}

@@ -23,10 +23,6 @@ Fences = Mapping[str, tuple[float, float]]  # the least and the most that each c
 
 _HEAD = 2048  # rows: enough to tell a correlation between neighbours to within 0.05
 
-FRACTIONAL_WEIGHTS = (
-    "Some weights in {!r} are not whole numbers. Weights count repeats of a row, so their size "
-    "sets the uncertainty. For readings of known precision, use `sigma` in fit_curve or fit_linear."
-)
 _MARKED = "In {!r}, a cell that starts with < is an upper bound, and one with > a lower bound."
 _CROWDED = (
     "The numbers in {} have too many digits for a float, so close ones are read as the same. If "
@@ -65,6 +61,7 @@ class Screen:
     fences: Fences = field(default_factory=dict)
     marks: Marks | None = None  # for a target whose cells may be bounds
     outliers: tuple[int, ...] = ()  # by their numbers in the table
+    unit: float | None = None  # the weight that counts as one row, if the weights are relative
 
     def beyond(self, chunk: Chunk) -> Bools:
         beyond = np.isin(chunk.rows, self.outliers) if self.outliers else np.zeros(len(chunk), bool)
@@ -73,7 +70,10 @@ class Screen:
         return beyond
 
     def weights_of(self, chunk: Chunk) -> Floats | None:
-        return None if self.weights is None else chunk[self.weights].values
+        if self.weights is None:
+            return None
+        weights = chunk[self.weights].values
+        return weights / self.unit if self.unit else weights
 
     def __call__(self, chunk: Chunk) -> Chunk:
         chunk = self.marks(chunk) if self.marks else chunk
@@ -90,7 +90,7 @@ class Screen:
                 usable &= ~np.isnan(values)
         if (weights := self.weights_of(chunk)) is not None:
             fault = f"The weight in {self.weights!r} is negative or missing"
-            refuse(chunk, usable & ~(weights >= 0), fault, "Weights count repeats: give 0 or more.")
+            refuse(chunk, usable & ~(weights >= 0), fault, "Give a weight of 0 or more.")
             usable &= weights > 0
         return chunk if usable.all() else chunk.take(usable)
 
@@ -132,7 +132,7 @@ class Source:
     def survey(self, seed: int, most_levels: int, size: int | None = None) -> Survey:
         """Tally every column, and sample about `size` usable rows."""
         n_rows, size = self.table.n_rows, size or SAMPLE_ROWS
-        task = partial(Survey.of, self.screen.weights, most_levels)
+        task = partial(Survey.of, self.screen.weights_of, most_levels)
         survey = self.total(partial(task, draw(n_rows, size, seed)))
         if n_rows > size and 0 < survey.n_rows < 0.8 * n_rows:  # unusable rows thinned the sample
             survey = self.total(partial(task, draw(n_rows, size * n_rows // survey.n_rows, seed)))
@@ -149,8 +149,6 @@ class Source:
         notes = [*self.warnings, *self.table.notes(self._stored)]
         if survey is None:
             return notes
-        if survey.fractional:
-            notes.append(FRACTIONAL_WEIGHTS.format(self.screen.weights))
         if crowded := [k for k, tally in survey.tallies.items() if tally.is_crowded(survey.n_rows)]:
             notes.append(_CROWDED.format(listed(crowded)))
         return notes

@@ -1,6 +1,7 @@
 """The first pass over a table: each column's range or levels, and a bounded sample of rows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Self
@@ -13,6 +14,8 @@ from unbend.columns.table import Chunk
 
 SAMPLE_ROWS = 2**16  # more would slow every search that runs on the sample
 PLOTTED = 1000  # more would only blacken a picture
+
+Weigh = Callable[[Chunk], Floats | None]
 
 
 @dataclass(frozen=True)
@@ -88,23 +91,20 @@ class Survey:
     tallies: dict[str, Tally]
     n_rows: int
     mass: float
-    fractional: bool  # whether any weight is not a whole number
     pieces: tuple[Chunk, ...]
 
     @classmethod
-    def of(cls, weighted_by: str | None, most: int, wanted: Ints | None, chunk: Chunk) -> Self:
-        weights = None if weighted_by is None else chunk[weighted_by].values
+    def of(cls, weights_of: Weigh, most: int, wanted: Ints | None, chunk: Chunk) -> Self:
+        weights = weights_of(chunk)
         tallies = {k: Tally.of(c, chunk.rows, weights, most) for k, c in chunk.columns.items()}
         mass = len(chunk) if weights is None else float(weights.sum())
-        fractional = weights is not None and bool(np.any(weights % 1))
-        return cls(tallies, len(chunk), mass, fractional, (_pick(chunk, wanted),))
+        return cls(tallies, len(chunk), mass, (_pick(chunk, wanted),))
 
     def merge(self, other: Self) -> Self:
         return type(self)(
             {name: tally.merge(other.tallies[name]) for name, tally in self.tallies.items()},
             self.n_rows + other.n_rows,
             self.mass + other.mass,
-            self.fractional or other.fractional,
             self.pieces + other.pieces,
         )
 

@@ -24,6 +24,7 @@ from unbend.solve.priors import SLACK, FactoredData
 # miss. So a curved degree starts with odds 20 times lower, for each spare row that it lacks.
 _FEWEST_DOF = 3
 _PRIOR_ODDS = np.log(20)
+_SWING = 3.0  # times the noise: the most that a polynomial's sd may be between the rows
 _LEAST_LEFT = 1e-6  # of the information in a direction, where the rows taken out held all of it
 
 
@@ -38,6 +39,7 @@ class Settings:
     stated: str | None  # the argument that gave the noise: "beta" or "sigma"
     forgetting: float
     choose_degree: bool = False
+    guarded: bool = False  # whether it may depart from the conjugate model where that misleads
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +54,11 @@ class CurvePosterior(Posterior):
 
     @cached_property
     def coef_root(self) -> Floats:
-        return np.asarray(to_raw(self.basis) @ self.root * np.sqrt(self.variance))
+        return np.asarray(to_raw(self.basis) @ self.root_of_coef * np.sqrt(self.variance))
+
+    @property
+    def root_of_coef(self) -> Floats:
+        return self.root if self.wide_root is None else self.wide_root
 
     @property
     def coef_sd(self) -> Floats:
@@ -79,6 +85,15 @@ class CurvePosterior(Posterior):
         spread = self.root.T @ (gradient := self.gradient(x))
         leverage = np.einsum("ki,ki->i", spread, spread)
         return self.origin + self.mean @ gradient, self.variance * leverage
+
+    @property
+    def is_lopsided(self) -> bool:
+        return False
+
+    def sides(self, x: Any) -> tuple[Floats, Floats]:
+        """Return the curve's mean, and the variances that give its band below and above."""
+        mean, variance = self.at(x)
+        return mean, np.array([variance, variance])
 
     def at(self, x: Any) -> tuple[Floats, Floats]:
         """Return the curve's mean, and a variance that takes in how far any rivals lie from it."""
@@ -143,7 +158,13 @@ def solve(statistics: Statistics, settings: Settings, names: list[str]) -> Curve
     estimate = _estimate(data, basis, statistics.origin, settings.alpha, settings)
 
     mean, root = np.zeros(basis.size), np.zeros((basis.size, len(live)))
+    if settings.guarded and settings.alpha is None and isinstance(basis, Affine):
+        estimate = priors.limited(data, estimate)
     mean[live], root[live] = estimate.mean, estimate.root
+    if estimate.wide_root is not None:
+        wide = np.zeros((basis.size, estimate.wide_root.shape[1]))
+        wide[live] = estimate.wide_root
+        estimate = replace(estimate, wide_root=wide)
     coef = to_raw(basis) @ mean
     coef[0] += statistics.origin
     sigmas = factor.sums[LOG_VARIANCE] / 2  # the factor's rows were divided by them
@@ -180,8 +201,17 @@ def _by_degree(
         part = data.keeping(np.arange(size))
         estimate = _estimate(part, nested, rows.origin, settings.alpha or None, settings)
         short = max(0, _FEWEST_DOF - (data.count - size)) * (settings.relative and size > 2)
+        if settings.guarded and size > 3 and swings(estimate, nested, rows):
+            break
         evidence[nested.degree] = estimate.log_evidence - short * _PRIOR_ODDS
     return evidence
+
+
+def swings(fit: Posterior, basis: Polynomial, rows: Statistics) -> bool:
+    """The evidence sees only the rows, and not how wildly a curve may swing between them."""
+    (low,), (high,) = rows.span()
+    between = np.array([*basis.columns([np.linspace(low, high, 100)])])
+    return bool(np.hypot.reduce(fit.root.T @ between).max() > _SWING * rows.seen[1, SD])
 
 
 def _varying(statistics: Statistics, basis: Basis, settings: Settings) -> Ints:

@@ -34,7 +34,6 @@ class Statistics:
     origin: float
     factor: Factor
     seen: Floats
-    fractional: bool = False  # whether a weight was not whole, for the pass to warn of
 
     @classmethod
     def empty(cls, basis: Basis, forgetting: float) -> Self:
@@ -69,8 +68,7 @@ class Statistics:
             columns[j] = column
         columns[-1] = rows.y - origin
         factor = Factor.of(columns, rows.weights, sigma, forgetting)
-        fractional = rows.weights is not None and bool(np.any(rows.weights % 1))
-        return cls(basis, origin, factor, seen, fractional)
+        return cls(basis, origin, factor, seen)
 
     @property
     def n_rows(self) -> int:
@@ -110,8 +108,7 @@ class Statistics:
             low, high = np.minimum(low, ends[0]), np.maximum(high, ends[1])
         basis = self.basis.on(low, high)
         first, second = (part.moved(basis, later.origin).factor for part in (self, later))
-        fractional = self.fractional or later.fractional
-        return type(self)(basis, later.origin, first.merge(second), seen, fractional)
+        return type(self)(basis, later.origin, first.merge(second), seen)
 
     def renumbered(self, first: int) -> Self:
         """Return the statistics of rows that follow so many others."""
@@ -125,7 +122,7 @@ class Statistics:
         change[:-1, :-1] = self.basis.change(basis, bool(np.any(self.low < self.high)))
         change[0, -1] = self.origin - origin
         factor = self.factor.times(change)
-        return type(self)(basis, origin, factor, self.seen.copy(), self.fractional)
+        return type(self)(basis, origin, factor, self.seen.copy())
 
     def span(self) -> tuple[Floats, Floats]:
         """Return the range of x that matters. With forgetting, it follows the recent rows."""

@@ -8,7 +8,6 @@ import numpy as np
 
 from unbend.arrays import Bools, Floats
 from unbend.bases.quantiles import distinct
-from unbend.display.page import figures
 from unbend.driver import outliers
 from unbend.driver.family import Family
 from unbend.driver.irls import Fit
@@ -32,19 +31,8 @@ from unbend.tables.observation import EXPOSURE
 
 _FEWEST_EVENTS = 10  # the usual least for one coefficient (Peduzzi et al. 1996)
 _FEW_ENDED = 0.1  # of the rows: with fewer, even the low end of an interval is hardly seen
-_OFTEN = 0.05  # of the rows: a smaller share of zeros fits in the tail of a 90% interval
-_FEWEST_ZEROS = 3
 
 AnyFit = Fit[Any, Regression]
-
-
-def is_often_zero(frame: ModelFrame) -> bool:
-    """Return whether the target is never negative, and is 0 as often as a count or a cost."""
-    rows = frame.sample
-    least = max(_OFTEN, _FEWEST_ZEROS / rows.repeats.sum())
-    return (
-        frame.target.kind == "number" and frame.target.low >= 0 and rows.mean(rows.y == 0) >= least
-    )
 
 
 @singledispatch
@@ -56,23 +44,11 @@ def cautions(family: Family, frame: ModelFrame, fit: AnyFit, held: HeldOut) -> I
 def _of_measurements(
     family: Continuous, frame: ModelFrame, fit: AnyFit, held: HeldOut
 ) -> Iterator[str]:
-    name, (values, mass) = frame.target.name, distinct(frame.sample.y, frame.sample.weights)
-    if far := frame.sample.numbers[fit.likelihood.outliers(fit)].tolist():
+    name, sample = frame.target.name, frame.sample
+    if far := sample.numbers[outliers.lone(fit.likelihood.outliers(fit), sample.y)].tolist():
         set_aside = family.request.heavy_tails and fit.eta[MEAN].design.drift is None
         yield outliers.warning(name, far, frame.source.table.place, set_aside)
-    if len(values) == 2:  # the choice of family has warned of that, and of many zeros
-        return
-    if not is_often_zero(frame):
-        yield from [*_ties(name, values, mass)] or _shortfall(frame, held)
-    # This needs a fault that matters, and is two standard errors past chance.
-    errors, mean = held.mean - held.y, held.average(held.y)
-    chance = 2 * np.sqrt(held.average(errors**2) / held.n_units)
-    if abs(bias := held.average(errors)) > max(0.15 * held.average(np.abs(held.y)), chance):
-        yield (
-            f"On held-out rows, the predicted means of {name!r} average {figures(mean + bias)}, "
-            f"and the actual values {figures(mean)}. Use the quantiles. For totals, give "
-            "family='hurdle', or response='identity' and heavy_tails=False."
-        )
+    yield from [*_ties(name, *distinct(sample.y, sample.weights))] or _shortfall(frame, held)
 
 
 @cautions.register
@@ -127,12 +103,6 @@ def _of_bounds(family: Censored, frame: ModelFrame, fit: AnyFit, held: HeldOut) 
     name, sample, curves = frame.target.name, frame.sample, survival(held)
     ended = sample.x[BOUND] <= 0 if family.lifetime else sample.x[BOUND] >= 0
     yield from _giveaways(frame)
-    low, row = frame.survey.tallies[name].lowest
-    if family.lifetime and low < 0 and sample.mean(sample.y < 0) <= 0.01:
-        yield (
-            f"The target {name!r} is {low:g} at {frame.source.table.place(row)}, and is hardly "
-            "ever negative elsewhere. That rules out the log scale, which lifetimes need. Check it."
-        )
     seen = "known to have ended" if family.lifetime else "over its limit"
     if few := [*_few_events(frame, seen, ended)]:
         yield from few
@@ -167,29 +137,16 @@ def _shortfall(frame: ModelFrame, held: HeldOut) -> Iterator[str]:
 
 
 def _ties(name: str, values: Floats, mass: Floats) -> Iterator[str]:
-    """Warn of an end that holds far more rows than its neighbour, and of counts."""
+    """Warn of an end other than 0 that holds five rows or more, and far more than its neighbour."""
     shares = mass / mass.sum()
     for end, beside, what, flag in [(0, 1, "floor", "below_limit"), (-1, -2, "cap", "event")]:
-        zero = values[end] == 0 and not end
-        least = min(max(0.03, 3 * shares[beside]), 0.1 if zero else np.inf)
-        if mass[end] < 5 or shares[end] < least:
-            continue
-        tie = f"The target {name!r} is exactly {values[end]:g} in {shares[end]:.0%} of the rows"
-        yield (
-            f"{tie}. Intervals stop at 0, but the model cannot tell the chance of a zero, and its "
-            "means may run low. For those, give family='hurdle'."
-            if zero
-            else f"{tie}, which looks like a {what}. The model cannot tell how far past it those "
-            f"rows would be, and intervals may pass it. Clip them at {values[end]:g}, or mark "
-            f"those rows with `{flag}`."
-        )
-    whole = not np.any(values % 1) and values[0] >= 0
-    if whole and len(values) <= mass.sum() / 5 and shares.max() >= 0.2:  # twice an interval's tails
-        yield (
-            f"The target {name!r} takes a few whole numbers, as counts and ratings do, and the "
-            "model is continuous. Its densities are not probabilities. For those, give "
-            "family='count' or family='ordinal'."
-        )
+        piled = len(values) > 2 and shares[end] >= max(0.03, 3 * shares[beside])
+        if piled and mass[end] >= 5 and (values[end] or end):
+            yield (
+                f"The target {name!r} is exactly {values[end]:g} in {shares[end]:.0%} of the "
+                f"rows, which looks like a {what}. The model predicts the values as recorded. If "
+                f"the true ones lie past it, mark those rows with `{flag}`."
+            )
 
 
 def _few_events(frame: ModelFrame, what: str, which: Bools) -> Iterator[str]:

@@ -31,15 +31,15 @@ class AdditiveFit(FittedModel):
     reason: str = ""  # why this family, if it was chosen for the user
     farthest: float = 0.0  # as in `Familiar`
 
-    def parameters(self, x: Encoded) -> Floats:
+    def uncorrected(self, x: Encoded) -> Floats:
         if self.remainder and self.remainder.process:
             return self.remainder.parameters(self.family, x, self.eta)
-        return super().parameters(x)
+        return super().uncorrected(x)
 
-    def distribution(self, parameters: Floats, named: bool = True) -> Distribution:
+    def of_uncorrected(self, parameters: Floats, classes: tuple[Label, ...]) -> Distribution:
         if self.remainder and self.remainder.process:
             return self.remainder.distribution(self.family, parameters, self.eta)
-        return super().distribution(parameters, named)
+        return super().of_uncorrected(parameters, classes)
 
     def title(self, part: str) -> Label:
         """Return the part's key in a model's `parts`, which for a class is its label."""

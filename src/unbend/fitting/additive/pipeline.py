@@ -8,13 +8,14 @@ import numpy as np
 
 from unbend.arrays import Encoded
 from unbend.columns.table import Chunk
+from unbend.driver.correction import CORRECTION
 from unbend.driver.family import Family, Fold, Request
 from unbend.driver.irls import Fit, Stream, irls
 from unbend.driver.penalised.inference import finished
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.regression import LEAST_GAIN, Learned, Regression
 from unbend.errors import InputError
-from unbend.fitting.additive import drifting, neighbours
+from unbend.fitting.additive import drifting, means, neighbours
 from unbend.fitting.additive.cautions import cautions
 from unbend.fitting.additive.knots import with_knots
 from unbend.fitting.additive.model import AdditiveFit
@@ -23,10 +24,9 @@ from unbend.fitting.additive.remainder import Remainder
 from unbend.fitting.additive.retesting import retested
 from unbend.fitting.additive.screening import screened
 from unbend.fitting.additive.structure import with_structure, without_weak_cycles
-from unbend.fitting.additive.totals import with_totals
 from unbend.fitting.checks.checks import Checks, worst_rows
 from unbend.fitting.checks.holdout import HeldOut, Split, held_out, splits, thinned
-from unbend.frames.copies import tempered
+from unbend.frames.copies import held_together, tempered
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Rows
 from unbend.likelihoods.continuous.family import Continuous
@@ -74,20 +74,20 @@ class _Unchecked:
         rows, family, remainder = self.frame.rows_of(chunk), self.family, self.remainder
         if remainder and remainder.process:
             parameters = remainder.parameters(family, rows.x, self.eta)
-            return HeldOut.of(
-                family, rows, remainder.distribution(family, parameters, self.eta), units
-            )
+            predicted = remainder.distribution(family, parameters, self.eta)
+            return HeldOut.of(family, rows, family.corrected(predicted, rows.x, self.eta), units)
         return HeldOut.of(family, rows, family.predictive(rows.x, self.eta), units)
 
 
 def trial(family: type[Family], frame: ModelFrame, request: Request) -> HeldOut:
-    """Try a family quickly: on some rows, with no pairs, and with any groups held out."""
-    sample = frame.survey.sample
+    """Try a family quickly: on some rows, with no pairs, and held out by any groups or time."""
+    sample, form = frame.survey.sample, Form(family, request)
     frame = frame.within(sample.take(slice(None, None, -(-len(sample) // _TRIAL_ROWS))))
-    held = _unchecked(
-        Form(family, request), frame.indexed(replace(frame.index, groups=None))
-    ).by_folds
-    assert held is not None
+    frame = frame.indexed(replace(frame.index, groups=None)).checked_by(family.faults)
+    frame = screened(frame.in_time_order(), family, request).frame
+    held = _by_refits(form, frame) if frame.index.time else _unchecked(form, frame).by_folds
+    if held is None:
+        raise InputError(_UNCHECKED.format("time"))
     return held
 
 
@@ -135,7 +135,9 @@ def _unchecked(form: Form, given: ModelFrame) -> _Unchecked:
     sample = frame.sample
     if frame.index.groups:  # they have an effect, so the width is set within them
         sample = replace(sample, group_folds=None)
-    sample, divisor = (sample, 1.0) if kind.discrete else tempered(sample, frame.seed)
+    sample, divisor = held_together(sample, frame.seed), 1.0
+    if not kind.discrete:
+        sample, divisor = tempered(sample)
     frame = frame if sample is frame.sample else replace(frame, sample=sample)
     design = frame.main_effects().with_terms(*map(PairSearch(frame, 0).named, form.pairs))
     check_coefficients(design.n_features)
@@ -147,17 +149,22 @@ def _unchecked(form: Form, given: ModelFrame) -> _Unchecked:
     family = fit.likelihood
     every: Rows | Stream = sample
     if len(sample) < frame.survey.n_rows:
-        every = Stream(frame.ordered, replace(frame.encode, divisor=divisor))
+        every = Stream(frame.ordered, replace(frame.encode, divisor=frame.encode.divisor * divisor))
         whole = irls(every, fit, _designs(fit))
     final = dict(in_order(lambda k: (k, _tuned(whole.solutions[k], divisor)), family.parts))
     eta = {k: retested(fit, k, sample, finished(final[k], family.inflation)) for k in final}
     eta |= {k: finished(solution) for k, solution in fit.solutions.items() if k not in eta}
     folds = _by_downdates(frame, fit) if design.independent else []
-    family = with_totals(family.calibrated(fit, eta, folds), eta, every)
-    tested = zip(
-        (fold.rows for fold in folds), family.fold_distributions(fit, eta, folds), strict=True
-    )
-    held = [*in_order(lambda fold: HeldOut.of(family, *fold), tested)]
+    family = family.calibrated(fit, eta, folds)
+    predicted = family.fold_distributions(fit, eta, folds)
+    family, eta, correcting = means.corrected(frame, family, eta, every)
+    deltas = [*correcting.without_each_fold(frame.seed, False)] if correcting and folds else []
+
+    def judged(k: int) -> HeldOut:
+        rows, delta = folds[k].rows, {CORRECTION: deltas[k]} if deltas else eta
+        return HeldOut.of(family, rows, family.corrected(predicted[k], rows.x, delta))
+
+    held = [*in_order(judged, range(len(folds)))]
     model = _Unchecked(frame, fit, final, family, eta, HeldOut.stack(held) if held else None)
     if not form.remainder:
         return model
@@ -177,9 +184,8 @@ def _selected(frame: ModelFrame, search: PairSearch, fit: SampleFit) -> SampleFi
         for part, working in fit.likelihood.workings(parts, rows, fit.eta).items():
             solution = fit.solutions[part]
             more = search.proposed(solution, working)
-            designs[part] = (drifting.retuned(solution)[0] if step else solution.design).with_terms(
-                *more
-            )
+            design = drifting.retuned(solution)[0] if step else solution.design
+            designs[part] = design.with_terms(*more)
             settled &= not more and np.allclose(working.precision, solution.sample.precision, 0.01)
         if settled:
             return fit

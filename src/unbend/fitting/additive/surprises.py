@@ -1,6 +1,5 @@
 """What an update must warn of: rows that come late, lie far out, or that the model misses."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,11 +7,12 @@ import numpy as np
 
 from unbend.columns.table import Chunk
 from unbend.display.page import figures
+from unbend.driver.outliers import RECURRING, lone
 from unbend.errors import InputError, counted
 from unbend.fitting.additive.model import AdditiveFit
+from unbend.fitting.checks.checks import Place
+from unbend.fitting.checks.holdout import HeldOut
 from unbend.frames.rows import Encoder
-from unbend.passes.threads import merged
-from unbend.predictive.scores import Scores
 from unbend.tables.source import Source
 
 _TOO_FAR = "The new rows move the model too far for an update to follow"
@@ -45,38 +45,30 @@ def stretched(old: AdditiveFit, new: AdditiveFit) -> list[str]:
     ]
 
 
-def missed(old: AdditiveFit, new: AdditiveFit, source: Source, encode: Encoder) -> list[str]:
-    """Heavy tails, or a wider noise, would absorb a change in the process without a word."""
-    eta = {
-        part: replace(now, dispersion=min(now.dispersion, old.eta[part].dispersion))
-        for part, now in new.eta.items()
-    }
-    chunks = [*source.map(partial(_judged, replace(new, eta=eta), encode))]
-    scores, worst, when = merged(c[0] for c in chunks), max(c[1] for c in chunks), "Even after"
-    if old.family.discrete or not all(now.design.independent for now in eta.values()):
-        # These models follow even a mistyped row, and so hide it.
-        worst, when = _worst(old, source, encode), "Before"
-    name, outside, (error, row) = new.schema.target.name, 1 - scores.value()["coverage"], worst
-    if outside >= 0.2 and outside * scores.count >= 3:  # an outlier or two is no change of process
+def missed(old: AdditiveFit, held: HeldOut, place: Place) -> list[str]:
+    """Name a new row that is missed by far, or say that the process seems to have changed."""
+    name, sizes = old.schema.target.name, np.abs(held.errors)
+    outside = 1 - held.average(held.inside[:, -1])
+    if outside >= 0.2 and outside * len(sizes) >= RECURRING:
         return [
-            f"Even after the update, {outside:.0%} of the new rows have {name!r} outside a 99% "
-            "interval of the old width. If the process has changed, fit again on the recent rows."
+            f"{outside:.0%} of the new rows have {name!r} outside the model's 99% interval. Its "
+            "intervals and checks are now those of the old and new rows together. If the process "
+            "has changed for good, fit again on the recent rows."
         ]
-    if error <= _far(old):
+    if not lone(sizes > _far(old), held.y).any():
         return []
     return [
-        f"{when} the update, the model misses {name!r} at {source.table.place(row)} by "
-        f"{figures(error, 2)} times its usual error. Check the values there."
+        f"The model misses {name!r} at {place(int(held.numbers[sizes.argmax()]))} by "
+        f"{figures(sizes.max(), 2)} times its usual error. Check the values there."
     ]
 
 
 @np.errstate(all="ignore")
-def _judged(model: AdditiveFit, encode: Encoder, chunk: Chunk) -> tuple[Scores, tuple[float, int]]:
-    """Return the rows' scores, and their largest scaled error with its row."""
+def _judged(model: AdditiveFit, encode: Encoder, chunk: Chunk) -> tuple[float, int]:
+    """Return the largest scaled error, and its row."""
     rows = encode(chunk)
-    predicted = model.predictive(rows.x)
-    errors = zip(np.abs(predicted.residuals(rows.y)).tolist(), rows.numbers.tolist(), strict=True)
-    return Scores.of(predicted, rows.y, rows.repeats, 0.99), max(errors, default=(0.0, 0))
+    errors = np.abs(model.predictive(rows.x).residuals(rows.y))
+    return max(zip(errors.tolist(), rows.numbers.tolist(), strict=True), default=(0.0, 0))
 
 
 def _far(old: AdditiveFit) -> float:
@@ -86,7 +78,7 @@ def _far(old: AdditiveFit) -> float:
 
 
 def _worst(old: AdditiveFit, source: Source, encode: Encoder) -> tuple[float, int]:
-    return max(chunk[1] for chunk in source.map(partial(_judged, old, encode)))
+    return max(source.map(partial(_judged, old, encode)))
 
 
 def refusal(old: AdditiveFit, source: Source, encode: Encoder) -> InputError:

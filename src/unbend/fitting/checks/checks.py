@@ -1,7 +1,7 @@
 """What a model keeps of its held-out rows: the scores, the worst rows, and some dots to draw."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +14,14 @@ from unbend.fitting.checks.scores import scores
 from unbend.moments.folds import N_FOLDS
 from unbend.predictive.scores import LEVEL, Scores
 from unbend.solve import student
-from unbend.tables.survey import plotted_rows
+from unbend.tables.survey import PLOTTED, plotted_rows
 
 _WORST = 10  # rows to name
+_POOLED = (
+    *("rmse", "rmse_of_all", "nll", "coverage", "log_loss", "brier", "auc", "accuracy", "share"),
+    *("concordance", "censored"),
+)
+_TABLES = "reliability", "means", "survival"
 
 Place = Callable[[int], str]  # from a row's number to where the user finds it
 
@@ -60,6 +65,60 @@ class Checks:
             groups,
             len(np.unique(held.numbers)),
             n_rows,
+        )
+
+    @np.errstate(all="ignore")
+    def joined(self, family: Family, held: HeldOut, place: Place, share: float) -> Self:
+        """Return the checks with those of an update's rows, which are this share of all.
+
+        Averages are pooled, and totals add. A table, such as the reliability, is the larger part's.
+        """
+        old, new = self.scores, Checks.of(family, held, place, 0)
+
+        def pooled(a: Any, b: Any, power: int = 1) -> Any:
+            both = ((1 - share) * a**power + share * b**power) ** (1 / power)
+            return both if np.all(np.isfinite(b)) else a
+
+        scores = old | {
+            key: pooled(old[key], new.scores[key], 2 if key.startswith("rmse") else 1)
+            for key in _POOLED
+            if key in old and key in new.scores
+        }
+        scores |= {key: new.scores[key] for key in _TABLES if key in old and share > 0.5}
+        if "total" in old:
+            scores["total"] = {k: n + new.scores["total"][k] for k, n in old["total"].items()}
+            scores["zeros"] = {
+                k: pooled(p, new.scores["zeros"][k]) for k, p in old["zeros"].items()
+            }
+        # The error of guessing the mean: in each part, and from the gap between their means.
+        centre = held.repeats @ held.measured / held.repeats.sum()
+        gap = centre - (self.dots[0].mean() if len(centre) == 1 else old["share"])
+        within = held.average(np.sum((held.measured - centre) ** 2, axis=1))
+        guessing = pooled(np.divide(old["rmse"] ** 2, 1 - old["r2"]), within)
+        r2 = 1 - scores["rmse"] ** 2 / (guessing + share * (1 - share) * gap @ gap)
+        scores["r2"] = float(r2) if np.isfinite(r2) else old["r2"]
+        if "n_trials" in old:  # a file of the first format has none of these
+            ends = np.multiply(old["rmse_interval"], scores["rmse"] / (old["rmse"] or np.inf))
+            scores["rmse_interval"] = ends.tolist()
+            scores["n_trials"] += new.scores["n_trials"] if self.question == "new row" else 0
+        n_new = min(int(share * PLOTTED), new.dots.shape[1])
+        n_old = min(PLOTTED - n_new, int(n_new * (1 - share) / share) or PLOTTED)
+        return replace(
+            self,
+            scores=scores,
+            coverage=pooled(self.coverage, new.coverage),
+            dots=np.hstack([self.dots[:, :n_old], new.dots[:, :n_new]]),
+            n_checked=self.n_checked + new.n_checked,
+        )
+
+    def with_coverage(self, held: HeldOut) -> Self:
+        """Return the checks for intervals that have been set again, on these rows."""
+        scores = {"coverage": held.average(held.covered), "nll": -held.average(held.log_density)}
+        return replace(
+            self,
+            scores=self.scores | scores,
+            coverage=held.repeats @ held.inside / held.repeats.sum(),
+            dots=np.array([held.y, held.median, held.errors]),
         )
 
     @property

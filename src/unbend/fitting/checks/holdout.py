@@ -18,13 +18,13 @@ from unbend.moments.folds import N_FOLDS
 from unbend.passes.threads import in_order
 from unbend.predictive.distribution import Distribution
 from unbend.predictive.scores import LEVEL
+from unbend.predictive.skewed import SHARES
 from unbend.tables.index import Index
 from unbend.tables.marks import BOUND
 from unbend.tables.observation import TRIALS
 from unbend.tables.ordering import RUN, spread_evenly
 
 LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
-SHARES = (np.arange(50) + 0.5) / 50  # quantiles that stand for a distribution, to within 1%
 # So many rows, in so many groups, tell an error to within about 2%, so later folds are left out.
 _ENOUGH_ROWS, _ENOUGH_GROUPS = 10_000, 1_000
 _MOST_TRAINING = 2**14  # rows for a refit: more would lower its error by well under 1%

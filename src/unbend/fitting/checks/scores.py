@@ -6,12 +6,13 @@ import numpy as np
 
 from unbend.arrays import Bools, Floats, Record
 from unbend.driver.family import Family
-from unbend.fitting.checks.holdout import SHARES, HeldOut
+from unbend.fitting.checks.holdout import HeldOut
 from unbend.likelihoods.amounts import Amounts
 from unbend.likelihoods.binary import Binary
 from unbend.likelihoods.categorical import Categorical
 from unbend.likelihoods.censored import Censored
 from unbend.likelihoods.ordinal import Ordinal
+from unbend.predictive.skewed import SHARES
 
 _BINS = 10  # as in Hosmer and Lemeshow's table
 _PAIRED = 3000  # rows, whose pairs tell the concordance to about 0.005

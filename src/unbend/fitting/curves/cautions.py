@@ -8,7 +8,6 @@ from scipy.special import chdtrc
 from unbend.driver.conjugate.statistics import Statistics
 from unbend.driver.nonlinear import PROFILED, LawPosterior
 from unbend.errors import listed
-from unbend.fitting.curves.advice import uneven_noise
 from unbend.fitting.curves.state import NO_RESIDUAL, CurveState
 from unbend.fitting.curves.sums import rows_of
 from unbend.likelihoods.gaussian import Gaussian
@@ -39,12 +38,13 @@ def cautions(state: CurveState) -> Iterator[str]:
             "There are as many coefficients as rows, so the noise is hard to tell from the "
             "signal. Give `beta` or `sigma` if you know it."
         )
-    if settings.choose_degree and len(fit.by_degree) == 1 and low < high:
+    if settings.choose_degree and not state.law and len(fit.by_degree) == 1 and low < high:
         yield (
             "There are too few rows to weigh a slope against the noise, so the curve is flat. For "
             "the line through them, give degree=1 and alpha=0."
         )
-    if settings.choose_degree and fit.basis.size == state.learned.basis.size:
+    chose_degree = settings.choose_degree and not state.law
+    if chose_degree and fit.basis.size == state.learned.basis.size and not state.plain:
         yield (
             f"The evidence chose degree {fit.by_degree.argmax()}, the highest that is tried, "
             "so a polynomial may not suit these data. Try law='auto' or basis='spline'."
@@ -55,7 +55,7 @@ def cautions(state: CurveState) -> Iterator[str]:
         yield from _redundant(state, state.learned)
     elif settings.forgetting == 1:
         yield from _of_law(state, fit) if isinstance(fit, LawPosterior) else _swings(state)
-        yield from _misses(state) or uneven_noise(state)
+        yield from _misses(state)
 
 
 def neighbours(state: CurveState, source: Source) -> list[str]:
@@ -126,16 +126,22 @@ def _swings(state: CurveState) -> list[str]:
     ]
 
 
-def _misses(state: CurveState) -> list[str]:
-    """Von Neumann's test: independent residuals differ from their neighbours by twice as much."""
+def likeness(state: CurveState, least: float = 0.4, errors: float = 4.5) -> float:
+    """Return the correlation of neighbouring residuals, by von Neumann's ratio.
+
+    It is 0 unless it is at least so large, and so many standard errors from 0.
+    """
     residuals = state.residuals(sample := state.sample)
-    if not np.mean(residuals**2) > max(
-        state.posterior.variance / 2, 1e-6 * _spread_of_target(state)
-    ):
-        return []  # well within the noise, or under a thousandth of the spread of y
+    floor = max(state.posterior.variance / 2, 1e-6 * _spread_of_target(state))
+    if not np.mean(residuals**2) > floor:
+        return 0.0  # well within the noise, or under a thousandth of the spread of y
     ordered = (residuals[np.argsort(x, kind="stable")] for x in state.features.expand(sample.x))
     alike = max(1 - np.sum(np.diff(along) ** 2) / (2 * np.sum(along**2)) for along in ordered)
-    if alike < max(0.4, 4.5 / np.sqrt(len(sample))):  # enough to matter, and 4.5 standard errors
+    return float(alike) if alike >= max(least, errors / np.sqrt(len(sample))) else 0.0
+
+
+def _misses(state: CurveState) -> list[str]:
+    if not (alike := likeness(state)):
         return []
     return [
         f"Neighbouring rows miss the curve alike (their residuals correlate by {alike:.2f}), so "

@@ -6,8 +6,8 @@ from unbend.fitting.checks.checks import Checks
 from unbend.fitting.checks.holdout import HeldOut, Split, held_out, splits
 from unbend.fitting.curves import kept
 from unbend.fitting.curves.state import CurveState
+from unbend.frames.copies import held_together
 from unbend.passes.threads import serial_blas
-from unbend.tables.observation import SIGMA
 
 _MOST_ROWS = 2**13  # which tell an error to about 1%
 
@@ -18,6 +18,7 @@ def checks(state: CurveState) -> Checks | None:
     if state.why_unsolved or state.n_fitted < 2 or np.isnan(state.posterior.variance):
         return None
     rows = state.kept.rows.thinned(_MOST_ROWS) if state.kept else state.sample
+    rows = held_together(rows, 0)
     # Under forgetting, a row now counts for about the mean share that rows have kept.
     share = min(state.count / state.n_fitted, 1) if state.settings.forgetting < 1 else 1
 
@@ -29,7 +30,7 @@ def checks(state: CurveState) -> Checks | None:
             rest.require_noise()
         else:
             x, repeats = state.features.expand(test.x), share * test.repeats
-            weights = repeats / test.x[SIGMA] ** 2
+            weights = repeats / state.family.sd(state.eta(test.x), test.x) ** 2  # type: ignore[attr-defined]
             rest = state.with_posterior(state.posterior.without(x, test.y, weights, repeats.sum()))
         return HeldOut.of(rest.family, test, rest.model.predictive(test.x))
 

@@ -1,7 +1,8 @@
 """Curves whose rows are in memory, which the driver fits under their likelihood."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,22 +15,24 @@ from unbend.driver.curve import ConjugateSolver, CurveSolution
 from unbend.driver.irls import Fit
 from unbend.driver.likelihood import Working
 from unbend.driver.nonlinear import PROFILED, LawPosterior, LawSolver
-from unbend.driver.outliers import Errors, outliers
+from unbend.driver.outliers import Errors, lone, outliers
 from unbend.driver.predictor import MEAN
 from unbend.errors import InputError
 from unbend.fitting.curves import ranking
-from unbend.fitting.curves.state import CurveState, Kept
+from unbend.fitting.curves.state import QUICK, CurveState, Kept
 from unbend.fitting.curves.sums import check_some_rows, rows_of
 from unbend.fitting.evaluation import encoder
 from unbend.frames.features import Roles
 from unbend.frames.rows import Rows
 from unbend.laws.law import Law
-from unbend.likelihoods.gaussian import Gaussian
+from unbend.likelihoods.censored import check_durations
+from unbend.likelihoods.gaussian import Gaussian, PowerSpread
 from unbend.likelihoods.glm import MeanGlm
 from unbend.limits import MOST_KEPT, MOST_LEVELS
 from unbend.predictive.student import Predictive
+from unbend.tables.marks import BOUND
 from unbend.tables.observation import SIGMA
-from unbend.tables.source import FRACTIONAL_WEIGHTS, Source, naming_rows
+from unbend.tables.source import Source, naming_rows
 from unbend.tables.survey import Tally
 
 _MANY = 10_000  # rows, among which none that the fit has seen has a leverage that matters
@@ -55,18 +58,17 @@ def checked_rows(
     state: CurveState, family: Any, source: Source, roles: Roles, chunk: Any, sigma: Any = None
 ) -> tuple[Rows, list[str]]:
     """Return the chunk's rows, and any warnings. The family refuses rows that it cannot take."""
-    encode = encoder(state.features.schema, family, dict(roles))
+    encode = encoder(state.features.schema, family, roles)
     name = encode.target.name
     chunk = replace(
         chunk, columns={**chunk.columns, name: chunk[name].as_kind(encode.target.kind, name)}
     )
     with naming_rows(source.table):
-        rows = rows_of(state, chunk, roles, sigma, strict=True)
+        rows = rows_of(state, chunk, roles, sigma, True, source.screen.unit)
         encode(chunk)
-    fractional = (
-        [FRACTIONAL_WEIGHTS.format(source.screen.weights)] if np.any(rows.repeats % 1) else []
-    )
-    return rows, source.notes() + fractional
+        if BOUND in rows.x and len(rows):
+            check_durations(rows, name, (rows.y.min(), int(rows.numbers[rows.y.argmin()])))
+    return rows, source.notes()
 
 
 def check_size(count: int) -> None:
@@ -77,7 +79,7 @@ def check_size(count: int) -> None:
         )
 
 
-def family_for(kind: type[MeanGlm], rows: Rows, settings: Settings, spread: bool) -> MeanGlm:
+def family_for(kind: type[MeanGlm], rows: Rows, settings: Settings, spread: bool | None) -> MeanGlm:
     if kind is not Gaussian:
         return kind.for_law(rows)[0]
     return Gaussian(known=not settings.relative, learns_spread=spread)
@@ -87,13 +89,17 @@ def refitted(state: CurveState, rows: Rows | None = None, near: bool = False) ->
     """Fit the kept rows again, or these instead. A law that is `near` needs no search."""
     learned = state.kept or Kept(state.sample, state.learned.basis, None, state.family)
     learned = learned if rows is None else replace(learned, rows=rows)
-    state, rows, last = replace(state, learned=learned), learned.rows, state.solved
+    rows, last = learned.rows, state.solved
+    state = replace(state, learned=learned, spread=None)
+    settings = state.settings
+    if learned.law is not None:  # polynomials are ranked beside laws by least squares
+        settings = replace(settings, alpha=0.0, choose_degree=False)
     families = [learned.family]
     if isinstance(learned.family, Gaussian):
         families = [replace(learned.family, sigma=state.typical_sigma)]
     elif not near:
         families = learned.family.for_law(rows)
-    exact = ConjugateSolver(state.features, learned.basis, state.settings, state.coef_names)
+    exact = ConjugateSolver(state.features, learned.basis, settings, state.coef_names)
 
     def fit_of(law: Law | None, earlier: Floats | None = None) -> CurveFit:
         fits = []
@@ -103,17 +109,15 @@ def refitted(state: CurveState, rows: Rows | None = None, near: bool = False) ->
                 solver = LawSolver(state.features, law, family.link)
                 solver = solver if earlier is None else replace(solver, earlier=earlier, searches=0)
             fits.append(family.fitted_by(rows, solver))
-        return (
-            max(fits, key=lambda fit: fit.likelihood.log_evidence(rows, fit))
-            if fits[1:]
-            else fits[0]
-        )
+        if len(fits) == 1:
+            return fits[0]
+        return max(fits, key=lambda fit: fit.likelihood.log_evidence(rows, fit))
 
     chances = None
     if near and isinstance(last, LawPosterior):
         fit = fit_of(last.law, last.coef)
     elif isinstance(learned.law, str):
-        fit, chances = ranking.best(rows, families[0], exact, fit_of)
+        fit, chances = ranking.best(rows, families[0], exact, fit_of, learned.law == QUICK)
     else:
         fit = fit_of(learned.law)
     family, posterior = fit.likelihood, fit.eta[MEAN].posterior
@@ -124,6 +128,21 @@ def refitted(state: CurveState, rows: Rows | None = None, near: bool = False) ->
     precision = fit.solutions[MEAN].sample.precision
     learned = replace(learned, family=family, probabilities=chances, precision=precision)
     return replace(state, learned=learned).with_posterior(posterior)
+
+
+def with_spread(state: CurveState) -> CurveState | None:
+    """Return sums with the spread and the curve of their sample, if that shows uneven noise."""
+    rows, posterior = state.sample, state.posterior
+    x = state.features.expand(rows.x)
+    mean, leverage = posterior.curve(x), posterior.leverage(x) * rows.repeats
+    if np.isnan(posterior.variance) or not PowerSpread.shown_by(
+        mean, rows.y - mean, leverage, rows.repeats
+    ):
+        return None
+    sample = Kept(rows, state.learned.basis, None, Gaussian(learns_spread=None))
+    pilot = refitted(replace(state, learned=sample))
+    spread = cast(Gaussian, pilot.family).spread
+    return replace(state, spread=spread).with_posterior(pilot.posterior) if spread else None
 
 
 def profiled(state: CurveState, level: float = PROFILED) -> CurveState:
@@ -140,7 +159,8 @@ def profiled(state: CurveState, level: float = PROFILED) -> CurveState:
 
     x, working = np.array(state.features.expand(rows.x)), Working(rows, rows.y, kept.precision)
     likelihood = None if isinstance(family, Gaussian) else exact
-    posterior = posterior.profiled(x, working, level, likelihood)
+    band = state.settings.guarded and level == PROFILED and likelihood is None
+    posterior = posterior.profiled(x, working, level, likelihood, band)
     if family.link != IDENTITY:  # the band is then on the link's scale, which keeps it in range
         posterior = replace(posterior, edges=posterior.edges[:0])
     return state.with_posterior(posterior)
@@ -148,9 +168,8 @@ def profiled(state: CurveState, level: float = PROFILED) -> CurveState:
 
 def coef_interval(state: CurveState, level: float) -> Floats:
     tails(level)
-    if isinstance(
-        fit := (state if level == PROFILED else profiled(state, level)).posterior, LawPosterior
-    ):
+    fit = (state if level == PROFILED else profiled(state, level)).posterior
+    if isinstance(fit, LawPosterior):
         return fit.interval.copy()
     return np.array(Predictive(fit.coef, fit.coef_sd, fit.dof).interval(level))
 
@@ -166,8 +185,25 @@ def outlying(state: CurveState, rows: Rows) -> list[int]:
             return Errors(0 * rows.y, rows.repeats)
         return errors(rest, rows, left_out)
 
-    far = outliers(errors(state, rows, np.zeros(len(rows), bool)), rows.y, without)
-    return sorted(rows.numbers[far].tolist())
+    none, fits = np.zeros(len(rows), bool), [state]
+    if isinstance(family := state.family, Gaussian) and family.spread:
+        # A spread may be no more than the work of an outlier, and would hide it.
+        even = Kept(rows, state.learned.basis, state.law, replace(family, learns_spread=False))
+        fits.append(
+            refitted(replace(state, learned=even).with_posterior(state.posterior), near=True)
+        )
+    for fit in fits:
+        if far := judged(state, errors(fit, rows, none), rows, without):
+            return far
+    return []
+
+
+def judged(
+    state: CurveState, missed: Errors, rows: Rows, without: Callable[[Bools], Errors]
+) -> list[int]:
+    """A curve has no Student's weights to discount a milder outlier, so it sets those aside too."""
+    far = outliers(missed, rows.y, without, for_good=not state.is_curve)
+    return sorted(rows.numbers[lone(far, rows.y)].tolist())
 
 
 def errors(state: CurveState, rows: Rows, left_out: Bools) -> Errors:

@@ -1,5 +1,6 @@
 """A whole fit of a curve: read the rows, fit them, set any outliers aside, and fit again."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,17 +9,18 @@ import numpy as np
 from unbend.arrays import Bools
 from unbend.columns.table import Chunk
 from unbend.driver import outliers
+from unbend.driver.conjugate.spline import SplineBasis
+from unbend.driver.conjugate.statistics import Statistics
 from unbend.driver.outliers import Errors
 from unbend.errors import InputError
-from unbend.fitting.curves import kept, sums
-from unbend.fitting.curves.advice import better_law
+from unbend.fitting.curves import kept, shape, sums
 from unbend.fitting.curves.cautions import neighbours
 from unbend.fitting.curves.state import CurveState, Kept
 from unbend.frames.rows import Rows
 from unbend.laws.law import Law
 from unbend.likelihoods.gaussian import Gaussian
 from unbend.likelihoods.glm import MeanGlm
-from unbend.limits import check_range
+from unbend.limits import MOST_KEPT, check_range
 from unbend.passes.threads import serial_blas
 from unbend.tables.source import Source
 from unbend.tables.usable import is_constant
@@ -33,20 +35,20 @@ class Form:
 
     law: Law | str | None = None
     family: type[MeanGlm] = Gaussian
-    spread: bool = False
+    spread: bool | None = False  # None to learn one only where the rows show it
 
 
 @serial_blas()
 def fitted(empty: CurveState, source: Source, form: Form) -> CurveState:
     """These rows must determine the fit."""
     state = _fitted(empty, source, form)
-    if far := _outliers(state, empty, source):
+    if far := _outliers(state, source):
         state = _fitted(empty, source := _without(source, far), form)
         note = outliers.warning(state.features.target, far, source.table.place, set_aside=True)
         state.notes, state.n_dropped = (*state.notes, note), state.n_dropped - len(far)
         state.n_outliers = len(far)
     state = kept.profiled(state) if state.kept else sums.refined(state, source)
-    state.notes = (*state.notes, *neighbours(state, source), *better_law(state))
+    state.notes = (*state.notes, *neighbours(state, source))
     return state
 
 
@@ -56,12 +58,42 @@ def _fitted(empty: CurveState, source: Source, form: Form) -> CurveState:
         _check_varies(state)
         empty, state = sums.with_knots(empty, state, source)
         if not form.spread:
-            return state.with_posterior(state.posterior)
+            state = state.with_posterior(state.posterior)
+            state = state if form.spread is False else _with_spread(state, source)
+            return _reshaped(state, empty, source, form) if empty.plain else state
     rows, state = kept.read(empty, source, form.family)
     family = kept.family_for(form.family, rows, state.settings, form.spread)
     state = replace(state, learned=Kept(rows, empty.learned.basis, form.law, family))
     _check_varies(state)
     return kept.refitted(state)
+
+
+def _with_spread(state: CurveState, source: Source) -> CurveState:
+    """Sum the rows again with weights, if the sample shows that the noise is uneven."""
+    if (pilot := kept.with_spread(state)) is None:
+        return state
+    return replace(sums.again(pilot, source), notes=state.notes)
+
+
+def _reshaped(state: CurveState, empty: CurveState, source: Source, form: Form) -> CurveState:
+    """Return a law or a spline in place of the polynomial, if one is clearly better."""
+    law = shape.as_law(state, state.sample, form.spread) if shape.may_be_law(state) else None
+    if law and state.n_fitted > law.n_fitted:
+        fits = source.table.n_rows <= MOST_KEPT
+        law = (
+            shape.as_law(state, kept.read(empty, source, Gaussian)[0], form.spread)
+            if fits
+            else None
+        )
+    if not shape.is_too_stiff(state := law or state):
+        return state
+    with suppress(InputError):  # x has too few values
+        basis = SplineBasis.of(source, source.survey(0, 0), state.features.names[0], tuned=True)
+        settings, learned = replace(empty.settings, choose_degree=False), Statistics.empty(basis, 1)
+        bare = replace(empty, settings=settings, learned=learned, plain=False)
+        if shape.is_better(spline := _fitted(bare, source, form), state):
+            return replace(spline, plain=True).with_posterior(spline.posterior)
+    return state
 
 
 def _check_varies(state: CurveState) -> None:
@@ -82,7 +114,7 @@ def _check_varies(state: CurveState) -> None:
         check_range(name, span)
 
 
-def _outliers(state: CurveState, empty: CurveState, source: Source) -> list[int]:
+def _outliers(state: CurveState, source: Source) -> list[int]:
     """Return their numbers. Sums keep only a sample, so the worst of the other rows may join it."""
     if not state.robust or not state.posterior.dof >= 2:
         return []
@@ -97,11 +129,10 @@ def _outliers(state: CurveState, empty: CurveState, source: Source) -> list[int]
         rows = Rows.stack([rows, sums.rows_of(state, worst)])
 
     def without(left_out: Bools) -> Errors:
-        rest = sums.with_first_rows(empty, _without(source, rows.numbers[left_out].tolist()))
+        rest = sums.again(state, _without(source, rows.numbers[left_out].tolist()))
         return kept.errors(rest, rows, left_out)
 
-    far = outliers.outliers(kept.errors(state, rows, np.zeros(len(rows), bool)), rows.y, without)
-    return sorted(rows.numbers[far].tolist())
+    return kept.judged(state, kept.errors(state, rows, np.zeros(len(rows), bool)), rows, without)
 
 
 def _worst(state: CurveState, chunk: Chunk) -> Chunk:

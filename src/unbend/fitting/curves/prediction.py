@@ -16,7 +16,7 @@ from unbend.fitting.evaluation import encoder
 from unbend.frames.features import sigmas
 from unbend.passes.threads import merged
 from unbend.predictive.scores import Scores
-from unbend.predictive.student import Predictive
+from unbend.predictive.student import Predictive, of_scales
 from unbend.tables.applying import watched
 from unbend.tables.observation import SIGMA
 from unbend.tables.roles import with_roles
@@ -54,9 +54,16 @@ def on_rows(
     return np.concatenate([*by_chunk(state, data, task, **options)], axis=-1)
 
 
+def band_moments(state: CurveState, x: Encoded) -> Floats:
+    """Return η's mean and its variance, or one for each side of a lopsided band."""
+    moments, sides = state.eta.moments(x), state.eta.sides(x)
+    return moments if sides is None else np.vstack([moments[0], sides])
+
+
 def of_curve(state: CurveState, moments: Floats) -> Predictive:
-    """Return the posterior of the curve itself, from η's. It keeps within the link's range."""
-    return Predictive(moments[0], np.sqrt(moments[1]), state.posterior.dof, state.family.link)
+    """Return the posterior of the curve itself, from `band_moments`.."""
+    curve = of_scales(moments[0], np.sqrt(moments[1:]), state.posterior.dof)
+    return replace(curve, response=state.family.link)
 
 
 def scores(state: CurveState, data: Any, y: Any, level: float, weights: Any, sigma: Any) -> Scores:
@@ -73,12 +80,14 @@ def scores(state: CurveState, data: Any, y: Any, level: float, weights: Any, sig
     return merged(_over(state, source, task, roles.get("sigma"), number, ranges=True))
 
 
-def deviations(posterior: CurvePosterior, size: int, generator: np.random.Generator) -> Floats:
+def deviations(
+    posterior: CurvePosterior, root: Floats, size: int, generator: np.random.Generator
+) -> Floats:
     """Return draws from the posterior less its mean, by the coefficients of its own basis."""
-    draws = generator.standard_normal((whole("size", size), posterior.root.shape[1]))
+    draws = generator.standard_normal((whole("size", size), root.shape[1]))
     if np.isfinite(posterior.dof):
         draws /= np.sqrt(generator.chisquare(posterior.dof, (size, 1)) / posterior.dof)
-    return np.asarray(np.sqrt(posterior.variance) * draws @ posterior.root.T)
+    return np.asarray(np.sqrt(posterior.variance) * draws @ root.T)
 
 
 def curves(state: CurveState, data: Any, size: int, rng: Any) -> Floats:
@@ -86,7 +95,10 @@ def curves(state: CurveState, data: Any, size: int, rng: Any) -> Floats:
     state.require_noise()
     generator, best = np.random.default_rng(rng), state.posterior
     fits = [best, *(rival for _, rival in best.rivals)]
-    draws, which = [deviations(fit, size, generator) for fit in fits], np.zeros(size, np.int64)
+    draws, which = (
+        [deviations(fit, fit.root, size, generator) for fit in fits],
+        np.zeros(size, np.int64),
+    )
     if chances := [chance for chance, _ in best.rivals]:
         which = generator.choice(len(fits), size, p=[1 - sum(chances), *chances])
 

@@ -17,6 +17,7 @@ from unbend.fitting.curves.state import CurveState
 
 _FLOAT = np.dtype(float)
 _NUMBERS = (float, int, np.floating, np.integer)
+_FAR = 5.0  # standard errors: a row missed by more goes by a table, where outliers are judged
 _ROOM = 1 / 8  # of the range of x, left at each end so that a stream seldom changes the basis
 
 
@@ -31,7 +32,7 @@ def _givens() -> Any:
 def add_row(state: CurveState, x: Any, y: Any) -> CurveState | None:
     """Return the state with this row; or None, with nothing changed, if it must go by a table."""
     statistics, names = state.learned, state.features.plain
-    if type(statistics) is not Statistics:
+    if type(statistics) is not Statistics or state.spread is not None:
         return None
     basis, factor, sigma = statistics.basis, statistics.factor, state.settings.sigma
     if type(y) is not float:
@@ -39,16 +40,18 @@ def add_row(state: CurveState, x: Any, y: Any) -> CurveState | None:
     if y is None or names is None or sigma is None:
         return None
     upper, sums, fade = factor.upper, factor.sums, factor.forgetting
-    seen, origin = statistics.seen, statistics.origin
+    seen, origin, far = statistics.seen, statistics.origin, _FAR if state.robust else 0.0
     if type(basis) is Affine:
         if type(x) is not np.ndarray or x.ndim != 1 or x.dtype is not _FLOAT:
             x = _one_row(x, names, state.features.schema.weights)
         add = _givens().add_affine
-        if x is None or not add(upper, sums, fade, seen, origin, basis.centre, x, y, sigma):
+        if x is None or not add(upper, sums, fade, seen, origin, basis.centre, x, y, sigma, far):
             return None
     elif type(basis) is Polynomial and (x := _one_number(x)) is not None:
         add, centre, radius = _givens().add_polynomial, basis.centre, basis.radius
-        if not add(upper, sums, fade, seen, origin, centre, radius, basis.intercept, x, y, sigma):
+        if not add(
+            upper, sums, fade, seen, origin, centre, radius, basis.intercept, x, y, sigma, far
+        ):
             return _add_in_wider_basis(state, statistics, x, y)
     else:
         return None

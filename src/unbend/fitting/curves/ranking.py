@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from unbend.arrays import Floats
-from unbend.driver.conjugate.posterior import CurvePosterior, solve
+from unbend.driver.conjugate.posterior import CurvePosterior, solve, swings
 from unbend.driver.curve import ConjugateSolver, CurvePredictor, CurveSolution
 from unbend.driver.irls import Fit
 from unbend.driver.likelihood import Scale, Working
@@ -19,14 +19,15 @@ from unbend.driver.predictor import MEAN, Assumed, Forecast
 from unbend.errors import InputError
 from unbend.frames.rows import Rows
 from unbend.laws.law import NAMED, Law
-from unbend.laws.search import SEARCH_ROWS, spread_rows
+from unbend.laws.search import SEARCH_ROWS, glance, spread_rows, squares_of
 from unbend.likelihoods.gaussian import Gaussian
 from unbend.likelihoods.glm import MeanGlm
 from unbend.solve.posterior import keeping
 
 POLYNOMIAL = "polynomial"
 _WINDOW = 20.0  # Occam's (Madigan and Raftery 1994): a law this much less likely is no rival
-_SWING = 3.0  # times the noise: the most that a polynomial's sd may be between the rows
+_GLANCED, _MOST_GLANCED = 4.0, 4  # how far behind the best a law may look, and how many may
+_GLANCE_ROWS = 200
 _OUT = 30.0  # in log evidence on a sample: a law this far behind is not fitted to the other rows
 _SPARE = 2  # rows beyond its coefficients, without which a law's fit says nothing
 _TOO_FEW = "There are too few rows to choose a law by. Give more, or name the law."
@@ -64,11 +65,15 @@ def evidence_of(rows: Rows, fit: CurveFit) -> float:
 
 
 def best(
-    rows: Rows, family: MeanGlm, exact: ConjugateSolver, fit_of: Callable[[Law], CurveFit]
+    rows: Rows,
+    family: MeanGlm,
+    exact: ConjugateSolver,
+    fit_of: Callable[[Law], CurveFit],
+    quick: bool,
 ) -> tuple[CurveFit, dict[str, float]]:
     """Return the best fit with its rivals, and each law's probability."""
     if isinstance(family, Gaussian):  # one set of weights serves all the laws
-        fit = family.fitted_by(rows, _Ranking(exact))
+        fit = family.fitted_by(rows, _Ranking(exact, quick))
         return fit, fit.solutions[MEAN].design.probabilities
     (x,), fits = exact.features.expand(rows.x), []
     for law in _laws(min(len(np.unique(x)) - 1, int(rows.repeats.sum()) - _SPARE)):
@@ -79,9 +84,8 @@ def best(
     posteriors = [fit.eta[MEAN].posterior for fit in fits]
     evidence = np.nan_to_num([evidence_of(rows, fit) for fit in fits], nan=-np.inf)
     k, posterior, probabilities = _chosen(posteriors, evidence, len(np.unique(x)))
-    return replace(
-        fits[k], eta={MEAN: replace(fits[k].eta[MEAN], posterior=posterior)}
-    ), probabilities
+    eta = replace(fits[k].eta[MEAN], posterior=posterior)
+    return replace(fits[k], eta={MEAN: eta}), probabilities
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,7 @@ class _Ranking:
     """A solver that fits every law, and the polynomials, and gives the best."""
 
     exact: ConjugateSolver
+    quick: bool  # whether to fit only the laws that promise well at a glance
     earlier: Mapping[str, Floats] = field(default_factory=dict)  # each law's coefficients
     probabilities: dict[str, float] = field(default_factory=dict)
 
@@ -98,17 +103,22 @@ class _Ranking:
         values = len(np.unique(x))
         most = min(values - 1, int(rows.repeats.sum()) - (0 if known else _SPARE))
         laws = tried = _laws(most)
-        if len(rows) > 10 * SEARCH_ROWS:
+        polynomials = _polynomials(self.exact, working, max(most, min(values, 2)))
+        if self.quick:
+            laws = tried = [law for law in laws if law.name in self.earlier] or _at_a_glance(
+                laws, x, working, known, polynomials
+            )
+        elif len(rows) > 10 * SEARCH_ROWS:
             laws = _promising(laws, x, working, known)
         each = (LawPosterior.of(law, x, working, known, self.earlier.get(law.name)) for law in laws)
         fits = [fit for fit in each if fit]
-        every = [*fits, *_polynomials(self.exact, working, max(most, min(values, 2)))]
+        every = [*fits, *polynomials]
         _, posterior, probabilities = _chosen(every, _scored(every, working, known), values)
         probabilities |= {law.name: 0.0 for law in tried if law not in laws}
         # The first weights may change which valley is deepest, and later ones will not.
         earlier = {fit.law.name: fit.coef for fit in fits} if self.probabilities else {}
         eta = CurvePredictor(self.exact.features, posterior)
-        return CurveSolution(_Ranking(self.exact, earlier, probabilities), eta, working)
+        return CurveSolution(_Ranking(self.exact, self.quick, earlier, probabilities), eta, working)
 
 
 def _laws(most: int) -> list[Law]:
@@ -150,6 +160,22 @@ def _chosen(
     return k, fit, dict(sorted(by_name.items(), key=lambda both: -both[1]))
 
 
+def _at_a_glance(
+    laws: list[Law], x: Floats, working: Working, known: bool, polynomials: list[CurvePosterior]
+) -> list[Law]:
+    """Return the few laws for which a brief search comes near the best fit, or beats it."""
+    which = spread_rows(x[0], _GLANCE_ROWS)
+    y, repeats = working.z[which], working.rows.repeats[which]
+    roots = np.sqrt(repeats * working.precision[which])
+    whole = np.sum((y * roots) ** 2)
+    rss = [whole * glance(squares_of(law, x[:, which], y, roots)) for law in laws]
+    rss += [np.sum(((y - fit.curve(x[:, which])) * roots) ** 2) for fit in polynomials]
+    sizes = np.array([*(len(law.names) for law in laws), *map(_size, polynomials)])
+    logs = log_evidence(np.clip(rss, 1e-24 * whole + 1e-300, 1e300), sizes, repeats.sum(), known)
+    best = np.argsort(-logs[: len(laws)])[:_MOST_GLANCED]
+    return [laws[k] for k in sorted(best) if logs[k] > logs.max() - _GLANCED]
+
+
 def _promising(laws: list[Law], x: Floats, working: Working, known: bool) -> list[Law]:
     which = spread_rows(x[0], 5 * SEARCH_ROWS)
     some = Working(working.rows.take(which), working.z[which], working.precision[which])
@@ -162,7 +188,6 @@ def _polynomials(exact: ConjugateSolver, working: Working, most: int) -> list[Cu
     """Fit them by least squares, with up to `most` coefficients."""
     statistics, fits = exact.statistics(working), list[CurvePosterior]()
     basis: Any = statistics.basis
-    between = np.linspace(statistics.low[0], statistics.high[0], 100)
     for size in range(1, min(most, basis.size) + 1):
         factor = replace(statistics.factor, upper=keeping(statistics.factor.upper, np.arange(size)))
         nested = replace(statistics, basis=replace(basis, degree=size - 1), factor=factor)
@@ -170,9 +195,7 @@ def _polynomials(exact: ConjugateSolver, working: Working, most: int) -> list[Cu
             fit = solve(nested, exact.settings, [""] * size)
         except InputError:  # these values of x fix no higher degree
             break
-        # The evidence sees only the rows, and not how wildly a curve may swing between them.
-        swings = size > 3 and fit.leverage([between]).max() > _SWING**2 / working.precision.min()
-        if swings or np.isnan(fit.variance):
+        if (size > 3 and swings(fit, fit.basis, statistics)) or np.isnan(fit.variance):
             break
         fits.append(fit)
     if not fits:

@@ -27,12 +27,13 @@ from unbend.fitting.model import FittedModel
 from unbend.frames.features import Features
 from unbend.frames.rows import Rows
 from unbend.laws.law import Law
-from unbend.likelihoods.gaussian import Gaussian
+from unbend.likelihoods.gaussian import DOF_KEPT, Gaussian, PowerSpread
 from unbend.likelihoods.glm import MeanGlm
 from unbend.moments.factor import VARIANCE
 from unbend.tables.observation import SIGMA
 from unbend.tables.schema import Schema
 
+QUICK = "quick"  # in place of "auto": rank only the laws that promise well at a glance
 NO_RESIDUAL = (
     "The fit passes through every row, so no residual is left to tell the noise, and there are no "
     "errors or intervals. Give `beta` or `sigma`, or fit fewer coefficients."
@@ -45,7 +46,7 @@ class Kept:
 
     rows: Rows
     basis: Basis
-    law: Law | str | None  # "auto", or None for the basis alone
+    law: Law | str | None  # "auto", QUICK, or None for the basis alone
     family: MeanGlm
     probabilities: dict[str, float] | None = None  # of each law, under "auto"
     precision: Floats | None = None  # each row's weight in the last step
@@ -64,6 +65,8 @@ class CurveState:
     notes: tuple[str, ...] = ()  # the warnings that reading and screening the rows gave
     robust: bool = False  # whether outliers are set aside
     n_outliers: int = 0
+    spread: PowerSpread | None = None  # by which the rows in the sums were weighted
+    plain: bool = False  # whether its shape and its spread were left to the evidence
     # Fields, since a `cached_property` or a read of `__dict__` slows the rank-one update.
     solved: CurvePosterior | None = field(default=None, init=False)
     _model: tuple[CurvePosterior, FittedModel] | None = field(default=None, init=False)
@@ -74,6 +77,8 @@ class CurveState:
         if self.solved is None:
             assert isinstance(self.learned, Statistics)
             self.solved = solve(self.learned, self.settings, self.coef_names)
+            if self.spread:
+                self.solved = replace(self.solved, dof=self.solved.dof * DOF_KEPT)
         return self.solved
 
     def with_posterior(self, posterior: CurvePosterior) -> Self:
@@ -105,7 +110,9 @@ class CurveState:
     def family(self) -> MeanGlm:
         if self.kept:
             return self.kept.family
-        return Gaussian(self.typical_sigma, not self.settings.relative)
+        return Gaussian(
+            self.typical_sigma, not self.settings.relative, bool(self.spread), self.spread
+        )
 
     @property
     def n_fitted(self) -> int:
@@ -144,7 +151,8 @@ class CurveState:
             size = min(self.n_fitted, SAMPLE_ROWS)
             return self.learned.rows.take(np.arange(size) * self.n_fitted // size)
         sample = self.learned.sample.T.copy()
-        x = self.features.collapse(sample) | {SIGMA: sample[SD]}
+        sigma = np.ones(sample.shape[1]) if self.spread else sample[SD]
+        x = self.features.collapse(sample) | {SIGMA: sigma}
         return Rows(sample[NUMBER].astype(np.int64), x, sample[Y], sample[REPEATS])
 
     @property

@@ -18,7 +18,7 @@ from unbend.frames.rows import Rows
 from unbend.moments.factor import LARGEST
 from unbend.passes.threads import serial_blas
 from unbend.tables.observation import SIGMA
-from unbend.tables.source import FRACTIONAL_WEIGHTS, Source
+from unbend.tables.source import Source
 from unbend.terms import knots
 
 _MOST_REFINED = 1_000_000  # rows times coefficients: all are held at once, as pairs of floats
@@ -41,9 +41,13 @@ def rows_of(
     roles: Roles | None = None,
     sigma: Any = None,
     strict: bool = False,
+    unit: float | None = None,
 ) -> Rows:
     """Return the chunk's rows, each with its sigma."""
-    rows = state.features.rows(roles or state.features.roles, strict, chunk)
+    features = state.features
+    rows = features.rows(
+        roles or features.roles, strict, chunk, unit or features.schema.weight_unit
+    )
     return replace(rows, x={SIGMA: np.full(len(rows), sigma or state.settings.sigma), **rows.x})
 
 
@@ -52,6 +56,13 @@ def with_first_rows(empty: CurveState, source: Source) -> CurveState:
     state = of_rows(empty, source, empty.features.roles, empty.settings.sigma, strict=False)
     check_some_rows(state.n_rows, source)
     return replace(state, notes=(*empty.notes, *state.notes))
+
+
+def again(state: CurveState, source: Source) -> CurveState:
+    """Sum these rows in place of the state's own. Its curve gives any spread its means."""
+    learned = Statistics.empty(state.learned.basis, state.settings.forgetting)
+    empty = replace(state, learned=learned, notes=()).with_posterior(state.posterior)
+    return with_first_rows(empty, source)
 
 
 def check_some_rows(count: int, source: Source) -> None:
@@ -70,19 +81,18 @@ def of_rows(
     features, basis, forgetting = like.features, like.learned.basis, like.settings.forgetting
 
     def task(chunk: Chunk) -> Statistics:
-        rows = features.rows(roles, strict, chunk)
+        rows = features.rows(roles, strict, chunk, source.screen.unit)
         x, sigmas = features.expand(rows.x), rows.x.get(SIGMA, sigma or 1.0)
+        if like.spread:
+            sigmas = like.spread(like.posterior.curve(x))
         return Statistics.of(basis, forgetting, x, rows, sigmas)
 
     with serial_blas():
         total = source.total(task)
     if not np.all(np.abs(total.factor.upper) < LARGEST) or abs(total.origin) > LARGEST:
         raise InputError("The values are so large that their squares overflow. Change their units.")
-    notes = source.notes()
-    if total.fractional:
-        notes.append(FRACTIONAL_WEIGHTS.format(source.screen.weights))
-    n_dropped = source.table.n_rows - total.n_rows
-    return CurveState(features, like.settings, total, n_dropped, (*notes,), like.robust)
+    n_dropped, notes = source.table.n_rows - total.n_rows, (*source.notes(),)
+    return replace(like, learned=total, n_dropped=n_dropped, notes=notes, n_outliers=0)
 
 
 def with_knots(
@@ -142,11 +152,6 @@ def merged(first: CurveState, later: CurveState) -> CurveState:
 
 def check_alike(first: CurveState, second: CurveState) -> None:
     """Refuse two models whose statistics do not mean the same."""
-    if first.kept or second.kept:
-        raise InputError(
-            "A law, or a curve with `spread`, has no sums to merge. Use `update` to give one the "
-            "other's rows."
-        )
     mine, theirs = _specification(first), _specification(second)
     unlike = [name for name in mine if name in theirs and mine[name] != theirs[name]]
     if "knots" in unlike:

@@ -6,15 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from unbend.columns.table import Chunk
 from unbend.driver import outliers
 from unbend.driver.conjugate.spline import SplineBasis
+from unbend.driver.conjugate.statistics import Statistics
 from unbend.errors import InputError
-from unbend.fitting.curves import kept, sums
+from unbend.fitting.curves import kept, shape, sums
 from unbend.fitting.curves.state import CurveState
 from unbend.frames.features import Roles
 from unbend.frames.rows import Rows
 from unbend.passes.threads import serial_blas
+from unbend.tables.observation import SIGMA
 from unbend.tables.source import Source
+from unbend.tables.weights import joining
+
+_WORST = 50  # rows of each chunk, among which to look for outliers
 
 
 def updated(
@@ -29,17 +35,14 @@ def updated(
         y, weights = (np.full(1, v) if isinstance(v, Real) else v for v in (y, weights))
     source, roles = before.features.schema.labelled(table, y, weights, sigma=column)
     source = replace(source, screen=replace(source.screen, needed=()))
+    source = joining(source, before.features.schema.weight_unit)
     if before.kept:
         after, notes = _refitted(before, before.kept.rows, source, roles, number)
     else:
-        added = sums.of_rows(before, source, roles, number, strict=True)
-        after, notes = sums.merged(before, added), [*added.notes]
+        after, notes = _summed(before, source, roles, number)
     if isinstance(basis := before.learned.basis, SplineBasis):
-        (low, high), now, then = (
-            basis.spline.knots[[0, -1]],
-            after.ranges[:, 0],
-            before.ranges[:, 0],
-        )
+        low, high = basis.spline.knots[[0, -1]]
+        now, then = after.ranges[:, 0], before.ranges[:, 0]
         # New rows often pass the ends a little, and a straight line serves for so short a way.
         if max(low - now[0], now[1] - high) > (high - low) / 10 and np.any(now != then):
             notes.append(
@@ -48,6 +51,60 @@ def updated(
             )
     after.notes = (*dict.fromkeys([*before.notes, *notes]),)
     return after, notes
+
+
+def _summed(
+    before: CurveState, source: Source, roles: Roles, sigma: float | None
+) -> tuple[CurveState, list[str]]:
+    """Add the rows to the sums, less any lone ones that the model so far misses by far."""
+    added = sums.of_rows(before, source, roles, sigma, strict=True)
+    if not before.robust or before.why_unsolved or not before.posterior.dof >= 2:
+        return sums.merged(before, added), [*added.notes]
+
+    def worst(chunk: Chunk) -> Chunk:
+        errors = before.residuals(sums.rows_of(before, chunk, roles, sigma))
+        return chunk.take(np.argsort(-np.abs(errors))[:_WORST])
+
+    new, old = sums.rows_of(before, source.gathered(worst), roles, sigma), before.sample
+    rows, is_new = Rows.stack([old, new]), np.arange(len(old) + len(new)) >= len(old)
+    missed = kept.errors(before, rows, is_new)
+    far = rows.numbers[outliers.lone(missed.far() & is_new, rows.y)].tolist()
+    if not far:
+        return sums.merged(before, added), [*added.notes]
+    source = replace(source, screen=replace(source.screen, outliers=(*far,)))
+    added = sums.of_rows(before, source, roles, sigma, strict=True)
+    added = replace(added, n_dropped=added.n_dropped - len(far), n_outliers=len(far))
+    note = outliers.warning(before.features.target, sorted(far), source.table.place, True)
+    return sums.merged(before, added), [*added.notes, note]
+
+
+@serial_blas()
+def merged(first: CurveState, second: CurveState) -> CurveState:
+    """Return the state of both sets of rows. Two plain curves choose their shape again."""
+    if any(state.kept and not state.plain for state in (first, second)):
+        raise InputError(
+            "A law, or a curve with `spread`, has no sums to merge. Use `update` to give one the "
+            "other's rows."
+        )
+    one, other = map(_as_sums, (first, second))
+    sums.check_alike(one, other)
+    both = sums.merged(one, other)
+    rows = [state.kept.rows if state.kept else state.sample for state in (first, second)]
+    if not (first.kept or second.kept) or sum(map(len, rows)) < both.n_fitted:
+        return both
+    (x,), name = second.features.expand(rows[1].x), first.features.names[0]
+    rows[1] = replace(rows[1], x={name: x, SIGMA: rows[1].x[SIGMA]})
+    spread = False if both.settings.stated else None
+    law = shape.as_law(both, Rows.stack(rows), spread)
+    return kept.profiled(law) if law else both
+
+
+def _as_sums(state: CurveState) -> CurveState:
+    if state.kept is None:
+        return state
+    rows = state.kept.rows
+    x = state.features.expand(rows.x)
+    return replace(state, learned=Statistics.of(state.kept.basis, 1.0, x, rows, rows.x[SIGMA]))
 
 
 @serial_blas()

@@ -10,6 +10,7 @@ import numpy as np
 from unbend.arrays import Bools, Encoded, Floats
 from unbend.bases.quantiles import distinct, middle
 from unbend.bases.response import IDENTITY, Polyline, Response
+from unbend.driver.correction import Correction
 from unbend.driver.family import Family, Fold, Request
 from unbend.driver.irls import Fit
 from unbend.driver.likelihood import Working
@@ -29,6 +30,8 @@ from unbend.solve import student
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design
 
+_EXACT = 1e-7  # of the sd of θ(y)
+
 
 @dataclass(frozen=True)
 class Continuous(Family):
@@ -46,6 +49,8 @@ class Continuous(Family):
     tail_dof: float = np.inf  # of T, as held-out rows showed it
     settled: bool = False  # whether θ has stopped moving
     monotone: tuple[tuple[str, int], ...] = ()  # the directions that the mean must be made to keep
+    correction: Correction | None = None
+    least_scale: float = 0.0  # under it, an exact fit's errors are the solver's own rounding
 
     @classmethod
     def start(cls, frame: ModelFrame, design: Design, request: Request) -> Fit[Self, Regression]:
@@ -144,10 +149,9 @@ class Continuous(Family):
         """Set the intervals' width and tails from the errors on held-out rows."""
         solution = fit.solutions[MEAN]
         rows, errors = solution.sample.rows, [*map(self._scaled_squares, folds)]
-        if not folds:  # each row's error from the rest of its group, or from its past
-            noise = solution.eta.dispersion * self.ratio(rows.x, solution.fitted, fit.eta)
-            errors = [np.array([solution.squares / noise, rows.repeats])]
+        errors = errors or [self._own_squares(fit)]
         family = self._widened(fit.eta[MEAN].dof, errors)
+        family = replace(family, least_scale=_EXACT * float(np.sqrt(solution.eta.total_variance)))
         factor = optimism(self.n_choices(fit, folds), rows.repeats.sum())
         if folds and rows.copies is not None:  # the bands count every copy, but intervals must not
             some, once = rows.thinned(1000), {**fit.eta, MEAN: solution.eta}
@@ -164,6 +168,9 @@ class Continuous(Family):
             family = self._widened(fit.eta[MEAN].dof, errors[:k] + errors[k + 1 :])
             distributions.append(family.distribution(fold.parameters[:2], fit.eta))
         return distributions
+
+    def recalibrated(self, fit: Fit[Self, Regression]) -> Self:
+        return self._widened(fit.eta[MEAN].dof, [self._own_squares(fit)])
 
     def n_choices(self, fit: Fit[Self, Regression], folds: Sequence[Fold]) -> int:
         """Choosing a pair or a spread counts as five parameters, and a free θ has about ten."""
@@ -205,7 +212,7 @@ class Continuous(Family):
     def distribution(self, parameters: Floats, eta: Etas, classes: object = ()) -> Predictive:
         centre, scale, *means = parameters
         shape = self._dof(eta), self.link, self.highest
-        return Predictive(centre, self.width * scale, *shape, *means)
+        return Predictive(centre, np.maximum(self.width * scale, self.least_scale), *shape, *means)
 
     @property
     def unconstrained(self) -> Self:
@@ -241,6 +248,13 @@ class Continuous(Family):
         """Return a fold's squared errors over their variances, and the rows' repeats."""
         centre, scale = fold.parameters[:2]
         return np.array([((self.link(fold.rows.y) - centre) / scale) ** 2, fold.rows.repeats])
+
+    def _own_squares(self, fit: Fit[Self, Regression]) -> Floats:
+        """Return the same for each row's error from the other rows, or from those before it."""
+        solution = fit.solutions[MEAN]
+        rows = solution.sample.rows
+        noise = solution.eta.dispersion * self.ratio(rows.x, solution.fitted, fit.eta)
+        return np.array([solution.squares / noise, rows.repeats])
 
     def _widened(self, dof: float, errors: list[Floats]) -> Self:
         squares, repeats = np.hstack(errors)

@@ -7,6 +7,7 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.bases.quantiles import distinct, middle, quantiles
+from unbend.driver.coarse import coarse_design
 from unbend.driver.irls import Fit, irls
 from unbend.driver.likelihood import Likelihood, Working
 from unbend.driver.penalised.posterior import LinearPredictor
@@ -15,18 +16,12 @@ from unbend.driver.predictor import Etas
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Rows
 from unbend.solve import evidence, student
-from unbend.tables.variable import Variable
-from unbend.terms import term_for
-from unbend.terms.design import Design
-from unbend.terms.term import Covariate, Term
 
 SPREAD = "spread"
 
 _STEPS = 4  # of Fisher's scoring in each round; the next round goes on from there
 _WIDEST = 30.0  # sd over the median sd. With more, the fit gives up on its hardest rows
 _FEWEST_ROWS = 30  # fewer cannot tell even a doubled sd from chance
-_FEWEST_IN_LEVEL = 5  # fewer cannot tell a wide spread from a shifted mean
-_MOST_COLUMNS, _MOST_LEVELS = 30, 200  # these bound the time
 
 
 @dataclass(frozen=True)
@@ -78,7 +73,7 @@ def with_spread(
     # Errors far below the rest are exact ties, which would draw the spread down without end.
     errors = replace(errors, y=errors.y + 0.01 * even.variance)
     flat = {SPREAD: LinearPredictor.constant(0.0)}
-    design = _design(frame, even.working(SPREAD, errors, flat), rivals)
+    design = coarse_design(frame, even.working(SPREAD, errors, flat), rivals)
     fit: Fit[Noise, Regression] = Fit(even, flat)
     if not design.terms:
         return None
@@ -111,35 +106,6 @@ def _cap(errors: Rows, log_sd: Floats, noise: Noise) -> float:
 
     caps = quantiles(*distinct(log_sd, errors.repeats), 50)[-5:]  # in the top tenth
     return float(max([log_sd.max(), *caps], key=likelihood))
-
-
-def _design(frame: ModelFrame, scores: Working, rivals: list[str]) -> Design:
-    """Coarser terms than the mean's, since a squared error tells far less than a value does."""
-    rows, intervals = scores.rows, int(np.clip(0.7 * frame.survey.mass**0.25, 2, 8))
-    names = [v.name for v in frame.variables if len(v.labels) <= _MOST_LEVELS and not frame.is_wide]
-    common = (_common(frame.term(name, intervals), rows) for name in names)
-    terms = [term for term in common if all(term.blocks)]
-    if len(terms) > _MOST_COLUMNS or len(rivals) > 1:
-        some = replace(rows, y=scores.z).thinned(2**13)
-        alone = {t: Regression.on(Design((t,)), Working(some, some.y)).tuned for t in terms}
-        best = sorted(terms, key=lambda term: -alone[term].log_evidence)[:_MOST_COLUMNS]
-        beaten = [term for term in best if term.name in rivals][1:]
-        terms = [term for term in terms if term in best and term not in beaten]
-    for name in rows.x.keys() - frame.sample.x.keys():  # the predicted median
-        values, mass = distinct(rows.x[name], rows.weights)
-        if len(values) > 1:
-            column = Variable(name, "number", low=values[0], high=values[-1])
-            terms.append(term_for(Covariate(column, values, mass), intervals, main=False))
-    return Design(tuple(terms))
-
-
-def _common(term: Term, rows: Rows) -> Term:
-    """Return the term without its rare levels."""
-    if not term.variables[0].labels:
-        return term
-    mass = np.bincount(rows.x[term.name].astype(np.int64), rows.weights, len(term.features))
-    features = term.features[:, mass >= _FEWEST_IN_LEVEL]
-    return replace(term, features=features, blocks=features.shape[1:])
 
 
 def _is_real(solution: Regression) -> bool:

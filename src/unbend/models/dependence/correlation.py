@@ -20,6 +20,7 @@ from unbend.summaries.crosstab import disconnected_blocks, rare_levels
 from unbend.tables.roles import pair_table, with_roles
 from unbend.tables.source import Screen, Source
 from unbend.tables.usable import ROUNDING, unusable
+from unbend.tables.weights import weighed
 
 
 def maximal_correlation(
@@ -31,6 +32,7 @@ def maximal_correlation(
     modes: int = 1,
     categorical: bool | tuple[bool, bool] = False,
     weights: Any = None,
+    relative_weights: bool | None = None,
     method: str = "auto",
     start: Any = None,
     tol: float = 1e-12,
@@ -47,7 +49,7 @@ def maximal_correlation(
             may be sparse, or labelled.
         modes: How many pairs of functions to find, each uncorrelated with those before.
         categorical: Treat numbers as levels: on both sides, or as a pair of flags for x and y.
-        weights: How many times each row counts.
+        weights, relative_weights: As in `fit`.
         method: "svd", "power" (power iteration) or "ace" (alternating conditional expectations).
             "auto" is "svd", which for a large table runs Lanczos's method on the sparse counts.
         start: For "power" and "ace", f to begin from: a value for each of `x_levels`.
@@ -72,7 +74,7 @@ def maximal_correlation(
         raise InputError("`counts` stands in place of x, y, `data` and `weights`. Give one form.")
     with serial_blas():
         if counts is None:
-            columns, names = _surveyed(x, y, data, categorical, weights, seed)
+            columns, names = _surveyed(x, y, data, categorical, weights, relative_weights, seed)
             (table,) = columns.crosstabs([names])
             plotted = columns.plotted(*names)
             source, n_rows = columns.source, columns.survey.n_rows
@@ -126,7 +128,7 @@ def maximal_correlation(
 
 
 def _surveyed(
-    x: Any, y: Any, data: Any, categorical: Any, weights: Any, seed: int
+    x: Any, y: Any, data: Any, categorical: Any, weights: Any, relative: Any, seed: int
 ) -> tuple[SurveyedColumns, tuple[str, str]]:
     flags = categorical if isinstance(categorical, tuple | list) else [categorical] * 2
     if len(flags) != 2 or not all(isinstance(flag, bool | np.bool_) for flag in flags):
@@ -136,7 +138,7 @@ def _surveyed(
     kinds = {k: "level" if flag else table.kind(k) for k, flag in zip(names, flags, strict=True)}
     if weights is not None:
         kinds[roles["weights"]] = "number"
-    source = Source(table, kinds, Screen(tuple(names), roles.get("weights")))
+    source = weighed(Source(table, kinds, Screen(tuple(names), roles.get("weights"))), relative)
     survey = source.survey(seed, MOST_PAIR_LEVELS, SAMPLE_ROWS)
     if survey.n_rows < 2:
         raise InputError(

@@ -23,6 +23,7 @@ from unbend.summaries import scan as summary
 from unbend.tables.roles import predictors, with_roles
 from unbend.tables.source import Screen, Source
 from unbend.tables.usable import unusable
+from unbend.tables.weights import weighed
 
 _SAMPLE_CELLS = 2**23  # 64 MB, unless that leaves under 256 rows to a bin
 _PICTURES = 5  # pairs that the page draws one by one
@@ -71,6 +72,7 @@ def scan(
     exclude: Names | None = None,
     categorical: Names = (),
     weights: Any = None,
+    relative_weights: bool | None = None,
     seed: int = 0,
 ) -> Scan:
     """Find what depends on what: ρ = max corr(f(X), g(Y)) for every pair of columns.
@@ -80,7 +82,7 @@ def scan(
     Args:
         data: A data frame, a dict of columns, a 2-D array or a file's path.
         target: A column's name or an array. If given, only pairs with it are measured.
-        features, exclude, categorical, weights: As in `fit`.
+        features, exclude, categorical, weights, relative_weights: As in `fit`.
         seed: Sets the random tables behind a p-value, and a large table's sample.
 
     Example:
@@ -108,7 +110,9 @@ def scan(
             skipped[name] = f"cannot be read ({error})"
     if weights is not None:
         kinds[roles["weights"]] = "number"
-    source = Source(table, kinds, Screen((y,) if y in kinds else (), roles.get("weights")))
+    needed = (y,) if y in kinds else ()
+    source = Source(table, kinds, _RoleScreen(needed, roles.get("weights")))
+    source = weighed(source, relative_weights)
     with serial_blas():
         columns, faults = _usable(source, [name for name in wanted if name not in skipped], seed)
         skipped |= faults
@@ -142,8 +146,8 @@ class _RoleScreen(Screen):
 def _usable(source: Source, wanted: list[str], seed: int) -> tuple[SurveyedColumns, dict[str, str]]:
     """Return the columns that can be used, and what is wrong with each of the others."""
     size = int(np.clip(_SAMPLE_CELLS / max(len(source.kinds), 1), 2**14, SAMPLE_ROWS))
-    lenient = _RoleScreen(source.screen.needed, source.screen.weights)
-    survey = replace(source, screen=lenient).survey(seed, MOST_LEVELS, size)
+    survey = source.survey(seed, MOST_LEVELS, size)
+    source = replace(source, screen=Screen(**vars(source.screen)))
     if survey.n_rows < 2:
         raise InputError(f"Too few rows: {counted(survey.n_rows, 'usable row')}. Give more.")
     sample, faults = survey.sample, {}

@@ -16,6 +16,7 @@ from unbend.driver.conjugate.spline import SplineBasis
 from unbend.driver.conjugate.statistics import Basis
 from unbend.errors import InputError, listed, warn
 from unbend.fitting.curves import pipeline, sums
+from unbend.fitting.curves.ranking import POLYNOMIAL
 from unbend.fitting.curves.state import CurveState
 from unbend.frames.features import Features, Roles, training_source, usable_variables
 from unbend.laws.law import Law
@@ -30,6 +31,7 @@ from unbend.tables.schema import Schema
 from unbend.tables.source import Source
 from unbend.tables.sources import is_table
 from unbend.tables.variable import Variable
+from unbend.tables.weights import weighed
 
 AUTO_DEGREE = 10  # the highest that degree="auto" tries; a shape that needs more suits a spline
 
@@ -46,13 +48,14 @@ def fit_curve(
     sigma: Any = None,
     relative_sigma: bool = False,
     weights: Any = None,
+    relative_weights: bool | None = None,
     forgetting: float = 1.0,
     mean: Any = 0,
     data: Any = None,
     law: str | None = None,
     start: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
-    spread: bool = False,
+    spread: bool | str = "auto",
     heavy_tails: bool | str = "auto",
     family: str | None = None,
     trials: Any = None,
@@ -72,18 +75,20 @@ def fit_curve(
         beta: The precision of the noise, if it is known.
         sigma: The known standard deviation of a reading: a number, an array or a column.
         relative_sigma: Trust only the ratios of `sigma`, and take its size from the residuals.
-        weights: How many times each row counts: an array or a column.
+        weights, relative_weights: As in `fit`.
         forgetting: Each row scales the weight of all before it by this, at most 1.
         mean: The prior mean, for a numeric `alpha`: a number, or one for each coefficient.
         data: A table or a file's path, where x and y are names.
-        law: A formula in x, such as "a*exp(-x/tau)+c"; a law's name, such as "4pl"; or "auto",
-            which ranks the named laws and the polynomials.
+        law: A formula in x, such as "a*exp(-x/tau)+c"; a law's name, such as "4pl"; "auto",
+            which ranks the named laws and the polynomials; or "polynomial". With none of `law`,
+            `degree`, `basis`, `alpha`, `beta` and `forgetting`, the curve is a polynomial unless a
+            named law or a spline is clearly better.
         start: A guess for any of a law's coefficients, by name. None is needed.
         bounds: (lowest, highest) for any of them, with None for no bound. Equal ones fix it.
-        spread: Let the noise grow with the mean.
+        spread: Let the noise follow the mean. "auto" does so where the rows clearly show it.
         heavy_tails: Set aside and name any row that a fit without it misses by far more than the
-            others. "auto" does so unless `alpha`, `beta` or `forgetting` asks for the exact
-            conjugate model. With False, a law is fitted by plain least squares.
+            others. Neither "auto" acts if `alpha`, `beta` or `forgetting` asks for the exact
+            conjugate model. With both False, a law is fitted by plain least squares.
         family: "continuous", "count" or "binary". A law gives the mean count, or the chance.
         trials, event, below_limit: As in `fit`: successes out of so many, lifetimes, and readings
             that are only an upper bound. A law gives the chance, or the mean of the true value.
@@ -106,19 +111,26 @@ def fit_curve(
         raise InputError("A spline takes neither `degree` nor `intercept=False`. Leave them out.")
     settings = checked_settings(alpha, beta, mean, forgetting, sigma, relative_sigma)
     settings = replace(settings, choose_degree=auto and not spline)
-    _check_law(
-        law, start, bounds, flag("spread", spread), settings, auto and intercept and not spline
-    )
-    robust = _is_robust(heavy_tails, alpha, beta, forgetting)
+    conjugate, free_shape = not settings.guarded, auto and intercept and not spline
+    plain, law = law is None and free_shape and not conjugate, None if _is(law, POLYNOMIAL) else law
+    uneven, robust = _chosen("spread", spread), _chosen("heavy_tails", heavy_tails)
+    _check_law(law, start, bounds, bool(uneven), settings, free_shape)
+    if robust and forgetting < 1:
+        raise InputError(
+            "With `forgetting`, old rows may fit badly and be no outliers. Give only one."
+        )
+    robust = not conjugate if robust is None else robust
+    uneven = False if uneven is None and (conjugate or settings.stated) else uneven
+    settings = replace(settings, guarded=not conjugate or law is not None)
     settings = replace(settings, alpha=0.0, choose_degree=False) if law is not None else settings
     functions: Basis = _polynomial(AUTO_DEGREE if auto else degree, intercept)
     table, inputs, target = _opened(x, y, data)
-    if inputs[1:] and (law is None or _is_auto(law)):
+    if inputs[1:] and (law is None or _is(law, "auto")):
         raise InputError(
             f"`x` has several columns, {listed(inputs)}, which only a formula can use. Give one in "
             "`law`, or use `fit` or `fit_linear`."
         )
-    if law is not None and not _is_auto(law):
+    if law is not None and not _is(law, "auto"):
         law = Law.of(law, inputs, start, bounds, table.names if data is not None else ())  # type: ignore[assignment]
     observed = {"trials": trials, "event": event, "below_limit": below_limit}
     table, roles = with_roles(
@@ -128,12 +140,14 @@ def fit_curve(
         name: "date" if table.kind(name) == "date" else "number" for name in inputs
     }
     source = training_source(table, roles, kinds, two_classes=family == "binary" and trials is None)
+    source = weighed(source, relative_weights, ask=not (conjugate or settings.stated))
     features = Features.of(source, roles, [Variable(name, kinds[name]) for name in inputs])
-    kind = _family(family, features.schema.observation.facts, law, spread or bool(settings.stated))
+    kind = _family(family, features.schema.observation.facts, law, bool(uneven or settings.stated))
     if spline:
         functions = SplineBasis.of(source, source.survey(0, 0), inputs[0], settings.alpha is None)
-    empty = replace(sums.prior(features, functions, settings), robust=robust and kind is Gaussian)
-    curve = Curve(pipeline.fitted(empty, source, pipeline.Form(law, kind, spread)))
+    empty = sums.prior(features, functions, settings)
+    empty = replace(empty, robust=robust and kind is Gaussian, plain=plain)
+    curve = Curve(pipeline.fitted(empty, source, pipeline.Form(law, kind, uneven)))
     warn(curve.warnings)
     return curve
 
@@ -158,15 +172,12 @@ def _opened(x: Any, y: Any, data: Any) -> tuple[Table, list[str], str]:
     return table, inputs, roles["target"]
 
 
-def _is_robust(heavy_tails: Any, alpha: Any, beta: Any, forgetting: float) -> bool:
-    if isinstance(heavy_tails, str):
-        one_of("heavy_tails", heavy_tails, ["auto"])
-        return isinstance(alpha, str) and beta is None and forgetting == 1
-    if flag("heavy_tails", heavy_tails) and forgetting < 1:
-        raise InputError(
-            "With `forgetting`, old rows may fit badly and be no outliers. Give only one."
-        )
-    return bool(heavy_tails)
+def _chosen(name: str, given: Any) -> bool | None:
+    """Read True, False or "auto", which is None."""
+    if isinstance(given, str):
+        one_of(name, given, ["auto"])
+        return None
+    return flag(name, given)
 
 
 def _family(
@@ -190,14 +201,14 @@ def _family(
     return kind
 
 
-def _is_auto(law: Any) -> bool:
-    return isinstance(law, str) and law == "auto"
+def _is(given: Any, word: str) -> bool:
+    return isinstance(given, str) and given == word
 
 
 def _check_law(
     law: Any, start: Any, bounds: Any, spread: bool, given: Settings, plain: bool
 ) -> None:
-    if (start is not None or bounds is not None) and (law is None or _is_auto(law)):
+    if (start is not None or bounds is not None) and (law is None or _is(law, "auto")):
         raise InputError("`start` and `bounds` are for one law's coefficients. Name it in `law`.")
     if law is not None and (given.alpha or not plain):
         raise InputError(
@@ -225,6 +236,7 @@ def fit_linear(
     sigma: Any = None,
     relative_sigma: bool = False,
     weights: Any = None,
+    relative_weights: bool | None = None,
     forgetting: float = 1.0,
     mean: Any = 0,
 ) -> LinearModel:
@@ -233,8 +245,8 @@ def fit_linear(
     Args:
         data: A data frame, a dict of columns, a 2-D array or a file's path.
         target: A column's name or an array. Rows with any value missing are dropped.
-        features, exclude, categorical: As in `fit`.
-        intercept, alpha, beta, sigma, relative_sigma, weights, forgetting, mean: As in `fit_curve`.
+        features, exclude, categorical, weights, relative_weights: As in `fit`.
+        intercept, alpha, beta, sigma, relative_sigma, forgetting, mean: As in `fit_curve`.
 
     Example:
         >>> import unbend
@@ -248,16 +260,24 @@ def fit_linear(
         raise InputError("`target` is missing. Give a column's name or an array.")
     table, roles = with_roles(data, target=target, weights=weights, sigma=_per_row(sigma))
     columns = predictors(table, roles, features, exclude)
-    empty, source = empty_linear(table, roles, columns, categorical, intercept, settings)
+    form = intercept, settings, relative_weights
+    empty, source = empty_linear(table, roles, columns, categorical, *form)
     empty = replace(empty, notes=(*namesake(target, columns), *empty.notes))
-    empty.robust = _is_robust("auto", alpha, beta, forgetting)
-    model = LinearModel(pipeline.fitted(empty, source, pipeline.Form()))
+    empty.robust = settings.guarded
+    uneven = None if settings.guarded and not settings.stated else False
+    model = LinearModel(pipeline.fitted(empty, source, pipeline.Form(spread=uneven)))
     warn(model.warnings)
     return model
 
 
 def empty_linear(
-    table: Table, roles: Roles, columns: list[str], levels: Names, intercept: bool, given: Settings
+    table: Table,
+    roles: Roles,
+    columns: list[str],
+    levels: Names,
+    intercept: bool,
+    given: Settings,
+    relative_weights: bool | None,
 ) -> tuple[CurveState, Source]:
     """Return a linear model for this table, before any row, and the rows that it can use."""
     intercept = flag("intercept", intercept)
@@ -265,6 +285,7 @@ def empty_linear(
     kinds: dict[str, Kind] = {c: "level" if c in levels else table.kind(c) for c in columns}
     variables, left_out = usable_variables(table, roles, kinds)
     source = training_source(table, roles, {v.name: v.kind for v in variables})
+    source = weighed(source, relative_weights, ask=given.guarded and not given.stated)
     features = Features.of(source, roles, variables).contrasted(intercept, prior=given.alpha != 0)
     if len(features.columns) > MOST_FEATURES:
         raise InputError(
@@ -365,7 +386,10 @@ def checked_settings(
     else:
         sigma = positive("beta", beta) ** -0.5 if stated else 1.0
     relative = flag("relative_sigma", relative) or not stated
-    return Settings(alpha, _mean(mean, alpha), sigma, relative, stated, float(forgetting))
+    guarded = alpha is None and beta is None and forgetting == 1
+    return Settings(
+        alpha, _mean(mean, alpha), sigma, relative, stated, float(forgetting), guarded=guarded
+    )
 
 
 def _mean(given: Any, alpha: float | None) -> tuple[float, ...]:

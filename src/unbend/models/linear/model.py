@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,13 +19,13 @@ from unbend.export.inverse import inverse
 from unbend.export.program import Program
 from unbend.export.spreadsheet import formula
 from unbend.fitting.checks.checks import Checks
-from unbend.fitting.curves import prediction, sums
+from unbend.fitting.curves import prediction
 from unbend.fitting.curves.cautions import cautions
 from unbend.fitting.curves.checking import checks
 from unbend.fitting.curves.kept import coef_interval
 from unbend.fitting.curves.rank_one import add_row
 from unbend.fitting.curves.state import CurveState
-from unbend.fitting.curves.updating import updated
+from unbend.fitting.curves.updating import merged, updated
 from unbend.fitting.model import FittedModel
 from unbend.models.answers import Answering
 from unbend.models.result import Predictor
@@ -91,7 +92,7 @@ class LinearModel(Answering, Predictor):
 
     @property
     def coef_cov(self) -> Floats:
-        """S = (αI + βΦᵀΦ)⁻¹, for the raw coefficients."""
+        """S = (αI + βΦᵀΦ)⁻¹, for the raw coefficients. `fit_linear`'s default widens it."""
         with np.errstate(over="ignore", invalid="ignore"):  # past 1e308, an entry is not finite
             covariance = self.state.posterior.coef_root @ self.state.posterior.coef_root.T
         return np.where(np.diag(np.isinf(self.coef_sd)), np.inf, covariance)
@@ -211,9 +212,8 @@ class LinearModel(Answering, Predictor):
                 prediction.on_rows(self.state, x, model.parameters, sigma=sigma)
             )
         self.state.require_noise()
-        return prediction.of_curve(
-            self.state, prediction.on_rows(self.state, x, self.state.eta.moments)
-        )
+        moments = partial(prediction.band_moments, self.state)
+        return prediction.of_curve(self.state, prediction.on_rows(self.state, x, moments))
 
     def outside(self, x: Any, *, joint: bool = False) -> Bools:
         """For each row, whether a column lies outside its training range or has a new level.
@@ -246,7 +246,7 @@ class LinearModel(Answering, Predictor):
         """
         self.state.require_noise()
         fit = self.state.posterior
-        draws = prediction.deviations(fit, size, np.random.default_rng(rng))
+        draws = prediction.deviations(fit, fit.root_of_coef, size, np.random.default_rng(rng))
         draws = self.coef + draws @ to_raw(fit.basis).T
         return draws.clip(*fit.law.ends) if isinstance(fit, LawPosterior) else draws
 
@@ -308,8 +308,7 @@ class LinearModel(Answering, Predictor):
         if type(other) is not type(self):
             mine, theirs = type(self).__name__, type(other).__name__
             raise InputError(f"A {mine} cannot merge with a {theirs}. Fit both alike.")
-        sums.check_alike(self.state, other.state)
-        return type(self)(sums.merged(self.state, other.state))
+        return type(self)(merged(self.state, other.state))
 
     def copy(self) -> Self:
         """A model that learns apart from this one."""
