@@ -73,7 +73,7 @@ class Axis(NamedTuple):
 @dataclass(frozen=True)
 class Averages:
     values: Floats  # answers by settings
-    deviations: Floats  # the same, by sources of error
+    deviations: Floats  # the same, by sources of error. The first also moves an interval's centre
     mass: float  # of the rows
 
     def merge(self, other: Self) -> Self:
@@ -98,8 +98,9 @@ class Averaging:
         values, deviations = averages.values[k], averages.deviations[k]
         if ratio:
             values, deviations = np.log(values), deviations / values[:, None]
-        error = np.linalg.norm(deviations[1] - deviations[0])
-        change = values[1] - values[0] + t * error * np.array([0, -1, 1])
+        errors = deviations[1] - deviations[0]
+        ends = errors[0] + t * np.linalg.norm(errors) * np.array([-1, 1])
+        change = values[1] - values[0] + np.r_[0, ends]
         if ratio:
             return np.asarray(np.exp(change.clip(max=700)))
         return np.asarray(change.clip(-1, 1) if self.question.classes else change)
@@ -107,19 +108,18 @@ class Averaging:
     def band(self, averages: Averages, t: float, k: int = 0) -> Floats:
         """Return the averages and their intervals, which stay within the target's own range."""
         mean, half = averages.values[k], t * np.linalg.norm(averages.deviations[k], axis=-1)
-        sides = np.array([[-1], [1]])
+        ends = averages.deviations[k, :, 0] + half * np.array([[-1], [1]])
         if self.question.classes:
-            p = mean.clip(1e-300, 1 - 1e-16)
-            half = np.minimum(half / (p * (1 - p)), t * _MOST_LOGIT)
-            return np.vstack([mean, expit(logit(p) + sides * half)])
+            p, most = mean.clip(1e-300, 1 - 1e-16), t * _MOST_LOGIT
+            return np.vstack([mean, expit(logit(p) + (ends / (p * (1 - p))).clip(-most, most))])
         # A curve with normal noise keeps the symmetric band that its predictions have.
         model = self.question.model
         if model.schema.target.low >= 0 and not isinstance(model.family, Gaussian):
             # It is as a log's would be below, and is moved up no further than that takes it.
-            lower = mean * np.exp(-half / np.abs(mean).clip(1e-300))
-            lower = np.where(mean > 0, lower, mean - half)
-            return np.array([mean, lower, mean + half + (lower - (mean - half))])
-        return np.vstack([mean, mean + sides * half])
+            lower = mean * np.exp(ends[0] / np.abs(mean).clip(1e-300))
+            lower = np.where(mean > 0, lower, mean + ends[0])
+            return np.array([mean, lower, lower + 2 * half])
+        return np.vstack([mean, mean + ends])
 
     def over(self, data: Any, settings: Settings) -> Averages:
         """Average over the rows of a table instead. It need not have the columns that are set."""
@@ -191,7 +191,8 @@ class Averaging:
         def tile(which: Ints, some: Encoded) -> tuple[Floats, Floats]:
             forecasts, codes = question.forecasts(some), np.arange(len(which)).repeat(n)
             base = question.at(some, forecasts)
-            shape, deviations = (len(base), len(which), n), list[Floats]()
+            shape = len(base), len(which), n
+            deviations = [shrinkage := np.zeros((*shape[:2], 1))]
             values = (base if family.unconstrained is family else question(some)).reshape(shape)
             if question.has_remainder:
                 predicted = question.model.predictive(some)
@@ -214,7 +215,14 @@ class Averaging:
                 elif isinstance(eta, CurvePredictor):
                     deviations.append(_of_curve(eta, some, slopes.reshape(shape)))
                 else:
-                    deviations.append(self._of_coefficients(part, some, codes, slopes))
+                    columns = some
+                    if part == CORRECTION and family.correction:  # its terms' errors partly cancel
+                        etas = question.model.eta
+                        before = family.distribution(family.parameters(some, etas), etas)
+                        columns = family.correction.columns(some, before)
+                    white = self._of_coefficients(part, columns, codes, slopes)
+                    shrinkage += white[..., :1]
+                    deviations.append(white[..., 1:])
             for other in () if refitted else family.perturbed(question.model.n_rows):
                 moved = question.at(some, forecasts, other) - base
                 deviations.append((moved.reshape(shape) @ weights)[..., None])
@@ -267,14 +275,21 @@ def _whitening(model: AdditiveFit, part: str) -> Callable[[Floats], Floats]:
     eta = model.eta[part]
     if part not in model.learned:
         sizes, axes = np.linalg.eigh(eta.covariance.dense)
-        return lambda gradients: np.asarray((axes * np.sqrt(sizes.clip(0))).T @ gradients)
+        root = np.pad(axes * np.sqrt(sizes.clip(0)), [(0, 0), (1, 0)])
+        return lambda gradients: np.asarray(root.T @ gradients)
     (sums, precision), blocks = model.learned[part], eta.design.blocks
     ridge = Ridge(centred(sums.gram, eta.design), np.repeat(precision, blocks))
     ridge, shift = evidence.cautious(ridge, blocks), np.append(eta.centre - ridge.data.origin, 0)
     noise = model.family.inflation * (
         1.0 if model.family.scale(part).dispersion else eta.dispersion
     )
-    return lambda slopes: np.sqrt(noise) * ridge.whitened(slopes + np.outer(shift, slopes[-1]))
+    shrinkage = np.zeros(len(shift) - 1) if eta.shrinkage is None else eta.shrinkage
+
+    def whitened(slopes: Floats) -> Floats:
+        of_noise = np.sqrt(noise) * ridge.whitened(slopes + np.outer(shift, slopes[-1]))
+        return np.vstack([shrinkage @ slopes[:-1], of_noise])
+
+    return whitened
 
 
 def _size(eta: Predictor, forecast: Forecast) -> float:

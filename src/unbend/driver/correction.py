@@ -5,8 +5,9 @@ the mean only if the noise has one shape everywhere. Where it has not, the mean 
 
     m + δ(x)      or      m exp(δ(x))
 
-δ is one more sum of terms, which may include one of m itself. It is fitted to y by least squares or
-by Poisson's quasi-likelihood, which need only the mean to be right (Wedderburn 1974).
+where in the first form m is the median, which is far better known. δ is one more sum of terms,
+which may include one of m itself. It is fitted to y by least squares or by Poisson's
+quasi-likelihood, which need only the mean to be right (Wedderburn 1974).
 
 Effects that multiply can also pile up, in an odd row, to many times anything seen. Where the target
 is noisy, its largest value is already well past any true mean, and so serves as a ceiling.
@@ -19,12 +20,14 @@ import numpy as np
 
 from unbend.arrays import Encoded, Floats
 from unbend.driver.likelihood import Likelihood, Working
-from unbend.driver.predictor import Etas
+from unbend.driver.predictor import Etas, Predictor
 from unbend.frames.rows import Rows
+from unbend.predictive.distribution import Distribution
 from unbend.tables.observation import EXPOSURE
 
 CORRECTION = "correction"  # the name of δ among a model's predictors
 UNCORRECTED, LEVEL_OF_MEAN = "\0mean", "(uncorrected mean)"  # the columns of m, and as δ reads it
+_LONGEST_STEP = 10.0  # in δ, for any one row
 
 
 @dataclass(frozen=True)
@@ -33,17 +36,21 @@ class Correction(Likelihood):
     total: float | None = None  # of the target so far, or None if δ is 0 and was not fitted
     count: float = 0.0
     ceiling: float = np.inf  # of a mean, for each unit of any exposure
+    rescales: bool = False  # whether a cost's quantiles move with its mean, as a count's must
 
-    def columns(self, x: Encoded, mean: Floats) -> dict[str, Floats]:
+    def columns(self, x: Encoded, predicted: Distribution) -> dict[str, Floats]:
         """Return the columns that δ reads: those of x, and m for each unit of any exposure."""
-        mean = self._capped(x, mean)
+        mean = self._capped(x, predicted.mean() if self.multiplies else predicted.median())
         level = mean / x[EXPOSURE].clip(1e-300) if EXPOSURE in x else mean
         level = np.log(level.clip(1e-300)) if self.multiplies else level
         return {**x, UNCORRECTED: mean, LEVEL_OF_MEAN: level}
 
-    def __call__(self, x: Encoded, mean: Floats, eta: Etas) -> Floats:
-        columns = self.columns(x, mean)
-        mean, delta = columns[UNCORRECTED], eta[CORRECTION](columns)
+    def __call__(self, x: Encoded, predicted: Distribution, eta: Etas) -> Floats:
+        return self.applied(self.columns(x, predicted), eta[CORRECTION])
+
+    def applied(self, x: Encoded, predictor: Predictor) -> Floats:
+        """Return the corrected means, from the `columns` and δ."""
+        mean, delta = x[UNCORRECTED], predictor(x)
         return self._capped(x, mean * np.exp(delta) if self.multiplies else mean + delta)
 
     def _capped(self, x: Encoded, mean: Floats) -> Floats:
@@ -56,7 +63,10 @@ class Correction(Likelihood):
             return Working(rows, rows.y - rows.x[UNCORRECTED])
         delta, typical = eta[part](rows.x), rows.mean(rows.y)
         mean = (rows.x[UNCORRECTED] * np.exp(delta)).clip(1e-6 * typical)
-        return Working(rows, delta + rows.y / mean - 1, mean / typical)
+        deviance = 2 * float(rows.repeats @ (mean - rows.y * np.log(mean))) / typical
+        # Where y is many times the mean, Fisher's weight would let the step run away.
+        weight = np.maximum(mean, rows.y / _LONGEST_STEP)
+        return Working(rows, delta + (rows.y - mean) / weight, weight / typical, deviance)
 
     def tolerance(self, part: str, eta: Etas) -> float:
         return 0.01 if self.multiplies else np.inf

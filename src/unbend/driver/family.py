@@ -157,7 +157,7 @@ class Family(Likelihood):
     def corrected(self, predicted: Distribution, x: Encoded, eta: Etas) -> Distribution:
         if self.correction is None:
             return predicted
-        return predicted.with_mean(self.correction(x, predicted.mean(), eta))
+        return predicted.with_mean(self.correction(x, predicted, eta), self.correction.rescales)
 
     @property
     def centre(self) -> Literal["mean", "median"]:

@@ -30,8 +30,9 @@ from unbend.likelihoods.gaussian import Gaussian
 from unbend.likelihoods.glm import MOST_VARIANCE
 from unbend.likelihoods.hurdle import OCCURRENCE, SIZE, Hurdle
 from unbend.likelihoods.ordinal import Ordinal
+from unbend.predictive.distribution import LOWEST_MEAN
 from unbend.predictive.skewed import SHARES
-from unbend.predictive.student import CEILING, LOWEST_MEAN, Predictive
+from unbend.predictive.student import CEILING, Predictive
 from unbend.solve import student
 from unbend.tables.observation import EXPOSURE, SIGMA, TRIALS
 from unbend.tables.symbols import Symbols
@@ -133,7 +134,8 @@ def _of_continuous(family: Continuous, export: Export) -> Columns:
     for_mean = family.width * apply("sqrt", noise) if family.monotone else scale
     mean = centre if link == IDENTITY else _mean(like, centre, for_mean, median)
     if family.correction:
-        mean = apply("max", export.corrected(mean), ppf(LOWEST_MEAN))
+        start = mean if family.correction.multiplies else median
+        mean = apply("max", export.corrected(start), ppf(LOWEST_MEAN))
     return {"mean": mean} | export.at_quantiles(ppf)
 
 
@@ -217,11 +219,12 @@ def _of_hurdle(family: Hurdle, export: Export) -> Columns:
         times = times * exposure * usual / chance
     if isinstance(family.size, Censored):
         mean, ppf = _skewed(family.size, export[SIZE])
-        times = times * export.factor(chance * times * mean)
+        rescales = family.correction and family.correction.rescales
+        times = times * export.factor(chance * times * mean) if rescales else times
         mean, least = times * mean, 0
     else:
         rate, overdispersion = _rate(family.size, export[SIZE])
-        mean = times * (1 + rate)
+        mean, rescales = times * (1 + rate), True
         chance, mean = chance * clip(mean, high=1), clip(mean, 1)
         mean = mean * export.factor(chance * mean)
         chance, mean, times, least = chance * clip(mean, high=1), clip(mean, 1), node(1), 1
@@ -231,7 +234,9 @@ def _of_hurdle(family: Hurdle, export: Export) -> Columns:
         within = 1 - (1 - q) / chance
         return below(0, within, least + times * ppf(within))
 
-    return {"mean": chance * mean} | export.at_quantiles(quantile) | {"p_zero": 1 - chance}
+    mean = chance * mean
+    mean = mean if rescales else apply("max", export.corrected(mean), quantile(LOWEST_MEAN))
+    return {"mean": mean} | export.at_quantiles(quantile) | {"p_zero": 1 - chance}
 
 
 def _log_odds(eta: Written, most: float = MOST_VARIANCE) -> tuple[Node, Node]:

@@ -38,8 +38,7 @@ class FittedModel:
         parameters = self.uncorrected(x)
         if (correction := self.family.correction) is None:
             return parameters
-        mean = self.of_uncorrected(parameters, ()).mean()
-        return np.vstack([parameters, correction(x, mean, self.eta)])
+        return np.vstack([parameters, correction(x, self.of_uncorrected(parameters, ()), self.eta)])
 
     @property
     def n_parameters(self) -> int:
@@ -49,7 +48,8 @@ class FittedModel:
         """Unless the classes are `named`, it knows them by their codes, as `Rows` do."""
         if self.family.correction is None:
             return self.of_uncorrected(parameters, self.classes if named else ())
-        return self.of_uncorrected(parameters[:-1], ()).with_mean(parameters[-1])
+        uncorrected = self.of_uncorrected(parameters[:-1], ())
+        return uncorrected.with_mean(parameters[-1], self.family.correction.rescales)
 
     def uncorrected(self, x: Encoded) -> Floats:
         return self.family.parameters(x, self.eta)

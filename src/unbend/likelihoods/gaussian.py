@@ -56,7 +56,8 @@ class PowerSpread:
         mean, residuals, leverage, repeats = (v[some] for v in (mean, residuals, leverage, repeats))
         if np.sum(1 - leverage) < _FEWEST_DOF or not residuals.std() > 1e-4 * mean.std() > 0:
             return None  # so little is misfit, and no noise
-        origins = 0.0, float(mean.min()), float(mean.max())
+        ends = (mean.min(), mean.max()) if mean.std() > residuals.std() else ()
+        origins = 0.0, *map(float, ends)
         fits = [cls.fitted(mean, residuals, leverage, repeats.clip(max=1), at) for at in origins]
         gains = [gain - _OTHER_ORIGIN * (k > 0) for k, (_, gain) in enumerate(fits)]
         sds = (spread := fits[int(np.argmax(gains))][0])(mean)

@@ -102,7 +102,7 @@ class NegativeBinomial(Counts):
     def mean(self) -> Floats:
         return self.rate.copy()
 
-    def with_mean(self, mean: Floats) -> Self:
+    def with_mean(self, mean: Floats, rescaled: bool = True) -> Self:
         return replace(self, rate=mean)
 
     def var(self) -> Floats:

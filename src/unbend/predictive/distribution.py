@@ -10,6 +10,8 @@ from unbend.arguments import probabilities, tails
 from unbend.arrays import Floats
 from unbend.errors import InputError, counted
 
+LOWEST_MEAN = 0.1  # as a quantile: a corrected mean below it could only be the correction's error
+
 
 class Distribution(ABC):
     """One distribution for each row, with the methods of a frozen SciPy distribution.
@@ -90,8 +92,8 @@ class Distribution(ABC):
         lower, upper = np.split(self.quantiles((1 + np.r_[-levels, levels]) / 2), 2, axis=1)
         return np.asarray((lower <= y[:, None]) & (y[:, None] <= upper), float)
 
-    def with_mean(self, mean: Floats) -> "Distribution":
-        """Return the distribution with its means corrected to these."""
+    def with_mean(self, mean: Floats, rescaled: bool = True) -> "Distribution":
+        """Return the distribution with these means. Unless `rescaled`, its quantiles may stay."""
         raise NotImplementedError
 
     def measured(self, y: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from unbend.arguments import probabilities
 from unbend.arrays import Floats
 from unbend.predictive.discrete import Discrete
-from unbend.predictive.distribution import Distribution
+from unbend.predictive.distribution import LOWEST_MEAN, Distribution
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,6 +26,7 @@ class ZeroOrMore(Discrete):
 
     chance: Floats
     size: Distribution
+    means: Floats | None = None  # where they were corrected
 
     def __len__(self) -> int:
         return len(self.chance)
@@ -35,9 +36,13 @@ class ZeroOrMore(Discrete):
         return int(isinstance(self.size, Discrete))
 
     def mean(self) -> Floats:
+        if self.means is not None:
+            return self.means.copy()
         return self.chance * (self.size.mean() + self._least)
 
-    def with_mean(self, mean: Floats) -> Self:
+    def with_mean(self, mean: Floats, rescaled: bool = True) -> Self:
+        if not (rescaled or self._least):
+            return replace(self, means=np.maximum(mean, self.ppf(LOWEST_MEAN)))
         return self.times(np.divide(mean, now := self.mean(), out=1 + 0 * mean, where=now > 0))
 
     def times(self, factor: Floats) -> Self:

@@ -46,7 +46,7 @@ class Skewed(Distribution):
             return np.asarray(self.quantiles(SHARES).mean(axis=1))
         return np.exp(np.minimum(self.centre + self.noise.log_moment(self.scale), _MOST_LOG))
 
-    def with_mean(self, mean: Floats) -> Self:
+    def with_mean(self, mean: Floats, rescaled: bool = True) -> Self:
         """Scale a cost, whose θ is the log."""
         return replace(self, centre=self.centre + np.log(mean.clip(_TINY) / self.mean()))
 

@@ -11,12 +11,11 @@ from unbend.arguments import probabilities
 from unbend.arrays import Floats
 from unbend.bases.response import IDENTITY, Power, Response
 from unbend.passes.threads import in_order
-from unbend.predictive.distribution import Distribution
+from unbend.predictive.distribution import LOWEST_MEAN, Distribution
 from unbend.solve import student
 
 _REACH = 4.0  # scales from the centre, past which `mean` and `std` straighten the response
 CEILING = 10.0  # times the largest value seen: past it, the mean would rest on no data
-LOWEST_MEAN = 0.1  # as a quantile
 _LEGENDRE = np.polynomial.legendre.leggauss(24)
 _TILE = 2048  # rows, whose nodes fit in the cache
 
@@ -59,8 +58,8 @@ class Predictive(Distribution):
         plain = self.response == IDENTITY and self.means is None
         return (self.centre if plain else self._mean).copy()
 
-    def with_mean(self, mean: Floats) -> Self:
-        """The quantiles stay. A mean far below them could only be the correction's own error."""
+    def with_mean(self, mean: Floats, rescaled: bool = True) -> Self:
+        """The quantiles always stay."""
         return replace(self, means=np.maximum(mean, self.ppf(LOWEST_MEAN)))
 
     def var(self) -> Floats:

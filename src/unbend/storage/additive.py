@@ -40,6 +40,7 @@ _PREDICTOR = Layout(
     "dof",
     "tests",
     "unit",
+    "shrinkage",
     centre="feature_means",
     variances="term_variances",
     covariance=_MATRIX,

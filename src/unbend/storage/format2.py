@@ -36,7 +36,7 @@ def _predictor(old: Record) -> Record:
     if drift:
         bare = {"columns": [drift.pop("time")], "features": np.zeros((0, 0)), "blocks": []}
         terms.append({"kind": "drift"} | bare | drift)
-    return old | {"terms": terms}
+    return old | {"terms": terms, "shrinkage": None}
 
 
 def _factor(actual: float, predicted: float) -> Record:
@@ -54,6 +54,7 @@ def _factor(actual: float, predicted: float) -> Record:
         "dof": np.inf,
         "unit": 1.0,
         "tests": None,
+        "shrinkage": None,
         "groups": None,
     }
 
@@ -61,7 +62,8 @@ def _factor(actual: float, predicted: float) -> Record:
 def _family(old: Record) -> Record:
     """A family's keys are now the names of its fields."""
     if "totals" in old:
-        correction = {"kind": "correction", "multiplies": True, "total": old["totals"][0]}
+        correction = {"kind": "correction", "multiplies": True, "rescales": True}
+        correction["total"] = old["totals"][0]
         old = {key: old[key] for key in old if key != "totals"} | {"correction": correction}
     match old["kind"]:
         case "count":

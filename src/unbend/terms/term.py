@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -232,6 +232,7 @@ class Effect:
     importance: float
     dof: float
     pvalue: float  # of the test that f is 0; NaN where there is none
+    shrinkage: Floats | None = field(default=None, kw_only=True)  # from w to the band's centre
 
     @cached_property
     def centred(self) -> Floats:
@@ -249,7 +250,10 @@ class Effect:
         value, variance = self.moments(x)
         sd = np.sqrt(variance + self.unseen_variance(x))
         lower, upper = np.outer(stdtrit(self.dof, tails(level)), sd)
-        return np.array([value, value + lower, value + upper])
+        centre = value
+        if self.shrinkage is not None:
+            centre = value + replace(self, coefficients=self.shrinkage)(x)
+        return np.array([value, centre + lower, centre + upper])
 
     def unseen_variance(self, x: Encoded) -> Floats:
         """Return the variance that each row gains from a value that the fit never met."""

@@ -21,6 +21,7 @@ def finished(regression: Regression, inflation: float = 1.0) -> LinearPredictor:
     design = regression.design
     wide = evidence.cautious(regression.tuned.ridge, design.blocks)
     eta = regression.posterior(wide).scaled(inflation)
+    eta = eta.allowing_for(wide.coefficients(np.ones(1), design.constraints()))
     mixes = np.array([[(inflation * eta.unit) ** -0.5]])
     if isinstance(regression, MixedRegression) and isinstance(eta, MixedPredictor):
         eta = replace(eta, state=regression.sums.gram.state)

@@ -37,6 +37,7 @@ class LinearPredictor(Predictor):
     dof: float
     tests: Floats | None = None  # for each effect: its p-value, and its band's degrees of freedom
     unit: float = 1.0  # the variance in which the priors are given
+    shrinkage: Floats | None = None  # how far a looser prior would move each feature's coefficient
 
     @classmethod
     def constant(cls, value: float) -> Self:
@@ -89,12 +90,12 @@ class LinearPredictor(Predictor):
     def fixed_effects(self) -> list[Effect]:
         design, total = self.design, self.total_variance
         terms = zip(design.fixed, design.features, self.bands, self.variances, strict=True)
-        return [
-            Effect(
-                term, self.centre[f], self.coefficients[f], band, size, size / total, *self.test(j)
-            )
-            for j, (term, f, band, size) in enumerate(terms)
-        ]
+        effects = []
+        for j, (term, f, band, size) in enumerate(terms):
+            fitted = self.centre[f], self.coefficients[f], band, size, size / total, *self.test(j)
+            shrinkage = None if self.shrinkage is None else self.shrinkage[f]
+            effects.append(Effect(term, *fitted, shrinkage=shrinkage))
+        return effects
 
     @property
     def effects(self) -> list[Effect]:
@@ -145,6 +146,20 @@ class LinearPredictor(Predictor):
     def halfway_from(self, old: "LinearPredictor") -> Self:
         w = (old.uncentred(self.design) + self.uncentred(self.design)) / 2
         return replace(self, coefficients=np.r_[w[:-1], w[-1] + self.centre @ w[:-1]])
+
+    def allowing_for(self, cautious: Floats) -> Self:
+        """Return the predictor with bands about these coefficients, which are smoothed less.
+
+        The evidence can flatten a weak wave, and a band must still hold it. The gap between the two
+        fits counts as one more error.
+        """
+        shrinkage, bands = cautious - self.coefficients[:-1], list(self.bands)
+        for j, (term, f) in enumerate(zip(self.design.fixed, self.design.features, strict=True)):
+            if term.diagonal:
+                shrinkage[f] = 0
+            else:
+                bands[j] += Arrowhead.of(np.outer(shrinkage[f], shrinkage[f]))
+        return replace(self, bands=tuple(bands), shrinkage=shrinkage)
 
     def scaled(self, factor: float) -> Self:
         """Return the predictor with its covariance times the factor."""

@@ -132,6 +132,9 @@ def _is_worse(held: HeldOut, frame: ModelFrame, request: Request) -> bool:
         plain = trial(Continuous, frame, request)
     except InputError:
         return False
+    chance = 2 * np.sqrt(LEVEL * (1 - LEVEL) / held.n_units)
+    if held.average(held.covered) < min(plain.average(plain.covered), LEVEL) - chance:
+        return True
     for loss in (lambda rows: rows.squares, _interval_score):
         ours, theirs, error = _compared(held, loss(held), plain, loss(plain))
         if not ours <= min(max(_WORSE * theirs, theirs + 2 * error), _FAR_WORSE * theirs):

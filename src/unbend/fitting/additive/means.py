@@ -1,5 +1,6 @@
 """Test whether a fit's means are right on the target's own scale, and correct them if not."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,7 +17,6 @@ from unbend.driver.family import Family
 from unbend.driver.irls import Fit, Stream, irls
 from unbend.driver.likelihood import Working
 from unbend.driver.outliers import RECURRING, lone
-from unbend.driver.penalised.inference import finished
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.regression import Regression
 from unbend.driver.predictor import MEAN, Etas
@@ -35,6 +35,10 @@ _FAR = 10.0  # scales: heavy tails put rows this far out on both sides, and rare
 _HEAVY = 10.0  # degrees of freedom: with more, t is hard to tell from the normal
 _RANGE = 3.0  # highest median over lowest: past it, errors are taken to be in proportion
 _NOISY = 0.3  # sd over mean, in the highest rows: with less, a mean may well pass every value
+_TESTED = "\0tested"  # the column of the means as they stand
+_PAST = 2.0  # times the largest count or cost: no log link is trusted further
+_TURNS = 2  # more of the shift in δ, since rows at the ceiling do not move with it
+_WORSE = 1.05  # times the squared error
 _NONE = {CORRECTION: LinearPredictor.constant(0.0)}
 
 Predictors = dict[str, LinearPredictor]
@@ -43,7 +47,7 @@ Predictors = dict[str, LinearPredictor]
 class Corrected(NamedTuple):
     family: Family
     eta: Predictors
-    solution: Regression | None = None  # of δ, on a sample
+    folds: Sequence[LinearPredictor] = ()  # δ without each fold, if it was fitted
 
 
 def corrected(
@@ -53,7 +57,7 @@ def corrected(
     if (tested := _tested(family, eta, frame.sample.thinned(_ROWS), frame.target.high)) is None:
         return Corrected(family, eta)
     correction, rows, biased = tested
-    known = {name: x for name, x in rows.x.items() if name != UNCORRECTED}
+    known = {name: x for name, x in rows.x.items() if name not in (UNCORRECTED, _TESTED)}
     design = coarse_design(frame, Working(replace(rows, x=known), rows.y - rows.x[UNCORRECTED]))
     if monotone := frame.options.monotone:  # no term may undo a direction
         free = {v.name for v in frame.variables} - {*monotone}
@@ -64,15 +68,36 @@ def corrected(
     elif not (biased or missed):
         if np.isinf(correction.ceiling):
             return Corrected(family, eta)
-        return Corrected(_with(family, correction), eta | _NONE)
-    start: Fit[Correction, Regression] = Fit(correction, _NONE)
-    solution = irls(rows, start, {CORRECTION: design}).solutions[CORRECTION]
+        return Corrected(_with(family, replace(correction, multiplies=True)), eta | _NONE)
+    solution, folds = _fitted(correction, rows, design, frame.seed)
     delta = _with_sandwich(solution)
-    if not design.terms and isinstance(family, Amounts):  # its own bands allow for the level
+    if not solution.design.terms and isinstance(
+        family, Amounts
+    ):  # its own bands allow for the level
         delta = LinearPredictor.constant(delta.intercept)
     family, eta = _with(family, correction), eta | {CORRECTION: delta}
     slips = np.setdiff1d(frame.sample.thinned(_ROWS).numbers, rows.numbers)
-    return Corrected(*_totalled(family, eta, every, slips), solution)
+    for _ in range(_TURNS if isinstance(every, Rows) else 0):
+        eta = _totalled(family, eta, every, slips)[1]
+    return Corrected(*_totalled(family, eta, every, slips), folds)
+
+
+def _fitted(
+    correction: Correction, rows: Rows, design: Design, seed: int
+) -> tuple[Regression, list[LinearPredictor]]:
+    """Return δ, and δ without each fold. It has no terms if those do clearly worse there."""
+    fits, errors, eta = [], [], dict(_NONE)
+    for terms in [Design(), design] if design.terms else [design]:
+        fit = irls(rows, Fit[Correction, Regression](correction, eta), {CORRECTION: terms})
+        solution, eta = fit.solutions[CORRECTION], dict(fit.eta)
+        fits.append((solution, deltas := [*solution.without_each_fold(seed, False)]))
+        tested = (rows.take(*fold) for fold in rows.folds(seed))
+        errors.append(sum(map(partial(_squares, correction), tested, deltas)))
+    return fits[-1] if errors[-1] < _WORSE * errors[0] else fits[0]
+
+
+def _squares(correction: Correction, rows: Rows, delta: LinearPredictor) -> float:
+    return float(rows.repeats @ (rows.y - correction.applied(rows.x, delta)) ** 2)
 
 
 def updated(family: Family, eta: Predictors, new: Stream, sample: Rows, old: Rows) -> Corrected:
@@ -85,7 +110,10 @@ def updated(family: Family, eta: Predictors, new: Stream, sample: Rows, old: Row
         if (correction is None or correction.total is None) and _pvalue(
             None, tested[1]
         ) < _CHANCE**2:
-            count, kind = float(old.repeats.sum()), correction or Correction(tested[0].multiplies)
+            count, kind = (
+                float(old.repeats.sum()),
+                correction or Correction(not family.link.is_identity),
+            )
             correction, eta = replace(kind, total=count * old.mean(old.y), count=count), eta | _NONE
     family = _with(family, correction)
     if correction is None or correction.total is None:
@@ -131,10 +159,11 @@ def _tested(
         multiplies = rows.y.min() >= 0 and median.max() >= _RANGE * median.min()
     top = family.predictive(rows.take(np.argsort(mean)[-len(rows) // 10 :]).x, eta)
     noisy = rows.y.min() >= 0 and np.median(top.std() / top.mean()) > _NOISY
-    capped = noisy and not family.link.is_identity
-    ceiling = (_highest(rows) if EXPOSURE in rows.x else highest) if capped else np.inf
+    ceiling = _highest(rows) if EXPOSURE in rows.x else highest
+    if family.link.is_identity or not noisy:
+        ceiling *= _PAST if isinstance(family, Amounts) else np.inf
     correction = Correction(bool(multiplies), ceiling=ceiling)
-    rows = replace(rows, x=correction.columns(rows.x, mean)).take(kept)
+    rows = replace(rows, x={**correction.columns(rows.x, predicted), _TESTED: mean}).take(kept)
     return (correction, rows, doubted or _pvalue(None, rows) < _CHANCE) if len(rows) else None
 
 
@@ -144,7 +173,7 @@ def _pvalue(term: Term | None, rows: Rows) -> float:
     if term:
         features = Design((term,)).matrix(rows.x, sum(term.blocks))
         features -= np.average(features, axis=0, weights=rows.repeats)
-    errors = rows.y - rows.x[UNCORRECTED]
+    errors = rows.y - rows.x[_TESTED]
     scores = features * (errors / (np.abs(errors).max() or 1))[:, None]
     sizes, axes = np.linalg.eigh(scores.T * rows.repeats @ scores)
     used = sizes > 1e-10 * sizes[-1]
@@ -154,14 +183,14 @@ def _pvalue(term: Term | None, rows: Rows) -> float:
 
 def _with_sandwich(solution: Regression) -> LinearPredictor:
     """Return δ with the covariance S (Λσ² + Σ r² x xᵀ) S / σ⁴, which needs no even noise."""
-    design, working, eta = solution.design, solution.sample, finished(solution)
+    design, working, eta = solution.design, solution.sample, solution.eta
     wide = evidence.cautious(solution.tuned.ridge, design.blocks)
     cautious = LinearPredictor.of(design, wide, np.ones(1), solution.sums.features)
     inverse, size = cautious.covariance.dense / cautious.unit, design.n_features
     x = design.matrix(working.rows.x, size + 1) - np.append(eta.centre, -1)
     squares = working.rows.repeats * (working.precision * (working.z - solution.fitted)) ** 2
     middle = x.T * squares @ x + np.diag(np.append(wide.precision * cautious.unit, 0))
-    return replace(eta, covariance=Arrowhead.of(inverse @ middle @ inverse))
+    return replace(eta, covariance=Arrowhead.of(inverse @ middle @ inverse), shrinkage=None)
 
 
 def _totalled(

@@ -77,13 +77,25 @@ class AdditiveFit(FittedModel):
         eta, sums, size = self.eta[part], self.learned[part].sums.features, len(self.eta)
         assert eta.tests is not None
         w, variances, tests = eta.coefficients.copy(), eta.variances.copy(), eta.tests.copy()
+        shrinkage = None if eta.shrinkage is None else eta.shrinkage.copy()
         bands, effects = list(eta.bands), [e for k in self.eta for e in self.eta[k].fixed_effects]
         for j, (term, f) in enumerate(zip(eta.design.fixed, eta.design.features, strict=True)):
             alike = [effect for effect in effects if effect.term.name == term.name]
             if len(term.columns) == 1 and len(alike) == size:
                 w[f] -= np.mean([effect.coefficients for effect in alike], axis=0)
+                if shrinkage is not None:
+                    shrinkage[f] -= (
+                        sum(e.shrinkage for e in alike if e.shrinkage is not None) / size
+                    )
                 bands[j] = sum((size**-2 * e.covariance for e in alike), (1 - 2 / size) * bands[j])
                 square = w[f] @ sums.squares[j] @ w[f] / sums.count
                 variances[j] = np.maximum(square - (w[f] @ eta.centre[f]) ** 2, 0)
                 tests[j, 0] = min(size * min(effect.pvalue for effect in alike), 1.0)
-        return replace(eta, coefficients=w, bands=tuple(bands), variances=variances, tests=tests)
+        return replace(
+            eta,
+            shrinkage=shrinkage,
+            coefficients=w,
+            bands=tuple(bands),
+            variances=variances,
+            tests=tests,
+        )

@@ -157,8 +157,7 @@ def _unchecked(form: Form, given: ModelFrame) -> _Unchecked:
     folds = _by_downdates(frame, fit) if design.independent else []
     family = family.calibrated(fit, eta, folds)
     predicted = family.fold_distributions(fit, eta, folds)
-    family, eta, correcting = means.corrected(frame, family, eta, every)
-    deltas = [*correcting.without_each_fold(frame.seed, False)] if correcting and folds else []
+    family, eta, deltas = means.corrected(frame, family, eta, every)
 
     def judged(k: int) -> HeldOut:
         rows, delta = folds[k].rows, {CORRECTION: deltas[k]} if deltas else eta

@@ -35,6 +35,7 @@ from unbend.tables.observation import SIGMA
 from unbend.tables.source import Source, naming_rows
 from unbend.tables.survey import Tally
 
+_GAP = 2.0  # times the next error in
 _MANY = 10_000  # rows, among which none that the fit has seen has a leverage that matters
 
 CurveFit = Fit[MeanGlm, CurveSolution]
@@ -202,8 +203,10 @@ def judged(
     state: CurveState, missed: Errors, rows: Rows, without: Callable[[Bools], Errors]
 ) -> list[int]:
     """A curve has no Student's weights to discount a milder outlier, so it sets those aside too."""
-    far = outliers(missed, rows.y, without, for_good=not state.is_curve)
-    return sorted(rows.numbers[lone(far, rows.y)].tolist())
+    far = lone(outliers(missed, rows.y, without, for_good=not state.is_curve), rows.y)
+    if far.any() and (sizes := np.abs(without(far).scaled))[far].min() < _GAP * sizes[~far].max():
+        return []  # they are only the end of a heavy tail
+    return sorted(rows.numbers[far].tolist())
 
 
 def errors(state: CurveState, rows: Rows, left_out: Bools) -> Errors:

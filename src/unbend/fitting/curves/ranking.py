@@ -111,7 +111,7 @@ class _Ranking:
         elif len(rows) > 10 * SEARCH_ROWS:
             laws = _promising(laws, x, working, known)
         each = (LawPosterior.of(law, x, working, known, self.earlier.get(law.name)) for law in laws)
-        fits = [fit for fit in each if fit]
+        fits = [fit for fit in each if fit and not (self.quick and _is_misnamed(fit, x))]
         every = [*fits, *polynomials]
         _, posterior, probabilities = _chosen(every, _scored(every, working, known), values)
         probabilities |= {law.name: 0.0 for law in tried if law not in laws}
@@ -158,6 +158,16 @@ def _chosen(
     if names[k] == POLYNOMIAL:
         fit = replace(fit, by_degree=logs[len(laws) :])
     return k, fit, dict(sorted(by_name.items(), key=lambda both: -both[1]))
+
+
+def _is_misnamed(fit: LawPosterior, x: Floats) -> bool:
+    """A law may fit by running to a limit of itself, or by one side of its peak or its wave."""
+    if fit.tangled.any():
+        return True
+    if fit.law.name not in ("gaussian", "lorentzian", "sine"):
+        return False
+    curve = fit.curve([np.linspace(x.min(), x.max(), 200)])
+    return bool(np.abs(np.diff(curve)).sum() < 1.2 * np.ptp(curve))
 
 
 def _at_a_glance(

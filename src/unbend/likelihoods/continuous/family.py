@@ -30,7 +30,7 @@ from unbend.solve import student
 from unbend.tables.variable import Variable
 from unbend.terms.design import Design
 
-_EXACT = 1e-7  # of the sd of θ(y)
+_EXACT, _OF_STEP = 1e-7, 1e-3  # of the sd of θ(y), and of the step in which it is recorded
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Continuous(Family):
     settled: bool = False  # whether θ has stopped moving
     monotone: tuple[tuple[str, int], ...] = ()  # the directions that the mean must be made to keep
     correction: Correction | None = None
-    least_scale: float = 0.0  # under it, an exact fit's errors are the solver's own rounding
+    least_scale: float = 0.0  # under it, an exact fit's errors are no noise, but the solver's own
 
     @classmethod
     def start(cls, frame: ModelFrame, design: Design, request: Request) -> Fit[Self, Regression]:
@@ -151,7 +151,10 @@ class Continuous(Family):
         rows, errors = solution.sample.rows, [*map(self._scaled_squares, folds)]
         errors = errors or [self._own_squares(fit)]
         family = self._widened(fit.eta[MEAN].dof, errors)
-        family = replace(family, least_scale=_EXACT * float(np.sqrt(solution.eta.total_variance)))
+        steps = np.diff(values := np.unique(solution.sample.z))
+        step = np.median(steps) if 1 < len(values) < len(rows) / 2 else 0
+        least = max(_EXACT * np.sqrt(solution.eta.total_variance), _OF_STEP * step)
+        family = replace(family, least_scale=float(least))
         factor = optimism(self.n_choices(fit, folds), rows.repeats.sum())
         if folds and rows.copies is not None:  # the bands count every copy, but intervals must not
             some, once = rows.thinned(1000), {**fit.eta, MEAN: solution.eta}
@@ -173,9 +176,10 @@ class Continuous(Family):
         return self._widened(fit.eta[MEAN].dof, [self._own_squares(fit)])
 
     def n_choices(self, fit: Fit[Self, Regression], folds: Sequence[Fold]) -> int:
-        """Choosing a pair or a spread counts as five parameters, and a free θ has about ten."""
+        """A pair or a spread counts as five parameters, a free θ as ten, and a knot as one."""
         solution = fit.solutions[MEAN]
         choices = 0 if folds and solution.retunes_folds else len(solution.design.blocks)
+        choices += sum(len(getattr(term, "added", ())) for term in solution.design.terms)
         choices += 5 * len(solution.design.pairs) + 10 * isinstance(self.link.core, Polyline)
         return choices + (5 + len(fit.eta[SPREAD].design.blocks) if SPREAD in fit.eta else 0)
 
