@@ -24,7 +24,9 @@ WITH_UNITS = "ENSO", "Roszman1"  # a number in each stands for months, or for th
 
 
 def ours(problem, x, y, start=None):
-    curve = unbend.fit_curve(x, y, law=problem["formula"], start=start)
+    curve = unbend.fit_curve(
+        x, y, law=problem["formula"], start=start, spread=False, heavy_tails=False
+    )
     return dict(zip(curve.coef_names, curve.coef, strict=True)), curve.coef_sd
 
 

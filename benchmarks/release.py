@@ -49,6 +49,7 @@ def jobs():
         "a named law, 100 rows": partial(unbend.fit_curve, x, decay, law="exponential"),
         "a named law, 300,000 rows": partial(unbend.fit_curve, many, decays, law="exponential"),
         "law='auto', 100 rows": partial(unbend.fit_curve, x, decay, law="auto"),
+        "a plain curve, 100 rows": partial(unbend.fit_curve, x, decay),
     }
 
 

@@ -179,3 +179,6 @@ def rare_costs(rng, n=1000):
     group = rng.choice(["a", "b"], n)
     costs = (rng.random(n) < np.where(group == "a", 0.02, 0.1)) * rng.gamma(4, 250, n)
     return {"x": x, "g": group, "y": 100 + 10 * x + 10 * e + costs}
+
+
+LEAST_SQUARES = {"spread": False, "heavy_tails": False}

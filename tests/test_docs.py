@@ -23,7 +23,9 @@ def scratch(tmp_path, monkeypatch):
 
 
 @extrapolates
-@allowing("alike in both columns")  # the cars are in order of their year
+@allowing(
+    "alike in both columns", "Neighbouring rows have errors"
+)  # the cars are in order of their year
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run_and_print_what_is_shown(page, run):
     text, scope, printed = page.read_text(encoding="utf-8"), {}, ""

@@ -39,10 +39,8 @@ def expected_failures(estimator):
 # scikit-learn's checks use tiny tables, class labels as targets, and rows beyond the data.
 @pytest.mark.filterwarnings("ignore:Column .* is outside the range")
 @pytest.mark.filterwarnings("ignore:Columns .* are duplicates, and one is the target")
-@pytest.mark.filterwarnings("ignore:The target 'y' has only two values")
 @pytest.mark.filterwarnings("ignore:The target 'y' is .*(exactly 0|in only)")
 @pytest.mark.filterwarnings("ignore:The columns, .* separate the classes")
-@pytest.mark.filterwarnings("ignore:The target 'y' takes a few whole numbers")
 @pytest.mark.filterwarnings("ignore:The model misses 'y' at")  # the irises of another class
 @pytest.mark.filterwarnings("ignore:There are as many coefficients as rows")
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)

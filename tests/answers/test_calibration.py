@@ -57,13 +57,13 @@ def test_a_spread_holds_at_both_ends(options):
     assert_allclose(np.mean(held, axis=0), 0.9, atol=0.05)
 
 
-@allowing("grows with", "eighbouring", "miss the curve")
-def test_a_spread_is_suggested_only_where_the_residuals_ask_for_one():
+@allowing("eighbouring", "miss the curve", "misses 'y'")
+def test_a_spread_is_learned_only_where_the_residuals_ask_for_one():
     x, noise = np.linspace(0, 10, 40), np.random.default_rng(0).normal(size=(200, 40))
 
-    def share_warned(tables):
+    def share_uneven(tables):
         fits = (unbend.fit_curve(x, y, degree=1) for y in tables)
-        return np.mean(["spread=True" in str(curve.warnings) for curve in fits])
+        return np.mean(["noise changes with the mean" in str(curve) for curve in fits])
 
-    assert share_warned(1 + 3 * x + noise) <= 0.01
-    assert share_warned((1 + 3 * x) * (1 + 0.05 * noise[:40])) >= 0.85
+    assert share_uneven(1 + 3 * x + noise) <= 0.01
+    assert share_uneven((1 + 3 * x) * (1 + 0.05 * noise[:40])) >= 0.85

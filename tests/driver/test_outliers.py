@@ -117,12 +117,11 @@ def test_skewed_real_tables_keep_all_their_rows(package, name, target, features)
 
 
 @extrapolates
-@allowing("well outside its range")
 @pytest.mark.parametrize(("column", "value"), [("y", 1e4), ("y", 1e200), ("x", 1e4)])
 def test_an_update_names_a_mistyped_value_and_is_not_bent(column, value):
     model = unbend.fit(curved(), "y")
     before = error(model)
-    with pytest.warns(DataWarning, match="misses 'y' at row 2 "):
+    with pytest.warns(DataWarning, match=f"{column!r} is .* at row 2 .*set aside"):
         model.update(changed(curved(5, 2), column, 2, value))
     assert error(model) < 1.1 * before
 

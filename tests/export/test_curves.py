@@ -15,6 +15,9 @@ import unbend
 STANDARDS = pd.read_csv(ROOT / "examples/elisa_standards.csv")
 DOSES = pd.DataFrame({"ng_per_ml": [0, 0.3, 2, 17, 150, 900, 1500, np.nan]})
 
+STEEP = np.repeat([0, 10, 20, 40, 80, 160, 320], 3)  # the fall lies between two doses
+FALLING = 0.7 + 3 / (1 + (STEEP / 29) ** 5) + np.random.default_rng(0).normal(0, 0.3, 21)
+
 
 def assay(**options):
     return unbend.fit_curve("ng_per_ml", "od", data=STANDARDS, **options)
@@ -26,6 +29,8 @@ def cases():
     new.loc[0, "kind"], new.loc[1, "a"], new.loc[2, "a"], new["sd"] = "new", np.nan, 3, 0.4
     days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=30, freq="7D")})
     days["y"] = np.arange(30) ** 2 / 50 + rng.normal(size=30)
+    fan = pd.DataFrame({"a": rng.uniform(1, 100, 200), "b": rng.normal(size=200)})
+    fan["y"] = 500 - fan["a"] * rng.normal(1, 0.05, 200)
     return [
         (assay(law="4pl", spread=True), DOSES),
         (assay(law="auto"), DOSES),
@@ -35,6 +40,8 @@ def cases():
         (unbend.fit_linear(table.drop(columns="sd"), "y"), new),
         (unbend.fit_curve(["a", "b"], "y", data=table, law="p*sin(q*a) + r*b^2"), new),
         *map(of_family, LAWS),
+        (unbend.fit_curve(STEEP, FALLING, law="4pl"), pd.DataFrame({"x": [0, 5, 25, 39, 70, 500]})),
+        (unbend.fit_linear(fan, "y"), fan[:20].drop(columns="y")),
     ]
 
 

@@ -52,7 +52,7 @@ def test_a_logistic_of_yes_and_no_is_logistic_regression():
 @pytest.mark.parametrize("name", LAWS)
 def test_intervals_hold(name):
     truth, held, new = np.array(LAWS[name][1]), [], []
-    for seed in range(30):
+    for seed in range(50):
         rng = np.random.default_rng(seed)
         curve, (table, y) = fitted(name, law_table(name, rng)[0]), law_table(name, rng)
         (lower, upper), (low, high) = curve.coef_interval(), curve.predict_dist(table).interval(0.9)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose
 from scipy.optimize import curve_fit, least_squares
-from support import allowing, factors, public
+from support import LEAST_SQUARES, allowing, factors, public
 
 import unbend
 from unbend import DataWarning
@@ -29,7 +29,7 @@ def nist(name):
 def test_nist_with_no_start(name):
     """Like terms may come in any order. Lanczos1's residuals are those of rounding."""
     x, y, problem = nist(name)
-    curve = unbend.fit_curve(x, y, law=problem["formula"])
+    curve = unbend.fit_curve(x, y, law=problem["formula"], **LEAST_SQUARES)
     for key, rtol in [("coef", 1e-6), ("coef_sd", 1e-3 if name == "Lanczos1" else 1e-4)]:
         found, wanted = getattr(curve, key), [*problem[key].values()]
         assert_allclose(np.sort(np.abs(found)), np.sort(np.abs(wanted)), rtol=rtol)
@@ -38,7 +38,9 @@ def test_nist_with_no_start(name):
 @pytest.mark.parametrize("name", NIST.split())
 def test_nist_from_its_far_start(name):
     x, y, problem = nist(name)
-    curve = unbend.fit_curve(x, y, law=problem["formula"], start=problem["far_start"])
+    curve = unbend.fit_curve(
+        x, y, law=problem["formula"], start=problem["far_start"], **LEAST_SQUARES
+    )
     assert_allclose(curve.coef, [problem["coef"][k] for k in curve.coef_names], rtol=1e-6)
 
 

@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from numpy.testing import assert_allclose
-from support import allowing, extrapolates, factors, family_table, neighbours, real, seeds
+from support import extrapolates, factors, family_table, neighbours, real, seeds
 
 import unbend
 from unbend import DataWarning, InputError
@@ -53,7 +53,6 @@ def test_real_totals_and_zeros(package, name, target, mean, zeros):
     assert told["zeros"] == pytest.approx({"predicted": zeros, "actual": zeros}, rel=0.02)
 
 
-@allowing("predicted means")
 def test_costs_that_are_mostly_zero():
     rng = np.random.default_rng(0)
     x = rng.normal(size=20_000)
@@ -64,8 +63,7 @@ def test_costs_that_are_mostly_zero():
     assert_allclose(predicted.mean(), 0.17 * np.exp(5.5 + np.array([-0.5, 0, 0.5])), rtol=0.07)
     assert_allclose(predicted.logpdf(0), np.log(0.83), atol=0.015)
     assert "The family is hurdle, since y is never negative" in str(model)
-    with pytest.warns(DataWarning, match="family='hurdle'"):
-        assert unbend.fit({"x": x[:500]}, y[:500]).family == "continuous"
+    assert unbend.fit({"x": x[:500]}, y[:500]).family == "hurdle"
 
 
 def test_auto_takes_a_hurdle_only_where_it_predicts_better():
@@ -77,8 +75,6 @@ def test_auto_takes_a_hurdle_only_where_it_predicts_better():
         "count",
         "hurdle",
     ]
-    with pytest.warns(DataWarning, match="family='count'"):
-        assert unbend.fit({"x": x}, counts).family == "continuous"
 
 
 @pytest.mark.parametrize("whole", [True, False])
@@ -103,12 +99,11 @@ def test_the_units_of_costs_and_of_exposure_change_nothing(seed, factor):
     assert_allclose(factor * first, second, rtol=1e-3)
 
 
-def test_a_far_value_stays_in_the_total_and_is_named():
+def test_far_costs_that_recur_stay_in_the_total():
     x = (rng := np.random.default_rng(0)).normal(size=500)
     y = family_table("hurdle", rng, x)[1]
-    y[5] = 1e6
-    with pytest.warns(DataWarning, match="at row 5.*part of the total"):
-        model = unbend.fit({"x": x}, y, family="hurdle")
+    y[5:9] = 1e5 * np.arange(1, 5)
+    model = unbend.fit({"x": x}, y, family="hurdle")
     assert model.predict({"x": x}).sum() == pytest.approx(y.sum())
 
 
@@ -137,13 +132,14 @@ def test_impossible_rows_are_named(y, e, family, message, sample, monkeypatch):
 
 
 @pytest.mark.parametrize(("x", "y"), [(5, 9999), (300, 1)])
-def test_an_update_that_one_row_would_carry_off_is_refused(x, y):
+def test_no_one_row_carries_off_an_update(x, y):
     rng = np.random.default_rng(0)
     table = {"x": (given := rng.uniform(0, 10, 500)), "y": rng.poisson(np.exp(0.3 * (given - 5)))}
     model = unbend.fit(table, "y", family="count")
-    with pytest.raises(InputError, match="too far for an update to follow, and row 1"):
+    before = model.predict(table)
+    with pytest.warns(DataWarning, match="at row 1 .*set aside"):
         model.update({"x": [5, x], "y": [1, y]})
-    assert model.n_rows == 500
+    assert_allclose(model.predict(table), before, rtol=0.01)
 
 
 def test_a_mistyped_exposure_is_named():

@@ -111,13 +111,12 @@ def test_any_two_values_give_one_model(classes, family):
     assert_array_equal(model.predict_dist(data).pmf(classes[0]), both[:, 0])
 
 
-def test_two_numbers_stay_continuous_unless_asked():
+def test_two_numbers_are_classes_unless_asked():
     data = coins(200)[0]
     data["y"] = 1 * (data["y"] == "yes")
-    with pytest.warns(DataWarning, match="family='binary'"):
-        model = unbend.fit(data, "y")
-    assert (model.family, model.classes) == ("continuous", None)
-    assert unbend.fit(data, "y", family="continuous").warnings == []
+    assert unbend.fit(data, "y").classes == [0, 1]
+    model = unbend.fit(data, "y", family="continuous")
+    assert (model.family, model.classes, model.warnings) == ("continuous", None, [])
     with pytest.raises(InputError, match="no classes"):
         model.predict_proba(data)
 
@@ -232,3 +231,17 @@ def test_the_command_line(run, tmp_path):
     assert [row["survived_class"] for row in found] == np.where(p > 0.5, "yes", "no").tolist()
     assert run("update", tmp_path / "m", path)[0] == 0
     assert unbend.load(tmp_path / "m").n_rows == 2 * len(table)
+
+
+@pytest.mark.slow
+@allowing("")
+def test_bands_hold_a_weak_wave_in_a_small_table():
+    grid, held = np.linspace(-1.9, 1.9, 20), []
+    for seed in range(80):
+        rng = np.random.default_rng(seed)
+        x, z = rng.uniform(-2, 2, 200), rng.normal(size=200)
+        model = unbend.fit({"x": x, "z": z}, rng.random(200) < expit(np.sin(1.5 * x) + z / 2))
+        lower, upper = model.terms["x"].band(grid)
+        truth = np.sin(1.5 * grid) - np.sin(1.5 * x).mean()
+        held.append((lower < truth) & (truth < upper))
+    assert np.mean(held) >= 0.91

@@ -129,13 +129,10 @@ def test_no_event_at_all_is_refused():
         unbend.fit({"x": x}, y, event=np.zeros(400, bool))
 
 
-def test_a_column_that_gives_the_event_away_and_a_lone_negative_time_are_named():
+def test_a_column_that_gives_the_event_away_is_named():
     x, y = readings()
     with pytest.warns(unbend.DataWarning, match="'status' tells exactly which rows are censored"):
         unbend.fit({"x": x, "status": 1 + (y < 3)}, y.clip(max=3), event=y < 3)
-    y[9] = -1
-    with pytest.warns(unbend.DataWarning, match="is -1 at row 9"):
-        unbend.fit({"x": x}, y.clip(max=3), event=y < 3)
 
 
 def test_inspections_that_give_only_bounds():

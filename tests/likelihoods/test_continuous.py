@@ -1,6 +1,5 @@
 """Spread, tails, calibration and hard targets."""
 
-import re
 import warnings
 
 import numpy as np
@@ -100,9 +99,9 @@ def test_groups_are_held_out_whole():
 
 
 HARD = {
-    "zeros": (lambda f, rng: np.maximum(f + rng.normal(size=len(f)), 0), "exactly 0"),
-    "rare": (lambda f, rng: rng.lognormal(f) * (rng.random(len(f)) < 0.15), "exactly 0"),
-    "counts": (lambda f, rng: rng.poisson(np.exp(f)), "family='count'"),
+    "zeros": (lambda f, rng: np.maximum(f + rng.normal(size=len(f)), 0), None),
+    "rare": (lambda f, rng: rng.lognormal(f) * (rng.random(len(f)) < 0.15), None),
+    "counts": (lambda f, rng: rng.poisson(np.exp(f)), None),
     "cap": (lambda f, rng: np.minimum(10 + f + rng.normal(size=len(f)), 10.5), "a cap"),
     "orders": (lambda f, rng: 10 ** (2 * f + 0.5 * rng.normal(size=len(f))), None),
 }
@@ -110,7 +109,7 @@ HARD = {
 
 @pytest.mark.parametrize("name", HARD)
 @extrapolates
-def test_hard_targets_get_sensible_intervals_and_a_word(name):
+def test_hard_targets_get_sensible_intervals(name):
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, (4000, 2))
     y = HARD[name][0](np.sin(2 * x[:, 0]) + x[:, 1] / 2, rng)
@@ -124,15 +123,13 @@ def test_hard_targets_get_sensible_intervals_and_a_word(name):
     assert HARD[name][1] in " ".join(model.warnings) if HARD[name][1] else not model.warnings
 
 
-def test_means_that_run_low_are_told_with_their_size():
+def test_means_count_a_far_tail_that_medians_do_not():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 1, 4000)
     y = 10 + x + 0.3 * rng.normal(size=4000) + (rng.random(4000) < 0.08) * rng.exponential(50, 4000)
-    with pytest.warns(DataWarning, match="predicted means") as told:
-        model = unbend.fit(x, y, response="identity")
-    said = [float(number) for number in re.findall(r"\d+\.\d+", str(told[0].message))]
-    assert said == pytest.approx([model.predict(x).mean(), y.mean()], abs=0.1)
-    assert said[0] < 0.8 * said[1]
+    model = unbend.fit(x, y, response="identity")
+    assert model.predict(x).mean() == pytest.approx(y.mean(), rel=0.01)
+    assert model.predict_dist(x).median().mean() == pytest.approx(10.5, abs=0.1)
     remedied = unbend.fit(x, y, response="identity", heavy_tails=False)
     assert remedied.predict(x).mean() == pytest.approx(y.mean(), rel=0.1)
 

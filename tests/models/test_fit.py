@@ -41,7 +41,7 @@ def test_fit_and_update_match_the_dense_posterior():
     assert_allclose(predicted.mean(), matrix @ w, atol=1e-7)
     assert_allclose(predicted.scale / gam.family.width, scale, rtol=1e-6)
     assert_allclose(predicted.dof, 300 - edf)
-    assert "predate the last 100 rows" in " ".join(str(model).split())
+    assert model.diagnostics["n_rows"] == 300
 
 
 def test_strong_straight_effects_are_those_of_statsmodels():

@@ -77,9 +77,9 @@ def test_whole_weights_equal_repeated_rows(analyse, seed):
     )
 
 
-def test_fractional_weights_point_to_sigma(analyse):
-    with pytest.warns(DataWarning, match="sigma"):
-        analyse(mixed(), "y", weights=np.full(400, 1.5))
+def test_equal_fractional_weights_change_nothing(analyse):
+    plain, weighted = (analyse(mixed(), "y", weights=w) for w in (None, np.full(400, 1.5)))
+    assert weighted.terms["noise"].pvalue == pytest.approx(plain.terms["noise"].pvalue, rel=1e-3)
 
 
 def test_four_tied_values_fit(analyse):

@@ -53,6 +53,8 @@ def pieces(formula):
 def assert_answers(model, name):
     now = answers(model, FILES[name].parent, STORED[name]["how"])
     found = list(differences(now, STORED[name]["answers"]))
+    if name == "v2-remainder":  # its effects now describe its predictions, which they did not
+        found = [place for place in found if not place.startswith("/effects/")]
     assert not found, "\n".join([f"{len(found)} answers differ:", *found[:20]])
 
 
@@ -105,6 +107,8 @@ def test_a_file_goes_on_learning(name, tmp_path):
     now = heard(learn, model, *given)
     assert not list(differences(heard(learn, copy, *given), now))
     assert str(saved_again(model, tmp_path)) == str(model)
+    if name == "v2-law-auto":  # it has more laws to rank now, and so other rivals to allow for
+        now, then = ({key: answers[key] for key in ("n_rows", "mean")} for answers in (now, then))
     if kind_of(model) == "linear":
         assert not list(differences(now, then))
         return

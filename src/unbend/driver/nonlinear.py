@@ -187,8 +187,9 @@ class LawPosterior(CurvePosterior):
             return replace(self, interval=ends)
         interval, edges = profile(squares, self.coef, guesses, rise)
         fit = replace(self, interval=interval, edges=edges)
-        lopsided = np.abs(np.abs(interval - self.coef) - guesses) > _LINEAR * guesses
-        if len(x) > 1 or self.tangled.any() or not (band and lopsided.any()):
+        if len(x) > 1 or not (band and np.isfinite(guesses).all()):
+            return fit
+        if np.all(np.abs(np.abs(interval - self.coef) - guesses) <= _LINEAR * guesses):
             return fit
         values = np.unique(x)
         places = np.linspace(0, len(values) - 1, min(2 * len(values) - 1, _ANCHORS))

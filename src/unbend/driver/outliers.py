@@ -24,6 +24,8 @@ FAINT = 1e-9  # the weight of a row that is left out, but keeps its place among 
 VAGUE = 5.0  # times the usual width: so wide an interval would hold anything, and is no evidence
 RECURRING = 3  # far rows: so many are part of the distribution, and a mean must count them
 _CODES = [10**digits - 1 for digits in range(2, 10)]  # which stand for a missing value
+MANY_FAR = 10  # so many are no mistakes
+SET_ASIDE = "Such a row has next to no say in it."
 _CHANCE = 1e-3
 _SUSPECT = 0.25  # that chance, for an error in the fit that kept the row: refits take time
 _ROUNDING = 1e-7  # of the spread of the response: an error so small is no fault of a row
@@ -37,6 +39,7 @@ class Errors(NamedTuple):
     dof: float = np.inf  # behind those standard deviations
     judged: Bools | bool = True  # whether the fit knows enough of each row to call it an outlier
     raw: Floats | float = 0.0  # the errors before they were scaled
+    noise: Floats | float = 1.0  # the variance of each reading
 
     @classmethod
     @np.errstate(all="ignore")
@@ -47,7 +50,7 @@ class Errors(NamedTuple):
         raw, total = z - mean, np.maximum(noise + variance, noise / 20)
         judged = (total < VAGUE**2 * noise) & (np.abs(raw) > _ROUNDING * np.ptp(mean))
         scaled = np.nan_to_num(raw / np.sqrt(total), copy=False).clip(-1e100, 1e100)
-        return cls(scaled, repeats, dof, judged, raw)
+        return cls(scaled, repeats, dof, judged, raw, noise)
 
     @classmethod
     def of_fit(cls, solution: Solution, precision: Floats, left_out: Bools) -> Self:
@@ -100,10 +103,14 @@ def outliers(
     return np.zeros(len(y), bool)
 
 
-def lone(far: Bools, y: Floats) -> Bools:
-    """Return the far rows that are slips: codes such as -999, and all others unless they recur."""
+def lone(far: Bools, y: Floats, errors: Floats) -> Bools:
+    """Return the far rows that are slips: codes such as -999, and all others unless they recur.
+
+    A few that lie on both sides are no kind of event, and would tell nothing of a mean.
+    """
     codes = far & np.isin(np.abs(y), _CODES)
-    return codes if np.sum(far & ~codes) >= RECURRING else far
+    fewer, more = sorted(np.sum(far & ~codes & (side * errors > 0)) for side in (-1, 1))
+    return codes if more >= (MANY_FAR if fewer else RECURRING) else far
 
 
 def _unsupported(far: Bools, missed: Errors, without: Callable[[Bools], Errors]) -> Bools:
@@ -124,10 +131,9 @@ def _suspects(errors: Errors, y: Floats) -> list[Bools]:
     return [*{rows.tobytes(): rows for rows in sets if rows.any()}.values()]
 
 
-def warning(target: str, rows: list[int], place: Callable[[int], str], set_aside: bool) -> str:
+def warning(target: str, rows: list[int], place: Callable[[int], str], outcome: str) -> str:
     places = [*map(place, rows[:5])]
     more = f", and in {counted(len(rows) - 5, 'other row')}" if rows[5:] else ""
-    outcome = "Such a row has next to no say in it." if set_aside else "That may have bent it."
     return (
         f"The model misses {target!r} at {'; '.join(places)}{more} by far more than its noise "
         f"allows. {outcome} Check the values there."

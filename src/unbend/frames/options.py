@@ -22,9 +22,9 @@ class Options:
     relative_weights: bool | None
 
     @classmethod
-    def of(cls, *given: Any) -> Self:
+    def of(cls, *given: Any, relative_weights: bool | None = None) -> Self:
         """From the user's arguments, in the order of the fields."""
-        features, exclude, categorical, linear, monotone, periodic, relative_weights = given
+        features, exclude, categorical, linear, monotone, periodic = given
         for option, value, example in [("monotone", monotone, "+1"), ("periodic", periodic, "24")]:
             if value is not None and not isinstance(value, Mapping):
                 raise InputError(f"`{option}` must be a dict, such as {{'x': {example}}}.")

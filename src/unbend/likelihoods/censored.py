@@ -35,7 +35,9 @@ from unbend.terms.design import Design
 
 _SHAPES = -2.0, 3.0  # past which the density has a cliff
 _NEGLIGIBLE = 1e-3
-_LOG_BONUS = 2.0  # in log evidence: where the scales fit alike, a log stays positive
+# In log evidence. Where the scales fit alike, a log keeps a sum of terms positive, and a law's
+# readings get the plain normal noise that they would have without a limit.
+_BONUS = 2.0
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ class Censored(MeanGlm):
         return self.noise.log_moment(scale) if self.is_log else scale * self.noise.mean
 
     def log_evidence(self, rows: Rows, fit: Fit[Self, Any]) -> float:
-        bonus = _LOG_BONUS if self.is_log and not self.of_law else 0.0
+        bonus = _BONUS if self.is_log != self.of_law else 0.0
         return super().log_evidence(rows, fit) + bonus - len(self.bend.slopes if self.bend else ())
 
     def fitted(self, rows: Rows, design: Design) -> Fit[Self, Regression]:
@@ -154,7 +156,8 @@ class Censored(MeanGlm):
 
         now, ends = np.array([np.log(self.sigma / self.spread), self.noise.shape or 0.1]), (-12, 5)
         fits = [expected.best(having, now[:k], [ends, _SHAPES][:k], self.sigma) for k in (1, 2)]
-        best = having(max(fits, key=lambda fit: fit[1])[0])
+        plain = _BONUS if self.of_law and not self.lifetime else 0.0
+        best = having(fits[int(fits[1][1] > fits[0][1] + plain)][0])
         moved = abs(np.log(best.sigma / self.sigma)) + abs(best.noise.shape - self.noise.shape) / 4
         if self.of_law:  # which gives the mean, so the origin must make up for the noise's own mean
             best = replace(best, origin=-float(best.mean_shift(best.sigma)))

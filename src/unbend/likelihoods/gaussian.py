@@ -45,20 +45,20 @@ class PowerSpread:
         )
 
     @classmethod
-    def shown_by(
-        cls, mean: Floats, residuals: Floats, leverage: Floats, repeats: Floats
-    ) -> Self | None:
+    @np.errstate(all="ignore")
+    def shown_by(cls, mean: Floats, residuals: Floats, leverage: Floats) -> Self | None:
         """Return any spread that the residuals clearly show, from 0 or either end of the curve.
 
         Their ranks must show it too, so that one or two outliers do not decide it.
         """
-        some = slice(None, None, -(-len(mean) // _ROWS))
-        mean, residuals, leverage, repeats = (v[some] for v in (mean, residuals, leverage, repeats))
+        some = np.arange(0, len(mean), -(-len(mean) // _ROWS))
+        some = some[np.unique(mean[some] + 1j * residuals[some], return_index=True)[1]]  # no copies
+        mean, residuals, leverage = mean[some], residuals[some], leverage[some]
         if np.sum(1 - leverage) < _FEWEST_DOF or not residuals.std() > 1e-4 * mean.std() > 0:
             return None  # so little is misfit, and no noise
         ends = (mean.min(), mean.max()) if mean.std() > residuals.std() else ()
         origins = 0.0, *map(float, ends)
-        fits = [cls.fitted(mean, residuals, leverage, repeats.clip(max=1), at) for at in origins]
+        fits = [cls.fitted(mean, residuals, leverage, np.ones(len(mean)), at) for at in origins]
         gains = [gain - _OTHER_ORIGIN * (k > 0) for k, (_, gain) in enumerate(fits)]
         sds = (spread := fits[int(np.argmax(gains))][0])(mean)
         sizes = np.abs(residuals) / np.sqrt(1 - leverage.clip(max=0.99))
@@ -135,7 +135,7 @@ class Gaussian(MeanGlm):
         errors = mean, rows.y - mean, solution.leverage, rows.repeats
         if self.learns_spread or self.spread:
             spread = PowerSpread.fitted(*errors, self.spread.origin if self.spread else 0.0)[0]
-        elif (shown := PowerSpread.shown_by(*errors)) is None:
+        elif (shown := PowerSpread.shown_by(*errors[:3])) is None:
             return self, 0.0
         else:
             spread = shown

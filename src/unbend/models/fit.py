@@ -103,9 +103,8 @@ def fit(
     one_of("response", response, ("auto", "identity", "log"))
     named, most_pairs = _pairs(interactions)
     request = Request(response, flag("spread", spread), flag("heavy_tails", heavy_tails))
-    options = Options.of(
-        features, exclude, categorical, linear, monotone, periodic, relative_weights
-    )
+    columns = features, exclude, categorical, linear, monotone, periodic
+    options = Options.of(*columns, relative_weights=relative_weights)
     if flag("remainder", remainder) and options.monotone:
         raise InputError(
             "A `remainder` could undo the direction of a `monotone` column. Give only one."
@@ -168,9 +167,8 @@ def ace(
         (1.0, 'log')
     """
     modes = whole("modes", modes, 1)
-    options = Options.of(
-        features, exclude, categorical, linear, monotone, periodic, relative_weights
-    )
+    columns = features, exclude, categorical, linear, monotone, periodic
+    options = Options.of(*columns, relative_weights=relative_weights)
     with serial_blas():
         roles = {"target": target, "weights": weights, "groups": groups}
         frame = model_frame(data, roles, options, seed, SAMPLE_ROWS)

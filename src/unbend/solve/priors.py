@@ -120,6 +120,8 @@ def limited(data: FactoredData, ridge: Posterior) -> Posterior:
     if not data.known_noise and data.count - rank < _DOF_KEPT:
         return ridge
     plain = _with_noise(data, posterior(upper, held), rank)
+    if plain.residual < 1e-20 * np.sum(upper[:, -1] ** 2):  # an exact fit is not shrunk
+        return ridge
     squares = plain.mean**2 / plain.variance - 4 * np.sum(plain.root**2, axis=1)
     roots = np.maximum(1 / (shrinkage * sds**2), squares[first:]) ** -0.5
     fit = posterior(upper, np.pad(np.diag(roots), [(0, 0), (first, 1)]))

@@ -151,7 +151,7 @@ def _restored_posterior(record: Record, width: int) -> CurvePosterior:
         fit: CurvePosterior = LawPosterior(**values, **{key: record[key] for key in _PROFILED})
     else:
         fit = CurvePosterior(**values, basis=_restored_basis(record["basis"], width))
-    for column in (fit.mean, fit.coef, fit.root.sum(axis=1)):
+    for column in (fit.mean, fit.coef, fit.root.sum(axis=1), fit.root_of_coef.sum(axis=1)):
         shaped(column, fit.basis.size)
     return fit
 

@@ -33,7 +33,7 @@ _ALWAYS = (
 def page(model: AdditiveFit) -> Page:
     target, family = model.schema.target, model.family
     question, *caveats = alike.checks(model)
-    if newer := model.n_rows - model.checks.n_rows:
+    if newer := model.n_rows - model.checks.n_rows:  # in a file from an earlier release
         rows = counted(newer, "row")
         caveats.append(f"The held-out checks predate the last {rows}, which came by update.")
     opening, residuals = _transform(model) if isinstance(family, Continuous) else ([], None)

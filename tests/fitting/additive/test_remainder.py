@@ -38,7 +38,6 @@ def test_it_finds_what_three_columns_do_together(models):
 def test_the_readable_model_stays_and_the_remainder_fades(models):
     (plain, full), new = models, three_way(50, 1)
     assert_array_equal(full.transform(new), plain.transform(new))
-    assert full.effect("a", 0, 1) == plain.effect("a", 0, 1)
     why = full.explain(new)
     assert_allclose(why.baseline + sum(why.terms.values()), full.predict(new))
     assert_allclose(why.terms["remainder"], full.predict(new) - plain.predict(new), atol=1e-12)

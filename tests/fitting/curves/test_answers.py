@@ -265,9 +265,10 @@ def test_a_spline_fits_what_no_polynomial_does():
     x = rng.uniform(-1, 1, 600)
     truth = 1 / (1 + 60 * x**2)
     y = truth + rng.normal(0, 0.03, 600)
-    with pytest.warns(DataWarning, match="basis='spline'|Neighbouring rows|far better") as heard:
-        unbend.fit_curve(x, y)
-    assert len(heard) == 3
+    assert unbend.fit_curve(x, y).law == "lorentzian"
+    with pytest.warns(DataWarning, match="basis='spline'|Neighbouring rows") as heard:
+        unbend.fit_curve(x, y, law="polynomial")
+    assert len(heard) == 2
     for options in ({}, {"sigma": 0.03}, {"alpha": 0}):
         curve = unbend.fit_curve(x, y, basis="spline", **options)
         lower, upper = curve.predict_dist(x, noise=False).interval()

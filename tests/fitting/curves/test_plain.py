@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
-from support import allowing, public, real
+from support import LEAST_SQUARES, allowing, public, real
 
 import unbend
 
-LEAST_SQUARES = {"spread": False, "heavy_tails": False}
 DOSES = np.repeat(50 * 3.0 ** np.arange(-4, 4), 3)
 
 
@@ -106,6 +105,13 @@ def test_clean_plates_keep_their_wells():
     plates = (plate(np.random.default_rng(seed)) for seed in range(100))
     lost = ["misses" in "".join(unbend.fit_curve(DOSES, y, law="4pl").warnings) for y in plates]
     assert np.mean(lost) < 0.02
+
+
+def test_a_row_that_alone_shows_a_plateau_is_no_outlier():
+    x = np.linspace(1, 2000, 10)
+    y = 0.1 + 2.3 / (1 + (40 / x) ** 1.3) + np.random.default_rng(0).normal(0, 0.07, 10)
+    with pytest.warns(unbend.DataWarning, match="do not pin down"):
+        assert unbend.fit_curve(x, y, law="4pl").dof == 6
 
 
 @pytest.mark.parametrize("law", ["4pl", "5pl", "4pl_log"])

@@ -198,6 +198,9 @@ def _by_degree(
     evidence = np.full(max(most, 1) + 1 - basis.intercept, -np.inf)
     for size in range(1, max(most, 1) + 1):
         nested = replace(basis, degree=size - basis.intercept)
+        with np.errstate(all="ignore"):
+            if size > 2 and not np.abs(to_raw(nested)).max() < 1e300:
+                break  # x is in units so small that its powers' coefficients would overflow
         part = data.keeping(np.arange(size))
         estimate = _estimate(part, nested, rows.origin, settings.alpha or None, settings)
         short = max(0, _FEWEST_DOF - (data.count - size)) * (settings.relative and size > 2)

@@ -27,7 +27,6 @@ from unbend.likelihoods.hurdle import Hurdle
 from unbend.likelihoods.ordinal import Ordinal
 from unbend.predictive.scores import LEVEL
 from unbend.tables.marks import BOUND
-from unbend.tables.observation import EXPOSURE
 
 _FEWEST_EVENTS = 10  # the usual least for one coefficient (Peduzzi et al. 1996)
 _FEW_ENDED = 0.1  # of the rows: with fewer, even the low end of an interval is hardly seen
@@ -45,9 +44,19 @@ def _of_measurements(
     family: Continuous, frame: ModelFrame, fit: AnyFit, held: HeldOut
 ) -> Iterator[str]:
     name, sample = frame.target.name, frame.sample
-    if far := sample.numbers[outliers.lone(fit.likelihood.outliers(fit), sample.y)].tolist():
-        set_aside = family.request.heavy_tails and fit.eta[MEAN].design.drift is None
-        yield outliers.warning(name, far, frame.source.table.place, set_aside)
+    far, outcome = fit.likelihood.outliers(fit), outliers.SET_ASIDE
+    slips = outliers.lone(far, sample.y, fit.solutions[MEAN].sample.z - fit.solutions[MEAN].fitted)
+    if not family.request.heavy_tails or fit.eta[MEAN].design.drift:
+        outcome = "That may have bent it."
+    elif family.correction and family.correction.total is not None and slips.sum() < far.sum():
+        far, outcome = (
+            far & (far.sum() < outliers.MANY_FAR),
+            "Such rows recur, so the means count them.",
+        )
+    if far.any():
+        yield outliers.warning(
+            name, sample.numbers[far].tolist(), frame.source.table.place, outcome
+        )
     yield from [*_ties(name, *distinct(sample.y, sample.weights))] or _shortfall(frame, held)
 
 
@@ -86,8 +95,8 @@ def _of_ordered(family: Ordinal, frame: ModelFrame, fit: AnyFit, held: HeldOut) 
 
 @cautions.register
 def _of_amounts(family: Amounts, frame: ModelFrame, fit: AnyFit, held: HeldOut) -> Iterator[str]:
-    if causes := [*_few_events(frame, "above 0", frame.sample.y > 0), *_far_exposure(frame, held)]:
-        yield causes[0]
+    if few := [*_few_events(frame, "above 0", frame.sample.y > 0)]:
+        yield from few
         return
     yield from _shortfall(frame, held)
     zero, actual = held.average(held.chances[:, 0]), held.average(held.y == 0)
@@ -178,21 +187,6 @@ def _separated(frame: ModelFrame, fit: AnyFit) -> str:
         "perfectly, so only the prior limits the effects. If a column gives the answer away, "
         "exclude it."
     )
-
-
-def _far_exposure(frame: ModelFrame, held: HeldOut) -> Iterator[str]:
-    """Warn of an exposure far above the others, whose row has nothing like the target to match."""
-    sample = frame.sample
-    if EXPOSURE not in sample.x:
-        return
-    high = np.quantile(sample.x[EXPOSURE], 0.99, method="lower")
-    far = np.isin(held.numbers, sample.numbers[sample.x[EXPOSURE] > 5 * high])
-    for row in held.numbers[far & (held.mean > 5 * (held.y + held.average(held.y)))][:1].tolist():
-        yield (
-            f"The exposure {frame.encode.observation.columns['exposure']!r} is far above its other "
-            f"values at {frame.source.table.place(row)}, and the target does not bear it out. Such "
-            "a row lowers every rate. Check its units."
-        )
 
 
 def _giveaways(frame: ModelFrame) -> Iterator[str]:

@@ -10,6 +10,7 @@ from scipy.special import chdtrc
 
 from unbend.arrays import Floats
 from unbend.bases.arrowhead import Arrowhead
+from unbend.bases.quantiles import are_far
 from unbend.columns.table import Chunk
 from unbend.driver.coarse import coarse_design
 from unbend.driver.correction import CORRECTION, UNCORRECTED, Correction
@@ -33,12 +34,14 @@ _ROWS = 2**14  # in which an event of one row in a thousand still recurs
 _CHANCE = 0.01  # that right means fail a test. The cost is only a wider band
 _FAR = 10.0  # scales: heavy tails put rows this far out on both sides, and rare events on one
 _HEAVY = 10.0  # degrees of freedom: with more, t is hard to tell from the normal
+_LOPSIDED = 2.0  # the reach of one tail over that of the other
 _RANGE = 3.0  # highest median over lowest: past it, errors are taken to be in proportion
 _NOISY = 0.3  # sd over mean, in the highest rows: with less, a mean may well pass every value
 _TESTED = "\0tested"  # the column of the means as they stand
 _PAST = 2.0  # times the largest count or cost: no log link is trusted further
 _TURNS = 2  # more of the shift in δ, since rows at the ceiling do not move with it
 _WORSE = 1.05  # times the squared error
+_CLEAR = 1.0  # in log evidence
 _NONE = {CORRECTION: LinearPredictor.constant(0.0)}
 
 Predictors = dict[str, LinearPredictor]
@@ -89,11 +92,21 @@ def _fitted(
     fits, errors, eta = [], [], dict(_NONE)
     for terms in [Design(), design] if design.terms else [design]:
         fit = irls(rows, Fit[Correction, Regression](correction, eta), {CORRECTION: terms})
-        solution, eta = fit.solutions[CORRECTION], dict(fit.eta)
+        solution, eta = _loosened(fit.solutions[CORRECTION]), dict(fit.eta)
         fits.append((solution, deltas := [*solution.without_each_fold(seed, False)]))
         tested = (rows.take(*fold) for fold in rows.folds(seed))
         errors.append(sum(map(partial(_squares, correction), tested, deltas)))
     return fits[-1] if errors[-1] < _WORSE * errors[0] else fits[0]
+
+
+def _loosened(solution: Regression) -> Regression:
+    """Hardly shrink a term that the evidence supports, since δ is there to remove a bias."""
+    design, precision = solution.design, solution.tuned.precision
+    if not design.terms:
+        return solution
+    clear = [solution.worth(term) > _CLEAR for term in design.terms]
+    looser = precision / np.repeat(np.where(clear, 10, 1), [len(t.blocks) for t in design.terms])
+    return Regression.of(design, solution.sums, solution.scale, looser, None, solution.working)
 
 
 def _squares(correction: Correction, rows: Rows, delta: LinearPredictor) -> float:
@@ -151,11 +164,12 @@ def _tested(
             return None  # the fit is exact
         scaled = predicted.residuals(rows.y)
         fewer, more = sorted(int(np.sum(side * scaled > _FAR)) for side in (-1, 1))
-        kept = ~lone(np.abs(scaled) > _FAR, rows.y)
+        kept = ~lone(are_far(scaled, rows.weights) & (np.abs(scaled) > _FAR), rows.y, scaled)
         # Through a curved θ, a mean rests on how far heavy tails go, which nothing tells well.
-        curved = not family.link.is_identity and family.tail_dof <= _HEAVY
+        low, median, high = predicted.quantiles([0.005, 0.5, 0.995]).T
+        above, below = np.mean(high - median), np.mean(median - low)
+        curved = family.tail_dof <= _HEAVY and max(above / below, below / above) > _LOPSIDED
         doubted = curved or (more >= RECURRING and not fewer)
-        median = predicted.median()
         multiplies = rows.y.min() >= 0 and median.max() >= _RANGE * median.min()
     top = family.predictive(rows.take(np.argsort(mean)[-len(rows) // 10 :]).x, eta)
     noisy = rows.y.min() >= 0 and np.median(top.std() / top.mean()) > _NOISY

@@ -23,9 +23,11 @@ from unbend.fitting.additive.model import AdditiveFit
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Encoder, Rows
 from unbend.passes.threads import in_order
+from unbend.tables.observation import EXPOSURE
 from unbend.tables.source import Fences, Screen, Source
 from unbend.tables.survey import Survey
 from unbend.tables.variable import Variable
+from unbend.terms.term import Covariate
 
 _TAILS = 30.0  # degrees of freedom for the errors of a first fit, which has not learned the tails
 _ALIKE = 2.0  # scales, by which the errors of rows that agree may scatter
@@ -85,7 +87,8 @@ class _Judge:
         if len(rows) < 2:
             return False
         if column.name == target.name:
-            return not lone(np.ones(len(rows), bool), rows.y).all() or self.foresees(group)
+            slips = lone(np.ones(len(rows), bool), rows.y, rows.y - np.median(self.usual.y))
+            return not slips.all() or self.foresees(group)
         nearest = {v.name: (v.low, v.high) for v in variables if not (v.labels or v.periodic)}
         nearest = {name: ends for name, ends in nearest.items() if name in far.columns}
         errors = self._judged(self.encode(_clipped(nearest, far)))[0]
@@ -151,6 +154,10 @@ def screened_update(
 
 def _gaps(frame: ModelFrame) -> Gaps:
     columns = [frame.covariate(frame.target), *frame.covariates.values()]
+    if name := frame.encode.observation.sizes.get(EXPOSURE):
+        exposure = Variable(name, "number").including(frame.survey.tallies[name])
+        ends = exposure.low, exposure.high
+        columns.append(Covariate(exposure, *distinct(frame.sample.x[EXPOSURE], None, ends)))
     ordered = (c for c in columns if not (c.variable.labels or c.period))
     by_column = in_order(lambda c: (c.variable, far_gaps(c.values, c.mass)), ordered)
     return {column: gaps for column, gaps in by_column if len(gaps[1])}

@@ -135,10 +135,8 @@ def with_spread(state: CurveState) -> CurveState | None:
     """Return sums with the spread and the curve of their sample, if that shows uneven noise."""
     rows, posterior = state.sample, state.posterior
     x = state.features.expand(rows.x)
-    mean, leverage = posterior.curve(x), posterior.leverage(x) * rows.repeats
-    if np.isnan(posterior.variance) or not PowerSpread.shown_by(
-        mean, rows.y - mean, leverage, rows.repeats
-    ):
+    mean, leverage = posterior.curve(x), posterior.leverage(x)
+    if np.isnan(posterior.variance) or not PowerSpread.shown_by(mean, rows.y - mean, leverage):
         return None
     sample = Kept(rows, state.learned.basis, None, Gaussian(learns_spread=None))
     pilot = refitted(replace(state, learned=sample))
@@ -203,9 +201,18 @@ def judged(
     state: CurveState, missed: Errors, rows: Rows, without: Callable[[Bools], Errors]
 ) -> list[int]:
     """A curve has no Student's weights to discount a milder outlier, so it sets those aside too."""
-    far = lone(outliers(missed, rows.y, without, for_good=not state.is_curve), rows.y)
-    if far.any() and (sizes := np.abs(without(far).scaled))[far].min() < _GAP * sizes[~far].max():
-        return []  # they are only the end of a heavy tail
+    far = lone(
+        outliers(missed, rows.y, without, for_good=not state.is_curve), rows.y, missed.scaled
+    )
+    if not far.any():
+        return []
+    # Without a row, a law may have no idea where it lies. What the row costs the fit is the truth.
+    rest = without(far)
+    cost = rows.repeats @ ((missed.raw**2 - ~far * rest.raw**2) / rest.noise) / far.sum()
+    sizes = np.minimum(np.abs(rest.scaled), np.where(far, np.sqrt(max(cost, 0)), np.inf))
+    unlikely = rest._replace(scaled=sizes).beyond_chance(far)[far].all()
+    if not (unlikely and sizes[far].min() > _GAP * sizes[~far].max()):
+        return []  # they are only the end of a heavy tail, or of the curve
     return sorted(rows.numbers[far].tolist())
 
 

@@ -44,7 +44,7 @@ def fitted(empty: CurveState, source: Source, form: Form) -> CurveState:
     state = _fitted(empty, source, form)
     if far := _outliers(state, source):
         state = _fitted(empty, source := _without(source, far), form)
-        note = outliers.warning(state.features.target, far, source.table.place, set_aside=True)
+        note = outliers.warning(state.features.target, far, source.table.place, outliers.SET_ASIDE)
         state.notes, state.n_dropped = (*state.notes, note), state.n_dropped - len(far)
         state.n_outliers = len(far)
     state = kept.profiled(state) if state.kept else sums.refined(state, source)

@@ -58,7 +58,8 @@ def _summed(
 ) -> tuple[CurveState, list[str]]:
     """Add the rows to the sums, less any lone ones that the model so far misses by far."""
     added = sums.of_rows(before, source, roles, sigma, strict=True)
-    if not before.robust or before.why_unsolved or not before.posterior.dof >= 2:
+    recur = before.n_outliers + 1 >= outliers.RECURRING
+    if recur or not before.robust or before.why_unsolved or not before.posterior.dof >= 2:
         return sums.merged(before, added), [*added.notes]
 
     def worst(chunk: Chunk) -> Chunk:
@@ -68,13 +69,15 @@ def _summed(
     new, old = sums.rows_of(before, source.gathered(worst), roles, sigma), before.sample
     rows, is_new = Rows.stack([old, new]), np.arange(len(old) + len(new)) >= len(old)
     missed = kept.errors(before, rows, is_new)
-    far = rows.numbers[outliers.lone(missed.far() & is_new, rows.y)].tolist()
+    far = rows.numbers[outliers.lone(missed.far() & is_new, rows.y, missed.scaled)].tolist()
     if not far:
         return sums.merged(before, added), [*added.notes]
     source = replace(source, screen=replace(source.screen, outliers=(*far,)))
     added = sums.of_rows(before, source, roles, sigma, strict=True)
     added = replace(added, n_dropped=added.n_dropped - len(far), n_outliers=len(far))
-    note = outliers.warning(before.features.target, sorted(far), source.table.place, True)
+    note = outliers.warning(
+        before.features.target, sorted(far), source.table.place, outliers.SET_ASIDE
+    )
     return sums.merged(before, added), [*added.notes, note]
 
 
@@ -124,5 +127,7 @@ def _refitted(
         after = kept.refitted(after, rows.take(~np.isin(rows.numbers, far)))
         after.n_outliers += len(far)
         numbers = [k - first for k in far]
-        notes.append(outliers.warning(after.features.target, numbers, source.table.place, True))
+        notes.append(
+            outliers.warning(after.features.target, numbers, source.table.place, outliers.SET_ASIDE)
+        )
     return kept.profiled(after), notes
