@@ -145,8 +145,9 @@ def test_no_one_row_carries_off_an_update(x, y):
 def test_a_mistyped_exposure_is_named():
     x, exposure = (rng := np.random.default_rng(0)).normal(size=500), np.ones(500)
     exposure[3] = 365
-    with pytest.warns(DataWarning, match="far above its other values at row 3"):
-        unbend.fit({"x": x}, rng.poisson(np.exp(x / 2)), exposure=exposure, family="count")
+    with pytest.warns(DataWarning, match=r"'exposure' is 365 at row 3 .*set aside"):
+        model = unbend.fit({"x": x}, rng.poisson(np.exp(x / 2)), exposure=exposure, family="count")
+    assert model.predict({"x": [0], "exposure": [1]}) == pytest.approx(1, rel=0.12)
 
 
 @pytest.mark.parametrize("family", ["binary", "count"])

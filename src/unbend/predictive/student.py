@@ -183,7 +183,7 @@ class Lopsided(Predictive):
     @np.errstate(divide="ignore", invalid="ignore")
     def _standard(self, y: Any) -> Floats:
         errors = np.asarray(y, float) - self.centre
-        return errors / self._side(errors)
+        return np.asarray(errors / self._side(errors))
 
 
 def of_scales(centre: Floats, scales: Floats, dof: float) -> Predictive:

@@ -17,6 +17,8 @@ from unbend.solve.closest import FUNCTIONS, closest
 from unbend.tables.symbols import Symbols
 from unbend.terms.term import FEW_VALUES, Common, Covariate, Effect, MainEffect
 
+_LONG = 3.0  # times the range of the middle 80%: an exponential's tail is shorter
+
 
 @dataclass(frozen=True, eq=False)
 class SplineTerm(MainEffect):
@@ -45,6 +47,16 @@ class SplineTerm(MainEffect):
         if len(knots) == 1:  # only whether it is missing varies
             knots = np.r_[knots, knots[0] + max(1.0, abs(knots[0]))]
         return Spline(knots, extends=main, missing=column.variable.has_missing)
+
+    def held_past_tails(self) -> Self:
+        """Return the term holding still past any long tail, where few rows set its slope."""
+        if not self.spline.extends or self.blocks[0] == sum(self.blocks) - self.spline.missing:
+            return self  # it holds still already, or it is a line and nothing else
+        low, high = np.quantile(self.quantiles, [0.1, 0.9])
+        tails = np.array([low - self.spline.knots[0], self.spline.knots[-1] - high])
+        features = self.features.copy()
+        features[np.array([0, self.spline.n_splines + 1])[tails > _LONG * (high - low)]] = 0
+        return replace(self, features=features)
 
     def refined(self, spline: Spline, features: Floats, blocks: tuple[int, ...]) -> Self:
         """Return the term on a spline with more knots, whose new features follow the old."""

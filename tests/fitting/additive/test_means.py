@@ -110,3 +110,11 @@ def test_exports_have_the_corrected_means(name, family, engine, tmp_path):
     model.export(tmp_path / f"m.{engines.ALL[engine]}", outside=True)
     found = engines.run(engine, [(tmp_path, new.drop(columns="y"))])[0]
     assert_allclose(found["y_mean"], model.predict(new), rtol=0.05, atol=0.02)
+
+
+@allowing("")
+def test_a_row_far_past_a_long_tail_does_not_explode():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 1.5, 400)
+    model = unbend.fit({"x": x}, x * rng.lognormal(0, 0.05, 400))
+    assert 0.8 * x.max() < model.predict({"x": [100 * x.max()]})[0] < 100 * x.max()

@@ -36,6 +36,7 @@ from unbend.passes.threads import in_order
 from unbend.tables.survey import plotted_rows
 from unbend.tables.variable import UNSEEN, Variable
 from unbend.terms.design import Design
+from unbend.terms.spline import SplineTerm
 
 _ROUNDS = 4  # enough to add 25 pairs, and then to settle
 _TRIAL_ROWS = 2**14
@@ -154,6 +155,8 @@ def _unchecked(form: Form, given: ModelFrame) -> _Unchecked:
     final = dict(in_order(lambda k: (k, _tuned(whole.solutions[k], divisor)), family.parts))
     eta = {k: retested(fit, k, sample, finished(final[k], family.inflation)) for k in final}
     eta |= {k: finished(solution) for k, solution in fit.solutions.items() if k not in eta}
+    if not family.link.is_identity:
+        eta |= {part: _held_past_tails(eta[part]) for part in family.parts}
     folds = _by_downdates(frame, fit) if design.independent else []
     family = family.calibrated(fit, eta, folds)
     predicted = family.fold_distributions(fit, eta, folds)
@@ -205,6 +208,12 @@ def _reduced(rows: Rows, fit: SampleFit, pruned: Callable[[Regression], Regressi
     if any(np.isfinite(solution.sample.deviance) for solution in changed.values()):
         return irls(rows, fit, _designs(fit), steps=0)
     return fit
+
+
+def _held_past_tails(eta: LinearPredictor) -> LinearPredictor:
+    """Through a curved link, a line that went on past a long tail would grow without bound."""
+    terms = (t.held_past_tails() if isinstance(t, SplineTerm) else t for t in eta.design.terms)
+    return replace(eta, design=Design(tuple(terms)))
 
 
 def _designs(fit: SampleFit) -> dict[str, Design]:
