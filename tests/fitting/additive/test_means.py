@@ -109,7 +109,7 @@ def test_exports_have_the_corrected_means(name, family, engine, tmp_path):
     model, new = unbend.fit(table, "y", family=family), table[::10].reset_index(drop=True)
     model.export(tmp_path / f"m.{engines.ALL[engine]}", outside=True)
     found = engines.run(engine, [(tmp_path, new.drop(columns="y"))])[0]
-    assert_allclose(found["y_mean"], model.predict(new), rtol=0.05, atol=0.02)
+    engines.assert_agrees(model, new, found, 0.95, (name, family))
 
 
 @allowing("")

@@ -156,7 +156,7 @@ def _gaps(frame: ModelFrame) -> Gaps:
     columns = [frame.covariate(frame.target), *frame.covariates.values()]
     if name := frame.encode.observation.sizes.get(EXPOSURE):
         exposure = Variable(name, "number").including(frame.survey.tallies[name])
-        ends = exposure.low, exposure.high
+        ends = 0.0, exposure.high  # where all but one are equal, 0 gives the gap its scale
         columns.append(Covariate(exposure, *distinct(frame.sample.x[EXPOSURE], None, ends)))
     ordered = (c for c in columns if not (c.variable.labels or c.period))
     by_column = in_order(lambda c: (c.variable, far_gaps(c.values, c.mass)), ordered)

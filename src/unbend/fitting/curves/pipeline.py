@@ -85,7 +85,7 @@ def _reshaped(state: CurveState, empty: CurveState, source: Source, form: Form) 
             if fits
             else None
         )
-    if not shape.is_too_stiff(state := law or state):
+    if not shape.may_be_spline(state := law or state):
         return state
     with suppress(InputError):  # x has too few values
         basis = SplineBasis.of(source, source.survey(0, 0), state.features.names[0], tuned=True)

@@ -16,6 +16,7 @@ from unbend.likelihoods.gaussian import Gaussian
 _ODDS = 20.0  # by which the best law must be likelier than all the polynomials
 _ENOUGH_ROWS = 30  # among which a bend that a line has missed shows in its residuals
 _SPLINE_GAIN = 0.9  # the most that a spline's noise may be, as a share of the other curve's
+_UNCHECKED = 0.95  # a leverage at which the curve goes through a row, whatever the others say
 
 
 def as_law(polynomial: CurveState, rows: Rows, spread: bool | None) -> CurveState | None:
@@ -40,12 +41,22 @@ def may_be_law(polynomial: CurveState) -> bool:
     return bends or polynomial.n_fitted < _ENOUGH_ROWS or likeness(polynomial, 0.0, 2.0) > 0
 
 
-def is_too_stiff(state: CurveState) -> bool:
+def may_be_spline(state: CurveState) -> bool:
     at_the_limit = not state.law and state.posterior.basis.size == state.learned.basis.size
-    return at_the_limit or likeness(state, 0.2, 3.0) > 0
+    return at_the_limit or _hangs_on_a_row(state) or likeness(state, 0.2, 3.0) > 0
 
 
 def is_better(spline: CurveState, other: CurveState) -> bool:
     ours, theirs = (np.mean((other.sample.y - s.eta(other.sample.x)) ** 2) for s in (spline, other))
     spent = (other.count - other.posterior.edf) / max(spline.count - spline.posterior.edf, 1)
-    return bool(ours * spent**2 < _SPLINE_GAIN**2 * theirs)
+    gain = 1 / _SPLINE_GAIN if _hangs_on_a_row(other) else _SPLINE_GAIN
+    return bool(ours * spent**2 < gain**2 * theirs)
+
+
+def _hangs_on_a_row(state: CurveState) -> bool:
+    """Such a polynomial swings beside that row, and beyond it. A spline goes on straight."""
+    if state.law or (size := state.posterior.basis.size) <= 4:
+        return False
+    x = state.sample.x[state.features.names[0]]
+    powers = np.polynomial.chebyshev.chebvander(2 * (x - x.min()) / np.ptp(x) - 1, size - 1)
+    return bool(np.sum(np.linalg.qr(powers)[0] ** 2, axis=1).max() > _UNCHECKED)

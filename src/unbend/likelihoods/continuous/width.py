@@ -22,10 +22,13 @@ def width(squares: Floats, repeats: Floats, dof: float, heavy: bool) -> tuple[fl
         variance = max(1.0, np.average(squares, weights=repeats) * (1 - 2 / max(dof, 3)))
     # Where the errors are not quite t, enough rows can set the width by what it must hold.
     values, mass = distinct(squares, repeats)
-    reached = values[np.searchsorted(np.cumsum(mass), LEVEL * mass.sum())]
-    holding = max(reached / student.critical_value(LEVEL, min(tails, dof)) ** 2, 1e-4 * variance)
+    # Even a few rule out a width that holds two standard errors less than it should.
+    shares = LEVEL - np.array([0, 2]) * np.sqrt(LEVEL * (1 - LEVEL) / mass.sum())
+    reached = values[np.searchsorted(np.cumsum(mass), shares * mass.sum())]
+    holding, least = reached / student.critical_value(LEVEL, min(tails, dof)) ** 2
     share = mass.sum() / (mass.sum() + _ENOUGH_ROWS)
-    return float(np.sqrt(variance ** (1 - share) * holding**share)), tails
+    blend = variance ** (1 - share) * max(holding, 1e-4 * variance) ** share
+    return float(np.sqrt(max(blend, least))), tails
 
 
 def optimism(choices: int, count: float) -> float:
