@@ -25,7 +25,7 @@ from scipy import stats
 
 import unbend
 
-# With fewer rows, right intervals would hold under 78% by chance alone in over 1 table in 200.
+# With fewer rows, right intervals would hold under 78% by chance alone in over 1 table in 50.
 FEWEST_ROWS, MOST_ROWS, MOST_COLUMNS = 150, 3000, 30
 USED = 330  # tables of each half that seeds 0 and 1 draw. Later seeds begin after them
 FEWEST_CURVE_ROWS = 24
@@ -79,11 +79,13 @@ def judged(kind, seed, name):
     error = np.mean((predicted.mean() - y) ** 2) / np.mean((seen.mean() - y) ** 2)
     held = np.mean((lower <= y) & (y <= upper))
     bias = (model.predict(old).mean() - seen.mean()) / (seen.std() / len(seen) ** 0.5)
+    shares = np.multiply([0.9, 0.1], len(seen) + 1)
     faults = {"error": not error <= 2, "coverage": not held >= 0.78, "mean": not abs(bias) <= 3}
     return result | {
         "faults": [fault for fault in faults if faults[fault]],
         "figures": f"error {error:.3g}, held {held:.0%}, mean off by {bias:.1f}",
-        "chance": stats.binom.cdf(np.ceil(0.78 * len(y)) - 1, len(y), 0.9),
+        # Even a right width is set from the training rows, so the share that it holds varies.
+        "chance": stats.betabinom.cdf(np.ceil(0.78 * len(y)) - 1, len(y), *shares),
         "form": getattr(model, "law", None) or getattr(model, "family", ""),
         "seconds": time.perf_counter() - start,
     }

@@ -156,8 +156,8 @@ def _gaps(frame: ModelFrame) -> Gaps:
     columns = [frame.covariate(frame.target), *frame.covariates.values()]
     if name := frame.encode.observation.sizes.get(EXPOSURE):
         exposure = Variable(name, "number").including(frame.survey.tallies[name])
-        ends = 0.0, exposure.high  # where all but one are equal, 0 gives the gap its scale
-        columns.append(Covariate(exposure, *distinct(frame.sample.x[EXPOSURE], None, ends)))
+        values = np.append(frame.sample.x[EXPOSURE], 0)  # a scale, if all but one are equal
+        columns.append(Covariate(exposure, *distinct(values, None, (0, exposure.high))))
     ordered = (c for c in columns if not (c.variable.labels or c.period))
     by_column = in_order(lambda c: (c.variable, far_gaps(c.values, c.mass)), ordered)
     return {column: gaps for column, gaps in by_column if len(gaps[1])}
