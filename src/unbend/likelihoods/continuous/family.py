@@ -151,10 +151,7 @@ class Continuous(Family):
         rows, errors = solution.sample.rows, [*map(self._scaled_squares, folds)]
         errors = errors or [self._own_squares(fit)]
         family = self._widened(fit.eta[MEAN].dof, errors)
-        steps = np.diff(values := np.unique(solution.sample.z))
-        step = np.median(steps) if 1 < len(values) < len(rows) / 2 else 0
-        least = max(_EXACT * np.sqrt(solution.eta.total_variance), _OF_STEP * step)
-        family = replace(family, least_scale=float(least))
+        family = replace(family, least_scale=_least_scale(solution))
         factor = optimism(self.n_choices(fit, folds), rows.repeats.sum())
         if folds and rows.copies is not None:  # the bands count every copy, but intervals must not
             some, once = rows.thinned(1000), {**fit.eta, MEAN: solution.eta}
@@ -319,6 +316,16 @@ def _outliers(solution: Regression) -> Bools:
         return Errors.of_fit(rest, even, left_out)
 
     return outliers(Errors.of_fit(solution, even, even < 0), z, without, for_good=False)
+
+
+def _least_scale(solution: Regression) -> float:
+    """Where a fit is exact but for the last digit, most errors are 0 and the rest are one step."""
+    z, sd = solution.sample.z, np.sqrt(solution.eta.total_variance)
+    steps = np.diff(values := np.unique(z))
+    step = np.median(steps) if 1 < len(values) < len(z) / 2 else 0
+    digit = steps.min(initial=np.inf) if steps.min(initial=np.inf) < sd / 100 else 0
+    missed = min(digit, np.quantile(np.abs(z - solution.fitted), 0.9))
+    return float(max(_EXACT * sd, _OF_STEP * step, missed))
 
 
 def _rounding(link: Response, solution: Regression) -> Floats | float:
