@@ -16,6 +16,7 @@ MOST_FORMULA = 1_000  # characters in a law
 MOST_DEPTH = 100  # of nesting in a law
 MOST_UNKNOWNS = 30  # coefficients in a law
 MOST_KEPT = 10_000_000  # rows of a law, or of a curve with a spread: both hold all their rows
+MOST_DRAWS = 10**8  # draws times rows, in one call of `simulate`: 800 MB
 MOST_PAIR_LEVELS = 1_000_000  # on one side of `maximal_correlation`
 MOST_PAIR_SLOTS = 2_500  # in a named interaction: levels by levels, or by 13 for a number
 

@@ -11,9 +11,9 @@ from support import real
 from twins import dense_features
 
 from unbend.driver.irls import Fit, Stream, irls
-from unbend.driver.likelihood import Likelihood, Scale, Working
+from unbend.driver.likelihood import Likelihood, Scale
 from unbend.driver.penalised.posterior import LinearPredictor
-from unbend.driver.predictor import MEAN
+from unbend.driver.predictor import MEAN, Working
 from unbend.frames.opening import model_frame
 from unbend.frames.options import Options
 

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from twins import dense_features, dense_posterior
 
 import unbend
-from unbend.driver.likelihood import Working
 from unbend.driver.penalised.regression import Regression
+from unbend.driver.predictor import Working
 from unbend.frames.opening import model_frame
 from unbend.frames.options import Options
 

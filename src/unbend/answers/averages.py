@@ -17,6 +17,7 @@ from unbend.answers.question import Question, given
 from unbend.arrays import Encoded, Floats, Ints
 from unbend.driver.correction import CORRECTION
 from unbend.driver.curve import CurvePredictor
+from unbend.driver.penalised.mixed import MixedPredictor
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.sums import centred
 from unbend.driver.predictor import MEAN, Forecast, Predictor
@@ -45,7 +46,7 @@ Settings = Mapping[str, Floats]  # for each column that is set, its value in eac
 def main_effect(model: AdditiveFit, column: Any) -> Effect:
     """Return the column's own term, in the part where that matters most."""
     effects = [effect for part in model.family.parts for effect in model.reported[part].effects]
-    alone = [effect for effect in effects if len(effect.term.columns) == 1]
+    alone = [effect for effect in effects if effect.term.is_simple]
     if not (named := [effect for effect in alone if effect.term.name == str(column)]):
         raise InputError(no_such("predictor", str(column), (effect.term.name for effect in alone)))
     return max(named, key=lambda effect: effect.importance)
@@ -60,6 +61,10 @@ class Axis(NamedTuple):
 
     @classmethod
     def of(cls, model: FittedModel, column: Any, points: int = 2) -> Self:
+        time = model.schema.index.time
+        if time and str(column) == time.name:
+            grid = np.linspace(time.low, time.high, points)
+            return cls(time, grid, model.eta[model.family.parts[0]].dof)
         if isinstance(model, AdditiveFit):
             term, dof = (effect := main_effect(model, column)).term, effect.dof
             return cls(term.variables[0], term.grid(points)[term.name], dof)
@@ -89,6 +94,7 @@ class Averaging:
 
     question: Question
     most: int | None = None
+    apart: bool = False  # whether each setting is wanted by itself, and no contrast between them
 
     def critical_value(self, column: str, level: float) -> float:
         return student.critical_value(level, Axis.of(self.question.model, column).dof)
@@ -137,10 +143,15 @@ class Averaging:
         x, weights, sampling = self._rows
         return Averages(*self._summed(x, weights, settings, sampling), 1.0)
 
+    def each(self, x: Encoded) -> Averages:
+        """Take each of these rows as a setting of all the columns."""
+        return Averages(*self._summed({}, np.ones(1), x), 1.0)
+
     @serial_blas()
     def roughly(self, settings: Settings) -> Floats:
         """Return answers by settings, with no deviations or regard for `monotone`, to rank by."""
         question, (x, weights, _) = self.question, self._rows
+        settings = question.model.schema.index.implied(settings)
 
         def tile(which: Ints, some: Encoded) -> Floats:
             answers = question(some, family=question.model.family.unconstrained)
@@ -160,7 +171,7 @@ class Averaging:
             model.rows.thinned(self.most or len(model.rows)),
             model.eta[model.family.parts[0]],
         )
-        ranked = sorted((e for e in eta.effects if not e.term.random), key=lambda e: -e.importance)
+        ranked = sorted((e for e in eta.effects if not e.term.drawn), key=lambda e: -e.importance)
         root = np.sqrt(rows.repeats / rows.repeats.sum())
         controls = [root]
         for effect in ranked[: len(rows) // _ROWS_A_CONTROL * (len(rows) < model.n_rows)]:
@@ -187,6 +198,7 @@ class Averaging:
     ) -> tuple[Floats, Floats]:
         question, family = self.question, self.question.model.family
         n, size = len(weights), len(next(iter(settings.values())))
+        settings = question.model.schema.index.implied(settings)
 
         def tile(which: Ints, some: Encoded) -> tuple[Floats, Floats]:
             forecasts, codes = question.forecasts(some), np.arange(len(which)).repeat(n)
@@ -198,7 +210,8 @@ class Averaging:
                 predicted = question.model.predictive(some)
                 of_terms, values = values, question.answers(predicted).reshape(shape)
                 sizes = predicted.std().reshape(shape), values - of_terms
-                deviations.append(_of_remainder(question.model, *sizes, weights, which, size))
+                places = (0 * which, 1) if self.apart else (which, size)
+                deviations.append(_of_remainder(question.model, *sizes, weights, *places))
             # A correction with terms makes up for any error in the spread and in the width.
             refitted = family.correction and question.model.eta[CORRECTION].effects
             for part, now in forecasts.items():
@@ -208,11 +221,14 @@ class Averaging:
                 step = _STEP * _size(eta, now)
                 moved = question.at(some, forecasts | {part: now._replace(mean=now.mean + step)})
                 slopes = (moved - base) / step * np.tile(weights, len(which))
-                if random := [e for e in eta.effects if e.term.random and e.term.name in settings]:
+                random = _sets_random(eta, settings)
+                if self.apart and isinstance(eta, LinearPredictor) and part in family.parts:
+                    deviations.append((slopes * np.sqrt(eta.own_variance(some)))[..., None])
+                elif random:
                     deviations.append(
-                        _of_random(random[0], some, slopes.reshape(shape), which, size)
+                        _of_random(random, some, slopes.reshape(shape), which, settings)
                     )
-                elif isinstance(eta, CurvePredictor):
+                if isinstance(eta, CurvePredictor):
                     deviations.append(_of_curve(eta, some, slopes.reshape(shape)))
                 else:
                     columns = some
@@ -220,7 +236,7 @@ class Averaging:
                         etas = question.model.eta
                         before = family.distribution(family.parameters(some, etas), etas)
                         columns = family.correction.columns(some, before)
-                    white = self._of_coefficients(part, columns, codes, slopes)
+                    white = self._of_coefficients(part, columns, codes, slopes, random)
                     shrinkage += white[..., :1]
                     deviations.append(white[..., 1:])
             for other in () if refitted else family.perturbed(question.model.n_rows):
@@ -248,19 +264,28 @@ class Averaging:
         tiles = np.array_split(np.arange(size), -(-size // per_tile))
         return [*(map(tile, tiles) if few else in_order(tile, tiles))]
 
-    def _of_coefficients(self, part: str, x: Encoded, codes: Ints, slopes: Floats) -> Floats:
-        """Find them from the slope of each answer in each row's η. Random effects are held."""
+    def _of_coefficients(
+        self, part: str, x: Encoded, codes: Ints, slopes: Floats, random: MixedPredictor | None
+    ) -> Floats:
+        """Find them from the slope of each answer in each row's η.
+
+        Random effects are held, unless their own column is set.
+        """
         model, size = cast(AdditiveFit, self.question.model), int(codes.max(initial=0)) + 1
         eta = model.eta[part]
         gradient = np.zeros((size, len(slopes), len(eta.coefficients)))
         gradient[..., -1] = slopes.reshape(len(slopes), size, -1).sum(axis=-1).T
         known, factors = given(eta, x), np.ascontiguousarray(slopes.T)
         for effect, span in zip(eta.fixed_effects, eta.design.features, strict=True):
-            if effect in known:
+            if effect in known and not random:
                 term = effect.term
                 sums = strips.by_level([term.strips(x)], codes, size, factors)
                 gradient[..., span] = sums if term.diagonal else sums @ term.features
                 gradient[..., span] -= (sums @ term.unit)[..., None] * effect.centre
+        if random:
+            gradient[:] = 0
+            for which, rows in random.sensitivities(x):
+                np.add.at(gradient, codes[which], factors[which, :, None] * rows[:, None])
         white = self._whitenings[part](gradient.reshape(-1, gradient.shape[-1]).T)
         return white.T.reshape(size, len(slopes), -1).swapaxes(0, 1)
 
@@ -284,9 +309,14 @@ def _whitening(model: AdditiveFit, part: str) -> Callable[[Floats], Floats]:
         1.0 if model.family.scale(part).dispersion else eta.dispersion
     )
     shrinkage = np.zeros(len(shift) - 1) if eta.shrinkage is None else eta.shrinkage
+    wider = np.ones((len(shift), 1))
+    for span, factor in zip(
+        eta.design.features, () if eta.serial is None else eta.serial, strict=False
+    ):
+        wider[span] = np.sqrt(factor)
 
     def whitened(slopes: Floats) -> Floats:
-        of_noise = np.sqrt(noise) * ridge.whitened(slopes + np.outer(shift, slopes[-1]))
+        of_noise = np.sqrt(noise) * ridge.whitened(wider * slopes + np.outer(shift, slopes[-1]))
         return np.vstack([shrinkage @ slopes[:-1], of_noise])
 
     return whitened
@@ -299,12 +329,32 @@ def _size(eta: Predictor, forecast: Forecast) -> float:
     return float(np.abs(forecast.mean).max()) or 1.0
 
 
-def _of_random(effect: Effect, x: Encoded, slopes: Floats, which: Ints, size: int) -> Floats:
-    """Where the group itself is set, the error is that of its effect."""
-    deviations = np.zeros((len(slopes), len(which), size))
-    errors = np.sqrt(effect.moments(x)[1]).reshape(slopes.shape[1:])
-    deviations[:, np.arange(len(which)), which] = np.sum(slopes * errors, axis=-1)
-    return deviations
+def _sets_random(eta: Predictor, settings: Settings) -> MixedPredictor | None:
+    """Return η if its groups or its time are among the columns that are set."""
+    if not isinstance(eta, MixedPredictor):
+        return None
+    return eta if any(t.random and t.columns[0] in settings for t in eta.design.terms) else None
+
+
+def _of_random(
+    eta: MixedPredictor, x: Encoded, slopes: Floats, which: Ints, settings: Settings
+) -> Floats:
+    """Return the errors of the groups' effects and of the drift, which settings may share."""
+    groups, drift = eta.design.groups, eta.design.drift
+    deviations = [slopes[..., :0]]
+    if groups and groups.name in settings:
+        roots = eta.group_roots(x)[1].reshape(*slopes.shape[1:], -1)
+        same = settings[groups.name][which, None] == np.unique(settings[groups.name])
+        by_group = np.einsum("asn,snk,sg->asgk", slopes, roots, same)
+        deviations.append(by_group.reshape(*slopes.shape[:2], -1))
+    if drift and (name := drift.columns[0]) in settings:
+        times, series = settings[name], drift.of_rows(x)[0][: slopes.shape[2]]
+        basis = np.eye(3 * len(times)).reshape(len(times), 3, -1)
+        for k in np.unique(series):  # each drifts by itself
+            one = {key: x[key][series.tolist().index(k)].repeat(len(times)) for key in x}
+            roots = eta.drift_errors(one | {name: times}, basis)[which]
+            deviations.append(slopes[..., series == k].sum(axis=-1, keepdims=True) * roots)
+    return np.concatenate(deviations, axis=-1)
 
 
 def _of_remainder(

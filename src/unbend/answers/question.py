@@ -24,6 +24,9 @@ class Question:
 
     model: FittedModel
     classes: tuple[int, ...] = ()  # their places
+    of_mean: bool = False  # even for a lifetime
+    quantile: float | None = None  # in place of the mean
+    of_truth: bool = False  # whether η is taken as known, so that the answer has only the noise
 
     @classmethod
     def of(cls, model: FittedModel, of_class: Any) -> Self:
@@ -51,6 +54,8 @@ class Question:
 
     def __call__(self, x: Encoded, family: Family | None = None) -> Floats:
         """Return the answers by rows, without any remainder."""
+        if self.of_truth:
+            return self.at(x, self.forecasts(x))
         return self.answers((family or self.model.family).predictive(x, self.model.eta))
 
     @property
@@ -63,9 +68,11 @@ class Question:
         for part, eta in self.model.eta.items():
             if part in self.model.family.parts:
                 forecasts[part] = eta.forecast(x)
+                if self.of_truth:
+                    forecasts[part] = known(eta, forecasts[part].mean)
             else:
-                known = (effect(x) for effect in given(eta, x))
-                forecasts[part] = Forecast(sum(known, zeros + eta.intercept), zeros)
+                values = (effect(x) for effect in given(eta, x))
+                forecasts[part] = Forecast(sum(values, zeros + eta.intercept), zeros)
         return forecasts
 
     def at(self, x: Encoded, forecasts: Forecasts, family: Family | None = None) -> Floats:
@@ -84,8 +91,17 @@ class Question:
     def answers(self, predicted: Distribution) -> Floats:
         if self.classes:
             return predicted.probabilities.T[[*self.classes]]
-        centre = predicted.median() if self.model.family.centre == "median" else predicted.mean()
-        return centre[None]
+        if self.quantile is not None:
+            return predicted.ppf(self.quantile)[None]
+        of_mean = self.of_mean or self.model.family.centre == "mean"
+        return (predicted.mean() if of_mean else predicted.median())[None]
+
+
+def known(eta: Any, values: Floats) -> Forecast:
+    """Return the forecast of an η that is known to have these values, with any drift in them."""
+    drift = eta.design.drift
+    white = drift.process.white if drift and not drift.latent else 1.0
+    return Forecast(values, 0 * values, 0.0, white)
 
 
 def given(eta: Predictor, x: Encoded) -> list[Effect]:

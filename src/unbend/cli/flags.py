@@ -130,6 +130,7 @@ def _number(text: str) -> float:
         raise InputError(f"takes numbers, and {text!r} is not one.") from None
 
 
+_GROUPS = "Rows that share these are alike: subject,item if crossed, or lot/wafer if nested."
 TARGET = Flag("target", str, "The column to explain.", "COL", REQUIRED)
 CATEGORICAL = Flag("categorical", list[str], "Treat these columns as levels.", "COLS", parse=split)
 WEIGHTS = Flag("weights", str, "How many times each row counts, or how much it matters.", "COL")
@@ -145,7 +146,7 @@ ADDITIVE = (
     Flag("monotone", list[str], "Must rise (+1) or fall (-1).", "COL=+1", parse=assignments),
     Flag("periodic", list[str], "Repeats with this period.", "COL=24", parse=assignments),
     *WEIGHTING,
-    Flag("groups", str, "Rows that share this are alike: a well, a batch.", "COL"),
+    Flag("groups", list[str], _GROUPS, "COLS", parse=split_or_none),
 )
 SIGMA = Flag(
     "sigma",

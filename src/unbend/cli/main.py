@@ -25,6 +25,7 @@ app = typer.Typer(
 )
 for command in (
     *(analyses.scan, analyses.corr, analyses.fit, models.predict, models.update),
+    *(models.estimate, models.simulate),
     *(analyses.ace, analyses.curve, models.invert, models.export),
 ):
     app.command()(command)

@@ -19,7 +19,10 @@ _OUTSIDE = Flag("outside", bool, "Mark rows beyond the training data.", default=
 _OF_CLASS = Flag("of_class", str, "The class whose probability it is about.", "CLASS")
 _Column = Annotated[str, Argument(metavar="COL", help="A predictor.")]
 _Ends = Annotated[list[str] | None, Argument(metavar="[START END]", help="Two of its values.")]
-_MAKERS = {"invert": "`unbend curve`", "explain": "`unbend fit`"}
+_MAKERS = {
+    "invert": "`unbend curve`",
+    **dict.fromkeys(["explain", "estimate", "simulate"], "`unbend fit`"),
+}
 
 
 @command(
@@ -53,6 +56,47 @@ def predict(table: "File", outputs: Outputs, saved: Saved, sigma: Any, **wanted:
         print_json({name: [v for chunk in kept for v in chunk[name].tolist()] for name in kept[0]})
         chunks = iter(kept)
     outputs.write_rows(table, chunks)
+
+
+@command(
+    Flag("quantile", float, "Estimate this quantile, and not the mean.", "0.1"),
+    LEVEL,
+    _OF_CLASS,
+    OUT,
+    JSON,
+)
+def estimate(table: "File", outputs: Outputs, saved: Saved, **given: Any) -> None:
+    """Estimate each row's mean or quantile, with an interval for its true value, as CSV.
+
+    Example: unbend estimate motors.unbend new.csv --quantile 0.1
+    """
+    fitted = _load(saved, "estimate")
+    result = fitted.estimate(table, **given)
+    if outputs.json:
+        print_json(result.to_dict())
+    names = "estimate", "lower", "upper"
+    outputs.write_rows(table, [{f"{fitted.target}_{k}": getattr(result, k) for k in names}])
+
+
+@command(
+    Flag("size", int, "How many draws.", default=1),
+    Flag("seed", int, "Makes the draws repeat."),
+    OUT,
+    JSON,
+)
+def simulate(table: "File", outputs: Outputs, saved: Saved, size: int, seed: int | None) -> None:
+    """Draw the target in all the rows of a file together, with a column for each draw, as CSV.
+
+    Example: unbend simulate load.unbend next_month.csv --size 1000 --out draws.csv
+    """
+    from unbend.arguments import whole
+
+    fitted = _load(saved, "simulate")
+    draws = fitted.simulate(table, size, None if seed is None else whole("seed", seed))
+    columns = {f"{fitted.target}_{k}": draw for k, draw in enumerate(draws, 1)}
+    if outputs.json:
+        print_json({name: draw.tolist() for name, draw in columns.items()})
+    outputs.write_rows(table, [columns])
 
 
 def _shares(target: str, why: Any) -> dict[str, Any]:

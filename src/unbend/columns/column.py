@@ -1,6 +1,7 @@
 """A typed column: numbers, dates or levels, always held as floats with NaN for missing."""
 
 import datetime as dt
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -16,6 +17,12 @@ Kind = Literal["number", "date", "level"]
 Label = str | int | float | bool | None
 
 _MICROSECONDS_A_DAY = 86_400e6
+_MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
+_PERIOD = re.compile(
+    r"(?:(?P<before>\d{4})[-/:. ]*)?(?:q(?:tr)? ?(?P<quarter>[1-4])|w(?P<week>\d\d?)"
+    rf"|(?:m|(?<=\d{{4}}[-/])|^)(?P<month>0?[1-9]|1[0-2])(?!\d)|(?P<name>{'|'.join(_MONTHS)})[a-z]*)"
+    r"(?(before)|[-/,. ]*(?P<after>\d{4}))"
+)
 
 
 @dataclass(frozen=True)
@@ -96,11 +103,23 @@ def days(dates: Any) -> Floats:
 
 def day(moment: Any) -> float:
     """Count the days from 1970 to one date or its ISO text. Unlike NumPy's, it may have a zone."""
+    if isinstance(moment, str) and (first := _first_day(moment.lower())):
+        return float(days(first))
     with suppress(ValueError):  # NumPy reads more forms of text
         parsed = dt.datetime.fromisoformat(moment) if isinstance(moment, str) else moment
         if isinstance(parsed, dt.datetime) and parsed.tzinfo:
             return parsed.timestamp() / 86_400
     return float(days(moment))
+
+
+def _first_day(text: str) -> dt.date | None:
+    """Return that of a quarter, a month or a week, written as 2024Q1, Jan 2024 or 2024 W05."""
+    if not (match := _PERIOD.fullmatch(text)) or not (year := match["before"] or match["after"]):
+        return None
+    if match["week"]:
+        return dt.date.fromisocalendar(int(year), int(match["week"]), 1)
+    month = 3 * int(match["quarter"]) - 2 if match["quarter"] else int(match["month"] or 0)
+    return dt.date(int(year), month or _MONTHS.index(match["name"]) + 1, 1)
 
 
 def dates(days: Floats) -> Any:

@@ -10,7 +10,7 @@ from unbend.bases.quantiles import quantiles
 from unbend.bases.spline import Spline
 from unbend.columns.table import Chunk
 from unbend.dependence.scale import Scale, best_response, fitted, whitening
-from unbend.driver.penalised.inference import tests
+from unbend.driver.penalised.inference import pvalues
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.sums import FeatureSums, grams
 from unbend.errors import InputError, counted
@@ -179,7 +179,7 @@ def alternated(frame: ModelFrame, n_modes: int) -> Ace:
         # A θ that was free to suit the columns is tested in every direction that it had.
         free = np.eye(len(mix)) if problem.scale is None else mix[:, None]
         mixes = whitening(tuned.ridge.misfit / eta.dof, free)
-        term_tests = tests(design, wide, mixes, np.full(len(design.terms), eta.dof))
+        term_tests = pvalues(design, wide, mixes, np.full(len(design.terms), eta.dof))
         modes.append(replace(eta, coefficients=np.r_[eta.coefficients[:-1], 0], tests=term_tests))
         r2.append(_correlation(data, mix, eta.coefficients[:-1]) ** 2)
     slots = problem.theta.features @ taken - np.outer(problem.theta.unit, data.y_mean @ taken)

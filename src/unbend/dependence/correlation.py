@@ -7,7 +7,7 @@ Nadakuditi 2012)
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from scipy.special import ndtri
 
 from unbend.arrays import Floats
 from unbend.dependence.crosstab import Crosstab
-from unbend.dependence.independence import DRAWS, PValue, independence_test
+from unbend.dependence.independence import DRAWS, PValue, independence_test, null_distribution
 from unbend.dependence.margins import smoothed
 from unbend.dependence.spectrum import Modes, decompose
 from unbend.solve.scalar import root
@@ -139,9 +139,19 @@ def top_mode(table: Crosstab, seed: int) -> Modes:
 
 
 def inference(
-    table: Crosstab, top: Modes, seed: int, draws: int = DRAWS, level: float = 1.0
+    table: Crosstab,
+    top: Modes,
+    seed: int,
+    draws: int = DRAWS,
+    level: float = 1.0,
+    inflation: float = 1.0,
 ) -> tuple[PValue, Strength | None]:
-    """Test the whole table and, if that rejects at `level`, measure its common levels' strength."""
+    """Test the whole table and, if that rejects at `level`, measure its common levels' strength.
+
+    So many rows as `inflation` count as one.
+    """
+    if inflation > 1:
+        return _of_fewer_rows(table, top, inflation)
     test = independence_test(table.counts, *table.margins(), seed, draws)
     if test.value > level or not (common := table.without_rare()).varies:
         return test, None
@@ -151,3 +161,11 @@ def inference(
     strength = Strength.of(common, top_mode(common, seed), max(test.value, rest))
     # Random tables cannot show a very small p. The common levels can, at half the level.
     return PValue(2 * rest) if test.at_floor and 2 * rest < test.value else test, strength
+
+
+def _of_fewer_rows(table: Crosstab, top: Modes, inflation: float) -> tuple[PValue, Strength]:
+    x, y = table.margins()
+    null = null_distribution(x, y)
+    pvalue = float(null.pvalue(null.statistic(table.counts) / inflation))
+    strength = Strength.of(table, top, pvalue)
+    return PValue(pvalue), replace(strength, n=strength.n / inflation)

@@ -1,41 +1,86 @@
-"""The warning for two columns that both drift down the rows, which fools a test of independence."""
+"""Two columns that both drift look related by chance, so their rows count for less."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.dependence.crosstab import SurveyedColumns
+from unbend.dependence.crosstab import Pair, SurveyedColumns
 from unbend.errors import counted, listed
 from unbend.solve import serial
+from unbend.tables.ordering import spread_evenly
 
-# The product r of two columns' likenesses widens a correlation's variance by (1 + r) / (1 - r).
-_LEAST = 0.1
 _ROWS = 2**13  # of the sample, which is plenty to see a slow drift
+_KNOTS, _EXACT = 24, 0.04  # of a curve in ranks, and the share that it may miss of a smooth one
+_SUSPECT = 2.0  # standard errors: a false alarm costs little, since its inflation is near 1
+_LEAST = 1.2  # an inflation that takes a level of 5% to 7%
 
 
-def warnings(columns: SurveyedColumns, pairs: Iterable[tuple[str, str]]) -> list[str]:
-    """Warn of such pairs. A sample has no close neighbours, so the first rows are tried too."""
-    step = -(-len(next(iter(columns.sample.values()))) // _ROWS)
-    samples = [{name: x[::step] for name, x in columns.sample.items()}]
-    levels = {name for name, axis in columns.axes.items() if axis.variable.kind == "level"}
-    sorted_by = {k for k, x in columns.sample.items() if serial.is_sorted(x, k in levels)}
+def inflations(columns: SurveyedColumns, pairs: Sequence[Pair]) -> dict[Pair, float]:
+    """Return how many rows count as one, for such pairs.
+
+    The rows are tried in their own order and by any date. A large table's sample has no close
+    neighbours, so its first rows are tried too.
+    """
+    size = len(next(iter(columns.sample.values())))
+    step = -(-size // _ROWS)
+    views = [
+        ({k: x[::step] for k, x in columns.sample.items()}, step * columns.survey.n_rows / size)
+    ]
+    for date in (k for k, axis in columns.axes.items() if axis.variable.kind == "date"):
+        (view, stride), n = views[0], len(views[0][0][date])
+        order = np.lexsort([spread_evenly(np.arange(n)), view[date]])
+        views.append(({name: x[order] for name, x in view.items()}, stride))
     if step > 1:
         head = columns.source.head()
-        samples.append({k: axis.variable.encode(head[k]) for k, axis in columns.axes.items()})
-    samples = [*map(_without_copies, samples)]
-    alike = {
-        name: max(serial.likeness(_ranks(x[name]), bool(sorted_by)) for x in samples)
-        for name in columns.axes.keys() - sorted_by
-    }
-    fooled = [f"{x} with {y}" for x, y in pairs if alike.get(x, 0) * alike.get(y, 0) > _LEAST]
-    if not fooled:
+        views.append(({k: axis.variable.encode(head[k]) for k, axis in columns.axes.items()}, 1))
+    factors = dict[Pair, float]()
+    for view, stride in views:
+        ranks = {name: _ranks(x) for name, x in _without_copies(view).items()}
+        alike = {
+            k: serial.autocorrelations(x)
+            for k, x in ranks.items()
+            if serial.likeness(x, True, _SUSPECT)
+        }
+        left = {name: _left_alike(ranks[name], {k: ranks[k] for k in alike}) for name in alike}
+        for x, y in ((x, y) for x, y in pairs if y in left.get(x, ()) and x in left[y]):
+            factor = 1 + stride * float(serial.inflation(alike[x], alike[y]) - 1)
+            factors[x, y] = max(factor, factors.get((x, y), 1))
+    return {pair: factor for pair, factor in factors.items() if factor > _LEAST}
+
+
+def remarks(factors: dict[Pair, float]) -> list[str]:
+    if not factors:
         return []
     return [
-        f"In {counted(len(fooled), 'pair')}, neighbouring rows are alike in both columns, so the "
-        f"p-value is too small: {listed(fooled)}. Columns that drift, or come in batches, look "
-        "related by chance. To test them, use `fit` with `time` or `groups`."
+        f"In {counted(len(factors), 'pair')}, neighbouring rows are alike in both columns, so the "
+        f"p-value counts up to {max(factors.values()):,.0f} rows as one: "
+        f"{listed(f'{x} with {y}' for x, y in factors)}."
     ]
+
+
+def _left_alike(x: Floats, others: dict[str, Floats]) -> set[str]:
+    """Return the columns whose neighbours are still alike about their curve in x.
+
+    In rows that were only sorted, a curve in the other column leaves independent noise, or none.
+    """
+    y, x = np.array([*others.values()]).T, np.nan_to_num(x, nan=-len(x))
+    y = np.nan_to_num(y - np.nanmean(y, axis=0))
+    knots = np.unique(np.quantile(x, np.linspace(0, 1, min(len(x) // 8, _KNOTS))))
+    hats = np.array([np.interp(x, knots, hat) for hat in np.eye(len(knots))]).T
+    left = y - hats @ np.linalg.lstsq(hats, y)[0]
+    # The curve may miss a sharp bend in a tail, and that is no drift.
+    typical = np.median(np.abs(left), axis=0)
+    left, noisy = left.clip(-2 * typical, 2 * typical), typical > _EXACT * y.std(axis=0)
+    # Two columns that each change only a few times are what the rows were sorted by.
+    noisy &= np.count_nonzero(np.diff(y, axis=0), axis=0) + np.count_nonzero(np.diff(x)) > _KNOTS
+    if serial.is_sorted(x):  # a curve's steps keep their direction, and a drift's do not
+        steps = y[4:] - y[:-4]
+        noisy &= np.sum(steps[4:] * steps[:-4], axis=0) < np.sum(steps**2, axis=0) / 3
+    tests = zip(others, left.T, noisy, strict=True)
+    return {
+        name for name, errors, keep in tests if keep and serial.likeness(errors, False, _SUSPECT)
+    }
 
 
 def _without_copies(x: dict[str, Floats]) -> dict[str, Floats]:
@@ -46,6 +91,5 @@ def _without_copies(x: dict[str, Floats]) -> dict[str, Floats]:
 
 
 def _ranks(x: Floats) -> Floats:
-    x = x[~np.isnan(x)]
     _, which, counts = np.unique(x, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - counts / 2)[which])
+    return np.where(np.isnan(x), np.nan, (np.cumsum(counts) - counts / 2)[which])

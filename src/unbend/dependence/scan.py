@@ -57,11 +57,13 @@ def missed_by_pearson(pairs: dict[str, Any]) -> Bools:
     return np.asarray(discoveries(pairs) & (strength - linear > np.clip(strength / 2, 0.1, 0.25)))
 
 
-def measure_pairs(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> dict[str, Any]:
+def measure_pairs(
+    columns: SurveyedColumns, pairs: list[Pair], seed: int, inflations: dict[Pair, float]
+) -> dict[str, Any]:
     """Return a dict of columns, strongest pair first. A pair that does not vary has NaN."""
     from scipy.stats import false_discovery_control
 
-    rho, adjusted, pvalue = _correlations(columns, pairs, seed)
+    rho, adjusted, pvalue = _correlations(columns, pairs, seed, inflations)
     qvalue, tested = pvalue.copy(), ~np.isnan(pvalue)
     qvalue[tested] = false_discovery_control(pvalue[tested])
     axes = list(columns.axes.values())
@@ -83,7 +85,9 @@ def measure_pairs(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> dic
     return {key: values[order] for key, values in measures.items()}
 
 
-def _correlations(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> Floats:
+def _correlations(
+    columns: SurveyedColumns, pairs: list[Pair], seed: int, inflations: dict[Pair, float]
+) -> Floats:
     """Return three rows, of rho, rho_adjusted and the p-value, with a column for each pair."""
     measures, floored = np.full((3, len(pairs)), np.nan), []
     varied = (numbered for numbered in enumerate(columns.crosstabs(pairs)) if numbered[1].varies)
@@ -91,9 +95,9 @@ def _correlations(columns: SurveyedColumns, pairs: list[Pair], seed: int) -> Flo
         places, tables = zip(*run, strict=True)
         measures[:, places] = _measure_unrelated(tables).T
         for k, table in zip(places, tables, strict=True):
-            if np.isnan(measures[0, k]):
-                top = top_mode(table, seed)
-                pvalue, strength = inference(table, top, seed, level=SIGNIFICANCE)
+            if np.isnan(measures[0, k]) or pairs[k] in inflations:
+                top, inflation = top_mode(table, seed), inflations.get(pairs[k], 1.0)
+                pvalue, strength = inference(table, top, seed, DRAWS, SIGNIFICANCE, inflation)
                 measures[:, k] = top.values[0], strength.adjusted if strength else 0, pvalue.value
                 if pvalue.at_floor:
                     floored.append(k)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from unbend.bases.quantiles import distinct
-from unbend.driver.likelihood import Working
 from unbend.driver.penalised.regression import Regression
+from unbend.driver.predictor import Working
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Rows
 from unbend.tables.variable import Variable

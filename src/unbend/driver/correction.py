@@ -19,8 +19,8 @@ from typing import Self
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
-from unbend.driver.likelihood import Likelihood, Working
-from unbend.driver.predictor import Etas, Predictor
+from unbend.driver.likelihood import Likelihood
+from unbend.driver.predictor import Etas, Predictor, Working
 from unbend.frames.rows import Rows
 from unbend.predictive.distribution import Distribution
 from unbend.tables.observation import EXPOSURE

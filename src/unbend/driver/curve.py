@@ -11,8 +11,8 @@ from unbend.bases.response import IDENTITY, LOGIT, Response
 from unbend.driver.conjugate.posterior import CurvePosterior, Settings, solve
 from unbend.driver.conjugate.statistics import Basis, Statistics
 from unbend.driver.irls import Solver
-from unbend.driver.likelihood import Scale, Working
-from unbend.driver.predictor import Forecast, Predictor
+from unbend.driver.likelihood import Scale
+from unbend.driver.predictor import Forecast, Predictor, Working
 from unbend.frames.features import Features
 
 _INSIDE = 1e-12  # how near a chance may come to 0 or 1, and a mean to 0 beside its largest value

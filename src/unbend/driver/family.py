@@ -47,7 +47,6 @@ class Family(Likelihood):
     expects: ClassVar[Literal["level", "number", "any"]] = "any"  # how to read the target
     takes: ClassVar[tuple[str, ...]] = ("",)  # of "trials", "exposure", "censoring"; "" is none
     discrete: ClassVar[bool] = True  # False for a measurement, whose equal rows must be copies
-    drifts: ClassVar[bool] = False  # whether its `working` allows for a drift term
 
     link: Any  # what users get as `response`: it is callable, and has `inverse` and `closest`
     origin: float = 0.0  # added to η before `link.inverse`
@@ -158,6 +157,10 @@ class Family(Likelihood):
         if self.correction is None:
             return predicted
         return predicted.with_mean(self.correction(x, predicted, eta), self.correction.rescales)
+
+    def mode_shift(self, part: str, variance: Floats) -> Floats | float:
+        """Return how far the mean of η's posterior lies from its mode, as predictions take it."""
+        return 0.0
 
     @property
     def centre(self) -> Literal["mean", "median"]:

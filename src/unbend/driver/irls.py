@@ -14,10 +14,10 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.columns.table import Chunk
-from unbend.driver.likelihood import Likelihood, Scale, Working
+from unbend.driver.likelihood import Likelihood, Scale
 from unbend.driver.penalised.regression import ROUGH, Learned, Regression
 from unbend.driver.penalised.sums import Sums
-from unbend.driver.predictor import Etas
+from unbend.driver.predictor import Etas, Working
 from unbend.frames.rows import Encoder, Rows
 from unbend.passes.threads import in_order
 from unbend.tables.source import Source
@@ -26,6 +26,7 @@ from unbend.terms.design import Design
 # Backstops. Newton's method needs under ten steps, and separated classes about twice that.
 _MOST_STEPS, _MOST_TUNINGS, _MOST_HALVINGS = 200, 12, 12
 _CALM = 2.0  # a gain in deviance that is as good as none; so is a quarter for each parameter
+_LONGEST = 40  # tolerances, in a step that has no deviance to check it
 _ROUNDING = 1e-9
 
 
@@ -126,8 +127,24 @@ def irls(
         if spent or (tune and all(still)):
             break
         accepted, halvings = (eta, deviances) if guarded else None, 0
-        eta, designs = fit.eta, {part: solution.design for part, solution in solved.items()}
+        shorter = {} if guarded else _shortened(fit, eta, solved)
+        calm = calm if guarded else not shorter
+        eta, designs = (
+            {**fit.eta, **shorter},
+            {k: solution.design for k, solution in solved.items()},
+        )
     return fit
+
+
+def _shortened(fit: Fit[Any, Any], old: Etas, solved: Mapping[str, Solution]) -> dict[str, Any]:
+    """Return a nearer η for each part whose exact weights would not hold as far as it moved."""
+    shorter = {}
+    for part in (part for part in solved if fit.likelihood.scale(part).dispersion):
+        distance, eta = solved[part].distance(old[part]), fit.eta[part]
+        while distance > _LONGEST * fit.likelihood.tolerance(part, fit.eta):
+            shorter[part] = eta = eta.halfway_from(old[part])
+            distance /= 2
+    return shorter
 
 
 def _solved(
@@ -159,7 +176,7 @@ class _PartSums(dict[str, Sums]):
 
 
 def _streamed(
-    data: Stream, fit: Fit[Any, Any], eta: Etas, designs: Any, last: Mapping[str, Sums]
+    data: Stream, fit: Fit[Any, Any], eta: Any, designs: Any, last: Mapping[str, Sums]
 ) -> Mapping[str, Sums]:
     """Sum one pass. The features' own sums do not change with η, so any `last` pass gives them."""
     if not any(design.drift for design in designs.values()):
@@ -168,7 +185,11 @@ def _streamed(
         return {k: replace(sums, features=last.get(k, sums).features) for k, sums in by_part}
     # The filter takes the chunks in turn, each from the state in which the last one left it.
     total, states = None, {part: learned.sums.gram.state for part, learned in fit.earlier.items()}
-    for working in data.source.map(partial(_working, data.encode, fit.likelihood, eta, designs)):
+    for rows in data.source.map(data.encode):
+        # While a drift is being fitted, its predictor has no state of its own.
+        stateless = (k for k in states if eta[k].state is None)
+        going_on = {k: replace(eta[k], state=states[k]) for k in stateless}
+        working = fit.likelihood.workings(designs, rows, {**eta, **going_on})
         sums = _PartSums({k: Sums.of(designs[k], working[k], states.get(k)) for k in designs})
         total = sums if total is None else total.merge(sums)
         states = {part: sums[part].gram.state for part in designs}
@@ -176,14 +197,8 @@ def _streamed(
     return total
 
 
-def _working(
-    encode: Encoder, likelihood: Likelihood, eta: Etas, designs: Designs, chunk: Chunk
-) -> dict[str, Working]:
-    return likelihood.workings(designs, encode(chunk), eta)
-
-
 def _summed(
     encode: Encoder, likelihood: Likelihood, eta: Etas, designs: Any, features: bool, chunk: Chunk
 ) -> _PartSums:
-    working = _working(encode, likelihood, eta, designs, chunk)
+    working = likelihood.workings(designs, encode(chunk), eta)
     return _PartSums({k: Sums.of(designs[k], working[k], None, features) for k in designs})

@@ -7,23 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
-from unbend.arrays import Floats
-from unbend.driver.predictor import Etas
+from unbend.driver.predictor import Etas, Working
 from unbend.frames.rows import Rows
-
-
-@dataclass(frozen=True)
-class Working:
-    """The working response z of some rows, and its weights, which are None where all are 1."""
-
-    rows: Rows
-    z: Floats
-    weights: Floats | None = None
-    deviance: float = np.nan  # at the η that gave z; NaN where a step cannot overshoot
-
-    @property
-    def precision(self) -> Floats:
-        return np.ones(len(self.z)) if self.weights is None else self.weights
 
 
 @dataclass(frozen=True)
@@ -34,6 +19,9 @@ class Scale:
     # the variance of a latent noise on the scale of η, which the importances are set against.
     dispersion: float | None = None
     largest_effect: float = np.inf  # the most that a block's prior sd may be, on a typical row
+    # Whether the parts share one noise, so that each one's errors are smaller than its weights say.
+    # A random term's variance is then judged against the errors.
+    shared: bool = False
 
 
 class Likelihood(Protocol):

@@ -14,7 +14,8 @@ from unbend.arrays import Bools, Floats
 from unbend.bases.response import IDENTITY, Response
 from unbend.driver.conjugate.posterior import CurvePosterior
 from unbend.driver.curve import CurvePredictor, CurveSolution
-from unbend.driver.likelihood import Scale, Working
+from unbend.driver.likelihood import Scale
+from unbend.driver.predictor import Working
 from unbend.errors import InputError, counted
 from unbend.frames.features import Features
 from unbend.laws.law import Law

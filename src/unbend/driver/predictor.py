@@ -1,13 +1,14 @@
 """What a likelihood reads of a fitted η, whether that is a sum of terms or a law."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
+from unbend.frames.rows import Rows
 from unbend.terms.term import Effect
 
 MEAN = "mean"  # the name of the predictor, where there is only one
@@ -20,6 +21,24 @@ class Forecast(NamedTuple):
     variance: Floats
     between: Floats | float = 0.0  # the further variance of a group that the fit never met
     noise: Floats | float = 1.0  # the noise's variance, over that of a typical step ahead
+
+
+@dataclass(frozen=True)
+class Working:
+    """The working response z of some rows, and its weights, which are None where all are 1."""
+
+    rows: Rows
+    z: Floats
+    weights: Floats | None = None
+    deviance: float = np.nan  # at the η that gave z; NaN where a step cannot overshoot
+
+    @property
+    def precision(self) -> Floats:
+        return np.ones(len(self.z)) if self.weights is None else self.weights
+
+
+# From each row's η, and the variance of its random part if the likelihood is averaged over that.
+Linearise = Callable[[Floats, Floats | None], Working]
 
 
 class Predictor(ABC):
@@ -51,6 +70,10 @@ class Predictor(ABC):
     def sides(self, x: Encoded) -> Floats | None:
         """Return the variances that give η's band below and above, if that is lopsided."""
         return None
+
+    def linearised(self, rows: Rows, at: Linearise) -> Working:
+        """Return the working response of some training rows, which `at` gives for any η."""
+        return at(self(rows.x), None)
 
     def moments(self, x: Encoded) -> Floats:
         """Return the mean and variance of η in each row. A new group adds to the variance."""

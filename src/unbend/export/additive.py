@@ -20,6 +20,7 @@ from unbend.export.variance import Reduced, Variance
 from unbend.fitting.additive.model import AdditiveFit
 from unbend.tables.symbols import Symbols
 from unbend.terms.group import GroupEffect
+from unbend.terms.group_levels import GroupLevels
 from unbend.terms.term import Effect
 
 _SIZES = 0, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384  # of atoms, in all the parts together
@@ -66,11 +67,14 @@ def _forecast(
     mean = labelled(total([eta.intercept, *terms, of_group]), f"sum{about}")
     if part not in variances:
         return Written(mean, node(0), between)
-    unseen = [
-        effect.term.new_value_variance(effect.variance)
-        * below(0, total(x[name].unknown for name in effect.term.columns))
-        for effect in eta.fixed_effects
-    ]
+    unseen = []
+    for effect, term in zip(eta.fixed_effects, eta.design.fixed, strict=True):
+        is_new = below(0, total(x[name].unknown for name in term.columns))
+        added = term.new_value_variance(effect.variance) * is_new
+        if isinstance(term, GroupLevels):
+            between = between + added * term.written_within(x) * term.written_within(x)
+        else:
+            unseen.append(added)
     variance = total([variances[part].expressed(x, z, f"error{about}"), *unseen])
     return Written(mean, labelled(variance, f"variance{about}"), between)
 

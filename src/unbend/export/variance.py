@@ -129,7 +129,7 @@ def _tied(eta: LinearPredictor, x: Encoded) -> Tied | None:
         return Tied(groups.term.name, codes, z, within, eta.group_cross_covariances)
     if (span := eta.covariance.span) not in eta.design.features:
         return None
-    name = eta.design.fixed[eta.design.features.index(span)].name
+    name = eta.design.fixed[eta.design.features.index(span)].columns[0]
     z, within = np.ones((len(x[name]), 1)), eta.covariance.diagonal[:, None, None]
     return Tied(name, x[name], z, within, lambda k: (eta.covariance @ k)[span, None])
 
@@ -140,7 +140,7 @@ def _atoms(effect: Effect, features: slice, covariance: Floats, x: Encoded) -> l
     weights = effect.to_slots(np.eye(len(covariance))).reshape(*shape, -1)
     bases, roots = [], []
     for k, factor in enumerate(factors):  # to functions that are orthonormal over the rows
-        bases.append(basis := np.zeros((len(x[factor.name]), shape[k])))
+        bases.append(basis := np.zeros((len(x[factor.columns[0]]), shape[k])))
         strips.add_forms(factor.strips(x), np.eye(shape[k]), 0, basis)
         roots.append(np.linalg.cholesky((basis.T @ basis + np.eye(shape[k])) / len(basis)))
         weights = np.moveaxis(np.tensordot(roots[k].T, weights, (1, k)), 0, k)

@@ -17,6 +17,7 @@ from unbend.frames.rows import Encoder, Faults, Rows
 from unbend.limits import FEWEST_ROWS, MOST_GROUP_SUMS, MOST_LEVELS, check_coefficients, check_range
 from unbend.passes.threads import in_order
 from unbend.tables import ordering
+from unbend.tables.groupings import Grouping, Path
 from unbend.tables.index import Index
 from unbend.tables.schema import Schema
 from unbend.tables.source import Fences, Source, naming_rows
@@ -26,6 +27,7 @@ from unbend.tables.variable import Variable
 from unbend.terms import term_for
 from unbend.terms.design import Design
 from unbend.terms.group import GroupTerm
+from unbend.terms.group_levels import GroupLevels
 from unbend.terms.term import Covariate, MainEffect
 
 _INTERVALS_IN_ALL = 200  # past which no column gets more than a small table's would
@@ -121,6 +123,32 @@ class ModelFrame:
     def indexed(self, index: Index) -> Self:
         return replace(self, encode=replace(self.encode, index=index))
 
+    def grouping(self, path: Path) -> Grouping:
+        """Return a grouping with no groups yet, under a name that no predictor has."""
+        name, taken = path[-1], {v.name for v in self.variables}
+        while name in taken:
+            name += " (group)"
+        return Grouping(Variable(name, "level"), path)
+
+    def found(self, name: str) -> Grouping:
+        """Return the grouping by a predictor's values in the sample."""
+        grouping = replace(self.grouping((name,)), role="found")
+        return grouping.including(grouping.tally_of(self.survey.sample))
+
+    def timed(self, name: str) -> "ModelFrame":
+        """With one of its predictors as the time instead."""
+        others = {v.name: v for v in self.encode.variables}
+        time, variables = others.pop(name), tuple(others.values())
+        encode = replace(self.encode, variables=variables, index=replace(self.index, time=time))
+        return replace(self, encode=encode).of_survey(self.source, self.survey)
+
+    def grouped(self, *groupings: Grouping) -> Self:
+        index = replace(self.index, groupings=(*self.index.groupings, *groupings))
+        codes = {g.variable.name: g.encode(self.survey.sample) for g in groupings}
+        return replace(
+            self.indexed(index), sample=replace(self.sample, x={**self.sample.x, **codes})
+        )
+
     def in_time_order(self) -> "ModelFrame":
         """With a sample in time order, which keeps neighbours together."""
         if self.index.time is None:
@@ -161,7 +189,9 @@ class ModelFrame:
 
     def term(self, name: str, intervals: int, main: bool = False) -> MainEffect:
         if (key := (name, intervals, main)) not in self._terms:
-            self._terms[key] = term_for(self.covariates[name], intervals, main)
+            trend = self.index.trend if name not in self.covariates else None
+            column = self.covariate(trend) if trend else self.covariates[name]
+            self._terms[key] = term_for(column, intervals, main)
         return self._terms[key]
 
     def main_effects(self) -> Design:
@@ -175,12 +205,17 @@ class ModelFrame:
         intervals = int(np.clip(min(wanted // max(1, n_smooth) - 2, mass / 4), 3, most))
         check_coefficients(sum(len(v.labels) or intervals + 3 for v in self.variables))
         terms = [self.term(v.name, intervals, True) for v in self.variables]
-        groups = self.index.groups
-        # Groups that are a predictor's levels have their effects already.
-        if groups is None or any(v.name == self.index.column and v.labels for v in self.variables):
-            return Design(tuple(terms))
-        several = np.count_nonzero(np.unique(self.sample.x[groups.name]) >= 0) > 1
-        return Design(tuple(terms)).with_terms(GroupTerm.of(groups) if several else None)
+        design, levels = Design(tuple(terms)), {v.name for v in self.variables if v.labels}
+        for grouping in self.index.named:
+            groups = grouping.variable
+            several = np.count_nonzero(np.unique(self.sample.x[groups.name]) >= 0) > 1
+            # Groups that are a predictor's levels have their effects already.
+            if several and (grouping.path[1:] or grouping.column not in levels):
+                largest = grouping.role == "largest"
+                design = design.with_terms(
+                    GroupTerm.of(groups) if largest else GroupLevels.on(groups)
+                )
+        return design
 
 
 def framed(

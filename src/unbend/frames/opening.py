@@ -6,18 +6,21 @@ from typing import Any, Literal
 import numpy as np
 
 from unbend.arguments import whole
-from unbend.columns.column import Column, Label, label_order
+from unbend.columns.column import Column, Kind, Label, label_order
 from unbend.errors import InputError
 from unbend.frames.frame import ModelFrame, check_size, framed
 from unbend.frames.options import Options
 from unbend.frames.rows import Encoder
 from unbend.limits import FEWEST_ROWS, MOST_GROUP_SUMS, MOST_LEVELS
 from unbend.moments.folds import N_FOLDS
-from unbend.tables.index import Index, group_tally
+from unbend.tables.groupings import Grouping, paths
+from unbend.tables.index import Index
 from unbend.tables.observation import ROLES, Observation, marks_in
 from unbend.tables.roles import namesake, predictors, with_roles
 from unbend.tables.source import Screen, Source
-from unbend.tables.usable import unusable
+from unbend.tables.sources import open_table
+from unbend.tables.survey import Survey
+from unbend.tables.usable import is_identifier, unusable
 from unbend.tables.variable import Variable
 from unbend.tables.weights import weighed
 
@@ -41,7 +44,13 @@ def model_frame(
     """
     if (target := roles["target"]) is None:
         raise InputError("`target` is missing. Give a column's name or an array.")
-    table, roles = with_roles(data, **roles)
+    nests = paths(roles["groups"], table := open_table(data))
+    if nests or (isinstance(roles["groups"], list | tuple) and not roles["groups"]):
+        roles = roles | {"groups": None}
+        roles |= {f"groups {k + 1}" if k else "groups": path[-1] for k, path in enumerate(nests)}
+    table, roles = with_roles(table, **roles)
+    nests = nests or [(roles[role],) for role in roles if role == "groups"]
+    options = replace(options, groupings=(*nests,))
     name, names = roles["target"], predictors(table, roles, options.features, options.exclude)
     shaped, time = {*options.linear, *options.monotone, *options.periodic}, roles.get("time")
     names += [time] if time and time in shaped - {*names} else []
@@ -58,12 +67,15 @@ def model_frame(
         kinds[time] = "date"
     if "weights" in roles:
         kinds[roles["weights"]] = "number"
-    if by := roles.get("groups"):
-        kinds.setdefault(by, "level")
+    by = roles.get("groups")  # the first, whose groups the checks hold out
+    kinds |= {path[-1]: kinds.get(path[-1], "level") for path in nests}
     needed = name, *([time] if time else []), *observed
     source = Source(table, kinds, Screen(needed, roles.get("weights"), marks=marks))
     source = weighed(source, options.relative_weights)
     survey = source.survey(whole("seed", seed), MOST_LEVELS, sample_rows)
+    if dates := [k for k in names if k not in options.categorical and _are_dates(k, survey)]:
+        source = replace(source, kinds=(kinds := kinds | dict[str, Kind].fromkeys(dates, "date")))
+        survey = source.survey(seed, MOST_LEVELS, sample_rows)
     check_size(survey, name)
     index, notes = Index(), source.notes(survey) + namesake(target, names)
     if time:
@@ -74,6 +86,18 @@ def model_frame(
     like = Encoder(Variable(name, kinds[name]), (), None, by, dealt, observation=observation)
     frame = framed(source, survey, [name, *names], options, seed, index, like)
     return replace(frame, warnings=notes + frame.warnings)
+
+
+def _are_dates(name: str, survey: Survey) -> bool:
+    """Whether a column is of dates as text, too many to be levels."""
+    column = survey.sample[name]
+    if column.kind != "level" or not is_identifier(len(column.labels), len(column)):
+        return False
+    try:
+        column.as_kind("date", name)
+    except InputError:
+        return False
+    return not any(str(label).isdecimal() for label in column.labels)
 
 
 def in_declared_order(frame: ModelFrame) -> ModelFrame:
@@ -87,22 +111,37 @@ def in_declared_order(frame: ModelFrame) -> ModelFrame:
 
 
 def with_groups(frame: ModelFrame) -> ModelFrame:
-    """With the groups ready to have an effect, if they have rows enough and are not too many."""
-    if (column := frame.encode.groups) is None:
+    """With each grouping ready to have an effect, if its groups have rows enough."""
+    groupings, least = list[Grouping](), sum(len(v.labels) or 6 for v in frame.variables)
+    for path in frame.options.groupings:
+        tally = (grouping := frame.grouping(path)).tally(frame.source, frame.survey)
+        count = len((grouping := grouping.including(tally)).variable.labels)
+        if tally.levels is None:
+            return _only_held_out(frame, grouping)
+        # Otherwise nothing could tell a group's effect from the noise.
+        if count > 1 and frame.survey.n_rows - tally.n_missing - count >= FEWEST_ROWS:
+            groupings.append(grouping)
+    if not groupings:
         return frame
-    name, taken = column, {v.name for v in frame.variables}
-    while name in taken:
-        name += " (group)"
-    tally = group_tally(frame.source, frame.survey, column)
-    groups = Variable(name, "level").including(replace(tally, n_missing=0))
-    count, least = len(groups.labels), sum(len(v.labels) or 6 for v in frame.variables)
-    if frame.survey.n_rows - tally.n_missing - count < FEWEST_ROWS or (tally.levels and count < 2):
-        return frame  # nothing could tell a group's effect from the noise
-    if tally.levels is None or count * least > MOST_GROUP_SUMS:
-        return replace(frame, warnings=[*frame.warnings, _TOO_MANY.format(column)])
-    index = replace(frame.index, column=column, groups=groups)
-    sample = replace(frame.sample, x={**frame.sample.x, **index.encode(frame.survey.sample)})
-    return replace(frame.indexed(index), sample=sample)
+    *others, largest = sorted(groupings, key=lambda grouping: len(grouping.variable.labels))
+    sizes = [len(grouping.variable.labels) for grouping in others]
+    if (
+        sum(sizes) > MOST_LEVELS
+        or len(largest.variable.labels) * (least + sum(sizes)) > MOST_GROUP_SUMS
+    ):
+        return _only_held_out(frame, largest)
+    groupings[groupings.index(largest)] = replace(largest, role="largest")
+    return frame.grouped(*groupings)
+
+
+def _only_held_out(frame: ModelFrame, largest: Grouping) -> ModelFrame:
+    if frame.options.groupings[1:]:
+        raise InputError(
+            f"The groups are too many. Besides those of {largest.column!r} there may be "
+            f"{MOST_LEVELS:,}, and the two numbers may multiply to {MOST_GROUP_SUMS:,}. Pool some "
+            "groups, or name fewer columns in `groups`."
+        )
+    return replace(frame, warnings=[*frame.warnings, _TOO_MANY.format(largest.column)])
 
 
 def _deal_groups(name: str, groups: Column, seed: int) -> dict[Label, int]:

@@ -20,6 +20,7 @@ class Options:
     monotone: dict[str, int]
     periodic: dict[str, float]
     relative_weights: bool | None
+    groupings: tuple[tuple[str, ...], ...] = ()  # each column of groups, after its parents
 
     @classmethod
     def of(cls, *given: Any, relative_weights: bool | None = None) -> Self:
@@ -42,6 +43,11 @@ class Options:
             {str(name): _period(name, period) for name, period in (periodic or {}).items()},
             relative_weights,
         )
+
+    @property
+    def named(self) -> list[str]:
+        """The columns that were asked for as predictors."""
+        return names(self.features)
 
     def kinds(self, table: Table, used: list[str]) -> dict[str, Kind]:
         """How to read each used column, once the options are known to fit the table."""

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax, logsumexp, softmax
@@ -12,10 +13,10 @@ from unbend.bases.response import LOG
 from unbend.columns.column import Label, label_order
 from unbend.driver.family import Family, Fold, Request
 from unbend.driver.irls import Fit, irls
-from unbend.driver.likelihood import Scale, Working
+from unbend.driver.likelihood import Scale
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.regression import Regression
-from unbend.driver.predictor import Etas
+from unbend.driver.predictor import Etas, Working
 from unbend.errors import InputError
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Rows
@@ -66,12 +67,22 @@ class Categorical(Family):
     def working(self, part: str, rows: Rows, eta: Etas) -> Working:
         return self.workings([part], rows, eta)[part]
 
-    def workings(self, parts: Iterable[str], rows: Rows, eta: Etas) -> dict[str, Working]:
+    def workings(self, parts: Iterable[str], rows: Rows, eta: Any) -> dict[str, Working]:
+        if not eta[self.parts[0]].design.drift:
+            return self._workings(parts, rows, np.array([eta[k](rows.x) for k in self.parts]))
+        etas = np.array([eta[part].with_path(rows) for part in self.parts])
+
+        def at(part: str, values: Floats, variance: Floats | None) -> Working:
+            etas[self.parts.index(part)] = values
+            return replace(self._workings([part], rows, etas)[part], deviance=np.nan)
+
+        return {part: eta[part].linearised(rows, partial(at, part)) for part in parts}
+
+    def _workings(self, parts: Iterable[str], rows: Rows, etas: Floats) -> dict[str, Working]:
         """All the classes step at once, so each must step less than it would alone.
 
         W = p is exact where they are equally likely, and 2 p (1 - p) where two compete.
         """
-        etas = np.array([eta[part](rows.x) for part in self.parts])
         p = np.exp(logs := log_softmax(etas, axis=0))
         hits = (rows.y == np.arange(len(p))[:, None]) * (1 - len(p) * self.floor) + self.floor
         weights = np.maximum(p * np.minimum(1, 2 * (1 - p)), LEAST_WEIGHT)
@@ -82,7 +93,9 @@ class Categorical(Family):
         return {part: Working(rows, *by_part[part]) for part in parts}
 
     def scale(self, part: str) -> Scale:
-        return Scale(np.pi**2 / 6, LARGEST_EFFECT)  # the variance of Gumbel's distribution
+        return Scale(
+            np.pi**2 / 6, LARGEST_EFFECT, shared=True
+        )  # the variance of Gumbel's distribution
 
     def tolerance(self, part: str, eta: Etas) -> float:
         return 0.05
@@ -107,6 +120,8 @@ class Categorical(Family):
         return Unordered(softmax(logs, axis=0).T.clip(1e-300), classes)
 
     def calibrated(self, fit: Fit[Self, Regression], final: Etas, folds: Sequence[Fold]) -> Self:
+        if fit.eta[self.parts[0]].design.drift:
+            return self
         family, rows = self, fit.solutions[self.parts[0]].sample.rows.thinned(2**12)
         parameters = self.parameters(rows.x, final)
         wanted = softmax(parameters[::2], axis=0) @ rows.repeats

@@ -98,6 +98,9 @@ class Count(Amounts, MeanGlm):
         mean = np.exp((centre + between / 2).clip(max=MOST_LOG)) * x.get(EXPOSURE, 1.0)
         return np.array([mean, np.minimum(variance, MOST_VARIANCE) + between])
 
+    def mode_shift(self, part: str, variance: Floats) -> Floats:
+        return -variance / 2
+
     def distribution(
         self, parameters: Floats, eta: Etas, classes: tuple[Label, ...] = ()
     ) -> NegativeBinomial:

@@ -10,8 +10,8 @@ from unbend.arrays import Encoded, Floats
 from unbend.bases.response import IDENTITY
 from unbend.columns.column import Label
 from unbend.driver.irls import Fit, Solution, Solver
-from unbend.driver.likelihood import Scale, Working
-from unbend.driver.predictor import MEAN, Etas
+from unbend.driver.likelihood import Scale
+from unbend.driver.predictor import MEAN, Etas, Working
 from unbend.frames.rows import Rows
 from unbend.likelihoods.glm import Derivatives, MeanGlm, converged
 from unbend.predictive.student import Predictive, of_scales

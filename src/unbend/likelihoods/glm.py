@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -10,13 +11,14 @@ import numpy as np
 from unbend.arrays import Encoded, Floats
 from unbend.driver.family import Family, Request
 from unbend.driver.irls import Fit, Solution, Solver, irls
-from unbend.driver.likelihood import Working
+from unbend.driver.penalised.mixed import MixedPredictor
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.regression import Regression
-from unbend.driver.predictor import MEAN, Etas
+from unbend.driver.predictor import MEAN, Etas, Working
 from unbend.errors import InputError
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Rows
+from unbend.solve.propagation import parabola
 from unbend.tables.observation import EXPOSURE
 from unbend.tables.ordering import spread_evenly
 from unbend.terms.design import Design
@@ -28,6 +30,7 @@ LARGEST_EFFECT = 5.0
 # they rule out the other side. It holds only within a unit or two of its mode.
 MOST_VARIANCE = 2.0**2
 LEAST_WEIGHT = 1e-6  # keeps z finite; it shortens Newton's step, and does not move its end
+_MOST_AVERAGED = 3.0**2  # in η: the nodes of a wider posterior would step over the bend in ℓ
 _TURNS = 8  # between η and the other parameters: a backstop
 _LAW_STEPS = 40  # Fisher's scoring closes in on a law more slowly than Newton's method would
 _MARGIN = 1e-4
@@ -96,9 +99,17 @@ class Glm(Family):
         return self.estimated(fit.solutions[MEAN])[0]
 
     def working(self, part: str, rows: Rows, eta: Etas) -> Working:
-        return self.working_at(rows, eta[MEAN](rows.x))
+        return eta[MEAN].linearised(rows, partial(self.working_at, rows))
 
-    def working_at(self, rows: Rows, eta: Floats) -> Working:
+    def working_at(self, rows: Rows, eta: Floats, variance: Floats | None = None) -> Working:
+        """With η's variance, no deviance goes with z and W, since they are not ℓ's at any η."""
+        if variance is not None:
+            variance = variance.clip(1e-8 * self.unit**2, _MOST_AVERAGED * self.unit**2)
+            score, weight = parabola(
+                partial(self.derivatives, rows), eta + offset(rows.x), variance
+            )
+            weight = np.maximum(weight, np.maximum(np.abs(score), 1 / self.unit) * 1e-4 / self.unit)
+            return Working(rows, eta + score / weight, weight)
         value, score, weight = self.derivatives(rows, eta + offset(rows.x))
         weight = np.maximum(weight, LEAST_WEIGHT / self.unit**2)
         return Working(rows, eta + score / weight, weight, -2 * float(rows.repeats @ value))
@@ -220,8 +231,12 @@ class Expectation:
     stretches: bool  # whether η could shift and stretch, which a sum of terms can
 
     @classmethod
-    def of(cls, solution: Solution, strata: Floats, most: float = MOST_VARIANCE) -> Self:
+    def of(cls, solution: Solution, strata: Floats, most: float = MOST_VARIANCE) -> "Expectation":
         rows = _thinned(solution.sample.rows, strata)
+        if isinstance(solution.eta, MixedPredictor) and solution.eta.path:
+            return _LeftOut.along(
+                rows, solution.eta.sum(rows.x), solution.eta.path.at(rows.numbers)
+            )
         eta, variance = solution.eta.moments(rows.x)
         rest = offset(rows.x) + np.outer([-1, 1], np.sqrt(variance.clip(max=most)))
         penalty, stretches = solution.penalty(solution.eta), isinstance(solution, Regression)
@@ -265,6 +280,28 @@ class Expectation:
         first, limits = np.r_[0, 0, start], [*moves, *bounds]
         best = minimize(cost, first, method="L-BFGS-B", bounds=limits, options=closely)
         return best.x[2:], float(base - mass * best.fun - _CHARGE * len(bounds))
+
+
+class _LeftOut(Expectation):
+    """Under a drift, the log probability of each row given the others, by Laplace's method.
+
+    A drift can take up much of the noise, so the average would need very many turns. `about` holds
+    each row's η, and `rest` its mean and variance as the other rows tell them.
+    """
+
+    @classmethod
+    def along(cls, rows: Rows, fixed: Floats, path: Floats) -> Self:
+        level, _, of_others = path[:3] + fixed + offset(rows.x)
+        return cls(rows, 0.0, level, np.array([of_others, path[3] + 1e-12]), 0.0, True)
+
+    def __call__(self, family: Glm, shift: float = 0.0, stretch: float = 1.0) -> float:
+        eta, mean, variance = self.about + shift, self.rest[0] + shift, self.rest[1]
+        for _ in range(2):  # Newton's steps toward the mode, which is near
+            _, score, weight = family.derivatives(self.rows, eta)
+            eta = eta + (score * variance + mean - eta) / (1 + weight * variance)
+        value, _, weight = family.derivatives(self.rows, eta)
+        value = value - ((eta - mean) ** 2 / variance + np.log1p(weight * variance)) / 2
+        return float(self.rows.repeats @ value)
 
 
 def _thinned(rows: Rows, strata: Floats) -> Rows:

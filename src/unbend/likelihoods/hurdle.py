@@ -12,9 +12,9 @@ from unbend.bases.response import LOGIT
 from unbend.columns.column import Label
 from unbend.driver.family import Fold, Request
 from unbend.driver.irls import Fit
-from unbend.driver.likelihood import Scale, Working
+from unbend.driver.likelihood import Scale
 from unbend.driver.penalised.regression import Regression
-from unbend.driver.predictor import MEAN, Etas
+from unbend.driver.predictor import MEAN, Etas, Working
 from unbend.errors import InputError, counted
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Rows
@@ -142,6 +142,9 @@ class Hurdle(Amounts):
         first: Fit[Binary, Regression] = Fit(self.occurrence, {}, {MEAN: fit.solutions[OCCURRENCE]})
         occurrence = self.occurrence.calibrated(first, {MEAN: final[OCCURRENCE]}, ())
         return replace(self, occurrence=occurrence)
+
+    def mode_shift(self, part: str, variance: Floats) -> Floats | float:
+        return self._of(part).mode_shift(MEAN, variance)
 
     def perturbed(self, count: float) -> list[Self]:
         return [replace(self, size=size) for size in self.size.perturbed(count)]

@@ -18,7 +18,14 @@ from unbend.fitting.additive.model import AdditiveFit
 from unbend.fitting.additive.updating import updated
 from unbend.fitting.evaluation import scored
 from unbend.fitting.model import FittedModel
-from unbend.models.answers import Answering, Explanation, explanations
+from unbend.models.answers import (
+    Answering,
+    Estimate,
+    Explanation,
+    estimate,
+    explanations,
+    simulation,
+)
 from unbend.models.part import Part
 from unbend.models.result import Model, Predictor
 from unbend.models.term import Terms
@@ -126,7 +133,8 @@ class AdditiveModel(SumOfTerms[AdditiveFit], Answering, Predictor):
         """How much the groups differ, on the scale of `response`; empty if they have no effect.
 
         "intercept" is the sd of their levels, at 0 in any column in which each has its own slope.
-        Such a column's name gives the sd of those slopes.
+        Such a column's name gives the sd of those slopes. With several columns of groups, the keys
+        are those columns, and "column:x" for a slope in x.
 
         Example:
             >>> import numpy as np, unbend
@@ -163,6 +171,8 @@ class AdditiveModel(SumOfTerms[AdditiveFit], Answering, Predictor):
 
     def outside(self, data: Any, *, joint: bool = False) -> Bools:
         """For each row, whether a column lies outside its training range or has a new level.
+
+        In time, an hour, a weekday or a month that was never seen is outside too.
 
         Args:
             data: The new rows.
@@ -262,6 +272,53 @@ class AdditiveModel(SumOfTerms[AdditiveFit], Answering, Predictor):
             new = updated(self._state, *self._state.schema.labelled(data, y, weights))
         warn(new.warnings[len(self.warnings) :])  # first, since warnings may be set to raise
         self._state = replace(new, warnings=list(dict.fromkeys(new.warnings)))
+
+    def estimate(
+        self, data: Any, *, quantile: float | None = None, level: float = 0.95, of_class: Any = None
+    ) -> Estimate:
+        """E(y | x) or a quantile of y for each row, with an interval for its true value.
+
+        The interval has the error of the model, and not the noise of one reading. For a new group,
+        or the future, it also has what the group or the drift may add.
+
+        Args:
+            data: The new rows.
+            quantile: A share, such as 0.1 for the life that a tenth of parts fall short of.
+            level: The probability that each interval holds.
+            of_class: For classes the estimate is a probability, of this one as in `effect`.
+
+        Example:
+            >>> import numpy as np, unbend
+            >>> rng = np.random.default_rng(0)
+            >>> x = rng.uniform(0, 10, 2000)
+            >>> model = unbend.fit({"x": x}, 2 * x + rng.normal(size=2000))
+            >>> low = model.estimate({"x": [5]}, quantile=0.1)
+            >>> bool(low.lower[0] < 10 - 1.28 < low.upper[0] < low.lower[0] + 0.4)
+            True
+        """
+        return estimate(self._state, data, quantile, level, of_class)
+
+    def simulate(self, data: Any, size: int = 1, rng: Any = None) -> Any:
+        """Joint draws of the target in new rows, as an array of draws by rows.
+
+        The rows of one draw share the error in the coefficients, the effects of their groups, and
+        the drift. So a draw's total or peak varies as the real one will.
+
+        Args:
+            data: The new rows.
+            size: How many draws.
+            rng: A seed or a NumPy generator. Without one, the draws are fresh.
+
+        Example:
+            >>> import numpy as np, unbend
+            >>> rng, lot = np.random.default_rng(0), np.arange(600) // 6
+            >>> y = rng.normal(0, 3, 100)[lot] + rng.normal(size=600)
+            >>> model = unbend.fit({"lot": lot, "y": y}, "y", groups="lot")
+            >>> draws = model.simulate({"lot": [100, 100, 101]}, size=5000, rng=0)
+            >>> np.corrcoef(draws.T)[0].round(1) + 0
+            array([1. , 0.9, 0. ])
+        """
+        return simulation(self._state, data, size, rng)
 
     def explain(self, data: Any, *, of_class: Any = None) -> Explanation:
         """ŷ = baseline + Σ shares: why each row's prediction differs from the average row's.

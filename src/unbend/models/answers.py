@@ -1,15 +1,18 @@
 """A model's `effect`, `profile` and `explain`, and what they return."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from unbend.answers.averages import Averages, Averaging, Axis
+from unbend.answers.estimates import estimated
 from unbend.answers.question import Question
 from unbend.answers.shares import Shares, Sharing
+from unbend.answers.simulation import simulated
 from unbend.arguments import flag, tails, whole
 from unbend.arrays import Encoded, Floats, Record
 from unbend.columns.table import Chunk
@@ -17,10 +20,11 @@ from unbend.display.page import Table, figures
 from unbend.errors import InputError, counted, no_such, printable, warn
 from unbend.fitting.additive.model import AdditiveFit
 from unbend.fitting.model import FittedModel
+from unbend.limits import MOST_DRAWS
 from unbend.models.result import jsonable
 from unbend.passes.threads import serial_blas
 from unbend.summaries.answers import sentence
-from unbend.tables.applying import watched
+from unbend.tables.applying import on_rows, watched
 from unbend.tables.variable import Variable
 
 
@@ -77,6 +81,33 @@ class Explanation:
         return table(Table(header, rows, range(1, len(header))))
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class Estimate:
+    """Each row's mean, probability or quantile, and how well the data tell it.
+
+    Attributes:
+        estimate: One for each row.
+        lower, upper: The ends of its interval at `level`.
+    """
+
+    estimate: Floats
+    lower: Floats
+    upper: Floats
+    level: float
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes, as JSON's own types."""
+        return dict(jsonable(asdict(self)))
+
+    def __repr__(self) -> str:
+        from unbend.display.text import table
+
+        first = np.array([self.estimate, self.lower, self.upper]).T[:10]
+        header = [counted(len(self.estimate), "row"), "estimate", f"{self.level:.0%} from", "to"]
+        rows = [[str(k), *map(figures, values)] for k, values in enumerate(first)]
+        return table(Table(header, rows, range(1, 4)))
+
+
 class Answering:
     """The methods by which any model answers in the target's units."""
 
@@ -101,7 +132,7 @@ class Answering:
         their other columns, so the effect takes in the column's pairs and its part in the spread.
 
         Args:
-            column: A predictor's name.
+            column: The name of a predictor, of a column of groups, or of the time.
             start, end: Two of its values.
             ratio: Divide the two means, so that 1.12 is a rise of 12%.
             data: The rows to average over; by default, the training rows.
@@ -150,7 +181,8 @@ def _effect(
 ) -> Change:
     tails(level)
     variable = Axis.of(question.model, column).variable
-    at, averaging = np.array([_value(variable, end) for end in ends]), Averaging(question)
+    is_time, averaging = variable == question.model.schema.index.time, Averaging(question)
+    at = np.array([_value(variable, end, is_time) for end in ends])
     averages = _averages(averaging, variable.name, at, data)
     if flag("ratio", ratio) and not np.all(averages.values > 0):
         raise InputError(
@@ -178,6 +210,49 @@ def _profile(question: Question, column: Any, points: int, data: Any, level: flo
     return table
 
 
+def estimate(
+    model: AdditiveFit, data: Any, quantile: float | None, level: float, of_class: Any
+) -> Estimate:
+    tails(level)
+    question = Question.of(model, of_class)
+    if quantile is not None and question.classes:
+        raise InputError(
+            f"The target {model.schema.target.name!r} holds classes, so the estimate is of a "
+            "probability. Leave `quantile` out."
+        )
+    if quantile is not None and not (isinstance(quantile, Real) and 0 < quantile < 1):
+        raise InputError(
+            f"`quantile` is one share between 0 and 1, such as 0.1; it is {quantile!r}."
+        )
+    question = replace(question, quantile=quantile, of_mean=True)
+    task = partial(estimated, model, question, level)
+    return Estimate(*on_rows(model.schema, data, task, 3, model.familiar), level)  # type: ignore[call-arg]
+
+
+def simulation(model: AdditiveFit, data: Any, size: int, rng: Any) -> Any:
+    source, size = model.schema.source(data), whole("size", size, 1)
+    if size * source.table.n_rows > MOST_DRAWS:
+        raise InputError(
+            f"{size:,} draws of {counted(source.table.n_rows, 'row')} pass the limit of "
+            f"{MOST_DRAWS:,} values. Draw fewer at a time."
+        )
+    # New groups get codes of their own, so that the rows of one share its effect.
+    index = model.schema.index.with_groups_of(source)
+    schema = replace(model.schema, index=index)
+    chunks = [
+        *watched(source, schema.variables, schema.encode, _unchanged, familiar=model.familiar)
+    ]
+    x = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+    with serial_blas():
+        draws = simulated(model, x, size, np.random.default_rng(rng))
+    labels = model.schema.target.labels
+    return np.array(labels)[draws.astype(np.int64)] if labels else draws
+
+
+def _unchanged(x: Encoded, chunk: Chunk) -> Encoded:
+    return x
+
+
 def explanations(
     model: AdditiveFit, data: Any, of_class: Any, quiet: bool
 ) -> Iterator[Explanation]:
@@ -198,7 +273,7 @@ def _averages(averaging: Averaging, name: str, at: Floats, data: Any) -> Average
         return averaging({name: at}) if data is None else averaging.over(data, {name: at})
 
 
-def _value(variable: Variable, given: Any) -> float:
+def _value(variable: Variable, given: Any, is_time: bool) -> float:
     name = variable.name
     if np.ndim(given):
         raise InputError(f"Give one value of {name!r} for each end. For many, use `profile`.")
@@ -208,7 +283,7 @@ def _value(variable: Variable, given: Any) -> float:
             absent = no_such("level", str(given), map(str, variable.labels))
             raise InputError(f"In {name!r}: {absent}")
         raise InputError(f"{name!r} was never missing in the training rows. Give it a value.")
-    if variable.outside(at)[0]:
+    if variable.outside(at)[0] and not is_time:
         span = f"{variable.show(variable.low)} to {variable.show(variable.high)}"
         warn(
             [

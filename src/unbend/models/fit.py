@@ -68,8 +68,9 @@ def fit(
             relative: they say how much a row matters, and add no certainty.
         relative_weights: True or False says which of the two they are.
         groups: A column's name or an array, such as the well or the patient. Each group gets an
-            effect, a new one gets a wider interval, and the checks hold out whole groups.
-        time: A column of dates or numbers, by name or as an array. The noise may then drift,
+            effect, and a new one gets a wider interval. A list of names crosses them, and
+            "lot/wafer" nests wafers within lots. The checks hold out whole groups of the first.
+        time: A column of dates or numbers, by name or as an array. The target may then drift,
             forecasts start from the latest rows, and the checks run forward in time.
         family: "continuous", "binary", "categorical", "ordinal", "count", "hurdle" (an amount that
             is often 0), or "auto", which chooses and says why. None means the same.
@@ -124,7 +125,7 @@ def fit(
             )
         with alone() if frame.survey.n_rows <= _FEW_ROWS else nullcontext():
             state = fitted(frame, Form(kind, request, (*named,), most_pairs, remainder))
-    model = AdditiveModel(replace(state, reason=reason))
+    model = AdditiveModel(replace(state, reason=f"{reason} {state.reason}".strip()))
     warn(model.warnings)
     return model
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from unbend.answers.variation import group_sds
 from unbend.arrays import Floats
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.fitting.additive.model import AdditiveFit
@@ -45,14 +46,14 @@ class Part:
 
     @property
     def group_sd(self) -> dict[str, float]:
-        eta, column = self._eta, self._state.schema.index.column
-        if eta.design.groups:
-            return eta.design.groups.standard_deviations(eta.unit)
-        # Groups that are a predictor too have that term for their effect.
-        for effect in eta.effects:
-            if effect.term.name == column and effect.term.variables[0].labels:
-                return {"intercept": float(effect.term.new_value_variance(effect.variance) ** 0.5)}
-        return {}
+        by_column = group_sds(self._state, self._name)
+        if len(self._state.schema.index.groupings) <= 1:
+            return next(iter(by_column.values()), {})
+        return {
+            column if key == "intercept" else f"{column}:{key}": sd
+            for column, sds in by_column.items()
+            for key, sd in sds.items()
+        }
 
     def transform(self, data: Any) -> Floats:
         """Return each term's effect on each row, as rows by terms."""

@@ -1,6 +1,7 @@
 """The Kalman filter that turns rows with drifting noise into independent ones.
 
-The noise is white, plus a fast and a slow Ornstein-Uhlenbeck level. A row's innovation, the error
+The noise is white, plus a fast and a slow Ornstein-Uhlenbeck level. The slow one may have a slope,
+which is a third such process, so that a trend goes on for a while. A row's innovation, the error
 of its forecast from the earlier rows, is independent of them. The filter is linear, so it runs over
 the features and the target alike, and the usual sums then apply to the standardised innovations.
 """
@@ -15,14 +16,44 @@ from unbend.arrays import Floats, Ints
 _REMEMBERED = 256  # earlier states: enough to draw the drift, and to follow it through the past
 
 
+_SQUARE = np.array([[0, 1, 3], [1, 2, 4], [3, 4, 5]])  # where `known` holds each entry
+
+
 class Process(NamedTuple):
-    """Three variances, and the rate at which each level forgets: 1 / its correlation time."""
+    """The variances, and the rate at which each part forgets: 1 / its correlation time."""
 
     white: float
     fast: float
     slow: float
     fast_rate: float
     slow_rate: float
+    slope: float = 0.0
+    slope_rate: float = 1.0
+
+    @property
+    def stationary(self) -> Floats:
+        """The covariance of the fast level, the slow one and the slope, before any row."""
+        both = self.slope / (self.slow_rate + self.slope_rate)
+        slow = self.slow + (both and both / self.slow_rate)
+        return np.array([[self.fast, 0, 0], [0, slow, both], [0, both, self.slope]])
+
+    @property
+    def variance(self) -> float:
+        """That of a row which nothing came before."""
+        return self.white + float(self.stationary[:2, :2].sum())
+
+    def times(self, factor: float) -> "Process":
+        sizes = {name: factor * getattr(self, name) for name in ("white", "fast", "slow", "slope")}
+        return self._replace(**sizes)
+
+    def carries(self, gaps: Floats) -> Floats:
+        """Return the matrix that carries a state's mean over each gap, where NaN is endless."""
+        gaps, carries = np.nan_to_num(gaps, nan=1e300, posinf=1e300), np.zeros((len(gaps), 3, 3))
+        kept = np.exp(-np.outer(gaps, [self.fast_rate, self.slow_rate, self.slope_rate]))
+        carries[:, range(3), range(3)] = kept
+        if self.slope:
+            carries[:, 1, 2] = (kept[:, 1] - kept[:, 2]) / (self.slope_rate - self.slow_rate)
+        return carries
 
 
 @dataclass(frozen=True)
@@ -31,13 +62,13 @@ class States:
 
     series: Ints
     time: Floats
-    known: Floats  # how much of the levels' covariance the rows have removed: fast, both, slow
-    levels: Floats  # states by the two levels by columns
+    known: Floats  # how much of the state's covariance the rows have removed, as in `_SQUARE`
+    levels: Floats  # states, by the two levels and the slope, by columns
 
     @classmethod
     def blank(cls, count: int, columns: int) -> Self:
         never = np.full(count, -np.inf)
-        return cls(np.arange(count), never, np.zeros((count, 3)), np.zeros((count, 2, columns)))
+        return cls(np.arange(count), never, np.zeros((count, 6)), np.zeros((count, 3, columns)))
 
     def __len__(self) -> int:
         return len(self.time)
@@ -55,7 +86,9 @@ class States:
         series: Ints,
         time: Floats,
         rows: Floats,
+        noise: Floats | float = 0.0,
         keeping: tuple[Ints, Self] | None = None,
+        gains: Floats | None = None,
     ) -> Floats:
         """Do as `Filter.whiten` does, from one state for each series.
 
@@ -64,19 +97,53 @@ class States:
         """
         from unbend.moments.kernels import whiten
 
-        (marks, kept), variances = keeping or (np.full(len(time), -1), self), np.empty(len(time))
+        marks, kept = keeping or (np.full(len(time), -1), self)
+        variances, prior = np.full(len(time), process.white) + noise, process.stationary[:2].sum(0)
         series, time = np.array(series, np.int64), np.array(time, float)  # one layout to compile
         latest, saved = ((states.time, states.known, states.levels) for states in (self, kept))
-        whiten(np.array(process), series, time, rows, latest, saved, marks, variances)
-        return variances
+        outputs = variances, np.zeros((0, 3)) if gains is None else gains
+        whiten(np.array(process, float), prior, series, time, rows, latest, saved, marks, *outputs)
+        return np.asarray(variances)
 
     def ahead(self, process: Process, time: Floats) -> tuple[Floats, Floats]:
         """Forecast a row at a later time from each state: its columns, and its variance."""
-        gap = np.nan_to_num(time - self.time, nan=np.inf, posinf=np.inf)
-        fast, slow = kept = np.exp(-np.outer([process.fast_rate, process.slow_rate], gap))
-        removed = np.einsum("ki,ik->i", [fast**2, 2 * fast * slow, slow**2], self.known)
-        variance = np.maximum(sum(process[:3]) - removed, process.white)
-        return np.einsum("ki,ikc->ic", kept, self.levels), variance
+        kept = process.carries(time - self.time)[:, :2].sum(axis=1)
+        removed = np.einsum("ij,ijk,ik->i", kept, self.known[:, _SQUARE], kept)
+        variance = np.maximum(process.variance - removed, process.white)
+        return np.einsum("ik,ikc->ic", kept, self.levels), variance
+
+    def errors(self, process: Process, series: Ints, time: Floats, normals: Floats) -> Floats:
+        """Turn normals, which are rows by 3 by draws, into joint errors of the `ahead` levels.
+
+        Rows go on from one another if they are of one series and are forecast from one state.
+        """
+        order, prior = np.lexsort((time, series)), process.stationary
+        series, time, origins = series[order], time[order], self.take(order)
+        follows = (series >= 0) & (series == np.roll(series, 1)) & (time >= np.roll(time, 1))
+        follows &= (origins.time == np.roll(origins.time, 1)) & (np.arange(len(time)) > 0)
+        carries = process.carries(time - np.where(follows, np.roll(time, 1), origins.time))
+        known = np.where(follows[:, None, None], prior, origins.known[:, _SQUARE])
+        scales = np.sqrt(prior.diagonal()) + 1e-150  # the slope's units are far from the levels'
+        sizes, axes = np.linalg.eigh(
+            (prior - carries @ known @ carries.mT) / scales / scales[:, None]
+        )
+        states = scales[:, None] * axes * np.sqrt(sizes.clip(0))[:, None] @ normals[order]
+        for k in np.flatnonzero(follows):
+            states[k] += carries[k] @ states[k - 1]
+        return np.asarray(states[:, :2].sum(axis=1)[np.argsort(order)])
+
+    def left_out(
+        self, process: Process, series: Ints, time: Floats, values: Floats, noise: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return each value's error from all the others, earlier and later, and its variance."""
+        from unbend.moments.kernels import smooth
+
+        rows, gains = values[:, None].copy(), np.full((len(time), 3), np.nan)
+        weights = 1 / self.whiten(process, series, time, rows, noise, gains=gains)
+        scores, where = rows[:, 0] * np.sqrt(weights), (np.array(series, np.int64), np.array(time))
+        if len(time):
+            smooth(np.array(process, float), *where, gains, scores, weights)
+        return scores / weights, 1 / weights
 
 
 @dataclass
@@ -93,17 +160,25 @@ class Filter:
         none = np.zeros(0, np.int64)
         return cls(States.blank(n_series, columns), States.blank(0, columns), none)
 
-    def whiten(self, process: Process, series: Ints, time: Floats, rows: Floats) -> Floats:
+    def whiten(
+        self,
+        process: Process,
+        series: Ints,
+        time: Floats,
+        rows: Floats,
+        noise: Floats | float = 0.0,
+    ) -> Floats:
         """Replace the rows by their standardised innovations, and return the variances.
 
-        A row of series -1, or one from before its series' latest, stands alone.
+        `noise` adds to each row's white variance. A row of series -1, or one from before its
+        series' latest, stands alone.
         """
         places, self.count = self.count + np.arange(len(time)), self.count + len(time)
         stride = 2 ** int(self.count // _REMEMBERED).bit_length()
         marked = np.flatnonzero(places % stride == 0)
         marks, new = np.full(len(time), -1, np.int64), States.blank(len(marked), rows.shape[1])
         marks[marked] = np.arange(len(marked))
-        variances = self.latest.whiten(process, series, time, rows, (marks, new))
+        variances = self.latest.whiten(process, series, time, rows, noise, (marks, new))
         if len(marked):
             new.series[:] = series[marked]
             places, both = np.r_[self.places, places[marked]], self.earlier.joined(new)

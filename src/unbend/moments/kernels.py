@@ -294,8 +294,20 @@ def bin_codes(x: Floats, lows: Floats) -> Slots:
 
 
 @kernel
+def _carry(process: Floats, gap: float) -> tuple[float, float, float, float]:
+    """Return the entries of `Process.carries` that are not 0, row by row."""
+    fast, slow, slope = (
+        np.exp(-process[3] * gap),
+        np.exp(-process[4] * gap),
+        np.exp(-process[6] * gap),
+    )
+    return fast, slow, (slow - slope) / (process[6] - process[4]) if process[5] else 0.0, slope
+
+
+@kernel
 def whiten(
     process: Floats,
+    prior: Floats,
     series: Ints,
     time: Floats,
     rows: Floats,
@@ -303,36 +315,93 @@ def whiten(
     saved: _States,
     marks: Ints,
     variances: Floats,
+    gains: Floats,
 ) -> None:
-    """Run the Kalman filter of `moments/kalman.py` over the rows, in place."""
-    white, fast, slow, fast_rate, slow_rate = process
+    """Run the Kalman filter of `moments/kalman.py` over the rows, in place.
+
+    `prior` is the state's covariance with the drift. `variances` come as the rows' white noise, and
+    leave as their innovations'. A row that stands alone keeps the `gains` that it came with.
+    """
     times, removed, levels = latest
-    gap, a, b = -1.0, 0.0, 0.0
+    gap, a, b, c, d = -1.0, 0.0, 0.0, 0.0, 0.0
     for i in range(len(rows)):
         s, row = series[i], rows[i]
         if s < 0 or not time[i] >= times[s]:
-            variances[i] = white + fast + slow
+            variances[i] += prior[0] + prior[1]
             row /= np.sqrt(variances[i])
             continue
         if time[i] - times[s] != gap:  # even steps need the exponentials only once
             gap = time[i] - times[s]
-            a, b = np.exp(-fast_rate * gap), np.exp(-slow_rate * gap)
-        ff, fs, ss = a * a * removed[s, 0], a * b * removed[s, 1], b * b * removed[s, 2]
-        with_fast, with_slow = fast - ff - fs, slow - ss - fs  # each level's covariance with it
-        variances[i] = variance = white + max(with_fast + with_slow, 0.0)
-        gain_fast, gain_slow, scale = with_fast / variance, with_slow / variance, variance**-0.5
-        first, second = levels[s, 0], levels[s, 1]
+            a, b, c, d = _carry(process, min(gap, 1e300))
+        ff, fs, ss, ft, st, tt = removed[s]  # of the fast level, the slow one, and the slope t
+        ff, fs, ss = a * a * ff, a * (b * fs + c * ft), b * b * ss + 2 * b * c * st + c * c * tt
+        ft, st, tt = a * d * ft, d * (b * st + c * tt), d * d * tt
+        with_f, with_s, with_t = prior[0] - ff - fs, prior[1] - fs - ss, prior[2] - ft - st
+        variances[i] = variance = variances[i] + max(with_f + with_s, 0.0)
+        gain_f, gain_s, gain_t = with_f / variance, with_s / variance, with_t / variance
+        first, second, third, scale = levels[s, 0], levels[s, 1], levels[s, 2], variance**-0.5
         for j in range(len(row)):
-            u, v = a * first[j], b * second[j]
+            u, v, w = a * first[j], b * second[j] + c * third[j], d * third[j]
             error = row[j] - u - v
-            first[j], second[j] = u + gain_fast * error, v + gain_slow * error
+            first[j], second[j], third[j] = (
+                u + gain_f * error,
+                v + gain_s * error,
+                w + gain_t * error,
+            )
             row[j] = scale * error
-        times[s], removed[s, 0] = time[i], ff + gain_fast * with_fast
-        removed[s, 1], removed[s, 2] = fs + gain_fast * with_slow, ss + gain_slow * with_slow
+        times[s], known = time[i], removed[s]
+        known[0], known[1], known[2] = (
+            ff + gain_f * with_f,
+            fs + gain_f * with_s,
+            ss + gain_s * with_s,
+        )
+        known[3], known[4], known[5] = (
+            ft + gain_f * with_t,
+            st + gain_s * with_t,
+            tt + gain_t * with_t,
+        )
+        if len(gains):
+            gains[i, 0], gains[i, 1], gains[i, 2] = gain_f, gain_s, gain_t
         if marks[i] >= 0:
             k = marks[i]
             saved[0][k] = time[i]
-            for j in range(3):
-                saved[1][k, j] = removed[s, j]
+            for j in range(6):
+                saved[1][k, j] = known[j]
             for j in range(len(row)):
-                saved[2][k, 0, j], saved[2][k, 1, j] = first[j], second[j]
+                saved[2][k, 0, j], saved[2][k, 1, j], saved[2][k, 2, j] = (
+                    first[j],
+                    second[j],
+                    third[j],
+                )
+
+
+@kernel
+def smooth(
+    process: Floats, series: Ints, time: Floats, gains: Floats, scores: Floats, weights: Floats
+) -> None:
+    """Run the disturbance smoother back over filtered rows (Koopman 1993), in place.
+
+    `scores` come as each innovation over its variance, and `weights` as one over that. They leave
+    as the same for each row's error from all the other rows. One with NaN `gains` stands alone.
+    """
+    later, sums = np.full(series.max() + 1, np.nan), np.zeros((series.max() + 1, 9))
+    for i in range(len(series) - 1, -1, -1):
+        (x, y, z), s = gains[i], series[i]
+        if np.isnan(x):
+            continue
+        a, b, c, d = _carry(process, 0.0 if np.isnan(later[s]) else later[s] - time[i])
+        f, level, t, ff, fs, ss, ft, st, tt = sums[s]
+        f, level, t = a * f, b * level, c * level + d * t
+        ft, st, tt = (
+            a * (c * fs + d * ft),
+            b * (c * ss + d * st),
+            c * c * ss + 2 * c * d * st + d * d * tt,
+        )
+        ff, fs, ss = a * a * ff, a * b * fs, b * b * ss
+        u, v, w = ff * x + fs * y + ft * z, fs * x + ss * y + st * z, ft * x + st * y + tt * z
+        scores[i] = score = scores[i] - x * f - y * level - z * t
+        weights[i] = weight = weights[i] + x * u + y * v + z * w
+        later[s], now = time[i], sums[s]
+        now[0], now[1], now[2] = f + score, level + score, t
+        now[3], now[4], now[5] = ff + weight - 2 * u, fs + weight - u - v, ss + weight - 2 * v
+        now[6], now[7], now[8] = ft - w, st - w, tt

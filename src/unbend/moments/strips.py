@@ -44,6 +44,11 @@ class Strips(ABC):
     def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
         """Write the strips of these rows, for a basis that begins at `slot`."""
 
+    def write(self, out: Floats) -> None:
+        """Write the basis itself into an array of zeros, for a basis of width 1."""
+        for tile, starts, values in _tiles([self]):
+            out[tile][np.arange(starts.shape[1]), starts[0]] = values[0, :, 0]
+
     def add_form(self, coefficients: Floats, out: Floats) -> None:
         for tile, starts, values in _tiles([self]):
             self.loops.add_form(starts, values, coefficients, out[tile])
@@ -62,20 +67,25 @@ class SplineStrips(Strips):
 
 
 class LevelStrips(Strips):
-    """An indicator for each of the codes 0 … size - 1. Any other code gives all zeros."""
+    """An indicator for each of the codes 0 … size - 1. Any other code gives all zeros.
+
+    With `heights`, a row's indicator has that value in place of 1.
+    """
 
     width = 1
 
-    def __init__(self, x: Floats, size: int, diagonal: bool = False) -> None:
+    def __init__(
+        self, x: Floats, size: int, diagonal: bool = False, heights: Floats | None = None
+    ) -> None:
         super().__init__(x, size)
-        self.diagonal = diagonal
+        self.diagonal, self.heights = diagonal, heights
 
     def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
         codes = self.x[rows]
         valid = (codes >= 0) & (codes < self.size)
         starts[0] = slot + np.where(valid, codes, 0)
         values[0] = 0
-        values[0, :, 0] = valid
+        values[0, :, 0] = valid if self.heights is None else valid * self.heights[rows]
 
 
 class ProductStrips(Strips):

@@ -7,11 +7,11 @@
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unbend.arrays import Floats, Ints
+from unbend.arrays import Bools, Floats, Ints
 from unbend.solve.ridge import Centred, Ridge
 
 # From Q and the residual degrees of freedom: γ, scaled to unit noise, and its log likelihood.
@@ -20,6 +20,7 @@ Respond = Callable[[Floats, float], tuple[Floats, float]]
 # A useless block keeps this many degrees of freedom, where the evidence alone would send its λ
 # to infinity. The optimum is then finite, and Newton's method converges to it quickly.
 _KEPT = 0.02
+_KEPT_BY_GROUPS = 0.3  # or with few groups their variance would often be 0, and be forgotten
 _UNSEEN = 8.0  # an effect that can hide, as a squared multiple of its standard error
 _ROUNDING = 1e-12  # a variance that cannot be told from 0, in a feature of order 1
 _GONE = 1e5  # times a block's sum of squares: a precision at which it is as good as gone
@@ -36,6 +37,7 @@ class Tuned:
     ridge: Ridge
     mix: Floats
     log_evidence: float
+    kept: Floats | float = _KEPT  # degrees of freedom, by each block
 
     @property
     def tempering(self) -> float:
@@ -51,7 +53,7 @@ class Tuned:
 
     @property
     def objective(self) -> float:
-        occam, kept = self.ridge.log_occam, _KEPT / 2 * float(np.log(self.precision).sum())
+        occam, kept = self.ridge.log_occam, float(np.sum(self.kept * np.log(self.precision))) / 2
         return (self.log_evidence - occam) / self.tempering + occam - kept
 
 
@@ -85,10 +87,11 @@ def tune(
     start: Floats | None = None,
     tolerance: float = 1e-3,
     floor: Floats | float = 0.0,
+    drawn: Bools | bool = False,
 ) -> Tuned:
     """Maximise the log evidence to within `tolerance`, over precisions of at least `floor`.
 
-    Blocks for which `start` is NaN or absent begin lightly smoothed.
+    Blocks for which `start` is NaN or absent begin lightly smoothed. `drawn` marks those of groups.
     """
     if not len(blocks):
         return at(data, blocks, np.zeros(0), respond)
@@ -99,7 +102,8 @@ def tune(
     bounds = least, np.maximum(_GONE * size, least)
     fresh = np.ones(len(blocks), bool) if start is None else np.isnan(start)
     begin = np.where(fresh, 3 * size / min(data.count, 1e4) ** 0.75, 0 if start is None else start)
-    fit = at(data, blocks, begin.clip(*bounds), respond)
+    kept = np.where(drawn, _KEPT_BY_GROUPS, _KEPT)
+    fit = replace(at(data, blocks, begin.clip(*bounds), respond), kept=kept)
     for iteration in range(100):  # a backstop
         gradient, curvature, jump = _derivatives(fit, blocks)
         stuck = np.where(gradient < 0, fit.precision <= bounds[0], fit.precision >= bounds[1])
@@ -110,7 +114,7 @@ def tune(
         steps = [jump] if fresh.any() and iteration < _FIXED_POINT_STEPS else []
         for move in [*steps, step, step / 3, step / 10, gradient.clip(-1, 1) / 10]:
             trial = at(data, blocks, (fit.precision * np.exp(move)).clip(*bounds), respond)
-            if trial.objective > fit.objective:
+            if (trial := replace(trial, kept=kept)).objective > fit.objective:
                 fit = trial
                 break
         else:
@@ -164,12 +168,12 @@ def _derivatives(tuned: Tuned, blocks: Ints) -> tuple[Floats, Floats, Floats]:
     w = tuned.ridge.coefficients(tuned.mix) / np.sqrt(tuned.tempering)
     used = precision * np.add.reduceat(w**2, firsts)
     unused = precision * np.add.reduceat(tuned.ridge.variances, firsts)
-    gradient = (blocks - unused - used - _KEPT) / 2
+    gradient = (blocks - unused - used - tuned.kept) / 2
 
     coupling = np.outer(precision, precision) * tuned.ridge.coupling(w, blocks)
     coupling += np.outer(used, used) * tuned.tempering / (tuned.ridge.data.count - 1)
     curvature = (np.diag(unused + used) - coupling) / 2
-    jump = np.log((blocks - unused).clip(1e-9) / (used + _KEPT))
+    jump = np.log((blocks - unused).clip(1e-9) / (used + tuned.kept))
     return gradient, curvature, jump.clip(-2 * _LONGEST_STEP, _LONGEST_STEP)
 
 

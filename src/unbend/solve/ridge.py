@@ -112,16 +112,16 @@ class Ridge:
         outside = lapack.dtrtrs(self._lower, outside, lower=True)[0]
         return self.data.shifted.joined(outside, (inside.T / np.sqrt(self._pivots)).T)
 
-    def _coloured(self, white: Floats) -> Floats:
-        """Return L⁻ᵀ white, for a vector."""
+    def coloured(self, white: Floats) -> Floats:
+        """Return L⁻ᵀ white, which turns standard normals into errors of w and the intercept."""
         outside, inside = self.data.shifted.split(white)
         outside = lapack.dtrtrs(self._lower, outside, lower=True, trans=1)[0]
-        inside = inside / np.sqrt(self._pivots) - self._slopes @ outside
+        inside = (inside.T / np.sqrt(self._pivots)).T - self._slopes @ outside
         return self.data.shifted.joined(outside, inside)
 
     def solve(self, weights: Floats) -> Floats:
         """Return the covariance of w and the intercept with their sum under these weights."""
-        return self._coloured(self.whitened(weights))
+        return self.coloured(self.whitened(weights))
 
     @cached_property
     def misfit(self) -> Floats:
@@ -205,7 +205,7 @@ class Ridge:
             normals = self.whitened(np.pad(constraints.T, [(0, 1), (0, 0)]))
             normals /= np.linalg.norm(normals, axis=0) + 1e-300
             white = white + normals @ nnls(normals, -white, maxiter=100 * len(constraints))[0]
-        return self._coloured(white)[:-1]
+        return self.coloured(white)[:-1]
 
     def residual(self, mix: Floats, w: Floats) -> float:
         """‖Yγ - Xw‖²."""

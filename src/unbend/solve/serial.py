@@ -10,11 +10,12 @@ _BEYOND_CHANCE = 4.0  # standard errors
 _NEAR = 8  # rows
 
 
-def likeness(values: Floats, locally: bool = False) -> float:
+def likeness(values: Floats, locally: bool = False, errors: float = _BEYOND_CHANCE) -> float:
     """Return the lag-one correlation 1 - E(vᵢ - vᵢ₋₁)² / 2 var v, or 0 if it is small or chance.
 
     With `locally`, neighbours are compared with rows a little farther apart. That ignores a slow
-    trend, which independent rows show too if they were sorted by a column.
+    trend, which independent rows show too if they were sorted by a column. Past chance means by so
+    many standard `errors`.
     """
     values = values[~np.isnan(values)]
     if len(values) <= 2 * _NEAR or not np.ptp(values):
@@ -24,7 +25,7 @@ def likeness(values: Floats, locally: bool = False) -> float:
     correlation = 1 - np.mean(np.diff(values) ** 2) / (apart or np.nan)
     # A few large values that happen to meet say little, so the error counts the rows that matter.
     count = min(len(values), 3 * np.sum(squares := values**2) ** 2 / (squares @ squares))
-    return float(correlation) if correlation > max(_LEAST, _BEYOND_CHANCE / np.sqrt(count)) else 0.0
+    return float(correlation) if correlation > max(_LEAST, errors / np.sqrt(count)) else 0.0
 
 
 def is_sorted(values: Floats, levels: bool = False) -> bool:
@@ -53,3 +54,35 @@ def warning(likeness: float, remedy: str, order: str = "") -> list[str]:
         "so the intervals, bands and checks claim too much, unless the rows were only sorted by "
         f"the target. {remedy}"
     ]
+
+
+def autocorrelations(values: Floats) -> Floats:
+    """Return those at the lags up to a fifth of the rows. From the first below 0, they are 0."""
+    n, values = len(values), np.nan_to_num(values - np.nanmean(values))
+    power = np.abs(np.fft.rfft(values / (np.abs(values).max() or 1), 2 * n)) ** 2
+    sums = np.fft.irfft(power)[: n // 5 + 1]
+    shares = sums[1:] / (sums[0] or 1) * n / (n - np.arange(1, len(sums)))
+    return np.asarray(shares * np.minimum.accumulate(shares > 0))
+
+
+def inflation(first: Floats, second: Floats) -> Floats:
+    """Return 1 + 2 Σ rₖsₖ, for two series' autocorrelations along the last axis.
+
+    It is the factor on the variance of their correlation, if they are unrelated (Bartlett 1935).
+    """
+    return np.asarray(1 + 2 * np.inner(first, second))
+
+
+def persistence(errors: Floats) -> float:
+    """Return a z for errors being like the few before them, or 0 if that is too slight to matter.
+
+    One lag would not do, since yes or no hides most of a drift under its noise.
+    """
+    if len(errors) <= 2 * _NEAR or not errors.any():
+        return 0.0
+    errors = errors / np.abs(errors).max()
+    errors = errors - errors.mean()
+    products = errors[1:] * np.convolve(errors, 0.8 ** np.arange(1, 2 * _NEAR))[: len(errors) - 1]
+    if products.sum() < _LEAST / 2 * errors @ errors:
+        return 0.0
+    return float(products.sum() / np.sqrt(products @ products))

@@ -41,6 +41,7 @@ _PREDICTOR = Layout(
     "tests",
     "unit",
     "shrinkage",
+    "serial",
     centre="feature_means",
     variances="term_variances",
     covariance=_MATRIX,

@@ -6,6 +6,7 @@ from unbend.arrays import Record
 from unbend.columns.table import Reading
 from unbend.frames.rows import Rows
 from unbend.storage.layout import INLINE, PAIRS, TUPLE, Codec, Layout, optional, tuple_of
+from unbend.tables.groupings import Grouping
 from unbend.tables.index import Index
 from unbend.tables.observation import Observation
 from unbend.tables.schema import Schema
@@ -46,10 +47,10 @@ ROWS = Codec(_rows_record, _restored_rows)
 _READING = Layout(Reading, "remarks", "ignore_case", spellings=PAIRS, na=("missing_codes", TUPLE))
 _INDEX = Layout(
     Index,
-    column="groups_column",
-    groups=optional(COLUMN),
+    groupings=tuple_of(Layout(Grouping, "role", variable=("groups", COLUMN), path=TUPLE)),
     time=optional(COLUMN),
     cycles=tuple_of(COLUMN),
+    never=PAIRS,
 )
 _OBSERVED = Layout(Observation, columns=("observed_by", Codec(write=dict)), marked="marked_bounds")
 SCHEMA = Layout(

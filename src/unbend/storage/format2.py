@@ -13,13 +13,14 @@ _SHAPE = (
 
 def upgraded(old: Record) -> Record:
     if "columns" in old:
-        old = old | {"columns": old["columns"] | {"weight_unit": None}}
+        old = old | {"columns": _columns(old["columns"])}
     match old["kind"]:
         case "additive":
             parts = {name: _predictor(part) for name, part in old["parts"].items()}
             family, remainder = _family(old["likelihood"]), _remainder(old["likelihood"])
             if "correction" in family:
                 parts["correction"] = _factor(*old["likelihood"]["totals"])
+            old = old | {"sums": {name: _sums(sums) for name, sums in old["sums"].items()}}
             return old | {"parts": parts, "likelihood": family, "remainder": remainder}
         case "ace":
             return old | {"modes": [*map(_predictor, old["modes"])]}
@@ -28,15 +29,34 @@ def upgraded(old: Record) -> Record:
     return old
 
 
+def _columns(old: Record) -> Record:
+    """There may now be several groupings."""
+    one = {"groups": old["groups"], "path": [old["groups_column"]], "role": "largest"}
+    return old | {"weight_unit": None, "groupings": [one] if old["groups"] else [], "never": []}
+
+
 def _predictor(old: Record) -> Record:
     """The groups and the drift are now among the terms."""
     terms, groups, drift = [*old["terms"]], old["groups"], old["drift"]
     if groups:
-        terms.append(groups.pop("term"))
+        terms.append(groups.pop("term") | {"averaged": False})
     if drift:
         bare = {"columns": [drift.pop("time")], "features": np.zeros((0, 0)), "blocks": []}
-        terms.append({"kind": "drift"} | bare | drift)
-    return old | {"terms": terms, "shrinkage": None}
+        level = {"slope_variance": 0.0, "slope_rate": 1.0, "latent": 0.0}
+        terms.append({"kind": "drift"} | bare | level | drift)
+    return old | {"terms": terms, "shrinkage": None, "serial": None}
+
+
+def _sums(old: Record) -> Record:
+    """The state of a drift now has a slope."""
+
+    def sloped(states: Record) -> Record:
+        removed = np.pad(states["covariance_removed"], [(0, 0), (0, 3)])
+        levels = np.pad(states["levels"], [(0, 0), (0, 1), (0, 0)])
+        return states | {"covariance_removed": removed, "levels": levels}
+
+    state = old["filter"]
+    return old | {"filter": state and state | {k: sloped(state[k]) for k in ("latest", "earlier")}}
 
 
 def _factor(actual: float, predicted: float) -> Record:
@@ -55,6 +75,7 @@ def _factor(actual: float, predicted: float) -> Record:
         "unit": 1.0,
         "tests": None,
         "shrinkage": None,
+        "serial": None,
         "groups": None,
     }
 

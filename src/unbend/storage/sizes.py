@@ -72,8 +72,8 @@ def _of_groups_and_drift(part: Record, sums: Record, width: int) -> list[tuple[A
         wanted.append((sums["group_products"], (count, q, width := width + q)))
     for states in (sums["filter"][key] for key in ("latest", "earlier") if "drift" in terms):
         count = len(states["times"])
-        wanted += [(states["series"], (count,)), (states["covariance_removed"], (count, 3))]
-        wanted.append((states["levels"], (count, 2, width)))
+        wanted += [(states["series"], (count,)), (states["covariance_removed"], (count, 6))]
+        wanted.append((states["levels"], (count, 3, width)))
     return wanted
 
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from unbend.answers import variation
+from unbend.answers.question import Question
 from unbend.display.page import Line, Panel, Section, Table, figures
 from unbend.driver.penalised.mixed import MixedPredictor
-from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.errors import counted
 from unbend.fitting.additive.model import AdditiveFit
 from unbend.moments.kalman import Filter
@@ -15,6 +16,7 @@ from unbend.summaries import targets
 from unbend.tables import calendar
 from unbend.tables.variable import Variable
 from unbend.terms.group import GroupEffect
+from unbend.terms.term import Effect
 
 _FEW = 30  # groups or stretches of time: with fewer, an error is often off by a fifth
 _LISTED = 500  # groups in the report; `terms[name].table()` has them all
@@ -53,12 +55,13 @@ def checks(model: AdditiveFit) -> Iterator[str]:
 
 def findings(model: AdditiveFit) -> Iterator[str]:
     design, time = model.eta[model.family.parts[0]].design, model.schema.index.time
-    if groups := design.groups:
-        sizes = (_differences(model.eta[k]) + _for(model, k) for k in model.family.parts[:_PARTS])
+    yield from _variation(model)
+    factors = (eta.serial.max(initial=1) for eta in model.eta.values() if eta.serial is not None)
+    if (factor := max(factors, default=1)) > 1.5:  # less widens no band by a quarter
         yield (
-            f"The {counted(groups.n_groups, 'group')} of {model.schema.index.column} differ by "
-            f"{'; by '.join(sizes)}. A known one is predicted with its own effect, and a new one "
-            "with a wider interval."
+            "Neighbouring rows are alike, so the p-values and the bands allow for that, and are up "
+            f"to {figures(factor**0.5, 2)} times as wide. To forecast, give `time`. If the rows "
+            "come in batches, give `groups`."
         )
     if time is None:
         return
@@ -67,64 +70,100 @@ def findings(model: AdditiveFit) -> Iterator[str]:
     if words := [cycle.word for name, cycle in calendar.cycles(time).items() if name in names]:
         yield f"{model.schema.target.name} has a {' and a '.join(words)} cycle."
     if (drift := design.drift) is None:
-        yield (
-            f"The noise of this {model.family.name} model does not drift, so {time.name} gives "
-            "only the cycles and the forward checks. The bands take it to be independent in time."
-        )
         return
-    if groups and drift.process.slow > groups.covariance[0, 0]:
+    if design.groups and drift.process.slow > design.groups.covariance[0, 0]:
         yield (
             "Each group also drifts far by itself, so most of what sets it apart is in its drift, "
             "and not in its effect."
         )
-    if (wider := sum(drift.process[:3]) ** 0.5) < 1.05:  # which shows as 1.0
+    lasting, start = _span(drift.correlation_time, time), time.show(time.high)
+    wider = (drift.process.white + drift.process.fast + drift.process.slow) ** 0.5
+    if drift.latent:
+        yield (
+            f"Its {targets.scale(model, model.family.parts[0]).axis} drifts by an sd of "
+            f"{figures(drift.process.fast**0.5, 2)}, with a correlation time of {lasting}. A "
+            f"forecast starts from {start}."
+        )
+    elif wider < 1.05 and not drift.process.slope:  # which shows as 1.0
         yield "The noise hardly drifts, so a forecast is about as wide far ahead as near."
     else:
+        ahead = f", and far ahead its noise is {figures(wider, 2)} times as wide as one step ahead"
         yield (
-            f"The noise drifts, with a correlation time of {_span(drift.correlation_time, time)}. "
-            f"A forecast starts from {time.show(time.high)}, and far ahead its noise is "
-            f"{figures(wider, 2)} times as wide as one step ahead."
+            f"The noise drifts, with a correlation time of {lasting}. A forecast starts from "
+            f"{start}{'' if drift.process.slope else ahead}."
         )
+    if drift.process.slope:
+        half = _span(np.log(2) / drift.process.slope_rate, time)
+        yield f"The trend changes too. A forecast goes on with the latest, which halves in {half}."
 
 
 def sections(model: AdditiveFit) -> Iterator[Section]:
     """Yield a section for each random term."""
     for part in model.family.parts[:_PARTS]:
-        if isinstance(eta := model.eta[part], MixedPredictor):
-            axis = targets.scale(model, part).axis
-            if eta.group_effect:
-                yield _groups(eta.group_effect, "Groups" + _for(model, part), axis)
-            if eta.state and model.schema.index.time:
-                yield _drift(eta, eta.state, model.schema.index.time, axis)
+        eta, axis = model.eta[part], targets.scale(model, part).axis
+        drawn = [effect for effect in eta.effects if effect.term.drawn]
+        for effect in drawn:
+            title = f"Groups of {effect.term.name}" if drawn[1:] else "Groups"
+            yield _groups(effect, title + _for(model, part), axis)
+        if isinstance(eta, MixedPredictor) and eta.state and model.schema.index.time:
+            yield _drift(eta, eta.state, model.schema.index.time, axis)
 
 
 def _for(model: AdditiveFit, part: str) -> str:
     return f" for {model.title(part)}" if model.family.parts[1:] else ""
 
 
-def _differences(eta: LinearPredictor) -> str:
-    assert eta.design.groups is not None
-    first, *slopes = eta.design.groups.standard_deviations(eta.unit).items()
-    more = "".join(f", and their slopes in {name} by {figures(sd)}" for name, sd in slopes)
-    where = f" at {' = '.join(eta.design.groups.slopes)} = 0" if slopes else ""
-    return f"an sd of {figures(first[1])}{where}{more}"
+def _variation(model: AdditiveFit) -> Iterator[str]:
+    """Say how much the groups of each kind differ, in the target's units."""
+    size, groupings = len(model.classes), {g.column: g for g in model.schema.index.groupings}
+    question = Question(model, (1,) if size == 2 else tuple(range(size)))
+    factor, unit = (100, " percentage points") if size else (1, "")
+    what = "a class's probability" if size > 2 else f"the {question.name()}"
+    parts = model.family.parts[:_PARTS]
+    by_part = {part: variation.in_units(question, part) for part in parts}
+    for column in by_part[parts[0]]:
+        grouping = groupings[column]
+        groups = f"{counted(len(grouping.variable.labels), 'group')} of {column}"
+        groups += f" within {grouping.path[-2]}" if grouping.path[1:] else ""
+        sds = [
+            figures(factor * by_part[k][column]) + unit + _for(model, k) + _slopes(model, k, column)
+            for k in parts
+        ]
+        yield f"Between the {groups}, {what} differs by an sd of {'; '.join(sds)}."
+        if grouping.role == "found":
+            yield (
+                f"Rows with the same {column} are alike, beyond any curve in it, so it is taken to "
+                "hold groups. To keep it only as a number, name it in `linear` or `monotone`."
+            )
+    if by_part[parts[0]] and not size:
+        yield f"Within a group, rows differ by an sd of {figures(variation.noise_in_units(model))}."
+    if by_part[parts[0]]:
+        yield "A known group is predicted with its own effect, and a new one with a wider interval."
 
 
-def _groups(effect: GroupEffect, title: str, axis: str) -> Section:
-    term = effect.term
+def _slopes(model: AdditiveFit, part: str, column: str) -> str:
+    _, *slopes = variation.group_sds(model, part)[column].items()
+    axis = targets.scale(model, part).axis
+    return "".join(f", and the slope of {axis} in {name} by {figures(sd)}" for name, sd in slopes)
+
+
+def _groups(effect: Effect, title: str, axis: str) -> Section:
+    term, band = effect.term, effect.band(effect.term.grid(0), LEVEL)
+    what = "slope, less the common one," if getattr(term, "slope", "") else "effect"
     guide = (
-        f"Each group's effect on {axis}, with its {LEVEL:.0%} interval. That of a group with few "
+        f"Each group's {what} on {axis}, with its {LEVEL:.0%} interval. That of a group with few "
         "rows is drawn toward 0."
     )
-    guide += " It is at the mean of each column with a slope." if term.slopes else ""
-    band = effect.band(term.grid(0), LEVEL)
-    slopes = effect.coefficients[:, 1:] / [sd for _, sd in term.scaling]
+    names, slopes = tuple[str, ...](), np.zeros((band.shape[1], 0))
+    if isinstance(effect, GroupEffect) and (names := effect.term.slopes):
+        guide += " It is at the mean of each column with a slope."
+        slopes = effect.coefficients[:, 1:] / [sd for _, sd in effect.term.scaling]
     order = np.argsort(-band[0], kind="stable")
     rows = [
         [term.variables[0].show(k), *map(figures, np.r_[band[:, k], slopes[k]])]
         for k in np.r_[order[: _LISTED // 2], order[_LISTED // 2 :][-_LISTED // 2 :]]
     ]
-    header = [term.name, "effect", "from", "to", *(f"slope in {k}" for k in term.slopes)]
+    header = [term.name, "effect", "from", "to", *(f"slope in {k}" for k in names)]
     if len(order) > _LISTED:
         rows.insert(_LISTED // 2, [f"({len(order) - _LISTED:,} more)", *[""] * len(header[1:])])
     return Section(title, [guide], [Table(header, rows, range(1, len(header)), False)], folded=True)

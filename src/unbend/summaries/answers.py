@@ -80,7 +80,7 @@ class Answers:
             return ["No column has a clear effect."]
         term = self.leading[0].term
         opening = f"{term.name} matters most"
-        if term.columns[1:]:
+        if not term.is_simple:
             return [f"{opening}: {terms.shape(self.leading[0])}."]
         at, k, change = self._compared(term.name)
         return [f"{opening}. {sentence(self.question, term.variables[0], at, change, LEVEL, k)}"]
@@ -112,7 +112,7 @@ class Answers:
         )
         if self.residuals is not None:
             guide += f" A dot is one row: the average plus what the model missed. {terms.FAR}"
-        drawn = self.leading[:_DRAWN] or [e for e in self._parts[0] if not e.term.columns[1:]][:3]
+        drawn = self.leading[:_DRAWN] or [e for e in self._parts[0] if e.term.is_simple][:3]
         return Section("Shapes", [guide], [], lambda: [*map(self._panel, drawn)])
 
     def small(self) -> list[Section]:
@@ -145,7 +145,7 @@ class Answers:
         ]
 
     def _cells(self, effect: Effect) -> list[str]:
-        if effect.term.columns[1:]:
+        if not effect.term.is_simple:
             return ["", terms.shape(effect)]
         at, k, change = self._compared(effect.term.name)
         size, low, high = _together(self._unit * change, "+")
@@ -188,8 +188,10 @@ class Answers:
 
     def _panel(self, effect: Effect) -> Panel:
         term, x, link = effect.term, self.model.rows.x, self.model.family.link
-        if term.columns[1:]:
+        if term.columns[1:] and {*term.columns} <= self.importances.keys():
             return self._pair(effect)
+        if not term.is_simple:  # some groups' slopes, or a cycle that changes
+            return term.panel(effect, "effect", x, None, LEVEL)
         at, k = term.shown(effect, x, 50), self._compared(term.name)[1]
         band = self._band(term.name, {term.name: at}, k)
         dots, drawn = None, ~np.isnan(at)

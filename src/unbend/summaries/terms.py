@@ -115,8 +115,8 @@ def table(
 
 def _ratio(effect: Effect, x: Encoded) -> str:
     """Describe the ratio between the highest and the lowest of a term's typical values."""
-    column, *others = effect.term.variables
-    if others or not is_real(effect):
+    column = effect.term.variables[0]
+    if not (effect.term.is_simple and is_real(effect)):
         return ""
     values = effect({column.name: (at := typical(effect, x))})
     high, low = (shown(column, at[k]) for k in (values.argmax(), values.argmin()))

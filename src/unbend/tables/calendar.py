@@ -1,6 +1,7 @@
 """The columns that a time implies: its place in the day, the week and the year."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,15 @@ class Cycle(NamedTuple):
     place: Callable[[Floats], Floats]  # maps days since 1970 to the place in the cycle
     column: Variable
     expressed: Callable[[Node], Node]  # `place` as an expression, for an export
+
+    def part(self, days: Floats) -> Floats:
+        """Return the hour, the weekday or the month, from 0. The slack is for a month's start."""
+        place = self.place(days) - (0 if self.column.labels else self.column.low - 0.1)
+        return np.floor(place) % self.n_parts
+
+    @property
+    def n_parts(self) -> int:
+        return len(self.column.labels) or int(self.column.high - self.column.low)
 
 
 def _hour(days: Floats) -> Floats:
@@ -42,11 +52,39 @@ _CYCLES = (
     Cycle("weekly", 7, _weekday, _WEEKDAY, lambda days: floor(modulo(days + 3, 7))),
     Cycle("yearly", _YEAR, _month, _MONTH, lambda days: 1 + 12 / _YEAR * modulo(days, _YEAR)),
 )
+_OF_YEARS = Cycle("yearly", 1, lambda t: 1 + 12 * (t % 1), _MONTH, lambda t: 1 + 12 * modulo(t, 1))
 
 
 def cycles(time: Variable) -> dict[str, Cycle]:
-    """Return a date's cycles by the names of their columns, such as 'date (day of week)'."""
-    return {f"{time.name} ({cycle.column.name})": cycle for cycle in _CYCLES if time.kind == "date"}
+    """Return a time's cycles by the names of their columns, such as 'date (day of week)'."""
+    every = _CYCLES if time.kind == "date" else (_OF_YEARS,)
+    return {f"{time.name} ({cycle.column.name})": cycle for cycle in every}
+
+
+def trend_of(time: Variable) -> Variable:
+    """Return a copy of the time under another name, for the terms that change with it."""
+    return replace(time, name=f"{time.name} (trend)")
+
+
+def has_calendar(time: Variable) -> bool:
+    """Whether it holds dates, or numbers that may be years, such as 2024.25."""
+    return time.kind == "date" or 1500 < time.low < time.high < 2200
+
+
+def never(cycle: Cycle, days: Floats) -> tuple[int, ...]:
+    """Return the parts of the cycle that these times skip, by more than a step and past chance."""
+    times, size = np.unique(days), cycle.n_parts
+    if np.ptp(times) < 1.5 * cycle.days:
+        return ()
+    seen, step = np.unique(cycle.part(times)).astype(int), np.median(np.diff(times))
+    gaps = zip(seen, np.diff(seen, append=seen[0] + size) - 1, strict=True)
+    return tuple(
+        (last + k) % size
+        for last, length in ((int(last), int(length)) for last, length in gaps)
+        if length / size * cycle.days >= 0.99 * step
+        and (1 - length / size) ** len(times) < 0.01 / size
+        for k in range(1, length + 1)
+    )
 
 
 def shows(cycle: Cycle, days: Floats) -> bool:

@@ -1,7 +1,7 @@
 """The columns that say which rows are alike: their group, and their time."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -10,41 +10,60 @@ from unbend.arrays import Floats
 from unbend.columns.column import Kind
 from unbend.columns.table import Chunk, Table
 from unbend.errors import nearest
-from unbend.limits import MOST_GROUPS
 from unbend.tables import calendar
+from unbend.tables.groupings import Grouping
 from unbend.tables.source import Source
-from unbend.tables.survey import Survey, Tally
-from unbend.tables.variable import UNSEEN, Variable
+from unbend.tables.survey import Survey
+from unbend.tables.variable import Variable
+
+NEVER = "\0never"  # the column that is 1 at an hour, a weekday or a month that was never seen
 
 
 @dataclass(frozen=True)
 class Index:
     """The group and time columns. A new row without them is of a new group, in the far future."""
 
-    column: str = ""  # the column that holds the groups
-    groups: Variable | None = None  # named after that column, unless a predictor has that name
+    groupings: tuple[Grouping, ...] = ()  # in the order in which they were named
     time: Variable | None = None
     cycles: tuple[Variable, ...] = ()
+    never: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by cycle: parts not seen
+
+    @property
+    def named(self) -> tuple[Grouping, ...]:
+        return tuple(grouping for grouping in self.groupings if grouping.role != "found")
+
+    @property
+    def largest(self) -> Grouping | None:
+        return next((grouping for grouping in self.groupings if grouping.role == "largest"), None)
+
+    @property
+    def groups(self) -> Variable | None:
+        """The largest grouping's. In time, each of these groups has its own series."""
+        return self.largest.variable if self.largest else None
 
     @property
     def variables(self) -> tuple[Variable, ...]:
-        return *(v for v in (self.groups, self.time) if v), *self.cycles
+        time = (self.time,) if self.time else ()
+        return *(grouping.variable for grouping in self.groupings), *time, *self.cycles
+
+    @property
+    def _group_columns(self) -> list[str]:
+        return [name for grouping in self.named for name in grouping.path]
 
     @property
     def trend(self) -> Variable | None:
-        """A copy of the time under another name, for the linear trend."""
-        return self.time and replace(self.time, name=f"{self.time.name} (trend)")
+        return self.time and calendar.trend_of(self.time)
 
     def kinds(self, table: Table) -> dict[str, Kind]:
         """Return the kinds of the group and time columns that the table has."""
         wanted: dict[str, Kind] = {self.time.name: self.time.kind} if self.time else {}
-        wanted |= {self.column: "level"} if self.groups else {}
+        wanted |= dict.fromkeys(self._group_columns, "level")
         return {name: kind for name, kind in wanted.items() if name in table.names}
 
     def misspelt(self, table: Table, used: Collection[str | None]) -> list[str]:
         """Warn if the group or time column is absent, and an unused column has a similar name."""
         taken = {self.time.name: "lie in the far future"} if self.time else {}
-        taken |= {self.column: "be of a new group"} if self.groups else {}
+        taken |= dict.fromkeys(self._group_columns, "be of a new group")
         spare = [name for name in table.names if name not in used and name not in taken]
         return [
             f"There is no column {name!r}, and a row without it is taken to {instead}. "
@@ -54,43 +73,58 @@ class Index:
         ]
 
     def encode(self, chunk: Chunk) -> dict[str, Floats]:
-        x = {}
-        if self.groups and self.column in chunk.columns:
-            levels = chunk[self.column].as_kind("level", self.column)
-            x[self.groups.name] = self.groups.encode(levels)
-        elif self.groups:
-            x[self.groups.name] = np.full(len(chunk), UNSEEN)
+        x = {grouping.variable.name: grouping.encode(chunk) for grouping in self.groupings}
         if self.time and self.trend:
             given = chunk.columns.get(self.time.name)
-            days = np.full(len(chunk), np.nan) if given is None else given.values
-            x[self.time.name] = days
-            x |= {v.name: calendar.cycles(self.time)[v.name].place(days) for v in self.cycles}
-            x |= {} if self.trend.name in chunk.columns else {self.trend.name: days}
+            x |= self._at(np.full(len(chunk), np.nan) if given is None else given.values)
+            if self.trend.name in chunk.columns:
+                del x[self.trend.name]
+        return x
+
+    def implied(self, settings: Mapping[str, Floats]) -> dict[str, Floats]:
+        """Return these values of some columns, with those that follow from them."""
+        x = self._at(settings[self.time.name]) if self.time and self.time.name in settings else {}
+        for grouping in self.groupings:
+            if grouping.role == "found" and grouping.column in settings:
+                x[grouping.variable.name] = grouping.variable.read(settings[grouping.column])
+        return x | dict(settings)
+
+    def _at(self, days: Floats) -> dict[str, Floats]:
+        assert self.time is not None
+        assert self.trend is not None
+        cycles, x = calendar.cycles(self.time), {self.time.name: days}
+        x |= {v.name: cycles[v.name].place(days) for v in self.cycles} | {self.trend.name: days}
+        if self.never:
+            marks = [np.isin(cycles[k].part(days), parts) for k, parts in self.never.items()]
+            x[NEVER] = np.any(marks, axis=0) * ~np.isnan(days) * 1.0
         return x
 
     def with_cycles(self, sample: Chunk) -> Self:
         """Return the index with every cycle that the sample's dates could show."""
-        if self.time is None:
+        if self.time is None or not calendar.has_calendar(self.time):
             return self
         days, cycles = sample[self.time.name].values, calendar.cycles(self.time).items()
         shown = (replace(c.column, name=k) for k, c in cycles if calendar.shows(c, days))
-        return replace(self, cycles=tuple(v for v in shown if v.name not in sample.columns))
+        never = {k: parts for k, c in cycles if (parts := calendar.never(c, days))}
+        free = tuple(v for v in shown if v.name not in sample.columns)
+        return replace(self, cycles=free, never=never)
 
     def including(self, source: Source, survey: Survey) -> Self:
         """Extend the index to these rows. Groups past the limit on their number stay unknown."""
-        groups = self.groups
         time = self.time and self.time.including(survey.tallies[self.time.name])
-        if groups and self.column in source.kinds:
-            tally = group_tally(source, survey, self.column)
-            groups = groups.including(replace(tally, n_missing=0))
-        return replace(self, groups=groups, time=time)
+        never = dict(self.never)
+        for name, cycle in calendar.cycles(time).items() if time else ():
+            if time and name in never:
+                never[name] = (
+                    *np.setdiff1d(
+                        never[name], cycle.part(survey.sample[time.name].values)
+                    ).tolist(),
+                )
+        return replace(self.with_groups_of(source, survey), time=time, never=never)
 
-
-def group_tally(source: Source, survey: Survey, name: str) -> Tally:
-    """Tally the groups. The survey stops at fewer levels, and may have read them as numbers."""
-    if len(sample := survey.sample) == survey.n_rows:
-        return Tally.of(sample[name].as_kind("level", name), sample.rows, None, MOST_GROUPS)
-    screen = replace(source.screen, fences={})
-    kinds = {k: kind for k, kind in source.kinds.items() if k in (*screen.needed, screen.weights)}
-    narrow = Source(source.table, kinds | {name: "level"}, screen)
-    return narrow.survey(0, MOST_GROUPS, size=1).tallies[name]
+    def with_groups_of(self, source: Source, survey: Survey | None = None) -> Self:
+        groupings = (
+            g.including(g.tally(source, survey)) if {*g.path} <= source.kinds.keys() else g
+            for g in self.groupings
+        )
+        return replace(self, groupings=(*groupings,))

@@ -11,7 +11,7 @@ from unbend.columns.column import Kind
 from unbend.columns.table import Chunk, Reading, Table
 from unbend.errors import InputError, counted, no_such
 from unbend.tables.familiar import Familiar
-from unbend.tables.index import Index
+from unbend.tables.index import NEVER, Index
 from unbend.tables.observation import Observation, marks_in
 from unbend.tables.roles import with_roles
 from unbend.tables.source import Screen, Source
@@ -43,6 +43,7 @@ class Schema:
         def mark(chunk: Chunk) -> Bools:
             x = self.encode(chunk)
             flags = [v.outside(x[v.name]) | v.unknown(x[v.name]) for v in self.variables]
+            flags.append(x.get(NEVER, np.zeros(len(chunk))) > 0)
             flags.append(familiar.is_new(x) if familiar else np.zeros(len(chunk), bool))
             return np.asarray(np.any(flags, axis=0))
 

@@ -15,6 +15,7 @@ from unbend.bases.building import LOWEST, Cells, Lookup, below, horner, modulo, 
 from unbend.bases.expression import Node, node
 from unbend.bases.spline import Spline
 from unbend.tables import calendar
+from unbend.tables.groupings import Grouping, unstepped
 from unbend.tables.schema import Schema
 from unbend.tables.variable import Variable
 
@@ -87,8 +88,8 @@ class Symbols(dict[str, Symbol]):
     @classmethod
     def of(cls, schema: Schema) -> Self:
         x, index = cls((v.name, Symbol.of(v)) for v in schema.variables), schema.index
-        if index.groups:
-            x[index.groups.name] = Symbol.of(replace(index.groups, name=index.column))
+        for grouping in index.groupings:
+            x.update(_of_groups(grouping))
         if index.time and index.trend:
             time = x.setdefault(index.time.name, Symbol.of(index.time))
             x.setdefault(index.trend.name, Symbol(index.trend, time.value, time.missing))
@@ -113,3 +114,24 @@ class Symbols(dict[str, Symbol]):
     def outside(self, names: list[str]) -> Node:
         flags = total(self[name].outside for name in names)
         return Cells(Lookup("outside", range(2)), "is outside", [False, True])(below(0, flags))
+
+
+def _of_groups(grouping: Grouping) -> dict[str, Symbol]:
+    """A nested group's code is looked up by a number that has a digit for each step of its path."""
+    groups = grouping.variable
+    if len(grouping.path) == 1:
+        return {groups.name: Symbol.of(replace(groups, name=grouping.column))}
+    x, key, keys = dict[str, Symbol](), node(0), np.zeros(len(groups.labels))
+    steps = zip(*(str(label).split("/") for label in groups.labels), strict=True)
+    for name, texts in zip(grouping.path, steps, strict=True):
+        labels, digits = np.unique(texts, return_inverse=True)
+        column = Variable(name, "level", tuple(map(unstepped, labels.tolist())))
+        x[f"\0{groups.name} in {name}"] = last = Symbol.of(column)
+        key, keys = key * (len(labels) + 1) + last.value, keys * (len(labels) + 1) + digits + 1
+    order = np.argsort(keys)
+    table = Lookup(groups.name, np.r_[LOWEST, keys[order]], "from")
+    row = Node("find", (key,), table)
+    nearest, code = (
+        Cells(table, k, np.r_[0, v])(row) for k, v in [("key", keys[order]), ("group", order + 1)]
+    )
+    return x | {groups.name: Symbol(groups, below(nearest, key, 0, code), last.missing)}

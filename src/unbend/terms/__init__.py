@@ -2,6 +2,7 @@
 
 from unbend.terms.drift import DriftTerm
 from unbend.terms.group import GroupTerm
+from unbend.terms.group_levels import GroupLevels
 from unbend.terms.levels import LevelsTerm
 from unbend.terms.pair import PairTerm
 from unbend.terms.periodic import PeriodicTerm
@@ -10,7 +11,7 @@ from unbend.terms.term import Covariate, MainEffect, Term
 
 # A column gets the first of these that suits it.
 MAIN_EFFECTS: tuple[type[MainEffect], ...] = LevelsTerm, PeriodicTerm, SplineTerm
-KINDS: tuple[type[Term], ...] = *MAIN_EFFECTS, PairTerm, GroupTerm, DriftTerm
+KINDS: tuple[type[Term], ...] = *MAIN_EFFECTS, PairTerm, GroupTerm, GroupLevels, DriftTerm
 
 
 def term_for(column: Covariate, intervals: int, main: bool = True) -> MainEffect:

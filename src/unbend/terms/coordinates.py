@@ -26,7 +26,7 @@ class Coordinates:
 
     @classmethod
     def of(cls, effects: Sequence[Effect], x: Encoded) -> Self:
-        alone = (effect for effect in effects if not effect.term.columns[1:])
+        alone = (effect for effect in effects if effect.term.is_simple)
         kept = sorted(alone, key=lambda effect: -effect.importance)[:_MOST_COLUMNS]
         names = tuple(effect.term.name for effect in kept)
         periods = tuple(effect.term.period for effect in kept)

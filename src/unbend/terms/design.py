@@ -8,9 +8,10 @@ from itertools import accumulate, pairwise
 import numpy as np
 from scipy.linalg import block_diag
 
-from unbend.arrays import Encoded, Floats, Ints
+from unbend.arrays import Bools, Encoded, Floats, Ints
 from unbend.bases.arrowhead import Arrowhead, diagonal_span
 from unbend.moments.strips import Strips, add_forms
+from unbend.tables.calendar import trend_of
 from unbend.tables.variable import Variable
 from unbend.terms.drift import DriftTerm
 from unbend.terms.group import GroupTerm
@@ -42,6 +43,14 @@ class Design:
     def drift(self) -> DriftTerm | None:
         return next((term for term in self.terms if isinstance(term, DriftTerm)), None)
 
+    @property
+    def has_trend(self) -> bool:
+        """Whether its drift has a slope, or goes about a line in time."""
+        if self.drift is None:
+            return False
+        line = trend_of(self.drift.variables[0]).name
+        return bool(self.drift.process.slope) or any(term.name == line for term in self.fixed)
+
     def with_terms(self, *terms: Term | None) -> "Design":
         """Return the design with these terms, each in place of any that has its name."""
         by_name = {term.name: term for term in (*self.terms, *terms) if term}
@@ -62,6 +71,11 @@ class Design:
     @cached_property
     def blocks(self) -> Ints:
         return np.array([size for term in self.fixed for size in term.blocks], np.int64)
+
+    @cached_property
+    def drawn(self) -> Bools:
+        """Whether each block's effects are drawn from a population."""
+        return np.array([term.drawn for term in self.fixed for _ in term.blocks], bool)
 
     @cached_property
     def eliminated(self) -> slice:
@@ -90,6 +104,9 @@ class Design:
         if centre is not None:
             out[:, : len(centre)] = centre
         for term, span in zip(self.fixed, self.features, strict=True):
+            if term.drawn:  # its centre is 0, and its identity would be large
+                term.strips(x).write(out[:, span])
+                continue
             features = np.eye(len(term.features)) if term.diagonal else term.features
             features = features if centre is None else features - np.outer(term.unit, centre[span])
             add_forms(term.strips(x), features, span.start, out)
@@ -117,11 +134,9 @@ class Design:
         """Rearrange the old design's values by feature or block, with `fill` for new ones."""
         size = len if by_block else sum
         spans = _slices(size(term.blocks) for term in old.fixed)
-        by_columns = {
-            term.columns: values[span] for term, span in zip(old.fixed, spans, strict=True)
-        }
+        by_name = {term.name: values[span] for term, span in zip(old.fixed, spans, strict=True)}
         filled = (
-            np.r_[by_columns.get(term.columns, []), np.full(n := size(term.blocks), fill)][:n]
+            np.r_[by_name.get(term.name, []), np.full(n := size(term.blocks), fill)][:n]
             for term in self.fixed
         )
         return np.concatenate([np.zeros(0), *filled])

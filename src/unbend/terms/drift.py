@@ -12,18 +12,24 @@ from unbend.moments.kalman import Filter, Process
 from unbend.tables.variable import Variable
 from unbend.terms.term import Common, Effect, MainEffect, RandomTerm
 
-_PROCESS = "white_variance", "fast_variance", "slow_variance", "fast_rate", "slow_rate"
+_PROCESS = (
+    *("white_variance", "fast_variance", "slow_variance", "fast_rate", "slow_rate"),
+    *("slope_variance", "slope_rate"),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class DriftTerm(RandomTerm):
-    """The process is scaled so that a typical row, given those before it, has variance 1."""
+    """A measurement's drift is part of its noise, and is scaled so that a typical row, given those
+    before it, has variance 1. Any other is `latent`: it is part of η, and has no white noise.
+    """
 
     kind = "drift"
 
     series: str | None  # the column of groups, if each group drifts by itself
     process: Process
     widening: float = 1.0  # of the drift in a forecast, since its size is only an estimate
+    latent: float = 0.0  # if it is: the most variance that a forecast of it may have
 
     @classmethod
     def of(cls, time: Variable, series: str | None) -> Self:
@@ -51,10 +57,12 @@ class DriftTerm(RandomTerm):
     def n_series(self, x: Encoded) -> int:
         return int(self.of_rows(x)[0].max(initial=0)) + 1
 
-    def whiten(self, x: Encoded, rows: Floats, state: Filter | None = None) -> Floats:
+    def whiten(
+        self, x: Encoded, rows: Floats, state: Filter | None = None, noise: Floats | float = 0.0
+    ) -> Floats:
         """Filter rows that are in time order, in place, and return the variance that each had."""
         state = state or Filter.blank(self.n_series(x), rows.shape[1])
-        return state.whiten(self.process, *self.of_rows(x), rows)
+        return state.whiten(self.process, *self.of_rows(x), rows, noise)
 
     def grid(self, points: int) -> dict[str, Floats]:
         (time,) = self.variables
@@ -73,12 +81,13 @@ class DriftTerm(RandomTerm):
 
     def record(self) -> Record:
         process = dict(zip(_PROCESS, self.process, strict=True))
-        return super().record() | {"series": self.series, "widening": self.widening} | process
+        own = {"series": self.series, "widening": self.widening, "latent": self.latent}
+        return super().record() | own | process
 
     @classmethod
     def restored(cls, record: Record, term: Callable[[Record], Any], common: Common) -> Self:
         process = Process(*(record[key] for key in _PROCESS))
-        return cls(*common, record["series"], process, record["widening"])
+        return cls(*common, record["series"], process, record["widening"], record["latent"])
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ class GroupTerm(RandomTerm):
     covariance: Floats  # D, in units of the noise
     slopes: tuple[str, ...] = ()
     scaling: tuple[tuple[float, float], ...] = ()  # the mean and sd of each of those columns
+    averaged: bool = False  # whether the likelihood is averaged over b, or taken at its mode
 
     @classmethod
     def of(cls, groups: Variable) -> Self:
@@ -71,13 +72,14 @@ class GroupTerm(RandomTerm):
         return ()
 
     def record(self) -> Record:
-        slopes = {"slopes": self.slopes, "scaling": self.scaling}
+        slopes = {"slopes": self.slopes, "scaling": self.scaling, "averaged": self.averaged}
         return super().record() | {"covariance": self.covariance} | slopes
 
     @classmethod
     def restored(cls, record: Record, term: Callable[[Record], Any], common: Common) -> Self:
         scaling = tuple(map(tuple, record["scaling"]))
-        return cls(*common, record["covariance"], tuple(record["slopes"]), scaling)
+        slopes = tuple(record["slopes"])
+        return cls(*common, record["covariance"], slopes, scaling, record["averaged"])
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,6 +35,7 @@ class Term(ABC):
 
     kind: ClassVar[str]  # its name in the model file
     random: ClassVar[bool] = False  # whether the solver integrates it out, so it has no features
+    drawn: ClassVar[bool] = False  # whether its levels are drawn from a population, of mean 0
 
     variables: tuple[Variable, ...]
     features: Floats  # F: slots by features. A `diagonal` term keeps no column of it
@@ -47,6 +48,11 @@ class Term(ABC):
     @property
     def name(self) -> str:
         return ":".join(self.columns)
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether it is the effect of one column alone, and has that column's name."""
+        return self.columns == (self.name,)
 
     @property
     def credited(self) -> tuple[str, ...]:
@@ -87,7 +93,7 @@ class Term(ABC):
         """Return the values at which to draw its one column: of many levels, the most extreme."""
         at = self.grid(points)
         order = np.argsort(effect(at), kind="stable")
-        return at[self.name][np.delete(order, np.s_[_MOST_NAMES // 2 : -_MOST_NAMES // 2])]
+        return at[self.columns[0]][np.delete(order, np.s_[_MOST_NAMES // 2 : -_MOST_NAMES // 2])]
 
     def picture(
         self, at: Floats, band: Floats, label: str, x: Encoded, dots: Floats | None
@@ -103,7 +109,7 @@ class Term(ABC):
         """Draw its effect. `left` holds the model's residuals on the rows x."""
         at = self.shown(effect, x, 150)
         dots = None if left is None else effect(x) + left
-        return self.picture(at, effect.band({self.name: at}, level), label, x, dots)
+        return self.picture(at, effect.band({self.columns[0]: at}, level), label, x, dots)
 
     @property
     def period(self) -> float:
@@ -138,6 +144,10 @@ class Term(ABC):
     def block_variances(self) -> Floats:
         """Return the prior variance of each block's effect on a typical row, at precision 1."""
         return np.ones(len(self.blocks))
+
+    def unseen(self, x: Encoded) -> Floats:
+        """Return how much of a new value's variance each row has: 1 if it has such a value."""
+        return np.asarray(np.any([v.unknown(x[v.name]) for v in self.variables], axis=0), float)
 
     def new_value_variance(self, variance: float) -> float:
         """Return the variance of f at a value never met, given its variance over the rows."""
@@ -179,7 +189,7 @@ class RandomTerm(Term):
     It has no features. Its parameters are variances, which the evidence sets.
     """
 
-    random = True
+    random, drawn = True, True
 
     @property
     def unit(self) -> Floats:
@@ -257,8 +267,7 @@ class Effect:
 
     def unseen_variance(self, x: Encoded) -> Floats:
         """Return the variance that each row gains from a value that the fit never met."""
-        unknown = np.any([v.unknown(x[v.name]) for v in self.term.variables], axis=0)
-        return np.asarray(unknown * self.term.new_value_variance(self.variance))
+        return self.term.unseen(x) * self.term.new_value_variance(self.variance)
 
     def stands_out(self, x: Encoded) -> bool:
         """Whether f is somewhere two standard errors from 0, and its importance shows as over 0."""

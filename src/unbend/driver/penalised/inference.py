@@ -1,6 +1,8 @@
 """The posterior that users see, with each term's band and p-value."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
@@ -11,70 +13,123 @@ from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.regression import MixedRegression, Regression
 from unbend.driver.penalised.sums import centred
 from unbend.solve import evidence, significance, student
-from unbend.solve.mixed import Mixed
 from unbend.solve.ridge import Ridge
 from unbend.terms.design import Design
+from unbend.terms.group_levels import GroupLevels
+from unbend.terms.term import Term
+
+_NUDGE = 1.01
 
 
-def finished(regression: Regression, inflation: float = 1.0) -> LinearPredictor:
-    """`inflation` is the posterior's variance, as a multiple of what the weights imply."""
+def finished(
+    regression: Regression, inflation: float = 1.0, serial: Floats | None = None
+) -> LinearPredictor:
+    """`inflation` is the posterior's variance, as a multiple of what the weights imply.
+
+    `serial` is a further factor for each term, where neighbouring rows are alike.
+    """
     design = regression.design
     wide = evidence.cautious(regression.tuned.ridge, design.blocks)
     eta = regression.posterior(wide).scaled(inflation)
     eta = eta.allowing_for(wide.coefficients(np.ones(1), design.constraints()))
     mixes = np.array([[(inflation * eta.unit) ** -0.5]])
-    if isinstance(regression, MixedRegression) and isinstance(eta, MixedPredictor):
-        eta = replace(eta, state=regression.sums.gram.state)
-        if regression.mixed:
-            return _with_groups(regression, regression.mixed, eta, wide, mixes)
-    return replace(eta, tests=tests(design, wide, mixes, np.full(len(design.fixed), eta.dof)))
+    if isinstance(eta, MixedPredictor):
+        eta = replace(eta, state=regression.sums.gram.state, path=None)
+    levels = [*_levels(regression, wide)]
+    shares = np.reshape([level.shares for level in levels], (len(levels), len(design.fixed)))
+    shares /= np.maximum(shares.sum(axis=0), 1)
+    dofs = _satterthwaite(shares, np.array([[level.dof] for level in levels]), eta.dof)
+    if serial is not None:
+        bands = tuple(
+            factor * band for factor, band in zip(serial.tolist(), eta.bands, strict=True)
+        )
+        eta = replace(eta, bands=bands, serial=serial)
+        dofs = np.minimum(dofs, (regression.sums.gram.count / serial).clip(1))
+    eta = replace(eta, tests=pvalues(design, wide, mixes, dofs, 1.0 if serial is None else serial))
+    for level in levels:
+        eta = _widened(regression, eta, level)
+    return eta
 
 
-def tests(design: Design, ridge: Ridge, mixes: Floats, dofs: Floats) -> Floats:
+def pvalues(
+    design: Design, ridge: Ridge, mixes: Floats, dofs: Floats, factors: Any = 1.0
+) -> Floats:
     """Return each fixed term's p-value, and the degrees of freedom behind it."""
-    pvalues = [
-        significance.pvalue(ridge, design.blocks, span, mixes, dof)
-        for span, dof in zip(design.features, dofs, strict=True)
+    values = [
+        significance.pvalue(ridge, design.blocks, span, mixes / np.sqrt(factor), dof)
+        for span, dof, factor in zip(
+            design.features, dofs, factors + 0 * dofs.clip(max=1), strict=True
+        )
     ]
-    return np.column_stack([pvalues, dofs])
+    return np.column_stack([values, dofs])
 
 
-def _with_groups(
-    regression: MixedRegression, mixed: Mixed, eta: MixedPredictor, wide: Ridge, mixes: Floats
-) -> MixedPredictor:
-    """Allow for D being an estimate: in each term's degrees of freedom, and for a new group."""
-    assert eta.groups is not None
-    design, between = regression.design, max(mixed.dof(regression.score_covariances), 1e-300)
+class _Level(NamedTuple):
+    """What is known of the variance between the groups of one term."""
 
-    def dof(share: Floats) -> Floats:
-        """Satterthwaite's, for a variance of which this share is between the groups."""
-        return np.asarray(1 / (share**2 / between + (1 - share) ** 2 / eta.dof + 1e-9)).clip(1)
-
-    noise = sum(design.drift.process[:3]) if design.drift else regression.scale.dispersion or 1.0
-    share = np.trace(mixed.covariance) / (np.trace(mixed.covariance) + noise)
-    excess = student.widening(float(dof(share))) ** 2 - 1
-    groups = eta.groups._replace(widening=float(1 + excess / share))
-    of_groups = _pvalue_of_groups(regression, len(mixed.covariance)), float(dof(np.array(0.5)))
-    of_fixed = tests(design, wide, mixes, dof(_shares_between(regression, wide)))
-    return replace(eta, groups=groups, tests=np.vstack([of_fixed, of_groups]))
+    term: Term
+    variance: float  # in units of the noise
+    dof: float
+    # The share of each fixed term's variance that is due to it, which is the elasticity in it. That
+    # is about 1 for a column that is constant within the groups, and 0 for one that is balanced.
+    shares: Floats
 
 
-def _shares_between(regression: Regression, wide: Ridge) -> Floats:
-    """Return the share of each term's variance that is due to the groups: its elasticity in D.
-
-    It is about 1 for a column that is constant within groups, and 0 for one that is balanced.
-    """
-    design = regression.design
-    assert design.groups is not None
-    larger = design.with_terms(replace(design.groups, covariance=1.01 * design.groups.covariance))
-    moved = Ridge(centred(regression.sums.gram, larger), wide.precision)
+def _levels(regression: Regression, wide: Ridge) -> Iterator[_Level]:
+    design, spans = regression.design, regression.design.features
+    if not (design.groups or design.drawn.any()):
+        return
+    tested = [j for j, term in enumerate(design.fixed) if not term.drawn]
+    tested = [j for j in tested if spans[j] != wide.covariance.span]
 
     def information(ridge: Ridge, span: slice) -> float:
         total = np.trace(np.linalg.inv(ridge.covariance.block(span))) - ridge.precision[span].sum()
         return float(max(total, 1e-6 * ridge.precision[span].sum()))
 
-    ratios = [information(wide, span) / information(moved, span) for span in design.features]
-    return np.asarray(np.log(ratios) / np.log(1.01)).clip(0, 1)
+    def shares(moved: Ridge) -> Floats:
+        ratios = np.ones(len(spans))
+        ratios[tested] = [
+            information(wide, spans[j]) / information(moved, spans[j]) for j in tested
+        ]
+        return np.asarray(np.log(ratios) / np.log(_NUDGE)).clip(0, 1)
+
+    if design.drawn.any():
+        squares = wide.coupling(np.zeros(design.n_features), design.blocks).diagonal()
+        drawn = ((term, span) for term, span in zip(design.fixed, spans, strict=True) if term.drawn)
+        for (term, span), square in zip(drawn, squares[design.drawn], strict=True):
+            size, looser = wide.precision[span.start], wide.precision.copy()
+            looser[span] /= _NUDGE
+            # This is tr (I - λS)², which is twice the information on log λ.
+            dof = term.blocks[0] - 2 * size * wide.variances[span].sum() + size**2 * square
+            yield _Level(term, 1 / size, dof, shares(Ridge(wide.data, looser)))
+    if isinstance(regression, MixedRegression) and regression.mixed and (groups := design.groups):
+        larger = design.with_terms(replace(groups, covariance=_NUDGE * groups.covariance))
+        moved = Ridge(centred(regression.sums.gram, larger), wide.precision)
+        dof = regression.mixed.dof(regression.score_covariances)
+        yield _Level(groups, float(np.trace(groups.covariance)), dof, shares(moved))
+
+
+def _satterthwaite(shares: Floats, dofs: Any, rest: float) -> Floats:
+    """Return the degrees of freedom of variances that have these shares from each level."""
+    if not len(shares):
+        return np.full(shares.shape[1:], rest)
+    between = np.sum(shares**2 / np.maximum(dofs, 1e-300), axis=0)
+    return np.asarray(1 / (between + (1 - shares.sum(axis=0)) ** 2 / rest + 1e-9)).clip(1)
+
+
+def _widened(regression: Regression, eta: Any, level: _Level) -> Any:
+    """Allow for the level's variance being an estimate, in the interval of a new group."""
+    design = regression.design
+    noise = design.drift.process.variance if design.drift else 0.0
+    noise += regression.scale.dispersion or float(not design.drift)
+    share = level.variance / (level.variance + noise)
+    dof, halfway = _satterthwaite(np.array([[share, 0.5]]), level.dof, eta.dof).tolist()
+    widening = 1 + (student.widening(dof) ** 2 - 1) / share
+    if isinstance(level.term, GroupLevels):
+        return replace(eta, design=eta.design.with_terms(replace(level.term, widening=widening)))
+    test = _pvalue_of_groups(regression, len(eta.mixed.covariance)), halfway
+    groups = eta.groups._replace(widening=widening)
+    return replace(eta, groups=groups, tests=np.vstack([eta.tests, test]))
 
 
 def _pvalue_of_groups(regression: Regression, size: int) -> float:

@@ -1,5 +1,6 @@
 """A fitted linear predictor with random terms: each group's effect, and the state of a drift."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -10,16 +11,19 @@ from unbend.arrays import Encoded, Floats, Ints
 from unbend.bases.arrowhead import Arrowhead
 from unbend.driver.penalised import tiles
 from unbend.driver.penalised.posterior import LinearPredictor
-from unbend.driver.predictor import Forecast, n_rows
+from unbend.driver.predictor import Forecast, Linearise, Working, n_rows
+from unbend.frames.rows import Rows
 from unbend.moments.gram import Gram
 from unbend.moments.kalman import Filter, States
 from unbend.passes.threads import in_order
 from unbend.solve.mixed import Mixed
+from unbend.tables.index import NEVER
 from unbend.terms.design import Design
 from unbend.terms.drift import DriftEffect
 from unbend.terms.group import GroupEffect
 from unbend.terms.term import Effect
 
+_MOST_TURNS = 30  # between a latent drift and the working response: a backstop
 _NO_COVARIANCE = Arrowhead.of(np.zeros(0))
 
 
@@ -31,17 +35,35 @@ class Groups(NamedTuple):
     widening: float = 1.0  # of a new group's variance, since D is only an estimate
 
 
+class Path(NamedTuple):
+    """A latent drift in the rows that it was fitted to, which are sorted by their numbers."""
+
+    numbers: Ints
+    values: Floats  # its mean and variance, given all the rows; and the same given the others
+
+    def at(self, numbers: Ints) -> Floats:
+        places = np.searchsorted(self.numbers, numbers).clip(max=len(self.numbers) - 1)
+        return np.asarray(self.values[:, places] * (self.numbers[places] == numbers))
+
+
 @dataclass(frozen=True)
 class MixedPredictor(LinearPredictor):
     """η = b + Σ fⱼ(xⱼ) + Z b_group + drift(t). The groups' D is in units of `unit`."""
 
     groups: Groups | None = None
     state: Filter | None = None  # from which the drift is forecast; None while it is being fitted
+    path: Path | None = None  # only while it is being fitted
 
     @classmethod
     def around(cls, fixed: LinearPredictor, groups: Groups | None, state: Filter | None) -> Self:
         fields = {name: getattr(fixed, name) for name in LinearPredictor.__dataclass_fields__}
         return cls(**fields, groups=groups, state=state)
+
+    @classmethod
+    def having(cls, eta: LinearPredictor, design: Design) -> "MixedPredictor":
+        """Return η for a design whose random terms differ. A new one starts with no effect."""
+        mixed = eta if isinstance(eta, MixedPredictor) else cls.around(eta, None, None)
+        return replace(mixed, design=design)
 
     @cached_property
     def mixed(self) -> Mixed:
@@ -53,6 +75,7 @@ class MixedPredictor(LinearPredictor):
     def total_variance(self) -> float:
         drift = self.design.drift
         noise = self.dispersion * (drift.process.white + drift.process.fast if drift else 1)
+        noise = self.dispersion + drift.process.fast if drift and drift.latent else noise
         return float(self.variances.sum() + self._between + noise)
 
     @cached_property
@@ -87,16 +110,90 @@ class MixedPredictor(LinearPredictor):
 
     def forecast(self, x: Encoded) -> Forecast:
         drift, (mean, variance, noise) = self.design.drift, np.ones((3, n_rows(x)))
-        for which, columns, tile in tiles.tiles(self.design, x, 0 * mean, self.centre):
-            if drift:  # take from each column what the rows before predict of it
-                series, time = drift.of_rows(columns)
-                state = self.state or Filter.blank(1, tile.shape[1])
-                predicted, noise[which] = state.before(series, time).ahead(drift.process, time)
-                tile[:] -= predicted
+        for which, columns, tile, noise[which] in self._ahead(x):
             mean[which], variance[which] = self._moments(self._codes(columns), tile)
+        variance += self.unseen_variance(x)
+        if drift and drift.latent:
+            between = self.between(x) + np.minimum(drift.widening * noise, drift.latent)
+            return Forecast(mean, variance, between)
         noise += (drift.widening - 1) * (noise - 1).clip(0) if drift else 0
-        between = self.group_effect.unseen_variance(x) if self.group_effect else 0.0
-        return Forecast(mean, variance + self.unseen_variance(x), between, noise)
+        return Forecast(mean, variance, self.between(x), noise)
+
+    def unseen_variance(self, x: Encoded) -> Floats | float:
+        """An hour or a day that was never seen may differ by twice what all the others do."""
+        return super().unseen_variance(x) + 2**2 * self.total_variance * x.get(NEVER, 0.0)
+
+    def linearised(self, rows: Rows, at: Linearise) -> Working:
+        """A latent drift is found again in turn with z and W, in steps that cannot overshoot."""
+        if not (self.design.drift and self.design.drift.latent):
+            return at(self(rows.x), self._group_variances(rows.x))
+        fixed, longest = self.sum(rows.x), np.sqrt(self.design.drift.latent) / 2
+        level, variance = self.path.at(rows.numbers)[:2] if self.path else np.zeros((2, len(rows)))
+        for _ in range(_MOST_TURNS):
+            working = at(fixed + level, variance)
+            new, variance = self.smoothed(working, fixed)[:2]
+            level += (move := new - level).clip(-longest, longest)
+            if np.all(move**2 <= 0.1**2 * variance):
+                break
+        return working
+
+    def with_path(self, rows: Rows) -> Floats:
+        """Return η in rows that it is being fitted to."""
+        return self.sum(rows.x) + (self.path.at(rows.numbers)[0] if self.path else 0)
+
+    def smoothed(self, working: Working, fixed: Floats) -> Floats:
+        """Return the `values` of a path, for rows in time order and the rest of their η."""
+        drift, rows = self.design.drift, working.rows
+        assert drift is not None
+        state = self._state_of_errors(n := drift.n_series(rows.x)) or Filter.blank(n, 1)
+        left, noise = working.z - fixed, 1 / (rows.repeats * working.precision)
+        states = state.carried(np.zeros(1, int), n).latest
+        errors, variances = states.left_out(drift.process, *drift.of_rows(rows.x), left, noise)
+        of_others, share = (variances - noise).clip(0), noise / variances
+        return np.array([left - share * errors, share * of_others, left - errors, of_others])
+
+    def sensitivities(self, x: Encoded) -> Iterator[tuple[slice, Floats]]:
+        """Yield how η's error in some rows follows that of the coefficients.
+
+        The groups' effects and the drift were found from what those leave, so they undo some of it.
+        """
+        for which, columns, tile, _ in self._ahead(x):
+            rows = self._given_groups(self._codes(columns), tile)[0]
+            rows[:, :-1] -= np.outer(rows[:, -1], self.centre)
+            yield which, rows
+
+    def own_variance(self, x: Encoded) -> Floats:
+        variance = super().own_variance(x) + (self.drift_variance(x) if self.design.drift else 0)
+        if self.groups:
+            variance += np.sum(self.group_roots(x)[1] ** 2, axis=1) * (self._codes(x) >= 0)
+        return variance
+
+    def group_roots(self, x: Encoded) -> tuple[Ints, Floats]:
+        """Return each row's group, and its error's loadings on that group's own normals."""
+        assert self.group_effect is not None
+        inner = np.zeros((n_rows(x), len(self.mixed.covariance)))
+        for which, columns, tile, _ in self._ahead(x):
+            inner[which] = self._given_groups(self._codes(columns), tile)[1] * np.sqrt(self.unit)
+        term, new = self.group_effect.term, np.linalg.cholesky(self.group_effect.new_covariance)
+        return term.codes(x), np.where(self._codes(x)[:, None] < 0, term.within(x) @ new, inner)
+
+    def drift_errors(self, x: Encoded, normals: Floats) -> Floats:
+        """Turn normals, which are rows by 3 by draws, into joint errors of the drift's forecast."""
+        drift = self.design.drift
+        assert drift is not None
+        assert self.state is not None
+        origins = self.state.carried(np.zeros(0, int), 0).before(*drift.of_rows(x))
+        errors = origins.errors(drift.process, *drift.of_rows(x), normals)
+        plain = origins.ahead(drift.process, drift.of_rows(x)[1])[1] - drift.process.white
+        return np.asarray(errors * np.sqrt(self.drift_variance(x) / plain.clip(1e-300))[:, None])
+
+    def drift_variance(self, x: Encoded) -> Floats:
+        """Return what the drift adds to the variance of a forecast, apart from any white noise."""
+        forecast, drift = self.forecast(x), self.design.drift
+        assert drift is not None
+        if drift.latent:
+            return np.asarray(forecast.between - self.between(x))
+        return np.asarray(self.dispersion * (forecast.noise - drift.process.white))
 
     def errors(self, x: Encoded, z: Floats) -> tuple[Floats, Floats | float]:
         """Under drift the rows must be in time order, and each is predicted from those before."""
@@ -114,7 +211,7 @@ class MixedPredictor(LinearPredictor):
 
     def level(self, states: States) -> Floats:
         """Return the drift in some states of the filter."""
-        return -self._mean(self._known(states.series), states.levels.sum(axis=1))
+        return -self._mean(self._known(states.series), states.levels[:, :2].sum(axis=1))
 
     def group_cross_covariances(self, directions: Floats) -> Floats:
         """Return b's covariance with some mixes of the coefficients: groups by Z by mixes."""
@@ -143,10 +240,28 @@ class MixedPredictor(LinearPredictor):
         groups = self.design.groups
         return self.unit * float(np.trace(groups.covariance)) if groups else 0.0
 
+    def _ahead(self, x: Encoded) -> Iterator[tuple[slice, Encoded, Floats, Floats | float]]:
+        """Yield the tiles less what the rows before predict of them, and the variance left."""
+        for which, columns, tile in tiles.tiles(self.design, x, np.zeros(n_rows(x)), self.centre):
+            noise: Floats | float = 1.0
+            if drift := self.design.drift:
+                series, time = drift.of_rows(columns)
+                state = self.state or Filter.blank(1, tile.shape[1])
+                predicted, noise = state.before(series, time).ahead(drift.process, time)
+                tile[:] -= predicted
+            yield which, columns, tile, noise
+
+    def _group_variances(self, x: Encoded) -> Floats | None:
+        """Return the variance of each row's Zb, if the likelihood is averaged over it."""
+        if not ((term := self.design.groups) and term.averaged and self.groups):
+            return None
+        codes, z = self._codes(x), term.within(x)
+        roots = np.where(codes[:, None, None] < 0, self.mixed.root.T, self.mixed.half[codes])
+        return np.asarray(np.sum(np.einsum("ikj,ij->ik", roots, z) ** 2, axis=1))
+
     def _drift(self, x: Encoded) -> Floats:
         forecast = self.forecast(x)
-        variance = self.dispersion * np.abs(np.subtract(forecast.noise, 1))
-        return np.array([forecast.mean - self.sum(x), variance])
+        return np.array([forecast.mean - self.sum(x), self.drift_variance(x)])
 
     def _codes(self, x: Encoded) -> Ints:
         """Return each row's group, or -1 where the fit never met it."""
@@ -166,15 +281,20 @@ class MixedPredictor(LinearPredictor):
 
     def _moments(self, codes: Ints, tile: Floats) -> tuple[Floats, Floats]:
         """Return that mean and its variance, in which b is correlated with the coefficients."""
-        size, of_groups = len(self.coefficients), 0.0
-        rows = tile[:, :size].copy()
-        if self.groups:
-            z, half = tile[:, size + 1 :] * (codes >= 0)[:, None], self.mixed.half[codes]
-            inner = np.einsum("ikj,ij->ik", half, z)
-            leaning, of_groups = np.einsum("ikj,ik->ij", half, inner), np.sum(inner**2, axis=1)
-            rows -= np.einsum("ij,ijc->ic", leaning, self.groups.sums[codes, :, :size])
+        rows, inner = self._given_groups(codes, tile)
         variance = np.einsum("ic,ic->i", rows @ self._uncentred_covariance, rows).clip(0)
-        return self._mean(codes, tile), variance + self.unit * of_groups
+        return self._mean(codes, tile), variance + self.unit * np.sum(inner**2, axis=1)
+
+    def _given_groups(self, codes: Ints, tile: Floats) -> tuple[Floats, Floats]:
+        """Return [X 1] less what each row's group takes up, and Hz, where HᵀH is b's covariance."""
+        rows = tile[:, : (size := len(self.coefficients))].copy()
+        if self.groups is None:
+            return rows, rows[:, :0]
+        z, half = tile[:, size + 1 :] * (codes >= 0)[:, None], self.mixed.half[codes]
+        inner = np.einsum("ikj,ij->ik", half, z)
+        leaning = np.einsum("ikj,ik->ij", half, inner)
+        rows -= np.einsum("ij,ijc->ic", leaning, self.groups.sums[codes, :, :size])
+        return rows, inner
 
     @cached_property
     def _uncentred_covariance(self) -> Floats:
@@ -194,7 +314,7 @@ class MixedPredictor(LinearPredictor):
             return None
         latest, size = self.state.latest, len(self.coefficients)
         codes = self._known(latest.series)
-        errors = np.column_stack([-self._mean(codes, latest.levels[:, k]) for k in (0, 1)])
+        errors = np.column_stack([-self._mean(codes, latest.levels[:, k]) for k in range(3)])
         levels = np.dstack([errors, latest.levels[:, :, size + 1 :]])
         state = replace(Filter.blank(0, levels.shape[2]), latest=replace(latest, levels=levels))
         return state.carried(np.arange(levels.shape[2]), n_series)

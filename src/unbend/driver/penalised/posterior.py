@@ -38,6 +38,7 @@ class LinearPredictor(Predictor):
     tests: Floats | None = None  # for each effect: its p-value, and its band's degrees of freedom
     unit: float = 1.0  # the variance in which the priors are given
     shrinkage: Floats | None = None  # how far a looser prior would move each feature's coefficient
+    serial: Floats | None = None  # the factor by which alike neighbours raise each term's variance
 
     @classmethod
     def constant(cls, value: float) -> Self:
@@ -58,7 +59,7 @@ class LinearPredictor(Predictor):
         data, w = ridge.data, ridge.coefficients(mix, design.constraints())
         dof = np.inf if dispersion else max(data.count - ridge.edf, 1.0)
         noise = 1.0 if dispersion else ridge.residual(mix, w) / dof
-        centre = features.sums / features.count
+        centre = features.sums / features.count * ~np.repeat(design.drawn, design.blocks)
         covariance, wide = _covariance(ridge, centre), for_bands or ridge
         bands = tuple(
             noise
@@ -66,8 +67,10 @@ class LinearPredictor(Predictor):
             for t, f in zip(design.fixed, design.features, strict=True)
         )
         variances = [
-            max(w[f] @ square @ w[f] / features.count - (w[f] @ centre[f]) ** 2, 0.0)
-            for f, square in zip(design.features, features.squares, strict=True)
+            noise / ridge.precision[f.start]  # the population's
+            if term.drawn
+            else max(w[f] @ square @ w[f] / features.count - (w[f] @ centre[f]) ** 2, 0.0)
+            for term, f, square in zip(design.fixed, design.features, features.squares, strict=True)
         ]
         w = np.r_[w, data.y_mean @ mix + (centre - data.x_mean) @ w]
         known = design, centre, w, noise * covariance, bands, np.array(variances)
@@ -120,11 +123,19 @@ class LinearPredictor(Predictor):
     def forecast(self, x: Encoded) -> Forecast:
         bases = self._bases(x)
         mean, variance = strips.both_forms(bases, self._slot_coefficients, self._slot_covariance)
-        return Forecast(mean, variance + self.unseen_variance(x))
+        return Forecast(mean, variance + self.unseen_variance(x), self.between(x))
 
     def unseen_variance(self, x: Encoded) -> Floats | float:
         """Return the variance that each row gains from values that no fixed term has met."""
-        return sum(effect.unseen_variance(x) for effect in self.fixed_effects)
+        return sum(e.unseen_variance(x) for e in self.fixed_effects if not e.term.drawn)
+
+    def between(self, x: Encoded) -> Floats | float:
+        """Return the variance that each row gains from being of new groups."""
+        return sum(effect.unseen_variance(x) for effect in self.effects if effect.term.drawn)
+
+    def own_variance(self, x: Encoded) -> Floats:
+        """Return the variance of each row's η that is not the coefficients'."""
+        return np.zeros(n_rows(x)) + self.unseen_variance(x) + self.between(x)
 
     def errors(self, x: Encoded, z: Floats) -> tuple[Floats, Floats | float]:
         """Return the residuals of z, and the factor by which drift widened each before."""

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.driver.likelihood import Scale, Working
-from unbend.driver.penalised.mixed import Groups, MixedPredictor, group_effects
+from unbend.driver.likelihood import Scale
+from unbend.driver.penalised.mixed import Groups, MixedPredictor, Path, group_effects
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.sums import FeatureSums, Sums, centred, grams
+from unbend.driver.predictor import Working
 from unbend.moments.strips import DenseStrips
 from unbend.passes.threads import in_order
 from unbend.solve import evidence, mixed
@@ -67,7 +68,7 @@ class Regression:
             floor = floor / scale.largest_effect**2
         for _ in range(_MOST_TURNS):
             data, close = centred(sums.gram, design), tolerance or ROUGH
-            tuned = evidence.tune(data, design.blocks, respond, start, close, floor)
+            tuned = evidence.tune(data, design.blocks, respond, start, close, floor, design.drawn)
             regression = kind(design, sums, scale, tuned, working)
             design, gain = regression.with_variances_tuned()
             if gain < close / 10:  # a turn's gain understates what is left
@@ -228,7 +229,8 @@ class MixedRegression(Regression):
             return self.design, 0.0
         ridge, w = self.tuned.ridge, self.tuned.ridge.coefficients(np.ones(1))
         residual = np.r_[-w, ridge.data.x_mean @ w - ridge.data.y_mean, 1]
-        dof = np.inf if self.scale.dispersion else self.sums.gram.count - 1
+        known = self.scale.dispersion and not self.scale.shared
+        dof = np.inf if known else self.sums.gram.count - 1
         most = min(self.scale.largest_effect**2, _MOST_BETWEEN / self.mixed.zz[:, 0, 0].max())
         fixed = residual, self.score_covariances, ridge.misfit[0, 0], dof
         covariance, gain = mixed.tuned(self.mixed, *fixed, most)
@@ -258,15 +260,26 @@ class MixedRegression(Regression):
 
     def posterior(self, for_bands: Ridge | None = None) -> MixedPredictor:
         fixed = super().posterior(for_bands)
-        if self.mixed is None:
-            return MixedPredictor.around(fixed, None, None)
-        effects = self.mixed.effects(np.append(-fixed.uncentred(self.design), 1))
-        fixed = replace(fixed, dof=max(fixed.dof - self.mixed.edf, 1.0))
-        return MixedPredictor.around(fixed, Groups(self.mixed.sums, effects), None)
+        eta = MixedPredictor.around(fixed, None, None)
+        if self.mixed:
+            effects = self.mixed.effects(np.append(-fixed.uncentred(self.design), 1))
+            groups, dof = Groups(self.mixed.sums, effects), max(fixed.dof - self.mixed.edf, 1.0)
+            eta = replace(eta, groups=groups, dof=dof)
+        if not (self.working and self.design.drift and self.design.drift.latent):
+            return eta
+        order = np.argsort(numbers := self.working.rows.numbers)
+        values = eta.smoothed(self.working, eta.sum(self.working.rows.x))
+        return replace(eta, path=Path(numbers[order], values[:, order]))
 
     @cached_property
     def fitted(self) -> Floats:
-        """Under drift, each row's prediction from those before it."""
+        """Under drift, each row's prediction from those before it, or if it is latent, from all the
+        others. It is then moved so that the error has the variance of the row's own noise.
+        """
+        if path := self.eta.path:
+            working, (level, variance) = self.sample, path.at(self.sample.rows.numbers)[2:]
+            errors = working.z - self.eta.sum(working.rows.x) - level
+            return np.asarray(working.z - errors / np.sqrt(1 + variance * working.precision))
         return self.sample.z - self.eta.errors(self.sample.rows.x, self.sample.z)[0]
 
     @property
@@ -275,4 +288,6 @@ class MixedRegression(Regression):
         return self.sums.gram.count if self.design.drift else super()._mass
 
     def _variances(self) -> Floats:
+        if path := self.eta.path:
+            return np.asarray(path.at(self.sample.rows.numbers)[1] * self.eta.dispersion)
         return self.eta.training_variances(self.sample.rows.x)

@@ -10,8 +10,8 @@ import numpy as np
 
 from unbend.arrays import Floats, Ints
 from unbend.bases.arrowhead import Arrowhead
-from unbend.driver.likelihood import Working
 from unbend.driver.penalised import tiles
+from unbend.driver.predictor import Working
 from unbend.frames.rows import Rows
 from unbend.moments import strips
 from unbend.moments.gram import Folded, Gram
@@ -96,10 +96,10 @@ class Sums:
         """Rearrange them for a design with fewer terms, or with features that no row has used."""
         places = design.carried(old, np.arange(float(old.n_features)), -1).astype(np.int64)
         columns = np.r_[places, old.n_features + np.arange(2)]
-        had = dict(zip((term.columns for term in old.fixed), self.features.squares, strict=True))
+        had = dict(zip((term.name for term in old.fixed), self.features.squares, strict=True))
 
         def grown(term: Term) -> Arrowhead:
-            square, wanted = had[term.columns], np.arange(sum(term.blocks))
+            square, wanted = had[term.name], np.arange(sum(term.blocks))
             wanted = np.where(wanted < len(square), wanted, -1)
             return square.take(wanted, Design((term,)).eliminated)
 

@@ -40,13 +40,15 @@ def tiles(design: Design, x: Encoded, z: Floats, centre: Floats | None = None) -
         yield which, columns, tile
 
 
-def whitened(design: Design, x: Encoded, z: Floats, state: Filter | None = None) -> Tiles:
+def whitened(
+    design: Design, x: Encoded, z: Floats, state: Filter | None = None, noise: Floats | None = None
+) -> Tiles:
     """Yield the tiles after the filter of any drift, which goes on from `state` and changes it."""
     if design.drift:
         state = state or Filter.blank(design.drift.n_series(x), _width(design, z))
     for which, columns, tile in tiles(design, x, z):
         if design.drift:
-            design.drift.whiten(columns, tile, state)
+            design.drift.whiten(columns, tile, state, 0.0 if noise is None else noise[which])
         yield which, columns, tile
 
 
@@ -62,9 +64,11 @@ def gram(
     by_group = np.zeros((groups.n_groups, q, size)) if groups else None
     state = state or Filter.blank(0, size)
     state = state.carried(np.arange(size), max(len(state.latest), design.drift.n_series(rows.x)))
+    # The weights of a latent drift's rows tell their noise, which the filter must know.
+    noise, weights = (1 / weights, np.ones(len(z))) if design.drift.latent else (None, weights)
     weighted = (
         weigh(groups, columns, tile, weights[which], by_group)
-        for which, columns, tile in whitened(design, rows.x, z, state)
+        for which, columns, tile in whitened(design, rows.x, z, state, noise)
     )
     total = sum(in_order(lambda tile: tile.T @ tile, weighted), np.zeros((size, size)))
     return Gram(Arrowhead.of(total[: size - q, : size - q].copy()), count, by_group, state)

@@ -7,6 +7,7 @@ Each trial must filter the rows again. So it filters only the residuals and a fe
 features: those whose errors move the fitted values most, which are the ones that a drift can mimic.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from unbend.arrays import Floats, Ints
+from unbend.driver.likelihood import Scale
 from unbend.driver.penalised import tiles
 from unbend.driver.penalised.regression import Regression
 from unbend.frames.rows import Rows
@@ -29,9 +31,12 @@ _SLOW = 10.0  # spans: the slow level's correlation time, so that it is nearly a
 _LEAST_STRIDE = 8  # steps; in a shorter series, the single steps show all the drift that there is
 _FEWEST_STRETCHES = 4  # behind the drift's variance, or a far interval would have no bound
 _CELLS, _MIXES = 2e5, (3, 40)  # rows times mixes. Many rows fix the coefficients well
-# The search runs on three logs: of the fast level's correlation time, of the white variance over
-# the fast, and of the slow level's variance across one span over those two.
-_WHITE, _TREND = (-14.0, 8.0), (-8.0, 16.0)
+_DAMPED = 2.0  # spans: the correlation time of a slope
+_GROWTH = 1.0  # in a log variance
+_SLOPE_ODDS = 1.0  # in log evidence: Akaike's charge
+# The search runs on logs: of the fast level's correlation time, and of the white variance over the
+# fast. Then, over those two, come the variance of the slow level and of a slope across one span.
+_WHITE, _TREND, _SLOPE = (-14.0, 8.0), (-8.0, 16.0), (-6.0, 16.0)
 
 
 def guess(rows: Rows, index: Index) -> DriftTerm | None:
@@ -44,7 +49,14 @@ def guess(rows: Rows, index: Index) -> DriftTerm | None:
     return replace(blank, process=_process(np.r_[np.log(5 * scales[0]), 0, 0], scales[1]))
 
 
-def retuned(solution: Regression) -> tuple[Design, float]:
+def latent(drift: DriftTerm, scale: Scale) -> DriftTerm:
+    """Return a guess as part of η, for a likelihood that has its own noise."""
+    assert scale.dispersion is not None
+    process = drift.process.times(scale.dispersion / 4)._replace(white=0.0)
+    return replace(drift, process=process, latent=(scale.largest_effect / 2.5) ** 2)
+
+
+def retuned(solution: Regression, sloped: bool = True) -> tuple[Design, float]:
     """Return the design with the drift that suits this fit, and the log evidence that it gains."""
     from scipy.optimize import minimize
 
@@ -58,43 +70,68 @@ def retuned(solution: Regression) -> tuple[Design, float]:
     columns, x = np.vstack([columns] * len(views)), {}
     if groups:
         x = {groups.name: np.tile(rows.x[groups.name], len(views))}
-    weights = np.tile(rows.repeats * working.precision / len(views), len(views))
+    weights, known = rows.repeats * working.precision, solution.scale.dispersion
+    noise, weights = (1 / weights, np.ones(n)) if known else (0.0, weights)
+    weights = np.tile(weights / len(views), len(views))
 
     def judged(process: Process) -> tuple[float, Process]:
-        """Return minus the log evidence, and the process scaled so that its determinant is 1."""
+        """Return minus the log evidence, and the process scaled as a `DriftTerm` holds it."""
+        if known and process.white:
+            process = process.times(known / process.white)._replace(white=0.0)
         tile, logs = columns.copy(), []
         for k, view in enumerate(views):
             blank = States.blank(view.max(initial=0) + 1, tile.shape[1])
-            logs.append(rows.mean(np.log(blank.whiten(process, view, time, tile[k * n :][:n]))))
-        typical, count = float(np.exp(logs[0])), solution.sums.gram.count
+            variances = blank.whiten(process, view, time, tile[k * n :][:n], noise)
+            logs.append(np.log(variances).mean() if known else rows.mean(np.log(variances)))
+        typical, count = (1.0, n) if known else (float(np.exp(logs[0])), solution.sums.gram.count)
         shape = (groups.n_groups, len(groups.covariance), tile.shape[1]) if groups else ()
         tile = tiles.weigh(groups, x, tile, typical * weights, by_group := np.zeros(shape))
         products = (tile.T @ tile)[: len(prior), : len(prior)] + prior
-        cost = count / 2 * (np.mean(logs) - logs[0])
+        cost = count / 2 * (np.mean(logs) - np.log(typical))
         if groups:
             mixed = Mixed(by_group, groups.covariance)
             products, cost = products - mixed.taken.T @ mixed.taken, cost - mixed.log_occam
         products.flat[:: len(prior) + 1] += 1e-12 * products.diagonal() + 1e-300  # for exact fits
         sizes = np.linalg.slogdet(products)[1], np.linalg.slogdet(products[:-1, :-1])[1]
-        cost += (count - 1) / 2 * (sizes[0] - sizes[1]) + sizes[1] / 2
-        white, fast, slow = np.divide(process[:3], typical).tolist()
-        return float(cost), process._replace(white=white, fast=fast, slow=slow)
+        log = sizes[0] - sizes[1]
+        misfit = np.exp(log) if known and not solution.scale.shared else (count - 1) * log
+        return float(cost + (misfit + sizes[1]) / 2), process.times(1 / typical)
 
     def cost(point: Floats) -> float:
         return judged(_process(point, span))[0]
 
     bounds, now = np.array([np.log([step / 2, span]), _WHITE, _TREND]), drift.process
-    trend = 2 * now.slow / _SLOW / (now.white + now.fast)
-    points = [np.log([drift.correlation_time, now.white / now.fast, trend]).clip(*bounds.T)]
+    white = known or now.white
+    trend = 2 * now.slow / _SLOW / (white + now.fast)
+    points = [np.log([drift.correlation_time, white / now.fast, trend]).clip(*bounds.T)]
     points += map(
         np.array, product(np.linspace(bounds[0, 0], bounds[0, 1], 5)[1:-1], (-3, 1), (-2, 2))
     )
+    if known:  # z and W hold only near the drift that gave them, so it may grow only so far
+        bounds[1, 0], bounds[2, 1] = points[0][1] - _GROWTH, max(points[0][2] + _GROWTH, 0)
+        points = [point.clip(*bounds.T) for point in points]
     settings: Any = {"eps": 1e-4, "ftol": 0, "gtol": 0.02, "maxfun": 100, "maxls": 6}
     start, limits = min(points, key=cost), bounds.tolist()
     best = minimize(cost, start, method="L-BFGS-B", bounds=limits, options=settings)
+    if sloped:
+        ends, slope = np.array([*limits, _SLOPE]), now.slope * span**2 / (white + now.fast)
+        tried = [*_with_slopes(best.x, step, span), np.r_[points[0], np.log(slope + 1e-9)]]
+        start = min((point.clip(*ends.T) for point in tried), key=cost)
+        if cost(start) < best.fun + 3:  # or the search would not make up for it
+            more = minimize(cost, start, method="L-BFGS-B", bounds=ends.tolist(), options=settings)
+            best = more if more.fun < best.fun - _SLOPE_ODDS else best
     before, (after, process) = judged(now)[0], judged(_process(best.x, span))
     widening = _widening(process, len(np.unique(series + 1j * time)) * step)
     return design.with_terms(replace(drift, process=process, widening=widening)), before - after
+
+
+def _with_slopes(point: Floats, step: float, span: float) -> Iterator[Floats]:
+    """Yield starts for a slope: beside the best levels, in place of the slow one, and afresh."""
+    levels = np.logaddexp(point[2], -np.logaddexp(0, point[1]))
+    for k in (-2, 0, 2):
+        yield np.r_[point, levels + k]
+        yield np.r_[point[:2], point[2] - 3, levels + k]
+        yield np.r_[np.log(5 * step), -1, 0, np.log(span / step) + k]
 
 
 def _widening(process: Process, watched: float) -> float:
@@ -115,8 +152,9 @@ def _strided(series: Ints) -> list[Ints]:
 
 
 def _process(point: Floats, span: float) -> Process:
-    time, white, trend = np.exp(point).tolist()
-    return Process(white, 1.0, trend * (1 + white) * _SLOW / 2, 1 / time, 1 / (_SLOW * span))
+    time, white, trend, *slope = np.exp(point).tolist()
+    levels = white, 1.0, trend * (1 + white) * _SLOW / 2, 1 / time, 1 / (_SLOW * span)
+    return Process(*levels, sum(slope) * (1 + white) / span**2, 1 / (_DAMPED * span))
 
 
 def _scales(drift: DriftTerm, rows: Rows) -> tuple[float, float] | None:

@@ -16,11 +16,10 @@ from unbend.driver.coarse import coarse_design
 from unbend.driver.correction import CORRECTION, UNCORRECTED, Correction
 from unbend.driver.family import Family
 from unbend.driver.irls import Fit, Stream, irls
-from unbend.driver.likelihood import Working
 from unbend.driver.outliers import RECURRING, lone
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.regression import Regression
-from unbend.driver.predictor import MEAN, Etas
+from unbend.driver.predictor import Etas, Working
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Encoder, Rows
 from unbend.likelihoods.amounts import Amounts
@@ -150,9 +149,10 @@ def _tested(
 
     It is None for a model whose means are consistent already, or cannot be tested.
     """
+    if eta[family.parts[0]].design.drift:  # type: ignore[attr-defined]
+        return None
     if isinstance(family, Continuous):
-        least_squares = family.link.is_identity and not family.request.heavy_tails
-        if least_squares or eta[MEAN].design.drift:  # type: ignore[attr-defined]
+        if family.link.is_identity and not family.request.heavy_tails:  # least squares
             return None
     elif not isinstance(family, Amounts):
         return None

@@ -28,7 +28,7 @@ class AdditiveFit(FittedModel):
     n_dropped: int
     warnings: list[str]
     remainder: Remainder | None = None
-    reason: str = ""  # why this family, if it was chosen for the user
+    reason: str = ""  # why this family, or this time, if it was chosen for the user
     farthest: float = 0.0  # as in `Familiar`
 
     def uncorrected(self, x: Encoded) -> Floats:

@@ -1,73 +1,132 @@
-"""Warnings of rows that are alike in a way that the model does not allow for."""
+"""Rows that are alike though nobody said so: along a date, in their order, or as repeats."""
 
 import numpy as np
 
-from unbend.arrays import Ints
+from unbend.arrays import Encoded, Floats
+from unbend.driver.family import Family
+from unbend.driver.irls import Fit
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.regression import Regression
 from unbend.fitting.checks.holdout import HeldOut
 from unbend.frames.copies import keys
 from unbend.frames.frame import ModelFrame
+from unbend.frames.rows import Rows
 from unbend.solve import serial
 from unbend.tables.marks import BOUND
+from unbend.tables.ordering import spread_evenly
+from unbend.tables.variable import Variable
 from unbend.terms.coordinates import Coordinates
-from unbend.terms.design import Design
-from unbend.terms.spline import SplineTerm
+from unbend.terms.term import Effect
 
-_REMEDY = "If they follow each other in time, give `time`. If they come in batches, give `groups`."
 _ROWS_A_KNOT = 15  # with more, a curve leaves enough of a drift in the errors to show
 _SEARCHED, _TRIED, _NEAREST = 4000, 600, 6  # rows: these keep the look for a remainder quick
 _FEATURES = 30  # added knots, which a few steps or peaks may take
+# In standard errors. A false alarm only widens some bands a little, but a time changes the model.
+_SUSPECT, _PLAIN = 2.0, 3.5
 
 
-def warnings(
-    frame: ModelFrame, eta: LinearPredictor, held: HeldOut, head: HeldOut | None, discrete: bool
-) -> list[str]:
-    return _in_order(frame, eta.design, held, head, discrete) or _replicates(frame, eta)
-
-
-def _in_order(
-    frame: ModelFrame, design: Design, held: HeldOut, head: HeldOut | None, discrete: bool
-) -> list[str]:
-    """Warn of errors that follow each other in the order of the rows, or of a column of dates.
-
-    A large table's sample has no close neighbours, so its first rows, `head`, are tried too.
-    """
-    if np.mean((held.y - held.median) ** 2) < serial.EXACT * held.y.var():
-        return []
-    outcome = frame.sample.x.get(BOUND, frame.sample.y)
-    if serial.is_sorted(outcome, levels=bool(frame.target.labels) or BOUND in frame.sample.x):
-        return []
-
-    def likeness(rows: HeldOut, order: Ints | slice) -> float:
-        plain = discrete and not np.isnan(rows.squares).any()
-        errors = rows.y - rows.mean if plain else rows.errors.clip(-4, 4)
-        return serial.of_errors(errors[order], rows.y[order])
-
-    # A weighted row may stand in every fold, and a run of copies in several. Each counts once.
-    sample = frame.sample.take(np.argsort(frame.sample.numbers, kind="stable"))
-    key = keys(sample)
-    new = np.r_[True, (key[1:] != key[:-1]) | (sample.y[1:] != sample.y[:-1])]
-    once = np.unique(held.numbers, return_index=True)[1][new]
-    if correlation := max(likeness(held, once), likeness(head, slice(None)) if head else 0):
-        return serial.warning(correlation, _REMEDY)
-    for v in frame.variables:
-        if v.kind == "date" and (
-            correlation := likeness(held, once[np.argsort(sample.x[v.name][new])])
+def drifting_date(frame: ModelFrame, fit: Fit[Family, Regression]) -> Variable | None:
+    """Return a column of dates along which the errors plainly drift, unless it has a role."""
+    options, solution = frame.options, fit.solutions[fit.likelihood.parts[0]]
+    taken = {*options.linear, *options.monotone, *options.periodic, *options.named}
+    for v in frame.encode.variables if frame.index.time is None else ():
+        if v.kind != "date" or v.has_missing or v.name in taken:
+            continue
+        # A curve with knots all along the column has taken up the drift, and left none to see.
+        knots = sum(len(getattr(t, "added", ())) for t in solution.design.terms if t.name == v.name)
+        rows = _in_order(frame, solution.sample.rows, v)
+        if knots > max(len(rows) / _ROWS_A_KNOT, _FEATURES):
+            return v
+        # Its own curve takes up the slower part of a drift, but leaves neighbours alike.
+        part = fit.likelihood.parts[0]
+        errors, whole = (_errors(fit, part, rows, along)[0] for along in ([], [v.name]))
+        if serial.persistence(whole) > _PLAIN and errors[1:] @ errors[:-1] > _SUSPECT * np.sqrt(
+            np.sum((errors[1:] * errors[:-1]) ** 2)
         ):
-            return serial.warning(correlation, f"Give time={v.name!r}.", f", by {v.name!r},")
-    # A curve with knots all along a column takes up a drift there, and leaves no likeness to see.
-    return [
-        f"Neighbouring rows, by {term.name!r}, are so alike that its curve follows them almost one "
-        "by one. If that is noise that drifts, the checks do not hold for the future: give "
-        f"time={term.name!r}."
-        for term in design.terms
-        if isinstance(term, SplineTerm)
-        and len(term.added) > max(len(once) / _ROWS_A_KNOT, _FEATURES)
-    ]
+            return v
+    return None
 
 
-def _replicates(frame: ModelFrame, eta: LinearPredictor) -> list[str]:
+def inflations(frame: ModelFrame, fit: Fit[Family, Regression], part: str) -> Floats | None:
+    """Return how many times each term's variance is raised by alike neighbours, if there are any.
+
+    A large table's sample has no close neighbours, so its first rows are tried too.
+    """
+    if not (eta := fit.eta[part]).design.independent:
+        return None
+    dates = [v for v in frame.encode.variables if v.kind == "date"]
+    stride = frame.survey.n_rows / len(frame.sample)
+    views = [(_in_order(frame, frame.sample, date), stride) for date in [None, *dates]]
+    if stride > 1:
+        views.append((_in_order(frame, frame.rows_of(frame.source.head()), None), 1.0))
+    factors = []
+    for rows, step in views:
+        along = [v.name for v in frame.encode.variables if _is_sorted(v, rows)]
+        errors, roots, x = _errors(fit, part, rows, along)
+        if serial.persistence(errors) > (_SUSPECT if step == 1 else _PLAIN):
+            plain = _errors(fit, part, rows, [])[0]
+            raised = (
+                _inflation(e, x, plain if e.term.name in along else errors, roots)
+                for e in eta.effects
+            )
+            factors.append([1 + step * (factor - 1) for factor in raised])
+    return np.max(factors, axis=0) if factors else None
+
+
+def _inflation(effect: Effect, x: Encoded, errors: Floats, roots: Floats) -> float:
+    """A term that is not real has taken its shape from the errors, so they are given it back."""
+    values = roots * effect(x)
+    return float(serial.inflation(*map(serial.autocorrelations, (_with(errors, values), values))))
+
+
+def _with(errors: Floats, values: Floats) -> Floats:
+    """Add a term's values to the errors. One that is far larger is no chance, and adds little."""
+    return np.asarray(errors + values / max(values.var() / (errors.var() or 1e-300), 1))
+
+
+def _is_sorted(column: Variable, rows: Rows) -> bool:
+    return not column.labels and serial.is_sorted(rows.x[column.name])
+
+
+def _in_order(frame: ModelFrame, rows: Rows, date: Variable | None) -> Rows:
+    """Return the rows by a date or by their numbers, with each run of copies once.
+
+    There are none if they were sorted by the target, which makes their errors rise.
+    """
+    if date is None:
+        rows = rows.take(np.argsort(rows.numbers, kind="stable"))
+        is_sorted = serial.is_sorted(rows.y, levels=bool(frame.target.labels))
+        if is_sorted or (BOUND in rows.x and serial.is_sorted(rows.x[BOUND], levels=True)):
+            return rows.take(slice(0))
+    else:
+        series = [rows.x[frame.index.groups.name]] if frame.index.groups else []
+        rows = rows.take(np.lexsort([spread_evenly(rows.numbers), rows.x[date.name], *series]))
+    key = keys(rows)
+    return rows.take(np.r_[True, (key[1:] != key[:-1]) | (rows.y[1:] != rows.y[:-1])][: len(rows)])
+
+
+def _errors(
+    fit: Fit[Family, Regression], part: str, rows: Rows, along: list[str]
+) -> tuple[Floats, Floats, Encoded]:
+    """Return the scaled errors, which are 0 for an exact fit; their weights' roots; and their x.
+
+    They take back the wiggles of the curves `along` the rows, which may be a drift's.
+    """
+    if not len(rows):
+        return np.zeros(0), np.zeros(0), rows.x
+    working = fit.likelihood.working(part, rows, fit.eta)
+    left, roots = working.z - fit.eta[part](working.rows.x), np.sqrt(working.precision)
+    noisy = len(left) and left.var() > serial.EXACT * working.z.var()
+    for effect in (e for e in fit.eta[part].effects if e.term.name in along and noisy):
+        values, place = effect(working.rows.x), np.linspace(0, 1, len(left))
+        left = (
+            _with(left * roots, (values - np.polyval(np.polyfit(place, values, 1), place)) * roots)
+            / roots
+        )
+    return left * roots * noisy, roots, working.rows.x
+
+
+def replicates(frame: ModelFrame, eta: LinearPredictor) -> list[str]:
     """Warn of repeats that share an error. Each vouches for the others, so the fit follows all.
 
     Where the columns take a few set values, new rows are repeats too, and that is no fault.
@@ -93,7 +152,7 @@ def shared_shocks(frame: ModelFrame, solution: Regression) -> list[str]:
     errors = (solution.sample.z - solution.fitted) * np.sqrt(solution.sample.precision)
     if not serial.likeness(errors):
         return []
-    name = frame.index.column
+    name = frame.index.groups.name
     return [
         f"At any one time the groups of {name!r} have errors that are alike, and the model takes "
         "their series to be independent. So a column that varies only with time looks surer than "

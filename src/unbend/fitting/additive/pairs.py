@@ -7,9 +7,9 @@ from math import prod
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.driver.likelihood import Working
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.regression import LEAST_GAIN, Regression
+from unbend.driver.predictor import Working
 from unbend.errors import InputError, no_such
 from unbend.frames.frame import ModelFrame
 from unbend.limits import MOST_PAIR_SLOTS
@@ -20,6 +20,7 @@ from unbend.terms.pair import Margin, PairTerm
 
 Pair = tuple[str, str]
 
+_CHANGING = 2.0  # in log evidence, for a cycle that changes its shape, as most real ones do
 # These bound the search's time.
 _AT_A_TIME = 12
 _MOST_TRIED = 50  # pairs a round; past that, a cheaper score picks them
@@ -37,6 +38,11 @@ class PairSearch:
         # A product could undo a monotone column's direction.
         self.free = [name for name in self.variables if name not in frame.options.monotone]
         self.n_pairs = len(self.free) * (len(self.free) - 1) / 2
+        # A cycle may also change its shape as time goes on.
+        self.changing: list[Pair] = []
+        if (trend := frame.index.trend) and trend.name not in self.variables:
+            self.variables[trend.name] = trend
+            self.changing = [(cycle.name, trend.name) for cycle in frame.index.cycles]
         self.mass = float(self.rows.repeats.sum())
         self._margins: dict[str, Margin] = {}
 
@@ -64,14 +70,14 @@ class PairSearch:
         sets = len(solution.design.groups.covariance) if solution.design.groups else 1
         spare = (self.frame.room // sets - solution.design.n_features) // _MOST_FEATURES
         room = min(self.most - len(had), _AT_A_TIME, spare)
-        if room <= 0 or not self.n_pairs or self.frame.is_wide:
+        if room <= 0 or not (self.n_pairs or self.changing) or self.frame.is_wide:
             return []
         weights, left = working.rows.repeats * working.precision, working.z - solution.fitted
         left -= np.average(left, weights=weights)
         left /= 1 if solution.scale.dispersion else np.sqrt(weights @ left**2 / eta.dof) + 1e-300
         pairs = [
             pair
-            for pair in self._ranked(eta, working, weights * left)
+            for pair in [*self.changing, *self._ranked(eta, working, weights * left)]
             if pair not in had and self._slots(pair) <= _MOST_SLOTS
             if ":".join(pair) not in self.variables
         ][:_MOST_TRIED]
@@ -91,18 +97,25 @@ class PairSearch:
 
         gains = [*in_order(promise, pairs)]
         # A score test understates a pair, since the other terms have taken some of its effect.
-        best = [k for k in np.argsort(gains)[::-1][:room] if gains[k] > 0.4 * self._bar]
+        best = [
+            k for k in np.argsort(gains)[::-1][:room] if gains[k] > 0.4 * self._bar_of(pairs[k])
+        ]
         return [*in_order(self._term, (pairs[k] for k in best))]
 
     def pruned(self, solution: Regression) -> Regression:
         """Drop the pairs that do not earn their place. Of two alike, one may then do."""
         while self.most:
             worth = {t: solution.worth(t) for t in solution.design.fixed if len(t.columns) == 2}
-            weak = sorted((t for t in worth if worth[t] < self._bar), key=lambda t: worth[t])
+            weak = sorted(
+                (t for t in worth if worth[t] < self._bar_of(t.columns)), key=lambda t: worth[t]
+            )
             if not weak:
                 break
             solution = solution.without(weak[: (len(weak) + 1) // 2])
         return solution
+
+    def _bar_of(self, pair: tuple[str, ...]) -> float:
+        return _CHANGING if pair in self.changing else self._bar
 
     @cached_property
     def _bar(self) -> float:

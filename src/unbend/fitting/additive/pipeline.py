@@ -1,8 +1,10 @@
 """A whole fit: choose the model's form on the sample, pass over all rows, and check it."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -17,13 +19,13 @@ from unbend.driver.penalised.regression import LEAST_GAIN, Learned, Regression
 from unbend.errors import InputError
 from unbend.fitting.additive import drifting, means, neighbours
 from unbend.fitting.additive.cautions import cautions
-from unbend.fitting.additive.knots import with_knots
 from unbend.fitting.additive.model import AdditiveFit
 from unbend.fitting.additive.pairs import Pair, PairSearch
 from unbend.fitting.additive.remainder import Remainder
 from unbend.fitting.additive.retesting import retested
 from unbend.fitting.additive.screening import screened
-from unbend.fitting.additive.structure import with_structure, without_weak_cycles
+from unbend.fitting.additive.structure import averaged, started, with_structure, without_weak_cycles
+from unbend.fitting.additive.unnamed import with_knots_or_groups
 from unbend.fitting.checks.checks import Checks, worst_rows
 from unbend.fitting.checks.holdout import HeldOut, Split, held_out, splits, thinned
 from unbend.frames.copies import held_together, tempered
@@ -41,6 +43,10 @@ from unbend.terms.spline import SplineTerm
 _ROUNDS = 4  # enough to add 25 pairs, and then to settle
 _TRIAL_ROWS = 2**14
 _UNCHECKED = "Too few rows are left to fit once some are held out by `{0}`. Leave `{0}` out."
+_TIMED = (
+    "The rows drift along {0}, so it is taken as their `time`. To keep it as a predictor, name it "
+    "in `features`."
+)
 
 SampleFit = Fit[Family, Regression]
 
@@ -54,6 +60,7 @@ class Form:
     pairs: tuple[Pair, ...] = ()
     most_pairs: int = 0  # to look for
     remainder: bool = False
+    drifts: bool = True  # whether a `time` does
 
 
 @dataclass(frozen=True)
@@ -81,14 +88,12 @@ class _Unchecked:
 
 
 def trial(family: type[Family], frame: ModelFrame, request: Request) -> HeldOut:
-    """Try a family quickly: on some rows, with no pairs, and held out by any groups or time."""
-    sample, form = frame.survey.sample, Form(family, request)
+    """Try a family quickly: on some rows, with no pairs, groups or drift."""
+    sample, form = frame.survey.sample, Form(family, request, drifts=False)
     frame = frame.within(sample.take(slice(None, None, -(-len(sample) // _TRIAL_ROWS))))
-    frame = frame.indexed(replace(frame.index, groups=None)).checked_by(family.faults)
-    frame = screened(frame.in_time_order(), family, request).frame
-    held = _by_refits(form, frame) if frame.index.time else _unchecked(form, frame).by_folds
-    if held is None:
-        raise InputError(_UNCHECKED.format("time"))
+    frame = frame.indexed(replace(frame.index, groupings=())).checked_by(family.faults)
+    held = _unchecked(form, screened(frame, family, request).frame).by_folds
+    assert held is not None
     return held
 
 
@@ -96,9 +101,13 @@ def fitted(given: ModelFrame, form: Form) -> AdditiveFit:
     kind = form.family
     kind.reads(given.target, given.sample.y)  # or it refuses the target
     given = given.checked_by(kind.faults)
-    kept = screened(given.in_time_order() if kind.drifts else given, kind, form.request)
+    kept = screened(given.in_time_order(), kind, form.request)
     model = _unchecked(form, kept.frame)
     frame, family, place = model.frame, model.family, given.source.table.place
+    if (date := neighbours.drifting_date(frame, model.fit)) and date.name not in chain(*form.pairs):
+        with suppress(InputError):  # as for a file too large to sort. Its bands allow for the drift
+            timed = fitted(given.timed(date.name), form)
+            return replace(timed, reason=_TIMED.format(date.name))
     held = (
         _by_refits(form, kept.frame) if frame.index.time or frame.index.groups else model.by_folds
     )
@@ -107,8 +116,7 @@ def fitted(given: ModelFrame, form: Form) -> AdditiveFit:
     question = "future" if frame.index.time else "new group" if frame.encode.groups else "new row"
     first = model.eta[family.parts[0]]
     if question == "new row":
-        head = model.on(frame.source.head()) if len(frame.sample) < frame.survey.n_rows else None
-        alike = neighbours.warnings(frame, first, held, head, kind.discrete)
+        alike = neighbours.replicates(frame, first)
     else:
         alike = neighbours.shared_shocks(frame, model.fit.solutions[family.parts[0]])
     checked = model.with_remainder or held
@@ -142,18 +150,23 @@ def _unchecked(form: Form, given: ModelFrame) -> _Unchecked:
     frame = frame if sample is frame.sample else replace(frame, sample=sample)
     design = frame.main_effects().with_terms(*map(PairSearch(frame, 0).named, form.pairs))
     check_coefficients(design.n_features)
-    design = design.with_terms(drifting.guess(sample, frame.index) if kind.drifts else None)
-    start = partial(kind.start, frame, request=form.request)
-    first = with_knots(start, with_structure(frame, start, design))
+    design = design.with_terms(drifting.guess(sample, frame.index) if form.drifts else None)
+    start = partial(started, kind, form.request)
+    first = with_structure(frame, partial(start, frame), design)
+    frame, first = with_knots_or_groups(frame, start, first)
+    sample = frame.sample
     fit = _selected(frame, PairSearch(frame, form.most_pairs), first)
-    fit = whole = _reduced(sample, fit, partial(without_weak_cycles, frame))
+    fit = whole = averaged(frame, _reduced(sample, fit, partial(without_weak_cycles, frame)))
     family = fit.likelihood
     every: Rows | Stream = sample
     if len(sample) < frame.survey.n_rows:
         every = Stream(frame.ordered, replace(frame.encode, divisor=frame.encode.divisor * divisor))
         whole = irls(every, fit, _designs(fit))
     final = dict(in_order(lambda k: (k, _tuned(whole.solutions[k], divisor)), family.parts))
-    eta = {k: retested(fit, k, sample, finished(final[k], family.inflation)) for k in final}
+    eta = {
+        k: finished(final[k], family.inflation, neighbours.inflations(frame, fit, k)) for k in final
+    }
+    eta = {k: retested(fit, k, sample, eta[k]) for k in eta}
     eta |= {k: finished(solution) for k, solution in fit.solutions.items() if k not in eta}
     if not family.link.is_identity:
         eta |= {part: _held_past_tails(eta[part]) for part in family.parts}

@@ -28,7 +28,7 @@ def retested(
         without = {k: _without(fit.eta[k], name) for k in fit.eta}
         sums = Sums.of(whole.design, fit.likelihood.working(part, rows, without))
         again = Regression.of(whole.design, sums, whole.scale, whole.tuned.precision, None)
-        tests[j, 0] = finished(again).effects[j].pvalue
+        tests[j, 0] = finished(again, serial=eta.serial).effects[j].pvalue
     return replace(eta, tests=tests)
 
 

@@ -14,10 +14,9 @@ from unbend.arrays import Bools, Floats
 from unbend.bases.quantiles import distinct, far_gaps
 from unbend.columns.table import Chunk
 from unbend.driver.family import Family, Request
-from unbend.driver.likelihood import Working
 from unbend.driver.outliers import VAGUE, Errors, lone
 from unbend.driver.penalised.regression import Regression
-from unbend.driver.predictor import Etas
+from unbend.driver.predictor import Etas, Working
 from unbend.errors import InputError, counted
 from unbend.fitting.additive.model import AdditiveFit
 from unbend.frames.frame import ModelFrame

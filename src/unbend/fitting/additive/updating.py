@@ -123,8 +123,9 @@ def _held_out(old: AdditiveFit, source: Source, survey: Survey, roles: dict[str,
     @np.errstate(all="ignore")
     def predicted(model: AdditiveFit, chunk: Chunk) -> HeldOut:
         rows = encoder(model.schema, model.family, roles, source.screen.unit)(chunk)
-        if index.groups and old.checks.question == "new group":
-            rows = replace(rows, x={**rows.x, index.groups.name: np.full(len(rows), UNSEEN)})
+        if old.checks.question == "new group":
+            new = (g.variable.name for g in index.named if old.checks.groups in g.path)
+            rows = replace(rows, x={**rows.x, **dict.fromkeys(new, np.full(len(rows), UNSEEN))})
         return HeldOut.of(model.family, rows, model.predictive(rows.x))
 
     def refitted(split: Split) -> HeldOut:
@@ -136,11 +137,11 @@ def _held_out(old: AdditiveFit, source: Source, survey: Survey, roles: dict[str,
     # A fold's fit would see four fifths of the rows, and the old model may have seen as many.
     if survey.n_rows > old.n_rows / (N_FOLDS - 1) and len(sample) >= 2 * N_FOLDS:
         rows = Rows(sample.rows, index.encode(sample), np.zeros(len(sample)), None)
-        if index.groups and not index.time:
-            labels = sample[index.column].as_kind("level", index.column).values
+        if index.named and not index.time and {*index.named[0].path} <= sample.columns.keys():
+            labels = index.named[0].read(sample).values
             rows = replace(rows, group_folds=np.nan_to_num(labels).astype(np.int64) % N_FOLDS)
         folds = [
-            split for split in splits(rows, 0, replace(index, groups=None)) if len(split.training)
+            split for split in splits(rows, 0, replace(index, groupings=())) if len(split.training)
         ]
         with unheard():
             if held := held_out(folds, refitted):
@@ -167,7 +168,7 @@ def _learned(
             "the rows."
         )
     index = old.schema.index.including(source, survey)
-    seen = variables | ({index.groups.name: index.groups} if index.groups else {})
+    seen = variables | {g.variable.name: g.variable for g in index.groupings}
     eta = {part: old.eta[part].with_variables(seen) for part in old.eta}
     designs = {k: Design(tuple(term.grown() for term in eta[k].design.terms)) for k in family.parts}
     earlier = {k: _carried(old.learned[k], eta[k], design) for k, design in designs.items()}
@@ -183,7 +184,8 @@ def _learned(
     if family.discrete and any(_is_far(old, k, earlier[k], solved[k].eta) for k in solved):
         warnings += surprises.overreach(old, source, encode)
     eta |= {
-        k: with_earlier_tests(finished(solved[k], family.inflation), old.eta[k]) for k in solved
+        k: with_earlier_tests(finished(solved[k], family.inflation, old.eta[k].serial), old.eta[k])
+        for k in solved
     }
     sample, counts = encode(survey.sample), (old.n_rows, survey.n_rows)
     before = old.rows.take(slice(None), old.rows.repeats * old.n_rows / len(old.rows))

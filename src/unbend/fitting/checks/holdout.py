@@ -27,6 +27,7 @@ from unbend.tables.ordering import RUN, spread_evenly
 LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 # So many rows, in so many groups, tell an error to within about 2%, so later folds are left out.
 _ENOUGH_ROWS, _ENOUGH_GROUPS = 10_000, 1_000
+_FEW_GROUPS, _REFITTED = 12, 50_000  # and the rows of all their refits, which bounds the time
 _MOST_TRAINING = 2**14  # rows for a refit: more would lower its error by well under 1%
 
 
@@ -46,7 +47,9 @@ def splits(rows: Rows, seed: int, index: Index | None = None) -> list[Split]:
     folds = [*rows.folds(seed)]
     others = (np.concatenate([f[0] for f in folds if f is not fold]) for fold in folds)
     plain = [Split(np.unique(rest), *fold) for rest, fold in zip(others, folds, strict=True)]
-    return [*_by_group(plain, rows.x[index.groups.name])] if index and index.groups else plain
+    if index is None or not index.named:
+        return plain
+    return [*_by_group(rows, plain, rows.x[index.named[0].variable.name])]
 
 
 def _forward(rows: Rows, time: Floats) -> Iterator[Split]:
@@ -57,7 +60,11 @@ def _forward(rows: Rows, time: Floats) -> Iterator[Split]:
         yield Split(np.flatnonzero(time < cut), test, rows.repeats[test], float(k))
 
 
-def _by_group(plain: list[Split], groups: Floats) -> Iterator[Split]:
+def _by_group(rows: Rows, plain: list[Split], groups: Floats) -> Iterator[Split]:
+    """Few groups are held out one by one, since a fit may lean on any one of them."""
+    if len(codes := np.unique(groups)) <= min(_FEW_GROUPS, _REFITTED / len(rows)) and codes[0] >= 0:
+        apart = ((np.flatnonzero(groups != k), np.flatnonzero(groups == k)) for k in codes)
+        plain = [Split(training, test, rows.repeats[test]) for training, test in apart]
     tested = np.zeros(0)
     for split in plain:
         yield split._replace(units=np.where(groups >= 0, groups, np.nan)[split.test])

@@ -13,10 +13,9 @@ from unbend.bases.response import IDENTITY
 from unbend.driver.conjugate.posterior import Settings
 from unbend.driver.curve import ConjugateSolver, CurveSolution
 from unbend.driver.irls import Fit
-from unbend.driver.likelihood import Working
 from unbend.driver.nonlinear import PROFILED, LawPosterior, LawSolver
 from unbend.driver.outliers import Errors, lone, outliers
-from unbend.driver.predictor import MEAN
+from unbend.driver.predictor import MEAN, Working
 from unbend.errors import InputError
 from unbend.fitting.curves import ranking
 from unbend.fitting.curves.state import QUICK, CurveState, Kept

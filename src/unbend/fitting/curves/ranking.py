@@ -13,9 +13,9 @@ from unbend.arrays import Floats
 from unbend.driver.conjugate.posterior import CurvePosterior, solve, swings
 from unbend.driver.curve import ConjugateSolver, CurvePredictor, CurveSolution
 from unbend.driver.irls import Fit
-from unbend.driver.likelihood import Scale, Working
+from unbend.driver.likelihood import Scale
 from unbend.driver.nonlinear import LawPosterior
-from unbend.driver.predictor import MEAN, Assumed, Forecast
+from unbend.driver.predictor import MEAN, Assumed, Forecast, Working
 from unbend.errors import InputError
 from unbend.frames.rows import Rows
 from unbend.laws.law import NAMED, Law

@@ -13,11 +13,10 @@ from unbend.bases.response import IDENTITY, Polyline, Response
 from unbend.driver.correction import Correction
 from unbend.driver.family import Family, Fold, Request
 from unbend.driver.irls import Fit
-from unbend.driver.likelihood import Working
 from unbend.driver.outliers import FAINT, Errors, outliers
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.regression import Regression
-from unbend.driver.predictor import MEAN, Etas, Forecast
+from unbend.driver.predictor import MEAN, Etas, Forecast, Working
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Rows
 from unbend.likelihoods.continuous import transform
@@ -37,7 +36,7 @@ _EXACT, _OF_STEP = 1e-7, 1e-3  # of the sd of θ(y), and of the step in which it
 class Continuous(Family):
     """θ(y) = origin + η + width · √(dispersion · ratio(x) + var η) · T, for a sum of terms η."""
 
-    name, expects, discrete, drifts = "continuous", "number", False, True
+    name, expects, discrete = "continuous", "number", False
 
     request: Request
     highest: float  # of the target
@@ -279,7 +278,8 @@ class Continuous(Family):
     def _means(self, x: Encoded, eta: Any, higher: Move, wider: Move) -> Floats:
         """Move η and log sd, and leave out η's variance, which no column keeps monotone."""
         mean = eta[MEAN]
-        forecast = Forecast(mean(x), np.zeros(0)) if mean.design.independent else mean.forecast(x)
+        drifts = mean.design.drift is not None
+        forecast = mean.forecast(x) if drifts else Forecast(mean(x), np.zeros(0), mean.between(x))
         variance = self.noise_variance(x, forecast, eta, wider) + mean.unseen_variance(x)
         parameters = np.array([self.origin + forecast.mean + higher, np.sqrt(variance)])
         return self.distribution(parameters.reshape(2, -1), eta).mean().reshape(variance.shape)

@@ -9,10 +9,10 @@ from unbend.arrays import Floats
 from unbend.bases.quantiles import distinct, middle, quantiles
 from unbend.driver.coarse import coarse_design
 from unbend.driver.irls import Fit, irls
-from unbend.driver.likelihood import Likelihood, Working
+from unbend.driver.likelihood import Likelihood
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.regression import LEAST_GAIN, Regression
-from unbend.driver.predictor import Etas
+from unbend.driver.predictor import Etas, Working
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Rows
 from unbend.solve import evidence, student

@@ -96,6 +96,10 @@ class Candidates(RisingBasis):
         misfits = np.diag(evidence.at(simple, design.blocks, free.precision).ridge.misfit)
         bonus = _IDENTITY_BONUS * unit[0]
         rough = np.array([log_likelihood(unit[k], q) + bonus[k] for k, q in enumerate(misfits)])
+        # A trend is forecast past every value seen, where only a power is known. And a free θ, or
+        # the reciprocal, would bend to straighten the trend.
+        if design.has_trend and self.target.low > 0:
+            best = rough[-1] = -np.inf
         for k in np.argsort(-rough)[:2]:
             if rough[k] + free.ridge.log_occam < best - 20:  # more than tuning would gain
                 break

@@ -79,11 +79,15 @@ def maximal_correlation(
             plotted = columns.plotted(*names)
             source, n_rows = columns.source, columns.survey.n_rows
             notes, remarks = source.notes(columns.survey), source.reading.remarks
-            notes += neighbours.warnings(columns, [names])
+            inflations = neighbours.inflations(columns, [names])
+            remarks, inflation = (
+                remarks + neighbours.remarks(inflations),
+                inflations.get(names, 1.0),
+            )
             n_dropped = source.table.n_rows - n_rows
         else:
             table, n_rows, notes, remarks = read_counts(counts)
-            n_dropped, plotted = 0, None
+            n_dropped, plotted, inflation = 0, None, 1.0
         _check_size(table, modes)
         margins = smoothed(table.counts, *table.margins(modes), modes)
         solution = best = spectrum.decompose(table.counts, *margins, modes, seed)
@@ -100,7 +104,7 @@ def maximal_correlation(
         pvalue = strength = None
         if n_rows:
             top = top_mode(table, seed) if modes > 1 and "bins" in table.scales else best
-            pvalue, strength = inference(table, top, seed)
+            pvalue, strength = inference(table, top, seed, inflation=inflation)
             notes += rare_levels(table.x, table.totals[0]) + rare_levels(table.y, table.totals[1])
     if not solution.converged:
         remedy = "Raise `max_iter`, or use method='svd'" if iterated else "Pool some levels"

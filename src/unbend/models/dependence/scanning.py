@@ -123,13 +123,16 @@ def scan(
             raise InputError(" ".join(["A scan needs at least two usable columns.", *notes]))
         used = [name for name in columns.axes if name != y]
         pairs = list(combinations(used, 2)) if y is None else [(name, y) for name in used]
-        measures = measure_pairs(columns, pairs, seed)
-        drift = neighbours.warnings(columns, pairs)
+        inflations = neighbours.inflations(columns, pairs)
+        measures = measure_pairs(columns, pairs, seed, inflations)
         strongest = np.flatnonzero(discoveries(measures))[:_PICTURES]
         tables = columns.crosstabs([(measures["x"][k], measures["y"][k]) for k in strongest])
         plotted = [(t, columns.plotted(t.x.name, t.y.name)) for t in tables]
-    n_rows, remarks = columns.survey.n_rows, columns.source.reading.remarks
-    notes = source.notes(columns.survey) + notes + summary.cautions(columns, measures) + drift
+    n_rows, remarks = (
+        columns.survey.n_rows,
+        columns.source.reading.remarks + neighbours.remarks(inflations),
+    )
+    notes = source.notes(columns.survey) + notes + summary.cautions(columns, measures)
     warn(notes)
     return Scan(used, y, measures, skipped, plotted, n_rows, table.n_rows - n_rows, notes, remarks)
 
