@@ -19,9 +19,9 @@ Label = str | int | float | bool | None
 _MICROSECONDS_A_DAY = 86_400e6
 _MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
 _PERIOD = re.compile(
-    r"(?:(?P<before>\d{4})[-/:. ]*)?(?:q(?:tr)? ?(?P<quarter>[1-4])|w(?P<week>\d\d?)"
+    r"(?:(?P<before>[12]\d{3})[-/:. ]*)?(?:q(?:tr)? ?(?P<quarter>[1-4])|w(?P<week>[0-5]?\d)"
     rf"|(?:m|(?<=\d{{4}}[-/])|^)(?P<month>0?[1-9]|1[0-2])(?!\d)|(?P<name>{'|'.join(_MONTHS)})[a-z]*)"
-    r"(?(before)|[-/,. ]*(?P<after>\d{4}))"
+    r"(?(before)|[-/,. ]*(?P<after>[12]\d{3}))"
 )
 
 
@@ -103,7 +103,7 @@ def days(dates: Any) -> Floats:
 
 def day(moment: Any) -> float:
     """Count the days from 1970 to one date or its ISO text. Unlike NumPy's, it may have a zone."""
-    if isinstance(moment, str) and (first := _first_day(moment.lower())):
+    if isinstance(moment, str) and (first := first_day(moment.lower())):
         return float(days(first))
     with suppress(ValueError):  # NumPy reads more forms of text
         parsed = dt.datetime.fromisoformat(moment) if isinstance(moment, str) else moment
@@ -112,12 +112,12 @@ def day(moment: Any) -> float:
     return float(days(moment))
 
 
-def _first_day(text: str) -> dt.date | None:
+def first_day(text: str) -> dt.date | None:
     """Return that of a quarter, a month or a week, written as 2024Q1, Jan 2024 or 2024 W05."""
     if not (match := _PERIOD.fullmatch(text)) or not (year := match["before"] or match["after"]):
         return None
     if match["week"]:
-        return dt.date.fromisocalendar(int(year), int(match["week"]), 1)
+        return dt.date.fromisocalendar(int(year), 1, 1) + dt.timedelta(weeks=int(match["week"]) - 1)
     month = 3 * int(match["quarter"]) - 2 if match["quarter"] else int(match["month"] or 0)
     return dt.date(int(year), month or _MONTHS.index(match["name"]) + 1, 1)
 

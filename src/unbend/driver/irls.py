@@ -97,12 +97,17 @@ class Stream:
 
 
 def irls(
-    data: Rows | Stream, fit: Fit[L, S], designs: Designs, steps: int = _MOST_TUNINGS
+    data: Rows | Stream,
+    fit: Fit[L, S],
+    designs: Designs,
+    steps: int = _MOST_TUNINGS,
+    fine: float = 1.0,
 ) -> Fit[L, S]:
     """Refit the parts in `designs` until η stands still. At most `steps` retune the smoothness.
 
     z and W hold only near the η that gave them. So where there is a deviance, a step that raises it
     is halved, and the smoothness is held until the steps gain little. Otherwise both can run away.
+    `fine` multiplies the tolerances, for where each step gains only a share of what is left.
     """
     eta, accepted, calm, halvings = fit.eta, None, steps > 0, 0
     summed: Mapping[str, Any] = {}  # each part's working rows, or their sums
@@ -119,10 +124,16 @@ def irls(
                 continue
             calm = not halvings and gain < _CALM + fit.solutions[next(iter(designs))].edf / 4
         guarded, tune = np.isfinite([*deviances.values()]).all(), calm and steps > 0
-        tasks = ((fit, part, designs[part], summed[part], tune) for part in designs)
+        tasks = (
+            (fit, part, designs[part], summed[part], ROUGH * fine if tune else None)
+            for part in designs
+        )
         solved = dict(zip(designs, in_order(lambda task: _solved(*task), tasks), strict=True))
         fit, steps = fit.having(solved), steps - tune
-        still = (solved[k].distance(eta[k]) <= fit.likelihood.tolerance(k, fit.eta) for k in solved)
+        still = (
+            solved[k].distance(eta[k]) <= fine * fit.likelihood.tolerance(k, fit.eta)
+            for k in solved
+        )
         spent = not steps and (not guarded or (calm and not tune))
         if spent or (tune and all(still)):
             break
@@ -148,7 +159,7 @@ def _shortened(fit: Fit[Any, Any], old: Etas, solved: Mapping[str, Solution]) ->
 
 
 def _solved(
-    fit: Fit[Any, Any], part: str, design: Design | Solver, data: Any, tune: bool
+    fit: Fit[Any, Any], part: str, design: Design | Solver, data: Any, tolerance: float | None
 ) -> Solution:
     scale = fit.likelihood.scale(part)
     if not isinstance(design, Design):
@@ -157,7 +168,7 @@ def _solved(
     if earlier := fit.earlier.get(part):
         return Regression.of(design, earlier.sums.merge(sums), scale, earlier.precision, None)
     start = fit.solutions[part].start(design) if part in fit.solutions else None
-    return Regression.of(design, sums, scale, start, ROUGH if tune else None, working)
+    return Regression.of(design, sums, scale, start, tolerance, working)
 
 
 def _loss(fit: Fit[Any, Any], eta: Mapping[str, Any], deviances: Mapping[str, float]) -> float:

@@ -1,5 +1,6 @@
 """Open a table for a fit: give its columns their roles, survey it, and make the model frame."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -74,8 +75,9 @@ def model_frame(
     source = weighed(source, options.relative_weights)
     survey = source.survey(whole("seed", seed), MOST_LEVELS, sample_rows)
     if dates := [k for k in names if k not in options.categorical and _are_dates(k, survey)]:
-        source = replace(source, kinds=(kinds := kinds | dict[str, Kind].fromkeys(dates, "date")))
-        survey = source.survey(seed, MOST_LEVELS, sample_rows)
+        dated = replace(source, kinds=kinds | dict[str, Kind].fromkeys(dates, "date"))
+        with suppress(InputError):  # some cell outside the sample is no date
+            survey, source = dated.survey(seed, MOST_LEVELS, sample_rows), dated
     check_size(survey, name)
     index, notes = Index(), source.notes(survey) + namesake(target, names)
     if time:

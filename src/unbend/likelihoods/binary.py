@@ -121,7 +121,8 @@ class Binary(MeanGlm):
         return Bernoulli(np.where(later, [less, 1 - less], [1 - less, less]).T, classes)
 
     def calibrated(self, fit: Fit[Self, Regression], final: Etas, folds: Sequence[Fold]) -> Self:
-        if fit.solutions[MEAN].design.drift:  # which sets the level, in place of the intercept
+        design = fit.solutions[MEAN].design
+        if design.drift or (design.groups and design.groups.averaged):  # η is its posterior's mean
             return self
         family, rows = self, fit.solutions[MEAN].sample.rows.thinned(2**14)
         parameters, mass = self.parameters(rows.x, final), rows.repeats * trials(rows)

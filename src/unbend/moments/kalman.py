@@ -49,10 +49,11 @@ class Process(NamedTuple):
     def carries(self, gaps: Floats) -> Floats:
         """Return the matrix that carries a state's mean over each gap, where NaN is endless."""
         gaps, carries = np.nan_to_num(gaps, nan=1e300, posinf=1e300), np.zeros((len(gaps), 3, 3))
-        kept = np.exp(-np.outer(gaps, [self.fast_rate, self.slow_rate, self.slope_rate]))
+        kept = np.exp(-np.outer(np.abs(gaps), [self.fast_rate, self.slow_rate, self.slope_rate]))
         carries[:, range(3), range(3)] = kept
         if self.slope:
             carries[:, 1, 2] = (kept[:, 1] - kept[:, 2]) / (self.slope_rate - self.slow_rate)
+            carries[:, 1, 2] *= np.sign(gaps)
         return carries
 
 
@@ -186,16 +187,23 @@ class Filter:
             self.places, self.earlier = places[kept], both.take(kept)
         return variances
 
-    def before(self, series: Ints, time: Floats) -> States:
-        """Return the state to forecast each row from: the last of its series before its time."""
+    def before(self, series: Ints, time: Floats, or_after: bool = False) -> States:
+        """Return the state to forecast each row from: the last of its series before its time.
+
+        With `or_after`, a row that has none is worked out backward, from the first one after it.
+        """
         origins = States.blank(len(time), self.latest.levels.shape[2])
         has_series = (series >= 0) & (series < len(self.latest))
         later = has_series & (time >= self.latest.time[np.where(has_series, series, 0)])
-        picks = [(later, self.latest.take(series[later]))]
+        some = has_series & ~np.isnan(time) if or_after else later
+        picks = [(some, self.latest.take(series[some]))]
         if len(self.earlier):
             # Complex numbers sort by their real part first.
             order = np.argsort(keys := self.earlier.series + 1j * self.earlier.time)
             at = np.searchsorted(keys[order], series + 1j * np.nan_to_num(time)) - 1
+            after = order[(at + 1).clip(max=len(order) - 1)]
+            first = some & ~later & (self.earlier.series[after] == series)
+            picks.append((first, self.earlier.take(after[first])))
             past = ~later & ~np.isnan(time) & (at >= 0) & (self.earlier.series[order[at]] == series)
             picks.append((past, self.earlier.take(order[at[past]])))
         for which, states in picks:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from unbend.arrays import Floats
+from unbend.columns.column import first_day
 
 SPREADSHEET_ERRORS = frozenset(
     [
@@ -54,6 +55,9 @@ _DATE = (
     r"(?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/. ]+(?P<b>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
     rf"(?:[-/., ]+(?P<c>\d{{1,4}}))?(?:(?:t|,?\s+){_CLOCK}"
     r"\s*(?:z|utc|gmt)?(?:(?P<east>[-+])(?P<zh>\d\d):?(?P<zm>\d\d)?)?)?$"
+)
+_NUMBERED = (
+    r"^\d{4}[-/:. ]*[qmw]\w*\s?\d$|^q.*\d{4}$"  # a quarter, a month or a week, by its number
 )
 _VALUE = re.compile(
     rf"[-+−(]*[.,]?\d[\d.,{_GAP}]*(e[-+]?\d+)?[-)]?|[-+]?inf|true|false|{_DURATION}"
@@ -108,7 +112,11 @@ def dates(cells: pl.Series, orders: Sequence[str]) -> dict[str, Floats]:
             with suppress(pl.exceptions.PolarsError):
                 stamps = cells.str.to_datetime(pattern, time_unit="us", cache=False)
                 return dict.fromkeys(orders, floats(stamps.to_physical()) / 86_400e6)
-    fields = cells.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
+    lower = cells.str.to_lowercase()
+    periods = lower.filter(lower.str.contains(_NUMBERED)).unique()
+    if starts := {text: str(first) for text in periods if (first := first_day(text))}:
+        lower = lower.replace(starts)
+    fields = lower.str.extract_groups(_DATE).struct.unnest()
     digits = np.array([floats(fields[key]) for key in "abc"])
     named = np.array([_look_up(fields[key], _MONTH) for key in "abc"])
     widths = np.array([floats(fields[key].str.len_chars()) for key in "abc"]) * np.isnan(named)

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.passes.threads import shared_blas
+from unbend.solve import thin
 
 # The prior |D|^(1/4), a milder form of that of Chung et al. (2013). REML alone often puts D at 0
 # when groups are few, and the bands then forget the grouping.
@@ -84,10 +84,13 @@ class Mixed:
 
     def score_covariances(self, covariance: Floats) -> Floats:
         """Return CSCᵀ for each group, given the covariance S of the coefficients of X."""
+        moved = self.moved(covariance)
+        return np.asarray(np.einsum("gic,gjc->gij", moved, self.cross[:, :, : len(covariance)]))
+
+    def moved(self, covariance: Floats) -> Floats:
+        """Return CS for each group."""
         cross = self.cross[:, :, : len(covariance)]
-        with shared_blas(cross.size * len(covariance)):
-            moved = (cross.reshape(-1, len(covariance)) @ covariance).reshape(cross.shape)
-        return np.asarray(np.einsum("gic,gjc->gij", moved, cross))
+        return thin.times(cross.reshape(-1, len(covariance)), covariance).reshape(cross.shape)
 
     def dof(self, score_covariances: Floats) -> float:
         """Return Satterthwaite's degrees of freedom for one of D's variances."""

@@ -22,7 +22,13 @@ _FEW = 30  # groups or stretches of time: with fewer, an error is often off by a
 _LISTED = 500  # groups in the report; `terms[name].table()` has them all
 _PARTS = 6  # whose groups are described
 _SERIES = 8  # to draw
-_SPANS = (1, "day"), (1 / 24, "hour"), (1 / 1440, "minute"), (1 / 86_400, "second")
+_SPANS = (
+    (365.25, "year"),
+    (1, "day"),
+    (1 / 24, "hour"),
+    (1 / 1440, "minute"),
+    (1 / 86_400, "second"),
+)
 
 
 def checks(model: AdditiveFit) -> Iterator[str]:

@@ -49,6 +49,11 @@ class DriftTerm(RandomTerm):
         """The time in which the fast level's correlation falls to 1/e."""
         return 1 / self.process.fast_rate
 
+    @property
+    def roams(self) -> bool:
+        """Whether it may be so far from 0 that a row with no state to go by would have no mean."""
+        return bool(self.latent or self.process.slope)
+
     def of_rows(self, x: Encoded) -> tuple[Ints, Floats]:
         """Return each row's series, which is -1 if it has none, and its time."""
         time = x[self.columns[0]]

@@ -109,6 +109,8 @@ class MixedPredictor(LinearPredictor):
         return super().sum(x) + (self.group_effect(x) if self.group_effect else 0)
 
     def forecast(self, x: Encoded) -> Forecast:
+        if self.groups and not self.design.drift:
+            return self._without_drift(x)
         drift, (mean, variance, noise) = self.design.drift, np.ones((3, n_rows(x)))
         for which, columns, tile, noise[which] in self._ahead(x):
             mean[which], variance[which] = self._moments(self._codes(columns), tile)
@@ -182,7 +184,7 @@ class MixedPredictor(LinearPredictor):
         drift = self.design.drift
         assert drift is not None
         assert self.state is not None
-        origins = self.state.carried(np.zeros(0, int), 0).before(*drift.of_rows(x))
+        origins = self.state.carried(np.zeros(0, int), 0).before(*drift.of_rows(x), drift.roams)
         errors = origins.errors(drift.process, *drift.of_rows(x), normals)
         plain = origins.ahead(drift.process, drift.of_rows(x)[1])[1] - drift.process.white
         return np.asarray(errors * np.sqrt(self.drift_variance(x) / plain.clip(1e-300))[:, None])
@@ -205,6 +207,8 @@ class MixedPredictor(LinearPredictor):
 
     def training_variances(self, x: Encoded) -> Floats:
         """Return the variance of the prediction of each training row, given those before it."""
+        if not self.design.drift:
+            return self.forecast(x).variance
         whitened = tiles.whitened(self.design, x, np.zeros(n_rows(x)))
         pieces = in_order(lambda tile: self._moments(self._codes(tile[1]), tile[2])[1], whitened)
         return np.concatenate([*pieces])
@@ -247,7 +251,9 @@ class MixedPredictor(LinearPredictor):
             if drift := self.design.drift:
                 series, time = drift.of_rows(columns)
                 state = self.state or Filter.blank(1, tile.shape[1])
-                predicted, noise = state.before(series, time).ahead(drift.process, time)
+                predicted, noise = state.before(series, time, drift.roams).ahead(
+                    drift.process, time
+                )
                 tile[:] -= predicted
             yield which, columns, tile, noise
 
@@ -286,21 +292,45 @@ class MixedPredictor(LinearPredictor):
         return self._mean(codes, tile), variance + self.unit * np.sum(inner**2, axis=1)
 
     def _given_groups(self, codes: Ints, tile: Floats) -> tuple[Floats, Floats]:
-        """Return [X 1] less what each row's group takes up, and Hz, where HᵀH is b's covariance."""
+        """Return [X 1] less what each row's group takes up, and Hz."""
         rows = tile[:, : (size := len(self.coefficients))].copy()
         if self.groups is None:
             return rows, rows[:, :0]
-        z, half = tile[:, size + 1 :] * (codes >= 0)[:, None], self.mixed.half[codes]
-        inner = np.einsum("ikj,ij->ik", half, z)
-        leaning = np.einsum("ikj,ik->ij", half, inner)
+        inner, leaning = self._leaning(codes, tile)
         rows -= np.einsum("ij,ijc->ic", leaning, self.groups.sums[codes, :, :size])
         return rows, inner
 
     @cached_property
     def _uncentred_covariance(self) -> Floats:
-        change = np.eye(len(self.coefficients))
-        change[-1, :-1] = -self.centre
-        return np.asarray(change @ self.covariance.dense @ change.T)
+        return uncentred(self.covariance.dense, self.centre)
+
+    @cached_property
+    def _moved(self) -> tuple[Floats, Floats]:
+        """Each group's CS and CSCᵀ, as in `Mixed`."""
+        moved = self.mixed.moved(self._uncentred_covariance)
+        return moved, np.einsum("gic,gjc->gij", moved, self.mixed.cross[:, :, : moved.shape[2]])
+
+    def _without_drift(self, x: Encoded) -> Forecast:
+        """The rows stay sparse, so the fixed terms' variance is found first, as without groups."""
+        assert self.group_effect is not None
+        mean, variance, between, _ = super().forecast(x)
+        (moved, squares), size = self._moved, len(self.coefficients)
+        for which, columns, tile in tiles.tiles(self.design, x, 0 * mean, self.centre):
+            codes = self._codes(columns)
+            inner, leaning = self._leaning(codes, tile)
+            twice = 2 * np.einsum("ijc,ic->ij", moved[codes], tile[:, :size])
+            left = np.einsum("ij,ijk->ik", leaning, squares[codes]) - twice
+            variance[which] += np.sum(leaning * left + self.unit * inner**2, axis=1)
+        return Forecast(mean + self.group_effect(x), variance.clip(0), between)
+
+    def _leaning(self, codes: Ints, tile: Floats) -> tuple[Floats, Floats]:
+        """Return Hz and HᵀHz, where HᵀH is the covariance of b given the coefficients."""
+        z, half = (
+            tile[:, len(self.coefficients) + 1 :] * (codes >= 0)[:, None],
+            self.mixed.half[codes],
+        )
+        inner = np.einsum("ikj,ij->ik", half, z)
+        return inner, np.einsum("ikj,ik->ij", half, inner)
 
     def _group_covariances(self, codes: Ints) -> Floats:
         mixed = Mixed(self.mixed.sums[codes], self.mixed.covariance)
@@ -318,6 +348,14 @@ class MixedPredictor(LinearPredictor):
         levels = np.dstack([errors, latest.levels[:, :, size + 1 :]])
         state = replace(Filter.blank(0, levels.shape[2]), latest=replace(latest, levels=levels))
         return state.carried(np.arange(levels.shape[2]), n_series)
+
+
+def uncentred(covariance: Floats, centre: Floats) -> Floats:
+    """Return the covariance with the intercept taken at features of 0, and not at the centre."""
+    moved = covariance.copy()
+    moved[-1] -= centre @ moved[:-1]
+    moved[:, -1] -= moved[:, :-1] @ centre
+    return moved
 
 
 def group_effects(eta: LinearPredictor, shape: tuple[int, ...]) -> Floats:

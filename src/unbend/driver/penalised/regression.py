@@ -9,7 +9,7 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.driver.likelihood import Scale
-from unbend.driver.penalised.mixed import Groups, MixedPredictor, Path, group_effects
+from unbend.driver.penalised.mixed import Groups, MixedPredictor, Path, group_effects, uncentred
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.sums import FeatureSums, Sums, centred, grams
 from unbend.driver.predictor import Working
@@ -219,9 +219,8 @@ class MixedRegression(Regression):
     def score_covariances(self) -> Floats:
         """The covariance that the fixed terms give each group's sums, in units of the noise."""
         assert self.mixed is not None
-        ridge, change = self.tuned.ridge, np.eye(self.design.n_features + 1)
-        change[-1, :-1] = -ridge.data.origin
-        return self.mixed.score_covariances(change @ ridge.covariance.dense @ change.T)
+        ridge = self.tuned.ridge
+        return self.mixed.score_covariances(uncentred(ridge.covariance.dense, ridge.data.origin))
 
     def with_variances_tuned(self) -> tuple[Design, float]:
         """The drift's are left, since each trial of those has to filter the rows again."""

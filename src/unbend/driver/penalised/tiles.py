@@ -16,7 +16,8 @@ from unbend.frames.rows import Rows
 from unbend.moments import strips
 from unbend.moments.gram import Gram
 from unbend.moments.kalman import Filter
-from unbend.passes.threads import in_order, shared_blas
+from unbend.passes.threads import in_order
+from unbend.solve import thin
 from unbend.solve.mixed import Mixed
 from unbend.solve.ridge import Centred
 from unbend.terms.design import Design
@@ -100,8 +101,7 @@ def centred(products: Gram, design: Design) -> Centred:
     if design.groups is None or products.by_group is None:
         return Centred.of(matrix, products.count, responses)
     taken = Mixed(products.by_group, design.groups.covariance).taken
-    with shared_blas(taken.size * len(matrix) / 2):
-        data = Centred.of(Arrowhead.of(matrix.dense - taken.T @ taken), products.count, responses)
+    data = Centred.of(Arrowhead.of(matrix.dense - thin.squared(taken)), products.count, responses)
     return replace(data, gross=float(matrix.dense[design.n_features, design.n_features]))
 
 

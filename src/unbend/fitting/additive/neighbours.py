@@ -1,6 +1,7 @@
 """Rows that are alike though nobody said so: along a date, in their order, or as repeats."""
 
 import numpy as np
+from scipy.special import chdtrc
 
 from unbend.arrays import Encoded, Floats
 from unbend.driver.family import Family
@@ -12,6 +13,7 @@ from unbend.frames.copies import keys
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Rows
 from unbend.solve import serial
+from unbend.tables import calendar
 from unbend.tables.marks import BOUND
 from unbend.tables.ordering import spread_evenly
 from unbend.tables.variable import Variable
@@ -22,11 +24,11 @@ _ROWS_A_KNOT = 15  # with more, a curve leaves enough of a drift in the errors t
 _SEARCHED, _TRIED, _NEAREST = 4000, 600, 6  # rows: these keep the look for a remainder quick
 _FEATURES = 30  # added knots, which a few steps or peaks may take
 # In standard errors. A false alarm only widens some bands a little, but a time changes the model.
-_SUSPECT, _PLAIN = 2.0, 3.5
+_SUSPECT, _PLAIN, _CHANCE = 2.0, 3.5, 2e-4
 
 
 def drifting_date(frame: ModelFrame, fit: Fit[Family, Regression]) -> Variable | None:
-    """Return a column of dates along which the errors plainly drift, unless it has a role."""
+    """Return a column of dates along which the errors plainly drift or repeat, unless it has a role."""
     options, solution = frame.options, fit.solutions[fit.likelihood.parts[0]]
     taken = {*options.linear, *options.monotone, *options.periodic, *options.named}
     for v in frame.encode.variables if frame.index.time is None else ():
@@ -39,12 +41,25 @@ def drifting_date(frame: ModelFrame, fit: Fit[Family, Regression]) -> Variable |
             return v
         # Its own curve takes up the slower part of a drift, but leaves neighbours alike.
         part = fit.likelihood.parts[0]
-        errors, whole = (_errors(fit, part, rows, along)[0] for along in ([], [v.name]))
-        if serial.persistence(whole) > _PLAIN and errors[1:] @ errors[:-1] > _SUSPECT * np.sqrt(
-            np.sum((errors[1:] * errors[:-1]) ** 2)
+        (errors, _, x), (whole, *_) = (_errors(fit, part, rows, along) for along in ([], [v.name]))
+        products = errors[1:] * errors[:-1]
+        if serial.persistence(whole) > _PLAIN and products.sum() > _SUSPECT * np.linalg.norm(
+            products
         ):
             return v
+        if any(_repeats(cycle, x[v.name], errors) for cycle in calendar.cycles(v).values()):
+            return v
     return None
+
+
+def _repeats(cycle: calendar.Cycle, days: Floats, errors: Floats) -> bool:
+    """Whether the errors plainly differ between the hours, the weekdays or the months."""
+    if not (errors.any() and calendar.shows(cycle, days)):
+        return False
+    parts, errors = cycle.part(days).astype(np.int64), errors / errors.std()
+    sums, squares = np.bincount(parts, errors), np.bincount(parts, errors**2)
+    explained, dof = np.sum(sums**2 / squares.clip(1e-300)), np.count_nonzero(squares)
+    return bool(chdtrc(dof, explained) < _CHANCE and explained > len(errors) / 100)
 
 
 def inflations(frame: ModelFrame, fit: Fit[Family, Regression], part: str) -> Floats | None:

@@ -22,6 +22,7 @@ _ODDS = 3.0  # in log evidence, for a slope or a cycle: 20 to 1
 _TREND = 10.0  # more, since part of a season looks like one, and a false one grows with distance
 _MOST_SLOPES = 3  # each adds a row to D, and another set of sums for every group
 _MOST_FEATURES = 2000  # with the slopes of a smaller grouping: the solve grows with their cube
+_SLOW_STEPS = 40  # the averages and the groups' variance each wait on the other
 _SURE = 0.01  # a group's variance given its rows, over the noise's: Laplace is then off by 1%
 _SUSPECT = 1.5  # standard errors of the score test: a false alarm costs only time
 
@@ -87,7 +88,8 @@ def averaged(frame: ModelFrame, fit: Fit[Family, Regression]) -> Fit[Family, Reg
     if all(variance < _SURE * noise for variance, noise in zip(variances, noises, strict=True)):
         return fit
     designs = {k: d.with_terms(replace(d.groups, averaged=True)) for k, d in designs.items()}
-    return refitted(frame, fit, designs, _ROUNDS)
+    fit = refitted(frame, fit, designs, _ROUNDS)
+    return irls(frame.sample, fit, {k: fit.eta[k].design for k in designs}, _SLOW_STEPS, fine=0.03)
 
 
 def without_weak_cycles(frame: ModelFrame, solution: Regression) -> Regression:
