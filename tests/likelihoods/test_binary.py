@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
-from support import allowing, correlation, extrapolates, neighbours, real, rows, seeds
+from support import allowing, correlation, extrapolates, real, rows, seeds
 
 import unbend
 from unbend import DataWarning, InputError
@@ -46,9 +46,9 @@ def test_default_on_credit_cards():
     assert np.diff(term.band(x)) / (2 * 1.96 * 1000) == pytest.approx(0.000232, rel=0.02)
 
 
-@neighbours
 def test_strong_straight_effects_are_those_of_statsmodels():
-    table = real("carData", "Wells").assign(y=lambda t: 1 * (t["switch"] == "yes"))
+    table = real("carData", "Wells").sample(frac=1, random_state=0)  # they come by village
+    table = table.assign(y=lambda t: 1 * (t["switch"] == "yes"))
     theirs = smf.logit("y ~ arsenic + distance", table).fit(disp=0)
     columns = ["arsenic", "distance"]
     ours = unbend.fit(table, "switch", features=columns, linear=columns, interactions=0)

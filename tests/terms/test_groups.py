@@ -1,6 +1,7 @@
 """Groups are a random effect: against lme4's figures, statsmodels, a dense twin and simulations."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,10 @@ def test_sleepstudy_is_that_of_lme4():
     assert np.ptp(days.band(5.5, level=0.6827)) / 2 == pytest.approx(1.55, rel=0.1)
     assert model.group_sd == pytest.approx({"intercept": 24.7, "Days": 5.9}, rel=0.1)
     assert [*model.terms] == ["Days", "Subject"]
-    assert "Subject differ by an sd of" in " ".join(str(model).split())
+    between = re.search(
+        r"Subject, the mean Reaction differs by an sd of ([\d.]+),", " ".join(str(model).split())
+    )
+    assert float(between[1]) == pytest.approx(37.1, rel=0.1)  # lme4's, on the middle day
 
 
 @unchecked

@@ -5,9 +5,22 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose
-from support import PLAIN, allowing, drifting, extrapolates, factors, real, rows, seeds, unchecked
+from support import (
+    FAMILIES,
+    PLAIN,
+    allowing,
+    drifting,
+    extrapolates,
+    factors,
+    family_table,
+    real,
+    rows,
+    seeds,
+    unchecked,
+)
 
 import unbend
+from unbend.columns.column import day
 
 pytestmark = [extrapolates, allowing("held only")]
 LINES = PLAIN | {"response": "identity"}
@@ -110,7 +123,7 @@ def test_an_update_moves_the_forecast_on_and_names_rows_that_come_late():
 
 
 @unchecked
-def test_daily_demand_is_forecast_honestly_and_warned_of_without_time():
+def test_daily_demand_is_forecast_honestly_and_allowed_for_without_time():
     table, held, errors = dated("elecdaily", "D"), [], []
     for start in range(200, 340, 28):
         future, y = table[start : start + 28], table["Demand"].to_numpy()
@@ -120,8 +133,7 @@ def test_daily_demand_is_forecast_honestly_and_warned_of_without_time():
         errors.append([scores["rmse"] ** 2, np.mean(repeated**2)])
     assert np.mean(held) >= 0.8
     assert np.less(*np.mean(errors, axis=0))
-    with pytest.warns(unbend.DataWarning, match="Neighbouring rows.*give `time`"):
-        unbend.fit(table.drop(columns="date"), "Demand")
+    assert "Neighbouring rows are alike" in str(unbend.fit(table.drop(columns="date"), "Demand"))
 
 
 @unchecked
@@ -142,13 +154,13 @@ def test_dates_with_no_cycle_get_none():
     assert [*unbend.fit(table, "y", time="t", **LINES).terms] == ["x", "useless"]
 
 
-def test_a_binary_target_gets_the_cycles_and_forward_checks_and_says_so():
+def test_a_binary_target_gets_the_cycles_and_forward_checks():
     date = pd.date_range("2020", periods=1000, freq="D")
     y = np.random.default_rng(0).random(1000) < np.where(date.day_of_week < 5, 0.2, 0.8)
     model = unbend.fit({"date": date, "y": y}, "y", time="date")
-    assert ([*model.terms], model.correlation_time) == (["date (day of week)"], None)
+    assert [*model.terms] == ["date (day of week)"]
     assert model.diagnostics["question"] == "future"
-    assert "does not drift" in " ".join(str(model).split())
+    assert np.ptp(model.predict({"date": date[-1] + pd.to_timedelta([7, 70], "D")})) < 0.02
 
 
 @pytest.mark.slow
@@ -200,3 +212,97 @@ def test_groups_that_move_together_are_warned_of():
     table = real("plm", "Produc")[["state", "year", "unemp"]]
     with pytest.warns(unbend.DataWarning, match="At any one time the groups of 'state'"):
         unbend.fit(table, "unemp", groups="state", time="year", **LINES)
+
+
+@unchecked
+@allowing("")
+@pytest.mark.parametrize("name", ["binary", *FAMILIES])
+def test_every_family_drifts_and_an_update_follows_it(name, tmp_path):
+    rng = np.random.default_rng(0)
+    level = np.r_[drifting(rng, 0.95, 600)["useless"] / 4, np.full(60, 1.5), np.full(60, -1.5)]
+    columns = (
+        {"y": rng.logistic(size=720) < level}
+        if name == "binary"
+        else family_table(name, rng, level)[0]
+    )
+    table = pd.DataFrame({"t": np.arange(720)} | columns)
+    model = unbend.fit(table[:600], "y", time="t", **FAMILIES.get(name, {}))
+    assert 3 < model.correlation_time < 200
+    assert "drifts by an sd of" in " ".join(str(model).split())
+    of_class, answers = {"categorical": 0, "ordinal": 3}.get(name), []
+    for end in (660, 720):
+        model.save(tmp_path / "m.unbend")
+        (model := unbend.load(tmp_path / "m.unbend")).update(table[end - 60 : end])
+        answers.append(model.estimate(table[:1].assign(t=end), of_class=of_class))
+    assert answers[0].estimate > 2 * answers[1].estimate
+
+
+@pytest.mark.slow
+@unchecked
+@allowing("")
+@pytest.mark.parametrize("family", ["count", "binary"])
+def test_a_column_that_only_drifts_is_not_believed_of_counts_or_of_yes_and_no(family):
+    alarms = []
+    for rng in map(np.random.default_rng, range(100)):
+        useless, level = (drifting(rng, 0.9, 300)["useless"] / 2.3 for _ in range(2))
+        y = (
+            rng.poisson(np.exp(1 + level))
+            if family == "count"
+            else rng.logistic(size=300) < 2 * level
+        )
+        model = unbend.fit({"t": np.arange(300), "u": useless}, y, time="t", family=family)
+        alarms.append(model.terms["u"].pvalue < 0.05)
+    assert np.mean(alarms) <= 0.1
+
+
+@unchecked
+@allowing("")
+def test_air_passengers_and_gas_use_go_on_growing():
+    y = real("datasets", "AirPassengers").iloc[:, -1]
+    for t in (pd.date_range("1949", periods=144, freq="MS"), 1949 + np.arange(144) / 12):
+        table = pd.DataFrame({"t": t, "y": y})
+        model = unbend.fit(table[:120], "y", time="t")
+        assert model.evaluate(table[120:])["rmse"] < 45
+    decades = np.log(model.predict_dist({"t": [1960, 1970, 1980, 1990]}).median())
+    assert np.all(np.diff(decades, 2) < 0)  # the trend is damped
+    y = real("datasets", "UKgas").iloc[:, -1].to_numpy()
+    table = pd.DataFrame({"t": pd.period_range("1960", periods=108, freq="Q"), "y": y})
+    repeated = np.sqrt(np.mean((np.tile(y[96:100], 2) - y[100:]) ** 2))
+    assert unbend.fit(table[:100], "y", time="t").evaluate(table[100:])["rmse"] < repeated
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["2024Q2", "2024-Q2", "Q2 2024", "2024 Apr", "April 2024", "04/2024", "2024M04", "2024 W14"],
+)
+def test_a_period_is_read_as_its_first_day(text, tmp_path):
+    first = (np.datetime64("2024-04-01") - np.datetime64("1970-01-01")).astype(float)
+    assert day(text) == first
+    (path := tmp_path / "t.csv").write_text(f"t,y\n{text},1\n{text},2\n")
+    assert np.all(np.asarray(unbend.read_table(path)["t"]) == np.datetime64("2024-04-01"))
+
+
+@unchecked
+@pytest.mark.parametrize("never", ["2024-02-12 03:00", "2024-02-11 12:00"])
+def test_an_hour_or_a_weekday_never_seen_is_outside_and_wide(never):
+    t = pd.date_range("2024", periods=24 * 40, freq="h")
+    y = 5 * np.sin((t.hour - 8) * np.pi / 12) + np.random.default_rng(0).normal(size=len(t))
+    table, seen = pd.DataFrame({"t": t, "y": y}), (t.hour >= 9) & (t.hour <= 21) & (t.weekday < 5)
+    model = unbend.fit(table[seen], "y", time="t")
+    new = {"t": pd.to_datetime([never, "2024-02-12 12:00"])}
+    wide, usual = model.predict_dist(new).std()
+    assert wide > 3 * usual
+    assert model.outside(new).tolist() == [True, False]
+    assert not model.outside(table[seen]).any()
+    model.update({"t": t[-168:] + pd.Timedelta(days=7), "y": y[-168:]})
+    assert not model.outside(new).any()
+
+
+@unchecked
+def test_a_change_between_nearby_times_owes_nothing_to_what_they_share():
+    table = drifting(np.random.default_rng(0), 0.9, 3000)
+    model = unbend.fit(table, "y", time="t", **LINES)
+    for gap in (1, 5):
+        change = model.effect("t", 3100, 3100 + gap, level=0.6827)
+        expected = np.sqrt(2 * (1 - 0.9**gap) / (1 - 0.9**2))
+        assert (change.upper - change.lower) / 2 == pytest.approx(expected, rel=0.12)

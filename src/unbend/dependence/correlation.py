@@ -166,6 +166,7 @@ def inference(
 def _of_fewer_rows(table: Crosstab, top: Modes, inflation: float) -> tuple[PValue, Strength]:
     x, y = table.margins()
     null = null_distribution(x, y)
-    pvalue = float(null.pvalue(null.statistic(table.counts) / inflation))
+    # Finer functions are less alike between neighbours, so they must not count against the rest.
+    pvalue = float(null.pvalue(np.maximum(null.statistic(table.counts) / inflation, null.mean)))
     strength = Strength.of(table, top, pvalue)
     return PValue(pvalue), replace(strength, n=strength.n / inflation)

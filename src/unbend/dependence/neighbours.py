@@ -44,7 +44,9 @@ def inflations(columns: SurveyedColumns, pairs: Sequence[Pair]) -> dict[Pair, fl
         }
         left = {name: _left_alike(ranks[name], {k: ranks[k] for k in alike}) for name in alike}
         for x, y in ((x, y) for x, y in pairs if y in left.get(x, ()) and x in left[y]):
-            factor = 1 + stride * float(serial.inflation(alike[x], alike[y]) - 1)
+            # A real trend would make the two alike by itself, so one is taken less its line.
+            either = ((alike[a], _about_line(ranks[a], ranks[b])) for a, b in [(x, y), (y, x)])
+            factor = 1 + stride * float(min(serial.inflation(*both) for both in either) - 1)
             factors[x, y] = max(factor, factors.get((x, y), 1))
     return {pair: factor for pair, factor in factors.items() if factor > _LEAST}
 
@@ -57,6 +59,12 @@ def remarks(factors: dict[Pair, float]) -> list[str]:
         f"p-value counts up to {max(factors.values()):,.0f} rows as one: "
         f"{listed(f'{x} with {y}' for x, y in factors)}."
     ]
+
+
+def _about_line(x: Floats, y: Floats) -> Floats:
+    """Return the autocorrelations of what a line in x leaves of y."""
+    x, y = (np.nan_to_num(each - np.nanmean(each)) for each in (x, y))
+    return serial.autocorrelations(y - x * (x @ y) / (x @ x))
 
 
 def _left_alike(x: Floats, others: dict[str, Floats]) -> set[str]:

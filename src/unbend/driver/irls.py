@@ -26,7 +26,7 @@ from unbend.terms.design import Design
 # Backstops. Newton's method needs under ten steps, and separated classes about twice that.
 _MOST_STEPS, _MOST_TUNINGS, _MOST_HALVINGS = 200, 12, 12
 _CALM = 2.0  # a gain in deviance that is as good as none; so is a quarter for each parameter
-_LONGEST = 40  # tolerances, in a step that has no deviance to check it
+_LONGEST = 0.4  # of the largest effect, in a step that has no deviance to check it
 _ROUNDING = 1e-9
 
 
@@ -150,9 +150,10 @@ def irls(
 def _shortened(fit: Fit[Any, Any], old: Etas, solved: Mapping[str, Solution]) -> dict[str, Any]:
     """Return a nearer η for each part whose exact weights would not hold as far as it moved."""
     shorter = {}
-    for part in (part for part in solved if fit.likelihood.scale(part).dispersion):
-        distance, eta = solved[part].distance(old[part]), fit.eta[part]
-        while distance > _LONGEST * fit.likelihood.tolerance(part, fit.eta):
+    for part in solved:
+        longest, eta = _LONGEST * fit.likelihood.scale(part).largest_effect, fit.eta[part]
+        distance = solved[part].distance(old[part]) if longest < np.inf else 0.0
+        while distance > longest:
             shorter[part] = eta = eta.halfway_from(old[part])
             distance /= 2
     return shorter

@@ -45,8 +45,8 @@ def model_frame(
     """
     if (target := roles["target"]) is None:
         raise InputError("`target` is missing. Give a column's name or an array.")
-    nests = paths(roles["groups"], table := open_table(data))
-    if nests or (isinstance(roles["groups"], list | tuple) and not roles["groups"]):
+    nests = paths(groups := roles.get("groups"), table := open_table(data))
+    if nests or (isinstance(groups, list | tuple) and not groups):
         roles = roles | {"groups": None}
         roles |= {f"groups {k + 1}" if k else "groups": path[-1] for k, path in enumerate(nests)}
     table, roles = with_roles(table, **roles)

@@ -49,6 +49,7 @@ class Censored(MeanGlm):
     """
 
     name, kind, takes, expects = "continuous", "censored", ("censoring",), "number"
+    farthest = 4.0  # a skewed noise's ℓ is straight all along one side
 
     link: Response = LOG
     origin: float = 0.0
@@ -155,7 +156,10 @@ class Censored(MeanGlm):
             return replace(self, sigma=self.spread * float(np.exp(log)), noise=LogGamma(*shape))
 
         now, ends = np.array([np.log(self.sigma / self.spread), self.noise.shape or 0.1]), (-12, 5)
-        fits = [expected.best(having, now[:k], [ends, _SHAPES][:k], self.sigma) for k in (1, 2)]
+        # A drift is normal, so beside one, a sharper shape would fit the same rows as well.
+        most = max(1.0, abs(self.noise.shape)) if getattr(solution.eta, "path", None) else np.inf
+        shapes = np.clip(_SHAPES, -most, most)
+        fits = [expected.best(having, now[:k], [ends, shapes][:k], self.sigma) for k in (1, 2)]
         plain = _BONUS if self.of_law and not self.lifetime else 0.0
         best = having(fits[int(fits[1][1] > fits[0][1] + plain)][0])
         moved = abs(np.log(best.sigma / self.sigma)) + abs(best.noise.shape - self.noise.shape) / 4

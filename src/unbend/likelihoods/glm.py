@@ -66,6 +66,7 @@ class Glm(Family):
     """
 
     scale_name: ClassVar[str] = "log odds"  # that on which the terms add up
+    farthest: ClassVar[float] = 30.0  # W (z - η)², where the likelihood is averaged over η
 
     @classmethod
     def start(cls, frame: ModelFrame, design: Design, request: Request) -> Fit[Self, Regression]:
@@ -108,7 +109,9 @@ class Glm(Family):
             score, weight = parabola(
                 partial(self.derivatives, rows), eta + offset(rows.x), variance
             )
-            weight = np.maximum(weight, np.maximum(np.abs(score), 1 / self.unit) * 1e-4 / self.unit)
+            # Where ℓ is nearly straight, z would lie so far out that one row would set a variance.
+            far = np.minimum(score**2, self.unit**-2) / self.farthest
+            weight = np.maximum(weight, np.maximum(far, LEAST_WEIGHT / self.unit**2))
             return Working(rows, eta + score / weight, weight)
         value, score, weight = self.derivatives(rows, eta + offset(rows.x))
         weight = np.maximum(weight, LEAST_WEIGHT / self.unit**2)
@@ -229,6 +232,7 @@ class Expectation:
     rest: Floats  # the offset, and the two points
     penalty: float
     stretches: bool  # whether η could shift and stretch, which a sum of terms can
+    reach: float = np.inf  # how far a parameter may move before η must be fitted again
 
     @classmethod
     def of(cls, solution: Solution, strata: Floats, most: float = MOST_VARIANCE) -> "Expectation":
@@ -277,7 +281,8 @@ class Expectation:
 
         moves: Any = [(None, None), (-1, 1)] if self.stretches else [(0, 0)] * 2
         closely: Any = {"gtol": 0.03 / mass**0.5, "ftol": 0, "eps": 1e-6, "maxiter": 50}
-        first, limits = np.r_[0, 0, start], [*moves, *bounds]
+        near = np.clip(np.add.outer(start, [-self.reach, self.reach]).T, *np.transpose(bounds)).T
+        first, limits = np.r_[0, 0, start], [*moves, *near.tolist()]
         best = minimize(cost, first, method="L-BFGS-B", bounds=limits, options=closely)
         return best.x[2:], float(base - mass * best.fun - _CHARGE * len(bounds))
 
@@ -292,7 +297,7 @@ class _LeftOut(Expectation):
     @classmethod
     def along(cls, rows: Rows, fixed: Floats, path: Floats) -> Self:
         level, _, of_others = path[:3] + fixed + offset(rows.x)
-        return cls(rows, 0.0, level, np.array([of_others, path[3] + 1e-12]), 0.0, True)
+        return cls(rows, 0.0, level, np.array([of_others, path[3] + 1e-12]), 0.0, True, 0.2)
 
     def __call__(self, family: Glm, shift: float = 0.0, stretch: float = 1.0) -> float:
         eta, mean, variance = self.about + shift, self.rest[0] + shift, self.rest[1]

@@ -82,9 +82,12 @@ def findings(model: AdditiveFit) -> Iterator[str]:
             "Each group also drifts far by itself, so most of what sets it apart is in its drift, "
             "and not in its effect."
         )
+    noise = model.eta[model.family.parts[0]].dispersion
     lasting, start = _span(drift.correlation_time, time), time.show(time.high)
     wider = (drift.process.white + drift.process.fast + drift.process.slow) ** 0.5
-    if drift.latent:
+    if drift.latent and drift.process.fast + drift.process.slow / 5 < 0.1**2 * noise:
+        yield f"{model.schema.target.name} hardly drifts."
+    elif drift.latent:
         yield (
             f"Its {targets.scale(model, model.family.parts[0]).axis} drifts by an sd of "
             f"{figures(drift.process.fast**0.5, 2)}, with a correlation time of {lasting}. A "

@@ -19,6 +19,7 @@ from unbend.terms.group_levels import GroupLevels
 from unbend.terms.term import Term
 
 _NUDGE = 1.01
+_FEWEST_STRETCHES = 12  # of two correlation times. Where there are fewer, the steps tell its size
 
 
 def finished(
@@ -39,6 +40,7 @@ def finished(
     shares = np.reshape([level.shares for level in levels], (len(levels), len(design.fixed)))
     shares /= np.maximum(shares.sum(axis=0), 1)
     dofs = _satterthwaite(shares, np.array([[level.dof] for level in levels]), eta.dof)
+    dofs = np.minimum(dofs, _of_drift(regression)) if design.drift else dofs
     if serial is not None:
         bands = tuple(
             factor * band for factor, band in zip(serial.tolist(), eta.bands, strict=True)
@@ -107,6 +109,22 @@ def _levels(regression: Regression, wide: Ridge) -> Iterator[_Level]:
         moved = Ridge(centred(regression.sums.gram, larger), wide.precision)
         dof = regression.mixed.dof(regression.score_covariances)
         yield _Level(groups, float(np.trace(groups.covariance)), dof, shares(moved))
+
+
+def _of_drift(regression: Regression) -> Floats:
+    """Return the degrees of freedom that the drift's size leaves each term.
+
+    A column that drifts too loses most of its variation to the filter, and so depends on that size.
+    """
+    design, sums = regression.design, regression.sums.features
+    assert design.drift is not None
+    (time,), process = design.drift.variables, design.drift.process
+    n_series = len(regression.sums.gram.state.latest) if regression.sums.gram.state else 1
+    dof = max(n_series * (time.high - time.low) * process.fast_rate / 2, _FEWEST_STRETCHES)
+    filtered = regression.tuned.ridge.data.squares * (regression.scale.dispersion or 1.0)
+    plain = np.concatenate([[], *(s.diag() for s in sums.squares)]) - sums.sums**2 / sums.count
+    left = np.array([filtered[f].sum() / max(plain[f].sum(), 1e-300) for f in design.features])
+    return np.asarray(dof / (1 - left).clip(1e-3, 1) ** 2)
 
 
 def _satterthwaite(shares: Floats, dofs: Any, rest: float) -> Floats:

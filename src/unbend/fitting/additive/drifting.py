@@ -32,7 +32,7 @@ _LEAST_STRIDE = 8  # steps; in a shorter series, the single steps show all the d
 _FEWEST_STRETCHES = 4  # behind the drift's variance, or a far interval would have no bound
 _CELLS, _MIXES = 2e5, (3, 40)  # rows times mixes. Many rows fix the coefficients well
 _DAMPED = 2.0  # spans: the correlation time of a slope
-_GROWTH = 1.0  # in a log variance
+_CHANGE = np.array([-1.0, 2.0])  # in the log of the noise over a latent drift
 _SLOPE_ODDS = 1.0  # in log evidence: Akaike's charge
 # The search runs on logs: of the fast level's correlation time, and of the white variance over the
 # fast. Then, over those two, come the variance of the slow level and of a slope across one span.
@@ -95,6 +95,8 @@ def retuned(solution: Regression, sloped: bool = True) -> tuple[Design, float]:
         sizes = np.linalg.slogdet(products)[1], np.linalg.slogdet(products[:-1, :-1])[1]
         log = sizes[0] - sizes[1]
         misfit = np.exp(log) if known and not solution.scale.shared else (count - 1) * log
+        if known:  # as for groups: a drift that a few bits hardly show must not be forgotten
+            cost -= np.log(process.fast / (process.fast + known)) / 4
         return float(cost + (misfit + sizes[1]) / 2), process.times(1 / typical)
 
     def cost(point: Floats) -> float:
@@ -104,12 +106,12 @@ def retuned(solution: Regression, sloped: bool = True) -> tuple[Design, float]:
     white = known or now.white
     trend = 2 * now.slow / _SLOW / (white + now.fast)
     points = [np.log([drift.correlation_time, white / now.fast, trend]).clip(*bounds.T)]
-    points += map(
-        np.array, product(np.linspace(bounds[0, 0], bounds[0, 1], 5)[1:-1], (-3, 1), (-2, 2))
-    )
-    if known:  # z and W hold only near the drift that gave them, so it may grow only so far
-        bounds[1, 0], bounds[2, 1] = points[0][1] - _GROWTH, max(points[0][2] + _GROWTH, 0)
-        points = [point.clip(*bounds.T) for point in points]
+    ratios = np.array([-3.0, 1.0])
+    if known:  # z and W hold only near the drift that gave them, so it may change only so much
+        bounds[1], bounds[2, 1] = points[0][1] + _CHANGE, max(points[0][2] + 1, 0)
+        ratios = points[0][1] + np.array([0, 1])
+    grid = product(np.linspace(bounds[0, 0], bounds[0, 1], 5)[1:-1], ratios, (-2, 2))
+    points += (np.clip(point, *bounds.T) for point in grid)
     settings: Any = {"eps": 1e-4, "ftol": 0, "gtol": 0.02, "maxfun": 100, "maxls": 6}
     start, limits = min(points, key=cost), bounds.tolist()
     best = minimize(cost, start, method="L-BFGS-B", bounds=limits, options=settings)

@@ -23,12 +23,13 @@ from unbend.terms.term import Effect
 _ROWS_A_KNOT = 15  # with more, a curve leaves enough of a drift in the errors to show
 _SEARCHED, _TRIED, _NEAREST = 4000, 600, 6  # rows: these keep the look for a remainder quick
 _FEATURES = 30  # added knots, which a few steps or peaks may take
+_SHAPES = 6  # χ² that a useless curve seldom passes
 # In standard errors. A false alarm only widens some bands a little, but a time changes the model.
 _SUSPECT, _PLAIN, _CHANCE = 2.0, 3.5, 2e-4
 
 
 def drifting_date(frame: ModelFrame, fit: Fit[Family, Regression]) -> Variable | None:
-    """Return a column of dates along which the errors plainly drift or repeat, unless it has a role."""
+    """Return a plain column of dates along which the errors clearly drift or repeat."""
     options, solution = frame.options, fit.solutions[fit.likelihood.parts[0]]
     taken = {*options.linear, *options.monotone, *options.periodic, *options.named}
     for v in frame.encode.variables if frame.index.time is None else ():
@@ -91,16 +92,16 @@ def inflations(frame: ModelFrame, fit: Fit[Family, Regression], part: str) -> Fl
 def _inflation(effect: Effect, x: Encoded, errors: Floats, roots: Floats) -> float:
     """A term that is not real has taken its shape from the errors, so they are given it back."""
     values = roots * effect(x)
-    return float(serial.inflation(*map(serial.autocorrelations, (_with(errors, values), values))))
-
-
-def _with(errors: Floats, values: Floats) -> Floats:
-    """Add a term's values to the errors. One that is far larger is no chance, and adds little."""
-    return np.asarray(errors + values / max(values.var() / (errors.var() or 1e-300), 1))
+    of_term = serial.autocorrelations(values)
+    least = serial.inflation(serial.autocorrelations(errors), of_term)
+    chance = _SHAPES * least / len(errors) * errors.var()  # the most that it may have taken
+    errors = errors + values * np.sqrt(min(chance / (values.var() or 1), 1))
+    return float(serial.inflation(serial.autocorrelations(errors), of_term))
 
 
 def _is_sorted(column: Variable, rows: Rows) -> bool:
-    return not column.labels and serial.is_sorted(rows.x[column.name])
+    x = rows.x[column.name]
+    return not column.labels and serial.is_sorted(x) and len(np.unique(x)) > _FEATURES
 
 
 def _in_order(frame: ModelFrame, rows: Rows, date: Variable | None) -> Rows:
@@ -134,10 +135,9 @@ def _errors(
     noisy = len(left) and left.var() > serial.EXACT * working.z.var()
     for effect in (e for e in fit.eta[part].effects if e.term.name in along and noisy):
         values, place = effect(working.rows.x), np.linspace(0, 1, len(left))
-        left = (
-            _with(left * roots, (values - np.polyval(np.polyfit(place, values, 1), place)) * roots)
-            / roots
-        )
+        values -= np.polyval(np.polyfit(place, values, 1), place)
+        # Wiggles that are far larger than the noise are no chance, and little of them is added.
+        left = left + values / max(np.var(values * roots) / np.var(left * roots), 1)
     return left * roots * noisy, roots, working.rows.x
 
 

@@ -18,6 +18,8 @@ from unbend.terms.group_levels import GroupLevels
 _FEWEST = 5  # values: a curve can pass through fewer
 _SUSPECT = 3.0  # standard errors of the score test
 _ODDS = 3.0  # in log evidence: what each added knot is charged, since it was placed by a search
+# In log evidence. A bumpy curve serves nearly as well, unless another column goes by the groups.
+_CLEAR, _IF_CONFOUNDED = 8.0, 1.0
 _MOST = 2  # columns, since each takes another fit
 _MOST_FEATURES = 1500  # where they cannot be eliminated: the solve grows with their cube
 
@@ -37,7 +39,6 @@ def with_knots_or_groups(
         return fit.likelihood.log_evidence(frame.sample, fit) - _ODDS * knots, fit
 
     (evidence, best), scores = refined(frame, first), _scores(frame, first)
-    bar = max(1.0, LEAST_GAIN * frame.sample.repeats.sum())
     for name in sorted((k for k in scores if scores[k] > _SUSPECT), key=lambda k: -scores[k])[
         :_MOST
     ]:
@@ -48,9 +49,21 @@ def with_knots_or_groups(
         if dense > min(_MOST_FEATURES, frame.room / 2):
             continue
         tried, fit = refined(wider, plain := start(wider, design))
-        if tried > evidence + bar:
+        bar = _IF_CONFOUNDED if _sets_another(frame, name) else _CLEAR
+        if tried > evidence + max(bar, LEAST_GAIN * frame.sample.repeats.sum()):
             frame, first, evidence, best = wider, plain, tried, fit
     return frame, best
+
+
+def _sets_another(frame: ModelFrame, name: str) -> bool:
+    """Whether some other column hardly varies among the rows that share this one's value."""
+    x = frame.sample.x
+    codes = np.unique(x[name], return_inverse=True)[1]
+    for column in (np.nan_to_num(x[v.name]) for v in frame.variables if v.name != name):
+        means = np.bincount(codes, column) / np.bincount(codes)
+        if np.var(column - means[codes]) < np.var(column) / 4:
+            return True
+    return False
 
 
 def _scores(frame: ModelFrame, fit: SampleFit) -> dict[str, float]:
