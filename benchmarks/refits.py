@@ -48,6 +48,11 @@ GROUPED = {
     "ChickWeight": partial(real, "datasets", "ChickWeight", "weight", "Chick", "Time", "Diet"),
     "nlschools": partial(real, "MASS", "nlschools", "lang", "class", "IQ", "SES", "GS"),
     "Oxboys": partial(real, "nlme", "Oxboys", "height", "Subject", "age"),
+    "Grunfeld": partial(real, "plm", "Grunfeld", "inv", "firm", "value", "capital"),
+    "Gasoline": partial(
+        real, "plm", "Gasoline", "lgaspcar", "country", "lincomep", "lrpmg", "lcarpcap"
+    ),
+    "Airlines": partial(real, "Ecdat", "Airline", "cost", "airline", "output", "pf", "lf"),
     "volve": volve,
     "concrete": concrete,
 }

@@ -208,10 +208,16 @@ def test_an_update_names_a_last_row_that_would_carry_off_the_forecast():
 
 
 @unchecked
-def test_groups_that_move_together_are_warned_of():
-    table = real("plm", "Produc")[["state", "year", "unemp"]]
-    with pytest.warns(unbend.DataWarning, match="At any one time the groups of 'state'"):
-        unbend.fit(table, "unemp", groups="state", time="year", **LINES)
+def test_groups_that_move_together_share_an_effect_of_each_time():
+    alarms, (t, g) = [], np.divmod(np.arange(600), 15)
+    for rng in map(np.random.default_rng, range(15)):
+        shocks, useless = rng.normal(size=(2, 40))
+        y = rng.normal(size=15)[g] + shocks[t] + rng.normal(size=600)
+        model = unbend.fit({"t": t, "g": g, "u": useless[t]}, y, groups="g", time="t", **LINES)
+        alarms.append(model.terms["u"].pvalue < 0.05)
+        assert model.group_sd["t"] == pytest.approx(shocks.std(), rel=0.25)
+    assert sum(alarms) <= 2
+    assert "series may move together" in " ".join(str(model).split())
 
 
 @unchecked

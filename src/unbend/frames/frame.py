@@ -125,7 +125,7 @@ class ModelFrame:
 
     def grouping(self, path: Path) -> Grouping:
         """Return a grouping with no groups yet, under a name that no predictor has."""
-        name, taken = path[-1], {v.name for v in self.variables}
+        name, taken = path[-1], {v.name for v in (*self.variables, *self.index.variables)}
         while name in taken:
             name += " (group)"
         return Grouping(Variable(name, "level"), path)

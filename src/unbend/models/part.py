@@ -47,12 +47,13 @@ class Part:
     @property
     def group_sd(self) -> dict[str, float]:
         by_column = group_sds(self._state, self._name)
-        if len(self._state.schema.index.groupings) <= 1:
-            return next(iter(by_column.values()), {})
-        return {
+        index = self._state.schema.index
+        first, *others = [g.column for g in index.named or index.groupings] or [""]
+        sds = {} if others else by_column.pop(first, {})
+        return sds | {
             column if key == "intercept" else f"{column}:{key}": sd
-            for column, sds in by_column.items()
-            for key, sd in sds.items()
+            for column, by_key in by_column.items()
+            for key, sd in by_key.items()
         }
 
     def transform(self, data: Any) -> Floats:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.columns.column import Kind
+from unbend.columns.column import Column, Kind
 from unbend.columns.table import Chunk, Table
 from unbend.errors import nearest
 from unbend.tables import calendar
@@ -86,7 +86,10 @@ class Index:
         x = self._at(settings[self.time.name]) if self.time and self.time.name in settings else {}
         for grouping in self.groupings:
             if grouping.role == "found" and grouping.column in settings:
-                x[grouping.variable.name] = grouping.variable.read(settings[grouping.column])
+                time = self.time if self.time and self.time.name == grouping.column else None
+                values = Column(time.kind if time else "number", settings[grouping.column])
+                chunk = Chunk(np.arange(len(values)), {grouping.column: values})
+                x[grouping.variable.name] = grouping.encode(chunk)
         return x | dict(settings)
 
     def _at(self, days: Floats) -> dict[str, Floats]:

@@ -69,7 +69,11 @@ def _of_two_classes(family: Binary, frame: ModelFrame, fit: AnyFit, held: HeldOu
     elif rows.repeats @ rows.y < _FEWEST_EVENTS:
         yield from _few_events(frame, "above 0", rows.y > 0)
     else:
-        yield from [_separated(frame, fit)] if apart else _shortfall(frame, held)
+        yield from (
+            [_separated(frame, fit)]
+            if apart and not fit.eta[MEAN].design.drift
+            else _shortfall(frame, held)
+        )
 
 
 @cautions.register
@@ -175,7 +179,7 @@ def _of_classes(frame: ModelFrame, fit: AnyFit, separated: Any) -> Iterator[str]
     if rare := [labels[k] for k in np.argsort(counts, kind="stable") if counts[k] < _FEWEST_EVENTS]:
         (rarest,) = _few_events(frame, listed(rare[:1]), sample.y == counts.argmin())
         yield rarest + (f" So it is for {listed(rare[1:])}." if rare[1:] else "")
-    elif separated:
+    elif separated and not fit.eta[fit.likelihood.parts[0]].design.drift:  # which may part them
         yield _separated(frame, fit)
 
 

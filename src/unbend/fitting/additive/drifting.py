@@ -56,8 +56,11 @@ def latent(drift: DriftTerm, scale: Scale) -> DriftTerm:
     return replace(drift, process=process, latent=(scale.largest_effect / 2.5) ** 2)
 
 
-def retuned(solution: Regression, sloped: bool = True) -> tuple[Design, float]:
-    """Return the design with the drift that suits this fit, and the log evidence that it gains."""
+def retuned(solution: Regression, sloped: bool = False) -> tuple[Design, float]:
+    """Return the design with the drift that suits this fit, and the log evidence that it gains.
+
+    With `sloped`, a drift that has no slope may get one.
+    """
     from scipy.optimize import minimize
 
     design, working, drift = solution.design, solution.sample, solution.design.drift
@@ -115,7 +118,8 @@ def retuned(solution: Regression, sloped: bool = True) -> tuple[Design, float]:
     settings: Any = {"eps": 1e-4, "ftol": 0, "gtol": 0.02, "maxfun": 100, "maxls": 6}
     start, limits = min(points, key=cost), bounds.tolist()
     best = minimize(cost, start, method="L-BFGS-B", bounds=limits, options=settings)
-    if sloped:
+    # A slope shows as a slow level, or as a fast one that lasts.
+    if now.slope or (sloped and (best.x[2] > -2 or best.x[0] > np.log(span / 20))):
         ends, slope = np.array([*limits, _SLOPE]), now.slope * span**2 / (white + now.fast)
         tried = [*_with_slopes(best.x, step, span), np.r_[points[0], np.log(slope + 1e-9)]]
         start = min((point.clip(*ends.T) for point in tried), key=cost)

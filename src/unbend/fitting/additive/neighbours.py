@@ -161,11 +161,17 @@ def replicates(frame: ModelFrame, eta: LinearPredictor) -> list[str]:
 
 
 def shared_shocks(frame: ModelFrame, solution: Regression) -> list[str]:
-    """Each group has its own series. The sample is by time, so neighbours are of two groups."""
+    """Each group has its own series, and in time order, neighbours are of two groups."""
     if not (frame.index.groups and solution.design.drift):
         return []
     errors = (solution.sample.z - solution.fitted) * np.sqrt(solution.sample.precision)
-    if not serial.likeness(errors):
+    order = np.lexsort(
+        [
+            spread_evenly(solution.sample.rows.numbers),
+            solution.design.drift.of_rows(solution.sample.rows.x)[1],
+        ]
+    )
+    if not serial.likeness(errors[order]):
         return []
     name = frame.index.groups.name
     return [

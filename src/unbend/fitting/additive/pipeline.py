@@ -25,7 +25,7 @@ from unbend.fitting.additive.remainder import Remainder
 from unbend.fitting.additive.retesting import retested
 from unbend.fitting.additive.screening import screened
 from unbend.fitting.additive.structure import averaged, started, with_structure, without_weak_cycles
-from unbend.fitting.additive.unnamed import with_knots_or_groups
+from unbend.fitting.additive.unnamed import with_common_shocks, with_knots_or_groups
 from unbend.fitting.checks.checks import Checks, worst_rows
 from unbend.fitting.checks.holdout import HeldOut, Split, held_out, splits, thinned
 from unbend.frames.copies import held_together, tempered
@@ -41,7 +41,7 @@ from unbend.terms.design import Design
 from unbend.terms.spline import SplineTerm
 
 _ROUNDS = 4  # enough to add 25 pairs, and then to settle
-_TRIAL_ROWS = 2**14
+_TRIAL_ROWS, _TRIAL_RUN = 2**14, 2**11
 _UNCHECKED = "Too few rows are left to fit once some are held out by `{0}`. Leave `{0}` out."
 _TIMED = (
     "The rows drift along {0}, so it is taken as their `time`. To keep it as a predictor, name it "
@@ -88,13 +88,20 @@ class _Unchecked:
 
 
 def trial(family: type[Family], frame: ModelFrame, request: Request) -> HeldOut:
-    """Try a family quickly: on some rows, with no pairs, groups or drift."""
-    sample, form = frame.survey.sample, Form(family, request, drifts=False)
-    frame = frame.within(sample.take(slice(None, None, -(-len(sample) // _TRIAL_ROWS))))
+    """Try a family quickly: on some rows, with no pairs or groups.
+
+    In a single series, each of the latest rows is forecast from those before it.
+    """
+    drifts = bool(frame.index.time and not frame.index.named)
+    sample = frame.in_time_order().survey.sample if drifts else frame.survey.sample
+    step = -(-len(sample) // _TRIAL_ROWS)
+    frame = frame.within(
+        sample.take(slice(-_TRIAL_RUN, None) if drifts else slice(None, None, step))
+    )
     frame = frame.indexed(replace(frame.index, groupings=())).checked_by(family.faults)
-    held = _unchecked(form, screened(frame, family, request).frame).by_folds
-    assert held is not None
-    return held
+    frame = screened(frame, family, request).frame
+    model = _unchecked(Form(family, request, drifts=drifts), frame)
+    return model.by_folds or model.on(frame.survey.sample)
 
 
 def fitted(given: ModelFrame, form: Form) -> AdditiveFit:
@@ -153,6 +160,7 @@ def _unchecked(form: Form, given: ModelFrame) -> _Unchecked:
     design = design.with_terms(drifting.guess(sample, frame.index) if form.drifts else None)
     start = partial(started, kind, form.request)
     first = with_structure(frame, partial(start, frame), design)
+    frame, first = with_common_shocks(frame, start, first)
     frame, first = with_knots_or_groups(frame, start, first)
     sample = frame.sample
     fit = _selected(frame, PairSearch(frame, form.most_pairs), first)

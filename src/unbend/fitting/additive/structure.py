@@ -65,7 +65,7 @@ def with_structure(
     fit = start(design)
     for step in range(0 if design.independent else _ROUNDS):
         solution = fit.solutions[fit.likelihood.parts[0]]
-        design, gain = drifting.retuned(solution, sloped=False)  # or it would hide a trend
+        design, gain = drifting.retuned(solution)
         if gain < _ODDS or step:  # the drift is near enough to judge the rest by
             richer = _with_slopes(frame, _with_trend(frame, solution))
             gain += _ODDS * (richer is not solution)
@@ -73,7 +73,8 @@ def with_structure(
         if gain < 1 and (step or not design.drift):  # a first drift is only a guess
             break
         fit = start(design)
-    design = drifting.retuned(fit.solutions[fit.likelihood.parts[0]])[0]
+    # A slope comes last, or it would hide a straight trend.
+    design = drifting.retuned(fit.solutions[fit.likelihood.parts[0]], sloped=True)[0]
     return start(design) if design.drift and design.drift.process.slope else fit
 
 

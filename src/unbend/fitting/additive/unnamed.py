@@ -1,6 +1,7 @@
-"""Groups that nobody named: a column of whole numbers whose rows are alike beyond any curve."""
+"""Groups that nobody named: whole numbers that no curve explains, or a panel's times."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,9 @@ from unbend.arrays import Floats
 from unbend.driver.family import Family
 from unbend.driver.irls import Fit
 from unbend.driver.penalised.regression import LEAST_GAIN, Regression
+from unbend.fitting.additive import neighbours
 from unbend.fitting.additive.knots import with_knots
+from unbend.fitting.additive.structure import with_structure
 from unbend.frames.frame import ModelFrame
 from unbend.limits import MOST_LEVELS
 from unbend.solve import serial
@@ -22,6 +25,7 @@ _ODDS = 3.0  # in log evidence: what each added knot is charged, since it was pl
 _CLEAR, _IF_CONFOUNDED = 8.0, 1.0
 _MOST = 2  # columns, since each takes another fit
 _MOST_FEATURES = 1500  # where they cannot be eliminated: the solve grows with their cube
+_MOST_TIMES = 500  # since the filter runs over a column for each
 
 SampleFit = Fit[Family, Regression]
 Start = Callable[[ModelFrame, Design], SampleFit]
@@ -55,11 +59,32 @@ def with_knots_or_groups(
     return frame, best
 
 
+def with_common_shocks(
+    frame: ModelFrame, start: Start, fit: SampleFit
+) -> tuple[ModelFrame, SampleFit]:
+    """Where the groups' series may move together, the rows of each time are a group too."""
+    solution, time = fit.solutions[fit.likelihood.parts[0]], frame.index.time
+    if not (time and frame.index.groups and solution.design.drift):
+        return frame, fit
+    # The curve of a column that varies only with time would take up the shocks, and hide them.
+    if not (_sets_another(frame, time.name) or neighbours.shared_shocks(frame, solution)):
+        return frame, fit
+    grouping = frame.found(time.name)
+    size = solution.design.n_features + len(grouping.variable.labels)
+    if size > min(_MOST_TIMES, frame.room / 2):
+        return frame, fit
+    frame, design = (
+        frame.grouped(grouping),
+        solution.design.with_terms(GroupLevels.on(grouping.variable)),
+    )
+    return frame, with_structure(frame, partial(start, frame), design)
+
+
 def _sets_another(frame: ModelFrame, name: str) -> bool:
     """Whether some other column hardly varies among the rows that share this one's value."""
     x = frame.sample.x
     codes = np.unique(x[name], return_inverse=True)[1]
-    for column in (np.nan_to_num(x[v.name]) for v in frame.variables if v.name != name):
+    for column in (np.nan_to_num(x[v.name]) for v in frame.encode.variables if v.name != name):
         means = np.bincount(codes, column) / np.bincount(codes)
         if np.var(column - means[codes]) < np.var(column) / 4:
             return True
