@@ -140,7 +140,7 @@ def _variation(model: AdditiveFit) -> Iterator[str]:
         ]
         yield f"Between the {groups}, {what} differs by an sd of {'; '.join(sds)}."
         if grouping.role == "found" and (time := model.schema.index.time) and time.name == column:
-            yield f"The groups' series may move together, so each {column} has an effect on them all."
+            yield f"The groups' series may move together, so each {column} has an effect on all."
         elif grouping.role == "found":
             yield (
                 f"Rows with the same {column} are alike, beyond any curve in it, so it is taken to "
