@@ -61,6 +61,7 @@ class Form:
     most_pairs: int = 0  # to look for
     remainder: bool = False
     drifts: bool = True  # whether a `time` does
+    finds_groups: bool = True
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def trial(family: type[Family], frame: ModelFrame, request: Request) -> HeldOut:
     )
     frame = frame.indexed(replace(frame.index, groupings=())).checked_by(family.faults)
     frame = screened(frame, family, request).frame
-    model = _unchecked(Form(family, request, drifts=drifts), frame)
+    model = _unchecked(Form(family, request, drifts=drifts, finds_groups=False), frame)
     return model.by_folds or model.on(frame.survey.sample)
 
 
@@ -161,7 +162,7 @@ def _unchecked(form: Form, given: ModelFrame) -> _Unchecked:
     start = partial(started, kind, form.request)
     first = with_structure(frame, partial(start, frame), design)
     frame, first = with_common_shocks(frame, start, first)
-    frame, first = with_knots_or_groups(frame, start, first)
+    frame, first = with_knots_or_groups(frame, start, first, form.finds_groups)
     sample = frame.sample
     fit = _selected(frame, PairSearch(frame, form.most_pairs), first)
     fit = whole = averaged(frame, _reduced(sample, fit, partial(without_weak_cycles, frame)))

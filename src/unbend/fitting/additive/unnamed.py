@@ -19,12 +19,13 @@ from unbend.terms.design import Design
 from unbend.terms.group_levels import GroupLevels
 
 _FEWEST = 5  # values: a curve can pass through fewer
+_ROWS = 4  # for each value: in smaller groups, alike rows raise a variance but little
 _SUSPECT = 3.0  # standard errors of the score test
 _ODDS = 3.0  # in log evidence: what each added knot is charged, since it was placed by a search
 # In log evidence. A bumpy curve serves nearly as well, unless another column goes by the groups.
 _CLEAR, _IF_CONFOUNDED = 8.0, 1.0
 _MOST = 2  # columns, since each takes another fit
-_MOST_FEATURES = 1500  # where they cannot be eliminated: the solve grows with their cube
+_MOST_FEATURES = 600  # where they cannot be eliminated: the solve grows with their cube
 _MOST_TIMES = 500  # since the filter runs over a column for each
 
 SampleFit = Fit[Family, Regression]
@@ -32,7 +33,7 @@ Start = Callable[[ModelFrame, Design], SampleFit]
 
 
 def with_knots_or_groups(
-    frame: ModelFrame, start: Start, first: SampleFit
+    frame: ModelFrame, start: Start, first: SampleFit, groups: bool
 ) -> tuple[ModelFrame, SampleFit]:
     """Knots can follow a few odd groups, and groups a step, so the evidence chooses."""
 
@@ -42,7 +43,7 @@ def with_knots_or_groups(
         knots = sum(len(getattr(term, "added", ())) for term in terms)
         return fit.likelihood.log_evidence(frame.sample, fit) - _ODDS * knots, fit
 
-    (evidence, best), scores = refined(frame, first), _scores(frame, first)
+    (evidence, best), scores = refined(frame, first), _scores(frame, first) if groups else {}
     for name in sorted((k for k in scores if scores[k] > _SUSPECT), key=lambda k: -scores[k])[
         :_MOST
     ]:
@@ -100,7 +101,9 @@ def _scores(frame: ModelFrame, fit: SampleFit) -> dict[str, float]:
     effects = {effect.term.name: effect for effect in solution.eta.fixed_effects}
     for v in (v for v in frame.encode.variables if v.kind == "number" and v.name not in taken):
         values = frame.covariates[v.name].values
-        if not _FEWEST <= len(values) <= min(len(working.z) / 2, MOST_LEVELS) or np.any(values % 1):
+        if not _FEWEST <= len(values) <= min(len(working.z) / _ROWS, MOST_LEVELS) or np.any(
+            values % 1
+        ):
             continue
         left, x = working.z - solution.fitted, working.rows.x[v.name]
         if not left.var() > serial.EXACT * working.z.var():

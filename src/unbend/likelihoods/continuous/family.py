@@ -323,7 +323,7 @@ def _least_scale(solution: Regression) -> float:
     z, sd = solution.sample.z, np.sqrt(solution.eta.total_variance)
     steps = np.diff(values := np.unique(z))
     step = np.median(steps) if 1 < len(values) < len(z) / 2 else 0
-    digit = steps.min(initial=np.inf) if steps.min(initial=np.inf) < sd / 100 else 0
+    digit = steps.min() if not step and steps.min(initial=np.inf) < sd / 100 else 0
     missed = min(digit, np.quantile(np.abs(z - solution.fitted), 0.9))
     return float(max(_EXACT * sd, _OF_STEP * step, missed))
 
