@@ -111,7 +111,9 @@ def _scores(frame: ModelFrame, fit: SampleFit) -> dict[str, float]:
         present, partial = ~np.isnan(x), left + effects[v.name](working.rows.x)
         weights = working.rows.repeats * working.precision / solution.eta.unit
         met, codes = np.unique(x[present], return_inverse=True)
-        mass, sums = (np.bincount(codes, (weights * each)[present]) for each in (1, partial))
+        mass, sums = (
+            np.bincount(codes, (weights * each)[present]).astype(float) for each in (1, partial)
+        )
         if len(met) >= _FEWEST:
             scores[v.name] = _scatter(met, sums / mass, mass)
     return scores
