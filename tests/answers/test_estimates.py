@@ -34,7 +34,7 @@ CASES = {  # the distribution at η, and the arguments of `fit`
 @pytest.mark.parametrize("name", CASES)
 def test_the_intervals_hold_the_true_means_and_quantiles(name):
     (truth, options), at, held = CASES[name], np.linspace(-1.5, 1.5, 7), []
-    for rng in map(np.random.default_rng, range(25)):
+    for rng in map(np.random.default_rng, range(100)):
         x = rng.uniform(-2, 2, 300)
         model = unbend.fit({"x": x}, truth(np.sin(x)).rvs(random_state=rng), **options)
         mean = model.estimate({"x": at}, level=0.9)
