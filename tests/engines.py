@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import warnings
 from contextlib import closing, contextmanager
+from decimal import Decimal
 from pathlib import Path
 
 import duckdb
@@ -31,16 +32,25 @@ def records(frame):
     ]
 
 
-def in_python(path, frame):
+def in_python(path, frame, lenient=True):
     predict = runpy.run_path(str(path))["predict"]
-    return pd.DataFrame([predict(dict(zip(frame, row, strict=True))) for row in records(frame)])
+
+    def predicted(row):
+        try:
+            return predict(dict(zip(frame, row, strict=True)))
+        except ValueError as error:
+            if not (lenient and " must be a " in str(error)):  # its refusal of a bad cell
+                raise
+            return {}
+
+    return pd.DataFrame([*map(predicted, records(frame))])
 
 
 def _script(frame, table):
-    """Makes the table, with an `id` to sort by."""
+    """Makes the table, with an `id` to sort by. The frame's `attrs` may give a column's type."""
 
     def literal(value):
-        if isinstance(value, str | dt.datetime):
+        if isinstance(value, str | dt.date | Decimal):
             return "'" + str(value).replace("'", "''") + "'"
         return "NULL" if value is None else repr(value)
 
@@ -48,7 +58,8 @@ def _script(frame, table):
         return '"' + text.replace('"', '""') + '"'
 
     kinds = {"f": "DOUBLE PRECISION", "i": "BIGINT", "b": "BOOLEAN", "M": "TIMESTAMP"}
-    columns = ", ".join(f"{name(k)} {kinds.get(frame[k].dtype.kind, 'TEXT')}" for k in frame)
+    types = {k: kinds.get(frame[k].dtype.kind, "TEXT") for k in frame} | frame.attrs
+    columns = ", ".join(f"{name(k)} {types[k]}" for k in frame)
     rows = (f"({k}, {', '.join(map(literal, row))})" for k, row in enumerate(records(frame)))
     return (
         f"CREATE TEMPORARY TABLE {name(table)} (id INTEGER, {columns});\n"
@@ -94,8 +105,8 @@ def postgres():
             assert done.returncode == 0, done.stderr.decode()[:2000]
             return done.stdout.decode()
 
-        def in_postgres(path, frame, table="data"):
-            script = (_script(frame, table) + path.read_text("utf-8") + ";").encode()
+        def in_postgres(path, frame, table="data", settings=""):
+            script = (_script(frame, table) + settings + path.read_text("utf-8") + ";").encode()
             flags = "-X", "-q", "--csv", "-v", "ON_ERROR_STOP=1", "-h", folder, "-U", "test"
             header, *rows = csv.reader(io.StringIO(run("psql", *flags, "postgres", input=script)))
             words = {"": None, "t": True, "f": False}

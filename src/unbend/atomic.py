@@ -5,6 +5,7 @@ import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -12,6 +13,10 @@ from typing import BinaryIO
 from unbend.errors import InputError
 
 FilePath = str | os.PathLike[str]
+
+_held = ContextVar[Path | None](
+    "held", default=None
+)  # a command locks a file, and so does its save
 
 
 @contextmanager
@@ -84,7 +89,8 @@ def locked(path: FilePath) -> Iterator[None]:
     from filelock import FileLock
 
     with ExitStack() as stack:
-        if target := replaceable(path):
+        if (target := replaceable(path)) and target != _held.get():
+            stack.callback(_held.reset, _held.set(target))
             lock = target.with_name(f".{target.name[:50]}.lock")  # a name may take 255 bytes
             with writing(path):
                 stack.enter_context(FileLock(lock))

@@ -27,7 +27,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 import unbend
 from unbend.arguments import one_of, positive, whole
 from unbend.arrays import Bools, Floats
-from unbend.columns.column import plain
+from unbend.columns.labels import plain
 from unbend.columns.table import Frame, indexed_like
 from unbend.columns.values import as_cells, declared_order, floats_would_spoil, unmasked
 from unbend.dependence.correlation import SIGNIFICANCE

@@ -59,9 +59,6 @@ def family(name, size=1, **more):
     if "groups" in more:
         table["g"] = np.arange(500) // 10
         eta += rng.normal(0, 0.6, 50)[table.g]
-    if "time" in more:
-        table["t"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(500) * 5, "h")
-        eta += 1.5 * (table.t.dt.day_of_week > 4) + np.sin(table.t.dt.hour / 24 * 2 * np.pi)
     table = table.assign(**family_table(name, rng, eta.to_numpy() + np.log(size))[0])
     return table[40:], "y", FAMILIES[name] | {"interactions": 1} | more, table[:60]
 
@@ -69,7 +66,7 @@ def family(name, size=1, **more):
 CASES = {"cars": cars, "dated": dated, "hostile": hostile, "sleep": sleep}
 CASES |= {name: lambda name=name: family(name) for name in FAMILIES if name != "count"}
 CASES |= {
-    "counts in time": lambda: family("count", time="t", interactions=0),
+    "counts": lambda: family("count", interactions=0),
     "large counts in groups": lambda: family("count", 20, groups="g", interactions=0),
     "whole hurdle": lambda: family("count", family="hurdle", interactions=0),
 }
@@ -119,7 +116,7 @@ def test_sql_reads_any_table_and_gives_nothing_for_what_is_no_number(tmp_path):
     model.export(tmp_path / "m.sql", table='my "own" table')
     new = pd.DataFrame({"a": ["0.5", "half", "", "0.5"]})
     found = engines.in_sqlite(tmp_path / "m.sql", new, 'my "own" table')
-    assert [*found] == ["y_mean", "y_median", "y_lower", "y_upper"]
+    assert [*found] == ["y_mean", "y_median", "y_lower", "y_upper", "y_outside"]
     assert found.y_mean.isna().tolist() == [False, True, False, False]
     assert found.y_median[3] == pytest.approx(model.predict_dist({"a": [0.5]}).median()[0])
 
@@ -146,7 +143,7 @@ def test_python_imports_only_the_standard_library_and_names_a_bad_value(tmp_path
     }
     assert imported == {"bisect", "datetime", "math", "operator", "unicodedata"}
     with pytest.raises(ValueError, match="'a' must be a finite number"):
-        engines.in_python(tmp_path / "m.py", pd.DataFrame({"a": ["half"]}))
+        engines.in_python(tmp_path / "m.py", pd.DataFrame({"a": ["half"]}), lenient=False)
     with pytest.raises(KeyError, match="has no 'a'"):
         engines.in_python(tmp_path / "m.py", pd.DataFrame({"A": [1]}))
 

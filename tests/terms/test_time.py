@@ -293,7 +293,10 @@ def test_a_period_is_read_as_its_first_day(text, tmp_path):
 def test_an_hour_or_a_weekday_never_seen_is_outside_and_wide(never):
     t = pd.date_range("2024", periods=24 * 40, freq="h")
     y = 5 * np.sin((t.hour - 8) * np.pi / 12) + np.random.default_rng(0).normal(size=len(t))
-    table, seen = pd.DataFrame({"t": t, "y": y}), (t.hour >= 9) & (t.hour <= 21) & (t.day_of_week < 5)
+    table, seen = (
+        pd.DataFrame({"t": t, "y": y}),
+        (t.hour >= 9) & (t.hour <= 21) & (t.day_of_week < 5),
+    )
     model = unbend.fit(table[seen], "y", time="t")
     new = {"t": pd.to_datetime([never, "2024-02-12 12:00"])}
     wide, usual = model.predict_dist(new).std()

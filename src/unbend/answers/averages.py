@@ -140,7 +140,7 @@ class Averaging:
         return merged(watched(source, schema.variables, schema.encode, task))
 
     def __call__(self, settings: Settings) -> Averages:
-        x, weights, sampling = self._rows
+        x, weights, sampling = self.rows
         return Averages(*self._summed(x, weights, settings, sampling), 1.0)
 
     def each(self, x: Encoded) -> Averages:
@@ -150,7 +150,7 @@ class Averaging:
     @serial_blas()
     def roughly(self, settings: Settings) -> Floats:
         """Return answers by settings, with no deviations or regard for `monotone`, to rank by."""
-        question, (x, weights, _) = self.question, self._rows
+        question, (x, weights, _) = self.question, self.rows
         settings = question.model.schema.index.implied(settings)
 
         def tile(which: Ints, some: Encoded) -> Floats:
@@ -160,7 +160,7 @@ class Averaging:
         return np.hstack(self._by_tile(tile, x, len(weights), settings))
 
     @cached_property
-    def _rows(self) -> tuple[Encoded, Floats, Callable[[Floats], Floats]]:
+    def rows(self) -> tuple[Encoded, Floats, Callable[[Floats], Floats]]:
         """The rows, their weights, and the deviations that come of their being only a sample.
 
         Each term has mean 0 over all the training rows, and the weights are moved to match that

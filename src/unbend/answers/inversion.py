@@ -192,7 +192,9 @@ def invert_table(
         notes += _scattered(curve, labels, squares * repeats, counts)
     warn(notes)
     unknowns = invert(curve, readings, counts * repeats, level, sigma)
-    unknowns = replace(unknowns, warnings=notes + unknowns.warnings, remarks=source.reading.remarks)
+    unknowns = replace(
+        unknowns, warnings=notes + unknowns.warnings, remarks=table.reading(kinds).remarks
+    )
     x = curve.features.names[0]
     answers = [
         *map(unknowns.as_x, unknowns.chosen),

@@ -6,15 +6,16 @@
 | "floor" | The whole number at or below its argument |
 | "below" | The third argument if the first is below the second, and otherwise the fourth |
 | "blank" | No value |
+| "rounded" | Its first argument, plus and then minus its second, which rounds a tiny value to 0 |
 | "find" | The last row of a `Lookup` whose key is at or below the argument, counting from 0 |
 | "cell" | The entry of some `Cells` in the row that its argument gives |
 | "quadratic" | aᵀMa, for its arguments a and a `Lookup` whose keys are M |
 """
 
 import heapq
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,6 @@ from unbend.bases.expression import Node, apply, node
 
 LOWEST = -1e300  # the first key of a table to find a number in
 BLANK = Node("blank")
-_MOST_LOG = 300.0  # a database refuses a product that overflows or underflows
 _MOST_PIECES = 200  # PostgreSQL plans badly for a longer table that it knows nothing of
 _RUN = 12  # terms of a sum that stand together, so that a long one can be cut into steps
 
@@ -49,9 +49,28 @@ class Cells:
         return Node("cell", (row,), self)
 
 
+class Place(NamedTuple):
+    """Only a straight piece goes past its ends, so the higher powers of u need never overflow."""
+
+    u: Node
+    inside: Node  # u, held above 0 and at or below 1
+
+
 def labelled(value: Node, label: str) -> Node:
     """Label a value, so that an export writes it as a step of its own."""
     return replace(value, label=label) if value.op == "sum" else Node("sum", (value,), label=label)
+
+
+def postorder(trees: Iterable[Node]) -> Iterator[Node]:
+    """Yield each node once, after its arguments. Recursion could not go so deep."""
+    seen, waiting = set[int](), [(tree, False) for tree in [*trees][::-1]]
+    while waiting:
+        tree, ready = waiting.pop()
+        if ready:
+            yield tree
+        elif id(tree) not in seen:
+            seen.add(id(tree))
+            waiting += [(tree, True), *((arg, False) for arg in tree.args[::-1])]
 
 
 def total(terms: Iterable[Any]) -> Node:
@@ -77,7 +96,7 @@ def clip(x: Any, low: Any = -np.inf, high: Any = np.inf) -> Node:
 
 
 def exp(x: Node) -> Node:
-    return apply("exp", clip(x, -_MOST_LOG, _MOST_LOG))
+    return apply("exp", x)
 
 
 def floor(x: Node) -> Node:
@@ -119,14 +138,14 @@ def tabulated(title: str, x: Floats, values: Floats, scale: Any = 1.0) -> Callab
     return at
 
 
-def placing(table: Lookup, origin: Floats, scale: Floats) -> Callable[[Node, Node], Node]:
-    """Return the function from a piece's row and x to the position u within that piece."""
+def placing(table: Lookup, origin: Floats, scale: Floats) -> Callable[[Node, Node], Place]:
+    """Return the function from a piece's row and x to the position within that piece."""
     start, per_unit = Cells(table, "u is 0 at", origin), Cells(table, "u per unit", scale)
-    return lambda row, x: (x - start(row)) * per_unit(row)
+    return lambda row, x: Place(u := (x - start(row)) * per_unit(row), clip(u, 1e-20, 1))
 
 
-def horner(table: Lookup, name: str, cubics: Floats) -> Callable[[Node, Node], Node]:
+def horner(table: Lookup, name: str, cubics: Floats) -> Callable[[Node, Place], Node]:
     """Return the function from a piece's row and u to its cubic. `cubics` is pieces by powers."""
     prefix, powers = f"{name}: " if name else "", ("1", "u", "u^2", "u^3")
     a, b, c, d = (Cells(table, prefix + power, cubics[:, k]) for k, power in enumerate(powers))
-    return lambda row, u: a(row) + u * (b(row) + u * (c(row) + u * d(row)))
+    return lambda row, at: a(row) + at.u * (b(row) + at.inside * (c(row) + at.inside * d(row)))

@@ -40,6 +40,9 @@ _READING = (
     Flag("keep_lines", list[str], _KEPT, "LINES", parse=split),
     Flag("ragged", str, "What to do with a row of another length.", "skip|fill"),
     Flag("ignore_case", bool, "Pool levels that differ only in case.", default=False),
+    Flag("as_written", list[str], "Take no cell for a code or a slip.", "COLS", parse=split),
+    Flag("first_year", int, "The earliest year that two digits stand for.", "YEAR"),
+    Flag("skip_totals", bool, "Leave out rows such as North Total.", default=False),
 )
 _RUNNING = (
     Flag("threads", int, "Use at most so many threads.", "N"),
@@ -62,16 +65,21 @@ def command(*flags: Flag, file_flag: Flag | None = None) -> Callable[[Command], 
             _check_codes(given["na"] or [])
             reading = {flag.name: flag.argument(given.pop(flag.name), []) for flag in _READING}
             file = given.pop(file_flag.name if file_flag else "file")
-            opened = nullcontext() if file is None else _opened(file, reading, threads, scheduler)
-            with opened as table:
+            remarks: list[str] = []
+            with (
+                _opened(file, reading, threads, scheduler, remarks)
+                if file
+                else nullcontext() as table
+            ):
                 names, paths = (table.names, table.paths) if table else ([], [])
                 given |= {flag.name: flag.argument(given[flag.name], names) for flag in flags}
                 if "model" in given:
                     given["model"] = given["model"] or given.get("saved")
-                outputs = Outputs(*(given.pop(field.name, None) for field in fields(Outputs)))
+                outputs = Outputs(*(given.pop(field.name, None) for field in fields(Outputs)[:-1]))
                 outputs.check(paths, given.get("saved"))
                 with locked(outputs.model) if outputs.model else nullcontext():
                     function(table, outputs, **given)
+                remarks += [] if "saved" in given else outputs.remarks
 
         declared = signature(function).parameters.values()
         parameters = [p for p in declared if get_origin(p.annotation) is Annotated]
@@ -86,8 +94,9 @@ def command(*flags: Flag, file_flag: Flag | None = None) -> Callable[[Command], 
 
 @contextmanager
 def _opened(
-    file: str, reading: dict[str, Any], threads: int | None, scheduler: str | None
+    file: str, reading: dict[str, Any], threads: int | None, scheduler: str | None, found: list[str]
 ) -> Iterator["File"]:
+    """Open the file. Afterwards, print the reader's remarks and any that the analysis `found`."""
     from unbend.passes import cluster
 
     with ExitStack() as stack:
@@ -105,7 +114,7 @@ def _opened(
             raise InputError(" ".join([str(error), *table.doubts[:3]])) from None
     if scheduler and not table.remote:
         terminal.say("Note", "The file had to be copied to be read, so it was read here.")
-    for remark in table.remarks:
+    for remark in dict.fromkeys([*table.remarks, *found]):
         terminal.say("Note", remark)
 
 

@@ -4,6 +4,7 @@ A parser turns what was typed after a flag into that argument, given the names o
 Each of its complaints is the rest of a sentence that begins with the flag.
 """
 
+import csv
 from collections.abc import Callable
 from dataclasses import dataclass
 from inspect import Parameter
@@ -67,6 +68,17 @@ def assignments(given: list[str] | None, columns: list[str]) -> dict[str, float]
             if not name:
                 raise InputError(f"takes COL=NUMBER, and {pair!r} has no number. Add one.")
             by_name[name.strip()] = _number(value)
+    return by_name
+
+
+def orders(given: list[str] | None, columns: list[str]) -> dict[str, list[str]]:
+    """Read COL=A,B,C. A level that holds a comma is quoted, as in a CSV file."""
+    by_name = {}
+    for text in given or []:
+        name = next((k for k in columns if text.startswith(f"{k}=")), text.partition("=")[0])
+        if not (levels := text[len(name) + 1 :]):
+            raise InputError(f"takes COL=LOW,...,HIGH, and {text!r} has no levels. Add them.")
+        by_name[name] = [level.strip() for level in next(csv.reader([levels]))]
     return by_name
 
 
@@ -145,6 +157,7 @@ ADDITIVE = (
     Flag("linear", list[str], "Keep these columns' effects straight.", "COLS", parse=split),
     Flag("monotone", list[str], "Must rise (+1) or fall (-1).", "COL=+1", parse=assignments),
     Flag("periodic", list[str], "Repeats with this period.", "COL=24", parse=assignments),
+    Flag("order", list[str], "A column's levels, lowest first.", "COL=LOW,HIGH", parse=orders),
     *WEIGHTING,
     Flag("groups", list[str], _GROUPS, "COLS", parse=split_or_none),
 )
@@ -162,4 +175,5 @@ LEVEL = Flag("level", float, "The probability that an interval holds.", default=
 OUT = Flag("out", str, "Write the rows here.", "OUT.csv")
 REPORT = Flag("report", str, "Write a report here.", "OUT.html")
 JSON = Flag("json", bool, "Print JSON in place of text.", default=False)
-OUTPUTS = Flag("model", str, "Save the model here.", "OUT"), REPORT, JSON
+ROWS = Flag("rows", bool | None, "Keep some training rows in the saved model, to draw as dots.")
+OUTPUTS = Flag("model", str, "Save the model here.", "OUT"), ROWS, REPORT, JSON

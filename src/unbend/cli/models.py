@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import unbend
 from unbend.cli.command import Saved, command
-from unbend.cli.flags import JSON, LEVEL, OUT, REPORT, REQUIRED, SIGMA, WEIGHTS, Flag, numbers
+from unbend.cli.flags import JSON, LEVEL, OUT, REPORT, REQUIRED, ROWS, SIGMA, WEIGHTS, Flag, numbers
 from unbend.cli.output import Outputs, print_json, print_text
 from unbend.errors import InputError
 
@@ -126,7 +126,12 @@ def _columns(
 
 
 @command(
-    WEIGHTS, SIGMA, Flag("model", str, "Save here, and leave MODEL as it is.", "OUT"), REPORT, JSON
+    WEIGHTS,
+    SIGMA,
+    Flag("model", str, "Save here, and leave MODEL as it is.", "OUT"),
+    ROWS,
+    REPORT,
+    JSON,
 )
 def update(table: "File", outputs: Outputs, saved: Saved, weights: str | None, sigma: Any) -> None:
     """Teach a saved model more rows, and save it again.
@@ -215,7 +220,10 @@ def export(
     out: Annotated[str, Argument(metavar="OUT", help="An .xlsx, an .sql or a .py file.")],
     level: Annotated[float, Option(help=LEVEL.help)] = LEVEL.default,
     table: Annotated[str, Option(metavar="NAME", help="The table that SQL reads.")] = "data",
-    outside: Annotated[bool, Option("--outside", help=_OUTSIDE.help)] = False,
+    outside: Annotated[bool, Option("--outside/--no-outside", help=_OUTSIDE.help)] = True,
+    dialect: Annotated[
+        str | None, Option(metavar="NAME", help="postgres, duckdb or sqlite.")
+    ] = None,
 ) -> None:
     """Write a saved model as a workbook, as SQL or as Python.
 
@@ -223,7 +231,7 @@ def export(
     """
     if Path(out).expanduser().resolve() == Path(saved).expanduser().resolve():
         raise InputError(f"Writing {out} would replace the model. Name another file.")
-    _load(saved, "export").export(out, level=level, table=table, outside=outside)
+    _load(saved, "export").export(out, level=level, table=table, outside=outside, dialect=dialect)
 
 
 def _load(path: str, verb: str) -> Any:

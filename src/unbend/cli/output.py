@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,8 @@ class Outputs:
     model: str | None
     report: str | None
     json: bool | None
+    rows: bool | None
+    remarks: list[str] = field(default_factory=list)  # of the results that were delivered
 
     def check(self, tables: Iterable[FilePath], saved: str | None = None) -> None:
         """Refuse, before any work, an output that cannot be written or is a file in use."""
@@ -38,11 +40,12 @@ class Outputs:
     def deliver(self, result: Any) -> None:
         from unbend.display.text import summary
 
+        self.remarks.extend(result.remarks)
         if self.report:
             announce("Drawing the report")
             result.report(self.report)
         if self.model:
-            result.save(self.model)
+            result.save(self.model, rows=self.rows)
         try:
             if self.json:
                 print_json(result.to_dict())

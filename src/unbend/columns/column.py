@@ -2,19 +2,19 @@
 
 import datetime as dt
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from unbend.arrays import Floats
+from unbend.columns.labels import Label, plain
+from unbend.columns.missing import MISSING
 from unbend.errors import InputError
 
 Kind = Literal["number", "date", "level"]
-Label = str | int | float | bool | None
 
 _MICROSECONDS_A_DAY = 86_400e6
 _MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
@@ -27,17 +27,20 @@ _PERIOD = re.compile(
 
 @dataclass(frozen=True)
 class Column:
-    """Dates count days from 1970. For levels, a value is a position in `labels`."""
+    """Dates count days from 1970, in UTC. For levels, a value is a position in `labels`."""
 
     kind: Kind
     values: Floats
     labels: tuple[Label, ...] = ()
+    offsets: Floats | None = None  # of dates with a zone: how far each row's clock is ahead of UTC
+    zone: str = ""  # its name, if it has one
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, rows: Any) -> "Column":
-        return Column(self.kind, self.values[rows], self.labels)
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return Column(self.kind, self.values[rows], self.labels, offsets, self.zone)
 
     def recode(self, codes: Iterable[float], missing: float = np.nan) -> Floats:
         """Replace the k-th level by `codes[k]`, and a missing value by `missing`."""
@@ -51,7 +54,9 @@ class Column:
         if kind == "level":
             return levels_of(self.values, dates=self.kind == "date")
         if self.kind == "level":
-            return Column(kind, self.recode(_parse(label, kind, name) for label in self.labels))
+            column = Column(kind, self.recode(_parse(label, kind, name) for label in self.labels))
+            offsets = [*map(offset, self.labels)] if kind == "date" else []
+            return replace(column, offsets=self.recode(offsets, 0)) if any(offsets) else column
         if np.isnan(self.values).all():
             return Column(kind, self.values)
         raise InputError(
@@ -73,27 +78,14 @@ def stack(columns: Sequence[Column]) -> Column:
     """Join columns of one kind end to end."""
     first = columns[0]
     if all(column.labels == first.labels for column in columns):
-        return Column(first.kind, np.concatenate([c.values for c in columns]), first.labels)
+        whole = replace(first, values=np.concatenate([c.values for c in columns]))
+        if all(c.offsets is None for c in columns):
+            return whole
+        offsets = [np.zeros(len(c)) if c.offsets is None else c.offsets for c in columns]
+        return replace(whole, offsets=np.concatenate(offsets))
     index: dict[Label, int] = {}
     parts = [c.recode([index.setdefault(k, len(index)) for k in c.labels]) for c in columns]
     return Column("level", np.concatenate(parts), tuple(index))
-
-
-def plain(value: Any) -> Label:
-    """Return a label that JSON can hold. 4.0 and 4 are one label, as is equivalent Unicode."""
-    value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
-    if isinstance(value, float):
-        return int(value) if value.is_integer() and abs(value) < 2**53 else value
-    if isinstance(value, int):
-        return value
-    return unicodedata.normalize("NFC", value if isinstance(value, str) else str(value))
-
-
-def label_order(label: Label) -> tuple[int, float, str]:
-    """Sort numbers first, then text, then the missing level."""
-    if isinstance(label, int | float):
-        return 0, label, ""
-    return (2, 0, "") if label is None else (1, 0, label)
 
 
 def days(dates: Any) -> Floats:
@@ -110,6 +102,15 @@ def day(moment: Any) -> float:
         if isinstance(parsed, dt.datetime) and parsed.tzinfo:
             return parsed.timestamp() / 86_400
     return float(days(moment))
+
+
+def offset(moment: Any) -> float:
+    """Return how far the clock of a time or its ISO text is ahead of UTC, in days."""
+    with suppress(ValueError):
+        parsed = dt.datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+        if isinstance(parsed, dt.datetime) and (ahead := parsed.utcoffset()):
+            return ahead / dt.timedelta(1)
+    return 0.0
 
 
 def first_day(text: str) -> dt.date | None:
@@ -133,6 +134,8 @@ def date_labels(days: Floats) -> list[Label]:
 
 
 def _parse(label: Label, kind: Kind, name: str) -> float:
+    if str(label).strip().lower() in MISSING:
+        return np.nan
     try:
         if kind == "date":
             return day(str(label))

@@ -14,7 +14,8 @@ from operator import attrgetter, methodcaller
 from typing import Any, cast
 
 from unbend.columns.column import Kind
-from unbend.columns.table import Chunk, Part, Reading, Table
+from unbend.columns.reading import Reading
+from unbend.columns.table import Chunk, Part, Table
 from unbend.forks import polars_would_hang
 
 _starting = threading.Lock()
@@ -43,27 +44,29 @@ def fork_safe(opener: Callable[[], Table]) -> Table:
 
 class TableProxy(Table):
     def __init__(self, reader: Any, fitting: Reading) -> None:
-        self._reader, self._fitting = reader, fitting
+        self._reader, self.learned = reader, fitting
         self.names, self.unnamed = reader.apply(attrgetter("names", "unnamed"), fitting)
 
     def _call(self, method: str, argument: object) -> Any:
-        return self._reader.apply(methodcaller(method, argument), self._fitting)
+        return self._reader.apply(methodcaller(method, argument), self.learned)
 
     kind: Any = partialmethod(_call, "kind")
     order: Any = partialmethod(_call, "order")
     place: Any = partialmethod(_call, "place")
     notes: Any = partialmethod(_call, "notes")
+    ranges: Any = partialmethod(_call, "ranges")
+    numbers_rows: Any = partialmethod(_call, "numbers_rows")
     reading: Any = partialmethod(_call, "reading")
 
     @cached_property
     def n_rows(self) -> int:
-        return int(self._reader.apply(attrgetter("n_rows"), self._fitting))
+        return int(self._reader.apply(attrgetter("n_rows"), self.learned))
 
     def as_at(self, fitting: Reading) -> Table:
         return TableProxy(self._reader, fitting)
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
-        return (partial(copy.copy, chunk) for chunk in self._reader.chunks(kinds, self._fitting))
+        return (partial(copy.copy, chunk) for chunk in self._reader.chunks(kinds, self.learned))
 
 
 class _Reader:

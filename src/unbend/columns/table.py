@@ -1,8 +1,9 @@
 """A table: named columns that can be read again and again, a part at a time."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -10,7 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from unbend.arrays import Floats, Ints
-from unbend.columns.column import Column, Kind, Label, stack
+from unbend.columns.column import Column, Kind, stack
+from unbend.columns.labels import Label
+from unbend.columns.missing import NumberRange
+from unbend.columns.reading import Reading
 from unbend.columns.values import declared_order, to_column
 from unbend.errors import InputError, listed, no_such
 from unbend.passes import cluster, threads
@@ -62,22 +66,13 @@ class Chunk:
 Part = Callable[[], Chunk]
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How a file was read: remarks for the user, and settings that a later file likely shares."""
-
-    remarks: list[str] = field(default_factory=list)
-    spellings: dict[str, str] = field(default_factory=dict)  # by column
-    na: tuple[str, ...] = ()
-    ignore_case: bool = False
-
-
 class Table(ABC):
     names: list[str]
     remote = False  # whether its passes run on Dask
     uses_polars = False
     array_width: int | None = None  # for a bare array, whose columns have only their places
     unnamed: Sequence[str] = ()  # the columns that a file gave no heading
+    learned = Reading()  # how to read it: as a model's training table was, or with codes just found
 
     @cached_property
     def n_rows(self) -> int:
@@ -112,8 +107,19 @@ class Table(ABC):
         return Reading()
 
     def as_at(self, fitting: Reading) -> "Table":
-        """Return this table, set to be read as a model's training file was."""
-        return self
+        """Return this table, set to be read as a model's training table was."""
+        table = copy.copy(self)
+        table.learned = fitting
+        return table
+
+    def numbers_rows(self, name: str) -> bool:
+        """Whether the column is an index that a program wrote, and so no predictor."""
+        return name.startswith(ROW_LABELS)
+
+    def ranges(self, names: Sequence[str]) -> dict[str, NumberRange]:
+        """Summarise these columns of numbers."""
+        by_part = self.run(_ranges, self.parts(dict.fromkeys(names, "number")))
+        return dict(zip(names, map(threads.merged, zip(*by_part, strict=True)), strict=True))
 
     def run(self, task: Callable[[Any], Out], items: Iterable[Any]) -> Iterator[Out]:
         """Map the task over the items in order, on Dask or on local threads."""
@@ -131,6 +137,10 @@ class Table(ABC):
         for name in names:
             if name not in self.names:
                 raise InputError(no_such("column", name, self.names))
+
+
+def _ranges(part: Part) -> list[NumberRange]:
+    return [NumberRange.of(column.values) for column in part().columns.values()]
 
 
 class Frame(Table):
@@ -166,10 +176,10 @@ class Frame(Table):
 
 
 def _cut(columns: Mapping[str, Column], first: int, stop: int) -> Chunk:
-    cut = {
-        name: Column(column.kind, np.ascontiguousarray(column.values[first:stop]), column.labels)
-        for name, column in columns.items()
-    }
+    cut = {name: column.take(slice(first, stop)) for name, column in columns.items()}
+    for name, column in cut.items():
+        if not column.values.flags.c_contiguous:
+            cut[name] = replace(column, values=np.ascontiguousarray(column.values))
     return Chunk(np.arange(first, stop), cut)
 
 
@@ -204,6 +214,7 @@ class Joined(Table):
     def __init__(self, table: Table, beside: Mapping[str, Any]) -> None:
         self.table, self.beside, self.n_rows = table, Frame(beside, table.n_rows), table.n_rows
         self.names, self.array_width = [*table.names, *beside], table.array_width
+        self.learned = table.learned
         for name in beside:
             if (length := len(self.beside.column(name))) != table.n_rows:
                 raise InputError(
@@ -216,6 +227,14 @@ class Joined(Table):
 
     def order(self, name: str) -> tuple[Label, ...]:
         return (self.beside if name in self.beside.names else self.table).order(name)
+
+    def as_at(self, fitting: Reading) -> Table:
+        table = copy.copy(self)
+        table.table, table.learned = self.table.as_at(fitting), fitting
+        return table
+
+    def numbers_rows(self, name: str) -> bool:
+        return name not in self.beside.names and self.table.numbers_rows(name)
 
     def _table_kinds(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
         return {name: kind for name, kind in kinds.items() if name not in self.beside.names}

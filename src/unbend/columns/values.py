@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from unbend.columns.column import Column, Kind, Label, date_labels, day, days, levels_of, plain
+from unbend.columns import clock
+from unbend.columns.column import Column, Kind, date_labels, day, days, levels_of, offset
+from unbend.columns.labels import Label, plain
+from unbend.columns.missing import MISSING
 from unbend.errors import InputError
 
 NESTED = "Column {!r} holds lists or records. Give it one value a row, or exclude it."
@@ -82,7 +85,10 @@ def _from_series(series: Any, name: str, kind: Kind | None) -> Column:
 
     series, dtype = series.alias("values"), series.dtype  # Polars would take ^x$ for a pattern
     if dtype == nw.Datetime and dtype.time_zone:
-        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        clocks = series.dt.convert_time_zone("UTC"), series
+        utc, local = (np.asarray(k.dt.replace_time_zone(None).to_numpy()) for k in clocks)
+        offsets = np.nan_to_num((local - utc) / np.timedelta64(1, "D"))
+        return Column("date", days(utc), (), offsets, clock.known(dtype.time_zone))
     if dtype in (nw.Int128, nw.UInt128, nw.Decimal):  # which NumPy cannot hold
         return _from_objects(series.to_list(), name, kind)
     if dtype.is_integer() and kind == "level":
@@ -119,10 +125,14 @@ def _from_objects(items: list[Any], name: str, kind: Kind | None) -> Column:
         raise InputError(NESTED.format(name)) from None
     coded = Column("level", np.fromiter(map(index.__getitem__, items), float, len(items)))
     typed = {item: _kind_and_value(item, name) for item in index if not _is_missing(item)}
-    kinds = {item_kind for item_kind, _ in typed.values()} or {"number"}
+    values = {k: v for k, v in typed.items() if not (isinstance(k, str) and _is_gap(k))} or typed
+    kinds = {item_kind for item_kind, _ in values.values()} or {"number"}
     if kinds == {"date"} or (kinds == {"number"} and kind != "level"):
-        numbers = (typed[item][1] if item in typed else np.nan for item in index)
-        return Column(kinds.pop(), coded.recode(numbers))
+        numbers = coded.recode(values[item][1] if item in values else np.nan for item in index)
+        if not (zones := {k.tzinfo for k in values if isinstance(k, dt.datetime) and k.tzinfo}):
+            return Column(kinds.pop(), numbers)
+        offsets = coded.recode(offset(item) if item in values else 0 for item in index)
+        return Column("date", numbers, (), offsets, "" if [*zones][1:] else clock.known(*zones))
     labels: dict[Any, int] = {}
     codes = {}
     for item, (item_kind, value) in typed.items():
@@ -149,6 +159,11 @@ def _kind_and_value(item: Any, name: str) -> tuple[Kind, Any]:
         case complex():
             raise InputError(f"Column {name!r} holds complex numbers. Split it into two columns.")
     return "level", item
+
+
+def _is_gap(text: str) -> bool:
+    """Whether the text would be missing among numbers or dates."""
+    return len(text) < 20 and text.strip().lower() in MISSING  # the length spares most of the work
 
 
 def _is_missing(item: Any) -> bool:

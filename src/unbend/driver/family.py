@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
-from unbend.columns.column import Label
+from unbend.columns.labels import Label
 from unbend.driver.correction import Correction
 from unbend.driver.irls import Fit
 from unbend.driver.likelihood import Likelihood

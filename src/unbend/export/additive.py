@@ -15,7 +15,7 @@ from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.errors import InputError, warn
 from unbend.export import likelihoods
 from unbend.export.likelihoods import Export, Written
-from unbend.export.program import Program, blank_where
+from unbend.export.program import Program
 from unbend.export.variance import Reduced, Variance
 from unbend.fitting.additive.model import AdditiveFit
 from unbend.tables.symbols import Symbols
@@ -40,8 +40,7 @@ def program(model: AdditiveFit, level: float, outside: bool) -> Program:
         _ = term.factors  # or it refuses to be exported
     forecast = partial(_forecast, model, _variances(model))
     trees = likelihoods.columns(model.family, Export(model, x, forecast, level))
-    if sizes := [x[key] for key in schema.observation.sizes]:
-        trees = blank_where(total(size.missing + below(size.value, 0) for size in sizes), trees)
+    faults = total(x[key].missing + below(x[key].value, 0) for key in schema.observation.sizes)
     if outside:
         trees["outside"] = x.outside([v.name for v in schema.variables])
     named = {v.name for v in schema.variables} | {*schema.observation.sizes.values()}
@@ -51,9 +50,9 @@ def program(model: AdditiveFit, level: float, outside: bool) -> Program:
         "The error in the model's own coefficients is approximated, so means and limits may differ "
         "from unbend's by a percent or so of the interval's width, and by more far from the data.",
     ]
-    inputs = x.read()
-    optional = [v.name for v in inputs if v.name not in named]
-    return Program(schema.target.name, inputs, optional, notes).computing(trees)
+    return Program.reading(schema.target.name, x, schema.learned, named, notes).computing(
+        trees, faults
+    )
 
 
 def _forecast(

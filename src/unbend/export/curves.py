@@ -7,7 +7,7 @@ import numpy as np
 
 from unbend.arguments import tails
 from unbend.arrays import Floats
-from unbend.bases.building import Lookup, below, clip, exp, labelled, tabulated, total
+from unbend.bases.building import Lookup, below, clip, labelled, tabulated, total
 from unbend.bases.expression import Node, apply, node
 from unbend.bases.polynomial import Polynomial
 from unbend.bases.response import IDENTITY, LOGIT
@@ -17,7 +17,7 @@ from unbend.driver.nonlinear import PROFILED, LawPosterior
 from unbend.errors import InputError
 from unbend.export import likelihoods
 from unbend.export.likelihoods import Export, Written
-from unbend.export.program import Program, blank_where
+from unbend.export.program import Program
 from unbend.fitting.curves.state import CurveState
 from unbend.solve import student
 from unbend.tables.observation import SIGMA, TRIALS
@@ -27,6 +27,7 @@ from unbend.tables.variable import Variable
 _MOST_CANCELLING = 1e3  # terms this many times the target lose three of its digits
 _MOST_FEATURES = 400  # whose covariance is written out in full
 _NEAR_ZERO = 1e-100  # of an input's size: it stands for 0, where a law may have only a limit
+_FAR = 1e50  # times the largest target: a law that goes further gives no prediction
 _STEP = 1e-5  # of a coefficient, for a law's slope in it
 
 
@@ -44,22 +45,25 @@ def program(state: CurveState, level: float, outside: bool) -> Program:
         features[k] = features[k] + is_zero * _NEAR_ZERO * (np.abs(state.ranges[:, k]).max() or 1)
         if np.isnan(state.eta({**(rows := state.sample).x, name: 0 * rows.y})).all():
             faults = faults + is_zero
-    mean = labelled(_guarded(mean_tree(state, features)), "mean")
+    mean = labelled(_in_runs(mean_tree(state, features)), "mean")
+    if state.law:  # an exponential that has been held in range would give a wrong number
+        faults = faults + below(_FAR * np.abs(state.ranges[:, -1]).max(), apply("abs", mean))
     if state.posterior.is_lopsided:
         below_it, above = (_tabulated_variance(state, features[0], side) for side in (0, 1))
         forecast = Written(mean, above, node(0), below_it)
     else:
         forecast = _linked(state, mean, _variance(state, mean, features, x))
     export = Export(state.model, with_sizes(state, x), lambda part, x: forecast, level)
-    trees = blank_where(faults, likelihoods.columns(state.family, export))
+    trees = likelihoods.columns(state.family, export)
     trees |= {"outside": x.outside(names)} if outside else {}
     notes = [
         f"A fit to {state.n_rows:,} rows, from unbend. Its intervals hold {level:.4g} of the "
         "probability. A row with a missing value gets no prediction."
     ]
-    inputs = export.x.read()
-    optional = [v.name for v in inputs if v.name not in names]
-    return Program(state.features.target, inputs, optional, notes).computing(trees)
+    learned = state.features.schema.learned
+    return Program.reading(state.features.target, export.x, learned, names, notes).computing(
+        trees, faults
+    )
 
 
 def with_sizes(state: CurveState, x: Symbols) -> Symbols:
@@ -136,16 +140,9 @@ def _pieces(fit: CurvePosterior, basis: SplineBasis, x: Node) -> list[tuple[floa
     return terms
 
 
-def _guarded(tree: Node) -> Node:
-    """Hold powers in range, since only NumPy survives an overflow, and cut up long sums."""
-    if tree.op == "sum":
-        return total(tree.args)
-    if tree.op in ("below", "value"):  # an input
-        return tree
-    args = tuple(map(_guarded, tree.args))
-    if tree.op == "^" and not (args[1].op == "number" and args[1].value % 1 == 0):
-        return exp(args[1] * apply("log", args[0]))
-    return exp(args[0]) if tree.op == "exp" else replace(tree, args=args)
+def _in_runs(tree: Node) -> Node:
+    """Cut up a long sum."""
+    return total(tree.args) if tree.op == "sum" else tree
 
 
 def _indicator(column: Symbol, code: int) -> Node:
@@ -196,7 +193,7 @@ def _of_law(fit: LawPosterior, mean: Node, inputs: list[Node]) -> Node:
     """Take the slopes by differences, and widen the band to the ends of the profiles."""
 
     def square(coef: Floats, unit: float) -> Node:
-        apart = clip((_guarded(_law(fit, coef, inputs)) - mean) / unit, -1e150, 1e150)
+        apart = clip((_law(fit, coef, inputs) - mean) / unit, -1e150, 1e150)
         return apart * apart
 
     steps = np.nanmin(_STEP * np.abs(fit.coef[:, None] / fit.coef_root), axis=0, initial=1)
@@ -223,4 +220,4 @@ def sampled(state: CurveState, past: float) -> Floats:
     grid = np.unique(np.r_[grid, np.clip(0, grid.min(), grid.max())])
     grid = grid[np.diff(grid, prepend=-np.inf) > 1e-9 * np.abs(grid)]
     table = np.vstack([grid, *state.posterior.sides([grid])])
-    return table[:, np.all(np.abs(table) < 1e100, axis=0)]
+    return table[:, np.all(np.abs(table) < 1e290, axis=0)]

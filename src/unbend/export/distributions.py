@@ -13,7 +13,7 @@ from scipy.special import expit, gammaincinv, ndtri
 from unbend.arrays import Floats
 from unbend.bases.building import Cells, Lookup, below, clip, exp, floor, tabulated, total
 from unbend.bases.expression import Node, apply, node
-from unbend.columns.column import Label
+from unbend.columns.labels import Label
 
 Ppf = Callable[[Any], Node]  # from a probability, which is a number or a node
 

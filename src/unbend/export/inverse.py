@@ -87,5 +87,5 @@ def inverse(state: CurveState, level: float) -> Program | None:
         "replicates; if that cell is empty it is one. An empty limit is unbounded. The detection "
         "limit is that for one reading."
     ]
-    optional = [count, *filter(None, [state.features.sigma])]
-    return Program(column.name, x.read(), optional, remarks).computing(trees)
+    learned = state.features.schema.learned
+    return Program.reading(column.name, x, learned, [target], remarks).computing(trees)

@@ -2,22 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, count
 from typing import Any, Self
 
-from unbend.bases.building import BLANK, Cells, Lookup, below, labelled
-from unbend.bases.expression import Node
-from unbend.columns.column import Label
+from unbend.bases.building import BLANK, Cells, Lookup, below, labelled, postorder, total
+from unbend.bases.expression import Node, node
+from unbend.columns.reading import Reading
 from unbend.errors import InputError
-from unbend.tables.variable import Variable
+from unbend.export.guards import guarded
+from unbend.export.inputs import Input
+from unbend.tables.symbols import Symbols
 
 LEAVES = "value", "missing", "level"
-MISSING = "", "nan", "na", "n/a", "null", "none", "nat", "<na>"  # in lower case
 _PLAIN = "number", "name", "blank"
 _REPEATING = "min", "max", "find", "cell"  # a printer may write their arguments more than once
 _LARGEST = 80  # nodes in a step: a spreadsheet's formula holds only 8,192 characters
+_DEEPEST = 16  # and the nesting in one: SQLite's parser has a short stack
 _BINDING = {"negative": 0, "sum": 1, "+": 1, "-": 1, "*": 2, "/": 2, "^": 3}
 
 
@@ -26,33 +28,61 @@ class Program:
     """A "name" in a tree is the number of an earlier step."""
 
     target: str
-    inputs: Sequence[Variable]
+    inputs: Mapping[str, Input]
     optional: Sequence[str]  # the inputs that a row may lack
     notes: Sequence[str]  # what a reader should know. They quote nothing of the user's
     steps: list[Node] = field(default_factory=list)
     outputs: dict[str, Node] = field(default_factory=dict)
 
-    def computing(self, trees: Mapping[str, Node]) -> Self:
-        uses, steps, done = Counter[int](), list[Node](), dict[int, tuple[Node, int]]()
-        order, waiting = list[Node](), [(tree, False) for tree in [*trees.values()][::-1]]
-        while waiting:  # each node after its arguments. Recursion could not go so deep
-            tree, ready = waiting.pop()
-            uses[id(tree)] += not ready
-            if ready:
-                order.append(tree)
-            elif uses[id(tree)] == 1:
-                waiting += [(tree, True), *((arg, False) for arg in tree.args[::-1])]
+    @classmethod
+    def reading(
+        cls, target: str, x: Symbols, learned: Reading, needed: Collection[str], notes: list[str]
+    ) -> Self:
+        inputs = {v.name: Input(v, learned) for v in x.read()}
+        return cls(target, inputs, [name for name in inputs if name not in needed], notes)
+
+    def computing(self, trees: Mapping[str, Node], faults: Node | float = 0.0) -> Self:
+        """A row whose `faults` are above 0 gets no prediction, but is still marked as outside."""
+        limits = {name: column.limit for name, column in self.inputs.items()}
+        safe, more = guarded({**trees, "": node(faults)}, limits)
+        faults = total([safe.pop(""), more])
+        for name, tree in safe.items():
+            if name != "outside" and faults.op != "number":
+                safe[name] = below(
+                    0, faults, BLANK, tree if tree.op == "cell" else labelled(tree, name)
+                )
+        order = [*postorder(safe.values())]
+        uses = Counter(map(id, chain(safe.values(), *(tree.args for tree in order))))
         uses.update(id(arg) for tree in order if tree.op in _REPEATING for arg in tree.args)
+        steps, done = list[Node](), dict[int, tuple[Node, int, int]]()
         for tree in order:
             step = replace(tree, args=tuple(done[id(arg)][0] for arg in tree.args))
             size = 1 + sum(done[id(arg)][1] for arg in tree.args)
-            alone = uses[id(tree)] > 1 or tree.label or tree.op in LEAVES or size > _LARGEST
-            if alone and tree.op not in _PLAIN:
+            depth = 1 + max((done[id(arg)][2] for arg in tree.args), default=0)
+            alone = uses[id(tree)] > 1 or tree.label or tree.op in LEAVES
+            if (alone or size > _LARGEST or depth > _DEEPEST) and tree.op not in _PLAIN:
                 steps.append(step)
-                step, size = Node("name", value=len(steps) - 1), 1
-            done[id(tree)] = step, size
-        outputs = {name: done[id(tree)][0] for name, tree in trees.items()}
+                step, size, depth = Node("name", value=len(steps) - 1), 1, 1
+            done[id(tree)] = step, size, depth
+        outputs = {name: done[id(tree)][0] for name, tree in safe.items()}
         return replace(self, steps=steps, outputs=outputs)
+
+    def headings(self, most_bytes: int = 1000) -> list[str]:
+        """Name the outputs so that no two columns are alike but for case, or are cut to be."""
+
+        def cut(text: str, size: int) -> str:
+            return text.encode(errors="replace")[: max(size, 0)].decode(errors="ignore")
+
+        taken, names = {cut(name, most_bytes).casefold() for name in self.inputs}, []
+        for output in self.outputs:
+            for suffix in chain([""], (f"_{k}" for k in count(2))):
+                end = f"_{cut(output, most_bytes * 2 // 3)}{suffix}"
+                name = cut(self.target, most_bytes - len(end.encode())) + end
+                if name.casefold() not in taken:
+                    break
+            taken.add(name.casefold())
+            names.append(name)
+        return names
 
     def nodes(self) -> Iterable[Node]:
         return chain(*self.steps, *self.outputs.values())
@@ -67,29 +97,6 @@ def lookups(*programs: Program) -> dict[Lookup, list[Cells]]:
         elif tree.op in ("find", "quadratic", "level"):
             tables.setdefault(tree.value[1] if tree.op == "level" else tree.value, {})
     return {table: [*columns] for table, columns in tables.items()}
-
-
-def blank_where(faults: Node, trees: Mapping[str, Node]) -> dict[str, Node]:
-    """Return the outputs, left empty in the rows where `faults` is above 0."""
-    return {
-        name: below(0, faults, BLANK, tree if tree.op == "cell" else labelled(tree, name))
-        for name, tree in trees.items()
-    }
-
-
-def spellings(labels: Sequence[Label]) -> dict[str, int]:
-    """Return each level's row, by every text that stands for it. A missing level's is empty."""
-    rows = dict[str, int]()
-    for row, label in enumerate(labels, 1):
-        if isinstance(label, bool):
-            rows |= dict.fromkeys([str(label).lower(), str(label).upper()], row)
-        if isinstance(label, int):
-            rows |= dict.fromkeys([f"{label:d}", f"{label:d}.0"], row)
-        if isinstance(label, float):  # SQLite writes fifteen digits, and always a point
-            rows[re.sub(r"^(-?\d+)(e|$)", r"\1.0\2", f"{label:.15g}")] = row
-        if label is None:
-            rows |= dict.fromkeys(["", "nan", "NaN"], row)
-    return rows | {str(label): row for row, label in enumerate(labels, 1) if label is not None}
 
 
 class Printer:

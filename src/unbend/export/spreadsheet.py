@@ -14,6 +14,7 @@ from unbend.fitting.curves.state import CurveState
 from unbend.tables.variable import Variable
 
 DAY_OF_1970 = 25569
+_LONGEST = 8192  # characters in a formula
 _RESERVED = re.compile(r"TRUE|FALSE|[A-Z]{1,3}0*[1-9]\d*", re.IGNORECASE)  # CO2 is a cell's address
 
 
@@ -27,6 +28,7 @@ class Spreadsheet(Printer):
         "max": "MAX({},{})",
         "below": "IF({}<{},{},{})",
         "blank": '""',
+        "rounded": "({0})",
     }
 
     def write_name(self, cell: Any) -> str:
@@ -64,7 +66,12 @@ def formula(state: CurveState, cells: Sequence[str]) -> str:
         coef = dict(zip(state.coef_names, state.posterior.coef, strict=True))
         if coef["hill"] < 0:  # a spreadsheet will not raise 0 to a negative power
             tree = below(0, features[0], tree, coef["top"])
-    return "=" + Spreadsheet()(tree)
+    if len(text := "=" + Spreadsheet()(tree)) > _LONGEST:
+        raise InputError(
+            f"The formula has {len(text):,} characters, and a cell holds {_LONGEST:,}. Use "
+            "`export` to write a workbook instead."
+        )
+    return text
 
 
 def terms_of(state: CurveState, x: str) -> list[tuple[float, str]]:

@@ -17,21 +17,16 @@ from unbend.arrays import Floats
 from unbend.bases.building import Cells, Lookup
 from unbend.bases.expression import Node
 from unbend.errors import InputError
-from unbend.export.program import MISSING, Printer, Program, lookups, spellings
+from unbend.export.inputs import Input
+from unbend.export.program import Printer, Program, lookups
+from unbend.export.sql_cells import NUMBER, is_gap, level_keys, literal, quoted, reading
 from unbend.tables.variable import Variable
 
 _MOST_COLUMNS = 1600  # in a stage or a table: PostgreSQL's limit
 _MOST_JOINS = 40  # in a stage: SQLite's limit is 64
-_NUMBER = "CAST({} AS DOUBLE PRECISION)"
+_MOST_BYTES = 63  # in a name: PostgreSQL cuts off the rest
+_GRAIN = 1e-134  # added and taken away, it leaves nothing whose square would underflow
 _FUNCTIONS = "exp", "sqrt", "abs", "floor", "sin", "cos", "tan", "asin", "acos", "atan"
-
-
-def _quoted(text: str, mark: str = "'") -> str:
-    if "\0" in text:
-        raise InputError(
-            f"SQL cannot hold the null character in {text!r}. Rename it, and fit again."
-        )
-    return mark + text.replace(mark, 2 * mark) + mark
 
 
 def _balanced(parts: Sequence[str], op: str = " + ") -> str:
@@ -42,16 +37,17 @@ def _balanced(parts: Sequence[str], op: str = " + ") -> str:
     return _balanced(runs, op)
 
 
+def _coarse(text: str) -> str:
+    return f"({text} + {_GRAIN} - {_GRAIN})"
+
+
 class _Sql(Printer):
     language = "SQL"
     templates = {name: f"{name.upper()}({{}})" for name in _FUNCTIONS} | {
         "log": "LN({})",
         "log2": "(LN({}) / LN(2e0))",
         "log10": "(LN({}) / LN(10e0))",
-        "sinh": "((EXP({0}) - EXP(-({0}))) / 2e0)",
-        "cosh": "((EXP({0}) + EXP(-({0}))) / 2e0)",
-        "tanh": "(1e0 - 2e0 / (1e0 + EXP(2e0 * ({}))))",
-        "^": "POWER({}, {})",
+        "rounded": "({0} + {1} - {1})",
         "min": "CASE WHEN {0} < {1} THEN {0} ELSE {1} END",
         "max": "CASE WHEN {0} < {1} THEN {1} ELSE {0} END",
         "below": "CASE WHEN {} < {} THEN {} ELSE {} END",
@@ -59,15 +55,14 @@ class _Sql(Printer):
     }
 
     def __init__(self, program: Program) -> None:
-        self.keys = {v.name: f"k{k}" for k, v in enumerate(program.inputs)}
+        self.keys = {name: f"k{k}" for k, name in enumerate(program.inputs)}
+        self.inputs = program.inputs
         self.columns = lookups(program)
         self.tables = {table: f"unbend_table{k}" for k, table in enumerate(self.columns)}
         self.joins: dict[tuple[str, str], str] = {}  # of the stage that is being written
 
     def number(self, value: Any) -> str:
-        """Write it with an exponent, or DuckDB would take it for a decimal of few digits."""
-        text = repr(float(value) if abs(value) > 1e-150 else 0.0)
-        return text if "e" in text else text.removesuffix(".0") + "e0"
+        return literal(value)
 
     def joined(self, table: str, on: str) -> str:
         return self.joins.setdefault((table, on), f"j{len(self.joins)}")
@@ -76,42 +71,25 @@ class _Sql(Printer):
         return f"s{step}"
 
     def write_missing(self, column: Variable) -> str:
-        return f"CASE WHEN {self.is_missing(column)} THEN 1 ELSE 0 END"
+        return f"CASE WHEN {self.is_missing(self.inputs[column.name])} THEN 1 ELSE 0 END"
 
-    def is_missing(self, column: Variable) -> str:
-        if column.kind == "level":
-            return f"{self.keys[column.name]} = ''"
-        return f"LOWER(TRIM({self.keys[column.name]})) IN {MISSING!r}"
-
-    def is_valid(self, column: Variable) -> str:
-        """Test for a number, a date or a missing value. SQLite would read other text as 0."""
+    def is_missing(self, column: Input) -> str:
         key = self.keys[column.name]
-        number, date = f"LTRIM({key}, '0123456789.+-eE ') = ''", f"{key} LIKE '____-__-__%'"
-        return f"({date if column.kind == 'date' else number} OR {self.is_missing(column)})"
+        return " OR ".join([is_gap(column, key), *self.is_code(column)])
+
+    def is_code(self, column: Input) -> list[str]:
+        codes = ", ".join(map(literal, column.codes))
+        return [f"{self.keys[column.name]}v IN ({codes})"] if codes else []
 
     def write_value(self, column: Variable) -> str:
-        value = _NUMBER.format(key := self.keys[column.name])
-        if column.kind == "date":  # years begin in March, so that a leap day comes last
-            year, month, day, hour, minute, second = (
-                _NUMBER.format(f"SUBSTR({key} || ' 00:00:00', {at}, {4 if at == 1 else 2})")
-                for at in (1, 6, 9, 12, 15, 18)
-            )
-            early = f"CASE WHEN {month} < 3 THEN 1 ELSE 0 END"
-            value = f"FLOOR(365.25e0 * ({year} - {early})) - FLOOR(({year} - {early}) / 100)"
-            value += f" + FLOOR(({year} - {early}) / 400) + {day} - 719469"
-            value += f" + FLOOR((153 * ({month} + 12 * {early} - 3) + 2) / 5)"
-            value += f" + ({hour} + ({minute} + {second} / 60) / 60) / 24"
-            zone = f"LTRIM(SUBSTR({key}, 20), '.0123456789 ')"  # such as -04, or +05:30
-            hours, minutes = (f"SUBSTR({zone} || ':00', {at}, 2)" for at in (2, 5))
-            ahead = f"({_NUMBER.format(hours)} + {_NUMBER.format(minutes)} / 60) / 24"
-            value += f" + CASE SUBSTR({zone}, 1, 1) WHEN '+' THEN -{ahead} WHEN '-' THEN {ahead}"
-            value += " ELSE 0 END"
-        return f"CASE WHEN {self.is_missing(column)} THEN 0 ELSE {value} END"
+        value, codes = f"{self.keys[column.name]}v", self.is_code(self.inputs[column.name])
+        return f"CASE WHEN {codes[0]} THEN 0 ELSE {value} END" if codes else value
 
     def write_level(self, both: tuple[Variable, Lookup]) -> str:
         column, table = both
-        alias = self.joined(f"{self.tables[table]}_levels", self.keys[column.name])
-        return f"COALESCE({alias}.c0, 0)"
+        keys = level_keys(self.inputs[column.name], self.keys[column.name])
+        rows = (f"{self.joined(f'{self.tables[table]}_levels', key)}.c0" for key in keys)
+        return f"COALESCE({', '.join(rows)}, 0)"
 
     def write_find(self, table: Lookup, x: Node) -> str:
         def among(low: int, high: int) -> str:
@@ -132,8 +110,8 @@ class _Sql(Printer):
 
     def write_quadratic(self, table: Lookup, *args: Node) -> str:
         """Sum over a table of M's axes. Written out, the form would take minutes to compile."""
-        along = _balanced([f"m.c{k} * {self(arg)}" for k, arg in enumerate(args)])
-        return f"(SELECT SUM(m.i * POWER({along}, 2)) FROM {self.tables[table]} AS m)"
+        along = _balanced([f"m.c{k} * {_coarse(self(arg))}" for k, arg in enumerate(args)])
+        return f"(SELECT SUM(m.i * POWER({_coarse(along)}, 2)) FROM {self.tables[table]} AS m)"
 
     def values(self, name: str, keys: Sequence[str], columns: Any) -> str:
         rows = zip(keys, *map(self.literals, columns), strict=True)
@@ -143,31 +121,33 @@ class _Sql(Printer):
 
     def literals(self, values: Any) -> list[str]:
         if isinstance(values, np.ndarray):
-            return [_NUMBER.format(self.number(values[0])), *map(self.number, values[1:])]
+            values = np.where(np.abs(values) > 1e-150, values, 0)
+            return [NUMBER.format(self.number(values[0])), *map(self.number, values[1:])]
         text = any(isinstance(label, str) for label in values)
-        return [_quoted(str(label)) if text else str(label).upper() for label in values]
+        return [quoted(str(label)) if text else str(label).upper() for label in values]
 
 
-def select(program: Program, table: str) -> str:
-    for name, count in Counter(v.name.lower() for v in program.inputs).items():
+def select(program: Program, table: str, dialect: str | None) -> str:
+    for name, count in Counter(name.lower() for name in program.inputs).items():
         if count > 1:
             raise InputError(
                 f"Two columns are called {name!r} but for their case, which most databases ignore. "
                 "Rename one, and fit again."
             )
-    write, name = _Sql(program), _quoted(table, '"')
-    cells = [f"COALESCE(CAST(d.{_quoted(v.name, chr(34))} AS TEXT), '')" for v in program.inputs]
+    write, name = _Sql(program), quoted(table, '"')
+    # In PostgreSQL, only JSON writes a time in one way whatever the session's settings.
+    as_text = "TO_JSON(d.{}) #>> '{{}}'" if dialect == "postgres" else "CAST(d.{} AS TEXT)"
+    cells = [f"COALESCE({as_text.format(quoted(k, chr(34)))}, '')" for k in program.inputs]
     keys = [*write.keys.values()]
     distinct = ", ".join(f"{cell} AS {key}" for cell, key in zip(cells, keys, strict=True))
-    valid = [write.is_valid(v) for v in program.inputs if v.kind != "level"] or ["1 = 1"]
     first = (
-        f"unbend_stage0 AS MATERIALIZED (SELECT {', '.join(keys)},\n"
+        f"unbend_cells0 AS MATERIALIZED (SELECT {', '.join(keys)},\n"
         "  CASE WHEN MAX(COUNT(*)) OVER () = 1 THEN MIN(place) ELSE 0 END AS place\n"
         f"  FROM (SELECT {distinct}, ROW_NUMBER() OVER () AS place FROM {name} AS d) AS e\n"
-        f"  GROUP BY {', '.join(keys)} HAVING CASE WHEN {_balanced(valid, ' AND ')} THEN 1 END = 1)"
+        f"  GROUP BY {', '.join(keys)})"
     )
-    stages = [first, *_stages(program, write)]
-    added = (_quoted(f"{program.target}_{output}", '"') for output in program.outputs)
+    stages = [*_stages(program, write)]
+    added = (quoted(heading, '"') for heading in program.headings(_MOST_BYTES))
     columns = "".join(
         f",\n  p.s{k} AS {alias}" for k, alias in enumerate(added, len(program.steps))
     )
@@ -177,19 +157,34 @@ def select(program: Program, table: str) -> str:
     )
     return (
         f"SELECT d.*{columns}\n{notes}FROM {name} AS d LEFT JOIN (WITH\n"
-        + ",\n".join([*_tables(program, write), *stages])
-        + f"\nSELECT * FROM unbend_stage{len(stages) - 1}) AS p\nON {_balanced(match, ' AND ')}\n"
+        + ",\n".join([*_tables(program, write), first, *_values(write), *stages])
+        + f"\nSELECT * FROM unbend_stage{len(stages)}) AS p\nON {_balanced(match, ' AND ')}\n"
         + "ORDER BY p.place\n"
     )
 
 
+def _values(write: _Sql) -> Iterator[str]:
+    """Read the numbers and the dates. A row with a bad cell goes no further, and so gets NULL."""
+    columns = [column for column in write.inputs.values() if column.kind != "level"]
+    plans = [reading(column, write.keys[column.name]) for column in columns]
+    for at in range(3):
+        new = [f"\n  {text} AS {name}" for plan in plans for name, text in plan[at].items()]
+        _check_width(len(wanted := [*write.keys.values(), "place", *new]))
+        source = f"unbend_cells{at}"
+        yield f"unbend_cells{at + 1} AS MATERIALIZED (SELECT {', '.join(wanted)}\n  FROM {source})"
+    sizes = ((f"ABS({write.keys[k.name]}v) <= {literal(k.limit)}", k) for k in columns)
+    valid = [f"({' OR '.join([size, *write.is_code(k)])})" for size, k in sizes] or ["1 = 1"]
+    valid_rows = f"unbend_cells3 WHERE CASE WHEN {_balanced(valid, ' AND ')} THEN 1 END = 1"
+    yield f"unbend_stage0 AS MATERIALIZED (SELECT * FROM {valid_rows})"
+
+
 def _tables(program: Program, write: _Sql) -> Iterator[str]:
-    read = {tree.value[1] for tree in program.steps if tree.op == "level"}
+    read = {tree.value[1]: tree.value[0].name for tree in program.steps if tree.op == "level"}
     forms = {tree.value for tree in program.nodes() if tree.op == "quadratic"}
     for table, columns in write.columns.items():
         if table in read:
-            rows = spellings(table.keys)
-            keys, numbers = [*map(_quoted, rows)], [[*rows.values()]]
+            rows = program.inputs[read[table]].levels or {"": 0}
+            keys, numbers = [*map(quoted, rows)], [[*rows.values()]]
             yield write.values(f"{write.tables[table]}_levels", keys, numbers)
         if table in forms:
             _check_width(len(table.keys))
@@ -217,7 +212,7 @@ def _stages(program: Program, write: _Sql) -> Iterator[str]:
     for step in steps:
         uses = [tree.value for tree in step if tree.op == "name"]
         wanted = {(k.value.table, k.args[0].value) for k in step if k.op == "cell"}
-        wanted |= {step.value[1]} if step.op == "level" else set()
+        wanted |= {(step.value[1], k) for k in ("text", "number")} if step.op == "level" else set()
         at = 1 + max((stage[k] for k in uses), default=0)
         while seen[at] and len(seen[at] | wanted) > _MOST_JOINS:
             at += 1
@@ -229,7 +224,7 @@ def _stages(program: Program, write: _Sql) -> Iterator[str]:
         write.joins = {}
         kept = [f"s{k}" for k, made in enumerate(stage) if made < at < needed[k]]
         new = [
-            f"\n  {(_NUMBER if k < len(program.steps) else '{}').format(write(steps[k]))} AS s{k}"
+            f"\n  {(NUMBER if k < len(program.steps) else '{}').format(write(steps[k]))} AS s{k}"
             for k, made in enumerate(stage)
             if made == at
         ]

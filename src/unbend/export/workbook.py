@@ -1,8 +1,10 @@
 """Programs as a workbook: a sheet of live formulas for each, and then one for each table."""
 
+import datetime as dt
 import io
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,16 @@ from xlsxwriter.utility import xl_col_to_name
 
 from unbend.bases.building import LOWEST, Cells, Lookup
 from unbend.bases.expression import Node
+from unbend.columns.labels import spelled
 from unbend.errors import InputError, printable
+from unbend.export.inputs import Input, moment_of
 from unbend.export.program import Program, lookups
 from unbend.export.spreadsheet import DAY_OF_1970, Spreadsheet
 from unbend.tables.variable import Variable
 
 _MOST_COLUMNS = 16_384  # a sheet's
 _ROWS, _FORMULAS = (200, 1000), 120_000  # as many rows as keep the file quick to open
+_DAY_0 = dt.datetime(1899, 12, 30)
 _ROW = "\0"  # stands for the row's number in a formula
 _HOW = (
     "On the first sheet, type or paste rows under the blue headings. Leave a missing value empty. "
@@ -33,6 +38,7 @@ class _Book:
         self.book = xlsxwriter.Workbook(file, {"in_memory": True})
         self.sheets: dict[Lookup, str] = {}
         self.columns: dict[Cells, int] = {}
+        self.listings: dict[str, str] = {}
 
     def style(self, **style: Any) -> Any:
         return self.book.add_format(style)
@@ -76,17 +82,31 @@ class _Book:
         sheet.set_column(1, len(columns) + 1, 16)
         sheet.freeze_panes(2, 2)
 
+    @cached_property
+    def spellings(self) -> Any:
+        return self.sheet("Spellings")
+
+    def listing(self, title: str, values: tuple[Any, ...]) -> str:
+        """Return a range on the sheet of spellings that holds these values."""
+        if (key := repr(values)) not in self.listings:
+            letter, sheet = xl_col_to_name(k := len(self.listings)), self.spellings
+            for row, value in enumerate([title, *values]):
+                self.put(sheet, row, k, value, None if row else self.style(bold=True))
+            self.listings[key] = f"'{sheet.name}'!${letter}$2:${letter}${len(values) + 1}"
+        return self.listings[key]
+
     def range(self, table: Lookup, column: int, size: int, skip: int = 0) -> str:
         letter = xl_col_to_name(column)
         return f"{self.sheets[table]}${letter}${3 + skip}:${letter}${2 + skip + size}"
 
 
 class _Formulas(Spreadsheet):
-    """One sheet's formulas. Its columns are the inputs, the outputs, "in use" and the steps."""
+    """One sheet's formulas. Its columns are the inputs, the outputs, "in use", and the steps."""
 
     def __init__(self, book: _Book, program: Program) -> None:
         self.book, self.used = book, len(program.inputs) + len(program.outputs)
-        self.inputs = {v.name: f"${xl_col_to_name(k)}{_ROW}" for k, v in enumerate(program.inputs)}
+        self.inputs = program.inputs
+        self.cells = {name: f"${xl_col_to_name(k)}{_ROW}" for k, name in enumerate(program.inputs)}
         # A quadratic's arguments stand side by side, as a range.
         quadratics = (tree for tree in program.nodes() if tree.op == "quadratic")
         ranged = [arg.value for tree in quadratics for arg in tree.args]
@@ -97,17 +117,49 @@ class _Formulas(Spreadsheet):
         return f"{xl_col_to_name(self.places[step])}{_ROW}"
 
     def write_missing(self, column: Variable) -> str:
-        return f'IF(TRIM({self.inputs[column.name]}&"")="",1,0)'
+        return f"IF({self.is_missing(self.inputs[column.name])},1,0)"
+
+    def is_missing(self, column: Input) -> str:
+        text = self.text(column) if column.kind == "level" else f"LOWER({self.text(column)})"
+        gaps = self.book.listing("missing", (*column.gaps, *column.codes))
+        return f'SUMPRODUCT(--EXACT({gaps}&"",{text}))>0'
+
+    def text(self, column: Input) -> str:
+        text = f'IFERROR({self.cells[column.name]}&"","")'
+        return f"TRIM({text})" if column.trims else text
+
+    def value(self, column: Input) -> str:
+        """Text may spell a number, but a spreadsheet would also take 10-20 for a date."""
+        cell, text = self.cells[column.name], self.text(column)
+        if column.kind == "date":
+            return f"{cell}-{DAY_OF_1970}"
+        dashes = f'FIND("-",SUBSTITUTE(SUBSTITUTE(LOWER({text}),"e-",""),"/","-"),2)'
+        return f"IF(ISNUMBER({cell}),{cell},IF(ISERROR({dashes}),VALUE({text}),NA()))"
+
+    def is_valid(self, column: Input) -> str:
+        in_range = f"IFERROR(ABS({self.value(column)})<={column.limit:.3E},FALSE)"
+        return f"IF({self.is_missing(column)},1,IF({in_range},1,0))"
 
     def write_value(self, column: Variable) -> str:
-        cell = self.inputs[column.name]
-        return f'IF(TRIM({cell}&"")="",0,{cell}-{DAY_OF_1970 * (column.kind == "date")})'
+        read = self.inputs[column.name]
+        return f"IF({self.is_missing(read)},0,{self.value(read)})"
 
     def write_level(self, both: tuple[Variable, Lookup]) -> str:
         """Find a level's row by EXACT, since MATCH ignores case and takes * and ? for wildcards."""
-        column, table = both
-        rows, keys = (self.book.range(table, k, len(table.keys), 1) for k in (0, 1))
-        return f'SUMPRODUCT(MAX(EXACT({keys}&"",{self.inputs[column.name]}&"")*{rows}))'
+        column = self.inputs[both[0].name]
+        typed: dict[Any, int] = {}  # a cell may hold a level as a number or as a date
+        for row, label in enumerate(column.variable.labels, 1):
+            if moment := moment_of(label):
+                typed[(moment - _DAY_0) / dt.timedelta(1)] = row
+            elif isinstance(
+                value := spelled(label) if isinstance(label, str) else label, int | float
+            ):
+                typed[value] = row
+        rows_of = {k: row for k, row in typed.items() if column.levels.get(str(k), row) == row}
+        pairs = [*rows_of.items(), *column.levels.items()]
+        keys, rows = (self.book.listing(column.name, k) for k in zip(*pairs, strict=True))
+        text = f"LOWER({self.text(column)})" if column.lowers else self.text(column)
+        return f'SUMPRODUCT(MAX(EXACT({keys}&"",{text})*{rows}))'
 
     def write_find(self, table: Lookup, x: Node) -> str:
         return f"(MATCH({self(x)},{self.book.range(table, 1, len(table.keys))},1)-1)"
@@ -143,23 +195,30 @@ def workbook(programs: Mapping[str, Program]) -> bytes:
 
 def _fill(book: _Book, sheet: Any, program: Program) -> None:
     write, first = _Formulas(book, program), len(program.inputs)
-    if (width := write.used + 1 + len(program.steps)) > _MOST_COLUMNS:
+    if (width := write.used + 1 + len(program.steps)) + first > _MOST_COLUMNS:
         raise InputError(
             f"In a workbook this model needs {width:,} columns, and the limit is "
             f"{_MOST_COLUMNS:,}. Fit fewer columns, pairs or classes, or export it to Python."
         )
     n_rows = int(np.clip(_FORMULAS // width, *_ROWS))
     levels = {tree.value[0].name: tree.value[1] for tree in program.steps if tree.op == "level"}
-    for k, column in enumerate(program.inputs):
-        _input(book, sheet, k, n_rows, column, levels.get(column.name))
+    for k, column in enumerate(program.inputs.values()):
+        _input(book, sheet, k, n_rows, column.variable, levels.get(column.name))
     trees = dict(enumerate(program.outputs.values(), first))
     trees |= {place: program.steps[step] for step, place in write.places.items()}
     used = f"${xl_col_to_name(write.used)}{_ROW}"
     formulas = {k: f'=IF({used}=0,"",{write(tree)})' for k, tree in trees.items()}
-    formulas[write.used] = f"=COUNTA($A{_ROW}:${xl_col_to_name(first - 1)}{_ROW})"
+    filled = f"COUNTA($A{_ROW}:${xl_col_to_name(first - 1)}{_ROW})"
+    checks = [
+        write.is_valid(column) for column in program.inputs.values() if column.kind != "level"
+    ]
+    formulas |= {k: f"=IF({filled}=0,0,{check})" for k, check in enumerate(checks, width)}
+    valid = f",{xl_col_to_name(width)}{_ROW}:{xl_col_to_name(width + len(checks) - 1)}{_ROW}"
+    formulas[write.used] = f"=MIN({filled}{valid if checks else ''})"
+    width += len(checks)
     heading = book.style(bold=True, bg_color="#dde2e9", align="right")
-    for k, name in enumerate(program.outputs, first):
-        book.put(sheet, 0, k, name := f"{program.target}_{name}", heading)
+    for k, name in enumerate(program.headings(), first):
+        book.put(sheet, 0, k, name, heading)
         sheet.set_column(k, k, _width(name), book.style(bg_color="#f3f5f8", align="right"))
     for k in range(write.used, width):
         book.put(sheet, 0, k, f"({trees[k].label or 'step' if k in trees else 'in use'} {k})")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
-from unbend.columns.column import Label
+from unbend.columns.labels import Label
 from unbend.driver.family import Family
 from unbend.driver.predictor import Etas
 from unbend.frames.rows import Rows

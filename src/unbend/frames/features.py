@@ -13,6 +13,7 @@ from unbend.columns.table import Chunk, Frame, Table
 from unbend.errors import InputError, counted
 from unbend.frames.rows import Rows
 from unbend.limits import MOST_LEVELS
+from unbend.tables.codes import surveyed
 from unbend.tables.observation import ROLES, SIGMA, Observation, marks_in
 from unbend.tables.schema import Schema
 from unbend.tables.source import Screen, Source, refuse
@@ -84,18 +85,19 @@ class Features:
         if is_table(data) or self.schema.is_row(data):
             return self.schema.table(data)
         if len(variables) == 1 and np.ndim(data) < 2:
-            return open_table({variables[0].name: data})
+            return self.schema.table({variables[0].name: data})
         rows = np.asanyarray(data, dtype=None if isinstance(data, np.ndarray) else object)
         table = open_table(np.atleast_2d(rows))
         if table.array_width == self.schema.array_width:
-            return table
+            return self.schema.table(table)
         if table.array_width != len(variables):
             raise InputError(
                 f"The model takes {counted(len(variables), 'feature')}, and these rows have "
                 f"{table.array_width}. Give rows by features."
             )
         assert isinstance(table, Frame)
-        return open_table(dict(zip((v.name for v in variables), table.cells.values(), strict=True)))
+        names = (v.name for v in variables)
+        return self.schema.table(dict(zip(names, table.cells.values(), strict=True)))
 
     def expand(self, x: Mapping[str, Floats]) -> list[Floats]:
         """Turn encoded columns into features. A missing level is NaN; a new one is a blend."""
@@ -167,13 +169,14 @@ def training_source(
 
 def usable_variables(
     table: Table, roles: Roles, kinds: Mapping[str, Kind]
-) -> tuple[list[Variable], list[str]]:
-    """Return the predictors, and a warning for each that is left out. Levels take a pass."""
+) -> tuple[Table, list[Variable], list[str]]:
+    """Return the table less any codes, the predictors, and a warning for each that is left out."""
     variables, notes = {name: Variable(name, kind) for name, kind in kinds.items()}, []
     if levels := [name for name, kind in kinds.items() if kind == "level"]:
         source = training_source(table, roles, dict.fromkeys(levels, "level"))
         source = replace(source, screen=replace(source.screen, needed=(roles["target"],)))
-        survey = source.survey(0, MOST_LEVELS)
+        source, survey = surveyed(source, 0, MOST_LEVELS)
+        table = source.table
         for name in levels:
             tally = replace(survey.tallies[name], n_missing=0)
             fault = unusable(name, survey, survey.sample, source.screen, missing_counts=False)
@@ -186,7 +189,7 @@ def usable_variables(
                 variables[name] = variables[name].including(tally)
     if not variables:
         raise InputError(f"There is no feature to use for {roles['target']!r}. {' '.join(notes)}")
-    return list(variables.values()), notes
+    return table, list(variables.values()), notes
 
 
 def sigmas(chunk: Chunk, column: str) -> Floats:

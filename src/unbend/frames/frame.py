@@ -10,6 +10,7 @@ import numpy as np
 from unbend.arrays import Floats
 from unbend.bases.quantiles import distinct
 from unbend.bases.spline import n_intervals
+from unbend.columns.reading import NUMBERS
 from unbend.columns.table import Chunk, Table
 from unbend.errors import InputError, counted, listed
 from unbend.frames.options import Options
@@ -75,7 +76,10 @@ class ModelFrame:
     def schema(self) -> Schema:
         source, encode = self.source, self.encode
         columns = encode.target, encode.variables, encode.weights, source.table.array_width
-        return Schema(*columns, source.reading, self.index, encode.observation, source.screen.unit)
+        schema = Schema(
+            *columns, source.reading, self.index, encode.observation, source.screen.unit
+        )
+        return schema.wary([encode.target, *encode.variables])
 
     @property
     def n_dropped(self) -> int:
@@ -100,6 +104,9 @@ class ModelFrame:
         if target == self.target:
             return self
         source = replace(self.source, kinds={**self.source.kinds, target.name: target.kind})
+        if self.target.kind == "number":  # its classes are values, however a file spells them
+            learned = replace(source.table.learned, spellings={target.name: NUMBERS})
+            source = replace(source, table=source.table.as_at(learned))
         y = target.encode(self.survey.sample[target.name].as_kind(target.kind, target.name))
         encode = replace(self.encode, target=target)
         return replace(self, source=source, encode=encode, sample=replace(self.sample, y=y))
@@ -251,6 +258,8 @@ def framed(
         else:
             unseen = Variable(column, source.kinds[column], periodic=column in options.periodic)
             variables[column] = unseen.including(survey.tallies[column])
+            if column in options.order:
+                variables[column] = variables[column].in_order(options.order[column])
     if len(variables) == 1 and not (index.time or like.groups or like.observation.facts):
         reasons = " ".join(warnings) or "Give the table a column besides the target."
         raise InputError(f"There is no predictor to use for {name!r}. {reasons}")

@@ -7,13 +7,17 @@ from typing import Any, Literal
 import numpy as np
 
 from unbend.arguments import whole
-from unbend.columns.column import Column, Kind, Label, label_order
+from unbend.columns.column import Column, Kind
+from unbend.columns.labels import Label, is_identifier, label_order, look_alikes
+from unbend.columns.reading import Reading
+from unbend.columns.table import Table
 from unbend.errors import InputError
 from unbend.frames.frame import ModelFrame, check_size, framed
-from unbend.frames.options import Options
+from unbend.frames.options import Options, spells_numbers
 from unbend.frames.rows import Encoder
 from unbend.limits import FEWEST_ROWS, MOST_GROUP_SUMS, MOST_LEVELS
 from unbend.moments.folds import N_FOLDS
+from unbend.tables.codes import surveyed
 from unbend.tables.groupings import Grouping, paths
 from unbend.tables.index import Index
 from unbend.tables.observation import ROLES, Observation, marks_in
@@ -21,7 +25,7 @@ from unbend.tables.roles import namesake, predictors, with_roles
 from unbend.tables.source import Screen, Source
 from unbend.tables.sources import open_table
 from unbend.tables.survey import Survey
-from unbend.tables.usable import is_identifier, unusable
+from unbend.tables.usable import unusable
 from unbend.tables.variable import Variable
 from unbend.tables.weights import weighed
 
@@ -64,8 +68,10 @@ def model_frame(
     kinds = (observed := observation.kinds(table, True)) | kinds
     if time in options.categorical:
         raise InputError(f"{time!r} is the time, which has an order. Take it out of `categorical`.")
-    if time and kinds[time] == "level":  # text can only be dates, such as 2024-05-15
-        kinds[time] = "date"
+    if time and kinds[time] == "level":  # any other text can only be dates, such as 2024-05-15
+        kinds[time] = "number" if spells_numbers(table, time) else "date"
+    if expected == "number" and kinds[name] == "level" and name in table.reading(kinds).spellings:
+        kinds[name] = "number" if spells_numbers(table, name) else "level"
     if "weights" in roles:
         kinds[roles["weights"]] = "number"
     by = roles.get("groups")  # the first, whose groups the checks hold out
@@ -73,7 +79,8 @@ def model_frame(
     needed = name, *([time] if time else []), *observed
     source = Source(table, kinds, Screen(needed, roles.get("weights"), marks=marks))
     source = weighed(source, options.relative_weights)
-    survey = source.survey(whole("seed", seed), MOST_LEVELS, sample_rows)
+    source, survey = surveyed(source, whole("seed", seed), MOST_LEVELS, sample_rows)
+    options = replace(options, order=_orders(options, table, kinds))
     if dates := [k for k in names if k not in options.categorical and _are_dates(k, survey)]:
         dated = replace(source, kinds=kinds | dict[str, Kind].fromkeys(dates, "date"))
         with suppress(InputError):  # some cell outside the sample is no date
@@ -87,6 +94,7 @@ def model_frame(
     dealt = None if by is None else _deal_groups(by, survey.sample[by].as_kind("level", by), seed)
     like = Encoder(Variable(name, kinds[name]), (), None, by, dealt, observation=observation)
     frame = framed(source, survey, [name, *names], options, seed, index, like)
+    _check_classes(frame.target, source.reading)
     return replace(frame, warnings=notes + frame.warnings)
 
 
@@ -102,14 +110,30 @@ def _are_dates(name: str, survey: Survey) -> bool:
     return not any(str(label).isdecimal() for label in column.labels)
 
 
-def in_declared_order(frame: ModelFrame) -> ModelFrame:
-    """With the target's classes in the order that the data frame gives them, if it does."""
-    target = frame.target
-    order = frame.source.table.order(target.name) if target.labels else ()
-    labels = tuple(label for label in order if label in target.labels)
-    if not labels or len(labels) < len(target.labels):
-        return frame
-    return frame.targeting(replace(target, labels=labels, ordered=True))
+def _orders(options: Options, table: Table, kinds: dict[str, Kind]) -> dict[str, tuple[Label, ...]]:
+    """Return the order of each column's levels, where the user or the table gives one."""
+    declared = {name: table.order(name) for name in kinds if kinds[name] == "level"}
+    orders = {name: order for name, order in (declared | options.order).items() if order}
+    if table.reading({}).ignore_case:
+        return {k: tuple(x.lower() if isinstance(x, str) else x for x in orders[k]) for k in orders}
+    return orders
+
+
+def _check_classes(target: Variable, reading: Reading) -> None:
+    """Refuse classes that may be one class typed in two ways, or no class at all."""
+    if target.name in reading.as_written or target.ordered:
+        return
+    if "NA" in target.labels and target.name in reading.spellings:
+        raise InputError(
+            f"The target {target.name!r} holds 'NA', which could be a class or a missing value. "
+            "For a class, name the column in --as-written. For a missing value, give --na NA."
+        )
+    # Single letters and pairs of them often differ by case alone, as genotypes do.
+    if pair := look_alikes(k for k in target.labels if isinstance(k, str) and len(k) > 2):
+        raise InputError(
+            f"The target {target.name!r} has the classes {pair[0]!r} and {pair[1]!r}, which look "
+            "like one. Spell them alike. If they differ, list the classes in `order`."
+        )
 
 
 def with_groups(frame: ModelFrame) -> ModelFrame:

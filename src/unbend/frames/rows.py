@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Bools, Encoded, Floats, Ints
-from unbend.columns.column import Label
+from unbend.columns.labels import Label
 from unbend.columns.table import Chunk
 from unbend.errors import listed
 from unbend.moments.folds import N_FOLDS, Folds, fold_of
@@ -21,7 +21,7 @@ from unbend.tables.variable import Variable
 
 @dataclass(frozen=True)
 class Rows:
-    numbers: Ints  # in the table
+    numbers: Ints  # in the table, or negative for stand-ins
     x: Encoded
     y: Floats
     weights: Floats | None
@@ -34,6 +34,10 @@ class Rows:
     @property
     def repeats(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def are_real(self) -> bool:
+        return bool(np.all(self.numbers >= 0))
 
     def mean(self, values: Any) -> float:
         return float(np.average(values, weights=self.weights))

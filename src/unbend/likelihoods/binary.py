@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from unbend.arrays import Encoded, Floats
 from unbend.bases.response import LOGIT
-from unbend.columns.column import Label, label_order, plain
+from unbend.columns.labels import Label, label_order, plain
 from unbend.driver.family import Fold
 from unbend.driver.irls import Fit
 from unbend.driver.likelihood import Scale

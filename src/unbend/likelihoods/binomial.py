@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from unbend.arrays import Encoded, Floats
-from unbend.columns.column import Label
+from unbend.columns.labels import Label
 from unbend.driver.irls import Solution
 from unbend.driver.predictor import MEAN, Etas
 from unbend.frames.rows import Fault, Rows

@@ -10,7 +10,7 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 from unbend.arrays import Encoded, Floats
 from unbend.bases.response import LOG
-from unbend.columns.column import Label, label_order
+from unbend.columns.labels import Label, label_order
 from unbend.driver.family import Family, Fold, Request
 from unbend.driver.irls import Fit, irls
 from unbend.driver.likelihood import Scale

@@ -7,7 +7,7 @@ import numpy as np
 
 from unbend.arrays import Encoded, Floats
 from unbend.bases.response import IDENTITY, LOG, BentLog, Response
-from unbend.columns.column import Label
+from unbend.columns.labels import Label
 from unbend.driver.family import Request
 from unbend.driver.irls import Fit, Solution
 from unbend.driver.likelihood import Scale

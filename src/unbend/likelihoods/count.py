@@ -9,7 +9,7 @@ from scipy.special import gammaln
 
 from unbend.arrays import Encoded, Floats
 from unbend.bases.response import LOG
-from unbend.columns.column import Label
+from unbend.columns.labels import Label
 from unbend.driver.irls import Fit, Solution
 from unbend.driver.likelihood import Scale
 from unbend.driver.penalised.regression import Regression

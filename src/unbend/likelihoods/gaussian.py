@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 
 from unbend.arrays import Encoded, Floats
 from unbend.bases.response import IDENTITY
-from unbend.columns.column import Label
+from unbend.columns.labels import Label
 from unbend.driver.irls import Fit, Solution, Solver
 from unbend.driver.likelihood import Scale
 from unbend.driver.predictor import MEAN, Etas, Working

@@ -9,7 +9,7 @@ from scipy.special import log_expit
 
 from unbend.arrays import Encoded, Floats
 from unbend.bases.response import LOGIT
-from unbend.columns.column import Label
+from unbend.columns.labels import Label
 from unbend.driver.family import Fold, Request
 from unbend.driver.irls import Fit
 from unbend.driver.likelihood import Scale

@@ -8,7 +8,7 @@ from scipy.special import expit, log_expit, logit
 
 from unbend.arrays import Encoded, Floats
 from unbend.bases.response import LOGIT
-from unbend.columns.column import Label
+from unbend.columns.labels import Label
 from unbend.driver.irls import Fit, Solution
 from unbend.driver.likelihood import Scale
 from unbend.driver.penalised.posterior import LinearPredictor

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from unbend.answers import stand_ins
 from unbend.arguments import shaped_like, whole
 from unbend.arrays import Floats, Record
 from unbend.columns.table import Table
@@ -101,8 +102,8 @@ class AceResult(SumOfTerms[Ace]):
     def page(self) -> Page:
         return page(self._state)
 
-    def record(self) -> Record:
-        return ace_record(self._state)
+    def record(self, rows: bool) -> Record:
+        return ace_record(self._state if rows else stand_ins.ace(self._state))
 
     @classmethod
     def restored(cls, record: Record) -> Self:

@@ -7,6 +7,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
+from unbend.answers import stand_ins
 from unbend.arguments import flag, tails
 from unbend.arrays import Bools, Floats, Record
 from unbend.dependence.ace import Ace
@@ -355,8 +356,8 @@ class AdditiveModel(SumOfTerms[AdditiveFit], Answering, Predictor):
     def page(self) -> Page:
         return page(self._state)
 
-    def record(self) -> Record:
-        return additive_record(self._state)
+    def record(self, rows: bool) -> Record:
+        return additive_record(self._state if rows else stand_ins.additive(self._state))
 
     @classmethod
     def restored(cls, record: Record) -> Self:

@@ -13,7 +13,7 @@ from unbend.errors import InputError, warn
 from unbend.fitting.additive.choice import chosen, expected
 from unbend.fitting.additive.pairs import Pair
 from unbend.fitting.additive.pipeline import Form, fitted
-from unbend.frames.opening import in_declared_order, model_frame, with_groups
+from unbend.frames.opening import model_frame, with_groups
 from unbend.frames.options import Options
 from unbend.likelihoods.continuous.family import Continuous
 from unbend.models.ace import AceResult
@@ -34,6 +34,7 @@ def fit(
     linear: Names = (),
     monotone: Mapping[str, int] | None = None,
     periodic: Mapping[str, Any] | None = None,
+    order: Mapping[str, Sequence[Any]] | None = None,
     weights: Any = None,
     relative_weights: bool | None = None,
     groups: Any = None,
@@ -64,6 +65,8 @@ def fit(
         linear: Columns whose effect is a straight line.
         monotone: For each named column, +1 if its effect must rise, or -1 if it must fall.
         periodic: For each named column, its period. For dates, in days.
+        order: For each named column, its levels from the lowest to the highest. A target is then
+            ordinal, and a predictor may be `monotone`. An ordered categorical brings its own.
         weights: A column's name or an array. Whole numbers count repeats of a row. Others are
             relative: they say how much a row matters, and add no certainty.
         relative_weights: True or False says which of the two they are.
@@ -104,7 +107,7 @@ def fit(
     one_of("response", response, ("auto", "identity", "log"))
     named, most_pairs = _pairs(interactions)
     request = Request(response, flag("spread", spread), flag("heavy_tails", heavy_tails))
-    columns = features, exclude, categorical, linear, monotone, periodic
+    columns = features, exclude, categorical, linear, monotone, periodic, order
     options = Options.of(*columns, relative_weights=relative_weights)
     if flag("remainder", remainder) and options.monotone:
         raise InputError(
@@ -113,7 +116,7 @@ def fit(
     with serial_blas():
         roles = {"target": target, "weights": weights, "groups": groups, "time": time}
         frame = model_frame(data, roles | observed, options, seed, expected=reading)
-        frame = with_groups(in_declared_order(frame))
+        frame = with_groups(frame)
         if (name := frame.target.name) in [*options.linear, *options.monotone, *options.periodic]:
             raise InputError(f"{name!r} is the target. Set its shape with `response` instead.")
         with alone() if frame.survey.n_rows <= _FEW_ROWS else nullcontext():
@@ -125,7 +128,9 @@ def fit(
             )
         with alone() if frame.survey.n_rows <= _FEW_ROWS else nullcontext():
             state = fitted(frame, Form(kind, request, (*named,), most_pairs, remainder))
-    model = AdditiveModel(replace(state, reason=f"{reason} {state.reason}".strip()))
+    model = AdditiveModel(
+        replace(state.forgetting_the_past(), reason=f"{reason} {state.reason}".strip())
+    )
     warn(model.warnings)
     return model
 
@@ -141,6 +146,7 @@ def ace(
     linear: Names = (),
     monotone: Mapping[str, int] | None = None,
     periodic: Mapping[str, Any] | None = None,
+    order: Mapping[str, Sequence[Any]] | None = None,
     weights: Any = None,
     relative_weights: bool | None = None,
     groups: Any = None,
@@ -156,7 +162,7 @@ def ace(
         target: A column's name or an array: numbers, dates or levels.
         modes: How many solutions to find, each with a θ uncorrelated with those before.
         weights, relative_weights, seed: As in `fit`.
-        features, exclude, categorical, linear, monotone, periodic, groups:
+        features, exclude, categorical, linear, monotone, periodic, order, groups:
             As in `fit`. Here `categorical`, `linear`, `monotone` and `periodic` may also
             name the target, and `groups` are only held out together.
 
@@ -168,7 +174,7 @@ def ace(
         (1.0, 'log')
     """
     modes = whole("modes", modes, 1)
-    columns = features, exclude, categorical, linear, monotone, periodic
+    columns = features, exclude, categorical, linear, monotone, periodic, order
     options = Options.of(*columns, relative_weights=relative_weights)
     with serial_blas():
         roles = {"target": target, "weights": weights, "groups": groups}

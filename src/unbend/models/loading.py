@@ -1,5 +1,6 @@
 """`load`: from a model file to the model that it holds."""
 
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -34,9 +35,10 @@ def load(path: FilePath) -> Any:
         ...     unbend.load(f"{folder}/line").predict([1.5]).round(6)
         array([4.])
     """
-    return archive.read(path, _restored)
+    return archive.read(path, partial(_restored, archive.fingerprint(path)))
 
 
-def _restored(record: Record) -> Any:
+def _restored(origin: Any, record: Record) -> Any:
     module, _, name = known_kind("model", record["kind"], _MODELS).rpartition(".")
-    return getattr(import_module(f"unbend.models.{module}"), name).restored(record)
+    model = getattr(import_module(f"unbend.models.{module}"), name).restored(record)
+    return model.came_from(origin, record["keeps_rows"])

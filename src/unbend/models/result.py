@@ -4,13 +4,16 @@ import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from unbend.arguments import flag
 from unbend.arrays import Record
-from unbend.atomic import FilePath, replacing
+from unbend.atomic import FilePath, locked, replacing
 from unbend.display.page import Page
+from unbend.errors import InputError
 from unbend.export import files
 from unbend.export.program import Program
 from unbend.storage import archive
@@ -83,12 +86,49 @@ class Result(ABC):
 class Model(Result):
     """A result that can be saved."""
 
-    def save(self, path: FilePath) -> None:
-        """Write the model to one file, which `unbend.load` opens."""
-        archive.write(path, self.record())
+    _origin: tuple[Path, bytes] | None = None  # the file that it was loaded from, as it was then
+    _keeps_rows = False  # whether that file had training rows
+
+    def save(self, path: FilePath, *, rows: bool | None = None) -> None:
+        """Write the model to one file, which `unbend.load` opens.
+
+        The file holds no training row, except that a law and a remainder keep their points.
+
+        Args:
+            path: The file. If the model was loaded from it, it must not have changed since.
+            rows: True keeps some training rows, to draw as dots. By default they are kept only if
+                the model was loaded with some.
+
+        Example:
+            >>> import tempfile, unbend
+            >>> line = unbend.fit_curve([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1], degree=1)
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     line.save(f"{folder}/line.unbend")
+            ...     unbend.load(f"{folder}/line.unbend").n_rows
+            4
+        """
+        rows = self._keeps_rows if rows is None else flag("rows", rows)
+        record = self.record(rows) | {"keeps_rows": rows}
+        if not self._origin or self._origin[0] != Path(path).expanduser().resolve():
+            archive.write(path, record)
+            return
+        with locked(path):
+            if archive.fingerprint(path) not in (None, self._origin):
+                raise InputError(
+                    f"{path} has changed since this model was loaded from it, and saving would "
+                    "lose that change. Load it again and repeat your update, or save under another "
+                    "name."
+                )
+            archive.write(path, record)
+            self.came_from(archive.fingerprint(path), rows)
+
+    def came_from(self, origin: tuple[Path, bytes] | None, with_rows: bool) -> Self:
+        """Remember the file that holds this model."""
+        vars(self).update(_origin=origin, _keeps_rows=with_rows)  # some results are frozen
+        return self
 
     @abstractmethod
-    def record(self) -> Record:
+    def record(self, rows: bool) -> Record:
         """Return what the model file holds. The class method `restored` is its inverse."""
 
 
@@ -96,7 +136,13 @@ class Predictor(Model):
     """A model that can be exported."""
 
     def export(
-        self, path: FilePath, *, level: float = 0.95, table: str = "data", outside: bool = False
+        self,
+        path: FilePath,
+        *,
+        level: float = 0.95,
+        table: str = "data",
+        outside: bool = True,
+        dialect: str | None = None,
     ) -> None:
         """Write the model in a form that predicts without unbend.
 
@@ -104,7 +150,9 @@ class Predictor(Model):
             path: An .xlsx file for a workbook, .sql for one SELECT, or .py for `predict(row)`.
             level: The probability that its intervals hold.
             table: The name of the table from which the SQL selects.
-            outside: Also mark rows beyond the training data. A workbook always does.
+            outside: Mark the rows beyond the training data. A workbook always does.
+            dialect: "postgres" gives SQL that only PostgreSQL runs, and that reads a timestamp
+                under any DateStyle. "duckdb" and "sqlite" give the usual SQL, which all three run.
 
         Example:
             >>> import runpy, tempfile, unbend
@@ -115,7 +163,7 @@ class Predictor(Model):
             >>> round(predict({"x": 2.5})["median"], 1)
             5.0
         """
-        files.write(path, partial(self.programs, level), table, outside)
+        files.write(path, partial(self.programs, level), table, outside, dialect)
 
     @abstractmethod
     def programs(self, level: float, outside: bool) -> dict[str, Program]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from unbend.arguments import probabilities
 from unbend.arrays import Floats, Ints
-from unbend.columns.column import Label
+from unbend.columns.labels import Label
 from unbend.errors import InputError, listed
 from unbend.predictive.discrete import Discrete
 

@@ -13,17 +13,15 @@ import numpy as np
 import polars as pl
 
 from unbend.arrays import Ints
-from unbend.columns.column import Kind, Label
-from unbend.columns.table import ROW_LABELS, Chunk, Part, Reading, Table, chunk_rows, spans
+from unbend.columns.column import Kind
+from unbend.columns.labels import Label
+from unbend.columns.table import ROW_LABELS, Chunk, Part, Table, chunk_rows, spans
 from unbend.columns.values import declared_order
-from unbend.errors import InputError, warn
-from unbend.passes.threads import merged
+from unbend.errors import InputError
 from unbend.reader import spellings
 from unbend.reader.decoding import FileStamp, reading
-from unbend.reader.inference import pooled
 from unbend.reader.options import Options
 from unbend.reader.series import TEXT_TYPES, File, kind_of, typed
-from unbend.reader.statistics import NumberRange
 
 _READS = 4  # for each chunk: more reads take less memory, and more time
 _MOST_DIGITS = 38  # in a decimal that Polars can read
@@ -105,7 +103,8 @@ def _in_known_zone(series: pl.Series) -> pl.Series:
 
 class ParquetTable(File):
     def __init__(self, files: list[ParquetFile], options: Options) -> None:
-        self.files, self.options, self.names = files, options, files[0].names
+        super().__init__(files[0].names, options)
+        self.files = files
         self.firsts = np.cumsum([0, *(file.n_rows for file in files)]).tolist()
         self.n_rows = self.firsts[-1]
 
@@ -130,30 +129,13 @@ class ParquetTable(File):
         of_file = f" of {self.files[at].name}" if len(self.files) > 1 else ""
         return super().place(row - self.firsts[at]) + of_file
 
-    def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
-        """Warn of codes for missing that occur in the first, the middle or the last chunk."""
-        numbers = {name: kind for name, kind in kinds.items() if kind == "number"}
-        parts = list(self.parts(numbers))
-        chunks = [parts[k]() for k in sorted({0, len(parts) // 2, len(parts) - 1})]
-
-        def range_in(chunk: Chunk, name: str) -> NumberRange:
-            return NumberRange.of(chunk[name].values, lambda row: self.place(int(chunk.rows[row])))
-
-        ranges = {name: merged(range_in(chunk, name) for chunk in chunks) for name in numbers}
-        return pooled({name: ranges[name].warnings(name) for name in numbers})
-
-    def reading(self, kinds: Mapping[str, Kind]) -> Reading:
-        return Reading(na=self.options.na, ignore_case=self.options.ignore_case)
-
     def cells(self) -> Iterator[pl.DataFrame]:
         for file in self.files:
             for span in spans(file.n_rows, len(self.names)):
                 yield file.read(self.names, *span)
 
-    def collect(self) -> pl.DataFrame:
-        frame = pl.concat(self.cells(), how="vertical_relaxed")
-        warn(self.notes({series.name: "number" for series in frame if series.dtype.is_numeric()}))
-        return _cleaned(frame, self.options)
+    def typed(self) -> pl.DataFrame:
+        return _cleaned(pl.concat(self.cells(), how="vertical_relaxed"), self.options)
 
 
 class LazyTable(Table):

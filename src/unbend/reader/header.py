@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from itertools import pairwise
+from itertools import compress, pairwise
 
+from unbend.columns.missing import MISSING
 from unbend.reader.options import Options
-from unbend.reader.spellings import MISSING, looks_like_value
+from unbend.reader.spellings import looks_like_value
 
 _JUDGED = 40  # columns: enough to tell names from values
 _JUDGED_LENGTH = 200  # characters of a cell: enough too, and patterns are slow on a long one
@@ -34,12 +35,15 @@ class FirstRows:
         self.used = min(self.width, max(map(n_used, body)), _right_edge(self.rows))
         # 50 rows show a majority, and keep this quick.
         self.valued = [j for j in range(min(self.used, _JUDGED)) if self._has_values(body[:50], j)]
+        self.data = [*map(self.is_data, self.rows)]
+        preamble = next(filter(self._follows_settings, range(1, len(self.rows))), 0)
+        self.data[:preamble] = [False] * preamble
 
     def header(self) -> int | None:
         start = self.first_wide()
         if not self.valued:
             return None if self._recurs(start) else start
-        data = [self.is_data(cells) for cells in self.rows]
+        data = self.data
         starts = [k for k in range(len(data)) if data[k]] or [len(data)]
         first = next((k for k in starts if any(data[k + 1 : k + 3])), starts[0])  # not a lone row
         wide = [k for k in range(first) if self._is_wide(self.rows[k])]
@@ -95,6 +99,14 @@ class FirstRows:
         if wide and unitless == wide:
             return False
         return not any(len({*cells} - {""}) == self.used for cells in unitless)
+
+    def _follows_settings(self, k: int) -> bool:
+        """Whether this row of words starts the table, under lines such as "Date,03/25/2022"."""
+        cells, above = self.rows[k], [*compress(self.rows[:k], self.data)]
+        if self._are_adjacent(k - 1, k) or not (self._is_words(cells) and self._is_wide(cells)):
+            return False
+        settings = all(_n_filled(row) <= 2 and not looks_like_value(row[0]) for row in above)
+        return settings and 0 < len(above) < sum(self.data[k:]) and cells not in self.rows[:k]
 
     def _is_record(self, k: int) -> bool:
         """Whether a row holds a value, or a level that is also found beside values."""

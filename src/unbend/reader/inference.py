@@ -1,49 +1,42 @@
-"""Decide from a column's statistics how to read it, and what to tell the user."""
+"""Decide from a column's statistics how to read it, or refuse where two readings differ."""
 
-import re
-from collections import defaultdict
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
-from unicodedata import normalize
 
 import numpy as np
 import polars as pl
 
 from unbend.columns.column import Column, Kind, levels_of
+from unbend.columns.labels import is_identifier, look_alikes, numeral
+from unbend.columns.missing import SURELY_MISSING, na_is_a_label
+from unbend.columns.reading import NUMBERS, TEXT
 from unbend.errors import InputError, listed
 from unbend.reader import spellings
 from unbend.reader.options import Options
 from unbend.reader.series import levels
-from unbend.reader.statistics import ColumnStats, NumberRange, shortened
+from unbend.reader.statistics import ColumnStats, shortened
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("point", "comma", "clock"), "number"),
     **dict.fromkeys(spellings.ORDERS, "date"),
-    **dict.fromkeys(("truth", "text"), "level"),
+    **dict.fromkeys(("truth", TEXT), "level"),
 }
 _MARKS = {"point": ".", "comma": ","}
-# Monthly dates in order travel up to twice as far when their years and days are swapped, and daily
-# ones much further. Nearer to 1, rows in no order would more often get a warning by chance.
+# Monthly dates in order travel twice as far when their years and days are swapped, and daily ones
+# much further. Nearer to 1, rows in no order would more often pass by chance.
 _FURTHER = 1.5
-_NAMED = 20  # columns in one warning: more would bury its remedy
-# Signs and the marks inside numbers have meaning: A- is not A, and 1.2 is not 12.
-_SLIPS = re.compile(
-    r"[\u0300-\u036f\u00ad\u200b-\u200d\ufeff]"  # accents, and characters that do not show
-    r"|\.(?!\d)|['’`]"
-)
-_BETWEEN_WORDS = re.compile(r"[ _]+|(?<=[^\W\d])[-–](?=[^\W\d])")
-_AROUND = ' ,;:!?"“”'
 
 
 @dataclass(frozen=True)
 class ColumnType:
     spelling: str
+    options: Options
     absent: tuple[str, ...] = ()
-    na: tuple[str, ...] = ()
-    ignore_case: bool = False
     decisive: bool = True  # False where a rival spelling would have given the same values
+    numerals: bool = False  # whether labels that are plain numbers become those numbers
+    factor: float = 1.0  # which brings percentages into the units that a model learned
     remarks: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    fault: str = ""  # why it cannot be analysed as it stands
 
     @property
     def kind(self) -> Kind:
@@ -53,19 +46,31 @@ class ColumnType:
         cells = spellings.words(raw)
         if self.absent:
             cells = cells.set(cells.is_in(list(self.absent)).fill_null(False), None)
-        return cells.str.to_lowercase() if self.ignore_case else cells
+        return (
+            cells.str.to_lowercase()
+            if self.options.ignore_case and self.spelling == TEXT
+            else cells
+        )
 
     def cast(self, name: str, raw: pl.Series, kind: Kind) -> Column:
-        if self.spelling == "text":
-            return levels(self.text(raw))
+        if self.spelling == TEXT:
+            column = levels(self.text(raw))
+            labels = (numeral(str(label)) for label in column.labels)
+            return replace(column, labels=(*labels,)) if self.numerals else column
+        if self.kind == "date":
+            year = self.options.first_year or spellings.FIRST_YEAR
+            read = spellings.dates(self.text(raw), [self.spelling], year)
+            days = Column("date", read[self.spelling], offsets=read.get(spellings.OFFSETS))
+            return days.as_kind(kind, name)
         values = spellings.floats(raw) if self.spelling == "point" else None
         if values is None or np.isnan(values).sum() > raw.null_count():
             values = spellings.parse(self.text(raw), self.spelling)
-        if self.spelling in _MARKS:
-            values = spellings.declared(values, self.na)
         if self.spelling == "truth":
             return Column("level", values, (False, True)).as_kind(kind, name)
-        return levels_of(values, self.kind == "date") if kind == "level" else Column(kind, values)
+        if self.spelling in _MARKS:
+            values = spellings.declared(values, self.options.na)
+        values = values if self.factor == 1 else values * self.factor
+        return levels_of(values) if kind == "level" else Column(kind, values)
 
 
 @dataclass(frozen=True)
@@ -90,26 +95,29 @@ class TypeInference:
             if kind is None and (worded or best == "truth"):
                 return self._text(name, stats)
             raise _misfit_error(name, stats, ways, any_kind=kind is None)
-        inferred = ColumnType(best, tuple(stats.absent), self.options.na)
+        if kind is None and stats.has_leading_zeros:
+            return self._text(name, stats)
+        inferred = ColumnType(best, self.options, tuple(stats.absent))
         rivals = [way for way in ways if _KINDS[way] == _KINDS[best] and stats.suits(way)]
         if len(rivals) > 1 and "ambiguous" in stats.first:
             inferred = self._break_tie(name, stats, inferred, learned)
         elif len(rivals) > 1:
             inferred = replace(inferred, decisive=False)
-        if inferred.spelling in ("dmy", "mdy") and not self.options.dates and learned != "dmy":
-            inferred = replace(inferred, warnings=_year_first_warning(name, stats))
-        return _with_messages(name, stats, inferred)
+        if inferred.kind == "date":
+            self._check_years(name, stats, inferred.spelling, learned)
+        return _with_remarks(name, stats, inferred)
 
     def _as_level(self, name: str, stats: ColumnStats, learned: str | None) -> ColumnType:
+        """Labels are text. Only dates, truth and what a model learned as numbers go by value."""
+        by_value = learned in (NUMBERS, *_MARKS)
         try:
-            inferred = self(name, stats, None, learned)
+            inferred = self(name, stats, "number" if by_value else None, learned)
         except InputError:
             return self._text(name, stats)
         # Past 2**53, floats lose digits.
-        inexact = any(abs(span.peak[0]) >= 2**53 for span in stats.ranges.values())
-        if learned == "text" or "zeros" in stats.first or inexact or inferred.spelling == "clock":
-            return self._text(name, stats)
-        return replace(inferred, warnings=[]) if inferred.kind != "level" else inferred
+        exact = all(abs(span.peak[0]) < 2**53 for span in stats.ranges.values())
+        goes_by_value = (by_value and exact) or inferred.kind != "number"
+        return inferred if goes_by_value and learned != TEXT else self._text(name, stats)
 
     def _allowed_spellings(self, learned: str | None) -> list[str]:
         marks = [way for way, mark in _MARKS.items() if self.options.decimal in (None, mark)]
@@ -130,80 +138,81 @@ class TypeInference:
                 f"Column {name!r} holds dates such as {text!r} at {place}, which could be "
                 f"day-first or month-first. Give --dates dmy or --dates mdy{year}."
             )
-        has_point = "." in text and self.sep in (",", " ", None)
-        if has_point and (learned != "comma" or self.decimal == "point"):
-            return replace(inferred, decisive=False)
-        if not has_point and (settled := self.decimal or (learned if learned in _MARKS else None)):
+        if "." in text and self.sep in (",", " ", None):  # such files seldom group by points
+            if learned != "comma" or self.decimal == "point":
+                return replace(inferred, decisive=False)
+        elif settled := self.decimal or (learned if learned in _MARKS else None):
             return replace(inferred, spelling=settled)
-        way, other = ("comma", ".") if "," in text and self.sep == ";" else ("point", ",")
-        value = spellings.number(pl.Series([text]), way)[0]
-        warning = (
+        elif "." in text and self.sep != ";":
+            return inferred
+        raise InputError(
             f"Column {name!r} holds numbers such as {text!r} at {place}, whose mark could be a "
-            f"decimal or a thousands separator. It was read as {value:.10g}. Give --decimal "
-            f"'{_MARKS[way]}' to confirm that, or --decimal '{other}'."
+            "decimal or a thousands separator. Give the decimal mark: --decimal '.' or "
+            "--decimal ','."
         )
-        ambiguous = "," in text or self.sep == ";" or has_point
-        return replace(inferred, spelling=way, warnings=[warning] if ambiguous else [])
+
+    def _check_years(self, name: str, stats: ColumnStats, order: str, learned: str | None) -> None:
+        """Refuse a year of two digits whose place or whose century is in doubt."""
+        unsettled = order != "ymd" and not self.options.dates and learned != order
+        if unsettled and "year" in stats.first and stats.suits("ymd"):
+            place, text = stats.first["year"]
+            if stats.travels["ymd"].length < _FURTHER * stats.travels[order].length:
+                raise InputError(
+                    f"Column {name!r} holds dates such as {text!r} at {place}, whose year could be "
+                    f"first or last. Give --dates ymd or --dates {order}."
+                )
+        if (late := stats.first.get(f"late {order}")) and not self.options.first_year:
+            raise InputError(
+                f"Column {name!r} holds dates such as {late[1]!r} at {late[0]}, whose year could "
+                "be in the 1900s or the 2000s. Give the earliest year that it can be, as in "
+                "--first-year 1930 or --first-year 2000."
+            )
 
     def _text(self, name: str, stats: ColumnStats) -> ColumnType:
         words, options = stats.words or {}, self.options
-        absent = {k for k in stats.absent if k in spellings.SURELY_MISSING or k in options.na}
-        if len(words) > 2 and all(len(k) == 2 and k.isalpha() and k.isupper() for k in words):
-            absent -= {"NA"} - {*options.na}  # among other two-letter codes it is Namibia
-        warnings = _variant_warnings(name, words, options.ignore_case)
-        text = ColumnType("text", tuple(absent), ignore_case=options.ignore_case)
-        return replace(text, remarks=_missing_remark(absent), warnings=warnings)
-
-
-def pooled(warnings: Mapping[str, list[str]]) -> list[str]:
-    """Merge the columns' warnings into one for each remedy, which is a warning's last sentence."""
-    causes = defaultdict[str, dict[str, str]](dict)
-    for name, of_column in warnings.items():
-        for cause, _, remedy in (warning.rpartition(". ") for warning in of_column):
-            causes[remedy][name] = cause
-    merged = []
-    for remedy, columns in causes.items():
-        first, *others = columns
-        more = f" The same goes for {listed(others, _NAMED)}." if others else ""
-        merged.append(f"{columns[first]}.{more} {remedy}")
-    return merged
-
-
-def _year_first_warning(name: str, stats: ColumnStats) -> list[str]:
-    """Warn if the dates would lie much closer together with the year first."""
-    if "year" not in stats.first or not stats.suits("ymd"):
-        return []
-    if stats.travels["dmy"].length <= _FURTHER * stats.travels["ymd"].length:
-        return []
-    place, text = stats.first["year"]
-    return [
-        f"Column {name!r} holds dates such as {text!r} at {place}. They were read with the day "
-        "first, but lie much closer together with the year first. Give --dates ymd to read them "
-        "so, or --dates dmy to confirm the day first."
-    ]
+        as_written, of_numbers = name in options.as_written, stats.suits("point")
+        gone = {"", *options.na} if as_written else {*SURELY_MISSING, *options.na}
+        gone |= set() if as_written or na_is_a_label(words) else {"NA"}
+        absent = (
+            stats.absent
+            if of_numbers and stats.n_filled and not as_written
+            else stats.absent & gone
+        )
+        remarks = _missing_remark(absent)
+        remarks += ["leading zeros, as levels"] if stats.has_leading_zeros else []
+        numerals = of_numbers and not stats.has_leading_zeros
+        text = ColumnType(TEXT, options, tuple(absent), numerals=numerals, remarks=remarks)
+        places = {word.lower(): at for word, at in words.items()} if options.ignore_case else words
+        if (
+            as_written
+            or is_identifier(len(words), stats.n_filled)
+            or not (pair := look_alikes(places))
+        ):
+            return text
+        first, second = map(shortened, pair)
+        remedy = "give --ignore-case" if first.lower() == second.lower() else "spell them alike"
+        fault = (
+            f"Column {name!r} has levels that differ only in case, punctuation, spaces or accents, "
+            f"such as {first!r} and {second!r} at {places[pair[1]]}. To pool them, {remedy}. To "
+            "keep them apart, name the column in --as-written."
+        )
+        return replace(text, fault=fault)
 
 
 def _missing_remark(absent: Set[str]) -> list[str]:
     return [f"{listed(sorted(gaps))} as missing"] if (gaps := absent - {""}) else []
 
 
-def _with_messages(name: str, stats: ColumnStats, inferred: ColumnType) -> ColumnType:
+def _with_remarks(name: str, stats: ColumnStats, inferred: ColumnType) -> ColumnType:
     phrases = {"clock": "times, as seconds"}
     if inferred.decisive:
         phrases |= {"comma": "decimal commas", "dmy": "the day first", "mdy": "the month first"}
     remarks = [phrases[inferred.spelling]] if inferred.spelling in phrases else []
     remarks += _missing_remark(stats.absent)
-    warnings = [*inferred.warnings]
     if inferred.spelling in _MARKS:
         _check_signs(name, stats)
-        remarks += [f"the sign {sign} taken off, and no rescaling" for sign in stats.signs]
-        warnings += stats.ranges.get(inferred.spelling, NumberRange()).warnings(name)
-        if zeros := stats.first.get("zeros"):
-            warnings.append(
-                f"Column {name!r} has leading zeros, as in {zeros[1]!r} at {zeros[0]}, and "
-                "was read as numbers. If they are codes, name it in --categorical."
-            )
-    return replace(inferred, remarks=remarks, warnings=warnings)
+        remarks += [f"the sign {sign} taken off" for sign in stats.signs]
+    return replace(inferred, remarks=remarks)
 
 
 def _misfit_error(name: str, stats: ColumnStats, ways: Sequence[str], any_kind: bool) -> InputError:
@@ -242,28 +251,3 @@ def _check_signs(name: str, stats: ColumnStats) -> None:
             f"Column {name!r} mixes units: {one!r} at {here} and {other!r} at {there}. "
             "Convert them to one, or exclude the column."
         )
-
-
-def _variant_warnings(name: str, places: Mapping[str, str], ignore_case: bool) -> list[str]:
-    """Warn of the first pair of levels that differ only in case, and of the first in spelling."""
-    by_case, by_letters, warnings = dict[str, str](), dict[str, str](), dict[str, str]()
-    for word, place in places.items():
-        if (twin := by_case.setdefault(word.lower(), word)) != word:
-            if ignore_case:
-                continue
-            how, remedy = "case", "To pool them, give --ignore-case."
-        elif (twin := by_letters.setdefault(_tidied(word), word)) != word:
-            how, remedy = "punctuation, spaces or accents", "To pool them, spell them alike."
-        else:
-            continue
-        warnings.setdefault(
-            how,
-            f"Column {name!r} has levels that differ only in {how}, such as {shortened(twin)!r} "
-            f"and {shortened(word)!r} at {place}. They were kept apart. {remedy}",
-        )
-    return list(warnings.values())
-
-
-def _tidied(word: str) -> str:
-    letters = _SLIPS.sub("", normalize("NFKD", word.casefold()))
-    return _BETWEEN_WORDS.sub(" ", letters).strip(_AROUND) or word

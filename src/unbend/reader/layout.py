@@ -23,6 +23,8 @@ class Layout:
     unnamed: list[str]
     remarks: list[str]
     warnings: list[str]
+    faults: dict[str, str] = field(default_factory=dict)  # why some columns cannot be analysed
+    percents: frozenset[str] = frozenset()  # the columns whose fractions are shown as percentages
     partition: Partition = field(default_factory=dict)
 
 
@@ -43,11 +45,16 @@ def find_layout(head: list[Row], name: str, options: Options, noun: str = "line"
     remarks, warnings = list[str](), list[str]()
     first = top.first_wide() if at is None else at + 1
     if above := rows[: first if at is None else at]:
+        line = rows[len(above)][0]
         # One such line may be a title with a number; two are likelier data.
-        messages = warnings if sum(top.is_data(cells) for _, cells in above) > 1 else remarks
-        messages.append(
-            f"Left out {counted(len(above), noun)} of titles or comments above {noun} "
-            f"{rows[len(above)][0]}. If the names are on another {noun}, give --header."
+        if sum(top.data[: len(above)]) > 1 and options.header is None:
+            raise InputError(
+                f"{name} has values above {noun} {line}, where its table seems to start. Give "
+                f"--header the {noun} that holds the names, or 0 if none does."
+            )
+        remarks.append(
+            f"Left out {counted(len(above), noun)} of titles or comments above {noun} {line}. If "
+            f"the names are on another {noun}, give --header."
         )
     if at is None and options.header is None and not options.names:
         warnings.append(
@@ -67,7 +74,12 @@ def find_layout(head: list[Row], name: str, options: Options, noun: str = "line"
     if longest < width and options.ragged != "fill" and len(options.names) != width:
         width = max(n_used(cells) for _, cells in rows[first:])
         # A unit that stands alone is the second half of a name, so the names have shifted.
-        (warnings if any(cell.startswith(("(", "[")) for cell in heading) else remarks).append(
+        if any(cell.startswith(("(", "[")) for cell in heading):
+            raise InputError(
+                f"The header of {name} is longer than its rows, and seems to have a name that was "
+                "cut in two. Give all the names with --names."
+            )
+        remarks.append(
             f"The header of {name} is longer than its rows, so its last names were left out: "
             f"{listed(filter(None, heading[width:]))}. If the columns have others, give --names."
         )
@@ -75,14 +87,15 @@ def find_layout(head: list[Row], name: str, options: Options, noun: str = "line"
     written[:1] = [re.sub(r"^# (?!of )", "", k) for k in written[:1]]  # as NumPy writes a header
     names = _names(written, options)
     changed = [] if options.names else [k for k in range(width) if names[k] != written[k]]
-    warnings += [
-        f"The header at {noun} {rows[at][0]} has a duplicate name, {written[k]!r}, so column "
-        f"{k + 1} is called {names[k]!r}. Rename it, or give all the names with --names."
+    faults = {
+        column: f"The header at {noun} {rows[at][0]} has a duplicate name, {written[k]!r}, so "
+        f"column {k + 1} is called {names[k]!r}. Rename it, or give all the names with --names."
         for k in changed
         if written[k] and at is not None
-    ]
+        for column in (written[k], names[k])
+    }
     unnamed = [names[k] for k in changed if not written[k]]
-    return Layout(names, first_line, noun, heading[:width], unnamed, remarks, warnings)
+    return Layout(names, first_line, noun, heading[:width], unnamed, remarks, warnings, faults)
 
 
 def _left_out(lines: list[int], noun: str) -> str:

@@ -47,6 +47,9 @@ def open_file(
     keep_lines: Iterable[int] = (),
     ragged: str | None = None,
     ignore_case: bool = False,
+    as_written: Iterable[str] = (),
+    first_year: int | None = None,
+    skip_totals: bool = False,
 ) -> File:
     """Open a file to pass as `data`. Analyses read it in chunks, so it need not fit in memory.
 
@@ -58,7 +61,7 @@ def open_file(
         sep: The separator.
         encoding: Such as "utf-8" or "cp1251".
         sheet: A workbook's sheet: its name, or its number from 1.
-        na: More values that stand for missing, such as [-999].
+        na: More values that stand for missing, such as ["ND", -1].
         decimal: The decimal mark, "." or ",".
         dates: The order in 01/02/03: "dmy", "mdy" or "ymd".
         header: The line that holds the names, counted from 1; or 0 if none does.
@@ -67,6 +70,9 @@ def open_file(
         keep_lines: Lines that are data, though they look like units, totals or footnotes.
         ragged: "skip" rows with too few or too many cells, or "fill" short ones with missing.
         ignore_case: Read levels in lower case, so that Red and RED are one.
+        as_written: Columns in which -999 is a number, NA is a label, and Red and RED differ.
+        first_year: The earliest year that two digits can stand for, such as 1930.
+        skip_totals: Leave out every row that has a cell such as "Total" or "North Total".
 
     Example:
         >>> import pathlib, tempfile, unbend
@@ -78,7 +84,7 @@ def open_file(
         array([0.5, 2. ])
     """
     given: list[Any] = [sep, encoding, sheet, na, decimal, dates, header, names]
-    given += skip_lines, keep_lines, ragged, ignore_case
+    given += skip_lines, keep_lines, ragged, ignore_case, as_written, first_year, skip_totals
     return cast(File, fork_safe(partial(_opened, os.fspath(path), Options(*given).checked())))
 
 
@@ -104,6 +110,7 @@ def _opened(name: str, options: Options) -> File:
                 f"{listed(odd)}. Correct the file, or move it away."
             )
     table = ParquetTable(parquet, options) if parquet else TextTable(text, options)
+    table.require(options.as_written)
     table.paths, table.spool = paths, copies if copies.folder else None
     return table
 
@@ -111,8 +118,7 @@ def _opened(name: str, options: Options) -> File:
 def read_table(path: FilePath, **options: Any) -> pl.DataFrame:
     """Read a whole file into a Polars DataFrame, with the analyses' reader.
 
-    A column that cannot be typed safely stays text, with a warning. Codes with leading zeros stay
-    text too, so that nothing is lost.
+    A column that an analysis would refuse stays text, with a warning, so that nothing is lost.
 
     Args:
         path: As for `open_file`.

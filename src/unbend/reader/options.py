@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
-from unicodedata import normalize
 
-from unbend.arguments import several
+from unbend.arguments import several, whole
+from unbend.columns.labels import normalised
 from unbend.errors import InputError, listed
 
 _SEPARATORS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -27,6 +27,9 @@ class Options:
     keep_lines: tuple[int, ...] = ()
     ragged: str | None = None
     ignore_case: bool = False
+    as_written: tuple[str, ...] = ()
+    first_year: int | None = None
+    skip_totals: bool = False
 
     def checked(self) -> Self:
         for name, choices in _CHOICES.items():
@@ -44,11 +47,13 @@ class Options:
         return replace(
             self,
             sep=sep,
-            na=tuple(normalize("NFC", str(code).strip()) for code in several(self.na)),
+            na=tuple(normalised(str(code).strip()) for code in several(self.na)),
             header=None if self.header is None else _lines("header", self.header)[0],
             names=tuple(map(str, several(self.names))),
             skip_lines=_lines("skip-lines", self.skip_lines),
             keep_lines=_lines("keep-lines", self.keep_lines),
+            as_written=tuple(map(str, several(self.as_written))),
+            first_year=self.first_year and whole("first_year", self.first_year, 1000, 9899),
         )
 
 

@@ -59,6 +59,7 @@ class BlockReader:
         """Return the rows, the number of padding lines, and the ragged lines that were skipped."""
         cells = self.block(numbers).skipping(self.options.skip_lines)
         padding = cells.padding(self.layout.heading)
+        padding |= self.options.skip_totals and totals.named(cells)
         cells = cells.without(padding).with_constants(self.layout.partition)
         ragged = list(cells.ragged) if self.options.ragged == "skip" else []
         return cells.skipping(ragged), cells.n_blank + int(padding.sum()), ragged
@@ -182,12 +183,14 @@ def _block_profile(
 def _file_profile(before: Profile, last: Profile, foot: Cells) -> Profile:
     """Add a file's last block to its profile, leaving out a last row that is surely a total."""
     whole, (reader,) = before.merge(last), last.readers
-    warnings: list[str] = []
-    if len(foot) and foot.lines[-1] not in reader.options.keep_lines:
-        is_total, warnings = totals.unlabelled(foot, whole.columns, reader.where)
-        if is_total:
-            shorter = replace(reader.skipping([int(foot.lines[-1])]), is_last=False)
-            whole = before.merge(replace(_block_profile(shorter)[0], warnings=last.warnings))
-    if not reader.options.keep_lines:
-        warnings = warnings or totals.elsewhere(whole.columns)
-    return replace(whole, warnings=whole.warnings + warnings)
+    kept, line = reader.options.keep_lines, int(foot.lines[-1:].sum())
+    if line not in kept and totals.ends_with_sums(foot, whole.columns, reader.where):
+        warning = (
+            f"Left out {reader.where(line)} as a total row: it holds the sums of the rows above. "
+            f"If it is data, give --keep-lines {line}."
+        )
+        shorter = _block_profile(replace(reader.skipping([line]), is_last=False))[0]
+        whole = before.merge(replace(shorter, warnings=[*last.warnings, warning]))
+    if not kept:
+        totals.check_others(whole.columns)
+    return whole

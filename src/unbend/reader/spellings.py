@@ -8,23 +8,8 @@ import numpy as np
 import polars as pl
 
 from unbend.arrays import Floats
+from unbend.columns import labels
 from unbend.columns.column import first_day
-
-SPREADSHEET_ERRORS = frozenset(
-    [
-        *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
-        *("#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#EXTERNAL!", "#PYTHON!"),
-        *("#TIMEOUT!", "#GETTING_DATA", "#ERROR!"),
-    ]
-)
-# Among words these are missing as written. Among values, so is all of MISSING, in any case.
-SURELY_MISSING = SPREADSHEET_ERRORS | {
-    *("", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "<NA>", "\\N")
-}
-MISSING = frozenset(text.lower() for text in SURELY_MISSING) | {
-    *("none", "nil", "missing", "n.a.", "n.a", "nat", "-nan", "#na", "(null)", "(blank)"),
-    *("-", "--", "---", "–", "—", "?", "."),
-}
 
 SIGN = r"[%‰$€£¥₹₩₽₺₪฿]|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|kr|zł)\b\.?"
 _SIGNED = rf"\s*(?:(?:\bR|\bUS|\b[AC])\$|{SIGN})\s*"
@@ -39,7 +24,8 @@ _FORTRAN = r"([.,]\d*)[dD]([-+]?\d+)$|(\d)[dD]([-+]\d+)$"
 
 ORDERS = ("dmy", "mdy", "ymd")
 _TRUTH = {"false": 0.0, "true": 1.0}
-_PIVOT = 69  # the first two-digit year of the 1900s, as in Python's strptime
+FIRST_YEAR = 1969  # that two digits stand for, as in Python's strptime
+OFFSETS = "offsets"  # the key under which `dates` gives how far each clock is ahead of UTC
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {
     name[:length]: float(number)
@@ -66,6 +52,7 @@ _VALUE = re.compile(
 
 def looks_like_value(cell: str) -> bool:
     """Whether a cell is roughly a value. That is enough to tell a header from the rows below."""
+    cell = labels.normalised(cell)
     if _VALUE.fullmatch(re.sub(_FORTRAN, r"\1\3e\2\4", re.sub(_SIGNED, "", cell)).lower()):
         return True
     date = re.match(_DATE, cell.lower())
@@ -74,9 +61,12 @@ def looks_like_value(cell: str) -> bool:
 
 def words(cells: pl.Series) -> pl.Series:
     """Strip the spaces around each cell, and normalise its Unicode."""
-    cells = cells.str.strip_chars()
+    return normalised(cells.str.strip_chars())
+
+
+def normalised(cells: pl.Series) -> pl.Series:
     is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
-    return cells if is_ascii else cells.str.normalize("NFC")
+    return cells if is_ascii else cells.str.normalize("NFC").str.replace_many(labels.NARROW)
 
 
 def floats(cells: pl.Series) -> Floats:
@@ -105,7 +95,9 @@ def probe_plain(cells: pl.Series) -> dict[str, Floats]:
     return {"point": np.zeros(len(cells)), "comma": np.where(fits, 0, np.nan)}
 
 
-def dates(cells: pl.Series, orders: Sequence[str]) -> dict[str, Floats]:
+def dates(
+    cells: pl.Series, orders: Sequence[str], first_year: int = FIRST_YEAR
+) -> dict[str, Floats]:
     """Parse days from 1970 in each order, such as "dmy". The order matters only in unclear text."""
     for pattern in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
         if cells.head(1).str.contains(r"^\d{4}-").all():
@@ -127,7 +119,7 @@ def dates(cells: pl.Series, orders: Sequence[str]) -> dict[str, Floats]:
     dotted = cells.str.contains(r"^(\d\.|\d+\.\d\.|\d+\.\d+$)").fill_null(False).to_numpy()
     # A month of a year has no day. 1.2.10 is a version, and 2020.01 a number.
     monthly = np.isnan(widths[2]) & ~dotted & ((widths[0] == 4) | (widths[1] == 4))
-    results = {}
+    results = {OFFSETS: zone / 86_400} if zone.any() else {}
     for order in orders:
         year_first = (widths[0] == 4) | ((order == "ymd") & (widths[0] == 2) & (widths[2] < 4))
         month_first = (widths[0] == 0) | ((order == "mdy") & (widths[1] > 0))
@@ -137,8 +129,10 @@ def dates(cells: pl.Series, orders: Sequence[str]) -> dict[str, Floats]:
         if order == "ymd":  # this order cannot read a date such as 01/02/2024
             day = np.where((widths[2] == 4) & (widths[0] > 0) & (widths[1] > 0), np.nan, day)
         year_width = np.where(year_first, widths[0], np.where(monthly, 4, widths[2]))
-        century = np.where((year_width == 2) & ~dotted, np.where(year < _PIVOT, 2000, 1900), np.nan)
-        results[order] = _days(np.where(year_width == 4, year, century + year), month, day) + time
+        whole = np.where(
+            (year_width == 2) & ~dotted, first_year + (year - first_year) % 100, np.nan
+        )
+        results[order] = _days(np.where(year_width == 4, year, whole), month, day) + time
     return results
 
 

@@ -1,5 +1,6 @@
 """Count what a column's cells could be, so that the whole file decides how they are cast."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,74 +10,19 @@ import numpy as np
 import polars as pl
 
 from unbend.arrays import Bools, Floats, Ints
+from unbend.columns.missing import MISSING, NumberRange
 from unbend.limits import MOST_LEVELS
 from unbend.reader import spellings
 
-_TOTAL = r"(?i)^(?:(?:grand |sub-? ?)?totals?|.+ (?:sub)?total):?$"
+TOTAL = r"(?i)^(?:(?:grand |sub-? ?)?totals?|.{1,40} (?:sub)?total|(?:subtotal|total for) .*):?$"
+_AHEAD = 5 * 365  # days from today, past which a year of two digits may be of the century before
 _PROBE = 64  # cells on which a spelling is tried first, which spares parsing them all in every way
 _HOPELESS = 0.8  # share of misfits that rules a spelling out; well past the half that means words
 _SHOWN = 80  # characters of a cell in a message: about a line
-# What loggers and surveys write for no reading.
-_NINES = [999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999, 1e30, 9.9e37]
-_CODES = np.array([*_NINES, *(-np.array(_NINES)), -99, -99.9, -99.99, -999.25, -32767, -32768])
-_CODES = np.r_[_CODES, _CODES.astype(np.float32)]  # as single precision stores them
 
 Place = Callable[[int], str]  # where the user finds a row or a line
 Cell = tuple[str, str]  # its place, and its text
-Summary = TypeVar("Summary", "NumberRange", "Travel", "ColumnStats")
-
-
-@dataclass(frozen=True)
-class NumberRange:
-    """A summary of a column's numbers. `low` and `high` ignore the codes for missing."""
-
-    total: float = 0.0
-    low: float = np.inf
-    high: float = -np.inf
-    peak: tuple[float, str] = (0.0, "")  # the value furthest from 0, and its place
-    codes: dict[float, str] = field(default_factory=dict)  # each at its first place
-
-    @classmethod
-    def of(cls, values: Floats, place: Place) -> Self:
-        if not (finite := np.isfinite(values)).any():
-            return cls()
-        if not finite.all():
-            rows = np.flatnonzero(finite)
-            return cls.of(values[rows], lambda at: place(rows[at]))
-        ends = sorted([int(values.argmin()), int(values.argmax())])
-        top = max(ends, key=lambda at: abs(values[at]))
-        rest, places = values[ends], {}  # with no code between them, the two ends are enough
-        if len(within := _CODES[(rest.min() <= _CODES) & (rest.max() >= _CODES)]):
-            coded = np.flatnonzero(np.isin(values, within))
-            codes, firsts = np.unique(values[coded], return_index=True)
-            places = dict(zip(codes.tolist(), map(place, coded[firsts].tolist()), strict=True))
-            rest = np.delete(values, coded)
-        low, high = float(rest.min(initial=np.inf)), float(rest.max(initial=-np.inf))
-        with np.errstate(over="ignore"):
-            total = float(values.sum())
-        return cls(total, low, high, (float(values[top]), place(top)), places)
-
-    def merge(self, other: Self) -> Self:
-        return type(self)(
-            self.total + other.total,
-            min(self.low, other.low),
-            max(self.high, other.high),
-            max(self.peak, other.peak, key=lambda peak: abs(peak[0])),
-            other.codes | self.codes,
-        )
-
-    def warnings(self, name: str) -> list[str]:
-        """Warn of each code that is further from the rest than their span, or the only negative."""
-        span = max(self.high - self.low, 0)
-        return [
-            f"Column {name!r} holds {code:.7g}, first at {place}, which looks like a code for a "
-            f"missing value. It was read as a number. To declare it missing, give --na={code:.7g}."
-            for code, place in self.codes.items()
-            if code > self.high + span
-            or code < self.low - span
-            or (code <= -999 and code < self.low and self.low > code / 2)  # far below the rest
-            or code < 0 <= self.low
-        ]
+Summary = TypeVar("Summary", NumberRange, "Travel", "ColumnStats")
 
 
 @dataclass(frozen=True)
@@ -103,8 +49,9 @@ class ColumnStats:
     n_filled: int = 0
     fits: Counter[str] = field(default_factory=Counter)  # for each spelling
     # The first cell of each sort. "not point" and the like misfit that spelling; "ambiguous" is
-    # read differently by rival spellings; "year" could start or end with its year; "zeros" has
-    # leading zeros; "total" names a total; and "bare" is a number with no currency or percent.
+    # read differently by rival spellings; "year" could start or end with its year; "late dmy" and
+    # the like has a year of two digits that lies well ahead; "zeros" has leading zeros; "total"
+    # names a total; and "bare" is a number with no currency or percent.
     first: dict[str, Cell] = field(default_factory=dict)
     signs: dict[str, Cell] = field(default_factory=dict)
     absent: frozenset[str] = frozenset()  # the spellings of missing that it uses
@@ -131,6 +78,9 @@ class ColumnStats:
                 at = at if among is None else int(among[at])
                 stats.first[sort] = place(at), shortened(cells[at])
 
+        def matching(pattern: str) -> Bools:
+            return cells.str.contains(pattern).fill_null(False).to_numpy()
+
         for rivals, parser in spellings.PARSERS.items():
             parsed: dict[str, Floats] = {}
             probed = dict.fromkeys(rivals, np.full(len(rows), np.nan))
@@ -153,14 +103,13 @@ class ColumnStats:
                     stats.ranges[way] = NumberRange.of(spellings.declared(parsed[way], na), place)
                 if way in spellings.ORDERS:
                     stats.travels[way] = Travel.of(parsed[way])
+                    if (late := parsed[way] > time.time() / 86_400 + _AHEAD).any():
+                        note(f"late {way}", late & ~matching(r"\d{4}"))
             if len(rivals) > 1 and rivals[0] in parsed and rivals[1] in parsed:
                 with np.errstate(invalid="ignore"):
                     note("ambiguous", np.abs(parsed[rivals[0]] - parsed[rivals[1]]) > 0)
             if "dmy" in parsed and "ymd" in parsed:
                 note("year", np.abs(parsed["dmy"] - parsed["ymd"]) > 0)
-
-        def matching(pattern: str) -> Bools:
-            return cells.str.contains(pattern).fill_null(False).to_numpy()
 
         if stats.fits["comma"]:  # whole numbers fit this spelling too
             note("zeros", matching(r"^0\d+$"))
@@ -172,7 +121,7 @@ class ColumnStats:
             note("bare", np.abs(spellings.declared(plain, na)) > 0)
         if n_filled in stats.fits.values():
             return stats
-        note("total", matching(_TOTAL))
+        note("total", matching(TOTAL))
         firsts = cells.arg_unique().to_list() if cells.n_unique() <= MOST_LEVELS else []
         words = {word: place(at) for at in firsts if (word := cells[at])}
         return replace(stats, words=words or None)
@@ -194,6 +143,12 @@ class ColumnStats:
     def is_decimal(self) -> bool:
         """Whether these plain numbers rule out each spelling but the decimal point."""
         return self.is_plain and not self.fits["comma"] and "bare" in self.first
+
+    @property
+    def has_leading_zeros(self) -> bool:
+        """Whether these are whole numbers, of which some are written as codes are."""
+        whole = self.suits("point") and self.suits("comma") and "ambiguous" not in self.first
+        return whole and "zeros" in self.first
 
     def suits(self, spelling: str) -> bool:
         return self.fits[spelling] == self.n_filled
@@ -217,7 +172,7 @@ def _present(raw: pl.Series, na: Sequence[str]) -> tuple[pl.Series, Floats, froz
     if _all_parsed(plain, len(raw) - raw.null_count()) and not na:
         return raw, plain, frozenset()
     cells = spellings.words(raw)
-    gone = cells.str.to_lowercase().is_in(list(spellings.MISSING)) | cells.is_in(list(na))
+    gone = cells.str.to_lowercase().is_in(list(MISSING)) | cells.is_in(list(na))
     absent = frozenset(cells.filter(gone).unique().to_list())
     cells = cells.set(gone.fill_null(False), None)
     return cells, spellings.floats(cells), absent

@@ -1,7 +1,8 @@
 """Files of text cells as a Table."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -9,11 +10,13 @@ import numpy as np
 import polars as pl
 
 from unbend.columns.column import Kind, dates
-from unbend.columns.table import Chunk, Part, Reading
+from unbend.columns.missing import NumberRange
+from unbend.columns.reading import Reading
+from unbend.columns.table import Chunk, Part
 from unbend.errors import InputError, counted, listed, warn
 from unbend.reader.cells import RawTable
 from unbend.reader.decoding import ASSUMED
-from unbend.reader.inference import ColumnType, TypeInference, pooled
+from unbend.reader.inference import ColumnType, TypeInference
 from unbend.reader.options import Options
 from unbend.reader.profile import BlockReader, Profile, profile_of
 from unbend.reader.series import File
@@ -21,8 +24,9 @@ from unbend.reader.series import File
 
 class TextTable(File):
     def __init__(self, files: list[RawTable], options: Options) -> None:
-        self.files, self.options = files, options
-        self.names, self.unnamed = files[0].layout.names, files[0].layout.unnamed
+        super().__init__(files[0].layout.names, options)
+        self.files, self.unnamed = files, files[0].layout.unnamed
+        self._faults = {k: fault for file in files for k, fault in file.layout.faults.items()}
         self.doubts = [warning for file in files for warning in file.layout.warnings]
         self._layout_remarks = [*dict.fromkeys(chain(*(file.layout.remarks for file in files)))]
         # A wrong encoding garbles names, so it is also reported where remarks are not shown.
@@ -57,6 +61,8 @@ class TextTable(File):
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
         self._used.update(types := self._types(kinds))
+        if faults := self._faults_of(types):
+            raise InputError(faults[0])
         for reader, first in zip(self._profile.readers, self._profile.firsts, strict=False):
             yield partial(_chunk, reader, first, types, kinds)
 
@@ -64,22 +70,27 @@ class TextTable(File):
         at = int(np.searchsorted(self._profile.firsts, row, "right")) - 1
         return self._profile.readers[at].place(row - self._profile.firsts[at])
 
+    def numbers_rows(self, name: str) -> bool:
+        """pandas and R write a first column with no heading, which pandas then calls Unnamed: 0."""
+        bare = name == "Unnamed: 0" or (name in self.unnamed and self.unnamed != self.names)
+        if not bare or name != self.names[0]:
+            return False
+        stats = self._profile.columns[name]
+        return stats.suits("point") and stats.suits("comma") and "ambiguous" not in stats.first
+
+    def ranges(self, names: Sequence[str]) -> dict[str, NumberRange]:
+        columns, types = self._profile.columns, self._types(dict.fromkeys(names, "number"))
+        return {k: columns[k].ranges.get(types[k].spelling, NumberRange()) for k in names}
+
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
-        by_column = {name: inferred.warnings for name, inferred in self._types(kinds).items()}
-        warnings = [*self.doubts, *self._profile.warnings, *pooled(by_column)]
-        if len(self.unnamed) < len(self.names):
-            warnings += [
-                f"Column {self.names.index(name) + 1} has no heading, and is called {name!r}. "
-                f"If it only numbers the rows, give --exclude {name}."
-                for name in self.unnamed
-                if kinds.get(name) == "number" and self._profile.columns[name].n_filled
-            ]
-        return list(dict.fromkeys(warnings))
+        return list(dict.fromkeys([*self.doubts, *self._profile.warnings]))
 
     def reading(self, kinds: Mapping[str, Kind]) -> Reading:
         types = self._types(kinds)
         spellings = {name: v.spelling for name, v in types.items() if v.decisive}
-        return Reading(self._remarks(types), spellings, self.options.na, self.options.ignore_case)
+        percents = {name: whole for name in kinds if (whole := self._whole(name))}
+        reading = replace(super().reading(kinds), spellings=spellings, percents=percents)
+        return replace(reading, remarks=self._remarks(types))
 
     @property
     def remarks(self) -> list[str]:
@@ -88,31 +99,49 @@ class TextTable(File):
     def cells(self) -> Iterator[pl.DataFrame]:
         return (reader.cells().frame[self.names] for reader in self._profile_used.readers)
 
-    def collect(self) -> pl.DataFrame:
+    def typed(self) -> pl.DataFrame:
         kinds, refusals = dict[str, Kind](), []
-        for name, stats in self._profile.statistics(self.names, self.run).items():
+        for name in self._profile.statistics(self.names, self.run):
             try:
                 kinds[name] = self.kind(name)
             except InputError as error:
                 kinds[name] = "level"
                 refusals.append(f"{error} It was kept as text.")
-            if "zeros" in stats.first:
-                kinds[name] = "level"
         self._used.update(types := self._types(kinds))
-        warn(self._assumed + self.notes(kinds) + refusals)
+        warn(self._assumed + self.notes(kinds) + refusals + self._faults_of(types))
         cells = pl.concat(reader.cells().frame[self.names] for reader in self._profile.readers)
         return pl.DataFrame({k.name: _series(k.alias(""), types[k.name]) for k in cells})
 
     def _types(self, kinds: Mapping[str, Kind | None]) -> dict[str, ColumnType]:
         infer = TypeInference(self.options, self.files[0].sep, self._profile.decimal)
         columns, learned = self._profile.statistics(kinds, self.run), self.learned.spellings
-        return {k: infer(k, columns[k], kind, learned.get(k)) for k, kind in kinds.items()}
+        types = {k: infer(k, columns[k], kind, learned.get(k)) for k, kind in kinds.items()}
+        for name, then in self.learned.percents.items():
+            if name in types and (now := self._whole(name)):
+                types[name] = replace(types[name], factor=then / now)
+        return types
+
+    def _whole(self, name: str) -> float | None:
+        """Return what 100% is read as, if the column holds percentages."""
+        if name in self.files[0].layout.percents:
+            return 1.0
+        return 100.0 if "%" in self._profile.columns[name].signs else None
+
+    def _faults_of(self, types: Mapping[str, ColumnType]) -> list[str]:
+        faults = (self._faults.get(name) or inferred.fault for name, inferred in types.items())
+        return [*dict.fromkeys(filter(None, faults))]
 
     def _remarks(self, types: Mapping[str, ColumnType]) -> list[str]:
         remarks = [*self._layout_remarks]
         if count := self._profile_used.n_padding:
             lines = counted(count, self.files[0].layout.noun)
-            remarks.append(f"Left out {lines} with no data: blank, a comment or the header again.")
+            sorts = "blank, a total, a comment" if self.options.skip_totals else "blank, a comment"
+            remarks.append(f"Left out {lines} with no data: {sorts} or the header again.")
+        if types and self.names[0] not in types and self.numbers_rows(self.names[0]):
+            remarks.append(
+                "The first column has no heading and seems to number the rows, so it is no "
+                f"predictor. To use it, name {self.names[0]!r} in --features."
+            )
         columns = defaultdict(list)
         for name, inferred in types.items():
             for remark in inferred.remarks:

@@ -7,6 +7,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import fastexcel
+import numpy as np
 import polars as pl
 
 from unbend.errors import InputError, listed, no_such
@@ -19,6 +20,8 @@ from unbend.reader.options import Options
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx, xlsb and ods; xls
 _EARLY = r"^1(8\d|9[0-4])\d-\d\d-\d\d \d\d:"  # up to 1950: a duration of 400,000 hours
 
+Load = Callable[..., fastexcel.ExcelSheet]
+
 
 def open_workbook(path: Path, name: str, options: Options) -> RawTable:
     with reading(name, fastexcel.FastExcelError, *xlsx.FAULTS):
@@ -30,19 +33,27 @@ def open_workbook(path: Path, name: str, options: Options) -> RawTable:
             if archive:
                 worksheet = xlsx.Worksheet(archive, sheet, title)
                 book = fastexcel.read_excel(worksheet.with_errors_as_text() or content)
-            if not (frame := _text(book, sheet, options.decimal or ".")).is_empty():
+            load = partial(book.load_sheet, sheet, header_row=None, skip_rows=0)
+            if not (frame := _text(load, options.decimal or ".")).is_empty():
                 break
-    rows = frame.head(HEAD_ROWS + (options.header or 0)).fill_null("").rows()
-    head = [(line, list(cells)) for line, cells in enumerate(rows, 1)]
-    layout = find_layout(head, title, options, "row")
-    warnings = worksheet.warnings(layout.first_line - 1) if worksheet else []
+        rows = frame.head(HEAD_ROWS + (options.header or 0)).fill_null("").rows()
+        head = [(line, list(cells)) for line, cells in enumerate(rows, 1)]
+        layout = find_layout(head, title, options, "row")
+        above, warnings = layout.first_line - 1, []
+        frame = _with_times(load, frame.slice(above), above)
+        if worksheet:
+            frame = _unmerged(frame, worksheet.merges(above), above)
+            names = dict(enumerate(layout.names))
+            faults = {names[k]: fault for k, fault in worksheet.faults().items() if k in names}
+            percents = frozenset(names[k] for k in worksheet.percents(above) if k in names)
+            layout = replace(layout, faults=faults | layout.faults, percents=percents)
     if wanted is None and len(sheets) > 1:
         warnings.append(
             f"{name} has the sheets {listed(sheets, 10)}, and {sheet!r} was read. "
             "Choose one with --sheet."
         )
     layout = replace(layout, warnings=[*warnings, *layout.warnings])
-    block = partial(_cells, frame.slice(layout.first_line - 1), layout)
+    block = partial(_cells, frame, layout)
     return RawTable(name, layout, partial(list, [block]))
 
 
@@ -67,10 +78,9 @@ def _named(sheets: list[str], wanted: str | int) -> list[str]:
     raise InputError(f"{no_such('sheet', str(wanted), sheets)} Give a name, or a number from 1.")
 
 
-def _text(book: fastexcel.ExcelReader, sheet: str, decimal: str) -> pl.DataFrame:
-    load = partial(book.load_sheet, sheet, header_row=None, skip_rows=0)
+def _text(load: Load, decimal: str) -> pl.DataFrame:
     texts, numbers = load(dtypes="string").to_polars(), load(dtypes="float").to_polars()
-    columns, times = [], _times(load, texts)
+    columns = []
     for text, number in zip(texts, numbers, strict=True):
         if text.null_count() == len(text):
             columns.append(text)
@@ -80,29 +90,35 @@ def _text(book: fastexcel.ExcelReader, sheet: str, decimal: str) -> pl.DataFrame
         exact = number.cast(pl.String).zip_with((rounded != number).fill_null(False), text)
         if decimal == ",":
             exact = exact.str.replace(".", ",", literal=True).zip_with(rounded.is_not_null(), text)
-        if text.name in times:
-            exact = times[text.name].fill_null(exact)
-        columns.append(exact.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1").alias(text.name))
+        columns.append(exact.alias(text.name))
     return pl.DataFrame(columns)
 
 
-def _times(load: Callable[..., fastexcel.ExcelSheet], texts: pl.DataFrame) -> dict[str, pl.Series]:
-    """Return times and durations as h:mm:ss, by column. As text they come as dates near 1900."""
-    firsts = {k.name: rows[0] for k in texts if len(rows := k.str.contains(_EARLY).arg_true())}
-    if not firsts:
-        return {}
-    spans, clocks = load(dtypes="duration").to_polars(), {}
-    # Only a guess at a column's type, made on one cell, shows that its format is [h]:mm.
-    guesses = {row: load(skip_rows=row, n_rows=1).selected_columns for row in {*firsts.values()}}
+def _with_times(load: Load, frame: pl.DataFrame, above: int) -> pl.DataFrame:
+    """Write times and durations as h:mm:ss. As text they come as dates near 1900."""
+    firsts = {k.name: rows[0] for k in frame if len(rows := k.str.contains(_EARLY).arg_true())}
+    spans = load(dtypes="duration").to_polars().slice(above) if firsts else frame
     for name, row in firsts.items():
-        span = spans[name]
-        days = span.dt.total_milliseconds() / 86_400_000
-        elapsed = guesses[row][texts.columns.index(name)].dtype == "duration"
+        milliseconds = spans[name].dt.total_milliseconds()
+        days, others = milliseconds / 86_400_000, {k: "string" for k in frame.columns if k != name}
+        # Only a guess at a column's type, made on one cell, shows that its format is [h]:mm.
+        guess = load(skip_rows=above + row, n_rows=1, dtypes=others).selected_columns
+        elapsed = guess[frame.columns.index(name)].dtype == "duration"
         # No date is under one day, and such times may run on past midnight.
         if not (elapsed or ((days < 1).any() and (days < 366).all())):
-            span = span.set((days >= 1).fill_null(False), None)
-        clocks[name] = _clock(span.dt.total_milliseconds())
-    return clocks
+            milliseconds = milliseconds.set((days >= 1).fill_null(False), None)
+        frame = frame.with_columns(_clock(milliseconds).fill_null(frame[name]).alias(name))
+    return frame.with_columns(pl.all().str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1"))
+
+
+def _unmerged(frame: pl.DataFrame, merges: dict[int, list[range]], above: int) -> pl.DataFrame:
+    """Give every row of a merged cell its value, as the sheet shows it."""
+    for k, spans in merges.items():
+        rows = np.arange(len(frame))
+        for span in spans:
+            rows[span.start - above : span.stop - above] = span.start - above
+        frame = frame.with_columns(frame[:, k].gather(rows)) if k < frame.width else frame
+    return frame
 
 
 def _clock(milliseconds: pl.Series) -> pl.Series:

@@ -3,25 +3,19 @@
 import io
 import re
 import zipfile
+from collections import defaultdict
 from functools import reduce
 from xml.etree import ElementTree
 
-from unbend.errors import InputError, listed
+from unbend.errors import InputError
 from unbend.limits import MOST_COLUMNS
 
 FAULTS = zipfile.BadZipFile, ElementTree.ParseError, KeyError
 
 # A sheet is loaded as a full rectangle, at about 60 bytes a cell, so these empty ones take 250 MB.
 _MOST_EMPTY = 2**22
-_WORKBOOK, _LINKS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
-
-_MERGES = (
-    "merged cells at {}. Only the first cell of each has a value, and the rest are missing. "
-    "Unmerge them, and fill each cell."
-)
-_REMEDY = "Open the workbook in a spreadsheet, recalculate it, and save it."
-_UNSAVED = "formulas with no saved value at {}. They are missing. " + _REMEDY
-_ZEROS = "formulas at {} that are all saved as 0, as if they were never calculated. " + _REMEDY
+_WORKBOOK, _LINKS, _STYLES = "xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/styles.xml"
+_QUOTED = re.compile(r'"[^"]*"|\\.')  # in a number's format: text that does not scale it
 
 # The XML is searched with patterns, so that a large sheet's cells do not become Python objects.
 _CELL = rb"""<(?:\w+:)?c\b[^>]*?\sr=["']"""  # up to its address
@@ -30,9 +24,9 @@ _FORMULA = re.compile(
     rb"<(?:\w+:)?c(\s[^>]*)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*<[^>]*>)"
     rb"\s*(?:<(?:\w+:)?(?:v|is)\b[^>]*(?<!/)>([^<]*))?"
 )
-_ADDRESS = re.compile(rb"""\sr=["'](\w+)""")
+_ADDRESS = re.compile(rb"""\sr=["']([A-Z]+)(\d+)""")
 _TEXT = re.compile(rb"""\st=["'](?:str|inlineStr)""")
-_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+(\d+))""")
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)""")
 _ERROR = re.compile(rb"""( t=["'])e(?=["'][^<>]*>)""")
 
 
@@ -53,7 +47,7 @@ class Worksheet:
         parts = {link["Id"]: link["Target"] for link in _elements(archive, _LINKS, "Relationship")}
         self.archive, self.title = archive, title
         self.part = "xl/" + parts[ids[sheet]].removeprefix("/").removeprefix("xl/")
-        self.xml = archive.read(self.part)
+        self.xml, self._left = archive.read(self.part), 1  # the first column that is read
         self._check_extent()
 
     def with_errors_as_text(self) -> bytes | None:
@@ -66,23 +60,43 @@ class Worksheet:
                 out.writestr(part, xml if part == self.part else self.archive.read(part))
         return copy.getvalue()
 
-    def warnings(self, first_row: int) -> list[str]:
-        """Warn of cells that do not hold what Excel shows, except merged titles above the table."""
-        merged = [span for span, end in _MERGED.findall(self.xml) if int(end) >= first_row]
+    def merges(self, above: int) -> dict[int, list[range]]:
+        """Return the rows of each merged cell under the header, by its first column."""
+        merges = defaultdict[int, list[range]](list)
+        for column, first, last in _MERGED.findall(self.xml):
+            if int(first) > above:
+                merges[self._place(column)].append(range(int(first) - 1, int(last)))
+        return {k: spans for k, spans in merges.items() if k >= 0}
+
+    def faults(self) -> dict[int, str]:
+        """Return an error for each column that has a formula whose value was not saved."""
         formulas = _FORMULA.findall(self.xml)
-        unsaved = b"".join(tag for tag, value in formulas if not (value or _TEXT.search(tag)))
         # XlsxWriter cannot calculate, so it saves 0 and asks Excel to calculate on opening.
         settings = _elements(self.archive, _WORKBOOK, "calcPr")
         stale = any(setting.get("fullCalcOnLoad") in ("1", "true") for setting in settings)
         stale &= all(value == b"0" for _, value in formulas)
-        zeros = b"".join(tag for tag, _ in formulas if stale)
-        faults = {_MERGES: merged, _UNSAVED: _ADDRESS.findall(unsaved)}
-        faults[_ZEROS] = _ADDRESS.findall(zeros)
-        return [
-            f"{self.title} has {fault.format(listed(map(bytes.decode, cells)))}"
-            for fault, cells in faults.items()
-            if cells
-        ]
+        tags = b"".join(k for k, value in formulas if stale or not (value or _TEXT.search(k)))
+        return {
+            self._place(column): f"{self.title} has a formula at {(column + row).decode()} that "
+            "was never calculated. Open the workbook in a spreadsheet, recalculate it, and save it."
+            for column, row in dict(_ADDRESS.findall(tags)[::-1]).items()
+        }
+
+    def percents(self, above: int) -> set[int]:
+        """Return the columns that have a cell under the header whose format is a percentage."""
+        if _STYLES not in self.archive.namelist():
+            return set()
+        formats = _elements(self.archive, _STYLES, "numFmt")
+        own = (k["numFmtId"] for k in formats if "%" in _QUOTED.sub("", k["formatCode"]))
+        ids, styles = {"9", "10", *own}, _elements(self.archive, _STYLES, "cellXfs/{*}xf")
+        if not (wanted := [str(k) for k, xf in enumerate(styles) if xf.get("numFmtId") in ids]):
+            return set()
+        styled = rf"""<(?:\w+:)?c(?=\s)[^>]*\ss=["'](?:{"|".join(wanted)})["'][^>]*(?<!/)>"""
+        cells = _ADDRESS.findall(b"".join(re.findall(styled.encode(), self.xml)))
+        return {self._place(column) for column, row in cells if int(row) > above}
+
+    def _place(self, column: bytes) -> int:
+        return _column_number(column) - self._left
 
     def _check_extent(self) -> None:
         rows, columns = dict[bytes, bytes](), dict[bytes, bytes]()  # a filled cell in each
@@ -92,7 +106,8 @@ class Worksheet:
         if not rows:
             return
         bottom, right = max(rows, key=int), max(columns, key=_column_number)
-        height, width = int(bottom), _column_number(right) - min(map(_column_number, columns)) + 1
+        self._left = min(map(_column_number, columns))
+        height, width = int(bottom), _column_number(right) - self._left + 1
         n_empty = height * width - len(rows) * len(columns)
         if n_empty > _MOST_EMPTY or width - len(columns) > MOST_COLUMNS:
             is_low = height / len(rows) > width / len(columns)

@@ -17,10 +17,9 @@ from unbend.errors import known_kind
 from unbend.fitting.additive.model import AdditiveFit
 from unbend.fitting.additive.nearest import Process, Shape
 from unbend.fitting.additive.remainder import Remainder
-from unbend.fitting.checks.checks import Checks
 from unbend.moments.gram import Gram
 from unbend.moments.kalman import Filter, States
-from unbend.storage.columns import COLUMN, ROWS, SCHEMA
+from unbend.storage.columns import CHECKS, COLUMN, ROWS, SCHEMA
 from unbend.storage.layout import INLINE, Codec, Layout, optional, tuple_of
 from unbend.storage.likelihoods import FAMILY
 from unbend.tables.variable import Variable
@@ -72,23 +71,13 @@ _REMAINDER = Layout(
     kept=("rows", ROWS),
     process=optional(Layout(Process, "scales", shape=Codec(read=lambda values: Shape(*values)))),
 )
-_CHECKS = Layout(
-    Checks,
-    "scores",
-    "coverage",
-    "groups",
-    worst="worst_rows",
-    dots="plotted",
-    n_checked="rows_checked",
-    n_rows="rows_then",
-)
 _TRAINING = "n_rows", "n_dropped", "warnings"
 _ADDITIVE = Layout(
     AdditiveFit,
     *_TRAINING,
     "reason",
     rows=("plotted_rows", ROWS),
-    checks=_CHECKS,
+    checks=CHECKS,
     remainder=optional(_REMAINDER),
     farthest="strangest_row",
 )

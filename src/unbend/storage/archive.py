@@ -1,11 +1,13 @@
 """A record as a file: a zip of `model.json` and NumPy arrays. Nothing in it is code."""
 
+import hashlib
 import json
 import math
 import os
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -46,6 +48,15 @@ def write(path: FilePath, record: Record) -> None:
         for number, array in arrays.values():
             with archive.open(f"{number}.npy", "w", force_zip64=True) as entry:
                 np.save(entry, array, allow_pickle=False)
+
+
+def fingerprint(path: FilePath) -> tuple[Path, bytes] | None:
+    """Return where the file really is and a hash of it, or None if it cannot be read twice."""
+    with suppress(OSError):
+        if (place := Path(path).expanduser().resolve()).is_file():
+            with place.open("rb") as file:
+                return place, hashlib.file_digest(file, "sha256").digest()
+    return None
 
 
 def read(path: FilePath, restore: Callable[[Record], Restored]) -> Restored:

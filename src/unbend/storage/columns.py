@@ -1,9 +1,10 @@
-"""The records of the columns that a model reads, and of the rows that it keeps."""
+"""The records of the columns that a model reads, of the rows that it keeps, and of its checks."""
 
 import numpy as np
 
 from unbend.arrays import Record
-from unbend.columns.table import Reading
+from unbend.columns.reading import Reading
+from unbend.fitting.checks.checks import Checks
 from unbend.frames.rows import Rows
 from unbend.storage.layout import INLINE, PAIRS, TUPLE, Codec, Layout, optional, tuple_of
 from unbend.tables.groupings import Grouping
@@ -21,17 +22,21 @@ def _column_record(column: Variable) -> Record:
         "range": [column.low, column.high],
         "has_missing": column.has_missing,
         "periodic": column.periodic,
+        "ordered": column.ordered,
+        "zone": column.zone,
     }
 
 
 def _restored_column(record: Record) -> Variable:
     low, high = record["range"]
     name, kind, levels = record["name"], record["kind"], tuple(record["levels"])
-    return Variable(name, kind, levels, low, high, record["has_missing"], record["periodic"])
+    flags = record["has_missing"], record["periodic"], record.get("ordered", False)
+    return Variable(name, kind, levels, low, high, *flags, record.get("zone"))
 
 
 def _rows_record(rows: Rows) -> Record:
-    return {"predictors": list(rows.x.items()), "target": rows.y, "weights": rows.weights}
+    numbers = {} if rows.are_real else {"numbers": rows.numbers}
+    return {"predictors": list(rows.x.items()), "target": rows.y, "weights": rows.weights} | numbers
 
 
 def _restored_rows(record: Record) -> Rows:
@@ -44,7 +49,15 @@ def _restored_rows(record: Record) -> Rows:
 
 COLUMN = Codec(_column_record, _restored_column)
 ROWS = Codec(_rows_record, _restored_rows)
-_READING = Layout(Reading, "remarks", "ignore_case", spellings=PAIRS, na=("missing_codes", TUPLE))
+_READING = Layout(
+    Reading,
+    *("remarks", "ignore_case", "first_year"),
+    spellings=PAIRS,
+    na=("missing_codes", TUPLE),
+    codes=("codes_by_column", Codec(PAIRS.write, lambda pairs: {k: (*v,) for k, v in pairs})),
+    as_written=TUPLE,
+    percents=PAIRS,
+)
 _INDEX = Layout(
     Index,
     groupings=tuple_of(Layout(Grouping, "role", variable=("groups", COLUMN), path=TUPLE)),
@@ -63,4 +76,14 @@ SCHEMA = Layout(
     reading=(INLINE, _READING),
     index=(INLINE, _INDEX),
     observation=(INLINE, _OBSERVED),
+)
+CHECKS = Layout(
+    Checks,
+    "scores",
+    "coverage",
+    "groups",
+    worst="worst_rows",
+    dots="plotted",
+    n_checked="rows_checked",
+    n_rows="rows_then",
 )

@@ -12,6 +12,7 @@ _SHAPE = (
 
 
 def upgraded(old: Record) -> Record:
+    old = old | {"keeps_rows": True}
     if "columns" in old:
         old = old | {"columns": _columns(old["columns"])}
     match old["kind"]:
@@ -30,8 +31,9 @@ def upgraded(old: Record) -> Record:
 
 
 def _columns(old: Record) -> Record:
-    """There may now be several groupings."""
+    """There may now be several groupings, and more is kept of how the table was read."""
     one = {"groups": old["groups"], "path": [old["groups_column"]], "role": "largest"}
+    old = old | {"codes_by_column": [], "as_written": [], "percents": [], "first_year": None}
     return old | {"weight_unit": None, "groupings": [one] if old["groups"] else [], "never": []}
 
 

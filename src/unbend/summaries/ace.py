@@ -33,18 +33,19 @@ def page(ace: Ace) -> Page:
     after = Panel("After transforming", "sum of the effects", f"transformed {target.name}", dots)
 
     def pictures() -> list[Panel]:
-        return [_theta(ace), *terms.panels(effects, "effect", ace.shown.x, theta - total, 0.95)]
+        left = theta - total if ace.shown.are_real else None
+        return [_theta(ace), *terms.panels(effects, "effect", ace.shown.x, left, 0.95)]
 
-    guide = [f"{terms.SHAPES.format(0.95)} {terms.DOTS} {terms.FAR}", terms.IMPORTANCE]
+    shapes, checks = terms.SHAPES.format(0.95), []
+    if ace.shown.are_real:
+        shapes += f" {terms.DOTS} {terms.FAR}"
+        checks = [Section("Checks", [_STRAIGHT], [], lambda: [after])]
     return Page(
         f"The shapes behind {target.name}",
         f"ACE on {counted(ace.n_rows, 'row')} and {counted(len(effects), 'column')}",
         findings,
         ace.warnings,
-        [
-            Section("Shapes", guide, [terms.table(effects)], pictures),
-            Section("Checks", [_STRAIGHT], [], lambda: [after]),
-        ],
+        [Section("Shapes", [shapes, terms.IMPORTANCE], [terms.table(effects)], pictures), *checks],
         terms.handling(ace.schema, ace.n_rows, ace.n_dropped),
     )
 

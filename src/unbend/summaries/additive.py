@@ -60,13 +60,15 @@ def page(model: AdditiveFit) -> Page:
     )
 
 
-def _transform(model: AdditiveFit) -> tuple[list[Panel], Floats]:
-    """Return the picture of θ, and the residuals on its scale."""
+def _transform(model: AdditiveFit) -> tuple[list[Panel], Floats | None]:
+    """Return the picture of θ, and the residuals on its scale if the rows are real."""
     target, rows, link = model.schema.target, model.rows, model.family.link
-    low, high = bulk(link(rows.y))
+    low, high = bulk(link(rows.y.clip(target.low, target.high)))
     z = np.linspace(low, high, 200)
     labels = f"The scale for {target.name}", target.name, targets.scale(model, MEAN).axis
     panel = Panel(*labels, [Line(link.inverse(z), z)], target.wants_log(rows.y))
+    if not rows.are_real:
+        return [panel], None
     return [panel], link(rows.y) - model.family.origin - model.eta[MEAN](rows.x)
 
 

@@ -22,15 +22,15 @@ from unbend.tables.variable import Variable
 
 _BY_TENTHS = (
     "Each dot stands for many rows whose predictions are about alike, and lies near the line if "
-    "those were right. The table lists the largest surprises."
+    "those were right."
 )
 _SURVIVAL = (
     "The line is the share of rows that the model expects above each value, and the dots are "
     "Kaplan and Meier's estimate of it, which assumes no shape."
 )
 _SCALED = (
-    "A scaled error is the error over the size that the model expected of it. The table lists the "
-    "largest. A cross at the edge is a row far beyond it."
+    "A scaled error is the error over the size that the model expected of it. A cross at the edge "
+    "is a row far beyond it."
 )
 
 
@@ -88,7 +88,7 @@ def described(family: Family, target: Variable, checks: Checks) -> tuple[str, Se
         case _:
             headline = f"On {scope} the model predicts {name} with {_rmse(scores)}. "
             headline += f"Its {_coverage(scores)}."
-            guide, panels = _SCALED, _of_measurements(target, checks)
+            guide, panels = _SCALED if checks.worst else "", _of_measurements(target, checks)
     rows = [
         [row["place"].partition(" (")[0], target.show(row["actual"], 4)]
         + [figures(row[key], 4) for key in columns.values()]
@@ -98,7 +98,8 @@ def described(family: Family, target: Variable, checks: Checks) -> tuple[str, Se
     table = Table(header, rows, range(2 if target.labels else 1, len(header)))
     checked = counted(checks.n_checked, "row")
     guide = f"Each of {checked} was predicted by a fit that had not seen {unseen}. {guide}"
-    return headline, Section("Checks", [guide], [table], lambda: panels)
+    guide = f"{guide} The table lists the largest surprises." if rows else guide.strip()
+    return headline, Section("Checks", [guide], [table] if rows else [], lambda: panels)
 
 
 def _log_loss(scores: Record, shares: Iterable[float]) -> str:
@@ -134,8 +135,11 @@ def _of_measurements(target: Variable, checks: Checks) -> list[Panel]:
     held = Line(whole, whole, faint=True), Points(100 * LEVELS, 100 * checks.coverage)
     fit = Points(median, y), Line(ends, ends)
     residuals = Points(median, errors), Line(ends, 0 * ends)
+    calibration = Panel("Calibration", "interval (%)", "rows that it held (%)", held)
+    if not checks.worst:  # the model was saved without its rows
+        return [calibration]
     return [
         Panel("Actual against predicted", across, name, fit, log, log),
         Panel("Residuals", across, "scaled error", residuals, log),
-        Panel("Calibration", "interval (%)", "rows that it held (%)", held),
+        calibration,
     ]

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Floats, Ints
+from unbend.columns.labels import is_identifier
 from unbend.dependence.crosstab import FEWEST_LEVEL_ROWS, Axis, Crosstab
 from unbend.display.page import Heat, Panel, Points
 from unbend.errors import counted, listed
-from unbend.tables.usable import is_identifier
 
 
 def rare_levels(axis: Axis, counts: Floats) -> list[str]:

@@ -36,7 +36,7 @@ def panels(state: CurveState) -> list[Panel]:
     x, room = state.schema.variables[0], (high - low) / 30 or 1.0  # a margin for the end points
     start = low if state.law else low - room  # a law may have a pole just outside its data
     drawn = [_curve(state, "The curve, with its 95% bands", start, high + room)]
-    if state.n_rows:
+    if state.n_rows and state.sample.are_real:
         floor = _log_floor(values := state.sample.x[x.name])
         drawn.append(_residuals(state, x.decode(_placed(values, floor)), x.name, floor > 0))
     if state.settings.choose_degree and not state.law:
@@ -95,7 +95,8 @@ def _height(state: CurveState) -> str:
 
 def _dots(state: CurveState, across: Any) -> list[Layer]:
     """Successes are drawn as shares. A bound is drawn with a line toward its true value."""
-    rows = state.sample
+    if not (rows := state.sample).are_real:
+        return []
     y, sides = rows.y / trials(rows).clip(1), rows.x.get(BOUND, 0 * rows.y)
     tips = y + sides * np.ptp(y) / 20 if sides.any() else y
     ticks = [Line(across[[k, k]], np.r_[y[k], tips[k]], faint=True) for k in np.flatnonzero(sides)]
@@ -129,7 +130,7 @@ def _of_plane(state: CurveState) -> list[Panel]:
     effect = Predictive(fit.coef[first:] * half, fit.coef_sd[first:] * half, fit.dof)
     layer = page.Estimates(state.features.names, effect.centre, *effect.interval())
     drawn = [Panel("Effects", "coefficient × half the range", "", [layer], wide=True)]
-    if state.n_rows:
+    if state.n_rows and state.sample.are_real:
         fitted = state.eta((rows := state.sample).x)
         ends = np.array([fitted.min(), fitted.max()])
         layers: list[Layer] = [Points(fitted, rows.y), Line(ends, ends)]

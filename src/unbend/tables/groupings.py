@@ -7,7 +7,8 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.columns.column import Column, Label
+from unbend.columns.column import Column
+from unbend.columns.labels import Label
 from unbend.columns.table import Chunk, Table
 from unbend.limits import MOST_GROUPS
 from unbend.tables.source import Source

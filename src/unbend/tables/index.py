@@ -75,15 +75,17 @@ class Index:
     def encode(self, chunk: Chunk) -> dict[str, Floats]:
         x = {grouping.variable.name: grouping.encode(chunk) for grouping in self.groupings}
         if self.time and self.trend:
-            given = chunk.columns.get(self.time.name)
-            x |= self._at(np.full(len(chunk), np.nan) if given is None else given.values)
+            absent = Column(self.time.kind, np.full(len(chunk), np.nan))
+            x |= self._at(chunk.columns.get(self.time.name, absent))
             if self.trend.name in chunk.columns:
                 del x[self.trend.name]
         return x
 
     def implied(self, settings: Mapping[str, Floats]) -> dict[str, Floats]:
         """Return these values of some columns, with those that follow from them."""
-        x = self._at(settings[self.time.name]) if self.time and self.time.name in settings else {}
+        x = dict[str, Floats]()
+        if self.time and self.time.name in settings:
+            x = self._at(Column(self.time.kind, settings[self.time.name]))
         for grouping in self.groupings:
             if grouping.role == "found" and grouping.column in settings:
                 time = self.time if self.time and self.time.name == grouping.column else None
@@ -92,11 +94,12 @@ class Index:
                 x[grouping.variable.name] = grouping.encode(chunk)
         return x | dict(settings)
 
-    def _at(self, days: Floats) -> dict[str, Floats]:
+    def _at(self, times: Column) -> dict[str, Floats]:
         assert self.time is not None
         assert self.trend is not None
-        cycles, x = calendar.cycles(self.time), {self.time.name: days}
-        x |= {v.name: cycles[v.name].place(days) for v in self.cycles} | {self.trend.name: days}
+        cycles, days = calendar.cycles(self.time), self.time.local(times)
+        x = dict.fromkeys([self.time.name, self.trend.name], times.values)
+        x |= {v.name: cycles[v.name].place(days) for v in self.cycles}
         if self.never:
             marks = [np.isin(cycles[k].part(days), parts) for k, parts in self.never.items()]
             x[NEVER] = np.any(marks, axis=0) * ~np.isnan(days) * 1.0
@@ -106,7 +109,7 @@ class Index:
         """Return the index with every cycle that the sample's dates could show."""
         if self.time is None or not calendar.has_calendar(self.time):
             return self
-        days, cycles = sample[self.time.name].values, calendar.cycles(self.time).items()
+        days, cycles = self.time.local(sample[self.time.name]), calendar.cycles(self.time).items()
         shown = (replace(c.column, name=k) for k, c in cycles if calendar.shows(c, days))
         never = {k: parts for k, c in cycles if (parts := calendar.never(c, days))}
         free = tuple(v for v in shown if v.name not in sample.columns)
@@ -118,11 +121,8 @@ class Index:
         never = dict(self.never)
         for name, cycle in calendar.cycles(time).items() if time else ():
             if time and name in never:
-                never[name] = (
-                    *np.setdiff1d(
-                        never[name], cycle.part(survey.sample[time.name].values)
-                    ).tolist(),
-                )
+                seen = cycle.part(time.local(survey.sample[time.name]))
+                never[name] = (*np.setdiff1d(never[name], seen).tolist(),)
         return replace(self.with_groups_of(source, survey), time=time, never=never)
 
     def with_groups_of(self, source: Source, survey: Survey | None = None) -> Self:

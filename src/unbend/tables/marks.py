@@ -7,7 +7,8 @@ from itertools import compress
 
 import numpy as np
 
-from unbend.columns.column import Column, Label
+from unbend.columns.column import Column
+from unbend.columns.labels import Label
 from unbend.columns.table import Chunk
 from unbend.errors import InputError
 

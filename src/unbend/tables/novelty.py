@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.columns.column import Label
+from unbend.columns.labels import Label
 from unbend.columns.table import Chunk
 from unbend.columns.values import to_column
 from unbend.errors import counted, listed

@@ -8,6 +8,7 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.columns.column import Kind
+from unbend.columns.labels import spelled
 from unbend.columns.table import Chunk, Table
 from unbend.errors import InputError, no_such
 from unbend.tables.marks import BOUND, Census, Marks
@@ -77,7 +78,8 @@ class Observation:
         if (name := self.columns.get(role)) is None or name not in chunk.columns:
             return np.full(len(chunk), np.nan)
         column = chunk[name].as_kind("level", name)
-        flags = column.recode(_TRUTH.get(str(label).lower(), -1) for label in column.labels)
+        words = (str(spelled(str(label))).lower() for label in column.labels)
+        flags = column.recode(_TRUTH.get(word, -1) for word in words)
         fault = f"`{role}` names {name!r}, which is neither true nor false"
         refuse(chunk, flags < 0, fault, "Give it as true and false, yes and no, or 1 and 0.")
         return flags

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from unbend.columns.column import Kind, Label
+from unbend.columns.column import Kind
+from unbend.columns.labels import Label
 from unbend.columns.table import Chunk, Part, Table
 from unbend.columns.values import declared_order, to_column
 from unbend.errors import InputError
@@ -45,7 +46,7 @@ class Partitioned(Table):
                 raise InputError(
                     f"With a Dask data frame, give {name!r} as a column's name or a Dask series."
                 )
-        return Partitioned(self.frame.assign(**beside), [*self.names, *beside])
+        return Partitioned(self.frame.assign(**beside), [*self.names, *beside]).as_at(self.learned)
 
     def holds(self, name: str, values: Any) -> bool:
         from dask.base import tokenize

@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from unbend.arguments import Names, names
-from unbend.columns.table import ROW_LABELS, Table
+from unbend.columns.table import Table
 from unbend.errors import InputError, counted
 from unbend.limits import MOST_COLUMNS
 from unbend.tables.sources import open_table
@@ -76,7 +76,7 @@ def predictors(
     if roles.get("target") in wanted:
         raise InputError(f"{roles['target']!r} is the target. Take it out of `features`.")
     if features is None:
-        wanted = [k for k in table.names if not (k in roles.values() or k.startswith(ROW_LABELS))]
+        wanted = [k for k in table.names if not (k in roles.values() or table.numbers_rows(k))]
     chosen = [name for name in wanted if name not in unwanted]
     if len(chosen) > MOST_COLUMNS:
         raise InputError(

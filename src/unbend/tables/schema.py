@@ -1,14 +1,18 @@
 """The columns that a fitted model reads from new data."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from unbend.arrays import Bools, Floats
 from unbend.columns.column import Kind
-from unbend.columns.table import Chunk, Reading, Table
+from unbend.columns.labels import Label
+from unbend.columns.missing import MISSING, SURELY_MISSING, USUAL_CODES, is_code
+from unbend.columns.reading import NUMBERS, Reading
+from unbend.columns.table import Chunk, Table
 from unbend.errors import InputError, counted, no_such
 from unbend.tables.familiar import Familiar
 from unbend.tables.index import NEVER, Index
@@ -58,7 +62,35 @@ class Schema:
         return series and any(v.name in data.index for v in self.variables)
 
     def table(self, data: Any) -> Table:
-        return open_table(data.to_dict() if self.is_row(data) else data).as_at(self.reading)
+        return open_table(data.to_dict() if self.is_row(data) else data).as_at(self.learned)
+
+    @cached_property
+    def learned(self) -> Reading:
+        """How to read new rows. A word for missing is no such word where it was a label."""
+        reading, codes, literal = self.reading, dict[str, tuple[Label, ...]](), []
+        columns = {v.name: v for v in (self.target, *self.variables)}
+        columns = {g.column: g.variable for g in self.index.named if not g.path[1:]} | columns
+        spellings = dict(reading.spellings)
+        for name, v in columns.items():
+            if words := [label for label in v.labels if isinstance(label, str)]:
+                literal += [name] if any(word.lower() in MISSING for word in words) else []
+            elif v.labels and not any(isinstance(label, bool) for label in v.labels):
+                spellings.setdefault(name, NUMBERS)
+            if v.kind == "level" and name not in reading.as_written:
+                codes[name] = (*{"NA", *SURELY_MISSING}.difference(words),)
+        as_written = *reading.as_written, *literal
+        return replace(reading.with_codes(codes), spellings=spellings, as_written=as_written)
+
+    def wary(self, columns: Iterable[Variable]) -> Self:
+        """Take the usual codes as missing in new rows, where they lie far from these columns."""
+        numbers = (v for v in columns if v.kind == "number" and not v.periodic)
+        codes = {
+            v.name: far
+            for v in numbers
+            if v.name not in self.reading.as_written
+            and (far := tuple(code for code in USUAL_CODES if is_code(code, v.low, v.high)))
+        }
+        return replace(self, reading=self.reading.with_codes(codes))
 
     def source(self, data: Any) -> Source:
         """Open new rows for prediction."""
@@ -80,6 +112,9 @@ class Schema:
             table, target=self.target.name if y is None else y, weights=weights, **more
         )
         target = roles["target"]
+        if target != self.target.name:
+            codes = {target: self.learned.codes.get(self.target.name, ())}
+            table = table.as_at(table.learned.with_codes(codes))
         observed = self.observation.kinds(table, labelled=True)
         kinds = observed | self.kinds(table)
         kinds.update((name, "number") for name in roles.values())

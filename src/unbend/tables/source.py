@@ -11,7 +11,8 @@ import numpy as np
 
 from unbend.arrays import Bools, Floats
 from unbend.columns.column import Kind
-from unbend.columns.table import Chunk, Part, Reading, Table
+from unbend.columns.reading import Reading, code_remarks
+from unbend.columns.table import Chunk, Part, Table
 from unbend.errors import InputError, listed
 from unbend.passes.progress import announce
 from unbend.passes.threads import Moments, merged
@@ -107,7 +108,9 @@ class Source:
         self.table.require(self.kinds)
         with naming_rows(self.table):
             parts = islice(self.table.parts(self._stored), n_parts)
-            for done, result in self.table.run(partial(_run, self.screen, task), parts):
+            for done, result in self.table.run(
+                partial(_run, self.table.learned, self.screen, task), parts
+            ):
                 announce("Working through the rows", done / max(self.table.n_rows, 1))
                 yield result
             announce("Solving")
@@ -141,8 +144,10 @@ class Source:
     @property
     def reading(self) -> Reading:
         reading, marks = self.table.reading(self._stored), self.screen.marks
-        remarks = [_MARKED.format(marks.name)] if marks else []
-        return replace(reading, remarks=reading.remarks + remarks)
+        remarks, codes = [_MARKED.format(marks.name)] if marks else [], self.table.learned.codes
+        return replace(
+            reading, remarks=reading.remarks + remarks + code_remarks(codes), codes=codes
+        )
 
     def notes(self, survey: Survey | None = None) -> list[str]:
         """Return warnings about how the rows were read."""
@@ -154,7 +159,10 @@ class Source:
         return notes
 
 
-def _run(screen: Screen, task: Callable[[Chunk], Out], part: Part) -> tuple[int, Out]:
+def _run(
+    reading: Reading, screen: Screen, task: Callable[[Chunk], Out], part: Part
+) -> tuple[int, Out]:
     """Return how many of the table's rows are now done, and the task's result."""
     chunk = part()
-    return int(chunk.rows[-1:].sum()) + 1, task(screen(chunk))
+    cleaned = {name: reading.cleaned(name, column) for name, column in chunk.columns.items()}
+    return int(chunk.rows[-1:].sum()) + 1, task(screen(Chunk(chunk.rows, cleaned)))

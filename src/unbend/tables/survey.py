@@ -9,7 +9,9 @@ from typing import Self
 import numpy as np
 
 from unbend.arrays import Floats, Ints
-from unbend.columns.column import Column, Label
+from unbend.columns.clock import Zone
+from unbend.columns.column import Column
+from unbend.columns.labels import Label
 from unbend.columns.table import Chunk
 
 SAMPLE_ROWS = 2**16  # more would slow every search that runs on the sample
@@ -28,6 +30,7 @@ class Tally:
     labels: tuple[Label, ...]
     mass: Floats | None  # the weight on each label, or None if there are over `most` levels
     most: int
+    zone: Zone = None
 
     @classmethod
     def of(cls, column: Column, rows: Ints, weights: Floats | None, most: int) -> Self:
@@ -43,7 +46,10 @@ class Tally:
         ends = values.argmin() if n_missing else first, values.argmax()
         low, high = ((float(values[at]), int(rows[at])) for at in ends)
         mass = np.bincount(values.astype(np.int64), weights, len(labels)) if labels else np.zeros(0)
-        return cls(low, high, n_missing, *_bounded(labels, mass.astype(float), most), most)
+        zone: Zone = column.zone or None
+        if not zone and column.offsets is not None and column.offsets.any():
+            zone = float(column.offsets[~np.isnan(column.values)].min())
+        return cls(low, high, n_missing, *_bounded(labels, mass.astype(float), most), most, zone)
 
     def merge(self, other: Self) -> Self:
         labels, mass = self.labels, None
@@ -61,6 +67,7 @@ class Tally:
             self.n_missing + other.n_missing,
             *_bounded(labels, mass, self.most),
             self.most,
+            min((k for k in (self.zone, other.zone) if k is not None), key=_standard, default=None),
         )
 
     @property
@@ -78,6 +85,11 @@ class Tally:
         if self.mass is None:
             return None
         return {self.labels[k]: self.mass[k] for k in np.flatnonzero(self.mass).tolist()}
+
+
+def _standard(zone: str | float) -> float:
+    """Rank a name first, and then the lowest offset, which is that of standard time."""
+    return -np.inf if isinstance(zone, str) else zone
 
 
 def _bounded(

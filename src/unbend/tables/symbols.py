@@ -11,13 +11,27 @@ from typing import Self
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.bases.building import LOWEST, Cells, Lookup, below, horner, modulo, placing, total
+from unbend.bases.building import (
+    LOWEST,
+    Cells,
+    Lookup,
+    Place,
+    below,
+    horner,
+    modulo,
+    placing,
+    total,
+)
 from unbend.bases.expression import Node, node
 from unbend.bases.spline import Spline
+from unbend.columns import clock
+from unbend.errors import InputError
 from unbend.tables import calendar
 from unbend.tables.groupings import Grouping, unstepped
 from unbend.tables.schema import Schema
 from unbend.tables.variable import Variable
+
+_CLOCK_DAYS = 20 * 365  # on each side of the data, for which a zone's changes are listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,16 +39,20 @@ class Symbol:
     variable: Variable
     value: Node
     missing: Node
-    _pieces: dict[bytes, tuple[Lookup, Node, Node]] = field(default_factory=dict)
+    levels: Lookup | None = None
+    _pieces: dict[bytes, tuple[Lookup, Node, Place]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, variable: Variable) -> Self:
         """Return the symbol of a column that is read from the row."""
         missing = Node("missing", value=variable)
         if variable.kind != "level":
-            return cls(variable, Node("value", value=variable), missing)
+            value = Node("value", value=variable)
+            return cls(variable, _local(variable, value) if variable.periodic else value, missing)
         table = Lookup(variable.name, variable.labels, "level")
-        return cls(variable, Node("level", value=(variable, table)), missing)
+        gap = variable.labels.index(None) + 1 if None in variable.labels else 0
+        level = below(0, missing, gap, Node("level", value=(variable, table)))
+        return cls(variable, level, missing, table)
 
     @cached_property
     def unknown(self) -> Node:
@@ -55,8 +73,7 @@ class Symbol:
 
     @cached_property
     def _levels(self) -> Lookup:
-        table = Lookup(self.variable.name, self.variable.labels, "level")
-        return self.value.value[1] if self.value.op == "level" else table
+        return self.levels or Lookup(self.variable.name, self.variable.labels, "level")
 
     def by_level(self, name: str, values: Floats) -> Node:
         """Look up the row's level in `values`. A level that has no value gives 0."""
@@ -70,7 +87,7 @@ class Symbol:
         four = np.pad(slots, (0, 3))[start[:, None] + np.arange(4)]
         return horner(table, name, np.einsum("kpf,kf->kp", cubics, four))(row, u)
 
-    def _piece(self, spline: Spline) -> tuple[Lookup, Node, Node]:
+    def _piece(self, spline: Spline) -> tuple[Lookup, Node, Place]:
         """Return the table of pieces, the row in it, and u. The last row is for missing values."""
         if (key := spline.knots.tobytes()) not in self._pieces:
             x, first = self.value, spline.knots[0]
@@ -93,8 +110,9 @@ class Symbols(dict[str, Symbol]):
         if index.time and index.trend:
             time = x.setdefault(index.time.name, Symbol.of(index.time))
             x.setdefault(index.trend.name, Symbol(index.trend, time.value, time.missing))
+            local = _local(index.time, time.value) if index.cycles else time.value
             for v in index.cycles:
-                place = calendar.cycles(index.time)[v.name].expressed(time.value)
+                place = calendar.cycles(index.time)[v.name].expressed(local)
                 place = below(0, time.missing, 0, place + 1) if v.labels else place
                 x[v.name] = Symbol(v, place, time.missing)
         for key, name in schema.observation.sizes.items():
@@ -114,6 +132,21 @@ class Symbols(dict[str, Symbol]):
     def outside(self, names: list[str]) -> Node:
         flags = total(self[name].outside for name in names)
         return Cells(Lookup("outside", range(2)), "is outside", [False, True])(below(0, flags))
+
+
+def _local(time: Variable, days: Node) -> Node:
+    """Express a time by the clock of its zone."""
+    if time.zone is None:
+        return days
+    if not isinstance(time.zone, str):
+        raise InputError(
+            f"The cycles of {time.name!r} follow the offset from UTC that each row states, which "
+            "an export cannot do. Give the times a named zone, such as Europe/Oslo, and fit again."
+        )
+    turns = clock.changes(time.zone, time.low - _CLOCK_DAYS, time.high + _CLOCK_DAYS)
+    table = Lookup(f"{time.name} clock", np.r_[LOWEST, turns - 1e-8], "from")  # less for rounding
+    ahead = clock.ahead(time.zone, np.r_[time.low - _CLOCK_DAYS, turns])
+    return days + Cells(table, "days ahead of UTC", ahead + 1e-9)(Node("find", (days,), table))
 
 
 def _of_groups(grouping: Grouping) -> dict[str, Symbol]:

@@ -3,13 +3,13 @@
 import numpy as np
 
 from unbend.arrays import Bools, Floats
+from unbend.columns.labels import is_identifier
 from unbend.columns.table import Chunk
 from unbend.tables.source import Screen
 from unbend.tables.survey import Survey
 
 ROUNDING = "is constant but for rounding"
 
-_FEWEST_IDENTIFIERS = 8  # with fewer levels, it may just be a small table
 # The relative spread that arithmetic may leave. More would catch longer sums, and lose real
 # variation on a large offset. Single precision has fewer digits to spare.
 _DOUBLE_ROUNDING = 64 * 2.0**-52
@@ -41,11 +41,6 @@ def _differ_by_rounding(values: Floats, size: float) -> bool:
     printed = size < 101 and np.array_equal(single.astype(str).astype(float), values)
     neighbours = np.diff(single).min() <= np.spacing(abs(single).max())
     return bool((printed or np.array_equal(single, values)) and neighbours)
-
-
-def is_identifier(n_levels: int, n_rows: float) -> bool:
-    """Whether a level has under two rows on average, which is too few to learn its effect."""
-    return n_levels >= _FEWEST_IDENTIFIERS and n_levels > n_rows / 2
 
 
 def unusable(

@@ -1,5 +1,6 @@
 """A column as it was in the training data, so that new data is encoded in the same way."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,9 +10,11 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.bases.quantiles import bulk
-from unbend.columns.column import Column, Kind, Label, date_labels, dates, label_order, plain
+from unbend.columns import clock
+from unbend.columns.column import Column, Kind, date_labels, dates
+from unbend.columns.labels import Label, label_order, plain, spelled
 from unbend.columns.values import to_column
-from unbend.errors import InputError
+from unbend.errors import InputError, listed
 from unbend.tables.survey import Tally
 
 UNSEEN = -1.0
@@ -28,14 +31,16 @@ class Variable:
     high: float = -np.inf
     has_missing: bool = False
     periodic: bool = False
-    ordered: bool = False  # whether its levels are in an order that the table declared
+    ordered: bool = False  # whether its levels are in an order that the table or the user gave
+    zone: clock.Zone = None  # of dates: whose clock their cycles follow
 
     def including(self, tally: Tally) -> Self:
         """Extend the range or levels to these rows. Old levels keep their codes."""
         missing = self.has_missing or tally.n_missing > 0
         if self.kind != "level":
             low, high = min(self.low, tally.lowest[0]), max(self.high, tally.highest[0])
-            return replace(self, low=low, high=high, has_missing=missing)
+            zone = tally.zone if self.low > self.high else self.zone
+            return replace(self, low=low, high=high, has_missing=missing, zone=zone)
         labels = sorted(tally.levels or (), key=label_order) + ([None] if missing else [])
         new = [k for k, code in zip(labels, self._codes(labels), strict=True) if code == UNSEEN]
         return replace(self, labels=(*self.labels, *new), has_missing=missing)
@@ -43,12 +48,33 @@ class Variable:
     def encode(self, column: Column) -> Floats:
         """Return numbers as they are, and levels as their codes or UNSEEN."""
         if self.kind != "level":
-            return column.values
+            return self.local(column) if self.periodic else column.values
         labels, codes = self._last[0]
         if labels is not column.labels:
             codes = np.array(self._codes([*column.labels, None]), float)
             self._last[0] = column.labels, codes
         return column.recode(codes[:-1], codes[-1])
+
+    def local(self, column: Column) -> Floats:
+        """Return dates by the local clock. In a zone with no name, a row's own offset counts."""
+        if self.zone is None:
+            return column.values
+        ahead = clock.ahead(self.zone, column.values)
+        if column.offsets is not None and not isinstance(self.zone, str):
+            ahead = np.where(column.offsets != 0, column.offsets, ahead)
+        return np.round((column.values + ahead) * 86_400e3) / 86_400e3  # so that midnight is exact
+
+    def in_order(self, order: Sequence[Label]) -> Self:
+        """Return the column with its levels in this order. The missing one stays last."""
+        column = Column("level", np.arange(float(len(order))), tuple(order))
+        codes = [*dict.fromkeys(int(k) for k in self.encode(column) if k != UNSEEN)]
+        rest = [label for k, label in enumerate(self.labels) if k not in codes]
+        if unplaced := [label for label in rest if label is not None]:
+            raise InputError(
+                f"`order` does not place {listed(unplaced)} among the levels of {self.name!r}. "
+                "Give them all, from the lowest to the highest."
+            )
+        return replace(self, labels=(*(self.labels[k] for k in codes), *rest), ordered=True)
 
     def read(self, values: Any) -> Floats:
         """Encode values that a user passes without a table."""
@@ -101,20 +127,16 @@ class Variable:
         # An older model may hold its labels in another Unicode form.
         exact = {plain(k): code for k, code in exact.items() if isinstance(k, str)} | exact
         # A file spells as text what a data frame held as a number or a boolean.
-        return exact, {_spelled(k): code for k, code in exact.items() if isinstance(k, str)}
+        return exact, {spelled(k): code for k, code in exact.items() if isinstance(k, str)}
 
     def _codes(self, labels: Sequence[Label]) -> list[float]:
-        exact, spelled = self._lookup
+        exact, by_value = self._lookup
 
-        def respelled(k: Label) -> float:
-            return exact.get(_spelled(k), UNSEEN) if isinstance(k, str) else spelled.get(k, UNSEEN)
+        def respelled(label: Label) -> float:
+            if not isinstance(label, str):
+                return by_value.get(label, UNSEEN)
+            # 4.0 is how pandas writes 4 beside a gap. But 07 is not 7, nor is 1.10 the label 1.1.
+            value, text = spelled(label), re.sub(r"\.0+$", "", label).lower()
+            return exact.get(value, UNSEEN) if str(value).lower() == text else UNSEEN
 
         return [exact[label] if label in exact else respelled(label) for label in labels]
-
-
-def _spelled(text: str) -> Label:
-    """Return the number or boolean that the text spells, or else the text."""
-    try:
-        return int(text) if text.removeprefix("-").isdecimal() else plain(float(text))
-    except ValueError:
-        return {"true": True, "false": False}.get(text.lower(), text)

@@ -1,19 +1,23 @@
 """An effect for each level of a column, all shrunk toward 0 by one precision."""
 
-from dataclasses import replace
-from typing import Self
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
-from unbend.arrays import Encoded, Floats
+from unbend.arrays import Encoded, Floats, Record
 from unbend.bases.expression import Node
 from unbend.moments.strips import LevelStrips, Strips
 from unbend.tables.symbols import Symbols
-from unbend.terms.term import Covariate, MainEffect
+from unbend.terms.term import Common, Covariate, Effect, MainEffect
 
 
+@dataclass(frozen=True, eq=False)
 class LevelsTerm(MainEffect):
     kind, smooth = "levels", False
+
+    steps: tuple[int, ...] = field(default=(), kw_only=True)  # if monotone: the sign of each one
 
     @classmethod
     def suits(cls, column: Covariate) -> bool:
@@ -21,9 +25,29 @@ class LevelsTerm(MainEffect):
 
     @classmethod
     def of(cls, column: Covariate, intervals: int, main: bool) -> Self:
-        """Only a `main` one is diagonal: other uses choose and mix the features."""
-        size = len(column.variable.labels)
-        return cls((column.variable,), np.eye(size, 0 if main else size), (size,))
+        """Only a free `main` one is diagonal: other uses choose, mix or constrain the features."""
+        v, size = column.variable, len(column.variable.labels)
+        steps = (
+            (column.direction,) * (size - 1 - v.has_missing) if main and column.direction else ()
+        )
+        return cls((v,), np.eye(size, 0 if main and not steps else size), (size,), steps=steps)
+
+    def constraints(self) -> Floats:
+        if not self.steps:
+            return super().constraints()
+        rises = np.diff(self.features, axis=0)[: len(self.steps)]
+        return np.asarray(np.array(self.steps)[:, None] * rises)
+
+    def shown(self, effect: Effect, x: Encoded, points: int) -> Floats:
+        at = super().shown(effect, x, points)
+        return np.sort(at) if self.variable.ordered else at
+
+    def record(self) -> Record:
+        return super().record() | ({"steps": self.steps} if self.steps else {})
+
+    @classmethod
+    def restored(cls, record: Record, term: Callable[[Record], Any], common: Common) -> Self:
+        return cls(*common, steps=tuple(record.get("steps", ())))
 
     @property
     def diagonal(self) -> bool:
@@ -48,7 +72,7 @@ class LevelsTerm(MainEffect):
 
     def grown(self) -> Self:
         size = len(self.variable.labels)
-        return replace(self, features=np.zeros((size, 0)), blocks=(size,))
+        return replace(self, features=np.eye(size, size if self.steps else 0), blocks=(size,))
 
     def plotted(self, x: Floats) -> Floats:
         jitter = np.random.default_rng([*map(ord, self.name)])  # another for each column

@@ -11,6 +11,7 @@ from unbend.bases.polynomial import Affine, Polynomial
 from unbend.driver.conjugate.spline import SplineBasis
 from unbend.frames.rows import Rows
 from unbend.moments.factor import STEPS, Factor
+from unbend.tables.observation import SIGMA
 from unbend.tables.usable import is_constant
 
 Basis = Polynomial | Affine | SplineBasis
@@ -113,7 +114,14 @@ class Statistics:
     def renumbered(self, first: int) -> Self:
         """Return the statistics of rows that follow so many others."""
         seen = self.seen.copy()
-        seen[2:, NUMBER] += first
+        seen[2:, NUMBER] += first * (seen[2:, NUMBER] >= 0)
+        return replace(self, seen=seen)
+
+    def with_sample(self, x: Sequence[Floats], rows: Rows) -> Self:
+        """Return the same sums with other rows as their sample."""
+        seen = self.seen.copy()
+        columns = *x, rows.y, rows.x[SIGMA], rows.repeats, rows.numbers
+        seen[2 : 2 + len(rows)] = np.column_stack(columns)
         return replace(self, seen=seen)
 
     def moved(self, basis: Any, origin: float) -> Self:

@@ -217,6 +217,24 @@ class MixedPredictor(LinearPredictor):
         """Return the drift in some states of the filter."""
         return -self._mean(self._known(states.series), states.levels[:, :2].sum(axis=1))
 
+    def state_without_predictors(self) -> Filter:
+        """Return the filter with the predictors at their means in its earlier states.
+
+        The drift stays as it was. One state after another would otherwise give each row away.
+        """
+        assert self.state is not None
+        assert self.design.drift is not None
+        earlier, size = self.state.earlier, len(self.coefficients)
+        levels, codes = earlier.levels.copy(), self._known(earlier.series)
+        time = self.design.drift.columns[0]
+        for term, span in zip(self.design.fixed, self.design.features, strict=True):
+            if not all(name == time or name.startswith(f"{time} (") for name in term.columns):
+                levels[:, :, span] = levels[:, :, [size - 1]] * self.centre[span]
+        levels[:, :, size + 2 :] = 0  # the groups' slopes
+        for k in range(levels.shape[1]):
+            levels[:, k, size] += self._mean(codes, levels[:, k] - earlier.levels[:, k])
+        return replace(self.state, earlier=replace(earlier, levels=levels))
+
     def group_cross_covariances(self, directions: Floats) -> Floats:
         """Return b's covariance with some mixes of the coefficients: groups by Z by mixes."""
         moved = self.covariance.dense @ directions

@@ -6,9 +6,10 @@ import numpy as np
 
 from unbend.arguments import one_of
 from unbend.arrays import Floats
+from unbend.columns.labels import spelled
 from unbend.display.page import figures
 from unbend.driver.family import Family, Request
-from unbend.errors import InputError
+from unbend.errors import InputError, listed
 from unbend.fitting.additive.pipeline import trial
 from unbend.fitting.checks.holdout import HeldOut
 from unbend.frames.frame import ModelFrame
@@ -48,6 +49,13 @@ def chosen(name: str, frame: ModelFrame, request: Request, remainder: bool) -> C
     if "censoring" in facts and request.response != "identity":
         with naming_rows(frame.source.table):
             check_durations(frame.sample, target.name, frame.survey.tallies[target.name].lowest)
+    words = [k for k in target.labels if isinstance(k, str) and isinstance(spelled(k), str)]
+    if name == "ordinal" and words and target.labels[2:] and not target.ordered:
+        raise InputError(
+            f"The classes of {target.name!r} are words, {listed(words)}, so their order is not "
+            f"known. Give it from the lowest, as in order={{{target.name!r}: ['low', 'high']}} or "
+            f"--order {target.name}=low,high."
+        )
     if name != "auto":
         return Choice(able[0])
     best, why = _suited(frame, able[0])
@@ -82,7 +90,7 @@ def _suited(frame: ModelFrame, first: type[Family]) -> tuple[type[Family], str]:
         if has_two_values(target, rows.y):
             return Binary, "has only two values"
         if target.ordered:
-            return Ordinal, "holds classes that the data frame puts in order"
+            return Ordinal, "holds classes that are in order"
         if target.labels:
             return Categorical, f"holds {len(target.labels)} classes with no order"
         if target.kind == "date":

@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
-from unbend.columns.column import Label
+from unbend.columns.labels import Label
+from unbend.driver.penalised.mixed import MixedPredictor
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.regression import Learned
 from unbend.fitting.additive.remainder import Remainder
@@ -60,7 +61,7 @@ class AdditiveFit(FittedModel):
         for effect in (effect for part in self.family.parts for effect in self.eta[part].effects):
             worth.update(dict.fromkeys(effect.term.columns, effect.importance))
         ranked = sorted(self.schema.variables, key=lambda v: -worth[v.name])
-        return Familiar.of(ranked, self.rows.x, self.farthest)
+        return Familiar.of(ranked, self.rows.thinned(self.n_rows).x, self.farthest)
 
     def familiar_with(self, rows: Rows) -> "AdditiveFit":
         """Return the model such that prediction calls none of these training rows strange."""
@@ -68,6 +69,17 @@ class AdditiveFit(FittedModel):
             return self
         farthest = self.familiar.strangeness(rows.x)[0].max(initial=self.farthest)
         return replace(self, farthest=float(farthest))
+
+    def forgetting_the_past(self) -> "AdditiveFit":
+        """Return the model with only the drift in its earlier states, and no row's predictors."""
+        eta, learned = dict(self.eta), dict(self.learned)
+        for part, (sums, precision) in self.learned.items():
+            if isinstance(mixed := eta[part], MixedPredictor) and mixed.state:
+                state = mixed.state_without_predictors()
+                eta[part] = replace(mixed, state=state)
+                gram = replace(sums.gram, state=state)
+                learned[part] = Learned(replace(sums, gram=gram), precision)
+        return replace(self, eta=eta, learned=learned)
 
     def _less_mean_class(self, part: str) -> LinearPredictor:
         """The data tell only how the classes differ, so each term is shown less their mean.

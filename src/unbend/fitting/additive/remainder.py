@@ -124,6 +124,19 @@ class Remainder:
         z = family.link(rows.y) - family.origin - eta[MEAN](rows.x) + eta[MEAN].sum(rows.x)
         return replace(self, kept=self.kept.mixed(n_old, replace(rows, y=z), n_new, SAMPLE_ROWS))
 
+    def with_only_its_columns(self, eta: Predictors) -> Self:
+        """Return it without the columns that only named its rows' groups and times."""
+        terms = (
+            term
+            for part in eta.values()
+            for term in part.design.terms
+            if term is not part.design.drift
+        )
+        used = {name for term in terms for name in term.columns}
+        return replace(
+            self, kept=replace(self.kept, x={k: x for k, x in self.kept.x.items() if k in used})
+        )
+
     def _placed(self, family: Any, x: Encoded, eta: Predictors, whole: LinearPredictor) -> Sites:
         """The sum of the terms is one more coordinate. The fit to the `whole` sets the units."""
         total, size = eta[MEAN].sum(x), np.sqrt(whole.variances.sum() + whole.dispersion)

@@ -66,6 +66,7 @@ def updated(old: AdditiveFit, source: Source, roles: dict[str, str]) -> Additive
             f"The update left out {counted(n_dropped, 'row')} with no "
             f"{listed(source.screen.needed)} or weight."
         )
+    new = new.forgetting_the_past()
     checks = replace(new.checks, n_rows=old.checks.n_rows + n_new)
     counts = {"n_rows": old.n_rows + n_new, "n_dropped": old.n_dropped + n_dropped}
     return replace(new, checks=checks, warnings=old.warnings + warnings, **counts)  # type: ignore[arg-type]

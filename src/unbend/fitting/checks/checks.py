@@ -11,6 +11,7 @@ from unbend.driver.family import Family
 from unbend.driver.outliers import Errors
 from unbend.fitting.checks.holdout import LEVELS, HeldOut
 from unbend.fitting.checks.scores import scores
+from unbend.frames.blends import in_tens
 from unbend.moments.folds import N_FOLDS
 from unbend.predictive.scores import LEVEL, Scores
 from unbend.solve import student
@@ -54,7 +55,9 @@ class Checks:
             "question": question,
             "n_trials": round(held.n_units),
             "rmse_interval": _rmse_interval(held, held.repeats * ~wild),
-            "wild_rows": [*map(place, np.unique(held.numbers[wild]).tolist())],
+            "wild_rows": [
+                *map(place, np.unique(held.numbers[wild & (held.numbers >= 0)]).tolist())
+            ],
             "rmse_of_all": every["rmse"],
         }
         return cls(
@@ -121,6 +124,10 @@ class Checks:
             dots=np.array([held.y, held.median, held.errors]),
         )
 
+    def without_rows(self) -> Self:
+        """Return the checks with no worst rows, and with only the distributions of the dots."""
+        return replace(self, worst=[], dots=np.array([*map(in_tens, self.dots)]))
+
     @property
     def question(self) -> str:
         """What the checks answer for: "new row", "new group" or "future"."""
@@ -145,6 +152,7 @@ def worst_rows(held: HeldOut, place: Place) -> list[dict[str, Any]]:
     return [
         {"row": row, "place": place(row)} | {key: float(columns[key][k]) for key in columns}
         for k, row in zip(order, held.numbers[order].tolist(), strict=True)
+        if row >= 0
     ]
 
 

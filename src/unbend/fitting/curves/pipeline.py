@@ -22,6 +22,8 @@ from unbend.likelihoods.gaussian import Gaussian
 from unbend.likelihoods.glm import MeanGlm
 from unbend.limits import MOST_KEPT, check_range
 from unbend.passes.threads import serial_blas
+from unbend.tables.codes import without_codes
+from unbend.tables.schema import Schema
 from unbend.tables.source import Source
 from unbend.tables.usable import is_constant
 
@@ -40,8 +42,15 @@ class Form:
 
 @serial_blas()
 def fitted(empty: CurveState, source: Source, form: Form) -> CurveState:
-    """These rows must determine the fit."""
+    """These rows must determine the fit. A linear model finds any codes after its first pass."""
     state = _fitted(empty, source, form)
+    ends = dict(zip([*state.features.names, state.features.target], state.ranges.T, strict=True))
+    if not state.is_curve and (clean := without_codes(source, ends)) is not source:
+        source, empty = (
+            clean,
+            _read_as(empty, replace(empty.features.schema, reading=clean.reading)),
+        )
+        state = _fitted(empty, source, form)
     if far := _outliers(state, source):
         state = _fitted(empty, source := _without(source, far), form)
         note = outliers.warning(state.features.target, far, source.table.place, outliers.SET_ASIDE)
@@ -49,7 +58,13 @@ def fitted(empty: CurveState, source: Source, form: Form) -> CurveState:
         state.n_outliers = len(far)
     state = kept.profiled(state) if state.kept else sums.refined(state, source)
     state.notes = (*state.notes, *neighbours(state, source))
-    return state
+    target = replace(state.schema.target, low=state.ranges[0, -1], high=state.ranges[1, -1])
+    wary = state.features.schema.wary([target, *state.schema.variables])
+    return _read_as(state, wary).with_posterior(state.posterior)
+
+
+def _read_as(state: CurveState, schema: Schema) -> CurveState:
+    return replace(state, features=replace(state.features, schema=schema))
 
 
 def _fitted(empty: CurveState, source: Source, form: Form) -> CurveState:

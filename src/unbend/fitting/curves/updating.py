@@ -89,11 +89,12 @@ def merged(first: CurveState, second: CurveState) -> CurveState:
             "A law, or a curve with `spread`, has no sums to merge. Use `update` to give one the "
             "other's rows."
         )
-    one, other = map(_as_sums, (first, second))
+    one, other = (as_sums(state, weighted=False) for state in (first, second))
     sums.check_alike(one, other)
     both = sums.merged(one, other)
     rows = [state.kept.rows if state.kept else state.sample for state in (first, second)]
-    if not (first.kept or second.kept) or sum(map(len, rows)) < both.n_fitted:
+    has_all = sum(map(len, rows)) == both.n_fitted and all(some.are_real for some in rows)
+    if not (has_all and (first.kept or second.kept)):
         return both
     (x,), name = second.features.expand(rows[1].x), first.features.names[0]
     rows[1] = replace(rows[1], x={name: x, SIGMA: rows[1].x[SIGMA]})
@@ -102,12 +103,17 @@ def merged(first: CurveState, second: CurveState) -> CurveState:
     return kept.profiled(law) if law else both
 
 
-def _as_sums(state: CurveState) -> CurveState:
+def as_sums(state: CurveState, weighted: bool = True) -> CurveState:
+    """Return sums in place of any kept rows: `weighted` by their spread, for the same posterior."""
     if state.kept is None:
         return state
-    rows = state.kept.rows
+    rows, spread = state.kept.rows, getattr(state.family, "spread", None) if weighted else None
     x = state.features.expand(rows.x)
-    return replace(state, learned=Statistics.of(state.kept.basis, 1.0, x, rows, rows.x[SIGMA]))
+    sigma = spread(state.posterior.curve(x)) if spread else rows.x[SIGMA]
+    summed = replace(
+        state, learned=Statistics.of(state.kept.basis, 1.0, x, rows, sigma), spread=spread
+    )
+    return summed.with_posterior(state.posterior) if weighted else summed
 
 
 @serial_blas()

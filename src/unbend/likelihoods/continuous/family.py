@@ -101,7 +101,8 @@ class Continuous(Family):
     def reestimated(self, frame: ModelFrame, fit: Fit[Self, Regression]) -> Fit[Self, Regression]:
         """Estimate the noise: its tails, and its spread."""
         rows, solution, request = frame.sample, fit.solutions[MEAN], self.request
-        directions = tuple((k, way) for k, way in frame.options.monotone.items() if k in rows.x)
+        numbers = {v.name for v in frame.variables if not v.labels}
+        directions = tuple((k, way) for k, way in frame.options.monotone.items() if k in numbers)
         family = replace(self, monotone=() if self.link == IDENTITY else directions)
         if not (request.spread or request.heavy_tails):
             return Fit(family, {}).having({MEAN: solution})

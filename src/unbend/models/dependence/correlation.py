@@ -17,6 +17,7 @@ from unbend.models.dependence.counts import read_counts
 from unbend.models.dependence.pair import MaximalCorrelation
 from unbend.passes.threads import serial_blas
 from unbend.summaries.crosstab import disconnected_blocks, rare_levels
+from unbend.tables.codes import surveyed
 from unbend.tables.roles import pair_table, with_roles
 from unbend.tables.source import Screen, Source
 from unbend.tables.usable import ROUNDING, unusable
@@ -143,7 +144,7 @@ def _surveyed(
     if weights is not None:
         kinds[roles["weights"]] = "number"
     source = weighed(Source(table, kinds, Screen(tuple(names), roles.get("weights"))), relative)
-    survey = source.survey(seed, MOST_PAIR_LEVELS, SAMPLE_ROWS)
+    source, survey = surveyed(source, seed, MOST_PAIR_LEVELS, SAMPLE_ROWS)
     if survey.n_rows < 2:
         raise InputError(
             f"Too few rows: {counted(survey.n_rows, 'row')} with both {names[0]!r} and "

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from unbend.columns.column import Label, plain
+from unbend.columns.labels import Label, plain
 from unbend.dependence.crosstab import LARGEST_DENSE, Axis, Crosstab
 from unbend.errors import InputError, listed
 from unbend.tables.source import Source

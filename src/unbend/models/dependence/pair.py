@@ -123,8 +123,8 @@ class MaximalCorrelation(Correlation, Model):
     def page(self) -> Page:
         return page(self)
 
-    def record(self) -> Record:
-        return correlation_record(self)
+    def record(self, rows: bool) -> Record:
+        return correlation_record(self) | ({} if rows else {"plotted_rows": None})
 
     @classmethod
     def restored(cls, record: Record) -> Self:

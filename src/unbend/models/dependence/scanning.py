@@ -20,6 +20,7 @@ from unbend.limits import MOST_LEVELS
 from unbend.models.result import Result
 from unbend.passes.threads import serial_blas
 from unbend.summaries import scan as summary
+from unbend.tables.codes import surveyed
 from unbend.tables.roles import predictors, with_roles
 from unbend.tables.source import Screen, Source
 from unbend.tables.usable import unusable
@@ -149,7 +150,7 @@ class _RoleScreen(Screen):
 def _usable(source: Source, wanted: list[str], seed: int) -> tuple[SurveyedColumns, dict[str, str]]:
     """Return the columns that can be used, and what is wrong with each of the others."""
     size = int(np.clip(_SAMPLE_CELLS / max(len(source.kinds), 1), 2**14, SAMPLE_ROWS))
-    survey = source.survey(seed, MOST_LEVELS, size)
+    source, survey = surveyed(source, seed, MOST_LEVELS, size)
     source = replace(source, screen=Screen(**vars(source.screen)))
     if survey.n_rows < 2:
         raise InputError(f"Too few rows: {counted(survey.n_rows, 'usable row')}. Give more.")

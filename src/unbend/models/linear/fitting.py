@@ -26,6 +26,7 @@ from unbend.likelihoods.glm import MeanGlm
 from unbend.limits import MOST_COLUMNS, MOST_DEGREE, MOST_FEATURES
 from unbend.models.linear.curve import Curve
 from unbend.models.linear.model import LinearModel
+from unbend.tables.codes import without_codes
 from unbend.tables.roles import namesake, pair_table, predictors, with_roles
 from unbend.tables.schema import Schema
 from unbend.tables.source import Source
@@ -140,7 +141,9 @@ def fit_curve(
         name: "date" if table.kind(name) == "date" else "number" for name in inputs
     }
     source = training_source(table, roles, kinds, two_classes=family == "binary" and trials is None)
-    source = weighed(source, relative_weights, ask=not (conjugate or settings.stated))
+    source = weighed(
+        without_codes(source), relative_weights, ask=not (conjugate or settings.stated)
+    )
     features = Features.of(source, roles, [Variable(name, kinds[name]) for name in inputs])
     kind = _family(family, features.schema.observation.facts, law, bool(uneven or settings.stated))
     if spline:
@@ -283,7 +286,7 @@ def empty_linear(
     intercept = flag("intercept", intercept)
     table.require(levels := names(levels))
     kinds: dict[str, Kind] = {c: "level" if c in levels else table.kind(c) for c in columns}
-    variables, left_out = usable_variables(table, roles, kinds)
+    table, variables, left_out = usable_variables(table, roles, kinds)
     source = training_source(table, roles, {v.name: v.kind for v in variables})
     source = weighed(source, relative_weights, ask=given.guarded and not given.stated)
     features = Features.of(source, roles, variables).contrasted(intercept, prior=given.alpha != 0)

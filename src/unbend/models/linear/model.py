@@ -1,6 +1,7 @@
 """What `fit_linear` returns, and all that a curve shares with it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from unbend.answers import stand_ins
 from unbend.arguments import flag, tails
 from unbend.arrays import Bools, Floats, Record
 from unbend.display.page import Page
@@ -30,7 +32,9 @@ from unbend.fitting.model import FittedModel
 from unbend.models.answers import Answering
 from unbend.models.result import Predictor
 from unbend.predictive.distribution import Distribution
+from unbend.storage.columns import CHECKS
 from unbend.storage.curves import curve_record, restored_curve
+from unbend.storage.layout import optional
 from unbend.summaries.curve import page
 from unbend.tables.familiar import Familiar
 from unbend.tables.observation import TRIALS, Observation
@@ -52,6 +56,7 @@ class LinearModel(Answering, Predictor):
     def __init__(self, state: CurveState) -> None:
         self.state = state
         self._checked: tuple[CurvePosterior | None, Checks | None] = None, None
+        self._cautioned: tuple[CurvePosterior | None, list[str]] = None, []
 
     @property
     def target(self) -> str:
@@ -69,7 +74,7 @@ class LinearModel(Answering, Predictor):
     @property
     def warnings(self) -> list[str]:
         """Those that reading the rows gave, and any about the model as it now stands."""
-        return [*self.state.notes, *cautions(self.state)]
+        return [*self.state.notes, *self._cautions]
 
     @property
     def remarks(self) -> list[str]:
@@ -288,7 +293,7 @@ class LinearModel(Answering, Predictor):
             return
         after, warnings = updated(before, x, y, weights, sigma)
         if after.n_rows > before.n_rows + 1 and after.learned.basis.size <= _QUICK_TO_SOLVE:
-            old = [*cautions(before)]
+            old = self._cautions
             warnings += [caution for caution in cautions(after) if caution not in old]
         warn(warnings)  # first, since warnings may be set to raise
         self.state = after
@@ -308,7 +313,9 @@ class LinearModel(Answering, Predictor):
         if type(other) is not type(self):
             mine, theirs = type(self).__name__, type(other).__name__
             raise InputError(f"A {mine} cannot merge with a {theirs}. Fit both alike.")
-        return type(self)(merged(self.state, other.state))
+        return type(self)(merged(self.state, other.state)).came_from(
+            self._origin, self._keeps_rows and other._keeps_rows
+        )
 
     def copy(self) -> Self:
         """A model that learns apart from this one."""
@@ -325,12 +332,28 @@ class LinearModel(Answering, Predictor):
     def page(self) -> Page:
         return page(self.state, self.warnings, self._checks)
 
-    def record(self) -> Record:
-        return curve_record(self.state)
+    def record(self, rows: bool) -> Record:
+        """The checks and the cautions need the real rows, so they are stored beside stand-ins."""
+        state = self.state if rows else stand_ins.curve(self.state)
+        if state.sample.are_real or state.why_unsolved:
+            return curve_record(state)
+        checked = self._checks and CHECKS.write(
+            self._checks if rows else self._checks.without_rows()
+        )
+        return curve_record(state) | {"checks": checked, "cautions": self._cautions}
 
     @classmethod
     def restored(cls, record: Record) -> Self:
-        return cls(restored_curve(record))
+        model = cls(restored_curve(record))
+        if "checks" in record:
+            model._checked = model.state.posterior, optional(CHECKS).read(record["checks"])
+            model._cautioned = model.state.posterior, record["cautions"]
+        return model
+
+    @property
+    def _cautions(self) -> list[str]:
+        stored, told = self._cautioned
+        return told if stored and stored is self.state.solved else [*cautions(self.state)]
 
     @property
     def _model(self) -> FittedModel:
@@ -351,4 +374,7 @@ class LinearModel(Answering, Predictor):
     def _facts(self) -> dict[str, Any]:
         if self.state.why_unsolved:
             return {"target": self.target}
-        return {name: getattr(self, name) for name in _FACTS} | {"formula": self.formula()}
+        facts = {name: getattr(self, name) for name in _FACTS} | {"formula": None}
+        with suppress(InputError):  # it is too long for a cell
+            facts["formula"] = self.formula()
+        return facts

@@ -1,0 +1,125 @@
+"""A model without its training rows, whose averages are still those over the real ones.
+
+Its stand-ins are weighted by entropy balancing (Hainmueller 2012): the weights are moved as little
+as will make their averages match, with each leading column set to each of a few values.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from unbend.answers.averages import Averaging, Axis
+from unbend.answers.question import Question
+from unbend.arrays import Encoded, Floats
+from unbend.dependence.ace import Ace
+from unbend.driver.conjugate.statistics import Statistics
+from unbend.fitting.additive.model import AdditiveFit
+from unbend.fitting.curves.state import CurveState
+from unbend.fitting.curves.updating import as_sums
+from unbend.fitting.model import FittedModel
+from unbend.frames.blends import blended, secret
+from unbend.frames.rows import Rows
+from unbend.passes.threads import serial_blas
+from unbend.tables.marks import BOUND
+from unbend.tables.schema import Schema
+
+_FEWEST = 400  # stand-ins: fewer leave the weights too little freedom
+_COLUMNS, _VALUES, _CLASSES = 20, 5, 10  # whose averages are matched: these bound the time
+_TOLERANCE = 0.01  # of an effect: to miss it by so much costs as much as half a nat of entropy
+
+
+@serial_blas()
+def additive(model: AdditiveFit) -> AdditiveFit:
+    if not np.any(model.rows.numbers >= 0):
+        return model
+    effects = (effect for part in model.family.parts for effect in model.eta[part].effects)
+    ranked = sorted((e for e in effects if e.term.is_simple), key=lambda e: -e.importance)
+    columns = [*dict.fromkeys(effect.term.name for effect in ranked)][:_COLUMNS]
+    rows = _stand_ins(model, columns, -(-_FEWEST // len(model.rows)))
+    remainder = model.remainder and model.remainder.with_only_its_columns(model.eta)
+    new = replace(model, rows=rows, checks=model.checks.without_rows(), remainder=remainder)
+    farthest = new.familiar.strangeness(model.rows.x)[0].max(initial=model.farthest)
+    return replace(new, farthest=float(farthest))
+
+
+@serial_blas()
+def curve(state: CurveState) -> CurveState:
+    """A law keeps its points, since it is fitted to them again at each update."""
+    if (state.kept and state.kept.law) or not np.any(state.sample.numbers >= 0):
+        return state
+    posterior, state = state.solved, as_sums(state)
+    if state.why_unsolved or np.isnan(state.posterior.variance):
+        rows = blended(state.sample, _levels(state.schema), 1, secret(state.sample))
+    else:
+        rows = _stand_ins(state.model, [], 1)
+    assert isinstance(state.learned, Statistics)
+    new = replace(state, learned=state.learned.with_sample(state.features.expand(rows.x), rows))
+    return new.with_posterior(posterior) if posterior else new
+
+
+def ace(result: Ace) -> Ace:
+    if not (rows := result.shown).are_real:
+        return result
+    rows = blended(rows, _levels(result.schema), 1, secret(rows))
+    return replace(result, shown=replace(rows, y=0 * rows.y))
+
+
+def _levels(schema: Schema) -> set[str]:
+    return {v.name for v in (*schema.variables, *schema.index.variables) if v.labels}
+
+
+@np.errstate(all="ignore")
+def _stand_ins(model: FittedModel, columns: list[str], rounds: int) -> Rows:
+    """Their targets are drawn from the model, for `update` to weigh new rows against."""
+    rows = blended(model.rows, _levels(model.schema), rounds, rng := secret(model.rows))
+    x = {**rows.x, BOUND: 0 * rows.y} if BOUND in rows.x else rows.x
+    y = np.nan_to_num(model.predictive(x).ppf(rng.uniform(1e-3, 1 - 1e-3, len(rows))))
+    size = len(model.classes)
+    question = Question(model, (1,) if size == 2 else tuple(range(min(size, _CLASSES))))
+    real, weights, _ = Averaging(question).rows
+    misses = []
+    for theirs, ours in zip(*(_answers(question, columns, k) for k in (real, x)), strict=True):
+        averages = theirs @ weights
+        size = np.abs(averages).max() + 1e-3 * np.abs(theirs).max()
+        misses.append((ours - averages[:, None]) / (_TOLERANCE * size))
+    shares = _balanced(np.nan_to_num(np.vstack(misses).T, posinf=0, neginf=0), rows.repeats)
+    return replace(rows, x=x, y=y, weights=shares * rows.repeats.sum())
+
+
+def _answers(question: Question, columns: list[str], x: Encoded) -> Iterator[Floats]:
+    """Yield sets of values on these rows: their answers, each column's effects, and the terms."""
+    model = question.model
+    yield (plain := question.answers(model.predictive(x)))
+    for name in columns:
+        grid = Axis.of(model, name, _VALUES).grid
+        grid = grid[np.unique(np.linspace(0, len(grid) - 1, _VALUES).round().astype(int))]
+        settings = model.schema.index.implied({name: grid.repeat(plain.shape[1])})
+        tiled = {key: np.tile(x[key], len(grid)) for key in x} | settings
+        answers = question.answers(model.predictive(tiled)).reshape(len(plain), len(grid), -1)
+        yield answers.mean(axis=1)
+        yield np.diff(answers, axis=1, append=answers[:, :1]).reshape(-1, plain.shape[1])
+    # A large table's averages are steadied by each term's having the mean 0.
+    effects = model.eta[model.family.parts[0]].effects if len(model.rows) < model.n_rows else ()
+    yield from (effect(x)[None] for effect in effects if not effect.term.drawn)
+
+
+def _balanced(misses: Floats, weights: Floats) -> Floats:
+    """Return the shares w that minimise KL(w, weights) + |wᵀ misses|² / 2, by Newton's method."""
+    axes, sizes, _ = np.linalg.svd(misses, full_matrices=False)
+    z, start = (axes * sizes)[:, sizes > 0.1], np.log(weights / weights.sum())
+
+    def dual(multipliers: Floats) -> float:
+        return float(logsumexp(start + z @ multipliers) + multipliers @ multipliers / 2)
+
+    multipliers = np.zeros(z.shape[1])
+    for _ in range(30):
+        shares = softmax(start + z @ multipliers)
+        mean = shares @ z
+        curvature = (z - mean).T * shares @ (z - mean) + np.eye(len(mean))
+        step = np.linalg.solve(curvature, mean + multipliers)
+        if step @ (mean + multipliers) < 1e-10:
+            break
+        multipliers = min((multipliers - step / 2**k for k in range(8)), key=dual)
+    return np.asarray(softmax(start + z @ multipliers).clip(1e-12))
