@@ -107,7 +107,7 @@ def test_a_workbook_has_lists_no_macros_and_the_users_words_as_text(exported):
     assert [(k.value, k.data_type) for k in first[1][:3]] == [(name, "s") for name in NAMES[:3]]
     (rule,) = (own for own in first.data_validations.dataValidation if own.type == "list")
     sheet, _, cells = rule.formula1.rpartition("!")
-    assert [cell.value for (cell,) in book[sheet.strip("'")][cells]] == sorted(ODD)
+    assert sorted(cell.value for (cell,) in book[sheet.strip("'")][cells]) == sorted(ODD)
     assert all(k.data_type != "f" for own in book.worksheets[1:] for row in own for k in row)
 
 

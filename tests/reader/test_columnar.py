@@ -122,6 +122,6 @@ def test_one_code_in_many_columns_is_one_warning(path):
     pl.DataFrame({f"c{k}": [*X[: 19 - k], -999, *X[19 - k :]] for k in range(17)}).write_parquet(
         path
     )
-    with pytest.warns(DataWarning, match="'c0'.*--na=-999") as caught:
+    with pytest.warns(DataWarning, match="'c0'.*'c16' with -999 as missing") as caught:
         unbend.read_table(path)
     assert len(caught) == 1

@@ -23,15 +23,17 @@ def changed(line, text):
 DOUBTS = {
     "total": ([*LINES, f"Total,{sum(X)},{sum(Y)}"], 0, "line 42", "--skip-lines 42", 40),
     "bare total": ([*LINES, f",{sum(X)},{sum(Y)}"], 0, "line 42", "--skip-lines 42", 40),
-    "subtotal": (changed(9, "Subtotal,5,12"), 0, "line 9", "--skip-lines 9", 39),
+    "subtotal": (changed(9, "Subtotal,5,12"), 2, "line 9", "--skip-lines 9", 39),
+    "named total": (changed(9, "red Total,5,12"), 2, "line 9", "--skip-totals", 39),
+    "total first": (changed(9, "Total red,5,12"), 2, "line 9", "--keep-lines 9", 40),
     "footnote": ([*LINES, "", "Source: the lab"], 0, "line 43", "--skip-lines 43", 40),
     "short row": (changed(20, "red,4"), 2, "line 20", "--ragged fill", 39),
     "long row": (changed(20, "red,4,9,5"), 2, "line 20", "--skip-lines 20", 39),
     "stray word": (changed(33, "red,4,broken"), 2, "line 33", "--na broken", 39),
-    "code": (changed(12, "red,4,-999"), 0, "line 12", "--na -999", 39),
-    "case": (changed(30, "RED,4,10"), 0, "line 30", "--ignore-case", 40),
+    "code": (changed(12, "red,4,-999"), 0, "-999 as missing", "--na -999", 39),
+    "case": (changed(30, "RED,4,10"), 2, "line 30", "--ignore-case", 40),
     "no header": (LINES[1:], 2, "'x0'", "--names kind,x,y", 40),
-    "two names": (changed(1, "y,x,y"), 0, "'y'", "--names kind,x,y", 40),
+    "two names": (changed(1, "y,x,y"), 2, "'y'", "--names kind,x,y", 40),
 }
 
 
@@ -65,10 +67,11 @@ def test_dates_that_read_both_ways(saved):
     assert [unbend.read_table(path, dates=k)["day"][0].month for k in ("dmy", "mdy")] == [2, 1]
 
 
-def test_a_mark_that_reads_both_ways(saved):
-    path = saved("k\tv\n1\t1,250\n2\t3,500\n")
-    with pytest.warns(unbend.DataWarning, match=r"'1,250' at line 2.*--decimal"):
-        unbend.read_table(path)
+@pytest.mark.parametrize("sep", "\t;")
+def test_a_mark_that_reads_both_ways(sep, saved):
+    path = saved("k;v\n1;1,250\n2;950\n3;990\n".replace(";", sep))
+    with pytest.raises(unbend.InputError, match=r"'1,250' at line 2.*--decimal"):
+        unbend.fit_linear(path, "k")
     assert [unbend.read_table(path, decimal=mark)["v"][0] for mark in ".,"] == [1250, 1.25]
 
 
@@ -103,8 +106,7 @@ def test_unreadable_files(content, message, saved, run):
 def test_codes_in_parquet(tmp_path):
     table = pl.DataFrame({"x": X, "y": np.array([*Y[:-1], -999.9], np.float32)})
     table.write_parquet(path := tmp_path / "table.parquet")
-    with pytest.warns(unbend.DataWarning, match="row 39.*--na=-999.9"):
-        unbend.fit_linear(path, "y", alpha=0)
+    assert unbend.fit_linear(path, "y", alpha=0).n_dropped == 1
     assert unbend.fit_linear(unbend.open_file(path, na=[-999.9]), "y").n_dropped == 1
 
 
@@ -133,10 +135,10 @@ def test_parquet_has_no_lines_to_skip(tmp_path):
         unbend.read_table(tmp_path / "t.parquet", skip_lines=[2])
 
 
-def test_a_point_where_the_fit_had_commas_is_told(saved):
+def test_a_point_where_the_fit_had_commas_is_refused(saved):
     path = saved("x;y\n" + "".join(f"{k},5;{y:.0f}\n" for k, y in enumerate(Y)))
     curve = unbend.fit_curve("x", "y", data=path, degree=1)
-    with pytest.warns(unbend.DataWarning, match="--decimal"):
+    with pytest.raises(unbend.InputError, match="--decimal"):
         curve.predict(saved("x\n1.500\n2.250\n", "new.csv"))
 
 

@@ -202,7 +202,7 @@ def test_namibia_is_not_missing(saved):
     assert unbend.read_table(path)["country"][0] == "NA"
 
 
-@allowing("differ only in punctuation, spaces")
+@allowing("differ only in case, punctuation, spaces")
 @settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(st.text('ab ,;"\n', max_size=6).map("t{}t".format), min_size=3, max_size=30),
@@ -221,9 +221,8 @@ def test_any_text_survives_any_cut(saved, small_chunks, texts, sep, end, quoting
 def test_a_well_log_as_it_was_published():
     path = public("field/volve_logs.csv")
     plain = np.genfromtxt(path, delimiter=",", skip_header=2)
-    with pytest.warns(unbend.DataWarning, match="--na=-999"):
-        assert len(unbend.read_table(path)) == len(plain)
-    table = unbend.read_table(path, na=[-999]).cast(pl.Float64)
+    with pytest.warns(unbend.DataWarning, match="-999 as missing"):
+        table = unbend.read_table(path).cast(pl.Float64)
     np.testing.assert_array_equal(table.to_numpy(), np.where(plain == -999, np.nan, plain))
 
 

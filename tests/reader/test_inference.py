@@ -23,8 +23,8 @@ SHUFFLED = np.random.default_rng(0).permutation(YEARS[:150]).tolist()
 def test_dates_with_the_year_first(days, form, saved, small_chunks):
     small_chunks(60)
     path = saved(table(day.strftime(form) for day in days))
-    with pytest.warns(unbend.DataWarning, match="line [23].*--dates ymd"):
-        unbend.read_table(path)
+    with pytest.raises(unbend.InputError, match=r"line [23].*--dates ymd"):
+        unbend.fit_linear(path, "y")
     assert unbend.read_table(path, dates="ymd")["v"].to_list() == days
 
 
@@ -36,6 +36,16 @@ MONTH_ENDS = [day - timedelta(15) for day in MONTHS]
 def test_dates_with_the_day_first_get_no_warning(days, saved):
     path = saved(table(f"{day:%d/%m/%y}" for day in days))
     assert unbend.read_table(path)["v"].to_list() == days
+
+
+def test_a_century_in_doubt_is_refused_and_then_remembered(saved):
+    born = [date(1940 + 3 * k, 1 + k % 12, 9 + k) for k in range(20)]
+    path = saved(table(f"{day:%d/%m/%y}" for day in born))
+    with pytest.raises(unbend.InputError, match=r"line 2.*--first-year"):
+        unbend.fit_linear(path, "y")
+    assert unbend.read_table(path, first_year=1930)["v"].to_list() == born
+    line = unbend.fit_linear(unbend.open_file(path, first_year=1930), "y", alpha=0)
+    assert line.predict(path) == pytest.approx(line.predict({"v": born}))
 
 
 @pytest.mark.parametrize("year", ["99", "12"])
@@ -58,9 +68,10 @@ def test_a_refusal_of_dates_offers_the_year_first(year, saved):
     ],
 )
 def test_a_level_typed_in_two_ways(pair, saved):
-    with pytest.warns(unbend.DataWarning, match="differ only in.* at line 4"):
-        frame = unbend.read_table(saved(table(["south", *pair] * 3)))
-    assert frame["v"].n_unique() == 3
+    path = saved(table(["south", *pair] * 3))
+    with pytest.raises(unbend.InputError, match=r"differ only in.* at line 4.*--as-written"):
+        unbend.fit_linear(path, "y")
+    assert unbend.read_table(path, as_written="v")["v"].n_unique() == 3
 
 
 def test_signs_and_numbers_tell_levels_apart(saved):
@@ -113,6 +124,6 @@ def test_fortran_between_spaces(saved):
 
 def test_one_code_in_many_columns_is_one_warning(saved):
     rows = [[f"c{j}" for j in range(17)], *([k * k % 7] * 17 for k in range(9)), [-999] * 17]
-    with pytest.warns(unbend.DataWarning, match="'c0'.*line 11.*'c16'.*--na=-999") as caught:
+    with pytest.warns(unbend.DataWarning, match="'c0'.*'c16' with -999 as missing") as caught:
         unbend.read_table(saved("\n".join(",".join(map(str, row)) for row in rows)))
     assert len(caught) == 1

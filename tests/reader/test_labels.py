@@ -70,7 +70,7 @@ def test_postcodes_are_levels_unless_a_number_is_needed(saved):
 
 def test_na_among_abbreviations_is_a_class_only_if_it_is_said_to_be(saved):
     path = saved(table(["NA", "EU", "APAC"], y=K % 3 + 9 * NOISE))
-    with pytest.raises(InputError, match="--as-written.*--na NA"):
+    with pytest.raises(InputError, match=r"--as-written.*--na NA"):
         unbend.fit(path, "k")
     assert unbend.fit(unbend.open_file(path, as_written="k"), "k").classes == ["APAC", "EU", "NA"]
     assert unbend.fit(unbend.open_file(path, na="NA"), "k").classes == ["APAC", "EU"]

@@ -1,7 +1,6 @@
 """The names are found under any titles, and over any units or notes."""
 
 import pytest
-from support import allowing
 
 import unbend
 
@@ -25,7 +24,6 @@ STATION = ["TOA5", "North field", "CR1000", "1234", "CR1000.Std.32", "CPU:met.CR
         ("X,CH1,CH2,Start,Increment\nSequence,Volt,Volt,-6e-3,1e-5\n", "X,CH1,CH2", "'Start'"),
     ],
 )
-@allowing("has no heading")
 def test_instruments(head, names, remark, saved):
     table = unbend.open_file(saved(head + BODY))
     assert (table.collect().rows(), table.names) == (ROWS, names.split(","))
@@ -68,8 +66,25 @@ def test_first_rows_of_missing_values_are_data(saved):
     assert len(unbend.read_table(saved("id,a,b\np,NA,\nq,#DIV/0!,#REF!\nr,1,2\ns,3,5\n"))) == 4
 
 
-def test_a_name_that_was_cut_in_two_is_a_warning(saved):
-    with pytest.warns(unbend.DataWarning, match="longer than its rows.*--names"):
+@pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.parametrize("n_wells", [1, 2, 96])
+def test_a_plate_readers_settings(n_wells, padded, saved):
+    names = ["", "Time", "Temp", *(f"A{k + 1}" for k in range(n_wells))]
+    settings = [["Reader:", "H1"], ["Date", "03/25/2022"], ["Time", "2:10:05 PM"], []]
+    rows = [*settings, names, *(["", f"0:{k:02}:00", 37, *[k / 8] * n_wells] for k in range(20))]
+    rows = [row + [""] * (len(names) - len(row)) * padded for row in rows]
+    frame = unbend.read_table(saved("\n".join(",".join(map(str, row)) for row in rows)))
+    assert (frame.columns[1:], frame.row(2)[1:4]) == (names[1:], (120, 37, 0.25))
+
+
+def test_an_index_with_no_heading_is_no_predictor(saved):
+    model = unbend.fit_linear(saved(",a,b\n" + BODY), "b")
+    assert model.coef_names == ["intercept", "a"]
+    assert "--features" in model.remarks[0]
+
+
+def test_a_name_that_was_cut_in_two_is_refused(saved):
+    with pytest.raises(unbend.InputError, match=r"longer than its rows.*--names"):
         unbend.read_table(saved("t (s) a b\n" + BODY.replace(",", " ")))
 
 

@@ -56,13 +56,12 @@ def test_the_first_visible_sheet_is_read(path, hide):
     assert unbend.read_table(path, sheet="Lookup").columns == ["code"]
 
 
-def test_merged_cells_are_named_but_not_a_title(path):
+def test_merged_cells_give_each_row_their_value(path):
     with xlsxwriter.Workbook(path) as book:
         sheet = filled(book.add_worksheet(), top=2)
         sheet.merge_range("A1:B1", "Load test")
         sheet.merge_range("B5:B7", 4, book.add_format({"bold": True}))
-    with pytest.warns(DataWarning, match="merged cells at 'B5:B7'\\."):
-        assert unbend.read_table(path)["y"][1:4].to_list() == [4, None, None]
+    assert unbend.read_table(path)["y"][:5].to_list() == [0, 4, 4, 4, 5]
 
 
 @pytest.mark.parametrize("saved", [b"<v></v>", b"<v />", b""])
@@ -71,7 +70,9 @@ def test_a_formula_with_no_saved_value_is_named(path, saved):
         sheet.write_formula("B3", "=A3*2", None, "")
         sheet.write_formula("B4", "=A4*2", None, 4)
     rewrite(path, b"<v></v>", saved)
-    with pytest.warns(DataWarning, match="no saved value at 'B3'\\."):
+    with pytest.raises(InputError, match="B3 that was never calculated"):
+        unbend.fit_linear(path, "y")
+    with pytest.warns(DataWarning, match="B3 that was never calculated"):
         assert unbend.read_table(path)["y"][1:3].to_list() == [None, 4]
 
 
@@ -85,8 +86,30 @@ def test_a_formula_that_gives_empty_text_is_no_fault(path):
 def test_formulas_that_were_never_calculated_are_named(path):
     with workbook(path) as (_, sheet):
         sheet.write_formula("B3", "=A3*2")
-    with pytest.warns(DataWarning, match="'B3' that are all saved as 0"):
-        unbend.read_table(path)
+    with pytest.raises(InputError, match="B3 that was never calculated"):
+        unbend.fit_linear(path, "y")
+
+
+@pytest.mark.parametrize("form", ["0%", "0.0 %"])
+def test_percentages_mean_the_same_in_a_workbook_and_its_csv(path, form, saved):
+    with workbook(path) as (book, sheet):
+        sheet.write_column("A2", [k / 100 for k, _ in ROWS], book.add_format({"num_format": form}))
+    text = saved("x,y\n" + "".join(f"{k}%,{y}\n" for k, y in ROWS))
+    for learned in (text, path):
+        line = unbend.fit_linear(learned, "y", alpha=0)
+        assert line.predict(text) == pytest.approx(line.predict(path))
+
+
+@pytest.mark.parametrize("form", ["[h]:mm:ss", "h:mm:ss"])
+def test_a_date_above_the_header_leaves_times_as_seconds(path, form, capfd, caplog):
+    with xlsxwriter.Workbook(path, {"default_date_format": "mm/dd/yyyy"}) as book:
+        (sheet := book.add_worksheet()).write_row(0, 0, ["Date", date(2022, 3, 25)])
+        sheet.write_row(2, 1, ["Time", "Temp", "A1"])
+        sheet.write_column(3, 1, [k / 8 for k, _ in ROWS], book.add_format({"num_format": form}))
+        for k, y in ROWS:
+            sheet.write_row(3 + k, 2, [37, y])
+    assert unbend.read_table(path)["Time"].to_list() == [10_800 * k for k, _ in ROWS]
+    assert not capfd.readouterr().err + caplog.text
 
 
 @pytest.mark.parametrize("error", ["#SPILL!", "#CALC!", "#DIV/0!"])

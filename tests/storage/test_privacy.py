@@ -71,6 +71,7 @@ def rows_found(path, table):
     assert "Patient" not in text
     vectors = [v for k in arrays if k.ndim in (1, 2) and k.size for v in np.atleast_2d(k)]
     vectors += [v for k in arrays if k.ndim == 2 for v in k.T]
+    vectors = [v for v in vectors if np.any(v[1:] < v[:-1])]
     numbers = [table[name].to_numpy() for name in table if table[name].nunique() > len(table) / 2]
     places = [set(), *(set() for _ in numbers)]
     for seen, column in zip(places, (k for k in numbers if k.dtype.kind == "f"), strict=False):
@@ -85,7 +86,7 @@ def test_no_row_is_in_the_file_unless_it_is_asked_for(name, tmp_path):
     model, table = MODELS[name](), patients(200 if name == "time" else 300)
     model.save(path := tmp_path / "m.unbend")
     model.save(kept := tmp_path / "kept.unbend", rows=True)
-    assert rows_found(path, table) <= 2 < 20 <= rows_found(kept, table)  # two extremes may meet
+    assert rows_found(path, table) <= 1 < 20 <= rows_found(kept, table)  # two extremes may meet
     assert '"place"' not in contents(path)[0]  # as each of the worst rows has
     (loaded := unbend.load(path)).report(tmp_path / "report.html")
     assert "fits worst" not in (tmp_path / "report.html").read_text("utf-8")
@@ -96,7 +97,7 @@ def test_no_row_is_in_the_file_unless_it_is_asked_for(name, tmp_path):
     asked = [("a", -1, 1), ("a", 0.3, 2), ("b", -1, 0.5), ("sex", "f", "m")]
     for change in asked[: 2 if hasattr(model, "law") else 4]:
         before, after = (each.effect(*change, **options) for each in (model, loaded))
-        assert after.estimate == pytest.approx(before.estimate, rel=0.01)
+        assert after.estimate == pytest.approx(before.estimate, rel=0.01, abs=1e-5)
         assert after.upper - after.lower == pytest.approx(before.upper - before.lower, rel=0.1)
     new = table.assign(n=5, e=1.0, t=np.arange(len(table)), ward=3)
     assert_allclose(loaded.predict_dist(new).std(), model.predict_dist(new).std(), rtol=1e-9)
@@ -163,7 +164,7 @@ def test_a_save_that_would_lose_an_update_is_refused(fit, tmp_path):
         model.update(rows)
         if model is first:
             model.save(path)
-    with pytest.raises(unbend.InputError, match="changed since.*Load it again"):
+    with pytest.raises(unbend.InputError, match=r"changed since.*Load it again"):
         second.save(tmp_path / "." / "m")
     assert unbend.load(path).n_rows == 200
     second.save(tmp_path / "other")

@@ -48,7 +48,7 @@ def test_a_code_among_its_like_or_in_a_column_as_written_is_a_number(saved):
     assert unbend.fit_linear(unbend.open_file(path, as_written="x"), "y", alpha=0).n_dropped == 0
 
 
-@allowing("a missing value")
+@allowing("a missing value", "is missing in 1 row")
 def test_new_rows_are_read_as_the_training_rows_were():
     coded = CLEAN.assign(x=CLEAN.x.mask(GAPS, 999))
     for model, code in [(unbend.fit(coded, "y"), 999), (unbend.fit(CLEAN, "y"), -999)]:

@@ -26,8 +26,10 @@ from unbend.tables.marks import BOUND
 from unbend.tables.schema import Schema
 
 _FEWEST = 400  # stand-ins: fewer leave the weights too little freedom
-_COLUMNS, _VALUES, _CLASSES = 20, 5, 10  # whose averages are matched: these bound the time
-_TOLERANCE = 0.01  # of an effect: to miss it by so much costs as much as half a nat of entropy
+# The averages are matched at so many values of each leading column. These bound the time.
+_VALUES, _CLASSES = [17] * 5 + [7] * 15, 10
+_REACHES = 1, 1.3, 2, 3  # the wider ones are for where a few far rows make up most of an average
+_TOLERANCE = 0.001  # of an effect: to miss it by so much costs as much as half a nat of entropy
 
 
 @serial_blas()
@@ -36,7 +38,7 @@ def additive(model: AdditiveFit) -> AdditiveFit:
         return model
     effects = (effect for part in model.family.parts for effect in model.eta[part].effects)
     ranked = sorted((e for e in effects if e.term.is_simple), key=lambda e: -e.importance)
-    columns = [*dict.fromkeys(effect.term.name for effect in ranked)][:_COLUMNS]
+    columns = [*dict.fromkeys(effect.term.name for effect in ranked)]
     rows = _stand_ins(model, columns, -(-_FEWEST // len(model.rows)))
     remainder = model.remainder and model.remainder.with_only_its_columns(model.eta)
     new = replace(model, rows=rows, checks=model.checks.without_rows(), remainder=remainder)
@@ -73,28 +75,35 @@ def _levels(schema: Schema) -> set[str]:
 @np.errstate(all="ignore")
 def _stand_ins(model: FittedModel, columns: list[str], rounds: int) -> Rows:
     """Their targets are drawn from the model, for `update` to weigh new rows against."""
-    rows = blended(model.rows, _levels(model.schema), rounds, rng := secret(model.rows))
-    x = {**rows.x, BOUND: 0 * rows.y} if BOUND in rows.x else rows.x
-    y = np.nan_to_num(model.predictive(x).ppf(rng.uniform(1e-3, 1 - 1e-3, len(rows))))
-    size = len(model.classes)
+    size, rng, tries = len(model.classes), secret(model.rows), list[tuple[float, Rows]]()
     question = Question(model, (1,) if size == 2 else tuple(range(min(size, _CLASSES))))
     real, weights, _ = Averaging(question).rows
-    misses = []
-    for theirs, ours in zip(*(_answers(question, columns, k) for k in (real, x)), strict=True):
-        averages = theirs @ weights
-        size = np.abs(averages).max() + 1e-3 * np.abs(theirs).max()
-        misses.append((ours - averages[:, None]) / (_TOLERANCE * size))
-    shares = _balanced(np.nan_to_num(np.vstack(misses).T, posinf=0, neginf=0), rows.repeats)
-    return replace(rows, x=x, y=y, weights=shares * rows.repeats.sum())
+    targets = [(k @ weights, np.abs(k).max()) for k in _answers(question, columns, real)]
+    for reach in _REACHES:
+        rows = blended(model.rows, _levels(model.schema), rounds, rng, reach)
+        x = {**rows.x, BOUND: 0 * rows.y} if BOUND in rows.x else rows.x
+        scaled = [
+            (ours - theirs[:, None]) / (_TOLERANCE * (np.abs(theirs).max() + 1e-3 * largest))
+            for ours, (theirs, largest) in zip(_answers(question, columns, x), targets, strict=True)
+        ]
+        misses = np.nan_to_num(np.vstack(scaled).T, posinf=0, neginf=0)
+        shares = _balanced(misses, rows.repeats)
+        rows = replace(rows, x=x, weights=shares * rows.repeats.sum())
+        tries.append((miss := np.abs(shares @ misses).max(), rows))
+        if miss < 2:
+            break
+    rows = min(tries, key=lambda tried: tried[0])[1]
+    y = model.predictive(rows.x).ppf(rng.uniform(1e-3, 1 - 1e-3, len(rows)))
+    return replace(rows, y=np.nan_to_num(y))
 
 
 def _answers(question: Question, columns: list[str], x: Encoded) -> Iterator[Floats]:
     """Yield sets of values on these rows: their answers, each column's effects, and the terms."""
     model = question.model
     yield (plain := question.answers(model.predictive(x)))
-    for name in columns:
-        grid = Axis.of(model, name, _VALUES).grid
-        grid = grid[np.unique(np.linspace(0, len(grid) - 1, _VALUES).round().astype(int))]
+    for name, size in zip(columns, _VALUES, strict=False):
+        grid = Axis.of(model, name, size).grid
+        grid = grid[np.unique(np.linspace(0, len(grid) - 1, size).round().astype(int))]
         settings = model.schema.index.implied({name: grid.repeat(plain.shape[1])})
         tiled = {key: np.tile(x[key], len(grid)) for key in x} | settings
         answers = question.answers(model.predictive(tiled)).reshape(len(plain), len(grid), -1)
@@ -114,12 +123,13 @@ def _balanced(misses: Floats, weights: Floats) -> Floats:
         return float(logsumexp(start + z @ multipliers) + multipliers @ multipliers / 2)
 
     multipliers = np.zeros(z.shape[1])
-    for _ in range(30):
+    for _ in range(100):
         shares = softmax(start + z @ multipliers)
         mean = shares @ z
         curvature = (z - mean).T * shares @ (z - mean) + np.eye(len(mean))
         step = np.linalg.solve(curvature, mean + multipliers)
         if step @ (mean + multipliers) < 1e-10:
             break
-        multipliers = min((multipliers - step / 2**k for k in range(8)), key=dual)
+        trials, now = (multipliers - step / 2**k for k in range(50)), dual(multipliers)
+        multipliers = next((trial for trial in trials if dual(trial) < now), multipliers)
     return np.asarray(softmax(start + z @ multipliers).clip(1e-12))

@@ -129,7 +129,7 @@ def _from_objects(items: list[Any], name: str, kind: Kind | None) -> Column:
     kinds = {item_kind for item_kind, _ in values.values()} or {"number"}
     if kinds == {"date"} or (kinds == {"number"} and kind != "level"):
         numbers = coded.recode(values[item][1] if item in values else np.nan for item in index)
-        if not (zones := {k.tzinfo for k in values if isinstance(k, dt.datetime) and k.tzinfo}):
+        if not (zones := {str(k.tzinfo) for k in values if getattr(k, "tzinfo", None)}):
             return Column(kinds.pop(), numbers)
         offsets = coded.recode(offset(item) if item in values else 0 for item in index)
         return Column("date", numbers, (), offsets, "" if [*zones][1:] else clock.known(*zones))

@@ -41,6 +41,8 @@ def program(model: AdditiveFit, level: float, outside: bool) -> Program:
     forecast = partial(_forecast, model, _variances(model))
     trees = likelihoods.columns(model.family, Export(model, x, forecast, level))
     faults = total(x[key].missing + below(x[key].value, 0) for key in schema.observation.sizes)
+    if not model.classes:
+        faults = faults + likelihoods.too_far(trees, schema.target.low, schema.target.high)
     if outside:
         trees["outside"] = x.outside([v.name for v in schema.variables])
     named = {v.name for v in schema.variables} | {*schema.observation.sizes.values()}

@@ -27,7 +27,6 @@ from unbend.tables.variable import Variable
 _MOST_CANCELLING = 1e3  # terms this many times the target lose three of its digits
 _MOST_FEATURES = 400  # whose covariance is written out in full
 _NEAR_ZERO = 1e-100  # of an input's size: it stands for 0, where a law may have only a limit
-_FAR = 1e50  # times the largest target: a law that goes further gives no prediction
 _STEP = 1e-5  # of a coefficient, for a law's slope in it
 
 
@@ -46,8 +45,6 @@ def program(state: CurveState, level: float, outside: bool) -> Program:
         if np.isnan(state.eta({**(rows := state.sample).x, name: 0 * rows.y})).all():
             faults = faults + is_zero
     mean = labelled(_in_runs(mean_tree(state, features)), "mean")
-    if state.law:  # an exponential that has been held in range would give a wrong number
-        faults = faults + below(_FAR * np.abs(state.ranges[:, -1]).max(), apply("abs", mean))
     if state.posterior.is_lopsided:
         below_it, above = (_tabulated_variance(state, features[0], side) for side in (0, 1))
         forecast = Written(mean, above, node(0), below_it)
@@ -55,6 +52,7 @@ def program(state: CurveState, level: float, outside: bool) -> Program:
         forecast = _linked(state, mean, _variance(state, mean, features, x))
     export = Export(state.model, with_sizes(state, x), lambda part, x: forecast, level)
     trees = likelihoods.columns(state.family, export)
+    faults = faults + likelihoods.too_far(trees, *state.ranges[:, -1]) if state.law else faults
     trees |= {"outside": x.outside(names)} if outside else {}
     notes = [
         f"A fit to {state.n_rows:,} rows, from unbend. Its intervals hold {level:.4g} of the "

@@ -15,7 +15,7 @@ from unbend.columns.missing import MISSING
 from unbend.columns.reading import NUMBERS, Reading
 from unbend.tables.variable import Variable
 
-_FAR = 1e50  # times the largest training value: past that a number gets no prediction
+FAR = 1e50  # times the largest training value: past that a number gets no prediction
 _FEW_LEVELS = 1000  # more would make too long a list with their full-width forms
 _WIDENING = str.maketrans({plain: wide for wide, plain in NARROW.items()})
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -64,7 +64,7 @@ class Input:
     def limit(self) -> float:
         """The largest size of a value. Only NumPy survives an overflow."""
         size = max(abs(self.variable.low), abs(self.variable.high))
-        return 3e6 if self.kind == "date" else _FAR * float(size if 0 < size < np.inf else 1)
+        return 3e6 if self.kind == "date" else FAR * float(size if 0 < size < np.inf else 1)
 
     @cached_property
     def levels(self) -> dict[str, int]:

@@ -18,6 +18,7 @@ from unbend.driver.predictor import MEAN
 from unbend.errors import InputError
 from unbend.export import distributions
 from unbend.export.distributions import Ppf
+from unbend.export.inputs import FAR
 from unbend.fitting.model import FittedModel
 from unbend.likelihoods.binary import Binary
 from unbend.likelihoods.binomial import Binomial
@@ -87,6 +88,13 @@ class Export:
     def at_quantiles(self, ppf: Ppf) -> Columns:
         chances = {"median": 0.5, "lower": (1 - self.level) / 2, "upper": (1 + self.level) / 2}
         return {name: ppf(q) for name, q in chances.items()}
+
+
+def too_far(trees: Columns, low: float, high: float) -> Node:
+    """Return 1 where a prediction is so large that an exponential may have been held in range."""
+    return below(
+        FAR * max(abs(low), abs(high)), apply("abs", trees["median"]) + apply("abs", trees["mean"])
+    )
 
 
 @singledispatch

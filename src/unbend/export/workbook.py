@@ -132,7 +132,9 @@ class _Formulas(Spreadsheet):
         """Text may spell a number, but a spreadsheet would also take 10-20 for a date."""
         cell, text = self.cells[column.name], self.text(column)
         if column.kind == "date":
-            return f"{cell}-{DAY_OF_1970}"
+            is_iso = f'AND(MID({text},5,1)="-",MID({text},12,2)<"24")'
+            of_text = f'IF({is_iso},VALUE(SUBSTITUTE({text},"T"," ")),NA())'
+            return f"IF(ISNUMBER({cell}),{cell},{of_text})-{DAY_OF_1970}"
         dashes = f'FIND("-",SUBSTITUTE(SUBSTITUTE(LOWER({text}),"e-",""),"/","-"),2)'
         return f"IF(ISNUMBER({cell}),{cell},IF(ISERROR({dashes}),VALUE({text}),NA()))"
 

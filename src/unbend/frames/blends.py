@@ -24,8 +24,10 @@ def secret(rows: Rows) -> np.random.Generator:
     return np.random.default_rng(int.from_bytes(digest))
 
 
-def blended(rows: Rows, levels: Collection[str], rounds: int, rng: np.random.Generator) -> Rows:
-    """Return `rounds` stand-ins for each row. Their numbers in the table are negative."""
+def blended(
+    rows: Rows, levels: Collection[str], rounds: int, rng: np.random.Generator, reach: float = 1.0
+) -> Rows:
+    """Return `rounds` stand-ins for each row. With a `reach` over 1, they scatter more widely."""
     names, table = [*rows.x], np.column_stack([*rows.x.values(), rows.y])
     few = [len(np.unique(column)) <= min(_FEW_VALUES, len(rows) / 2) for column in table.T]
     shuffled = np.array(few) | [name in levels for name in [*names, None]]
@@ -34,12 +36,21 @@ def blended(rows: Rows, levels: Collection[str], rounds: int, rng: np.random.Gen
     for cell in _cells(ranks, np.arange(len(rows))):
         for _ in range(rounds):
             mixed = rng.permuted(table[cell], axis=0)
-            blend = _blend(table[cell][:, ~shuffled], rng) + 0 * mixed[:, ~shuffled]  # with gaps
+            blend = (
+                _blend(table[cell][:, ~shuffled], rng, reach) + 0 * mixed[:, ~shuffled]
+            )  # with gaps
             mixed[:, ~shuffled] = blend
             blends.append(mixed)
             weights.append(np.full(len(cell), rows.repeats[cell].mean()))
     whole = ~np.any(table % 1 > 0, axis=0)
-    made = np.vstack(blends).clip(np.fmin.reduce(table), np.fmax.reduce(table))
+    made = np.vstack(blends)
+    for k in np.flatnonzero(~shuffled):
+        if len(ordered := np.sort(table[~np.isnan(table[:, k]), k])):
+            share = (reach - 1.5) / 4  # of the gap to the next value, by which each end is moved
+            low, high = (
+                ends[0] + share * (ends[0] - ends[-1]) for ends in (ordered[:2], ordered[:-3:-1])
+            )
+            made[:, k] = made[:, k].clip(low, high)
     *x, y = np.where(whole, made.round(), made).T.copy()
     return Rows(-1 - np.arange(len(y)), dict(zip(names, x, strict=True)), y, np.hstack(weights))
 
@@ -63,12 +74,12 @@ def _cells(ranks: Floats, which: Ints) -> Iterator[Ints]:
     yield from _cells(ranks, order[half:])
 
 
-def _blend(cell: Floats, rng: np.random.Generator) -> Floats:
+def _blend(cell: Floats, rng: np.random.Generator, reach: float) -> Floats:
     present = ~np.isnan(cell)
     mean = np.nansum(cell, axis=0) / present.sum(axis=0).clip(1)
     deviations = np.where(present, cell - mean, 0)
     sizes = np.abs(deviations) / (np.abs(deviations).mean(axis=0) + 1e-300)
     far = sizes.max(axis=1, initial=0) + 1e-300
     deviations *= np.minimum(_FARTHEST * np.median(far) / far, 1)[:, None]
-    mix = rng.normal(size=(len(cell), len(cell))) / np.sqrt(max(len(cell) - 1, 1))
+    mix = reach * rng.normal(size=(len(cell), len(cell))) / np.sqrt(max(len(cell) - 1, 1))
     return np.asarray(mean + (mix - mix.mean(axis=0)) @ deviations)
