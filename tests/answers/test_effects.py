@@ -172,7 +172,7 @@ def test_bad_questions():
 @extrapolates
 def test_the_command_line(run, tmp_path):
     model = unbend.fit(CARS, "mpg", exclude=["name"])
-    model.save(saved := tmp_path / "m")
+    model.save(saved := tmp_path / "m", rows=True)
     found = json.loads(run("effect", saved, "weight", 2000, 3000, "--ratio", "--json")[1])
     assert found["estimate"] == model.effect("weight", 2000, 3000, ratio=True).estimate
     assert "rather than -5" in run("effect", saved, "acceleration", "-5", 10, "--data", CARS)[1]

@@ -42,7 +42,7 @@ class Softmax(Poisson):
 
 
 def framed(table, target, features, linear=()):
-    options = Options.of(features, None, (), linear, None, None)
+    options = Options.of(features, None, (), linear, None, None, None)
     return model_frame(table, {"target": target}, options, 0)
 
 

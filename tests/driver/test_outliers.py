@@ -48,7 +48,7 @@ def test_rare_rows_that_agree_are_a_signal(n, rare, usual, monkeypatch):
 @extrapolates
 @pytest.mark.parametrize(
     ("column", "value"),
-    [("y", 1e4), ("y", 1e30), ("y", -1e308), ("y", 40), ("x", 1e4), ("x", -1e308), ("z", 1e4)],
+    [("y", 1e4), ("y", 2e30), ("y", -1e308), ("y", 40), ("x", 1e4), ("x", -1e308), ("z", 1e4)],
 )
 def test_a_mistyped_value_is_named_and_costs_little(column, value):
     data = curved()
@@ -78,8 +78,8 @@ def test_a_mistyped_value_does_not_take_a_rare_level_with_it():
 
 @extrapolates
 def test_a_code_in_scattered_rows_is_set_aside():
-    with pytest.warns(DataWarning, match="'y' is 9999 at row 0.* in 20 other rows"):
-        assert error(unbend.fit(changed(curved(), "y", slice(0, 500, 20), 9999), "y")) < 0.15
+    with pytest.warns(DataWarning, match="'y' is 8888 at row 0.* in 20 other rows"):
+        assert error(unbend.fit(changed(curved(), "y", slice(0, 500, 20), 8888), "y")) < 0.15
 
 
 def test_a_far_row_that_the_rest_predict_is_believed():

@@ -126,7 +126,7 @@ def test_an_order_is_read_from_every_kind_of_frame(tmp_path):
         assert_allclose(model.predict_proba({"x": x}), numbers.predict_proba({"x": x}), atol=1e-6)
     assert_array_equal(numbers.predict_quantiles({"x": [0]}, [0.01, 0.5, 0.99]), [[5, 15, 25]])
     assert unbend.fit(frame, "y", family="categorical").classes == sorted(names)
-    with pytest.warns(DataWarning, match="taken alphabetically: 'fair', 'high', 'low'"):
+    with pytest.raises(unbend.InputError, match="'fair', 'high', 'low', so their order"):
         unbend.fit({"x": x}, names[y], family="ordinal")
 
 

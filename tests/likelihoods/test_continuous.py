@@ -24,7 +24,7 @@ def test_a_planted_spread_is_recovered_and_saved(tmp_path):
     for side in (test["b"] < -1, test["b"] > 1):
         assert 0.86 < model.evaluate(rows(test, side), level=0.9)["coverage"] < 0.94
     model.update(uneven(200, 2))
-    model.save(tmp_path / "model")
+    model.save(tmp_path / "model", rows=True)
     again = unbend.load(tmp_path / "model")
     assert again.to_dict() == model.to_dict()
     assert_array_equal(again.predict_dist(test).std(), model.predict_dist(test).std())

@@ -99,7 +99,7 @@ def test_the_command_line_and_the_model_file(name, run, tmp_path):
     table = pd.DataFrame(simple(name, np.random.default_rng(0), 400)[0])
     table.to_csv(path := tmp_path / "rows.csv", index=False)
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in FAMILIES[name].items()]
-    files = "--model", tmp_path / "m", "--report", tmp_path / "m.html"
+    files = "--model", tmp_path / "m", "--rows", "--report", tmp_path / "m.html"
     assert run("fit", path, "--target", "y", "--json", *flags, *files)[0] == 0
     assert run("update", tmp_path / "m", path)[0] == 0
     model, saved = fitted(name, path), unbend.load(tmp_path / "m")

@@ -33,7 +33,7 @@ def test_a_model_loads_to_identical_predictions_and_goes_on_learning(tmp_path):
     model = unbend.fit(
         CARS, "mpg", exclude="name", categorical=["cylinders"], monotone={"weight": -1}
     )
-    model.save(tmp_path / "m")
+    model.save(tmp_path / "m", rows=True)
     copies = [model, unbend.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))]
     for _ in range(2):
         for other in copies[1:]:

@@ -24,7 +24,7 @@ def arrays_in(record):
 
 @pytest.mark.parametrize("kind", MODELS)
 def test_an_array_of_the_wrong_shape_is_damage(kind, tmp_path):
-    record = MODELS[kind]().record()
+    record = MODELS[kind]().record(rows=True) | {"keeps_rows": True}
     places = [*arrays_in(record)]
     assert len(places) >= 6
     for holder, key in places:
@@ -36,7 +36,12 @@ def test_an_array_of_the_wrong_shape_is_damage(kind, tmp_path):
 
 
 def test_an_unknown_basis_is_refused_by_name(tmp_path):
-    archive.write(tmp_path / "m", MODELS["legendre"]().record() | {"basis": {"kind": "wavelet"}})
+    archive.write(
+        tmp_path / "m",
+        MODELS["legendre"]().record(rows=True)
+        | {"keeps_rows": True}
+        | {"basis": {"kind": "wavelet"}},
+    )
     with pytest.raises(InputError, match="basis of the kind 'wavelet'"):
         unbend.load(tmp_path / "m")
 

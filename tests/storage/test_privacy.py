@@ -87,7 +87,9 @@ def test_no_row_is_in_the_file_unless_it_is_asked_for(name, tmp_path):
     model.save(path := tmp_path / "m.unbend")
     model.save(kept := tmp_path / "kept.unbend", rows=True)
     assert rows_found(path, table) <= 1 < 20 <= rows_found(kept, table)  # two extremes may meet
-    assert '"place"' not in contents(path)[0]  # as each of the worst rows has
+    text, arrays = contents(path)
+    assert sum(str(y) in text for y in table["y"] if y % 1) <= 5  # the ends of its range
+    assert np.isin(table["a"], np.concatenate([k.ravel() for k in arrays])).mean() < 0.1
     (loaded := unbend.load(path)).report(tmp_path / "report.html")
     assert "fits worst" not in (tmp_path / "report.html").read_text("utf-8")
     assert loaded.warnings == model.warnings

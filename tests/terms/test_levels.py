@@ -22,7 +22,7 @@ def two_factors(n, first, second, seed=0):
 
 
 def test_predictions_and_bands_match_the_dense_posterior():
-    options = Options.of(None, None, (), (), None, None)
+    options = Options.of(None, None, (), (), None, None, None)
     frame = model_frame(two_factors(300, 40, 5), {"target": "y"}, options, 0)
     design, rows = frame.main_effects(), frame.sample
     found = Regression.on(design, Working(rows, rows.y))

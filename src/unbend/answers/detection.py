@@ -1,4 +1,4 @@
-"""How little a calibration can detect and quantify, as in ISO 11843 and DIN 32645."""
+"""How little a calibration can detect and quantify, after DIN 32645 and Massart et al. (1997)."""
 
 from dataclasses import dataclass
 from functools import partial

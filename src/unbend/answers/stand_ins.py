@@ -104,6 +104,8 @@ def _answers(question: Question, columns: list[str], x: Encoded) -> Iterator[Flo
     for name, size in zip(columns, _VALUES, strict=False):
         grid = Axis.of(model, name, size).grid
         grid = grid[np.unique(np.linspace(0, len(grid) - 1, size).round().astype(int))]
+        if not Axis.of(model, name).variable.labels:  # effects are also asked for past the data
+            grid = np.r_[grid[0] - np.ptp(grid) / 8, grid, grid[-1] + np.ptp(grid) / 8]
         settings = model.schema.index.implied({name: grid.repeat(plain.shape[1])})
         tiled = {key: np.tile(x[key], len(grid)) for key in x} | settings
         answers = question.answers(model.predictive(tiled)).reshape(len(plain), len(grid), -1)

@@ -37,6 +37,19 @@ def quantiles(values: Floats, mass: Floats, count: int = 200) -> Floats:
     return np.asarray(values[np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])])
 
 
+def blurred(marks: Floats, n_rows: float) -> Floats:
+    """Return quantiles that run straight between the means of ten rows, to give away no row's value."""
+    runs = np.array_split(
+        places := np.arange(len(marks)), max(int(min(n_rows / 10, len(marks))), 1)
+    )
+    if len(runs) == len(marks) or len(np.unique(marks)) <= 12:  # values that many rows share
+        return marks
+    centres, means = np.array([(run.mean(), marks[run].mean()) for run in runs]).T
+    return np.asarray(
+        np.interp(places, np.r_[-1, centres, len(marks)], np.r_[marks[0], means, marks[-1]])
+    )
+
+
 def quantile_knots(values: Floats, mass: Floats, intervals: int, tails: bool = False) -> Floats:
     """Return knots from the first value to the last, with about equal mass between them.
 

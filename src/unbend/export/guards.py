@@ -81,7 +81,7 @@ class _Guards:
         return self.made(replace(tree, args=tuple(args)))
 
     def made(self, tree: Node) -> Node:
-        low, high, least = self._bounds(tree, [self[arg] for arg in tree.args])
+        low, high, least = map(float, self._bounds(tree, [self[arg] for arg in tree.args]))
         self._known[id(tree)] = Bounds(low, high, max(least, low, -high, 1e-320)), tree
         return tree
 

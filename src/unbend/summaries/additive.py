@@ -125,7 +125,7 @@ def _additive_scale(
     }
     rest = "(remainder and noise)" if model.remainder else terms.NOISE
     tables = [
-        terms.table(model.reported[k].effects, titles[k], scales[k].ratio, x, rest) for k in parts
+        terms.table(model.reported[k].effects, titles[k], scales[k].ratio, rest) for k in parts
     ]
     tables[_MOST_PRINTED:] = (replace(table, brief=False) for table in tables[_MOST_PRINTED:])
     guide = [text for text in guides if guides[text]]

@@ -165,7 +165,7 @@ class Answers:
         """Return the two values between which an answer changes most, its index, and the change."""
         if name not in self._comparisons:
             effect = main_effect(self.model, name)
-            at = terms.typical(effect, self.model.rows.x)
+            at = terms.typical(effect)
             values = self._quick.roughly({name: at})
             k = int(np.ptp(values, axis=1).argmax())
             at = at[[values[k].argmin(), values[k].argmax()]]

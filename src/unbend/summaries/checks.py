@@ -88,11 +88,12 @@ def described(family: Family, target: Variable, checks: Checks) -> tuple[str, Se
         case _:
             headline = f"On {scope} the model predicts {name} with {_rmse(scores)}. "
             headline += f"Its {_coverage(scores)}."
-            guide, panels = _SCALED if checks.worst else "", _of_measurements(target, checks)
+            guide, panels = _SCALED if checks.has_rows else "", _of_measurements(target, checks)
     rows = [
         [row["place"].partition(" (")[0], target.show(row["actual"], 4)]
         + [figures(row[key], 4) for key in columns.values()]
         for row in checks.worst[:5]
+        if checks.has_rows
     ]
     header = ["fits worst", name, *columns]
     table = Table(header, rows, range(2 if target.labels else 1, len(header)))
@@ -136,7 +137,7 @@ def _of_measurements(target: Variable, checks: Checks) -> list[Panel]:
     fit = Points(median, y), Line(ends, ends)
     residuals = Points(median, errors), Line(ends, 0 * ends)
     calibration = Panel("Calibration", "interval (%)", "rows that it held (%)", held)
-    if not checks.worst:  # the model was saved without its rows
+    if not checks.has_rows:  # the model was saved without its rows
         return [calibration]
     return [
         Panel("Actual against predicted", across, name, fit, log, log),

@@ -10,6 +10,7 @@ from unbend.display.page import Panel, Table, figures
 from unbend.errors import counted
 from unbend.tables.schema import Schema
 from unbend.tables.variable import Variable
+from unbend.terms.spline import SplineTerm
 from unbend.terms.term import FEW_VALUES, Effect
 
 SHAPES = "Each picture shows one column's effect with the others held fixed, and its {:.0%} band."
@@ -74,12 +75,12 @@ def round_values(column: Variable, x: Floats, shares: Floats) -> Floats:
     return np.asarray(at.round(places).clip(np.nanmin(x), np.nanmax(x)))
 
 
-def typical(effect: Effect, x: Encoded) -> Floats:
+def typical(effect: Effect) -> Floats:
     """Return the values to compare: levels, or the middle 90% of its numbers."""
-    (column,), at = effect.term.variables, effect.term.shown(effect, x, 2 * FEW_VALUES)
-    if column.labels or np.isnan(x[column.name]).all():
+    (column,), at = effect.term.variables, effect.term.shown(effect, {}, 2 * FEW_VALUES)
+    if not isinstance(effect.term, SplineTerm):
         return at
-    middle = np.unique(round_values(column, effect.term.folded(x[column.name]), _MIDDLE))
+    middle = np.unique(round_values(column, effect.term.folded(effect.term.quantiles), _MIDDLE))
     size = np.ptp(effect({column.name: middle}))
     # Where the effect is mostly in the tails, or in a missing value, the middle would hide it.
     return middle if size > np.ptp(effect({column.name: at})) / 10 else at
@@ -98,27 +99,25 @@ def table(
     effects: Sequence[Effect],
     part: str = "",
     ratio: str = "",
-    x: Encoded | None = None,
     rest: str = NOISE,
 ) -> Table:
-    """Tabulate the terms. A named `ratio` adds a column, which is worked out on the rows x."""
+    """Tabulate the terms. A named `ratio` adds a column."""
     *shares, noise = importances(effects)
     rows = [
-        [e.term.name, f"{share:.1%}", _pvalue(e.pvalue), shape(e)]
-        + ([_ratio(e, x)] if ratio and x else [])
+        [e.term.name, f"{share:.1%}", _pvalue(e.pvalue), shape(e)] + ([_ratio(e)] if ratio else [])
         for e, share in sorted(zip(effects, shares, strict=True), key=lambda k: -k[0].importance)
     ]
     header = [f"term for {part}" if part else "term", "importance", "p-value", "shape"]
-    header += [ratio] if ratio and x else []
+    header += [ratio] if ratio else []
     return Table(header, [*rows, [rest, f"{noise:.1%}", *[""] * (len(header) - 2)]], (1, 2))
 
 
-def _ratio(effect: Effect, x: Encoded) -> str:
+def _ratio(effect: Effect) -> str:
     """Describe the ratio between the highest and the lowest of a term's typical values."""
     column = effect.term.variables[0]
     if not (effect.term.is_simple and is_real(effect)):
         return ""
-    values = effect({column.name: (at := typical(effect, x))})
+    values = effect({column.name: (at := typical(effect))})
     high, low = (shown(column, at[k]) for k in (values.argmax(), values.argmin()))
     ratio = figures(np.exp(np.ptp(values))) if np.ptp(values) < np.log(1000) else "over 1,000"
     return f"{ratio} for {high} against {low}" if high != low else ""

@@ -9,7 +9,7 @@ import numpy as np
 
 from unbend.arrays import Encoded, Floats, Record
 from unbend.bases.expression import Node
-from unbend.bases.quantiles import bulk, quantile_knots, quantiles
+from unbend.bases.quantiles import blurred, bulk, quantile_knots, quantiles
 from unbend.bases.spline import Spline
 from unbend.display.page import Band, Layer, Line, Marks, Panel, Points, figures
 from unbend.moments.strips import SplineStrips, Strips, matrix
@@ -39,6 +39,7 @@ class SplineTerm(MainEffect):
         blocks = spline.blocks(matrix(spline, marks).mean(axis=0), straight)
         sizes = tuple(block.shape[1] for block in blocks)
         direction = column.direction if main else 0
+        marks = blurred(marks, column.mass.sum())
         return cls((column.variable,), np.hstack(blocks), sizes, spline, marks, direction)
 
     @classmethod

@@ -178,12 +178,15 @@ def test_splines_merge_only_on_the_same_knots():
 def test_a_saved_curve_goes_on_learning(options, tmp_path):
     x, y = np.random.default_rng(0).normal(size=(2, 40))
     curve = unbend.fit_curve(x, y + x, **options)
-    curve.save(tmp_path / "m")
-    loaded, more = unbend.load(tmp_path / "m"), {"sigma": 2} if "sigma" in options else {}
+    curve.save(tmp_path / "m", rows=True)
+    curve.save(tmp_path / "bare")
+    loaded, bare = (unbend.load(tmp_path / name) for name in ("m", "bare"))
+    more = {"sigma": 2} if "sigma" in options else {}
     for _ in range(2):
         assert loaded.to_dict() == curve.to_dict()
         assert_array_equal(loaded.predict(x), curve.predict(x))
-        for each in (curve, loaded):
+        assert_array_equal(bare.predict_dist(x, **more).std(), curve.predict_dist(x, **more).std())
+        for each in (curve, loaded, bare):
             each.update(0.1, 0.2, **more)
 
 

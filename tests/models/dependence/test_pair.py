@@ -217,7 +217,7 @@ def test_saves_loads_and_reports(given, tmp_path):
 
 
 def test_a_sparse_table_that_points_outside_itself_is_refused(tmp_path):
-    record = maximal_correlation(counts=SPARSE).record()
+    record = maximal_correlation(counts=SPARSE).record(rows=True) | {"keeps_rows": True}
     record["counts"]["csr"][1][0] = 280
     archive.write(tmp_path / "pair", record)
     with pytest.raises(InputError, match=r"damaged.*indices"):

@@ -86,15 +86,9 @@ def _of_unordered(
 
 @cautions.register
 def _of_ordered(family: Ordinal, frame: ModelFrame, fit: AnyFit, held: HeldOut) -> Iterator[str]:
-    target, y = frame.target, frame.sample.y
+    y = frame.sample.y
     in_order = y[np.argsort(fit.solutions[MEAN].fitted - 1e-9 * y)]
     yield from _of_classes(frame, fit, np.all(np.diff(in_order) >= 0))
-    if not target.ordered and any(isinstance(label, str) for label in target.labels):
-        yield (
-            f"The table gives no order for the classes of {target.name!r}, so they are taken "
-            f"alphabetically: {listed(target.labels, 10)}. If that is wrong, give them as "
-            "numbers or as an ordered categorical."
-        )
 
 
 @cautions.register

@@ -50,7 +50,7 @@ def chosen(name: str, frame: ModelFrame, request: Request, remainder: bool) -> C
         with naming_rows(frame.source.table):
             check_durations(frame.sample, target.name, frame.survey.tallies[target.name].lowest)
     words = [k for k in target.labels if isinstance(k, str) and isinstance(spelled(k), str)]
-    if name == "ordinal" and words and target.labels[2:] and not target.ordered:
+    if name == "ordinal" and words and not target.ordered:
         raise InputError(
             f"The classes of {target.name!r} are words, {listed(words)}, so their order is not "
             f"known. Give it from the lowest, as in order={{{target.name!r}: ['low', 'high']}} or "

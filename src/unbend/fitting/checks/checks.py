@@ -125,8 +125,15 @@ class Checks:
         )
 
     def without_rows(self) -> Self:
-        """Return the checks with no worst rows, and with only the distributions of the dots."""
-        return replace(self, worst=[], dots=np.array([*map(in_tens, self.dots)]))
+        """Return the checks with only the places of the worst rows, and the dots' distributions."""
+        worst = [
+            dict.fromkeys(row, np.nan) | {k: row[k] for k in ("row", "place")} for row in self.worst
+        ]
+        return replace(self, worst=worst, dots=np.array([*map(in_tens, self.dots)]))
+
+    @property
+    def has_rows(self) -> bool:
+        return any(not np.isnan(row["actual"]) for row in self.worst)
 
     @property
     def question(self) -> str:

@@ -107,7 +107,7 @@ class Curve(LinearModel):
         return Inversion(invert(self.state, y, replicates, level, sigma), np.ndim(y) == 0)
 
     def detection_limits(self, level: float = 0.95, replicates: int = 1) -> dict[str, float]:
-        """The least x that a calibration can tell from 0, as in ISO 11843 and DIN 32645.
+        """The least x that a calibration can tell from 0, after DIN 32645 and Massart et al.
 
         With s(x) the standard error of an x that is read back, and t Student's quantile:
         "decision" is t s(0), which a blank stays under with probability `level`; "detection" is
