@@ -77,9 +77,9 @@ def test_a_mistyped_value_does_not_take_a_rare_level_with_it():
 
 
 @extrapolates
-def test_a_code_in_scattered_rows_is_set_aside():
-    with pytest.warns(DataWarning, match="'y' is 8888 at row 0.* in 20 other rows"):
-        assert error(unbend.fit(changed(curved(), "y", slice(0, 500, 20), 8888), "y")) < 0.15
+def test_a_code_in_scattered_rows_is_no_rare_event():
+    model = unbend.fit(changed(curved(), "y", slice(0, 500, 20), 9999), "y")
+    assert (model.n_dropped, error(model) < 0.15) == (25, True)
 
 
 def test_a_far_row_that_the_rest_predict_is_believed():

@@ -89,7 +89,8 @@ def test_no_row_is_in_the_file_unless_it_is_asked_for(name, tmp_path):
     assert rows_found(path, table) <= 1 < 20 <= rows_found(kept, table)  # two extremes may meet
     text, arrays = contents(path)
     assert sum(str(y) in text for y in table["y"] if y % 1) <= 5  # the ends of its range
-    assert np.isin(table["a"], np.concatenate([k.ravel() for k in arrays])).mean() < 0.1
+    values = np.concatenate([k.ravel() for k in arrays])
+    assert np.isin(table["a"], values).sum() <= (128 if name == "correlation" else 30)  # knots
     (loaded := unbend.load(path)).report(tmp_path / "report.html")
     assert "fits worst" not in (tmp_path / "report.html").read_text("utf-8")
     assert loaded.warnings == model.warnings
@@ -138,6 +139,13 @@ def test_the_earlier_states_of_a_drift_hold_no_predictor(tmp_path):
     (states,) = (k for k in contents(tmp_path / "m")[1] if k.ndim == 3 and len(k) > 100)
     ratios = states[20:, 0, :-2] / states[20:, 0, [-2]]
     assert_allclose(ratios.std(axis=0), 0, atol=1e-9)
+
+
+def test_a_table_of_bins_places_a_row_only_among_ten(tmp_path):
+    (pair := unbend.maximal_correlation("a", "y", data=patients(60))).save(tmp_path / "m")
+    loaded = unbend.load(tmp_path / "m")
+    assert_allclose([*loaded.px, *loaded.py, loaded.rho], [*pair.px, *pair.py, pair.rho])
+    assert np.linalg.matrix_rank(loaded.b_matrix) <= 6 < np.linalg.matrix_rank(pair.b_matrix)
 
 
 def test_a_law_keeps_only_the_columns_that_it_uses(tmp_path):

@@ -38,7 +38,7 @@ def quantiles(values: Floats, mass: Floats, count: int = 200) -> Floats:
 
 
 def blurred(marks: Floats, n_rows: float) -> Floats:
-    """Return quantiles that run straight between the means of ten rows, to give away no row's value."""
+    """Return quantiles that run straight between means of ten rows, so are no row's own."""
     runs = np.array_split(
         places := np.arange(len(marks)), max(int(min(n_rows / 10, len(marks))), 1)
     )

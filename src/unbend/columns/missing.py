@@ -34,7 +34,7 @@ MISSING = frozenset(text.lower() for text in SURELY_MISSING) | {
 
 # What loggers and surveys write for no reading.
 _NINES = [999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999, 1e30, 9.9e37]
-CODES = np.array([*_NINES, *(-np.array(_NINES)), -99, -99.9, -99.99, -999.25, -32767, -32768])
+CODES = np.array([*_NINES, *(-np.array(_NINES)), 99, -99, -99.9, -99.99, -999.25, -32767, -32768])
 CODES = np.r_[CODES, CODES.astype(np.float32)]  # as single precision stores them
 # These are codes in new rows too, though the training rows had none. A grid might pass any other.
 USUAL_CODES = -999.0, -999.25, -999.9, -9999.0, -99999.0
@@ -42,6 +42,8 @@ USUAL_CODES = -999.0, -999.25, -999.9, -9999.0, -99999.0
 
 def is_code(value: float, low: float, high: float) -> bool:
     """Whether one of CODES is further from the rest than their span, or is the only negative."""
+    if value == 99:  # which is also a year and a score, so it must be further out
+        return 0 < 3 * (high - low) < value - high
     return low <= high and (max(value - high, low - value) > high - low or value < 0 <= low)
 
 

@@ -102,6 +102,18 @@ class Crosstab:
         rows, columns = self.totals
         return margin(rows, self.x.scale, least), margin(columns, self.y.scale, least)
 
+    def blurred(self, least: int) -> Self:
+        """Spread the counts over runs of bins that have `least` rows, keeping both margins."""
+        counts: Any = self.counts
+        for totals, scale in zip(self.totals, self.scales, strict=True):
+            if scale == "bins":
+                n_runs = max(totals.sum() // (least + totals.max()), 1)
+                runs = (np.cumsum(totals) - totals) * n_runs // totals.sum()
+                shares = (runs[:, None] == runs) * totals[:, None]
+                counts = shares / shares.sum(axis=0).clip(1e-300) @ counts
+            counts = counts.T
+        return self if "bins" not in self.scales else type(self)(self.x, self.y, counts)
+
     def without_empty(self) -> Self:
         return self._keeping(*(total > 0 for total in self.totals))
 

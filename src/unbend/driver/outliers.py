@@ -23,7 +23,6 @@ from unbend.errors import counted
 FAINT = 1e-9  # the weight of a row that is left out, but keeps its place among the rows
 VAGUE = 5.0  # times the usual width: so wide an interval would hold anything, and is no evidence
 RECURRING = 3  # far rows: so many are part of the distribution, and a mean must count them
-_CODES = [10**digits - 1 for digits in range(2, 10)]  # which stand for a missing value
 MANY_FAR = 10  # so many are no mistakes
 SET_ASIDE = "Such a row has next to no say in it."
 _CHANCE = 1e-3
@@ -103,14 +102,13 @@ def outliers(
     return np.zeros(len(y), bool)
 
 
-def lone(far: Bools, y: Floats, errors: Floats) -> Bools:
-    """Return the far rows that are slips: codes such as -999, and all others unless they recur.
+def lone(far: Bools, errors: Floats) -> Bools:
+    """Return the far rows that are slips, which they are unless they recur.
 
     A few that lie on both sides are no kind of event, and would tell nothing of a mean.
     """
-    codes = far & np.isin(np.abs(y), _CODES)
-    fewer, more = sorted(np.sum(far & ~codes & (side * errors > 0)) for side in (-1, 1))
-    return codes if more >= (MANY_FAR if fewer else RECURRING) else far
+    fewer, more = sorted(np.sum(far & (side * errors > 0)) for side in (-1, 1))
+    return far & (more < (MANY_FAR if fewer else RECURRING))
 
 
 def _unsupported(far: Bools, missed: Errors, without: Callable[[Bools], Errors]) -> Bools:

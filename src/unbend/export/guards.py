@@ -142,7 +142,7 @@ class _Guards:
             case "value":
                 return -self.limits[tree.value.name], self.limits[tree.value.name], 0
             case "cell" if isinstance(values := tree.value.values, np.ndarray):
-                least = np.abs(values[values != 0]).min(initial=_HUGE)
+                least = np.abs(values[values != 0] * 1.0).min(initial=_HUGE)
                 return float(values.min()), float(values.max()), float(least)
             case "missing" | "blank" | "cell":
                 return 0, 1, 1

@@ -45,7 +45,7 @@ def _of_measurements(
 ) -> Iterator[str]:
     name, sample = frame.target.name, frame.sample
     far, outcome = fit.likelihood.outliers(fit), outliers.SET_ASIDE
-    slips = outliers.lone(far, sample.y, fit.solutions[MEAN].sample.z - fit.solutions[MEAN].fitted)
+    slips = outliers.lone(far, fit.solutions[MEAN].sample.z - fit.solutions[MEAN].fitted)
     if not family.request.heavy_tails or fit.eta[MEAN].design.drift:
         outcome = "That may have bent it."
     elif family.correction and family.correction.total is not None and slips.sum() < far.sum():

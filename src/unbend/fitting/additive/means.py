@@ -164,7 +164,7 @@ def _tested(
             return None  # the fit is exact
         scaled = predicted.residuals(rows.y)
         fewer, more = sorted(int(np.sum(side * scaled > _FAR)) for side in (-1, 1))
-        kept = ~lone(are_far(scaled, rows.weights) & (np.abs(scaled) > _FAR), rows.y, scaled)
+        kept = ~lone(are_far(scaled, rows.weights) & (np.abs(scaled) > _FAR), scaled)
         # Through a curved θ, a mean rests on how far heavy tails go, which nothing tells well.
         low, median, high = predicted.quantiles([0.005, 0.5, 0.995]).T
         above, below = np.mean(high - median), np.mean(median - low)

@@ -86,7 +86,7 @@ class _Judge:
         if len(rows) < 2:
             return False
         if column.name == target.name:
-            slips = lone(np.ones(len(rows), bool), rows.y, rows.y - np.median(self.usual.y))
+            slips = lone(np.ones(len(rows), bool), rows.y - np.median(self.usual.y))
             return not slips.all() or self.foresees(group)
         nearest = {v.name: (v.low, v.high) for v in variables if not (v.labels or v.periodic)}
         nearest = {name: ends for name, ends in nearest.items() if name in far.columns}

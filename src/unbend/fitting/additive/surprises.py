@@ -55,7 +55,7 @@ def missed(old: AdditiveFit, held: HeldOut, place: Place) -> list[str]:
             "intervals and checks are now those of the old and new rows together. If the process "
             "has changed for good, fit again on the recent rows."
         ]
-    if not lone(sizes > _far(old), held.y, held.errors).any():
+    if not lone(sizes > _far(old), held.errors).any():
         return []
     return [
         f"The model misses {name!r} at {place(int(held.numbers[sizes.argmax()]))} by "

@@ -200,9 +200,7 @@ def judged(
     state: CurveState, missed: Errors, rows: Rows, without: Callable[[Bools], Errors]
 ) -> list[int]:
     """A curve has no Student's weights to discount a milder outlier, so it sets those aside too."""
-    far = lone(
-        outliers(missed, rows.y, without, for_good=not state.is_curve), rows.y, missed.scaled
-    )
+    far = lone(outliers(missed, rows.y, without, for_good=not state.is_curve), missed.scaled)
     if not far.any():
         return []
     # Without a row, a law may have no idea where it lies. What the row costs the fit is the truth.

@@ -69,7 +69,7 @@ def _summed(
     new, old = sums.rows_of(before, source.gathered(worst), roles, sigma), before.sample
     rows, is_new = Rows.stack([old, new]), np.arange(len(old) + len(new)) >= len(old)
     missed = kept.errors(before, rows, is_new)
-    far = rows.numbers[outliers.lone(missed.far() & is_new, rows.y, missed.scaled)].tolist()
+    far = rows.numbers[outliers.lone(missed.far() & is_new, missed.scaled)].tolist()
     if not far:
         return sums.merged(before, added), [*added.notes]
     source = replace(source, screen=replace(source.screen, outliers=(*far,)))

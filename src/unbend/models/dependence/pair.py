@@ -1,5 +1,6 @@
 """What `maximal_correlation` returns."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from unbend.dependence.correlation import Correlation
 from unbend.dependence.crosstab import Axis
 from unbend.display.page import Page
 from unbend.errors import InputError, warn
+from unbend.frames.blends import MERGED
 from unbend.models.result import Model
 from unbend.storage.dependence import correlation_record, restored_correlation
 from unbend.summaries.correlation import page
@@ -124,7 +126,9 @@ class MaximalCorrelation(Correlation, Model):
         return page(self)
 
     def record(self, rows: bool) -> Record:
-        return correlation_record(self) | ({} if rows else {"plotted_rows": None})
+        if rows or self.plotted is None:
+            return correlation_record(self)
+        return correlation_record(replace(self, table=self.table.blurred(MERGED), plotted=None))
 
     @classmethod
     def restored(cls, record: Record) -> Self:
