@@ -123,6 +123,12 @@ def test_measurements_that_are_mostly_one_word_are_not_levels(saved):
         unbend.fit(path, "y")
 
 
+def test_measurements_with_their_unit_are_not_levels(saved):
+    path = saved("x,y\n" + "".join(f"{k % 9 / 2} kg,{k}\n" for k in range(60)))
+    with pytest.raises(unbend.InputError, match=r"'0.0 kg' at line 2.*--categorical"):
+        unbend.fit(path, "y")
+
+
 @pytest.mark.parametrize(("name", "cause"), [("t.zip", "Unpack"), ("m.unbend", "is a model")])
 def test_a_file_that_is_no_table_is_named_for_what_it_is(name, cause, saved):
     with pytest.raises(unbend.InputError, match=cause):

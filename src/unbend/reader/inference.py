@@ -21,6 +21,7 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(spellings.ORDERS, "date"),
     **dict.fromkeys(("truth", TEXT), "level"),
 }
+_UNIT = r"^([-+\d.,]+) ?([^\d\s.,]\S{0,9})$"  # a number, and then its unit
 _MARKS = {"point": ".", "comma": ","}
 # Monthly dates in order travel twice as far when their years and days are swapped, and daily ones
 # much further. Nearer to 1, rows in no order would more often pass by chance.
@@ -90,7 +91,7 @@ class TypeInference:
         best = max(ways, key=lambda way: stats.fits[way])
         if not stats.suits(best):
             worded = 2 * max(stats.fits.values(), default=0) <= stats.n_filled
-            if kind is None and worded and _is_censored(stats):
+            if kind is None and worded and _are_measurements(stats):
                 raise _misfit_error(name, stats, [*_MARKS], any_kind=True)
             if kind is None and (worded or best == "truth"):
                 return self._text(name, stats)
@@ -234,9 +235,11 @@ def _misfit_error(name: str, stats: ColumnStats, ways: Sequence[str], any_kind: 
     )
 
 
-def _is_censored(stats: ColumnStats) -> bool:
-    """Whether the cells are measurements, though most are a word such as ND or <0.5."""
+def _are_measurements(stats: ColumnStats) -> bool:
+    """Whether the cells are measurements, though most are such as ND, <0.5 or 3 kg."""
     words = pl.Series([*(stats.words or {})], dtype=pl.String)
+    if words.str.extract(_UNIT, 2).n_unique() == 1:
+        words = words.str.replace(_UNIT, "$1")
     numbers = max(np.isfinite(spellings.number(words, way)).sum() for way in _MARKS)
     return bool(numbers >= 8 and len(words) - numbers <= 3)  # fewer numbers could be labels
 
