@@ -112,7 +112,14 @@ class Crosstab:
                 shares = (runs[:, None] == runs) * totals[:, None]
                 counts = shares / shares.sum(axis=0).clip(1e-300) @ counts
             counts = counts.T
-        return self if "bins" not in self.scales else type(self)(self.x, self.y, counts)
+        if "bins" not in self.scales:
+            return self
+        return type(self)(self.x, self.y, counts).with_totals(*self.totals)
+
+    def with_totals(self, rows: Floats, columns: Floats) -> Self:
+        """Give blurred counts their exact margins, which their sums miss by a rounding."""
+        vars(self)["totals"] = rows, columns
+        return self
 
     def without_empty(self) -> Self:
         return self._keeping(*(total > 0 for total in self.totals))

@@ -7,6 +7,7 @@ from unbend.dependence.correlation import Correlation, History, Strength
 from unbend.dependence.crosstab import Axis, Crosstab
 from unbend.storage.columns import COLUMN
 from unbend.storage.layout import INLINE, TUPLE, Layout, optional
+from unbend.storage.sizes import shaped
 
 _HISTORY = Layout(History, rho="solver.rho_by_step", f="x.scores_by_step", g="y.scores_by_step")
 _STRENGTH = Layout(
@@ -37,7 +38,7 @@ def correlation_record(pair: Correlation) -> Record:
     record["y"] |= _axis_record(pair.table.y) | {"scores": pair.scores[1]}
     dense = isinstance(counts, np.ndarray)
     stored = counts if dense else {"csr": [counts.data, counts.indices, counts.indptr]}
-    return record | {"kind": "maximal_correlation", "counts": stored}
+    return record | {"kind": "maximal_correlation", "counts": stored, "totals": pair.table.totals}
 
 
 def restored_correlation(record: Record) -> Correlation:
@@ -48,6 +49,8 @@ def restored_correlation(record: Record) -> Correlation:
         counts = csr_array(tuple(counts["csr"]), shape=(len(x["scores"]), len(y["scores"])))
         counts.check_format(full_check=True)  # an index out of range would read outside the arrays
     table = Crosstab(_restored_axis(x), _restored_axis(y), counts)
+    if "totals" in record:
+        table.with_totals(*map(shaped, record["totals"], counts.shape))
     return _CORRELATION.read(record, table=table, scores=(x["scores"], y["scores"]))
 
 

@@ -79,12 +79,12 @@ class MaximalCorrelation(Correlation, Model):
     @property
     def px(self) -> Floats:
         """The probability of each of `x_levels`."""
-        return np.asarray(self.table.totals[0] / self.table.counts.sum())
+        return np.asarray(self.table.totals[0] / self.table.totals[0].sum())
 
     @property
     def py(self) -> Floats:
         """The probability of each of `y_levels`."""
-        return np.asarray(self.table.totals[1] / self.table.counts.sum())
+        return np.asarray(self.table.totals[1] / self.table.totals[1].sum())
 
     @property
     def x_vectors(self) -> Floats:
