@@ -1,5 +1,6 @@
 """Inverse prediction: from readings back to x, one by one or as a table with replicates."""
 
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -27,6 +28,7 @@ from unbend.tables.variable import Variable
 
 Columns = dict[str, Any]
 
+_MOST_WARNINGS = 10  # that are raised for many curves; `warnings` has them all
 _NOTES = {
     "beyond": "beyond the curve over the range of the data, so there is no estimate. "
     "Calibrate over a wider range, or bring the sample into this one.",
@@ -51,6 +53,7 @@ class Unknowns:
     notes: list[list[str]]
     warnings: list[str]
     remarks: list[str] = field(default_factory=list)
+    curves: list[str] | None = None  # each reading's, if they were read from several
 
     def as_x(self, values: Any) -> Any:
         x = self.state.features.schema.variables[0]
@@ -58,6 +61,51 @@ class Unknowns:
 
 
 def invert(state: CurveState, given: Any, repeats: Any, level: float, sigma: Any) -> Unknowns:
+    warn((unknowns := _inverted(state, given, repeats, level, sigma)).warnings)
+    return unknowns
+
+
+def invert_each(
+    curves: Sequence[str],
+    state_of: Callable[[str], CurveState | None],
+    given: Any,
+    repeats: Any,
+    level: float,
+    sigma: Any,
+) -> Unknowns:
+    """Read each reading from its own curve. `state_of` gives None for a label that has none."""
+    y = Variable("y", "number").read(given)
+    if len(curves) != len(y):
+        raise InputError(f"`by` has {len(curves)} labels for {counted(len(y), 'reading')}.")
+    repeats, sigma = (
+        _for_each("replicates", repeats, y),
+        sigma if sigma is None else _for_each("sigma", sigma, y),
+    )
+    regions: list[Region] = [(np.zeros(0), []) for _ in y]
+    chosen, notes = np.full((3, len(y)), np.nan), [["no-curve"] for _ in y]
+    labels, codes = np.unique(np.array(curves, str), return_inverse=True)
+    states, warnings = [state_of(label) for label in labels.tolist()], []
+    for code, state in enumerate(states):
+        some = np.flatnonzero(codes == code)
+        if state is None:
+            warnings.append(f"{curves[some[0]]!r} has no curve, so its readings have no estimate.")
+            continue
+        part = _inverted(
+            state, y[some], repeats[some], level, sigma if sigma is None else sigma[some]
+        )
+        chosen[:, some] = part.chosen
+        warnings += [f"On the curve of {curves[some[0]]!r}: {text}" for text in part.warnings]
+        for k, region, its in zip(some, part.regions, part.notes, strict=True):
+            regions[k], notes[k] = region, its
+    if (first := next(filter(None, states), None)) is None:
+        raise InputError(
+            f"None of the labels {listed(labels.tolist())} has a curve. Check their spelling."
+        )
+    warn(warnings[:_MOST_WARNINGS])
+    return Unknowns(first, level, y, regions, chosen, notes, warnings, curves=[*curves])
+
+
+def _inverted(state: CurveState, given: Any, repeats: Any, level: float, sigma: Any) -> Unknowns:
     state.require_noise()
     check_one_input(state, "`invert`")
     tails(level)
@@ -105,7 +153,6 @@ def invert(state: CurveState, given: Any, repeats: Any, level: float, sigma: Any
         if which := [k for k, its in enumerate(notes) if note in its]:
             more = f" (and {len(which) - 1:,} more)" if which[1:] else ""
             warnings.append(f"The reading {y[which[0]]:g}{more} is {text}")
-    warn(warnings)
     kept = deepcopy(state)  # a later update may write to the original
     return Unknowns(kept, level, y, regions, chosen, notes, warnings)
 
@@ -153,15 +200,27 @@ def _for_each(name: str, given: Any, y: Floats) -> Floats:
 
 
 def invert_table(
-    curve: CurveState, table: Table, y: str, by: str | None, repeats: int, level: float, sigma: Any
+    curve: CurveState,
+    table: Table,
+    y: str,
+    by: str | None,
+    repeats: int,
+    level: float,
+    sigma: Any,
+    among: tuple[str, Callable[[str], CurveState | None]] | None = None,
 ) -> tuple[Unknowns, Columns, Columns]:
-    """Return the unknowns, the samples if rows are grouped `by` a column, and the answers."""
+    """Return the unknowns, the samples if rows are grouped `by` a column, and the answers.
+
+    `among` is the column that names each row's curve, and the function that gives that curve. A
+    sample is then its rows on one curve.
+    """
+    plate, by = among[0] if among else None, None if among and by == among[0] else by
     table = curve.features.schema.table(table)
     if sigma is None and curve.features.sigma in table.names:
         sigma = curve.features.sigma
     kinds: dict[str, Kind] = {y: "number"}
     kinds |= {sigma: "number"} if isinstance(sigma, str) else {}
-    kinds |= {by: "level"} if by else {}
+    kinds |= {name: "level" for name in (by, plate) if name}
 
     def checked(chunk: Chunk) -> Chunk:
         read = chunk.take(~np.isnan(chunk[y].values))
@@ -176,8 +235,12 @@ def invert_table(
     readings, samples, counts = rows[y].values, {}, np.ones(len(rows))
     if isinstance(sigma, str):
         sigma = rows[sigma].values
+    curves = rows[plate].texts() if plate else []
     if by:
-        _, first, which = np.unique(rows[by].values, return_index=True, return_inverse=True)
+        keys = rows[by].values + len(rows[by].labels) * (
+            np.nan_to_num(rows[plate].values, nan=-1) if plate else 0
+        )
+        _, first, which = np.unique(keys, return_index=True, return_inverse=True)
         which, read = first.argsort().argsort()[which], ~np.isnan(readings)  # in the file's order
         weights = np.where(read, sigma**-2.0 if np.ndim(sigma) else 1.0, 0)
         counts, mass = (np.bincount(which, column).astype(float) for column in (read, weights))
@@ -190,8 +253,12 @@ def invert_table(
         labels = [str(rows[by].labels[int(k)]) for k in rows[by].values[np.sort(first)]]
         samples = {by: labels, "replicates": counts.astype(int) * repeats, y: readings}
         notes += _scattered(curve, labels, squares * repeats, counts)
+        if plate:
+            curves = [curves[k] for k in np.sort(first)]
+            samples = {plate: curves} | samples
     warn(notes)
-    unknowns = invert(curve, readings, counts * repeats, level, sigma)
+    asked = readings, counts * repeats, level, sigma
+    unknowns = invert_each(curves, among[1], *asked) if among else invert(curve, *asked)
     unknowns = replace(
         unknowns, warnings=notes + unknowns.warnings, remarks=table.reading(kinds).remarks
     )

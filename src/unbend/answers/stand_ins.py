@@ -49,7 +49,8 @@ def additive(model: AdditiveFit) -> AdditiveFit:
 @serial_blas()
 def curve(state: CurveState) -> CurveState:
     """A law keeps its points, since it is fitted to them again at each update."""
-    if (state.kept and state.kept.law) or not np.any(state.sample.numbers >= 0):
+    needs_rows = state.kept and (state.kept.law or state.features.sigma_x)
+    if needs_rows or not np.any(state.sample.numbers >= 0):
         return state
     posterior, state = state.solved, as_sums(state)
     if state.why_unsolved or np.isnan(state.posterior.variance):

@@ -1,11 +1,11 @@
 """A formula as a tree, with its values and its derivatives. It is data, and never runs as code."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import erf
+from scipy.special import erf, wofz
 
 # Each function, and its derivative from its argument u and its value f.
 FUNCTIONS: dict[str, tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]] = {
@@ -39,6 +39,11 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], ...]] = {
     ),
     "min": (np.minimum, lambda u, v, f: 1.0 * (u <= v), lambda u, v, f: 1.0 * (u > v)),
     "max": (np.maximum, lambda u, v, f: 1.0 * (u >= v), lambda u, v, f: 1.0 * (u < v)),
+    "voigt": (
+        lambda u, v: wofz((u + 1j * v) / np.sqrt(2)).real,
+        lambda u, v, f: v * wofz((u + 1j * v) / np.sqrt(2)).imag - u * f,
+        lambda u, v, f: u * wofz((u + 1j * v) / np.sqrt(2)).imag + v * f - np.sqrt(2 / np.pi),
+    ),
 }
 
 
@@ -79,12 +84,18 @@ class Node:
         for arg in self.args:
             yield from arg
 
-    def at(self, values: Mapping[str, Any], wanted: Collection[str]) -> tuple[Any, dict[str, Any]]:
-        """Return the value, and its derivative in each `wanted` name that it depends on."""
+    def at(
+        self, values: Mapping[str, Any], wanted: Mapping[str, Any]
+    ) -> tuple[Any, dict[str, Any]]:
+        """Return the value, and its derivative in each `wanted` name that it depends on.
+
+        Each derivative is multiplied by that name's entry in `wanted`.
+        """
         if self.op == "number":
             return np.float64(self.value), {}
         if self.op == "name":
-            return values[self.value], {self.value: 1.0} if self.value in wanted else {}
+            name = self.value
+            return values[name], {name: wanted[name]} if name in wanted else {}
         args, inner = zip(*[arg.at(values, wanted) for arg in self.args], strict=True)
         if self.op == "negative":
             return -args[0], {name: -slope for name, slope in inner[0].items()}
@@ -97,6 +108,12 @@ class Node:
                 term = slope if isinstance(factor, float) and factor == 1 else factor * slope
                 slopes[name] = slopes[name] + term if name in slopes else term
         return value, slopes
+
+    def filled(self, values: Mapping[str, "Node"]) -> "Node":
+        """Return the tree with these trees in place of their names."""
+        if self.op == "name":
+            return values.get(self.value, self)
+        return replace(self, args=tuple(arg.filled(values) for arg in self.args))
 
     def degree(self, names: Collection[str]) -> int:
         """Return 0 if it is free of these names, 1 if jointly linear in them, or else more."""

@@ -6,7 +6,7 @@ import unbend
 from unbend.cli import flags
 from unbend.cli.command import command
 from unbend.cli.flags import JSON, MODES, OUT, OUTPUTS, REPORT, REQUIRED, SEED, WEIGHTING, Flag
-from unbend.cli.output import Outputs
+from unbend.cli.output import Outputs, print_text
 from unbend.errors import InputError
 
 if TYPE_CHECKING:
@@ -99,7 +99,14 @@ def ace(table: "File", outputs: Outputs, **options: Any) -> None:
 
 @command(
     Flag("x", list[str], _ALONG, "COLS", REQUIRED, flags.split),
-    Flag("y", str, "The column to explain.", "COL", REQUIRED),
+    Flag(
+        "y",
+        list[str],
+        "The column to explain; or one for each curve: a,b,c.",
+        "COLS",
+        parse=flags.split,
+    ),
+    Flag("wide", bool, "Each other column is a curve.", default=False),
     Flag("degree", str, "A whole number, or auto.", "M", "auto", flags.auto_or_number),
     Flag("basis", str, "polynomial or spline.", default="polynomial"),
     Flag("intercept", bool, "Without one, y is 0 at x = 0.", default=True),
@@ -117,11 +124,43 @@ def ace(table: "File", outputs: Outputs, **options: Any) -> None:
     Flag("heavy_tails", bool | None, "Set outliers aside.", parse=flags.auto_or_flag),
     Flag("family", str, "continuous, count or binary."),
     *_OBSERVED,
+    Flag("by", str, "Fit a curve to each level of this column.", "COL"),
+    Flag(
+        "shared",
+        list[str],
+        "The coefficients that those have in common.",
+        "NAMES",
+        parse=flags.split,
+    ),
+    Flag("groups", str, "This column's levels are subjects from a population.", "COL"),
+    Flag(
+        "sigma_x",
+        str,
+        "The standard deviation of the error in x.",
+        "COL|NUMBER",
+        parse=flags.column_or_number,
+    ),
+    Flag("derive", list[str], "Add this quantity to the table, such as 'ec(90)'.", "FORMULA"),
+    flags.LEVEL,
+    flags.TABLE,
     *OUTPUTS,
 )
-def curve(table: "File", outputs: Outputs, **options: Any) -> None:
-    """Fit a polynomial, a spline or a law, with its errors.
+def curve(table: "File", outputs: Outputs, wide: bool, level: float, **options: Any) -> None:
+    """Fit a polynomial, a spline or a law, with its errors; or one law to many curves.
 
     Example: unbend curve standards.csv --x concentration --y signal --model assay.unbend
     """
-    outputs.deliver(unbend.fit_curve(data=table, **options))
+    derived = options.pop("derive") or []
+    if wide == bool(options["y"]):
+        raise InputError("Give --y, or else --wide for a table with a column for each curve.")
+    if wide:
+        used = [*options["x"], *(k for k in options.values() if isinstance(k, str))]
+        options["y"] = [k for k in table.names if not (k in used or table.numbers_rows(k))]
+    fitted = unbend.fit_curve(data=table, **options)
+    columns = fitted.table(*derived, level=level) if derived or outputs.out else {}
+    if outputs.out:
+        outputs.write_table(columns)
+    outputs.deliver(fitted, {"table": columns} if columns else {})
+    if not outputs.json:
+        for quantity in derived:
+            print_text(f"\n{fitted.derive(quantity, level=level)}")

@@ -13,7 +13,7 @@ from typer import Argument
 import unbend
 from unbend.atomic import locked
 from unbend.cli import terminal
-from unbend.cli.flags import Flag, split
+from unbend.cli.flags import TABLE, Flag, split
 from unbend.cli.output import Outputs
 from unbend.errors import InputError
 
@@ -76,7 +76,7 @@ def command(*flags: Flag, file_flag: Flag | None = None) -> Callable[[Command], 
                 if "model" in given:
                     given["model"] = given["model"] or given.get("saved")
                 outputs = Outputs(*(given.pop(field.name, None) for field in fields(Outputs)[:-1]))
-                outputs.check(paths, given.get("saved"))
+                outputs.check(paths, given.get("saved"), TABLE in flags)
                 with locked(outputs.model) if outputs.model else nullcontext():
                     function(table, outputs, **given)
                 remarks += [] if "saved" in given else outputs.remarks

@@ -173,6 +173,7 @@ SEED = Flag("seed", int, "Sets the folds and samples.", default=0)
 LEVEL = Flag("level", float, "The probability that an interval holds.", default=0.95)
 
 OUT = Flag("out", str, "Write the rows here.", "OUT.csv")
+TABLE = Flag("out", str, "Write the table here, as CSV or as a workbook.", "OUT.csv|OUT.xlsx")
 REPORT = Flag("report", str, "Write a report here.", "OUT.html")
 JSON = Flag("json", bool, "Print JSON in place of text.", default=False)
 ROWS = Flag("rows", bool | None, "Keep some training rows in the saved model, to draw as dots.")

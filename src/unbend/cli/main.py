@@ -26,7 +26,7 @@ app = typer.Typer(
 for command in (
     *(analyses.scan, analyses.corr, analyses.fit, models.predict, models.update),
     *(models.estimate, models.simulate),
-    *(analyses.ace, analyses.curve, models.invert, models.export),
+    *(analyses.ace, analyses.curve, models.derive, models.compare, models.invert, models.export),
 ):
     app.command()(command)
 app.command(context_settings={"ignore_unknown_options": True})(models.effect)  # -5 is a value

@@ -8,7 +8,19 @@ from typer import Argument, Option
 
 import unbend
 from unbend.cli.command import Saved, command
-from unbend.cli.flags import JSON, LEVEL, OUT, REPORT, REQUIRED, ROWS, SIGMA, WEIGHTS, Flag, numbers
+from unbend.cli.flags import (
+    JSON,
+    LEVEL,
+    OUT,
+    REPORT,
+    REQUIRED,
+    ROWS,
+    SIGMA,
+    TABLE,
+    WEIGHTS,
+    Flag,
+    numbers,
+)
 from unbend.cli.output import Outputs, print_json, print_text
 from unbend.errors import InputError
 
@@ -19,8 +31,12 @@ _OUTSIDE = Flag("outside", bool, "Mark rows beyond the training data.", default=
 _OF_CLASS = Flag("of_class", str, "The class whose probability it is about.", "CLASS")
 _Column = Annotated[str, Argument(metavar="COL", help="A predictor.")]
 _Ends = Annotated[list[str] | None, Argument(metavar="[START END]", help="Two of its values.")]
+_Level = Annotated[float, Option(help=LEVEL.help)]
+_Json = Annotated[bool, Option("--json", help=JSON.help)]
+_FORMULA = "A formula in the coefficients, at(x), slope(x), where(y), area(a, b), ec(percent), peak_x and peak_y."
 _MAKERS = {
-    "invert": "`unbend curve`",
+    **dict.fromkeys(["invert", "derive"], "`unbend curve`"),
+    "compare": "`unbend curve --by`",
     **dict.fromkeys(["explain", "estimate", "simulate"], "`unbend fit`"),
 }
 
@@ -161,14 +177,14 @@ def invert(table: "File", outputs: Outputs, saved: Saved, **given: Any) -> None:
     from unbend.answers.inversion import invert_table
     from unbend.models.linear.curve import Inversion
 
-    fitted = _load(saved, "invert").state
-    by, repeats = given["by"], given.pop("replicates")
-    unknowns, samples, columns = invert_table(fitted, table, repeats=repeats, **given)
+    curve, among = _load(saved, "invert").calibrations(table.names)
+    repeats = given.pop("replicates")
+    unknowns, samples, columns = invert_table(curve, table, repeats=repeats, among=among, **given)
     if outputs.report:
         Inversion(unknowns).report(outputs.report)
     if outputs.json:
-        print_json(Inversion(unknowns).to_dict() | ({"samples": samples} if by else {}))
-    if by:
+        print_json(Inversion(unknowns).to_dict() | ({"samples": samples} if samples else {}))
+    if samples:
         outputs.write_rows(None, [samples | columns])
     else:
         outputs.write_rows(table, [columns])
@@ -215,10 +231,48 @@ def effect(
         print_text(str(answer))
 
 
+def derive(
+    saved: Saved,
+    quantities: Annotated[list[str] | None, Argument(metavar="[FORMULA]...", help=_FORMULA)] = None,
+    level: _Level = LEVEL.default,
+    out: Annotated[str | None, Option(metavar=TABLE.metavar, help=TABLE.help)] = None,
+    json: _Json = False,
+) -> None:
+    """List a saved curve's coefficients and any quantities, with a row for each curve, as CSV.
+
+    Example: unbend derive plate.unbend 'ec(90)' 'area(0, 10)' --out potencies.xlsx
+    """
+    (outputs := Outputs(out, None, None, json, None)).check([], saved, True)
+    columns = _load(saved, "derive").table(*quantities or (), level=level)
+    if json:
+        print_json(columns)
+    outputs.write_table(columns)
+
+
+def compare(
+    saved: Saved,
+    quantity: Annotated[str, Argument(metavar="FORMULA", help=_FORMULA)],
+    first: Annotated[str, Argument(metavar="A", help="A curve's label.")],
+    second: Annotated[str, Argument(metavar="B", help="Another.")],
+    ratio: Annotated[bool, Option("--ratio", help="Give B over A, and not B less A.")] = False,
+    level: _Level = LEVEL.default,
+    json: _Json = False,
+) -> None:
+    """Compare a quantity on two of many curves, with an interval and a p-value.
+
+    Example: unbend compare lots.unbend ec50 reference test --ratio
+    """
+    answer = _load(saved, "compare").compare(quantity, first, second, ratio=ratio, level=level)
+    if json:
+        print_json(answer.to_dict())
+    else:
+        print_text(str(answer))
+
+
 def export(
     saved: Saved,
     out: Annotated[str, Argument(metavar="OUT", help="An .xlsx, an .sql or a .py file.")],
-    level: Annotated[float, Option(help=LEVEL.help)] = LEVEL.default,
+    level: _Level = LEVEL.default,
     table: Annotated[str, Option(metavar="NAME", help="The table that SQL reads.")] = "data",
     outside: Annotated[bool, Option("--outside/--no-outside", help=_OUTSIDE.help)] = True,
     dialect: Annotated[

@@ -27,17 +27,22 @@ class Outputs:
     rows: bool | None
     remarks: list[str] = field(default_factory=list)  # of the results that were delivered
 
-    def check(self, tables: Iterable[FilePath], saved: str | None = None) -> None:
+    def check(self, tables: Iterable[FilePath], saved: str | None, is_table: bool) -> None:
         """Refuse, before any work, an output that cannot be written or is a file in use."""
         if self.report:
             from unbend.display.html import check_report
 
             check_report(self.report)
+        for given in filter(None, [self.out, self.model, self.report]):
+            ending = Path(given).suffix.lower()
+            is_workbook = is_table and given == self.out and ending == ".xlsx"
+            if ending in (".xlsx", ".xls", ".parquet", ".gz") and not is_workbook:
+                raise InputError(f"unbend writes no {ending} files. For rows, name a .csv file.")
         _check(tables, self.out, self.model, self.report)
         if saved:  # only a model may replace it
             _check([saved], self.out, self.report)
 
-    def deliver(self, result: Any) -> None:
+    def deliver(self, result: Any, more: Mapping[str, Any] | None = None) -> None:
         from unbend.display.text import summary
 
         self.remarks.extend(result.remarks)
@@ -48,13 +53,27 @@ class Outputs:
             result.save(self.model, rows=self.rows)
         try:
             if self.json:
-                print_json(result.to_dict())
+                print_json(result.to_dict() | {**(more or {})})
             else:  # the warnings and notes go to stderr
                 print_text(summary(result.page()))
         except InputError:
             if self.model:  # or an update would be run again, and count its rows twice
                 say("Note", f"The model was saved to {self.model} before this error.")
             raise
+
+    def write_table(self, columns: Mapping[str, Any]) -> None:
+        """Write a table of results, as CSV or as a workbook."""
+        from unbend.reader.writing import workbook
+
+        columns = {
+            k: [str(cell) for cell in v] if v.dtype == object else v for k, v in columns.items()
+        }
+        if self.out and Path(self.out).suffix.lower() == ".xlsx":
+            content = workbook(columns)
+            with replacing(self.out) as file:
+                file.write(content)
+        else:
+            self.write_rows(None, [columns])
 
     def write_rows(self, table: "File | None", added: Iterable[Mapping[str, Any]]) -> None:
         """Write CSV: the table's cells, if there is one, and beside them the chunks `added`."""
@@ -77,8 +96,6 @@ def _check(inputs: Iterable[FilePath], *outputs: str | None) -> None:
         if path in used:
             raise InputError(f"Writing {given} would replace a file in use here. Name another.")
         replaceable(given)
-        if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz"):
-            raise InputError(f"unbend writes no {path.suffix} files. For rows, name a .csv file.")
         used.add(path)
 
 

@@ -47,6 +47,11 @@ class Column:
         table = np.append(codes if isinstance(codes, np.ndarray) else [*codes], float(missing))
         return table[np.nan_to_num(self.values, nan=-1).astype(np.int64)]
 
+    def texts(self) -> list[str]:
+        """Return each row's level as text, which is empty where it is missing."""
+        texts = np.array([*map(str, self.labels), ""], object)
+        return list(texts[np.nan_to_num(self.values, nan=-1).astype(np.int64)])
+
     def as_kind(self, kind: Kind | None, name: str) -> "Column":
         """Convert the values to another kind, or raise an InputError that shows one that fails."""
         if kind is None or kind == self.kind:

@@ -22,7 +22,7 @@ from unbend.errors import printable
 
 INK, MUTED, BLUE, GRID = "#1c2430", "#5b6675", "#1763ad", "#e6e9ee"
 ORANGE = "#b85c00"
-_SERIES = BLUE, ORANGE, "#2a7d4f", "#8a4fa8"
+_SERIES = BLUE, ORANGE, "#2a7d4f", "#8a4fa8", "#c2304f", "#12898f", "#7a6a00", "#444c57"
 _PANEL = (3.9, 2.9)  # inches
 _MOST_NAMES = 16  # more would overlap in a panel
 _CALENDAR = np.array(["0001-01-01", "9999-12-31T23:59:59"], "datetime64[s]")  # all Matplotlib draws
@@ -121,7 +121,8 @@ def _fill(axes: Any, panel: page.Panel) -> None:
     for layer in panel.layers:
         if isinstance(layer, page.Points) and layer.weights is None:
             x, y, near = np.asarray(layer.x), np.asarray(layer.y), _in_bulk(layer, panel)
-            _dots(axes, x[near], y[near], near.sum())
+            colour = MUTED if layer.series is None else _SERIES[layer.series]
+            _dots(axes, x[near], y[near], near.sum(), colour)
             scatters.append((_numbers(x), _numbers(y), near))
         else:
             artist = _add(axes, layer)
@@ -167,9 +168,9 @@ def _outliers(axes: Any, x: Floats, y: Floats, near: Bools) -> None:
         axes.scatter(across[moved], up[moved], 18, ORANGE, marker="x", lw=1, clip_on=False)
 
 
-def _dots(axes: Any, x: Any, y: Any, count: int) -> Any:
+def _dots(axes: Any, x: Any, y: Any, count: int, colour: str = MUTED) -> Any:
     size, alpha = (18, 0.8) if count <= 60 else (8, 0.4) if count <= 500 else (6, 0.25)
-    return axes.scatter(x, y, size, MUTED, alpha=alpha, lw=0, rasterized=len(y) > 200)
+    return axes.scatter(x, y, size, colour, alpha=alpha, lw=0, rasterized=len(y) > 200)
 
 
 def _plain_numbers(axis: Any) -> None:

@@ -1,5 +1,6 @@
 """What a result has to say, as plain data. Every string here is text, never markup."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -43,6 +44,7 @@ class Points:
     x: Any
     y: Any
     weights: Floats | None = None  # drawn as areas
+    series: int | None = None  # which colour, if not grey
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,17 @@ class Table:
     numeric: Sequence[int] = ()  # the columns to align right
     brief: bool = True  # whether it is short enough for the printed summary
     bars: Sequence[float] = ()  # a share for each row, to draw behind its first number
+    # A small picture for each row. A table that has them is listed whole, and can be sorted.
+    sketches: Callable[[], Sequence["Sketch"]] | None = None
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A curve and its points, in a square from 0 to 1."""
+
+    line: Floats  # its height at even steps across
+    x: Floats
+    y: Floats
 
 
 @dataclass(frozen=True)
@@ -148,3 +161,24 @@ def figures(value: float, digits: int = 3) -> str:
     if 10**digits <= abs(value) < 1e9:
         return f"{value:,.0f}"
     return f"{value:#.{digits}g}".removesuffix(".")
+
+
+def to_error(estimate: float, lower: float, upper: float) -> tuple[str, str, str]:
+    """Format an estimate and its interval, to two digits of the nearer end's distance."""
+    values = estimate, lower, upper
+    reaches = [abs(end - estimate) for end in (lower, upper) if 0 < abs(end - estimate) < math.inf]
+
+    def shown(value: float) -> str:
+        if not math.isfinite(value):
+            return "" if math.isnan(value) else "∞" if value > 0 else "-∞"
+        if not (reaches and value):
+            return f"{value:.6g}" if lower == upper else figures(value) if value else "0"
+        digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(min(reaches))) + 2
+        # A far end needs no more digits than its own distance calls for.
+        digits = min(digits, 3) if abs(value - estimate) > abs(value) / 2 else digits
+        digits = min(max(digits, 2), 15)
+        rounded, decimals = float(f"{value:.{digits}g}"), digits - 1 - math.floor(math.log10(abs(value)))
+        return f"{rounded:,.{max(decimals, 0)}f}" if 1e-4 <= abs(value) < 1e9 else figures(value, digits)
+
+    first, second, third = map(shown, values)
+    return first, second, third

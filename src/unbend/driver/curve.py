@@ -1,5 +1,6 @@
 """A curve as the predictor of a model: η = link(curve(x)), for a law or for a given basis."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -18,8 +19,39 @@ from unbend.frames.features import Features
 _INSIDE = 1e-12  # how near a chance may come to 0 or 1, and a mean to 0 beside its largest value
 
 
+class MeanPredictor(Predictor):
+    """One that works out the mean itself, and then applies the link."""
+
+    features: Features
+    link: Response
+
+    @abstractmethod
+    def law(self, x: Encoded) -> Floats:
+        """Return the curve itself, in the target's own units."""
+
+    def mean(self, x: Encoded) -> Floats:
+        return self.law(x).clip(*self.limits)
+
+    def __call__(self, x: Encoded) -> Floats:
+        return self.mean(x) if self.link == IDENTITY else self.link(self.mean(x))
+
+    def linked(self, mean: Floats, variance: Floats) -> Forecast:
+        if self.link == IDENTITY:
+            return Forecast(mean, variance)
+        mean = mean.clip(*self.limits)
+        return Forecast(self.link(mean), variance * self.link.slope(mean) ** 2)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The range within which the link is finite."""
+        if self.link == LOGIT:
+            return _INSIDE, 1 - _INSIDE
+        least = -np.inf if self.link == IDENTITY else _INSIDE * self.features.schema.target.high
+        return least, np.inf
+
+
 @dataclass(frozen=True)
-class CurvePredictor(Predictor):
+class CurvePredictor(MeanPredictor):
     features: Features
     posterior: CurvePosterior
     link: Response = IDENTITY
@@ -33,38 +65,17 @@ class CurvePredictor(Predictor):
         return self.posterior.dof
 
     def law(self, x: Encoded) -> Floats:
-        """Return the curve itself, in the target's own units."""
         return self.posterior.curve(self.features.expand(x))
-
-    def mean(self, x: Encoded) -> Floats:
-        return self.law(x).clip(*self.limits)
-
-    def __call__(self, x: Encoded) -> Floats:
-        return self.mean(x) if self.link == IDENTITY else self.link(self.mean(x))
 
     def forecast(self, x: Encoded) -> Forecast:
         columns, posterior = self.features.expand(x), self.posterior
         mean, variance = posterior.at(columns)
-        variance += self.features.unseen_variance(
-            columns, posterior.coef[posterior.basis.intercept :]
-        )
-        if self.link == IDENTITY:
-            return Forecast(mean, variance)
-        mean = mean.clip(*self.limits)
-        return Forecast(self.link(mean), variance * self.link.slope(mean) ** 2)
+        slopes = posterior.coef[posterior.basis.intercept :]
+        return self.linked(mean, variance + self.features.unseen_variance(columns, slopes))
 
     def sides(self, x: Encoded) -> Floats | None:
         posterior = self.posterior
         return posterior.sides(self.features.expand(x))[1] if posterior.is_lopsided else None
-
-    @property
-    def limits(self) -> tuple[float, float]:
-        """The range within which the link is finite."""
-        if self.link == LOGIT:
-            return _INSIDE, 1 - _INSIDE
-        return (
-            -np.inf if self.link == IDENTITY else _INSIDE * self.features.schema.target.high
-        ), np.inf
 
     def halfway_from(self, old: Self) -> Self:
         """Only a law takes a step that can overshoot."""

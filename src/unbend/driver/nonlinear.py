@@ -18,10 +18,12 @@ from unbend.driver.likelihood import Scale
 from unbend.driver.predictor import Working
 from unbend.errors import InputError, counted
 from unbend.frames.features import Features
+from unbend.laws.along import Span
+from unbend.laws.batch import Batch, Prior, RowLikelihood
+from unbend.laws.coordinates import LawCoordinates
+from unbend.laws.fits import Between, Fits
 from unbend.laws.law import Law
-from unbend.laws.profile import extremes, profile
 from unbend.laws.search import SEARCH_ROWS, best_fit, one_step, spread_rows, squares_of
-from unbend.laws.squares import Deviance, RowLikelihood
 from unbend.solve import student
 from unbend.solve.priors import SLACK
 
@@ -30,6 +32,9 @@ _LOST = 1e-9  # a singular value of the scaled slopes, under which a direction i
 _FLAT = 1e-280  # a slope so small that the coefficient's error would overflow: it has no effect
 _LINEAR = 0.25  # of a half-width: profile intervals this near the classical ones need no more
 _ANCHORS = 25
+_EXACT = (
+    1e21  # y's squares over the noise's: so close a fit is linear, and rounding hides its profile
+)
 _SEARCHES = 2  # the first weights may change which valley is deepest, and later ones will not
 
 
@@ -55,6 +60,17 @@ class Tangent:
         return iter(np.eye(self.size))
 
 
+@dataclass(frozen=True)
+class Borrowed:
+    """What one of many curves learned from the others, as a `Prior` about its own fit."""
+
+    coordinates: LawCoordinates
+    precision: Floats
+    pull: Floats
+    is_whole: bool  # whether its own rows are in that already
+    between: Between | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class LawPosterior(CurvePosterior):
     basis: Tangent
@@ -62,6 +78,7 @@ class LawPosterior(CurvePosterior):
     interval: Floats  # the profile intervals at PROFILED
     edges: Floats  # the fits at their ends, and those that are lowest and highest at the anchors
     anchors: Floats | None = None  # values of x, where the law is far from linear
+    borrowed: Borrowed | None = None
 
     @classmethod
     @np.errstate(all="ignore")
@@ -163,40 +180,64 @@ class LawPosterior(CurvePosterior):
         point = (self.coef + old.coef) / 2
         return replace(self, coef=point, basis=Tangent(self.law, point))
 
-    def profiled(
-        self, x: Floats, working: Working, level: float, exact: RowLikelihood | None, band: bool
-    ) -> Self:
-        """Return it with profile intervals: of the `exact` likelihood, or else of the squares.
-
-        With `band`, a law in one column that is far from linear gets its band by profile too.
-        """
-        if np.isnan(self.variance):
-            return self
-        y, roots = working.z, np.sqrt(working.rows.repeats * working.precision)
+    def fits(self, x: Floats, working: Working, exact: RowLikelihood | None) -> Fits:
+        """Return it as a batch of one: under the `exact` likelihood, or else under its squares."""
+        rows, y, marks = working.rows, working.z, dict[str, Floats]()
+        roots = np.sqrt(rows.repeats * working.precision / self.variance)
+        span, borrowed = Span.of(x), self.borrowed
+        space = (
+            borrowed.coordinates
+            if borrowed
+            else LawCoordinates.natural(self.law, x, y).about(self.coef)
+        )
         if len(y) > (most := 2 * SEARCH_ROWS):  # a few rows on the curve itself stand for all
             some = spread_rows(x[0], most)
             roots = roots[some] * np.sqrt(roots @ roots / (roots[some] @ roots[some]))
             y, exact = self.curve(x := x[:, some]), None  # so many make ℓ a parabola
-        squares, t = squares_of(self.law, x, y, roots), student.critical_value(level, self.dof)
-        squares = replace(squares, linear=squares.linear & np.isinf(self.law.ends).all(axis=0))
-        rise = t**2 * self.variance * float(squares.roots.max() / roots.max()) ** 2
-        guesses = t * self.coef_sd
         if exact:
-            squares, rise = Deviance.around(squares, exact, self.coef), t**2
-        if rise < 1e-20:  # so close a fit is linear, and rounding would hide the rise
-            ends = np.clip([self.coef - guesses, self.coef + guesses], *self.law.ends)
-            return replace(self, interval=ends)
-        interval, edges = profile(squares, self.coef, guesses, rise)
+            y, roots, marks = (
+                rows.y,
+                np.sqrt(rows.repeats),
+                {k: v[:, None] for k, v in rows.x.items()},
+            )
+        batch = Batch(space, x[..., None], y[:, None], roots[:, None], exact, marks)
+        point, dof = space.of(self.coef[:, None]), np.array([self.dof])
+        if borrowed is None:
+            return Fits(batch, point, dof, span)
+        prior = Prior(point, borrowed.precision[..., None], borrowed.pull[:, None])
+        batch = (
+            Batch.of_prior(space, len(x), prior)
+            if borrowed.is_whole
+            else replace(batch, prior=prior)
+        )
+        return Fits(batch, point, dof, span, between=borrowed.between)
+
+    def profiled(self, fits: Fits, level: float, x: Floats | None) -> Self:
+        """Return it with profile intervals.
+
+        Given its values of `x`, a law that is far from linear gets its band by profile too.
+        """
+        guesses = student.critical_value(level, self.dof) * self.coef_sd
+        interval = np.clip([self.coef - guesses, self.coef + guesses], *self.law.ends)
+        space = fits.batch.coordinates
+        assert isinstance(space, LawCoordinates)
+        if np.sum((fits.batch.y * fits.batch.roots) ** 2) > _EXACT:
+            return replace(self, interval=interval)
+        ends, points = fits.coefficients(level)
+        interval = np.where(self.tangled, interval, np.hstack([ends.lower, ends.upper]).T)
+        edges = space.coef(points[..., ~self.tangled[self.law.free]].reshape(len(points), -1)).T
         fit = replace(self, interval=interval, edges=edges)
-        if len(x) > 1 or not (band and np.isfinite(guesses).all()):
+        if x is None or not np.isfinite(guesses).all():
             return fit
         if np.all(np.abs(np.abs(interval - self.coef) - guesses) <= _LINEAR * guesses):
             return fit
         values = np.unique(x)
         places = np.linspace(0, len(values) - 1, min(2 * len(values) - 1, _ANCHORS))
         anchors = np.interp(places, np.arange(len(values)), values)
-        outermost = extremes(squares, np.vstack([self.coef, edges]), anchors, rise)
-        return replace(fit, edges=np.vstack([edges, outermost]), anchors=anchors)
+        copies = replace(fits.take(np.zeros(len(anchors), int)), tolerance=1e-4)
+        outermost = copies.ends(lambda u, k: copies.along(u, k).at((anchors[k], 0.0)), level).points
+        edges = np.vstack([edges, space.coef(outermost.reshape(len(points), -1)).T])
+        return replace(fit, edges=edges, anchors=anchors)
 
 
 @dataclass(frozen=True)

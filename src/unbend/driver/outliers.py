@@ -25,7 +25,8 @@ VAGUE = 5.0  # times the usual width: so wide an interval would hold anything, a
 RECURRING = 3  # far rows: so many are part of the distribution, and a mean must count them
 MANY_FAR = 10  # so many are no mistakes
 SET_ASIDE = "Such a row has next to no say in it."
-_CHANCE = 1e-3
+CHANCE = 1e-3
+GAP = 2.0  # times the next error in: the least at which a curve sets a row aside
 _SUSPECT = 0.25  # that chance, for an error in the fit that kept the row: refits take time
 _ROUNDING = 1e-7  # of the spread of the response: an error so small is no fault of a row
 
@@ -83,7 +84,7 @@ class Errors(NamedTuple):
         rest = np.sqrt(np.average(self.scaled[~suspects] ** 2, weights=self.repeats[~suspects]))
         chances = self._replace(scaled=self.scaled[suspects] / (rest + 1e-100)).chances()
         unlikely = suspects.copy()
-        unlikely[suspects] = chances < _CHANCE
+        unlikely[suspects] = chances < CHANCE
         return unlikely & self.judged
 
 

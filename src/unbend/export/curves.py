@@ -13,6 +13,7 @@ from unbend.bases.polynomial import Polynomial
 from unbend.bases.response import IDENTITY, LOGIT
 from unbend.driver.conjugate.posterior import CurvePosterior, to_raw
 from unbend.driver.conjugate.spline import SplineBasis
+from unbend.driver.curve import MeanPredictor
 from unbend.driver.nonlinear import PROFILED, LawPosterior
 from unbend.errors import InputError
 from unbend.export import likelihoods
@@ -40,8 +41,7 @@ def program(state: CurveState, level: float, outside: bool) -> Program:
         for v, code in state.features.columns
     ]
     for k, name in enumerate(names if state.law else []):
-        is_zero = below(0, apply("abs", features[k]), 0, 1)
-        features[k] = features[k] + is_zero * _NEAR_ZERO * (np.abs(state.ranges[:, k]).max() or 1)
+        features[k], is_zero = off_zero(features[k], state.ranges[:, k])
         if np.isnan(state.eta({**(rows := state.sample).x, name: 0 * rows.y})).all():
             faults = faults + is_zero
     mean = labelled(_in_runs(mean_tree(state, features)), "mean")
@@ -49,7 +49,7 @@ def program(state: CurveState, level: float, outside: bool) -> Program:
         below_it, above = (_tabulated_variance(state, features[0], side) for side in (0, 1))
         forecast = Written(mean, above, node(0), below_it)
     else:
-        forecast = _linked(state, mean, _variance(state, mean, features, x))
+        forecast = linked(state.eta, mean, _variance(state, mean, features, x))
     export = Export(state.model, with_sizes(state, x), lambda part, x: forecast, level)
     trees = likelihoods.columns(state.family, export)
     faults = faults + likelihoods.too_far(trees, *state.ranges[:, -1]) if state.law else faults
@@ -62,6 +62,12 @@ def program(state: CurveState, level: float, outside: bool) -> Program:
     return Program.reading(state.features.target, export.x, learned, names, notes).computing(
         trees, faults
     )
+
+
+def off_zero(x: Node, ends: Floats) -> tuple[Node, Node]:
+    """Return a law's input, with a tiny value in place of 0; and whether it was 0."""
+    is_zero = below(0, apply("abs", x), 0, 1)
+    return x + is_zero * _NEAR_ZERO * (np.abs(ends).max() or 1), is_zero
 
 
 def with_sizes(state: CurveState, x: Symbols) -> Symbols:
@@ -104,13 +110,7 @@ def _powers(state: CurveState) -> tuple[Floats, float]:
 
 def _law(fit: LawPosterior, coef: Floats, inputs: list[Node]) -> Node:
     values = dict(zip([*fit.law.names, *fit.law.inputs], [*map(node, coef), *inputs], strict=True))
-
-    def filled(tree: Node) -> Node:
-        if tree.op == "name":
-            return values[tree.value]
-        return replace(tree, args=tuple(map(filled, tree.args)))
-
-    return filled(fit.law.tree)
+    return fit.law.tree.filled(values)
 
 
 def _power(x: Node, k: int) -> Node | None:
@@ -149,10 +149,10 @@ def _indicator(column: Symbol, code: int) -> Node:
     return below(column.value, 0.5, 1 / size, below(apply("abs", column.value - (code + 1)), 0.5))
 
 
-def _linked(state: CurveState, mean: Node, variance: Node) -> Written:
-    if (link := state.family.link) == IDENTITY:
+def linked(eta: MeanPredictor, mean: Node, variance: Node) -> Written:
+    if (link := eta.link) == IDENTITY:
         return Written(mean, variance, node(0))
-    mean = clip(mean, *state.eta.limits)
+    mean = clip(mean, *eta.limits)
     odds, spread = (mean / (1 - mean), mean * (1 - mean)) if link == LOGIT else (mean, mean)
     return Written(apply("log", odds), variance / spread / spread, node(0))
 
@@ -194,12 +194,18 @@ def _of_law(fit: LawPosterior, mean: Node, inputs: list[Node]) -> Node:
         apart = clip((_law(fit, coef, inputs) - mean) / unit, -1e150, 1e150)
         return apart * apart
 
-    steps = np.nanmin(_STEP * np.abs(fit.coef[:, None] / fit.coef_root), axis=0, initial=1)
-    moves = zip(fit.coef_root.T, steps.clip(1e-9, 1e-2), strict=True)
+    moves = zip(fit.coef_root.T, small_steps(fit.coef, fit.coef_root), strict=True)
     variance = total(square(fit.coef + step * move, step) for move, step in moves)
     for edge in fit.edges:
         variance = apply("max", variance, square(edge, student.critical_value(PROFILED, fit.dof)))
     return variance
+
+
+@np.errstate(all="ignore")
+def small_steps(coef: Floats, root: Floats) -> Floats:
+    """Return the share of each column of `root` by which to move the coefficients, for a slope."""
+    sizes = np.nan_to_num(np.abs(coef[:, None] / root), nan=np.inf, posinf=np.inf)
+    return np.asarray((_STEP * sizes.min(axis=0)).clip(1e-9, 1e-2))
 
 
 def table_scale(sizes: Floats) -> Floats:

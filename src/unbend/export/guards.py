@@ -18,6 +18,15 @@ _MOST_LOG = 300.0  # past which an exponential holds still, as far as a logistic
 _DIGITS = 1e-17  # the least that a difference can leave of its smaller term
 _BOUNDED = {"sin": 1, "cos": 1, "erf": 1, "atan": 2, "asin": 2, "acos": 4, "tan": 2e16}
 
+_TERMS = 20
+_L = (_TERMS / 2**0.5) ** 0.5
+_ANGLES = np.pi * (np.arange(4 * _TERMS) + 0.5) / (4 * _TERMS)
+_T = _L * np.tan(_ANGLES / 2)
+_SERIES = [
+    float(np.mean(np.exp(-(_T**2)) * (_L**2 + _T**2) * np.cos(k * _ANGLES)))
+    for k in range(_TERMS, 0, -1)
+]
+
 
 class Bounds(NamedTuple):
     low: float
@@ -57,6 +66,8 @@ class _Guards:
         match tree.op:
             case "^":
                 return self._power(*args)
+            case "voigt":
+                return self._voigt(*args)
             case "tanh":
                 return self("-", 1, self("/", 2, self("+", 1, self("exp", self("*", 2, x)))))
             case "sinh" | "cosh":
@@ -133,6 +144,26 @@ class _Guards:
         half = self("^", x, k // 2)
         square = self("*", half, half)
         return self("*", square, x) if k % 2 else square
+
+    def _voigt(self, u: Node, v: Node) -> Node:
+        """No engine has the function, so this is Weideman's (1994) series, to about nine digits.
+
+        With d = L - iz for z = (u + iv) / √2, it is Re(2 p(2L/d - 1) / d² + 1 / (d √π)).
+        """
+        u, v = (self._within(k, low, 1e8, False) for k, low in [(u, -1e8), (v, 0)])
+        real, imaginary = self("+", _L, self("*", v, 0.5**0.5)), self("*", u, 0.5**0.5)
+        size = self("+", self("*", real, real), self("*", imaginary, imaginary))
+        a, b = (self._within(self("/", k, size), -1 / _L, 1 / _L, False) for k in (real, imaginary))
+        x, y = self("-", self("*", 2 * _L, a), 1), self("*", 2 * _L, b)
+        p, q = self.made(node(0)), self.made(node(0))
+        for term in _SERIES:
+            p, q = (
+                self("+", term, self("-", self("*", p, x), self("*", q, y))),
+                self("+", self("*", p, y), self("*", q, x)),
+            )
+        square, cross = self("-", self("*", a, a), self("*", b, b)), self("*", a, b)
+        series = self("-", self("*", p, square), self("*", self("*", 2, q), cross))
+        return self("+", self("*", 2, series), self("*", a, np.pi**-0.5))
 
     def _bounds(self, tree: Node, args: list[Bounds]) -> tuple[float, float, float]:
         a, b, *_ = *args, Bounds(0, 0, 1), Bounds(0, 0, 1)

@@ -50,6 +50,7 @@ class Written(NamedTuple):
     variance: Node
     between: Node
     below: Node | None = None  # the variance on the lower side, if the band is lopsided
+    noise: Node | float = 1.0  # the variance of a measurement's noise, over the usual one
 
 
 @dataclass(frozen=True)
@@ -104,8 +105,8 @@ def columns(family: Family, export: Export) -> Columns:
 
 @columns.register
 def _of_gaussian(family: Gaussian, export: Export) -> Columns:
-    (mean, above, _, lower_side), eta = export[MEAN], export.model.eta[MEAN]
-    noise = eta.dispersion * noise_ratio(family, mean, export.x)
+    (mean, above, _, lower_side, share), eta = export[MEAN], export.model.eta[MEAN]
+    noise = share * eta.dispersion * noise_ratio(family, mean, export.x)
     t = student.critical_value(export.level, eta.dof)
     up = t * apply("sqrt", clip(above + noise, 0))
     down = up if lower_side is None else t * apply("sqrt", lower_side + noise)
@@ -125,7 +126,7 @@ def noise_ratio(family: Gaussian, mean: Node, x: Symbols) -> Node:
 @columns.register
 def _of_continuous(family: Continuous, export: Export) -> Columns:
     """The mean is not made to keep a `monotone` direction."""
-    (mean, variance, between, _), eta, link = export[MEAN], export.model.eta, family.link
+    (mean, variance, between, *_), eta, link = export[MEAN], export.model.eta, family.link
     centre, noise = family.origin + mean, node(eta[MEAN].dispersion)
     median = link.expressed(centre)
     if SPREAD in eta:

@@ -14,7 +14,16 @@ from unbend.errors import InputError, counted
 from unbend.frames.rows import Rows
 from unbend.limits import MOST_LEVELS
 from unbend.tables.codes import surveyed
-from unbend.tables.observation import ROLES, SIGMA, Observation, marks_in
+from unbend.tables.observation import (
+    ROLES,
+    SIGMA,
+    SIGMA_X,
+    X_NOISE,
+    X_SHIFT,
+    Y_SHIFT,
+    Observation,
+    marks_in,
+)
 from unbend.tables.schema import Schema
 from unbend.tables.source import Screen, Source, refuse
 from unbend.tables.sources import is_table, open_table
@@ -31,6 +40,7 @@ class Features:
     schema: Schema
     sigma: str | None = None  # the column that held it
     contrasts: tuple[str, ...] = ()  # the columns whose first level has no indicator
+    sigma_x: str | float | None = None  # the error in x: its column, or one size for all
 
     @classmethod
     def of(cls, source: Source, roles: Roles, variables: list[Variable]) -> Self:
@@ -49,6 +59,7 @@ class Features:
     @property
     def roles(self) -> Roles:
         roles = {"target": self.target, "weights": self.schema.weights, "sigma": self.sigma}
+        roles["sigma_x"] = self.sigma_x if isinstance(self.sigma_x, str) else None
         return {role: name for role, name in roles.items() if name is not None}
 
     def contrasted(self, intercept: bool, prior: bool) -> Self:
@@ -149,6 +160,9 @@ class Features:
                     fault = f"Column {v.name!r} has a level that the model has no coefficient for"
                     refuse(chunk, x[v.name] == UNSEEN, fault, "Fit again with all the rows.")
         x |= {SIGMA: sigmas(chunk, roles["sigma"])} if "sigma" in roles else {}
+        if self.sigma_x:
+            x |= dict.fromkeys([X_SHIFT, Y_SHIFT, X_NOISE], np.zeros(len(y)))
+            x[SIGMA_X] = sigmas_of_x(chunk, self.sigma_x)
         weights = Screen(weights=roles.get("weights"), unit=unit).weights_of(chunk)
         return Rows(chunk.rows, x, y, weights)
 
@@ -196,4 +210,12 @@ def sigmas(chunk: Chunk, column: str) -> Floats:
     values = chunk[column].values
     remedy = "It is the standard deviation of a reading: give a number above 0."
     refuse(chunk, ~(values > 0), f"The sigma in {column!r} is missing, 0 or negative", remedy)
+    return values
+
+
+def sigmas_of_x(chunk: Chunk, given: str | float) -> Floats:
+    if not isinstance(given, str):
+        return np.full(len(chunk), given)
+    values, remedy = chunk[given].values, "Give a number, which is 0 where x is exact."
+    refuse(chunk, ~(values >= 0), f"The error in {given!r} is missing or negative", remedy)
     return values

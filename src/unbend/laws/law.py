@@ -11,29 +11,9 @@ import numpy as np
 from unbend.arrays import Bools, Floats
 from unbend.bases.expression import Node
 from unbend.errors import InputError, listed, no_such
+from unbend.laws.named import NAMED, Named, named
 from unbend.laws.parsing import parse
 from unbend.limits import MOST_UNKNOWNS
-
-# Each formula, and the coefficients that are above 0.
-NAMED = {
-    "exponential": ("amplitude*exp(-rate*x) + offset", ""),
-    "biexponential": ("a1*exp(-x/tau1) + a2*exp(-x/tau2)", "tau1 tau2"),
-    "power": ("scale*x^exponent", ""),
-    "logarithm": ("intercept + slope*log(x)", ""),
-    "michaelis_menten": ("vmax*x/(km + x)", "km"),
-    "logistic": ("capacity/(1 + exp(-rate*(x - midpoint)))", ""),
-    "gompertz": ("asymptote*exp(-exp(-rate*(x - inflection)))", ""),
-    "4pl": ("bottom + (top - bottom)*(1 - 1/(1 + (x/ec50)^hill))", "ec50"),
-    "4pl_log": ("bottom + (top - bottom)/(1 + 10^((log_ec50 - x)*hill))", ""),
-    "5pl": (
-        "bottom + (top - bottom)*(1 - (1 + (x/ec50)^hill*(2^(1/asymmetry) - 1))^-asymmetry)",
-        "ec50 asymmetry",
-    ),
-    "gaussian": ("height*exp(-((x - centre)/sigma)^2/2) + baseline", "sigma"),
-    "lorentzian": ("height/(1 + ((x - centre)/gamma)^2) + baseline", "gamma"),
-    "sine": ("amplitude*sin(2*pi*x/period + phase) + offset", "period"),
-    "arrhenius": ("prefactor*exp(-activation_energy/(8.314462618*x))", ""),
-}
 
 
 @dataclass(frozen=True)
@@ -56,9 +36,11 @@ class Law:
         """Check the user's arguments. The formula uses `columns`, and `others` are in the table."""
         if not isinstance(given, str):
             raise InputError(f"`law` must be text, such as 'a*exp(-x/tau)+c'; it is {given!r}.")
-        name = given.strip().lower().replace("-", "_").replace(" ", "_")
-        name, (text, positive) = (name, NAMED[name]) if name in NAMED else (given, (given, ""))
-        if name not in NAMED and given.replace("_", "").strip().isalnum():
+        known = named(given, columns)
+        name, text, positive = (
+            (known.name, known.text, known.positive) if known else (given, given, ())
+        )
+        if not known and given.replace("_", "").strip().isalnum():
             absent = no_such("law", given, ["auto", "polynomial", *NAMED]).partition(" The laws")[0]
             raise InputError(
                 f"{absent} Give 'auto', a formula in x, or one of: {', '.join(NAMED)}."
@@ -71,14 +53,14 @@ class Law:
                 f"{MOST_UNKNOWNS}. Give a name to each number that is to be fitted."
             )
         # The user did not choose a named law's names, so those cannot be meant as columns.
-        if name not in NAMED and (taken := [k for k in names if k in (*columns, *others)]):
+        if not known and (taken := [k for k in names if k in (*columns, *others)]):
             raise InputError(
                 f"The formula would fit {listed(taken)} as a coefficient, but the name is also a "
                 "column of the table. To use that column, list it in `x`. Otherwise rename the "
                 "coefficient."
             )
         ends = {k: _ends(k, pair) for k, pair in _by_name("bounds", bounds, names).items()}
-        ends = dict.fromkeys(positive.split(), (0.0, np.inf)) | ends
+        ends = dict.fromkeys(positive, (0.0, np.inf)) | ends
         starts = {k: _within(k, at, ends) for k, at in _by_name("start", start, names).items()}
         if not (law := cls(name, text, inputs, ends, starts)).free.any():
             raise InputError(
@@ -89,6 +71,10 @@ class Law:
     @cached_property
     def tree(self) -> Node:
         return parse(self.text)
+
+    @cached_property
+    def named(self) -> Named | None:
+        return None if self.name == self.text else named(self.name)
 
     @cached_property
     def names(self) -> list[str]:
@@ -116,6 +102,26 @@ class Law:
         is_logistic = self.name in NAMED and "top" in self.names
         return [*map(self.names.index, ("bottom", "top"))] if is_logistic else []
 
+    @cached_property
+    def factors(self) -> Bools:
+        """The coefficients that multiply or divide something, or are a power."""
+        products = (node for node in self.tree if node.op in ("*", "/", "^"))
+        args = (k.args[0] if k.op == "negative" else k for node in products for k in node.args)
+        return np.isin(self.names, [arg.value for arg in args if arg.op == "name"])
+
+    @cached_property
+    def can_be_level(self) -> bool:
+        """Whether its linear coefficients alone can make it any constant, whatever the others are."""
+        linear = self.linear(np.ones(len(self.names), bool))
+        trials = np.vstack([np.eye(len(linear))[linear], linear])
+        others = 0.7 + np.arange(len(linear)) / 7
+        x = np.outer(1 + np.arange(len(self.inputs)) / 3, [0.4, 0.9, 1.7])
+        values = self.at(x, np.where(linear, trials, others))[0]
+        return (
+            bool(np.any((np.ptp(values, axis=1) < 1e-12) & (values[:, 0] != 0)))
+            and not linear.all()
+        )
+
     def linear(self, among: Bools) -> Bools:
         """Return some of these coefficients, in which together the formula is linear."""
         chosen: list[str] = []
@@ -134,7 +140,7 @@ class Law:
         values = dict(zip(self.names, points.T[:, :, None], strict=True))
         values |= dict(zip(self.inputs, np.atleast_2d(x), strict=True))
         names = [self.names[j] for j in wanted]
-        value, slopes = self.tree.at(values, names)
+        value, slopes = self.tree.at(values, dict.fromkeys(names, 1.0))
         full = (np.broadcast_to(slopes[name], value.shape) for name in names)
         return value, [s if np.isfinite(s.sum()) else np.where(np.isfinite(s), s, 0) for s in full]
 

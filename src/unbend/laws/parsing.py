@@ -1,6 +1,7 @@
 """From a formula's text to its tree, by recursive descent. An error points at its place."""
 
 import re
+from collections.abc import Mapping
 from typing import NoReturn
 
 import numpy as np
@@ -12,17 +13,20 @@ from unbend.limits import MOST_DEPTH, MOST_FORMULA
 _TOKEN = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[^\W\d]\w*|\*\*|\S")
 _SPELLINGS = {"**": "^", "−": "-", "×": "*", "·": "*", "π": "pi"}
 _ALSO = {"ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
-_ARGUMENTS = dict.fromkeys(FUNCTIONS, 1) | {"min": 2, "max": 2}
+_ARGUMENTS = dict.fromkeys(FUNCTIONS, 1) | {"min": 2, "max": 2, "voigt": 2}
 
 
-def parse(text: str) -> Node:
-    """A leading "y =" is left out. As in mathematics, -x^2 is -(x^2), and 2^3^4 is 2^(3^4)."""
+def parse(text: str, more: Mapping[str, int] | None = None) -> Node:
+    """A leading "y =" is left out. As in mathematics, -x^2 is -(x^2), and 2^3^4 is 2^(3^4).
+
+    `more` gives further functions, and how many arguments each takes.
+    """
     if len(text) > MOST_FORMULA:
         raise InputError(
             f"The formula has {len(text):,} characters, and the limit is {MOST_FORMULA:,}. "
             "Shorten it."
         )
-    parser = _Parser(text)
+    parser = _Parser(text, {**_ARGUMENTS, **(more or {})})
     tree = parser.sum(0)
     if parser.next:
         parser.fail("an operator such as * or + should be")
@@ -32,11 +36,11 @@ def parse(text: str) -> Node:
 class _Parser:
     """Each method's `depth` is that of the tree so far, which bounds every walk over it."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, functions: Mapping[str, int]) -> None:
         parts = [
             (_SPELLINGS.get(match[0], match[0]), match.start()) for match in _TOKEN.finditer(text)
         ]
-        self.text, self.tokens = text, [*parts, ("", len(text))]
+        self.text, self.tokens, self.functions = text, [*parts, ("", len(text))], functions
         self.place = 2 * (len(parts) > 1 and parts[1][0] in ("=", "~"))
 
     @property
@@ -88,14 +92,15 @@ class _Parser:
             self.fail("a number, a name or a bracket should be")
         name = _ALSO.get(token.lower(), token.lower())
         if self.tokens[self.place + 1][0] != "(":
-            if token in _ARGUMENTS:
+            if token in FUNCTIONS or token in ("min", "max"):
                 self.fail("it names a function", f"Put its argument in brackets: {token}(x).")
             return Node("number", value=np.pi) if self.take() == "pi" else Node("name", value=token)
-        if name not in _ARGUMENTS:
-            known = f"To multiply, write {token}*(...). The functions are {listed(_ARGUMENTS, 30)}."
+        if name not in self.functions:
+            functions = listed(self.functions, 30)
+            known = f"To multiply, write {token}*(...). The functions are {functions}."
             self.fail("a function should be", known)
         self.take()
-        return Node(name, self.arguments(_ARGUMENTS[name], depth))
+        return Node(name, self.arguments(self.functions[name], depth))
 
     def arguments(self, count: int, depth: int) -> tuple[Node, ...]:
         parts = []

@@ -1,108 +1,119 @@
-"""Profile intervals: how far each coefficient can go, with the others refitted, before the fit is
-clearly worse (Bates and Watts 1988). Unlike a standard error, they may be lopsided or unbounded.
+"""Profile intervals: how far a quantity can go before every fit is clearly worse than the best.
+
+Unlike a standard error, they may be lopsided or unbounded (Bates and Watts 1988). At an end, the
+fit minimises deviance - 2 λ quantity, for the λ that raises the deviance by just the amount allowed
+(Venzon and Moolgavkar 1988). Each step chooses λ again, and is damped until it lowers that sum.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from unbend.arrays import Floats
-from unbend.laws.squares import Squares
+from unbend.arrays import Bools, Floats, Ints
+from unbend.laws import descent
+from unbend.laws.batch import Batch, Local, chosen, put, taken
+from unbend.laws.coordinates import Dual
+from unbend.solve.stacked import dot
 
-_ROUNDS, _CLIMBS = 30, 14
-_FAR = 1e4  # times the first guess, or the coefficient: as good as infinite
-_CLOSE = 1e-5
+# From points, and the place of each among those that were given, to the quantity there.
+Measure = Callable[[Floats, Ints], Dual]
+
+_STEPS = 60
+_FAR = 100.0  # times the first steps' reach: as good as infinite
+_LEVEL = 1e-9  # of the quantity: with a smaller step it has levelled off
 
 
-@np.errstate(all="ignore")
-def profile(squares: Squares, best: Floats, guesses: Floats, rise: float) -> tuple[Floats, Floats]:
-    """Return the ends at which the RSS has risen by `rise`, and the fits there.
+class Ends(NamedTuple):
+    values: Floats  # the lower ends and the upper
+    points: Floats  # coordinates by those two sides by curves: the fits there
+    is_open: Any  # whether the search ran out of room, with the fit still good enough
 
-    `guesses` are the half-widths that the standard errors give. One of 0 or infinity stands.
-    """
-    low, high = squares.law.ends
-    ends = np.array([np.maximum(best - guesses, low), np.minimum(best + guesses, high)])
-    places = np.flatnonzero((guesses > 0) & np.isfinite(guesses))
-    j, side = np.tile(places, 2), np.repeat([-1, 1], len(places))
-    free = squares.law.free & (np.arange(len(best)) != j[:, None])
-    least = squares.projected(best[None], squares.law.free).rss[0]
-    room = np.where(side < 0, best[j] - low[j], high[j] - best[j])
-    limit = np.minimum(room * (1 - 1 / _FAR**2), _FAR * (guesses + np.abs(best))[j])
 
-    # The farthest step known to be inside, the nearest known to be outside, and √(their rise).
-    fits, inside, under = np.tile(best, (len(j), 1)), np.zeros(len(j)), np.zeros(len(j))
-    outside, over = np.full((2, len(j)), np.inf)
-    step, live = np.minimum(guesses[j], 0.7 * room), np.flatnonzero(room > 0)
-    for _ in range(_ROUNDS):
-        if not len(live):
-            break
-        points = fits[live]
-        points[np.arange(len(live)), j[live]] = (best[j] + side * step)[live]
-        points, rss = squares.descended(points, 40, 1e-8, free[live])
-        height = np.sqrt((rss - least).clip(0) / rise)
-        within = height < 1 + _CLOSE
-        kept, left = live[within], live[~within]
-        fits[kept], inside[kept], under[kept] = points[within], step[kept], height[within]
-        outside[left], over[left] = step[left], height[~within]
-        share = (1 - under) / (over - under)
-        share = np.where(over > 3, share.clip(0.3), share)  # past a cliff, a secant would crawl
-        onward = np.minimum(
-            inside * (1 / under).clip(max=4) ** 1.2, inside + 0.95 * (room - inside)
-        )
-        step = np.where(np.isinf(outside), onward, inside + share * (outside - inside))
-        done = (
-            (under > 1 - _CLOSE) | (outside - inside < _CLOSE * inside) | (over < 1 + 10 * _CLOSE)
-        )
-        fits[live[~within & (height < 1.01)]] = points[~within & (height < 1.01)]
-        live = live[~(done | (inside >= limit))[live]]
-    reached = np.where(np.isinf(outside) & (under < 0.999), room, step)
-    ends[(side > 0).astype(int), j] = best[j] + side * reached
-    return ends.clip(low, high), fits
+class _Climb(NamedTuple):
+    place: Ints  # among the ends
+    side: Floats
+    limit: Floats  # of the deviance
+    rise: Floats
+    start: Floats  # the quantity, times the side, at the best fit
+    value: Floats  # and now
+    gradient: Floats
+    damping: Floats
+    stride: Floats  # how far the first step went that was taken
+    earlier: Floats  # the value some steps before the last
 
 
 @np.errstate(all="ignore")
-def extremes(squares: Squares, fits: Floats, anchors: Floats, rise: float) -> Floats:
-    """Return the fits within `rise` of the first that are lowest, and highest, at each anchor.
+def profile(
+    batch: Batch, best: Local, measure: Measure, rise: Floats, tolerance: float, is_log: Any = False
+) -> Ends:
+    """Return the ends at which each curve's deviance has risen by `rise`.
 
-    Each starts from the most extreme of `fits`. A step goes to the far end of the ellipsoid that
-    the law's slopes give there, and only points that are truly inside are kept.
+    They are right to about `tolerance` of their distance from the best fit. An end is infinite if
+    the search is still going when far out, or at its last step. `is_log` says where the quantity is
+    a log, which is far at a much smaller value.
     """
-    law, free = squares.law, np.flatnonzero(squares.law.free)
-    squares = replace(squares, linear=np.zeros(len(law.names), bool))
-    most = squares.projected(fits[:1]).rss[0] + rise
-    fits = fits[squares.projected(fits).rss < most + rise / 20]
-    sides, at = np.repeat([-1, 1], len(anchors)), np.tile(anchors, 2)
+    count = len(best.deviance)
+    twice, sides = np.tile(np.arange(count), 2), np.repeat([-1.0, 1.0], count)
+    value, gradient = (sides * k[..., twice] for k in measure(best.points, np.arange(count)))
+    batch, now, rise = batch.take(twice), taken(best, twice), rise[twice]
+    at = _Climb(
+        *(np.arange(2 * count), sides, now.deviance + rise, rise, value, value, gradient),
+        *(np.full(2 * count, 1e-6), 0 * value, value),
+    )
+    ends = Ends(np.full(2 * count, np.nan), now.points.copy(), np.zeros(2 * count, bool))
+    going, is_log = np.isfinite(at.limit + value), np.broadcast_to(is_log, count)[twice]
+    for steps_left in reversed(range(_STEPS)):
+        slack = at.limit - now.deviance
+        step = descent.step(batch, now, at.damping, at.rise, None, (at.gradient, slack))
+        onward, gone = dot(at.gradient, step.change), at.value - at.start
+        gain = np.abs(dot(step.change, now.score) + step.reach * onward) * (1 + 10 * at.damping)
+        # Where the profile flattens, λ is small, and a little deviance is worth a long way.
+        worth = np.minimum(at.rise, step.reach * (gone + onward))
+        on_limit = np.abs(slack) <= 3 * tolerance**0.5 * worth
+        arrived = (gain <= tolerance * worth) & (on_limit | step.is_bounded & (slack > 0))
+        is_level = (np.abs(onward) <= _LEVEL * np.abs(at.value)) & (at.damping < 1e-3)
+        arrived |= is_level & (slack > 0) & ((gone > 0) | ~at.gradient.any(axis=0))
+        far = _FAR * (at.stride + np.abs(at.start)) + at.start
+        far = np.where(is_log[at.place], np.maximum(at.start, 0) + 2 * np.log(_FAR), far)
+        stuck, has_room = at.damping > descent.STUCK, ~arrived & (step.reach > 0)
+        is_moving = (at.value - at.earlier > gone / 50) & (not steps_left)
+        is_going = (is_moving | stuck & (slack > at.rise / 20)) & (gone >= 3 * at.stride)
+        endless = has_room & ((at.value > far) | is_going)
+        done = going & (arrived | endless | stuck | (not steps_left))
+        value = np.where(endless, np.inf, at.value + np.where(arrived, onward, 0))
+        points = np.where(arrived, now.points + step.change, now.points)
+        found = at.side * np.maximum(value, at.start), points, endless | (slack > at.rise / 2)
+        put(ends, at.place[done], (array[..., done] for array in found))
+        if descent.is_worth_dropping(going := going & ~done):
+            if not going.any():
+                break
+            batch, now, at, step = batch.take(going), *(taken(k, going) for k in (now, at, step))
+            going = going[going]
+        now, at = _moved(batch, now, at, step, lambda points, k: measure(points, k % count))
+        at = at._replace(earlier=at.value) if steps_left == _STEPS // 4 else at
+    return Ends(*(array.reshape(*array.shape[:-1], 2, count) for array in ends))
 
-    def height(points: Floats) -> tuple[Floats, Floats]:
-        value, slopes = law.at(at, points, free)
-        return sides * np.diagonal(value), sides[:, None] * np.diagonal(slopes, 0, 1, 2).T
 
-    best = fits[np.nan_to_num(sides * law.at(at, fits)[0], nan=-np.inf).argmax(axis=0)]
-    now, record, damping = squares.projected(best), height(best)[0], np.full(len(at), 1e-6)
-    best = best.copy()
-    for _ in range(_CLIMBS):
-        slopes = np.stack(law.at(squares.x, now.points, free)[1], axis=1)
-        slopes *= squares.weighting(now.points)
-        sizes = np.sqrt(np.sum(slopes**2, axis=2)).clip(1e-150)
-        slopes /= sizes[:, :, None]
-        square = slopes @ slopes.mT + damping[:, None, None] * np.eye(len(free))
-        pulls = np.stack(
-            [(slopes @ now.left[:, :, None])[..., 0], height(now.points)[1] / sizes], 2
-        )
-        pulls = np.nan_to_num(pulls)
-        steps = np.linalg.solve(np.nan_to_num(square), pulls)
-        gain, variance = np.sum(steps * pulls, axis=1).T
-        reach = np.sqrt((most - now.rss + gain).clip(0) / variance.clip(1e-300))
-        points = now.points.copy()
-        points[:, free] += (steps[..., 0] + reach[:, None] * steps[..., 1]) / sizes
-        trial = squares.projected(
-            points.clip(*(now.points + 0.9 * (law.ends[:, None] - now.points)))
-        )
-        reached = height(trial.points)[0]
-        inside = (trial.rss < most + rise / 50) & (reached > record)
-        best[inside], record[inside] = trial.points[inside], reached[inside]
-        near = trial.rss < most + rise  # the next step can come back from there
-        for old, new in zip(now, trial, strict=True):
-            old[near] = new[near]
-        damping = np.where(near, damping / 3, (30 * damping).clip(1e-3))
-    return np.asarray(best)
+def _moved(
+    batch: Batch, now: Local, at: _Climb, step: descent.Step, measure: Measure
+) -> tuple[Local, _Climb]:
+    """Take each step that helps."""
+    trial = batch.local(now.points + step.change)
+    value, gradient = (at.side * k for k in measure(trial.points, at.place))
+
+    def helps() -> Bools:
+        is_finite = np.isfinite(value + gradient.sum(axis=0))
+        return is_finite & (trial.deviance - now.deviance < 2 * step.reach * (value - at.value))
+
+    pull = step.reach * np.nan_to_num(gradient, posinf=0, neginf=0)
+    if len(off := descent.correct(batch, trial, ~helps(), at.damping, at.rise, None, pull)):
+        again = measure(trial.points[:, off], at.place[off])
+        put((value, gradient), off, (at.side[off] * k for k in again))
+    better = helps()
+    return chosen(better, trial, now), at._replace(
+        value=np.where(better, value, at.value),
+        gradient=np.where(better, gradient, at.gradient),
+        damping=descent.redamped(at.damping, better),
+        stride=np.where(better & (at.stride == 0), np.abs(value - at.start), at.stride),
+    )

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Floats, Ints
+from unbend.laws import peaks
+from unbend.laws.descent import LEAST_DAMPING
 from unbend.laws.law import Law
-from unbend.laws.squares import LEAST_DAMPING, Squares
+from unbend.laws.squares import Squares
 from unbend.laws.starts import Starts, drawn
 
 SEARCH_ROWS = 600  # in which a peak a hundredth as wide as the data still shows
@@ -67,6 +69,8 @@ def glance(squares: Squares) -> float:
 def _in_order(squares: Squares) -> Floats | None:
     """Search with a logistic's top above its bottom, unless the user's bounds rule that out."""
     law = squares.law
+    if law.named and law.named.peaks:
+        return peaks.found(squares.on(spread_rows(squares.x[0], 3 * SEARCH_ROWS)), _searched)
     if not law.plateaus:
         return _searched(squares)
     point = _searched(replace(squares, ordered=True))

@@ -4,22 +4,16 @@ The coefficients in which a formula is linear are solved exactly for each value 
 and Pereyra 1973), so only the others need a start. Each row of `points` is one start.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from unbend.arrays import Bools, Floats
+from unbend.laws.descent import LEAST_DAMPING, STUCK
 from unbend.laws.law import Law
 
 _LOST = 1e-11  # of a column's length: what is left of it once others explain it, to rounding
-LEAST_DAMPING = 1e-13  # with less, rounding could make the damped matrix singular
-_STUCK = 1e9  # a damping at which no step has helped for many tries
-
-
-# From means, points by rows, to each row's ℓ, ℓ' and -ℓ'' in its mean, times its repeats.
-RowLikelihood = Callable[[Floats], Floats]
 
 
 class Projected(NamedTuple):
@@ -107,20 +101,16 @@ class Squares:
                 old[better] = new[better]
             points[live], rss[live] = now.points, now.rss
             damping[live] = np.maximum(damping[live] * np.where(better, 0.2, 6.0), LEAST_DAMPING)
-            if not (going := (promise > tolerance * now.rss) & (damping[live] < _STUCK)).all():
+            if not (going := (promise > tolerance * now.rss) & (damping[live] < STUCK)).all():
                 live, now = live[going], now.take(going)
         return points, rss
-
-    def weighting(self, points: Floats) -> Floats:
-        """Return the roots of the weights, to multiply points by coefficients by rows."""
-        return self.roots
 
     @np.errstate(all="ignore")
     def step(self, now: Projected, free: Bools, damping: Floats) -> tuple[Floats, Floats]:
         """Return the next points, and about what an undamped step would gain."""
         places = np.flatnonzero(~self.linear & self.law.free)
         slopes = np.stack(self.law.at(self.x, now.points, places)[1], axis=1)
-        slopes *= self.weighting(now.points)
+        slopes *= self.roots
         sizes = np.abs(slopes).max(axis=2).clip(1e-300)
         slopes /= sizes[:, :, None]
         slopes -= slopes @ now.axes.swapaxes(1, 2) @ now.axes  # Kaufman's (1975) Jacobian
@@ -141,31 +131,3 @@ class Squares:
         points = now.points.copy()
         points[:, places] = at + step / sizes
         return points, np.abs(np.sum(step * gradient[:, :, 0], axis=1)) * (1 + 1e3 * damping)
-
-
-@dataclass(frozen=True)
-class Deviance(Squares):
-    """The deviance in place of the squares, so that the same steps are Fisher's scoring."""
-
-    likelihood: RowLikelihood
-    offset: float = 0.0  # keeps it above 0, as a sum of squares is
-
-    @classmethod
-    def around(cls, squares: Squares, likelihood: RowLikelihood, best: Floats) -> Self:
-        law, x, y = squares.law, squares.x, squares.y
-        deviance = cls(law, x, y, squares.roots, np.zeros(len(best), bool), likelihood)
-        return replace(deviance, offset=len(y) - deviance.projected(best[None]).rss[0])
-
-    @np.errstate(all="ignore")
-    def projected(self, points: Floats, free: Any = True) -> Projected:
-        value, score, weight = self.likelihood(self.law.at(self.x, points)[0])
-        rss, none = self.offset - 2 * value.sum(axis=1), np.zeros((len(points), 0, len(self.y)))
-        return Projected(
-            points.copy(),
-            score / np.sqrt(weight),
-            np.nan_to_num(rss, nan=np.inf, posinf=np.inf),
-            none,
-        )
-
-    def weighting(self, points: Floats) -> Floats:
-        return np.asarray(np.sqrt(self.likelihood(self.law.at(self.x, points)[0])[2])[:, None])

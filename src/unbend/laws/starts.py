@@ -47,7 +47,7 @@ def dimensions(law: Law, others: Mapping[str, float]) -> Floats:
                 return sizes[0] if sizes[1][:count].any() else sizes[1]
             case "^" if not node.args[1].degree([*law.inputs, *law.names]):
                 return np.asarray(
-                    sizes[0] * np.nan_to_num(node.args[1].at({}, ())[0]).clip(-99, 99)
+                    sizes[0] * np.nan_to_num(node.args[1].at({}, {})[0]).clip(-99, 99)
                 )
             case "^":  # an unknown power is taken to be about 1
                 equations.append(sizes[1])

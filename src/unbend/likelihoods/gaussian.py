@@ -15,7 +15,7 @@ from unbend.driver.predictor import MEAN, Etas, Working
 from unbend.frames.rows import Rows
 from unbend.likelihoods.glm import Derivatives, MeanGlm, converged
 from unbend.predictive.student import Predictive, of_scales
-from unbend.tables.observation import SIGMA
+from unbend.tables.observation import SIGMA, X_NOISE
 
 _FLOORS = np.geomspace(1e-3, 3, 24)  # from noise in proportion, to noise that is nearly even
 _POWERS = np.linspace(0.4, 1.2, 9)  # counting noise has 0.5, and a constant percentage has 1
@@ -150,16 +150,18 @@ class Gaussian(MeanGlm):
 
     def sd(self, mean: Floats, x: Encoded) -> Floats:
         """Return each row's noise, at a dispersion of 1."""
-        return x.get(SIGMA, self.sigma) * (self.spread(mean) if self.spread else np.ones(len(mean)))
+        sd = x.get(SIGMA, self.sigma) * (self.spread(mean) if self.spread else np.ones(len(mean)))
+        return np.hypot(sd, x[X_NOISE]) if X_NOISE in x else sd
 
     def variance(self, mean: Floats, eta: Etas) -> Floats:
         return eta[MEAN].dispersion * self.sd(mean, {}) ** 2
 
     def parameters(self, x: Encoded, eta: Etas) -> Floats:
         """Return the mean, and then the scale, or one for each side of a lopsided band."""
-        mean, variance, *_ = eta[MEAN].forecast(x)
+        mean, variance, _, noise = eta[MEAN].forecast(x)
         variance = variance if (sides := eta[MEAN].sides(x)) is None else sides
-        return np.vstack([mean, np.sqrt(variance + eta[MEAN].dispersion * self.sd(mean, x) ** 2)])
+        noise = noise * eta[MEAN].dispersion * self.sd(mean, x) ** 2
+        return np.vstack([mean, np.sqrt(variance + noise)])
 
     def distribution(
         self, parameters: Floats, eta: Etas, classes: tuple[Label, ...] = ()

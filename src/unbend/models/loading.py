@@ -14,6 +14,7 @@ _MODELS = {
     "ace": "ace.AceResult",
     "additive": "additive.AdditiveModel",
     "curve": "linear.curve.Curve",
+    "curves": "linear.many.Curves",
     "linear": "linear.model.LinearModel",
     "maximal_correlation": "dependence.pair.MaximalCorrelation",
 }

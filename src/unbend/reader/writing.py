@@ -1,13 +1,16 @@
-"""Write rows as CSV that is safe to open in a spreadsheet."""
+"""Write rows as CSV or as a workbook, in a way that is safe to open in a spreadsheet."""
 
+import io
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import polars as pl
 
-from unbend.errors import warn
+from unbend.errors import InputError, warn
 from unbend.reader.series import TEXT_TYPES, File
 
+_MOST_ROWS = 2**20  # in a sheet
 _FORMULA = r"^(?:\s*[-+=@＝＋－＠]|[\t\r])"
 _HARMLESS = r"^\s*(?:[-+][\d\s.,'’%‰$€£¥]*(?:[eE][-+]?\d+)?|-+|[-+](?i:inf|nan))\s*$"
 
@@ -26,6 +29,28 @@ def csv_pieces(table: File | None, added: Iterable[Mapping[str, Any]]) -> Iterat
             pending = pl.concat([pending, next(blocks)], how="vertical_relaxed")
         yield _csv(map(_escape_formulas, [*pending.head(len(new_columns)), *new_columns]))
         pending = pending.slice(len(new_columns))
+
+
+def workbook(columns: Mapping[str, Any]) -> bytes:
+    """Return a workbook of one sheet. Text stays text, NaN is empty, and infinity is the word inf."""
+    from xlsxwriter import Workbook
+
+    if (count := len(next(iter(columns.values())))) >= _MOST_ROWS:
+        raise InputError(f"A sheet cannot hold {count:,} rows. Name a .csv file.")
+    with Workbook(content := io.BytesIO(), {"constant_memory": True}) as book:
+        sheet, bold = book.add_worksheet("Results"), book.add_format({"bold": True})
+        sheet.freeze_panes(1, 1)
+        sheet.autofilter(0, 0, count, len(columns) - 1)
+        for k, name in enumerate(columns):
+            sheet.set_column(k, k, max(len(name) + 4, 12))
+            sheet.write_string(0, k, name, bold)
+        for number, row in enumerate(zip(*columns.values(), strict=True), 1):
+            for k, cell in enumerate(row):
+                if not isinstance(cell, str) and math.isfinite(cell):
+                    sheet.write_number(number, k, cell)
+                elif cell == cell and cell != "":
+                    sheet.write_string(number, k, str(cell))
+    return content.getvalue()
 
 
 def _csv(columns: Iterable[pl.Series]) -> bytes:

@@ -10,10 +10,12 @@ from unbend.bases.spline import Spline
 from unbend.driver.conjugate.posterior import CurvePosterior, Settings
 from unbend.driver.conjugate.spline import SplineBasis
 from unbend.driver.conjugate.statistics import REPEATS, SAMPLE_ROWS, Basis, Statistics
-from unbend.driver.nonlinear import LawPosterior, Tangent
+from unbend.driver.nonlinear import Borrowed, LawPosterior, Tangent
 from unbend.errors import known_kind
 from unbend.fitting.curves.state import CurveState, Kept
 from unbend.frames.features import Features
+from unbend.laws.coordinates import LawCoordinates
+from unbend.laws.fits import Between
 from unbend.laws.law import Law
 from unbend.moments.factor import Factor
 from unbend.storage.columns import ROWS, SCHEMA
@@ -39,7 +41,7 @@ _POSTERIOR = Layout[Record](
     dof="noise_dof",
     by_degree="log_evidence_by_degree",
 )
-_SETTINGS = Layout(
+SETTINGS = Layout(
     Settings,
     alpha="prior.precision",
     mean=("prior.mean", TUPLE),
@@ -50,16 +52,17 @@ _SETTINGS = Layout(
     stated="noise.given_as",
     forgetting=Codec(read=float),
 )
-_FEATURES = Layout(
+FEATURES = Layout(
     Features,
     schema=("columns", SCHEMA),
     sigma="noise.column",
     contrasts=("columns_with_baseline", TUPLE),
+    sigma_x="noise.in_x",
 )
 _STATE = Layout(
     CurveState,
-    features=(INLINE, _FEATURES),
-    settings=(INLINE, _SETTINGS),
+    features=(INLINE, FEATURES),
+    settings=(INLINE, SETTINGS),
     n_dropped="rows_dropped",
     notes=("warnings", TUPLE),
     robust="outliers.set_aside",
@@ -68,6 +71,8 @@ _STATE = Layout(
     plain="chose_shape",
 )
 _KEPT = Layout(Kept, family=("likelihood", FAMILY), probabilities=optional(PAIRS))
+
+NUMBERED_ROWS = Codec(lambda rows: ROWS.write(rows) | {"numbers": rows.numbers}, ROWS.read)
 
 
 def curve_record(state: CurveState) -> Record:
@@ -80,7 +85,7 @@ def curve_record(state: CurveState) -> Record:
 
 
 def restored_curve(record: Record) -> CurveState:
-    width = len(_FEATURES.read(record).columns)
+    width = len(FEATURES.read(record).columns)
     basis = _restored_basis(record["basis"], width)
     if "rows" in record:
         state = _STATE.read(record, learned=_restored_kept(record, basis))
@@ -111,7 +116,7 @@ def _restored_sums(record: Record, basis: Basis, width: int) -> Statistics:
 
 
 def _kept_record(kept: Kept) -> Record:
-    rows = ROWS.write(kept.rows) | {"numbers": kept.rows.numbers}
+    rows = NUMBERED_ROWS.write(kept.rows)
     law = _law_record(kept.law) if isinstance(kept.law, Law) else kept.law
     return _KEPT.write(kept) | {"rows": rows, "law": law, "precision": kept.precision}
 
@@ -134,8 +139,21 @@ def _restored_law(record: Record) -> Law:
     return replace(law, name=str(record["name"]))
 
 
+COORDINATES = Layout(LawCoordinates, "units", "logged", law=Codec(_law_record, _restored_law))
+_BORROWED = optional(
+    Layout(
+        Borrowed,
+        *("precision", "pull", "is_whole"),
+        coordinates=COORDINATES,
+        between=optional(Layout(Between, "covariance", "dof")),
+    )
+)
+
+
 def _posterior_record(fit: CurvePosterior) -> Record:
+    borrowed = getattr(fit, "borrowed", None)
     return _POSTERIOR.write(fit) | {
+        **({"borrowed": _BORROWED.write(borrowed)} if borrowed else {}),
         "basis": _basis_record(fit.basis),
         "rivals": [{"chance": chance, **_posterior_record(rival)} for chance, rival in fit.rivals],
         **({key: getattr(fit, key) for key in _PROFILED} if isinstance(fit, LawPosterior) else {}),
@@ -148,6 +166,7 @@ def _restored_posterior(record: Record, width: int) -> CurvePosterior:
     if record["basis"]["kind"] == "law":
         law = _restored_law(record["basis"])
         values["basis"] = Tangent(law, shaped(values["coef"], len(law.names)))
+        values["borrowed"] = _BORROWED.read(record.get("borrowed"))
         fit: CurvePosterior = LawPosterior(**values, **{key: record[key] for key in _PROFILED})
     else:
         fit = CurvePosterior(**values, basis=_restored_basis(record["basis"], width))

@@ -139,6 +139,7 @@ def _curve(old: Record) -> Record:
     """A curve now holds either its sums or its rows, and an old one set no outlier aside."""
     new = old | {"outliers": {"set_aside": False, "count": 0}, "spread": None, "chose_shape": False}
     new["prior"] = old["prior"] | {"guarded": False}
+    new["noise"] = old["noise"] | {"in_x": None}
     new["posterior"] = old["posterior"] and _posterior(old["posterior"], old["target_origin"])
     if (kept := old["kept"]) is None:
         sample, sums = old["sample"], old["sums"]

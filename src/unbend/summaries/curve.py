@@ -6,17 +6,22 @@ from functools import partial
 import numpy as np
 from scipy.special import chdtrc
 
+from unbend.answers import quantities
 from unbend.answers.detection import is_calibration
 from unbend.bases.polynomial import Affine, Polynomial
-from unbend.display.page import Page, Section, Table, figures
+from unbend.display.page import Page, Section, Table, figures, to_error
 from unbend.driver.conjugate.spline import SplineBasis
 from unbend.errors import counted
 from unbend.export.spreadsheet import terms_of
 from unbend.fitting.checks.checks import Checks
 from unbend.fitting.curves.kept import coef_interval
 from unbend.fitting.curves.state import CurveState
+from unbend.frames.features import Features
+from unbend.laws.law import Law
+from unbend.laws.quantity import Quantity
 from unbend.likelihoods.binary import Binary
 from unbend.likelihoods.gaussian import Gaussian
+from unbend.likelihoods.glm import MeanGlm
 from unbend.summaries import checks, curve_pictures, targets
 
 _RANKED = 5  # laws in the ranking
@@ -86,22 +91,27 @@ def _findings(state: CurveState) -> Iterator[str]:
         yield from curve_pictures.limits(state)
 
 
+def equation(law: Law, features: Features, family: MeanGlm) -> str:
+    target, x = features.target, features.names[0]
+    if isinstance(family, Binary):
+        target = f"The probability that {targets.event(features.schema.target)}"
+    elif not isinstance(family, Gaussian):
+        target = f"The mean of {target}"
+    where = f", where x is {x}" if law.inputs[0] != x else ""
+    return f"{target} = {law.text.rpartition('=')[2].strip()}{where}"
+
+
 def _equation(state: CurveState) -> Iterator[str]:
     fit, names, target = state.posterior, state.features.names, state.features.target
     if law := state.law:
-        if isinstance(state.family, Binary):
-            target = f"The probability that {targets.event(state.schema.target)}"
-        elif not isinstance(state.family, Gaussian):
-            target = f"The mean of {target}"
-        where = f", where x is {names[0]}" if law.inputs[0] != names[0] else ""
-        yield f"{target} = {law.text.rpartition('=')[2].strip()}{where}"
+        yield equation(law, state.features, state.family)
     elif isinstance(fit.basis, SplineBasis):
         yield f"The curve is a spline with {fit.edf:.1f} effective coefficients."
     elif isinstance(fit.basis, Polynomial) or fit.basis.size <= 12:  # a longer one is hard to read
         terms = [*zip(fit.coef, ["", *names] if fit.basis.intercept else names, strict=False)]
         terms = terms if isinstance(fit.basis, Affine) else terms_of(state, names[0])
-        equation = " + ".join(f"{value:.6g} {factor}".strip() for value, factor in terms)
-        yield f"{target} = {equation.replace('+ -', '- ')}"
+        written = " + ".join(f"{value:.6g} {factor}".strip() for value, factor in terms)
+        yield f"{target} = {written.replace('+ -', '- ')}"
 
 
 def _noise(state: CurveState) -> Iterator[str]:
@@ -134,6 +144,13 @@ def _tables(state: CurveState) -> Iterator[Table]:
     columns = zip(state.coef_names, fit.coef, fit.coef_sd, lower, upper, strict=False)
     rows = [[name, *(f"{number:.6g}" for number in numbers)] for name, *numbers in columns]
     yield Table(["coefficient", "estimate", "error", "95% from", "to"], rows, (1, 2, 3, 4))
+    if (derived := quantities.usual([], state.law)) and not np.isnan(fit.variance):
+        asked = [Quantity.of(name, state.coef_names, state.law) for name in derived]
+        found = zip(asked, *quantities.of_curve(state, asked, 0.95)[:3], strict=True)
+        rows = [
+            [quantity.text, *to_error(*(k[0] for k in numbers))] for quantity, *numbers in found
+        ]
+        yield Table(["width or area", "estimate", "95% from", "to"], rows, (1, 2, 3))
     if state.kept and (chances := state.kept.probabilities):
         best = max(chances.values())
         rows = [

@@ -37,8 +37,8 @@ def panels(state: CurveState) -> list[Panel]:
     start = low if state.law else low - room  # a law may have a pole just outside its data
     drawn = [_curve(state, "The curve, with its 95% bands", start, high + room)]
     if state.n_rows and state.sample.are_real:
-        floor = _log_floor(values := state.sample.x[x.name])
-        drawn.append(_residuals(state, x.decode(_placed(values, floor)), x.name, floor > 0))
+        floor = log_floor(values := state.sample.x[x.name])
+        drawn.append(_residuals(state, x.decode(placed(values, floor)), x.name, floor > 0))
     if state.settings.choose_degree and not state.law:
         chances = state.posterior.degree_probabilities
         bars = page.Bars(np.arange(len(chances)), chances)
@@ -46,7 +46,7 @@ def panels(state: CurveState) -> list[Panel]:
     return drawn
 
 
-def _log_floor(values: Floats) -> float:
+def log_floor(values: Floats) -> float:
     """Return the start of a dilution series' log axis, where blanks are drawn, or else 0."""
     x = np.unique(values)
     positive = x[x > 0]
@@ -58,27 +58,27 @@ def _log_floor(values: Floats) -> float:
     return float(positive[0] / (1.1 if x[0] else 5))
 
 
-def _placed(x: Floats, floor: float) -> Floats:
+def placed(x: Floats, floor: float) -> Floats:
     return np.maximum(x, floor) if floor else x
 
 
-def _grid(low: float, high: float, floor: float) -> Floats:
-    return np.geomspace(floor, high, _POINTS) if floor else np.linspace(low, high, _POINTS)
+def grid(low: float, high: float, floor: float, size: int = _POINTS) -> Floats:
+    return np.geomspace(floor, high, size) if floor else np.linspace(low, high, size)
 
 
 def _curve(state: CurveState, title: str, low: float, high: float, *more: Layer) -> Panel:
     """Draw the bands, the mean and the data, between two values of x."""
     variable = state.schema.variables[0]
-    floor = _log_floor(values := state.sample.x[variable.name])
-    x, layers = {variable.name: _grid(low, high, floor)}, list[Layer]()
+    floor = log_floor(values := state.sample.x[variable.name])
+    x, layers = {variable.name: grid(low, high, floor)}, list[Layer]()
     across = variable.decode(x[variable.name])
     # A binary reading is only 0 or 1, so it has no band.
     if not (np.isnan(state.posterior.variance) or isinstance(state.family, Binary)):
         layers.append(Band(across, *state.model.predictive(x).interval(), "a new reading", True))
     layers += [*_band(state, across, x, "the curve"), Line(across, state.eta.mean(x))]
-    layers += _dots(state, variable.decode(_placed(values, floor)))
+    layers += _dots(state, variable.decode(placed(values, floor)))
     label = variable.name + (" (0 is drawn at the left)" if floor and values.min() == 0 else "")
-    return Panel(title, label, _height(state), [*layers, *more], log_x=floor > 0, wide=True)
+    return Panel(title, label, height(state), [*layers, *more], log_x=floor > 0, wide=True)
 
 
 def _band(state: CurveState, across: Any, x: Encoded, label: str, series: int = 0) -> list[Layer]:
@@ -88,7 +88,7 @@ def _band(state: CurveState, across: Any, x: Encoded, label: str, series: int = 
     return [Band(across, *of_curve(state, band_moments(state, x)).interval(), label, series=series)]
 
 
-def _height(state: CurveState) -> str:
+def height(state: CurveState) -> str:
     target = state.schema.target
     return f"chance that {event(target)}" if isinstance(state.family, Binary) else target.name
 
@@ -109,19 +109,19 @@ def _of_several(state: CurveState) -> Iterator[Panel]:
     counts = {v: len(np.unique(x[v.name])) for v in state.schema.variables}
     varied = [v for v in counts if counts[v] > _LINES] or [max(counts, key=lambda v: counts[v])]
     for variable in varied:
-        others, floor = [v for v in counts if v is not variable], _log_floor(x[variable.name])
+        others, floor = [v for v in counts if v is not variable], log_floor(x[variable.name])
         settings = np.unique(np.column_stack([x[v.name] for v in others]), axis=0)
         chosen = np.unique(np.linspace(0, len(settings) - 1, _LINES).round().astype(int))
-        grid, layers = _grid(variable.low, variable.high, floor), list[Layer]()
+        across, layers = grid(variable.low, variable.high, floor), list[Layer]()
         for j, setting in enumerate(settings[chosen]):
             held = dict(zip(others, setting, strict=True))
-            at = {variable.name: grid} | {v.name: np.full(_POINTS, held[v]) for v in others}
+            at = {variable.name: across} | {v.name: np.full(_POINTS, held[v]) for v in others}
             label = ", ".join(f"{v.name} = {v.show(held[v], 3)}" for v in others)
-            layers += _band(state, variable.decode(grid), at, "", j)
-            layers.append(Line(variable.decode(grid), state.eta.mean(at), label=label, series=j))
-        layers += _dots(state, variable.decode(_placed(x[variable.name], floor)))
+            layers += _band(state, variable.decode(across), at, "", j)
+            layers.append(Line(variable.decode(across), state.eta.mean(at), label=label, series=j))
+        layers += _dots(state, variable.decode(placed(x[variable.name], floor)))
         title = f"The law along {variable.name}"
-        yield Panel(title, variable.name, _height(state), layers, log_x=floor > 0, wide=True)
+        yield Panel(title, variable.name, height(state), layers, log_x=floor > 0, wide=True)
 
 
 def _of_plane(state: CurveState) -> list[Panel]:
@@ -171,11 +171,11 @@ def inversion_page(unknowns: Unknowns) -> Page:
         return x.show(value) if np.isfinite(value) else "" if np.isnan(value) else f"{value}"
 
     def pictures() -> list[Panel]:
-        ends, floor = np.r_[x.low, x.high, estimates], _log_floor(state.sample.x[x.name])
+        ends, floor = np.r_[x.low, x.high, estimates], log_floor(state.sample.x[x.name])
         low, high = np.nanmin(ends), np.nanmax(ends)
         bottom, paths = state.posterior.curve([ends[:2]]).min(), []
         for y, at in zip(readings, estimates, strict=False):
-            across = x.decode(_placed(np.array([low, at, at]), floor))
+            across = x.decode(placed(np.array([low, at, at]), floor))
             paths.append(Line(across, np.array([y, y, min(y, bottom)]), faint=True))
         return [_curve(state, "Readings on the curve", low, high, *paths)]
 
@@ -184,11 +184,22 @@ def inversion_page(unknowns: Unknowns) -> Page:
         for y, chosen, notes in zip(readings, unknowns.chosen.T, unknowns.notes, strict=True)
     ]
     table = Table([target, x.name, f"{level} from", "to", "note"], rows, (0, 1, 2, 3))
+    findings = [f"Each interval holds the true {x.name} with probability {level}."]
+    section, handling = (
+        Section("Estimates", [], [table], pictures),
+        f"The curve was fitted to {counted(state.n_rows, 'row')}.",
+    )
+    if unknowns.curves:
+        rows = [[label, *row] for label, row in zip(unknowns.curves, rows, strict=True)]
+        section = Section("Estimates", [], [Table(["curve", *table.header], rows, (1, 2, 3, 4))])
+        handling = "Each reading was taken back through its own curve."
+    else:
+        findings += limits(state)
     return Page(
         f"From {target} back to {x.name}",
         counted(len(readings), "reading"),
-        [f"Each interval holds the true {x.name} with probability {level}.", *limits(state)],
+        findings,
         unknowns.warnings,
-        [Section("Estimates", [], [table], pictures)],
-        [f"The curve was fitted to {counted(state.n_rows, 'row')}."],
+        [section],
+        [handling],
     )

@@ -16,6 +16,9 @@ from unbend.tables.source import Source, refuse
 
 # They travel among a row's encoded columns, under names that no table has.
 TRIALS, EXPOSURE, SIGMA = "\0trials", "\0exposure", "\0sigma"
+SIGMA_X, CURVE = "\0sigma_x", "\0curve"
+# With errors in x: how far a row moves to its foot on the curve, and what that adds to its sigma.
+X_SHIFT, Y_SHIFT, X_NOISE = "\0x_shift", "\0y_shift", "\0x_noise"
 _SIZES = {"trials": TRIALS, "exposure": EXPOSURE}
 _FLAGS = "event", "below_limit"
 ROLES = *_SIZES, *_FLAGS

@@ -129,8 +129,8 @@ class Symbols(dict[str, Symbol]):
             columns.setdefault(symbol.missing.value.name, symbol.missing.value)
         return list(columns.values())
 
-    def outside(self, names: list[str]) -> Node:
-        flags = total(self[name].outside for name in names)
+    def outside(self, names: list[str], more: Node | float = 0.0) -> Node:
+        flags = total([*(self[name].outside for name in names), more])
         return Cells(Lookup("outside", range(2)), "is outside", [False, True])(below(0, flags))
 
 

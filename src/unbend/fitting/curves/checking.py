@@ -15,7 +15,12 @@ _MOST_ROWS = 2**13  # which tell an error to about 1%
 @serial_blas()
 def checks(state: CurveState) -> Checks | None:
     """Return None if the rows are too few to hold any out."""
-    if state.why_unsolved or state.n_fitted < 2 or np.isnan(state.posterior.variance):
+    if (
+        state.why_unsolved
+        or state.borrows
+        or state.n_fitted < 2
+        or np.isnan(state.posterior.variance)
+    ):
         return None
     rows = state.kept.rows.thinned(_MOST_ROWS) if state.kept else state.sample
     rows = held_together(rows, 0)

@@ -1,7 +1,8 @@
 """Curves whose rows are in memory, which the driver fits under their likelihood."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -10,19 +11,22 @@ from unbend.arguments import tails
 from unbend.arrays import Bools, Floats
 from unbend.bases.quantiles import are_far
 from unbend.bases.response import IDENTITY
-from unbend.driver.conjugate.posterior import Settings
+from unbend.columns.table import Chunk
+from unbend.driver.conjugate.posterior import CurvePosterior, Settings
 from unbend.driver.curve import ConjugateSolver, CurveSolution
 from unbend.driver.irls import Fit
 from unbend.driver.nonlinear import PROFILED, LawPosterior, LawSolver
-from unbend.driver.outliers import Errors, lone, outliers
+from unbend.driver.outliers import GAP, Errors, lone, outliers
 from unbend.driver.predictor import MEAN, Working
 from unbend.errors import InputError
-from unbend.fitting.curves import ranking
+from unbend.fitting.curves import feet, ranking
 from unbend.fitting.curves.state import QUICK, CurveState, Kept
 from unbend.fitting.curves.sums import check_some_rows, rows_of
 from unbend.fitting.evaluation import encoder
 from unbend.frames.features import Roles
 from unbend.frames.rows import Rows
+from unbend.laws.batch import RowLikelihood
+from unbend.laws.fits import Fits
 from unbend.laws.law import Law
 from unbend.likelihoods.censored import check_durations
 from unbend.likelihoods.gaussian import Gaussian, PowerSpread
@@ -30,18 +34,19 @@ from unbend.likelihoods.glm import MeanGlm
 from unbend.limits import MOST_KEPT, MOST_LEVELS
 from unbend.predictive.student import Predictive
 from unbend.tables.marks import BOUND
-from unbend.tables.observation import SIGMA
+from unbend.tables.observation import SIGMA, X_NOISE
 from unbend.tables.source import Source, naming_rows
 from unbend.tables.survey import Tally
 
-_GAP = 2.0  # times the next error in
 _MANY = 10_000  # rows, among which none that the fit has seen has a leverage that matters
 
 CurveFit = Fit[MeanGlm, CurveSolution]
 
 
-def read(empty: CurveState, source: Source, family: type[MeanGlm]) -> tuple[Rows, CurveState]:
-    """Return all the rows, and the state with its target as the family reads it."""
+def read(
+    empty: CurveState, source: Source, family: type[MeanGlm]
+) -> tuple[Rows, CurveState, Chunk]:
+    """Return all the rows, the state with its target as the family reads it, and the cells."""
     check_size(source.table.n_rows)
     chunk, schema = source.gathered(), empty.features.schema
     check_some_rows(len(chunk), source)
@@ -51,7 +56,7 @@ def read(empty: CurveState, source: Source, family: type[MeanGlm]) -> tuple[Rows
     features = replace(empty.features, schema=replace(schema, target=target))
     state = replace(empty, features=features, n_dropped=source.table.n_rows - len(chunk))
     rows, notes = checked_rows(state, family, source, features.roles, chunk)
-    return rows, replace(state, notes=(*state.notes, *notes))
+    return rows, replace(state, notes=(*state.notes, *notes)), chunk
 
 
 def checked_rows(
@@ -89,7 +94,25 @@ def refitted(state: CurveState, rows: Rows | None = None, near: bool = False) ->
     """Fit the kept rows again, or these instead. A law that is `near` needs no search."""
     learned = state.kept or Kept(state.sample, state.learned.basis, None, state.family)
     learned = learned if rows is None else replace(learned, rows=rows)
-    rows, last = learned.rows, state.solved
+    state = _refitted(state, learned, near)
+    for turn in range(feet.TURNS if state.features.sigma_x else 0):
+        before, rows = state.posterior, cast(Kept, state.learned).rows
+        curve = partial(_in_one_column, before)
+        moved = feet.moved(rows, state.features, curve, np.nan_to_num(before.variance, nan=1))
+        state = _refitted(
+            state, replace(learned, rows=moved), near or (turn > 1 and isinstance(learned.law, Law))
+        )
+        if feet.have_settled(rows, moved):
+            break
+    return state
+
+
+def _in_one_column(posterior: CurvePosterior, x: Floats) -> Floats:
+    return posterior.curve([x])
+
+
+def _refitted(state: CurveState, learned: Kept, near: bool) -> CurveState:
+    rows, last = feet.adjusted(learned.rows, state.features), state.solved
     state = replace(state, learned=learned, spread=None)
     settings = state.settings
     if learned.law is not None:  # polynomials are ranked beside laws by least squares
@@ -143,22 +166,36 @@ def with_spread(state: CurveState) -> CurveState | None:
     return replace(state, spread=spread).with_posterior(pilot.posterior) if spread else None
 
 
+def fits(state: CurveState) -> Fits:
+    """Return a law as a batch of one."""
+    kept, posterior = state.kept, state.posterior
+    assert kept
+    assert isinstance(posterior, LawPosterior)
+    rows = feet.adjusted(kept.rows, state.features)
+    x, working = np.array(state.features.expand(rows.x)), Working(rows, rows.y, kept.precision)
+    return posterior.fits(x, working, row_likelihood(kept.family))
+
+
+def row_likelihood(family: MeanGlm) -> RowLikelihood | None:
+    """Return None where the squares are the deviance."""
+    return None if isinstance(family, Gaussian) else partial(_in_mean, family)
+
+
+def _in_mean(family: MeanGlm, y: Floats, marks: Mapping[str, Floats], means: Floats) -> Floats:
+    x = {name: values.ravel() for name, values in marks.items()}
+    rows, means = Rows(np.zeros(0, np.int64), x, y.ravel(), None), means + 0 * y
+    derivatives = family.derivatives_in_mean(rows, np.nan_to_num(means.ravel()))
+    return np.asarray(np.reshape(derivatives, (3, *y.shape)) + 0 * means)
+
+
 def profiled(state: CurveState, level: float = PROFILED) -> CurveState:
     """Return the state with a law's profile intervals."""
     kept, posterior = state.kept, state.posterior
-    if kept is None or not isinstance(posterior, LawPosterior):
+    if kept is None or not isinstance(posterior, LawPosterior) or np.isnan(posterior.variance):
         return state
-    rows, family = kept.rows, kept.family
-
-    def exact(means: Floats) -> Floats:
-        tiled = rows.take(np.tile(np.arange(len(rows)), len(means)))
-        derivatives = family.derivatives_in_mean(tiled, np.nan_to_num(means.ravel()))
-        return np.asarray(np.reshape(derivatives, (3, *means.shape)) * rows.repeats + 0 * means)
-
-    x, working = np.array(state.features.expand(rows.x)), Working(rows, rows.y, kept.precision)
-    likelihood = None if isinstance(family, Gaussian) else exact
-    band = state.settings.guarded and level == PROFILED and likelihood is None
-    posterior = posterior.profiled(x, working, level, likelihood, band)
+    family, x = kept.family, kept.rows.x[state.features.names[0]]
+    band = state.settings.guarded and level == PROFILED and isinstance(family, Gaussian)
+    posterior = posterior.profiled(fits(state), level, x if band and state.has_one_input else None)
     if family.link != IDENTITY:  # the band is then on the link's scale, which keeps it in range
         posterior = replace(posterior, edges=posterior.edges[:0])
     return state.with_posterior(posterior)
@@ -208,7 +245,7 @@ def judged(
     cost = rows.repeats @ ((missed.raw**2 - ~far * rest.raw**2) / rest.noise) / far.sum()
     sizes = np.minimum(np.abs(rest.scaled), np.where(far, np.sqrt(max(cost, 0)), np.inf))
     unlikely = rest._replace(scaled=sizes).beyond_chance(far)[far].all()
-    if not (unlikely and sizes[far].min() > _GAP * sizes[~far].max()):
+    if not (unlikely and sizes[far].min() > GAP * sizes[~far].max()):
         return []  # they are only the end of a heavy tail, or of the curve
     return sorted(rows.numbers[far].tolist())
 
@@ -217,7 +254,8 @@ def errors(state: CurveState, rows: Rows, left_out: Bools) -> Errors:
     """Return the errors of a fit that had all these rows, but for those `left_out`."""
     x, posterior = state.features.expand(rows.x), state.posterior
     mean = posterior.curve(x)
-    noise, signed = state.noise_variance(mean, rows.x[SIGMA]), np.zeros(len(rows))
+    sigma = np.hypot(rows.x[SIGMA], rows.x.get(X_NOISE, 0))
+    noise, signed = state.noise_variance(mean, sigma), np.zeros(len(rows))
     if len(rows) <= _MANY:
         signed = -posterior.variance * posterior.leverage(x)
     signed[left_out] = posterior.variance * posterior.leverage([column[left_out] for column in x])

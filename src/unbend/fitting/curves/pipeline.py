@@ -72,11 +72,11 @@ def _fitted(empty: CurveState, source: Source, form: Form) -> CurveState:
         state = sums.with_first_rows(empty, source)
         _check_varies(state)
         empty, state = sums.with_knots(empty, state, source)
-        if not form.spread:
+        if not (form.spread or empty.features.sigma_x):
             state = state.with_posterior(state.posterior)
             state = state if form.spread is False else _with_spread(state, source)
             return _reshaped(state, empty, source, form) if empty.plain else state
-    rows, state = kept.read(empty, source, form.family)
+    rows, state, _ = kept.read(empty, source, form.family)
     family = kept.family_for(form.family, rows, state.settings, form.spread)
     state = replace(state, learned=Kept(rows, empty.learned.basis, form.law, family))
     _check_varies(state)

@@ -1,6 +1,6 @@
 """Run a curve over new rows, which may come as bare values and bring their own sigma."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from unbend.arguments import whole
 from unbend.arrays import Encoded, Floats
+from unbend.columns.column import Kind
 from unbend.columns.table import Chunk, Table
 from unbend.driver.conjugate.posterior import CurvePosterior
 from unbend.errors import counted, listed, warn
@@ -38,13 +39,27 @@ def by_chunk(
     ranges: bool = True,
 ) -> Iterator[Out]:
     """Yield the task's result for each chunk. Rows have a sigma, unless that is False."""
-    table, schema = state.features.table(data), state.features.schema
+    if sigma is not False:
+        state.require_noise()
+    return over_table(state, state.features.table(data), lambda x, _: task(x), sigma, {}, ranges)
+
+
+def over_table(
+    state: CurveState,
+    table: Table,
+    task: Callable[[Encoded, Chunk], Out],
+    sigma: Any,
+    more: Mapping[str, Kind],
+    ranges: bool = True,
+) -> Iterator[Out]:
+    """The task also gets the chunk, which has the `more` columns."""
+    schema = state.features.schema
     column, number = (None, None) if sigma is False else _sigma(state, table, sigma)
     table, roles = with_roles(table, sigma=column)
     sizes = [name for name in schema.observation.sizes.values() if name in table.names]
-    kinds = dict.fromkeys([*sizes, *roles.values()], "number") | schema.kinds(table)
+    kinds = dict.fromkeys([*sizes, *roles.values()], "number") | schema.kinds(table) | {**more}
     source = Source(table, kinds)  # type: ignore[arg-type]
-    return _over(state, source, lambda x, _: task(x), roles.get("sigma"), number, ranges)
+    return _over(state, source, task, roles.get("sigma"), number, ranges)
 
 
 def on_rows(
@@ -61,12 +76,13 @@ def band_moments(state: CurveState, x: Encoded) -> Floats:
 
 
 def of_curve(state: CurveState, moments: Floats) -> Predictive:
-    """Return the posterior of the curve itself, from `band_moments`.."""
+    """Return the posterior of the curve itself, from `band_moments`."""
     curve = of_scales(moments[0], np.sqrt(moments[1:]), state.posterior.dof)
     return replace(curve, response=state.family.link)
 
 
 def scores(state: CurveState, data: Any, y: Any, level: float, weights: Any, sigma: Any) -> Scores:
+    state.require_noise()
     table, model = state.features.table(data), state.model
     column, number = _sigma(state, table, sigma)
     source, roles = state.features.schema.labelled(table, y, weights, sigma=column)
@@ -112,7 +128,6 @@ def curves(state: CurveState, data: Any, size: int, rng: Any) -> Floats:
 
 
 def _sigma(state: CurveState, table: Table, sigma: Any) -> tuple[Any, float | None]:
-    state.require_noise()
     column, number = state.sigma_for(sigma, table.names)
     if column is None and number is None:
         warn([TYPICAL_SIGMA])

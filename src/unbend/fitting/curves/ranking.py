@@ -18,7 +18,8 @@ from unbend.driver.nonlinear import LawPosterior
 from unbend.driver.predictor import MEAN, Assumed, Forecast, Working
 from unbend.errors import InputError
 from unbend.frames.rows import Rows
-from unbend.laws.law import NAMED, Law
+from unbend.laws.law import Law
+from unbend.laws.named import RANKED
 from unbend.laws.search import SEARCH_ROWS, glance, spread_rows, squares_of
 from unbend.likelihoods.gaussian import Gaussian
 from unbend.likelihoods.glm import MeanGlm
@@ -122,7 +123,7 @@ class _Ranking:
 
 
 def _laws(most: int) -> list[Law]:
-    return [law for law in map(Law.of, NAMED) if len(law.names) <= most]
+    return [law for law in map(Law.of, RANKED) if len(law.names) <= most]
 
 
 def _size(fit: CurvePosterior) -> int:

@@ -177,6 +177,11 @@ class CurveState:
         return self.solved.law if isinstance(self.solved, LawPosterior) else None
 
     @property
+    def borrows(self) -> bool:
+        """Whether it is one of many curves, and rests on the others' rows too."""
+        return isinstance(self.solved, LawPosterior) and self.solved.borrowed is not None
+
+    @property
     def coef_names(self) -> list[str]:
         """Those of the whole basis. A chosen degree uses the first few."""
         basis, names = self.learned.basis, self.features.names

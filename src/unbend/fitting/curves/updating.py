@@ -27,13 +27,20 @@ def updated(
     before: CurveState, x: Any, y: Any, weights: Any, sigma: Any
 ) -> tuple[CurveState, list[str]]:
     """Return the state with these rows too, and warnings about them. None may be incomplete."""
+    if before.borrows:
+        raise InputError(
+            "This curve was fitted together with others, which new rows would move too. Call "
+            "`update` on the whole set."
+        )
     table = before.features.table(x)
     column, number = before.sigma_for(sigma, table.names)
     if column is None and number is None:
         raise InputError("Each row of this model has its own sigma. Give `sigma` for the new rows.")
     if table.n_rows == 1:
         y, weights = (np.full(1, v) if isinstance(v, Real) else v for v in (y, weights))
-    source, roles = before.features.schema.labelled(table, y, weights, sigma=column)
+    source, roles = before.features.schema.labelled(
+        table, y, weights, sigma=column, sigma_x=before.features.roles.get("sigma_x")
+    )
     source = replace(source, screen=replace(source.screen, needed=()))
     source = joining(source, before.features.schema.weight_unit)
     if before.kept:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from unbend.answers import quantities
 from unbend.answers.detection import Limits, is_calibration
 from unbend.answers.inversion import Unknowns, check_one_input, invert
 from unbend.arguments import tails, whole
@@ -13,7 +14,11 @@ from unbend.display.page import Page
 from unbend.errors import InputError
 from unbend.fitting.curves.kept import coef_interval
 from unbend.fitting.curves.ranking import POLYNOMIAL
+from unbend.fitting.curves.state import CurveState
+from unbend.laws.along import Span
+from unbend.laws.quantity import Quantity
 from unbend.models.linear.model import LinearModel
+from unbend.models.linear.quantities import Derived
 from unbend.models.result import Result
 from unbend.summaries.curve_pictures import inversion_page
 
@@ -85,6 +90,58 @@ class Curve(LinearModel):
     def degree_probabilities(self) -> Floats | None:
         """The probability of each degree tried, from 0 up. None for a spline or a law."""
         return None if self.degree is None else self.state.posterior.degree_probabilities
+
+    def derive(self, quantity: str, *, level: float = 0.95) -> Derived:
+        """Any formula of the coefficients, with its profile interval.
+
+        Args:
+            quantity: The formula. It may also use the curve's height `at(x)`, its `slope(x)`, the x
+                `where(y)` it has a height, its `area(a, b)`, the x at which it has gone
+                `ec(percent)` of its way, and `peak_x` and `peak_y`.
+            level: The probability that the interval holds the true value.
+
+        Example:
+            >>> import unbend
+            >>> decay = unbend.fit_curve(range(6), [8, 4.1, 2, 1, 0.5, 0.2], law="a*exp(-k*x)")
+            >>> print(decay.derive("log(2)/k"))
+            log(2)/k = 1.004 (95% interval: 0.981 to 1.028)
+        """
+        tails(level)
+        asked = [self._quantity(quantity)]
+        found = quantities.of_curve(self.state, asked, level)
+        (note,) = quantities.judged(found, asked, self.state.law, self.state.features.names[0])[1]
+        estimate, lower, upper = (float(column[0, 0]) for column in found[:3])
+        return Derived(estimate, lower, upper, note, quantity, level)
+
+    def table(self, *more: str, level: float = 0.95) -> dict[str, Any]:
+        """The coefficients and any `more` quantities, as a dict of columns with one row.
+
+        Each c has "c_lower" and "c_upper". It is NaN where the data do not determine it, and "note"
+        then says why.
+
+        Example:
+            >>> import unbend
+            >>> decay = unbend.fit_curve(range(6), [8, 4.1, 2, 1, 0.5, 0.2], law="a*exp(-k*x)")
+            >>> decay.table("area(0, inf)")["area(0, inf)"].round(1)
+            array([11.6])
+        """
+        tails(level)
+        state = self.state
+        texts = dict.fromkeys([*quantities.usual(self.coef_names, state.law), *more])
+        asked = [*map(self._quantity, texts)]
+        found = quantities.of_curve(state, asked, level)
+        estimates, notes = quantities.judged(found, asked, state.law, state.features.names[0])
+        rest = {"n_rows": np.array([self.n_rows]), "note": np.array(notes, object)}
+        return quantities.columns(found, estimates, asked) | rest
+
+    def calibrations(self, columns: list[str]) -> tuple[CurveState, None]:
+        """Return what `invert_table` reads from."""
+        return self.state, None
+
+    def _quantity(self, given: Any) -> Quantity:
+        state = self.state
+        along = Span.of(np.array(state.features.expand(state.sample.x))).along if state.law else 0
+        return Quantity.of(given, self.coef_names, state.law, along)
 
     def invert(
         self, y: Any, *, replicates: Any = 1, level: float = 0.95, sigma: Any = None

@@ -14,25 +14,30 @@ from unbend.columns.table import Table
 from unbend.driver.conjugate.posterior import Settings
 from unbend.driver.conjugate.spline import SplineBasis
 from unbend.driver.conjugate.statistics import Basis
-from unbend.errors import InputError, listed, warn
+from unbend.errors import InputError, listed, no_such, warn
 from unbend.fitting.curves import pipeline, sums
 from unbend.fitting.curves.ranking import POLYNOMIAL
-from unbend.fitting.curves.state import CurveState
+from unbend.fitting.curves.state import QUICK, CurveState
+from unbend.fitting.many import pipeline as many
+from unbend.fitting.many.state import Request
 from unbend.frames.features import Features, Roles, training_source, usable_variables
 from unbend.laws.law import Law
+from unbend.laws.named import polynomial
 from unbend.likelihoods import able_to_take
 from unbend.likelihoods.gaussian import Gaussian
 from unbend.likelihoods.glm import MeanGlm
 from unbend.limits import MOST_COLUMNS, MOST_DEGREE, MOST_FEATURES
 from unbend.models.linear.curve import Curve
+from unbend.models.linear.many import Curves
 from unbend.models.linear.model import LinearModel
 from unbend.tables.codes import without_codes
 from unbend.tables.roles import namesake, pair_table, predictors, with_roles
 from unbend.tables.schema import Schema
 from unbend.tables.source import Source
-from unbend.tables.sources import is_table
+from unbend.tables.sources import is_table, open_table
 from unbend.tables.variable import Variable
 from unbend.tables.weights import weighed
+from unbend.tables.wide import Stacked
 
 AUTO_DEGREE = 10  # the highest that degree="auto" tries; a shape that needs more suits a spline
 
@@ -62,12 +67,17 @@ def fit_curve(
     trials: Any = None,
     event: Any = None,
     below_limit: Any = None,
-) -> Curve:
+    by: Any = None,
+    shared: Names = (),
+    groups: Any = None,
+    sigma_x: Any = None,
+) -> Any:
     """Fit y = wᵀφ(x) + noise of precision β, with the prior w ~ N(mean, α⁻¹I); or fit a law.
 
     Args:
         x, y: Arrays, or the names of columns in `data`. Rows that lack either are dropped. For a
             law of several columns, x is a list of their names, and the formula uses those.
+            For a table with a column for each curve, y is a list of their names.
         degree: That of the polynomial. "auto" takes the most probable, up to 10.
         basis: "polynomial", or "spline" for a shape that no polynomial fits.
         intercept: False makes the curve pass through the origin.
@@ -93,6 +103,14 @@ def fit_curve(
         family: "continuous", "count" or "binary". A law gives the mean count, or the chance.
         trials, event, below_limit: As in `fit`: successes out of so many, lifetimes, and readings
             that are only an upper bound. A law gives the chance, or the mean of the true value.
+        by: A column or an array of labels. Each level gets its own curve of the law.
+        shared: The coefficients that those curves have in common.
+        groups: Labels of subjects drawn from a population. The evidence chooses which coefficients
+            vary among them.
+        sigma_x: The standard deviation of the error in x: a number, an array or a column.
+
+    Returns:
+        A `Curve`; or with `by`, `groups` or several y, `Curves`.
 
     Example:
         >>> import unbend
@@ -123,34 +141,59 @@ def fit_curve(
     robust = not conjugate if robust is None else robust
     uneven = False if uneven is None and (conjugate or settings.stated) else uneven
     settings = replace(settings, guarded=not conjugate or law is not None)
-    settings = replace(settings, alpha=0.0, choose_degree=False) if law is not None else settings
     functions: Basis = _polynomial(AUTO_DEGREE if auto else degree, intercept)
+    observed = {"trials": trials, "event": event, "below_limit": below_limit}
+    observed |= {"weights": weights, "sigma": _per_row(sigma), "sigma_x": _per_row(sigma_x)}
+    if data is not None and _are_names(y):
+        data, y, by = _stacked(data, x, y, by, [groups, *observed.values()])
+    if (by is not None or groups is not None) and law is None:
+        law = _law_of_many(None if free_shape else degree, intercept, spline or conjugate)
+    if sigma_x is not None:
+        law, uneven, plain = QUICK if plain and law is None else law, False, False
+    if law is not None or (sigma_x is not None and not auto and settings.alpha is None):
+        settings = replace(settings, alpha=0.0, choose_degree=False)
     table, inputs, target = _opened(x, y, data)
     if inputs[1:] and (law is None or _is(law, "auto")):
         raise InputError(
             f"`x` has several columns, {listed(inputs)}, which only a formula can use. Give one in "
             "`law`, or use `fit` or `fit_linear`."
         )
-    if law is not None and not _is(law, "auto"):
+    if sigma_x is not None and (inputs[1:] or spread is True or forgetting < 1):
+        raise InputError(
+            "`sigma_x` is for a curve in one column, with no `spread` and no `forgetting`. Leave "
+            "one or the other out."
+        )
+    if law is not None and not (_is(law, "auto") or law is QUICK):
         law = Law.of(law, inputs, start, bounds, table.names if data is not None else ())  # type: ignore[assignment]
-    observed = {"trials": trials, "event": event, "below_limit": below_limit}
-    table, roles = with_roles(
-        table, target=target, weights=weights, sigma=_per_row(sigma), **observed
-    )
+    table, roles = with_roles(table, target=target, by=by, groups=groups, **observed)
+    labels = {
+        role: Variable(roles.pop(role), "level") for role in ("by", "groups") if role in roles
+    }
+    if both := [v.name for v in labels.values() if v.name in inputs]:
+        raise InputError(f"{both[0]!r} is in `x`, so it cannot label the curves too. Name another.")
     kinds: dict[str, Kind] = {
         name: "date" if table.kind(name) == "date" else "number" for name in inputs
     }
+    kinds |= {v.name: "level" for v in labels.values()}
     source = training_source(table, roles, kinds, two_classes=family == "binary" and trials is None)
     source = weighed(
         without_codes(source), relative_weights, ask=not (conjugate or settings.stated)
     )
     features = Features.of(source, roles, [Variable(name, kinds[name]) for name in inputs])
-    kind = _family(family, features.schema.observation.facts, law, bool(uneven or settings.stated))
+    if sigma_x is not None:
+        features = replace(features, sigma_x=roles.get("sigma_x") or positive("sigma_x", sigma_x))
+    is_given = bool(uneven or settings.stated or features.sigma_x)
+    kind = _family(family, features.schema.observation.facts, law, is_given)
     if spline:
         functions = SplineBasis.of(source, source.survey(0, 0), inputs[0], settings.alpha is None)
     empty = sums.prior(features, functions, settings)
     empty = replace(empty, robust=robust and kind is Gaussian, plain=plain)
-    curve = Curve(pipeline.fitted(empty, source, pipeline.Form(law, kind, uneven)))
+    form, common = pipeline.Form(law, kind, uneven), _shared(shared, law, bool(labels))
+    if labels:
+        request = Request(labels.get("by"), labels.get("groups"), common, uneven, empty.robust)
+        curve: Curve | Curves = Curves(many.fitted(empty, source, form, request))
+    else:
+        curve = Curve(pipeline.fitted(empty, source, form))
     warn(curve.warnings)
     return curve
 
@@ -160,12 +203,7 @@ def _opened(x: Any, y: Any, data: Any) -> tuple[Table, list[str], str]:
     if data is None and is_table(x):
         table, roles = with_roles(x, target=y)
         return table, [name for name in table.names if name != roles["target"]], roles["target"]
-    if not (
-        isinstance(x, list | tuple)
-        and x
-        and all(isinstance(name, str) for name in x)
-        and data is not None
-    ):
+    if data is None or not _are_names(x):
         table, name, target = pair_table(x, y, data)
         return table, [name], target
     table, roles = with_roles(data, target=y)
@@ -173,6 +211,58 @@ def _opened(x: Any, y: Any, data: Any) -> tuple[Table, list[str], str]:
     if roles["target"] in inputs:
         raise InputError(f"{roles['target']!r} is the target, so it cannot be in `x`. Take it out.")
     return table, inputs, roles["target"]
+
+
+def _are_names(given: Any) -> bool:
+    return (
+        isinstance(given, list | tuple)
+        and bool(given)
+        and all(isinstance(k, str) for k in given)
+        and len({*given}) == len(given)
+    )
+
+
+def _stacked(data: Any, x: Any, y: Any, by: Any, roles: list[Any]) -> tuple[Any, Any, Any]:
+    """Return the table, the target and `by`, where y may name a column for each curve."""
+    table = open_table(data)
+    if len(y) == table.n_rows and not {*y} & {*table.names}:  # they are readings, such as "<0.05"
+        return table, y, by
+    others = [
+        *names(x if isinstance(x, str) or _are_names(x) else ()),
+        *(k for k in roles if isinstance(k, str)),
+    ]
+    table.require([*y, *others])
+    if len(y) == 1:
+        return table, y[0], by
+    if by is not None or {*y} & {*others}:
+        raise InputError(
+            "With several columns in `y`, each is a curve. Leave `by` out, and give none of them "
+            "another role."
+        )
+    return (long := Stacked(table, y, others)), long.target, long.by
+
+
+def _law_of_many(degree: Any, intercept: bool, is_special: bool) -> str:
+    """Many curves follow a law, so a polynomial is written as one."""
+    if is_special or _is(degree, "auto"):
+        raise InputError(
+            "With `by` or `groups`, the curves follow a `law`, or a polynomial of a given `degree`. "
+            "Leave `basis`, `alpha`, `beta` and `forgetting` out. For free shapes, use `fit`."
+        )
+    return "auto" if degree is None else polynomial(whole("degree", degree, 1, 8), intercept)
+
+
+def _shared(given: Names, law: Any, are_many: bool) -> tuple[str, ...]:
+    if not (shared := names(given)):
+        return ()
+    if not (are_many and isinstance(law, Law)):
+        raise InputError(
+            "`shared` names coefficients of a `law`, for the curves of `by`. Give both."
+        )
+    for name in shared:
+        if name not in law.names:
+            raise InputError(f"In `shared`: {no_such('coefficient', name, law.names)}")
+    return tuple(name for name in shared if law.free[law.names.index(name)])
 
 
 def _chosen(name: str, given: Any) -> bool | None:
@@ -198,8 +288,8 @@ def _family(
         )
     if noise_is_given:
         raise InputError(
-            "The noise of this target follows from its family. Leave `sigma`, `beta` and `spread` "
-            "out."
+            "The noise of this target follows from its family. Leave `sigma`, `sigma_x`, `beta` and "
+            "`spread` out."
         )
     return kind
 
