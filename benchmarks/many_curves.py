@@ -38,13 +38,19 @@ def speed(count=10_000):
     data, true = plates(count)
     x, y = data["x"][:20], data["y"].reshape(count, -1)
 
-    def loop():
-        return np.array([curve_fit(logistic, x, *pair, maxfev=5000)[0] for pair in zip(y, true.T, strict=True)])
+    def loop(starts):
+        each = zip(y, starts, strict=True)
+        return np.array([curve_fit(logistic, x, *pair, maxfev=5000)[0] for pair in each])
 
-    theirs, coef = best_time(loop, 1)
+    guesses = [(row.min(), row.max(), x[np.abs(row - row.mean()).argmin()], 1) for row in y]
+    guessed, (told, coef) = (
+        best_time(lambda: loop(guesses), 1)[0],
+        best_time(lambda: loop(true.T), 1),
+    )
     for name, options in [("least squares", LEAST_SQUARES), ("the plain call", {})]:
         ours, _ = best_time(lambda options=options: fitted(data, **options).table(), 3)
-        compare(f"{count:,} curves with intervals, {name}", ours, "curve_fit from the truth", theirs)
+        compare(f"{count:,} curves with intervals, {name}", ours, "curve_fit from guesses", guessed)
+        compare("  and", ours, "curve_fit from the truth", told)
     mine = np.sum((y - fitted(data, **LEAST_SQUARES).predict(data).reshape(y.shape)) ** 2, axis=1)
     peer = np.sum((y - logistic(x, *coef.T[..., None])) ** 2, axis=1)
     print(f"as low a minimum as curve_fit's, to 1e-6: {np.mean(mine <= peer * (1 + 1e-6)):.2%}")
@@ -52,8 +58,8 @@ def speed(count=10_000):
         suppressMessages(library(drc));
         cat(system.time(for (k in split(d, d$id)) try(drm(y ~ x, data = k, fct = LL.4()), TRUE))[3])
     """
-    (some,) = in_r(script, {name: column[: 20 * 500] for name, column in data.items()})
-    compare("the plain call, and drc's time for 500 scaled up", ours, "drc", some * count / 500)
+    (some,) = in_r(script, {name: column[: 20 * 200] for name, column in data.items()})
+    compare("the plain call, and drc's time for 200 scaled up", ours, "drc", some * count / 200)
 
 
 def memory(count=100_000):
@@ -64,7 +70,9 @@ def memory(count=100_000):
 
 def patients(count, rng):
     t, doses = np.array([0.25, 0.5, 1, 2, 3.5, 5, 7, 9, 12, 24]), rng.uniform(3, 6, (count, 1))
-    ka, cl = (typical * rng.lognormal(0, sd, (count, 1)) for typical, sd in [(1.6, 0.5), (0.04, 0.2)])
+    ka, cl = (
+        typical * rng.lognormal(0, sd, (count, 1)) for typical, sd in [(1.6, 0.5), (0.04, 0.2)]
+    )
     y = doses * 0.086 * ka / (cl * (ka - 0.086)) * (np.exp(-0.086 * t) - np.exp(-ka * t))
     data = {"id": np.arange(count).repeat(10), "t": np.tile(t, count), "dose": doses.repeat(10)}
     return data | {"y": (y + rng.normal(0, 0.5, y.shape)).ravel()}
@@ -102,15 +110,24 @@ def coverage(count=2000):
         slope = (logistic(1 + 1e-6, *true) - logistic(1, *true)) * 1e6
         more = true[2] * 9 ** (1 / true[3]), logistic(1, *true), slope
         for name, values in zip([*table][1:-2:3], [*true, *more], strict=True):
-            _held(name, *np.nan_to_num([table[f"{name}_lower"]], nan=-np.inf), values, np.nan_to_num(table[f"{name}_upper"], nan=np.inf))
+            _held(
+                name,
+                *np.nan_to_num([table[f"{name}_lower"]], nan=-np.inf),
+                values,
+                np.nan_to_num(table[f"{name}_upper"], nan=np.inf),
+            )
         pairs = [curves.compare("ec50", k, k + 1, ratio=True) for k in range(0, 600, 2)]
         lower, upper = np.array([(pair.lower, pair.upper) for pair in pairs]).T
         told = ~np.isnan(lower)
-        _held("ratio of EC50s", lower[told], (true[2, 1:600:2] / true[2, :600:2])[told], upper[told])
+        _held(
+            "ratio of EC50s", lower[told], (true[2, 1:600:2] / true[2, :600:2])[told], upper[told]
+        )
     for repeats in (1, 2):
         table = fitted(plates(count, repeats, 2, duds=count // 2)[0]).table()
         duds, real = np.isfinite(table["ec50"]).reshape(2, -1).mean(axis=1)
-        print(f"{10 * repeats} points: an EC50 for {duds:.1%} of duds, and {real:.1%} of the others")
+        print(
+            f"{10 * repeats} points: an EC50 for {duds:.1%} of duds, and {real:.1%} of the others"
+        )
     print("12 subjects")
     rng, ends, new = np.random.default_rng(3), [], []
     for _ in range(200):
@@ -118,7 +135,9 @@ def coverage(count=2000):
         ends.append(curve.coef_interval())
         others["id"] += 100
         new.append(curve.evaluate(others)["coverage"])
-    for name, true, (lower, upper) in zip(curve.coef_names, (0.086, 1.6, 0.04), np.transpose(ends), strict=True):
+    for name, true, (lower, upper) in zip(
+        curve.coef_names, (0.086, 1.6, 0.04), np.transpose(ends), strict=True
+    ):
         _held(name, lower, true, upper)
     print(f"  a new subject's readings: {np.mean(new):.1%}")
 

@@ -4,10 +4,12 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
+import unbend
 from unbend.fitting.additive import pipeline
 
 ROOT = Path(__file__).parents[1]
@@ -182,3 +184,22 @@ def rare_costs(rng, n=1000):
 
 
 LEAST_SQUARES = {"spread": False, "heavy_tails": False}
+
+
+def logistic(x, bottom, top, ec50, hill):
+    return bottom + (top - bottom) / (1 + (ec50 / x) ** hill)
+
+
+def plate(count, seed=0, repeats=1, noise=5.0, **fixed):
+    """Rising logistics at ten doses, as a long table; and each one's true coefficients."""
+    rng, x = np.random.default_rng(seed), np.geomspace(1e-3, 30, 10).repeat(repeats)
+    true = {"bottom": rng.normal(0, 5, count), "top": rng.normal(100, 5, count)}
+    true |= {"ec50": 10 ** rng.uniform(-1.5, 0.3, count), "hill": rng.uniform(0.7, 2, count)}
+    true |= {name: np.full(count, 1.0) * value for name, value in fixed.items()}
+    y = logistic(x, *(k[:, None] for k in true.values())) + noise * rng.normal(size=(count, len(x)))
+    columns = {"id": np.arange(count).repeat(len(x)), "x": np.tile(x, count), "y": y.ravel()}
+    return pd.DataFrame(columns), true
+
+
+def fit_plate(data, **options):
+    return unbend.fit_curve("x", "y", data=data, **{"law": "4pl", "by": "id"} | options)

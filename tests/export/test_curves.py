@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from engines import assert_agrees
 from numpy.testing import assert_allclose
-from support import LAWS, ROOT, allowing, law_table, mixed
+from support import LAWS, ROOT, allowing, fit_plate, law_table, mixed, plate
 
 import unbend
 
@@ -42,7 +42,19 @@ def cases():
         *map(of_family, LAWS),
         (unbend.fit_curve(STEEP, FALLING, law="4pl"), pd.DataFrame({"x": [0, 5, 25, 39, 70, 500]})),
         (unbend.fit_linear(fan, "y"), fan[:20].drop(columns="y")),
+        *of_many(),
     ]
+
+
+def of_many():
+    data = plate(5, noise=np.c_[[1, 2, 3, 5, 8]])[0].drop(index=range(42, 50))
+    data = data.rename(columns={"id": "lot"})
+    new = pd.DataFrame({"lot": [0, 1, 2, 3, 4, 9], "x": [0.1, 0, 2, 50, 1, 1]})
+    yield fit_plate(data, by="lot", shared="hill"), new
+    yield fit_plate(data, by=None, groups="lot"), new
+    x = np.linspace(-9, 9, 40)
+    y = np.exp(-(x**2) / 8) + 1 / (1 + x**2 / 4) + np.sin(7 * x) / 100
+    yield unbend.fit_curve(x, y, law="voigt"), pd.DataFrame({"x": x[::3] * 1.5})
 
 
 def of_family(name):

@@ -11,7 +11,8 @@ from support import ROOT, allowing, extrapolates, real
 
 import unbend
 from unbend import DataWarning, InputError
-from unbend.laws.law import NAMED, Law
+from unbend.laws.law import Law
+from unbend.laws.named import NAMED, RANKED
 
 DILUTIONS = (1000 / 3 ** np.arange(7.0)).repeat(2)
 
@@ -68,7 +69,7 @@ TRUTHS = {
 
 @pytest.mark.slow
 @allowing("pin down", "misses 'y' at row 1[58] ")  # one draw is 3.9 sds out
-@pytest.mark.parametrize("name", NAMED)
+@pytest.mark.parametrize("name", RANKED)
 def test_auto_finds_each_named_law_and_its_intervals_hold(name):
     (point, low, high), rng = TRUTHS[name], np.random.default_rng(0)
     x = (np.geomspace if 0 < 100 * low < high else np.linspace)(low, high, 24)
@@ -176,7 +177,7 @@ def test_update_weights_and_the_file(options, tmp_path):
 
 
 @allowing("miss the curve", "pin down", "cannot tell", "eighbouring", "held at")
-@pytest.mark.parametrize("law", [*NAMED, "-x^2*a - (b - x) + 2^-x^.5/log2(c*x)"])
+@pytest.mark.parametrize("law", [*RANKED, "-x^2*a - (b - x) + 2^-x^.5/log2(c*x)"])
 def test_the_spreadsheets_formula_is_the_curve(law):
     x = np.linspace(2, 9, 12)
     curve = unbend.fit_curve(x, np.sqrt(x) + np.random.default_rng(0).normal(0, 0.05, 12), law=law)

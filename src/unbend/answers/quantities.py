@@ -11,7 +11,6 @@ from unbend.arrays import Bools, Floats, Ints
 from unbend.display.page import figures
 from unbend.driver.conjugate.posterior import CurvePosterior
 from unbend.driver.nonlinear import LawPosterior
-from unbend.errors import counted
 from unbend.fitting.curves import kept
 from unbend.fitting.curves.state import CurveState
 from unbend.fitting.many.posterior import Posterior
@@ -44,7 +43,8 @@ class Measured(NamedTuple):
         return cls(*numbers, *flags, np.zeros((size, count)), np.zeros(count, bool))  # type: ignore[call-arg]
 
     def joined(self, more: "Measured") -> "Measured":
-        return Measured(*map(np.vstack, zip(self[:-1], more[:-1], strict=True)), self.is_flat)  # type: ignore[call-arg]
+        both: Any = map(np.vstack, zip(self[:-1], more[:-1], strict=True))
+        return Measured._make([*both, self.is_flat])
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +138,7 @@ def of_many(
             )
             for column, choose in zip(whole, widest, strict=False):
                 column[k, fit.fitted] = choose(column[k, told])  # type: ignore[operator]
-    return Measured(*(column[..., units] for column in whole))
+    return Measured._make(column[..., units] for column in whole)
 
 
 @np.errstate(all="ignore")
@@ -181,7 +181,7 @@ def _is_potency(quantity: Quantity, law: Law | None) -> bool:
 def judged(
     found: Measured, quantities: Sequence[Quantity], law: Law | None, x: str
 ) -> tuple[Floats, list[str]]:
-    """Return the estimates, with NaN for each that its curve does not determine, and a note on each curve.
+    """Return the estimates, with NaN for any that is not determined, and a note on each curve.
 
     A potency outside the doses gets only its bound, as is the custom in a screen.
     """
@@ -193,23 +193,15 @@ def judged(
             notes[c] = f"{NO_EFFECT}: the response does not change with {x}"
             continue
         each = (
-            _note(q.text, *(column[k, c] for column in found[:6]), withheld[k, c])
-            for k, q in enumerate(quantities)
+            _note(quantity.text, found, (k, c), withheld[k, c])
+            for k, quantity in enumerate(quantities)
         )
         notes[c] = "; ".join(filter(None, each))
     return estimates, notes
 
 
-def _note(
-    name: str,
-    estimate: float,
-    lower: float,
-    upper: float,
-    below: bool,
-    above: bool,
-    beyond: float,
-    withheld: bool,
-) -> str:
+def _note(name: str, found: Measured, place: tuple[int, int], withheld: bool) -> str:
+    estimate, lower, upper, below, above, beyond = (column[place] for column in found[:6])
     if np.isnan(estimate):
         return f"the curve has no {name}"
     if not withheld:
@@ -221,17 +213,10 @@ def _note(
     return f"{name} is below {figures(upper)}"
 
 
-def why_unfitted(posterior: Posterior, unit: int) -> str:
-    fit = posterior.fit
-    if (count := np.diff(fit.firsts)[unit]) < (needed := max(np.sum(~fit.shared), 1)):
-        return f"too few rows: it has {count}, and the law needs {counted(needed, 'row')}"
-    return "the law is not finite in every row"
-
-
 def columns(
     found: Measured, estimates: Floats, quantities: Sequence[Quantity]
 ) -> dict[str, Floats]:
-    table = {}
+    table: dict[str, Floats] = {}
     for k, name in enumerate(quantity.text for quantity in quantities):
         table |= {
             name: estimates[k],

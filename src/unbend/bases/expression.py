@@ -7,6 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import erf, wofz
 
+
+def _off_zero(u: Any, slope: Any, limit: Any) -> Any:
+    return slope if np.all(u) else np.where(u == 0, limit, slope)
+
+
 # Each function, and its derivative from its argument u and its value f.
 FUNCTIONS: dict[str, tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]] = {
     "exp": (np.exp, lambda u, f: f),
@@ -34,8 +39,8 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], ...]] = {
     "/": (np.divide, lambda u, v, f: 1 / v, lambda u, v, f: -f / v),
     "^": (
         lambda u, v: u**v,
-        lambda u, v, f: np.where(u == 0, v == 1, v * f / u),
-        lambda u, v, f: np.where(u == 0, 0.0, f * np.log(u)),
+        lambda u, v, f: _off_zero(u, v * f / u, v == 1),
+        lambda u, v, f: _off_zero(u, f * np.log(u), 0.0),
     ),
     "min": (np.minimum, lambda u, v, f: 1.0 * (u <= v), lambda u, v, f: 1.0 * (u > v)),
     "max": (np.maximum, lambda u, v, f: 1.0 * (u >= v), lambda u, v, f: 1.0 * (u < v)),

@@ -33,7 +33,7 @@ _Column = Annotated[str, Argument(metavar="COL", help="A predictor.")]
 _Ends = Annotated[list[str] | None, Argument(metavar="[START END]", help="Two of its values.")]
 _Level = Annotated[float, Option(help=LEVEL.help)]
 _Json = Annotated[bool, Option("--json", help=JSON.help)]
-_FORMULA = "A formula in the coefficients, at(x), slope(x), where(y), area(a, b), ec(percent), peak_x and peak_y."
+_FORMULA = "A formula in the coefficients, such as 'log(2)/rate', 'ec(90)' or 'area(0, 24)'."
 _MAKERS = {
     **dict.fromkeys(["invert", "derive"], "`unbend curve`"),
     "compare": "`unbend curve --by`",

@@ -62,7 +62,8 @@ def _sketch(sketch: Sketch) -> str:
 
     line = " ".join(places(np.linspace(0, 1, len(sketch.line)), sketch.line))
     dots = "".join(f"M{place}h0" for place in places(sketch.x, sketch.y))
-    return f'<svg viewBox="0 0 140 60" aria-hidden="true"><polyline points="{line}"/><path d="{dots}"/></svg>'
+    shapes = f'<polyline points="{line}"/><path d="{dots}"/>'
+    return f'<svg viewBox="0 0 140 60" aria-hidden="true">{shapes}</svg>'
 
 
 _TEMPLATES = Environment(

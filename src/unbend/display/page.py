@@ -112,6 +112,7 @@ class Table:
     brief: bool = True  # whether it is short enough for the printed summary
     bars: Sequence[float] = ()  # a share for each row, to draw behind its first number
     # A small picture for each row. A table that has them is listed whole, and can be sorted.
+    # Its last column is then a note, which stands under the first.
     sketches: Callable[[], Sequence["Sketch"]] | None = None
 
 
@@ -177,8 +178,15 @@ def to_error(estimate: float, lower: float, upper: float) -> tuple[str, str, str
         # A far end needs no more digits than its own distance calls for.
         digits = min(digits, 3) if abs(value - estimate) > abs(value) / 2 else digits
         digits = min(max(digits, 2), 15)
-        rounded, decimals = float(f"{value:.{digits}g}"), digits - 1 - math.floor(math.log10(abs(value)))
-        return f"{rounded:,.{max(decimals, 0)}f}" if 1e-4 <= abs(value) < 1e9 else figures(value, digits)
+        rounded, decimals = (
+            float(f"{value:.{digits}g}"),
+            digits - 1 - math.floor(math.log10(abs(value))),
+        )
+        return (
+            f"{rounded:,.{max(decimals, 0)}f}"
+            if 1e-4 <= abs(value) < 1e9
+            else figures(value, digits)
+        )
 
     first, second, third = map(shown, values)
     return first, second, third

@@ -212,6 +212,7 @@ class LawPosterior(CurvePosterior):
         )
         return Fits(batch, point, dof, span, between=borrowed.between)
 
+    @np.errstate(all="ignore")
     def profiled(self, fits: Fits, level: float, x: Floats | None) -> Self:
         """Return it with profile intervals.
 
@@ -234,7 +235,7 @@ class LawPosterior(CurvePosterior):
         values = np.unique(x)
         places = np.linspace(0, len(values) - 1, min(2 * len(values) - 1, _ANCHORS))
         anchors = np.interp(places, np.arange(len(values)), values)
-        copies = replace(fits.take(np.zeros(len(anchors), int)), tolerance=1e-4)
+        copies = replace(fits.take(np.zeros(len(anchors), int)), tolerance=1e-5)
         outermost = copies.ends(lambda u, k: copies.along(u, k).at((anchors[k], 0.0)), level).points
         edges = np.vstack([edges, space.coef(outermost.reshape(len(points), -1)).T])
         return replace(fit, edges=edges, anchors=anchors)

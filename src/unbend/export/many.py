@@ -73,8 +73,9 @@ def program(eta: ManyPredictor, level: float, outside: bool) -> Program:
     if outside:
         trees["outside"] = x.outside(names, lacks)
     notes = [
-        f"A fit of {fit.n_curves:,} curves to {len(fit.rows):,} rows, from unbend. Its intervals hold "
-        f"{level:.4g} of the probability. A row with a missing value or no curve gets no prediction."
+        f"A fit of {fit.n_curves:,} curves to {len(fit.rows):,} rows, from unbend. Its intervals "
+        f"hold {level:.4g} of the probability. A row with a missing value or no curve "
+        "gets no prediction."
     ]
     needed = [*names, by.name] if by else names
     reading = Program.reading(

@@ -77,7 +77,7 @@ class Along:
     def where(self, y: Dual) -> Dual:
         """The first x in the data at which the curve is y, or else the nearest outside them."""
         span, each = self.span, np.arange(self.points.shape[1])
-        x = self._root(span.grid, y[0], 0 * span.grid[1:])
+        x = self.root(span.grid, y[0], 0 * span.grid[1:])
         if len(lost := each[np.isnan(x)]):
             span, some = span.take(lost), replace(self, points=self.points[:, lost])
             out, to_zero = (
@@ -90,7 +90,7 @@ class Along:
             grid = np.sort(grid, axis=0)
             away = np.maximum(span.low - grid[1:], grid[:-1] - span.high)
             away[away < 0] = np.inf  # the data's own range has no root
-            x[lost] = replace(some, span=span)._root(
+            x[lost] = replace(some, span=span).root(
                 grid, np.broadcast_to(y[0], x.shape)[lost], away
             )
         return x, (y[1] - self._at(x)[1]) / self._slope(x)[0]
@@ -156,8 +156,8 @@ class Along:
         inputs: Any = [
             x if k == self.span.along else held for k, held in enumerate(self.span.inputs)
         ]
-        values, gradient = self.coordinates.at(inputs, self.points, slopes)
-        gradient = np.array([np.broadcast_to(slope, x.shape) for slope in gradient])
+        values, each = self.coordinates.at(inputs, self.points, slopes)
+        gradient = np.array([np.broadcast_to(slope, x.shape) for slope in each])
         return values + np.zeros(x.shape), np.nan_to_num(gradient, posinf=0, neginf=0)
 
     def _at(self, x: Any) -> Dual:
@@ -184,7 +184,7 @@ class Along:
             (self._slope(x + step, False)[0] - self._slope(x - step, False)[0]) / (2 * step)
         )
 
-    def _root(self, grid: Floats, y: Any, cost: Floats) -> Floats:
+    def root(self, grid: Floats, y: Any, cost: Floats) -> Floats:
         """Return the crossing in the cell of least cost. A jump through infinity is none."""
         gaps, each = self._values(grid)[0] - y, np.arange(grid.shape[1])
         cost = np.where((gaps[:-1] * gaps[1:] <= 0) & (gaps[:-1] != gaps[1:]), cost, np.inf)

@@ -17,7 +17,7 @@ from unbend.solve.stacked import diagonal, dot, times
 # From the target, its further columns and the means, to each row's ℓ, ℓ' and -ℓ'' in its mean.
 RowLikelihood = Callable[[Floats, Mapping[str, Floats], Floats], Any]
 
-_CELLS = 2**14  # rows times curves at a time, which stay in the cache
+_CELLS = 2**15  # rows times curves at a time, which stay in the cache
 _LONG = 64  # rows, from which a matrix product for each curve is the quicker way to its sums
 
 
@@ -90,7 +90,7 @@ class Batch:
         if (pieces := self.y.size // _CELLS) < 2 or points.shape[1] < 2 * pieces:
             return self._local(points)
         edges = np.arange(pieces + 1) * points.shape[1] // pieces
-        parts = (self.take(k)._local(points[:, k]) for k in map(slice, edges, edges[1:]))
+        parts = (self.take(k).local(points[:, k]) for k in map(slice, edges, edges[1:]))
         return Local(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
     @np.errstate(all="ignore")

@@ -53,11 +53,11 @@ class LawCoordinates:
         return cls(law, units[law.free], logged[law.free])
 
     def about(self, coef: Floats, logged: Bools | None = None) -> Self:
-        """Take the units from these coefficients, except those of a log that needs no change."""
+        """Take the units from these coefficients where the data's would not serve."""
         logged, sizes = self.logged if logged is None else logged, coef[self.law.free]
         units = np.where(logged, sizes, np.abs(sizes))
-        usual = np.abs(np.log(np.abs(sizes / self.units).clip(1e-300))) < MOST_LOG / 2
-        kept = (self.logged & usual) | (sizes == 0) | (~logged & usual & (units < self.units))
+        is_near = np.abs(np.log(np.abs(sizes / self.units).clip(1e-300))) < MOST_LOG / 2
+        kept = (sizes == 0) | (is_near & (self.logged | ~logged))
         return type(self)(self.law, np.where(kept, self.units, units), logged)
 
     @cached_property
@@ -101,6 +101,19 @@ class LawCoordinates:
         is_it = np.equal(self.names, name)[:, None]
         return self.coef(points)[self.law.names.index(name)], is_it * self.slopes(points)
 
+    def is_upside_down(self, points: Floats) -> Bools:
+        """Whether a logistic has its top below its bottom, with no bounds to call for that."""
+        if not self.law.is_ordered:
+            return np.zeros(points.shape[1], bool)
+        return np.asarray(np.diff(self.coef(points)[self.law.plateaus], axis=0)[0] < 0)
+
+    def mirrored(self, points: Floats) -> Floats:
+        """Return a logistic with its plateaus exchanged, and its slope reversed."""
+        coef, plateaus = self.coef(points), self.law.plateaus
+        coef[plateaus] = coef[plateaus[::-1]]
+        coef[self.law.names.index("hill")] *= -1
+        return self.of(coef)
+
     def _free(self, points: Floats) -> tuple[Floats, Floats]:
         logged, units = self.logged[:, None], self.units[:, None]
         free = units * np.where(logged, np.exp(points * logged), points)
@@ -131,7 +144,7 @@ class Paired:
 
     @cached_property
     def ends(self) -> Floats:
-        return self.joined(self.single.ends.T, self.single.ends.T).T
+        return np.asarray(self.joined(self.single.ends.T, self.single.ends.T).T)
 
     @cached_property
     def logged(self) -> Bools:

@@ -11,6 +11,7 @@ from unbend.solve.stacked import diagonal, dot, solved, times
 LEAST_DAMPING = 1e-13  # with less, rounding could make the damped matrix singular
 STUCK = 1e9  # a damping at which no step has helped for many tries
 _LONGEST = 3.0  # a step in a nonlinear coordinate, over its size
+_SHORT = 1e-3  # a step over which any curve is as good as linear
 _STIFF = 1e-2  # a damping that lets a step cross a valley, but not follow it
 _WORTH_DROPPING = 0.8  # of the curves: while more go on, dropping the rest costs more than it saves
 
@@ -35,13 +36,21 @@ def descended(
     for _ in range(steps):
         size = np.full(len(live), len(batch.y)) if batch.likelihood else np.abs(now.deviance)
         change = step(batch, now, damping, size, held).change
-        going &= (dot(change, now.score) * (1 + 1e3 * damping) > tolerance * size) & (
-            damping < STUCK
-        )
+        gain = dot(change, now.score) * (1 + 1e3 * damping)
+        going &= (gain > tolerance * size) & (damping < STUCK)
+        # So small a step needs no checking, and leaves a hundredth of itself.
+        last = going & (gain < 100 * tolerance * size) & (damping < 1e-3)
+        last &= np.abs(change).max(axis=0) < _SHORT
+        now, going = now._replace(points=now.points + np.where(last, change, 0)), going & ~last
         if is_worth_dropping(going):
             put(ends, live, now)
             now, batch, live = taken(now, going), batch.take(going), live[going]
-            change, damping, size, going = (k[..., going] for k in (change, damping, size, going))
+            change, damping, size, going = (
+                change[:, going],
+                damping[going],
+                size[going],
+                going[going],
+            )
             if not len(live):
                 break
         trial = batch.local(now.points + change)
@@ -116,7 +125,10 @@ def step(
         return fixed + back + reach * along, reach
 
     def shortened(change: Floats) -> Floats:
-        return change / np.max(~linear * np.abs(change) / (_LONGEST * sizes), axis=0, initial=1)
+        """A large coordinate, such as a steep slope, may not leap through 0 to its mirror image."""
+        inward = (change * now.points < 0) & (sizes > 2)
+        longest = np.where(inward, 0.7, _LONGEST) * sizes
+        return np.asarray(change / np.max(~linear * np.abs(change) / longest, axis=0, initial=1))
 
     held = None if held is None else np.broadcast_to(held[:, None], sizes.shape)
     change, reach = attempt(slice(None), np.zeros(1), held)

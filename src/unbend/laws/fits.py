@@ -9,14 +9,16 @@ from scipy.special import fdtri, stdtr, stdtrit
 
 from unbend.arrays import Bools, Floats, Ints
 from unbend.laws.along import Along, Span
-from unbend.laws.batch import Batch, Local
+from unbend.laws.batch import Batch, Local, Prior, chosen, put, taken
 from unbend.laws.coordinates import Dual, LawCoordinates, Paired
+from unbend.laws.descent import descended
 from unbend.laws.profile import Ends, Measure, profile
 from unbend.laws.quantity import Quantity
 from unbend.solve import stacked
 from unbend.solve.stacked import dot, times
 
 NO_EFFECT = 0.03  # a curve is flat unless the chance of so good a fit to noise is below this
+_WEAK = 5.0  # a coordinate's sd under the prior that tames a search's start
 _LEVELS = np.geomspace(0.02, 40, 48)  # values of t, at which a contrast is profiled for its p-value
 
 
@@ -72,11 +74,42 @@ class Fits:
         gain = flat - own.local(self.points).deviance
         return gain <= _f_quantile(size - 1, self.dof) + 1e-9 * np.abs(flat)
 
+    @np.errstate(all="ignore")
     def ends(self, measure: Measure, level: float, is_log: Bools | bool = False) -> Ends:
         dof, inflation = self._dof_of(measure)
         values, which = np.unique(dof, return_inverse=True)  # the quantile is slow, and dofs repeat
         rise = inflation * stdtrit(values, (1 + level) / 2)[which] ** 2
-        return profile(self.batch, self.best, measure, rise, self.tolerance, is_log)
+        start, more = self._start
+        # The start is a little worse than the best fit, so the limit is that much nearer.
+        is_inside = more < rise / 2
+        start, rise = chosen(is_inside, start, self.best), np.where(is_inside, rise - more, rise)
+        ends = profile(self.batch, start, measure, rise, self.tolerance, is_log)
+        best = measure(self.points, np.arange(len(rise)))[0]
+        ends.values[:] = np.minimum(ends.values[0], best), np.maximum(ends.values[1], best)
+        return ends
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _start(self) -> tuple[Local, Floats]:
+        """Return where to begin a search, and how much worse that fits than the best.
+
+        A fit that has run to a step, or to a far plateau, has no slopes left by which to find its
+        way back. So a weak prior first draws its loose coordinates toward their natural sizes.
+        """
+        nonlinear, more = ~self.batch.coordinates.linear, np.zeros(len(self.dof))
+        variances = stacked.diagonal(stacked.inverse(self.best.information))
+        loose = ~((variances > 0) & (variances < _WEAK**2 / 10)) & nonlinear[:, None]
+        if not len(some := np.flatnonzero(loose.any(axis=0))):
+            return self.best, more
+        batch, points = self.batch.take(some), self.points[:, some]
+        precision = np.eye(len(points))[..., None] * loose[:, some] / _WEAK**2
+        weak = Prior(points, precision, times(precision, points))
+        if batch.prior:  # it has the same centre
+            weak = Prior(points, precision + batch.prior.precision, weak.pull + batch.prior.pull)
+        tamed = batch.local(descended(replace(batch, prior=weak), points, 30, 1e-4).points)
+        put(start := Local(*map(np.copy, self.best)), some, tamed)
+        more[some] = tamed.deviance - self.best.deviance[some]
+        return start, more
 
     def interval(self, quantity: Quantity, level: float) -> Interval:
         def measure(points: Floats, which: Ints) -> Dual:
@@ -99,7 +132,9 @@ class Fits:
         def measure(points: Floats, k: Ints) -> Dual:
             return points[which[k], np.arange(len(k))], unit[:, which[k]]
 
-        ends = self.take(np.tile(np.arange(count), size)).ends(measure, level, space.logged[which])
+        copies, (start, more) = self.take(each := np.tile(np.arange(count), size)), self._start
+        vars(copies).update(best=taken(self.best, each), _start=(taken(start, each), more[each]))
+        ends = copies.ends(measure, level, space.logged[which])
         sides = ends.values.reshape(2, size, count)
         with np.errstate(all="ignore"):
             low, high = np.sort([space.coef(side) for side in sides], axis=0)
@@ -149,14 +184,15 @@ class Fits:
         if ratio and signs[0] == signs[1] and np.all(ends[:, 0] > -1e-6 * estimate):
             # A ratio that cannot change its sign is nearer to a straight line as a log.
             ends = np.exp(profile(batch, best, logged, rise, self.tolerance, True).values)
-        reach = np.sort(np.abs(ends[int(estimate < null), 1:] - estimate))
-        at_null = np.interp(
-            abs(estimate - null), np.r_[0, reach.clip(max=1e300)], np.r_[0, _LEVELS]
-        )
+        reach = np.abs(ends[int(estimate < null), 1:] - estimate).clip(max=1e300)
+        # Far past any usual level a search may stray, so two levels in turn must reach the null.
+        gap = abs(estimate - null)
+        last = np.argmax(np.r_[np.minimum(reach[:-1], reach[1:]) >= gap, True]) + 1
+        at_null = np.interp(gap, np.r_[0, np.sort(reach[:last])], np.r_[0, _LEVELS[:last]])
         return np.r_[estimate, ends[:, 0]], float(2 * stdtr(dof, -at_null))
 
     def _dof_of(self, measure: Measure) -> tuple[Floats, Floats]:
-        """Return Satterthwaite's degrees of freedom, and what the variance lacks of being unbiased."""
+        """Return Satterthwaite's degrees of freedom, and a factor that unbiases the variance."""
         if self.between is None:
             return self.dof, np.ones(len(self.dof))
         gradient = measure(self.points, np.arange(len(self.dof)))[1]

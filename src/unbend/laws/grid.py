@@ -60,7 +60,7 @@ def best_starts(batch: Batch, points: Floats, solving: Bools, count: int) -> tup
         if undefined.any():
             rss[undefined @ weight[:, part] > 0] = np.inf
         rss[np.isnan(rss)] = np.inf
-        if space.law.plateaus and not space.law.bounds.keys() & {"bottom", "top", "hill"}:
+        if space.law.is_ordered:
             bottom, top = (
                 space.units[j] * (coef[np.sum(solving[:j])] if solving[j] else points[j, :, None])
                 for j in space.law.plateaus

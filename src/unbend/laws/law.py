@@ -102,6 +102,11 @@ class Law:
         is_logistic = self.name in NAMED and "top" in self.names
         return [*map(self.names.index, ("bottom", "top"))] if is_logistic else []
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether it has such plateaus, and no bounds that may rule their order out."""
+        return bool(self.plateaus) and not self.bounds.keys() & {"bottom", "top", "hill"}
+
     @cached_property
     def factors(self) -> Bools:
         """The coefficients that multiply or divide something, or are a power."""
@@ -111,7 +116,7 @@ class Law:
 
     @cached_property
     def can_be_level(self) -> bool:
-        """Whether its linear coefficients alone can make it any constant, whatever the others are."""
+        """Whether its linear coefficients alone can make it any constant."""
         linear = self.linear(np.ones(len(self.names), bool))
         trials = np.vstack([np.eye(len(linear))[linear], linear])
         others = 0.7 + np.arange(len(linear)) / 7

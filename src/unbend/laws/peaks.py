@@ -71,9 +71,11 @@ def found(whole: Squares, search: Callable[[Squares], Floats | None]) -> Floats 
     point = np.r_[_written(law, _in_order(law, peaks)), background]
     given = np.array([law.start.get(name, np.nan) for name in law.names])
     points = np.array([point, np.where(np.isnan(given), point, given)]).clip(*law.ends)
-    points, rss = whole.descended(points, 100)
+    points, ends = whole.descended(points, 100)
     return (
-        np.asarray(points[int(rss[1] <= rss[0] * (1 + 1e-6))]) if np.isfinite(rss).any() else None
+        np.asarray(points[int(ends[1] <= ends[0] * (1 + 1e-6))])
+        if np.isfinite(ends).any()
+        else None
     )
 
 
@@ -113,7 +115,7 @@ def _odds(squares: Squares, points: Floats, count: int) -> Floats:
 
 @np.errstate(all="ignore")
 def _promising(squares: Squares, point: Floats) -> list[Peak]:
-    """Return the bells that would explain the most of what this fit leaves, each apart from the rest."""
+    """Return a few separate bells that would explain the most of what this fit leaves."""
     x, now = squares.x[0], squares.projected(point[None])
     values = np.unique(x)
     centres = np.interp(np.linspace(0, len(values) - 1, _PLACES), range(len(values)), values)

@@ -19,7 +19,7 @@ from unbend.solve.stacked import dot
 # From points, and the place of each among those that were given, to the quantity there.
 Measure = Callable[[Floats, Ints], Dual]
 
-_STEPS = 60
+_STEPS = 48
 _FAR = 100.0  # times the first steps' reach: as good as infinite
 _LEVEL = 1e-9  # of the quantity: with a smaller step it has levelled off
 
@@ -82,8 +82,7 @@ def profile(
         endless = has_room & ((at.value > far) | is_going)
         done = going & (arrived | endless | stuck | (not steps_left))
         value = np.where(endless, np.inf, at.value + np.where(arrived, onward, 0))
-        points = np.where(arrived, now.points + step.change, now.points)
-        found = at.side * np.maximum(value, at.start), points, endless | (slack > at.rise / 2)
+        found = at.side * np.maximum(value, at.start), now.points, endless | (slack > at.rise / 2)
         put(ends, at.place[done], (array[..., done] for array in found))
         if descent.is_worth_dropping(going := going & ~done):
             if not going.any():
@@ -102,9 +101,13 @@ def _moved(
     trial = batch.local(now.points + step.change)
     value, gradient = (at.side * k for k in measure(trial.points, at.place))
 
+    # Past the limit there may be a plateau, on which the quantity could run off at little cost.
+    most = np.where(now.deviance > at.limit + at.rise / 20, now.deviance, at.limit + at.rise / 2)
+
     def helps() -> Bools:
-        is_finite = np.isfinite(value + gradient.sum(axis=0))
-        return is_finite & (trial.deviance - now.deviance < 2 * step.reach * (value - at.value))
+        is_near = np.isfinite(value + gradient.sum(axis=0)) & (trial.deviance < most)
+        gains = trial.deviance - now.deviance < 2 * step.reach * (value - at.value)
+        return np.asarray(is_near & gains)
 
     pull = step.reach * np.nan_to_num(gradient, posinf=0, neginf=0)
     if len(off := descent.correct(batch, trial, ~helps(), at.damping, at.rise, None, pull)):

@@ -74,7 +74,7 @@ def _in_order(squares: Squares) -> Floats | None:
     if not law.plateaus:
         return _searched(squares)
     point = _searched(replace(squares, ordered=True))
-    if not law.bounds.keys() & {"bottom", "top", "hill"}:
+    if law.is_ordered:
         return point
     points = [p for p in (point, _searched(squares)) if p is not None]
     if len(points) < 2:

@@ -32,7 +32,7 @@ def csv_pieces(table: File | None, added: Iterable[Mapping[str, Any]]) -> Iterat
 
 
 def workbook(columns: Mapping[str, Any]) -> bytes:
-    """Return a workbook of one sheet. Text stays text, NaN is empty, and infinity is the word inf."""
+    """Return a workbook of one sheet. Text stays text, NaN is empty, and infinity is "inf"."""
     from xlsxwriter import Workbook
 
     if (count := len(next(iter(columns.values())))) >= _MOST_ROWS:

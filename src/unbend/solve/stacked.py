@@ -26,18 +26,24 @@ def diagonal(matrix: Floats) -> Floats:
 
 
 def solved(matrix: Floats, rights: Floats, held: Bools | None = None) -> Floats:
-    """Solve by Gauss and Jordan's method. `rights` is unknowns by right sides by systems.
+    """Solve by Gauss's elimination. `rights` is unknowns by right sides by systems.
 
     An unknown is 0 if it is `held`, or if the earlier ones leave nothing to tell it by.
     """
     size, floor = len(matrix), _LOST * diagonal(matrix)
     floor = floor if held is None else np.where(held, np.inf, floor)
-    both = np.concatenate([matrix, rights], axis=1)
-    for k in range(size):
-        row = both[k, k + 1 :] / np.where(both[k, k] > floor[k], both[k, k], np.inf)
-        both[:, k + 1 :] -= both[:, k, None] * row
-        both[k, k + 1 :] = row
-    return both[:, size:]
+    upper, rights = [matrix[k, k:].copy() for k in range(size)], np.array(rights, float)
+    for k, row in enumerate(upper):
+        scale = 1 / np.where(row[0] > floor[k], row[0], np.inf)
+        factors = row[1:] * scale
+        for j, factor in enumerate(factors, 1):
+            upper[k + j] -= factor * row[j:]
+        rights[k + 1 :] -= factors[:, None] * rights[k]
+        rights[k] *= scale
+        upper[k] = factors
+    for k in reversed(range(size - 1)):
+        rights[k] -= np.einsum("j...,jr...->r...", upper[k], rights[k + 1 :])
+    return rights
 
 
 def inverse(matrix: Floats, held: Bools | None = None) -> Floats:

@@ -57,8 +57,13 @@ class Subjects:
         slope = marginal.sum(axis=0) - left.T @ left / variance
         return Estimate(float(cost), covariance, shift, left @ covariance, variance), slope
 
-    def best(self, varying: Bools, correlated: bool, start: Floats | None) -> Estimate:
-        """Ψ = LLᵀ, where L is a diagonal of scales times a triangle with 1 on its diagonal."""
+    def best(
+        self, varying: Bools, correlated: bool, start: Floats | None, closely: float = 0.1
+    ) -> Estimate:
+        """Ψ = LLᵀ, where L is a diagonal of scales times a triangle with 1 on its diagonal.
+
+        It is found to about `closely` standard errors.
+        """
         from scipy.optimize import minimize
 
         size, (places,) = int(varying.sum()), np.nonzero(varying)
@@ -90,9 +95,9 @@ class Subjects:
             return fit.cost / len(self.score), slopes / len(self.score)
 
         ends: Any = [_RANGE] * size + [(-30, 30)] * len(below[0])
-        closely: Any = {"gtol": 1e-4 / len(self.score) ** 0.5, "ftol": 1e-13, "maxiter": 100}
+        options: Any = {"gtol": closely / len(self.score) ** 0.5, "ftol": 1e-13, "maxiter": 100}
         root = factor(
-            minimize(cost, first, jac=True, method="L-BFGS-B", bounds=ends, options=closely).x
+            minimize(cost, first, jac=True, method="L-BFGS-B", bounds=ends, options=options).x
         )
         return self.at(root @ root.T)[0]
 
@@ -117,9 +122,10 @@ class Subjects:
 
 def summed(squares: Floats, places: Ints) -> Floats:
     """Return Σ Eᵀ square E."""
-    size = places.max() + 1
+    if (size := places.max() + 1) == places.shape[1]:
+        return np.asarray(squares.sum(axis=0))
     cells = places[:, :, None] * size + places[:, None, :]
-    return np.bincount(cells.ravel(), squares.ravel(), size**2).reshape(size, size)
+    return np.bincount(cells.ravel(), squares.ravel(), size**2).reshape(size, size).astype(float)
 
 
 def inverted(square: Floats) -> Floats:

@@ -23,9 +23,9 @@ _MOST_LISTED, _LONGEST_TEXT = 2000, 160
 _FEW = "Each band holds its curve with probability 95%."
 _SUBJECTS = (
     "The dark band holds the typical curve, and the light band a new subject's reading, each with "
-    "probability 95%. Each thin line is one subject."
+    "probability 95%. Each dashed line is one subject."
 )
-_MANY = "The doubtful curves come first. Click a heading to sort by it."
+_MANY = "In the table, the doubtful curves come first. Click a heading to sort by it."
 
 
 def page(
@@ -80,7 +80,7 @@ def cautions(fit: Many) -> Iterator[str]:
         )
     if fit.request.by and (count := fit.n_curves - len(fit.fitted)):
         labels = np.array(fit.request.by.labels, object)[np.isnan(fit.points).any(axis=0)]
-        yield f"{counted(count, 'curve')} could not be fitted: {listed(labels)}. The table's notes say why."
+        yield f"{counted(count, 'curve')} could not be fitted: {listed(labels)}. See the notes."
 
 
 def group_sd(fit: Many) -> dict[str, float]:
@@ -107,7 +107,8 @@ def _outcomes(table: Mapping[str, Any]) -> Iterator[str]:
         else:
             counts = {"with no effect": flat, "with another note": noted - flat}
         said = ", and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-        yield f"Of the {counted(len(notes), 'curve')}, there {'is' if noted == 1 else 'are'} {said}."
+        verb = "is" if said.startswith("1 ") else "are"
+        yield f"Of the {counted(len(notes), 'curve')}, there {verb} {said}."
 
 
 def _sharing(fit: Many) -> Iterator[str]:
@@ -180,7 +181,10 @@ def _listing(table: Mapping[str, Any], order: Ints, sketches: Any, brief: bool) 
         cells = [cell for each in values for cell in _cells(*each)]
         rows.append([_short(str(table[label][k])), *cells, _short(table["note"][k])])
     header = [label, *(cell for name in names for cell in (name, "95% interval")), "note"]
-    return Table(header, rows, range(1, len(header) - 1), brief, sketches=sketches)
+    numeric = range(1, len(header) - 1)
+    if not (sketches or any(row[-1] for row in rows)):
+        header, rows = header[:-1], [row[:-1] for row in rows]
+    return Table(header, rows, numeric, brief, sketches=sketches)
 
 
 def _cells(estimate: float, lower: float, upper: float) -> tuple[str, str]:

@@ -83,13 +83,11 @@ def sketches(eta: ManyPredictor, order: Ints) -> list[Sketch]:
             drawn.append(Sketch(y, x, y))
             continue
         at = _along(eta, unit, floor, _STEPS)
-        across, x = (
-            np.log(k) if floor else k
-            for k in (at[fit.features.names[fit.span.along]], placed(x, floor))
-        )
+        name = fit.features.names[fit.span.along]
+        across, places = (np.log(k) if floor else k for k in (at[name], placed(x, floor)))
         low, high = (min(y.min(), least), max(y.max(), most)) if are_alike else (y.min(), y.max())
-        line, y = ((k - low) / (high - low or 1) for k in (eta.mean(at), y))
-        drawn.append(Sketch(line, (x - across[0]) / (np.ptp(across) or 1), y))
+        line, heights = ((k - low) / (high - low or 1) for k in (eta.mean(at), y))
+        drawn.append(Sketch(line, (places - across[0]) / (np.ptp(across) or 1), heights))
     return drawn
 
 
@@ -109,9 +107,10 @@ def _along(eta: ManyPredictor, unit: int, floor: float, steps: int | None = None
 
 def _readings(eta: ManyPredictor, unit: int, most: int) -> tuple[Floats, Floats]:
     fit = eta.posterior.fit
-    which: Any = slice(*fit.firsts[unit : unit + 2])
     if fit.population and unit >= fit.n_curves:
-        which = fit.population.levels[fit.curve_of] == unit - fit.n_curves
+        which: Any = fit.population.levels[fit.curve_of] == unit - fit.n_curves
+    else:
+        which = slice(*fit.firsts[unit : unit + 2])
     rows = fit.rows.take(which).thinned(most)
     return rows.x[fit.features.names[fit.span.along]], rows.y / trials(rows).clip(1)
 

@@ -90,7 +90,8 @@ def by_chunk(
     if sum(lost) and fit.request.by:
         warn(
             [
-                f"In {counted(sum(lost), 'row')}, {fit.request.by.name!r} has a level that has no curve. Results there are NaN."
+                f"In {counted(sum(lost), 'row')}, {fit.request.by.name!r} has a level that has no "
+                "curve. Results there are NaN."
             ]
         )
 
@@ -129,7 +130,7 @@ def labelled(
 
 
 def updated(fit: Many, data: Any, y: Any, weights: Any, sigma: Any) -> tuple[Many, list[str]]:
-    """Fit again with these rows too. Only a new row can be set aside, since only it can be named."""
+    """Fit again with these rows too. Only a new row can be named, and so set aside."""
     new, chunk, source, notes = labelled(fit, data, y, weights, sigma)
     if (groups := fit.request.groups) and (
         groups.name not in chunk.columns or np.isnan(chunk[groups.name].values).any()

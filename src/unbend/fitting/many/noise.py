@@ -17,7 +17,7 @@ from unbend.likelihoods.gaussian import Gaussian
 from unbend.solve.moderation import moderated
 from unbend.tables.observation import SIGMA_X
 
-_ROWS = 4096  # which tell a family's parameters to a few percent
+_ROWS = 2048  # which tell a family's parameters to a few percent
 _ROUNDING = 1e-11  # of the target's size: the least noise at which a profile still has digits
 
 
@@ -90,7 +90,7 @@ def _weighted(fit: Many) -> Many:
 
 
 def _solution(fit: Many) -> _Solution:
-    """Take some whole curves. Their errors are put on one scale, so that only their pattern tells."""
+    """Take some whole curves, with their errors on one scale, so that only the pattern tells."""
     step = -(-len(fit.rows) // _ROWS)
     some = np.flatnonzero(
         np.isin(fit.curve_of, fit.fitted[:: min(step, len(fit.fitted) // 8 or 1)])

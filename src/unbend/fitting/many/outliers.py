@@ -13,11 +13,11 @@ from unbend.solve.moderation import moderated
 from unbend.solve.stacked import dot, inverse, times
 from unbend.tables.observation import CURVE
 
-_SUSPECT = 0.02  # the chance at which a curve is fitted again without its worst rows
+_SUSPECT = 0.01  # the chance at which a curve is fitted again without its worst rows
 _TRIED = 3  # rows of such a curve, each left out in turn
 
 
-def outlying(fit: Many) -> Bools:
+def outlying(fit: Many, among: Ints) -> Bools:
     """Return each curve's worst row, where a fit without it misses it by more than chance would."""
     far, size = np.zeros(len(fit.rows), bool), 0 if fit.population else len(fit.points)
     dof, rss = fit.counts - size, fit.local.deviance * fit.variance
@@ -25,9 +25,10 @@ def outlying(fit: Many) -> Bools:
     if not len(able):
         return far
     usual = np.median(
-        rss[able] / chdtri(np.median(dof[able]), 0.5) * np.median(dof[able]) / dof[able]
+        rss[able] / chdtri(float(np.median(dof[able])), 0.5) * np.median(dof[able]) / dof[able]
     )
-    curves, rows = np.hstack([_suspects(fit, block, usual) for block in fit.blocks(able)])
+    suspects = (_suspects(fit, block, usual) for block in fit.blocks(np.intersect1d(able, among)))
+    curves, rows = np.hstack([np.zeros((2, 0), np.int64), *suspects])
     if not len(curves):
         return far
     trials = _without_each(fit, curves, rows)
@@ -58,12 +59,12 @@ def outlying(fit: Many) -> Bools:
 def _suspects(fit: Many, curves: Ints, usual: float) -> Ints:
     """Return the curves that have a large error, or fit badly, each with its worst few rows."""
     batch, points = fit.batch(curves), fit.points[:, curves]
-    mean, slopes = fit.coordinates.at(batch.x, points)
+    mean, each = fit.coordinates.at(batch.x, points)
     errors, information = (batch.y - mean) * batch.roots, fit.local.information[..., curves]
     if fit.population:
         information = information + population.prior(fit, curves).precision
     held = ~fit.population.varying[:, None] if fit.population else None
-    slopes = np.nan_to_num([slope * batch.roots for slope in slopes], posinf=0, neginf=0)
+    slopes = np.nan_to_num([slope * batch.roots for slope in each], posinf=0, neginf=0)
     left = 1 - dot(slopes, times(inverse(information, held)[:, :, None], slopes))
     places, real = fit.places(curves)
     squares = errors**2 / left.clip(0.02) * (fit.rows.repeats[places] < 2)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Ints
+from unbend.columns.column import Column
 from unbend.columns.labels import label_order
 from unbend.columns.table import Chunk
 from unbend.driver import outliers
@@ -24,8 +25,8 @@ from unbend.likelihoods.gaussian import Gaussian
 from unbend.likelihoods.glm import MeanGlm
 from unbend.passes.threads import serial_blas
 from unbend.tables.observation import CURVE, SIGMA
-from unbend.tables.source import Source
-from unbend.tables.variable import Variable
+from unbend.tables.source import Screen, Source
+from unbend.tables.variable import UNSEEN, Variable
 
 LEVEL, SUBJECT = "\0level", "\0subject"  # a row's codes, until its curve is known
 
@@ -47,7 +48,7 @@ def fitted(empty: CurveState, source: Source, form: Form, request: Request) -> M
         form.law if isinstance(form.law, Law) else Law.of("a*x"), x, family.initial_means(some)
     )
     none = np.zeros((0, 0))
-    fit = Many(features, state.settings, request, space, family, rows, *[none] * 4)
+    fit = Many(features, state.settings, request, space, family, rows, none, none, none, none)
     fit = replace(fit, n_dropped=state.n_dropped, notes=state.notes, remote=source.table.remote)
     if not isinstance(form.law, Law):  # subjects may have few rows each, so they choose together
         pooled = _empty(replace(fit, request=replace(request, groups=None)), rows)[0]
@@ -60,31 +61,27 @@ def fitted(empty: CurveState, source: Source, form: Form, request: Request) -> M
 
 def with_labels(rows: Rows, chunk: Chunk, request: Request, source: Source) -> tuple[Rows, Request]:
     """Give each row the codes of its level and its subject. New labels join the old ones."""
-    x, columns = dict(rows.x), list[Any]()
-    for key, column in [(LEVEL, request.by), (SUBJECT, request.groups)]:
-        x[key] = np.zeros(len(rows))
-        if column:
-            values = chunk[column.name]
-            # A curve whose every reading is missing is still listed. A subject needs rows.
-            used = np.unique(values.values).astype(np.int64)
-            labels = (
-                [values.labels[k] for k in used] if request.groups else _all_labels(source, column)
-            )
-            new = column.read(labels) < 0 if column.labels else np.ones(len(labels), bool)
-            order = source.table.order(column.name)
-            labels = sorted(
-                (k for k, is_new in zip(labels, new, strict=True) if is_new),
-                key=order.index if order else label_order,
-            )
-            column = replace(column, labels=(*column.labels, *labels))
-            x[key] = column.encode(values)
+    x, columns = dict(rows.x), list[Variable | None]()
+    for key, known in [(LEVEL, request.by), (SUBJECT, request.groups)]:
+        column = known and _including(known, chunk, source, needs_rows=bool(request.groups))
+        x[key] = column.encode(chunk[column.name]) if column else np.zeros(len(rows))
         columns.append(column)
     return replace(rows, x=x), replace(request, by=columns[0], groups=columns[1])
 
 
-def _all_labels(source: Source, column: Variable) -> list[Any]:
-    values = Source(source.table, {column.name: "level"}).gathered()[column.name]
-    return [values.labels[k] for k in np.unique(values.values[values.values >= 0]).astype(np.int64)]
+def _including(column: Variable, chunk: Chunk, source: Source, needs_rows: bool) -> Variable:
+    """Unless it `needs_rows`, a level whose every reading is missing is listed too."""
+    name = column.name
+    if not needs_rows and len(chunk) < source.table.n_rows:
+        chunk = Source(source.table, {name: "level"}, Screen((name,))).gathered()
+    used = np.flatnonzero(np.bincount(chunk[name].values.astype(np.int64)))
+    new = used[column.encode(Column("level", used.astype(float), chunk[name].labels)) == UNSEEN]
+    places = {label: k for k, label in enumerate(source.table.order(name))}
+    labels = sorted(
+        (chunk[name].labels[k] for k in new.tolist()),
+        key=lambda label: (places.get(label, 0), label_order(label)),
+    )
+    return replace(column, labels=(*column.labels, *labels))
 
 
 @serial_blas()
@@ -96,8 +93,8 @@ def refitted(like: Many, rows: Rows, judged: int = 0) -> tuple[Many, Ints]:
     if not len(fit.fitted):
         raise InputError(
             f"No curve could be fitted. {like.law.text!r} needs "
-            f"{counted(np.sum(~fit.shared), 'row')} in each, and must be finite there. Look for a "
-            "log or a power of a negative number, or a division by 0."
+            f"{counted(int(np.sum(~fit.shared)), 'row')} in each, and must be finite there. "
+            "Look for a log or a power of a negative number, or a division by 0."
         )
     return fit, far
 
@@ -112,7 +109,7 @@ def _empty(like: Many, rows: Rows) -> tuple[Many, Ints, Ints]:
         keys, curves = np.unique(levels * width + subjects, return_inverse=True)
         (levels, subjects), count = np.divmod(keys, width), len(keys)
         _check_subjects(request, count)
-    rows = replace(rows, x=x | {CURVE: curves + 0.0})
+    rows = replace(rows, x=x | {CURVE: curves.astype(float)})
     rows = rows if np.all(np.diff(curves) >= 0) else rows.take(np.argsort(curves, kind="stable"))
     empty = replace(
         like,
@@ -163,8 +160,9 @@ def _fitted(fit: Many, levels: Ints, subjects: Ints, judged: int) -> tuple[Many,
         fit = _calmed(population.started(fit, levels, subjects), True)
     else:
         fit = _calmed(separate.searched(fit, np.flatnonzero(sizes >= len(fit.points))), False)
+    curves = fit.fitted
     for _ in range(_ROUNDS if fit.request.robust else 0):
-        if not (left_out := outlying(fit) & (fit.rows.numbers >= judged)).any():
+        if not (left_out := outlying(fit, curves) & (fit.rows.numbers >= judged)).any():
             break
         far, curves = np.r_[far, fit.rows.numbers[left_out]], fit.curve_of[left_out]
         fit = replace(fit.without(left_out), outlying_curves=np.r_[fit.outlying_curves, curves])
@@ -183,9 +181,7 @@ def _fitted(fit: Many, levels: Ints, subjects: Ints, judged: int) -> tuple[Many,
 
 def _calmed(fit: Many, together: bool) -> Many:
     """Fit the noise and the curves in turn, until the noise stands still."""
-    again = (
-        population.settled if fit.population else sharing.settled if together else separate.moved
-    )
+    again = population.chosen if fit.population else sharing.settled if together else separate.moved
     for _ in range(_TURNS):
         fit, moved = noise.reweighted(noise.with_variances(fit, together))
         if not moved:

@@ -13,20 +13,25 @@ from unbend.errors import InputError
 from unbend.fitting.many.state import Many, Population
 from unbend.laws.batch import Prior
 from unbend.laws.descent import descended
-from unbend.laws.search import best_fit, squares_of
+from unbend.laws.search import best_fit, spread_rows, squares_of
 from unbend.solve.stacked import dot, times
 from unbend.solve.subjects import Subjects, inverted
 
 _TURNS = 60
-_SETTLED = 1e-3  # in standard errors
+_SEARCHED = 200  # rows, which are enough to start from
+_SETTLED = 3e-3  # in standard errors
+_ROUGHLY = 0.2  # which is enough to choose by
 _LONGEST = 1.0  # a step in a nonlinear coordinate, over its size
 
 
 def started(fit: Many, levels: Ints, subjects: Ints) -> Many:
     """Give every subject the one curve that best fits all the rows."""
-    law, rows = fit.law, fit.rows
+    some = spread_rows(fit.x[fit.span.along], _SEARCHED)
+    law, rows = fit.law, fit.rows.take(some)
     working = fit.family.working_of_means(rows, fit.family.initial_means(rows))
-    coef = best_fit(squares_of(law, fit.x, working.z, np.sqrt(rows.repeats * working.precision)))
+    coef = best_fit(
+        squares_of(law, fit.x[:, some], working.z, np.sqrt(rows.repeats * working.precision))
+    )
     if coef is None:
         raise InputError(
             f"No coefficients were found that make {law.text!r} finite in every row. Look for a "
@@ -38,19 +43,19 @@ def started(fit: Many, levels: Ints, subjects: Ints) -> Many:
     space = fit.coordinates.about(coef, logged[law.free])
     typical = np.repeat(space.of(coef[:, None]), levels.max() + 1, axis=1)
     population = Population(typical, np.zeros((len(typical),) * 2), levels, subjects)
-    fit = replace(fit, coordinates=space, points=typical[:, levels], population=population)
-    may_vary = np.ones(len(typical), bool) if fit.request.by else ~fit.shared
-    fit = _settled(fit, may_vary, False, 0.05)
+    return chosen(replace(fit, coordinates=space, points=typical[:, levels], population=population))
+
+
+def chosen(fit: Many) -> Many:
+    """Fit with every coefficient varying, and then with those that the evidence keeps.
+
+    The choice is made again whenever the noise changes, since a wrong noise hides variation.
+    """
+    may_vary = np.ones(len(fit.points), bool) if fit.request.by else ~fit.shared
+    fit = _settled(fit, may_vary, False, _ROUGHLY)
     varying = _linearised(fit).chosen(may_vary, _covariance(fit))
-    fit = fit if np.array_equal(varying, may_vary) else _settled(fit, varying, False, 0.05)
+    fit = fit if np.array_equal(varying, may_vary) else _settled(fit, varying, False, _ROUGHLY)
     return _settled(fit, varying, _linearised(fit).are_correlated(varying, _covariance(fit)))
-
-
-def settled(fit: Many) -> Many:
-    """Fit again, with the same coefficients varying."""
-    assert fit.population
-    covariance = fit.population.covariance
-    return _settled(fit, fit.population.varying, bool(np.tril(covariance, -1).any()))
 
 
 def places(fit: Many) -> Ints:
@@ -96,7 +101,9 @@ def _settled(fit: Many, varying: Bools, correlated: bool, tolerance: float = _SE
     for _ in range(_TURNS):
         assert fit.population
         before, start = fit.population, _covariance(fit)
-        estimate = _linearised(fit).best(varying, correlated, start if start.any() else None)
+        estimate = _linearised(fit).best(
+            varying, correlated, start if start.any() else None, tolerance
+        )
         shift = estimate.shift[places(fit)].T
         sizes = np.where(space.logged[:, None], 1, np.maximum(np.abs(before.typical), 1))
         step = share / np.max(

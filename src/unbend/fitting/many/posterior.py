@@ -22,8 +22,6 @@ from unbend.laws.fits import Between, Fits
 from unbend.solve.stacked import inverse, product
 from unbend.solve.subjects import inverted, summed
 
-_FEW = 200  # curves, whose intervals can be followed to many digits at no cost that matters
-
 
 @dataclass(frozen=True)
 class Posterior:
@@ -99,7 +97,7 @@ class Posterior:
 
     @property
     def _tolerance(self) -> float:
-        return 1e-8 if self.fit.n_curves <= _FEW else 1e-3
+        return 1e-8 if self.fit.are_few else 2e-2
 
     @cached_property
     def _border(self) -> sharing.Border:
@@ -116,7 +114,8 @@ class OfPopulation(Posterior):
     @cached_property
     def levels(self) -> Ints:
         assert self.fit.population
-        return np.r_[self.fit.population.levels, np.arange(self.fit.population.typical.shape[1])]
+        typical, _, levels, _ = self.fit.population
+        return np.concatenate([levels, np.arange(typical.shape[1])])
 
     @cached_property
     def points(self) -> Floats:

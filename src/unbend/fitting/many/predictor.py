@@ -30,7 +30,8 @@ class ManyPredictor(MeanPredictor):
 
     @property
     def link(self) -> Response:  # type: ignore[override]
-        return self.posterior.fit.family.link
+        link: Response = self.posterior.fit.family.link
+        return link
 
     @cached_property
     def dispersion(self) -> float:  # type: ignore[override]
@@ -88,8 +89,8 @@ class ManyPredictor(MeanPredictor):
     def _at(self, x: Encoded, slopes: bool) -> tuple[Floats, Floats]:
         points = self.units[0].take(np.nan_to_num(x[CURVE]).astype(np.int64), axis=1)
         inputs = np.array(self.features.expand(x))
-        mean, gradient = self.posterior.fit.coordinates.at(inputs, points, slopes)
-        gradient = np.nan_to_num([slope + 0 * x[CURVE] for slope in gradient], posinf=0, neginf=0)
+        mean, each = self.posterior.fit.coordinates.at(inputs, points, slopes)
+        gradient = np.nan_to_num([slope + 0 * x[CURVE] for slope in each], posinf=0, neginf=0)
         return mean + 0 * (mean + x[CURVE] + points.sum(axis=0) + inputs.sum(axis=0)), gradient
 
     def _widening(self, dof: Floats) -> Floats:

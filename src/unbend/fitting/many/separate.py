@@ -6,6 +6,7 @@ curve that then fits badly tries the large one too.
 
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -13,15 +14,16 @@ from unbend.arrays import Bools, Floats, Ints
 from unbend.fitting.many.state import Many
 from unbend.laws import grid
 from unbend.laws.batch import Batch, Local, chosen, put, taken
+from unbend.laws.coordinates import LawCoordinates
 from unbend.laws.descent import descended
 from unbend.laws.search import best_fit, squares_of
 from unbend.solve.stacked import diagonal, inverse
 
-STEPS, TOLERANCE = 80, 1e-10
+_STEPS = 80
 _GRID = 1024
-_PILOTS = 96
+_PILOTS = 64
 _SEARCHED = 12  # curves that get a whole search each, as one curve alone does
-_STARTS = 4
+_STARTS = 3
 _SAMPLE = 2048  # rows, which tell the sizes of the coefficients
 _LOOSE = 1.0  # an error in a nonlinear coordinate, at which other valleys may lie near
 
@@ -45,8 +47,9 @@ def searched(fit: Many, curves: Ints, held: Bools | None = None, keep: bool = Fa
         best = [grid.best_starts(batch, large, space.linear & ~held, 1)[1] for batch in pilots]
         small = large[:, np.unique(np.hstack(best))]
     blocks, points = fit.blocks(curves), fit.points.copy()
-    items = ((fit.batch(k), _rough(fit, k), fit.points[:, k] if keep else None) for k in blocks)
-    task = partial(_searched, large, small, held)
+    batches = zip(blocks, map(fit.batch, blocks), strict=True)
+    items = ((b, _rough(fit, k, b), fit.points[:, k] if keep else None) for k, b in batches)
+    task = partial(_searched, large, small, held, fit.tolerance)
     for block, found in fit.run("Fitting the curves", task, blocks, items):
         points[:, block] = found
     return replace(fit, points=points)
@@ -56,22 +59,24 @@ def moved(fit: Many, held: Bools | None = None) -> Many:
     """Let each curve descend from where it is."""
     blocks, points = fit.blocks(fit.fitted), fit.points.copy()
     items = ((fit.batch(block), fit.points[:, block]) for block in blocks)
-    for block, found in fit.run("Fitting the curves", partial(_moved, held), blocks, items):
+    for block, found in fit.run(
+        "Fitting the curves", partial(_moved, held, fit.tolerance), blocks, items
+    ):
         points[:, block] = found
     return replace(fit, points=points)
 
 
-def _moved(held: Bools | None, item: tuple[Batch, Floats]) -> Floats:
-    return descended(*item, STEPS, TOLERANCE, held).points
+def _moved(held: Bools | None, tolerance: float, item: tuple[Batch, Floats]) -> Floats:
+    return descended(*item, _STEPS, tolerance, held).points
 
 
 def _evenly(curves: Ints, most: int) -> Ints:
     return curves[np.arange(size := min(most, len(curves))) * len(curves) // size]
 
 
-def _rough(fit: Many, curves: Ints) -> Batch:
+def _rough(fit: Many, curves: Ints, batch: Batch | None = None) -> Batch:
     """Return the least squares that the first step of the family's fit would solve."""
-    batch = fit.batch(curves)
+    batch = batch or fit.batch(curves)
     if batch.likelihood is None:
         return batch
     rows = fit.rows.take(fit.places(curves)[0].ravel())
@@ -93,17 +98,22 @@ def _alone(fit: Many, curves: Ints) -> Floats:
 
 @np.errstate(all="ignore")
 def _searched(
-    large: Floats, small: Floats, held: Bools, item: tuple[Batch, Batch, Floats | None]
+    large: Floats,
+    small: Floats,
+    held: Bools,
+    tolerance: float,
+    item: tuple[Batch, Batch, Floats | None],
 ) -> Floats:
     batch, rough, present = item
-    count, solving = batch.y.shape[1], batch.coordinates.linear & ~held
+    space, count = cast(LawCoordinates, batch.coordinates), batch.y.shape[1]
+    solving = space.linear & ~held
 
     def from_grid(points: Floats, curves: Ints, tries: int) -> Local:
         starts = grid.best_starts(rough.take(curves), points, solving, tries)[0]
         starts, copies = starts.reshape(len(points), -1), np.tile(curves, tries)
         if batch.likelihood:  # far from its minimum, a likelihood may be too steep to follow
             starts = descended(rough.take(copies), starts, 5, 1e-3, held).points
-        ends = descended(batch.take(copies), starts, STEPS, TOLERANCE, held)
+        ends = descended(batch.take(copies), starts, _STEPS, tolerance, held)
         best = ends.deviance.reshape(tries, -1).argmin(axis=0)
         return taken(ends, best * len(curves) + np.arange(len(curves)))  # type: ignore[no-any-return]
 
@@ -112,8 +122,11 @@ def _searched(
         other, first = from_grid(large, again, _STARTS), taken(best, again)
         put(best, again, chosen(other.deviance < first.deviance, other, first))
     if present is not None:
-        other = descended(batch, present, STEPS, TOLERANCE, held)
+        other = descended(batch, present, _STEPS, tolerance, held)
         best = chosen(other.deviance <= best.deviance, other, best)
+    if len(flipped := np.flatnonzero(space.is_upside_down(best.points) & ~held.any())):
+        mirrored = space.mirrored(best.points[:, flipped])
+        put(best, flipped, descended(batch.take(flipped), mirrored, _STEPS, tolerance))
     return np.where(np.isfinite(best.deviance), best.points, np.nan)
 
 
@@ -125,5 +138,5 @@ def _are_doubtful(batch: Batch, rough: Batch, best: Local, held: Bools) -> Bools
         1 if batch.likelihood else noise
     )
     loose = ((variances > _LOOSE**2) | (variances <= 0))[~batch.coordinates.linear & ~held]
-    usual = np.quantile(noise[np.isfinite(noise)], 0.9) if np.isfinite(noise).any() else 0
-    return ~(noise < usual) | loose.any(axis=0)
+    usual = np.quantile(noise[np.isfinite(noise)], 0.98) if np.isfinite(noise).any() else 0
+    return np.asarray(~(noise < usual) | loose.any(axis=0))

@@ -94,7 +94,7 @@ def settled(fit: Many) -> Many:
 
 
 def parallelism(fit: Many, apart: Many) -> Parallelism | None:
-    """Return the extra-sum-of-squares F test, or the likelihood ratio's where the noise is known."""
+    """Return the F test of the extra squares, or the likelihood ratio's if the noise is known."""
     both = np.intersect1d(fit.fitted, apart.fitted)
     starts = replace(fit, points=np.full(fit.points.shape, np.nan)).with_points(
         both, apart.points[:, both]

@@ -26,7 +26,8 @@ from unbend.tables.variable import Variable
 
 Out = TypeVar("Out")
 
-_CELLS = 2**16  # rows in a block: enough that the few slow curves in each cost little
+_FEW = 200
+_CELLS = 2**17  # rows in a block: enough that the few slow curves in each cost little
 
 
 class Population(NamedTuple):
@@ -94,8 +95,18 @@ class Many:
         return isinstance(self.family, Gaussian)
 
     @property
+    def are_few(self) -> bool:
+        """Whether the curves can be followed to many digits at no cost that matters."""
+        return self.n_curves <= _FEW
+
+    @property
+    def tolerance(self) -> float:
+        """The share of a curve's deviance that its descent may leave."""
+        return 1e-13 if self.are_few else 2e-8
+
+    @property
     def n_curves(self) -> int:
-        return self.points.shape[1]
+        return len(self.variance)
 
     @cached_property
     def shared(self) -> Bools:

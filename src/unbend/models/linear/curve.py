@@ -104,7 +104,7 @@ class Curve(LinearModel):
             >>> import unbend
             >>> decay = unbend.fit_curve(range(6), [8, 4.1, 2, 1, 0.5, 0.2], law="a*exp(-k*x)")
             >>> print(decay.derive("log(2)/k"))
-            log(2)/k = 1.004 (95% interval: 0.981 to 1.028)
+            log(2)/k = 1.008 (95% interval: 0.976 to 1.040)
         """
         tails(level)
         asked = [self._quantity(quantity)]
@@ -123,7 +123,7 @@ class Curve(LinearModel):
             >>> import unbend
             >>> decay = unbend.fit_curve(range(6), [8, 4.1, 2, 1, 0.5, 0.2], law="a*exp(-k*x)")
             >>> decay.table("area(0, inf)")["area(0, inf)"].round(1)
-            array([11.6])
+            array([11.7])
         """
         tails(level)
         state = self.state

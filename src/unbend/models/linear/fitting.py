@@ -246,8 +246,9 @@ def _law_of_many(degree: Any, intercept: bool, is_special: bool) -> str:
     """Many curves follow a law, so a polynomial is written as one."""
     if is_special or _is(degree, "auto"):
         raise InputError(
-            "With `by` or `groups`, the curves follow a `law`, or a polynomial of a given `degree`. "
-            "Leave `basis`, `alpha`, `beta` and `forgetting` out. For free shapes, use `fit`."
+            "With `by` or `groups`, the curves follow a `law`, or a polynomial of a given "
+            "`degree`. Leave `basis`, `alpha`, `beta` and `forgetting` out. For free "
+            "shapes, use `fit`."
         )
     return "auto" if degree is None else polynomial(whole("degree", degree, 1, 8), intercept)
 
@@ -288,8 +289,8 @@ def _family(
         )
     if noise_is_given:
         raise InputError(
-            "The noise of this target follows from its family. Leave `sigma`, `sigma_x`, `beta` and "
-            "`spread` out."
+            "The noise of this target follows from its family. Leave `sigma`, `sigma_x`, `beta` "
+            "and `spread` out."
         )
     return kind
 

@@ -1,6 +1,6 @@
 """What `fit_curve` returns with `by` or `groups`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
@@ -8,23 +8,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from unbend.answers import quantities
 from unbend.answers.inversion import invert_each
-from unbend.answers.quantities import Measured
+from unbend.answers.listing import Listing
 from unbend.arguments import flag, tails
-from unbend.arrays import Bools, Floats, Ints, Record
+from unbend.arrays import Bools, Floats, Record
 from unbend.display.page import Page
 from unbend.driver.nonlinear import PROFILED
-from unbend.errors import InputError, no_such, warn
+from unbend.errors import InputError, warn
 from unbend.export import many as exported
 from unbend.export.program import Program
 from unbend.fitting.curves.state import CurveState
 from unbend.fitting.many import applying
-from unbend.fitting.many.member import member
 from unbend.fitting.many.posterior import Posterior
 from unbend.fitting.many.predictor import ManyPredictor
 from unbend.fitting.many.state import Many
-from unbend.laws.quantity import Quantity
 from unbend.models.linear.curve import Curve, Inversion
 from unbend.models.linear.quantities import Comparison, Derived
 from unbend.models.result import Predictor
@@ -37,7 +34,6 @@ from unbend.summaries import many as summaries
 from unbend.tables.observation import CURVE, TRIALS
 from unbend.tables.source import Source
 from unbend.tables.sources import is_table
-from unbend.tables.variable import Variable
 
 # What a population answers as its typical curve does, and what needs one level of `by`.
 _OF_ONE = "effect", "profile", "formula", "detection_limits", "sample", "sample_coef"
@@ -98,7 +94,7 @@ class Curves(Predictor):
     @property
     def levels(self) -> list[Any]:
         """The curves' labels, in the order of the table's rows."""
-        return [*self._column.labels]
+        return [*self._listing.column.labels]
 
     @property
     def coef_names(self) -> list[str]:
@@ -107,16 +103,21 @@ class Curves(Predictor):
     @property
     def coef(self) -> Floats:
         """The best fit's coefficients, even where the table withholds them."""
-        return self._shaped(self._fit.coordinates.coef(self._posterior.points[:, self._headline]))
+        return self._shaped(
+            self._fit.coordinates.coef(self._listing.posterior.points[:, self._listing.headline])
+        )
 
     @property
     def coef_cov(self) -> Floats:
         """Their covariance, from the slopes at the best fit."""
-        fit, units = self._fit, self._headline
-        slopes, size = fit.coordinates.slopes(self._posterior.points[:, units]), len(fit.law.names)
+        fit, units = self._fit, self._listing.headline
+        slopes, size = (
+            fit.coordinates.slopes(self._listing.posterior.points[:, units]),
+            len(fit.law.names),
+        )
         covariance = np.zeros((size, size, len(units)))
         covariance[np.ix_(fit.law.free, fit.law.free)] = (
-            self._posterior.covariance[..., units] * slopes * slopes[:, None]
+            self._listing.posterior.covariance[..., units] * slopes * slopes[:, None]
         )
         return self._shaped(covariance)
 
@@ -149,10 +150,10 @@ class Curves(Predictor):
         """With `groups` alone, the typical subject's curve."""
         if self._fit.request.by:
             raise InputError(
-                f"Each level of {self._column.name!r} has its own curve. Take one, as in "
+                f"Each level of {self._listing.column.name!r} has its own curve. Take one, as in "
                 f"curve[{self.levels[0]!r}], or use `table` or `compare`."
             )
-        return self._member(self._fit.n_curves)
+        return Curve(self._listing.member(self._fit.n_curves))
 
     @property
     def diagnostics(self) -> dict[str, Any] | None:
@@ -160,22 +161,26 @@ class Curves(Predictor):
         return deepcopy(self._diagnostics)
 
     def __getitem__(self, label: Any) -> Curve:
-        return self._member(self._unit(label))
+        return Curve(self._listing.member(self._listing.unit(label)))
 
     def __len__(self) -> int:
-        return len(self._column.labels)
+        return len(self._listing.column.labels)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._column.labels)
+        return iter(self._listing.column.labels)
 
     def __getattr__(self, name: str) -> Any:
         if name not in _OF_ONE:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return lambda *given, **named: getattr(self.typical, name)(*given, **named)
+
+        def of_typical(*given: Any, **named: Any) -> Any:
+            return getattr(self.typical, name)(*given, **named)
+
+        return of_typical
 
     def coef_interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper ends of the profile interval of each of `coef`."""
-        found = self._measured(self._headline, self.coef_names, level)
+        found = self._listing.measured(self._listing.headline, self.coef_names, level)
         return self._shaped(found.lower), self._shaped(found.upper)
 
     def table(self, *more: str, level: float = 0.95) -> dict[str, Any]:
@@ -188,27 +193,17 @@ class Curves(Predictor):
             more: Quantities, as for `derive`, to list after the coefficients.
             level: The probability that an interval holds the true value.
         """
-        fit, units = self._fit, self._listed
-        texts = [*dict.fromkeys([*quantities.usual(self.coef_names, fit.law), *more])]
-        found, estimates, notes = self._judged(units, texts, level)
-        counts = np.diff(fit.firsts) + fit.set_aside
-        if fit.population and fit.request.by:
-            counts = np.bincount(fit.population.levels, counts).astype(np.int64)
-        rest = quantities.columns(found, estimates, self._asked(texts))
-        rest |= {"n_rows": counts, "note": np.array(notes, object)}
-        name = self._column.name + "_" if self._column.name in rest else self._column.name
-        alike = len({*map(type, self.levels)}) == 1 and not isinstance(self.levels[0], str)
-        return {name: np.array(self.levels, None if alike else object)} | rest
+        return self._listing.table(more, level)
 
     def derive(self, quantity: str, *, level: float = 0.95) -> Derived:
         """As for one curve. It is of each level of `by`, or else of the typical subject."""
-        found, estimates, notes = self._judged(self._headline, [quantity], level)
-        ends = found.lower[0].copy(), found.upper[0].copy()
+        found, estimates, notes = self._listing.judged(self._listing.headline, [quantity], level)
         if self._fit.request.by:
-            return Derived(estimates[0], *ends, notes, quantity, level, self.levels)
-        return Derived(
-            float(found.estimate[0, 0]), *(float(k[0]) for k in ends), notes[0], quantity, level
-        )  # type: ignore[call-arg]
+            return Derived(
+                estimates[0], found.lower[0], found.upper[0], notes, quantity, level, self.levels
+            )
+        estimate, lower, upper = (float(column[0, 0]) for column in found[:3])
+        return Derived(estimate, lower, upper, notes[0], quantity, level)
 
     @serial_blas()
     def compare(
@@ -231,24 +226,24 @@ class Curves(Predictor):
             2.0
         """
         units, about = (
-            np.array([self._unit(first), self._unit(second)]),
+            np.array([self._listing.unit(first), self._listing.unit(second)]),
             (quantity, first, second, flag("ratio", ratio), level),
         )
         if units[0] == units[1]:
             raise InputError(f"`compare` needs two curves, and both are {first!r}. Name another.")
-        found, _, notes = self._judged(units, [quantity], level)
+        found, _, notes = self._listing.judged(units, [quantity], level)
         if np.isnan(found.estimate).any():
             each = zip((first, second), found.estimate[0], notes, strict=True)
             why = " ".join(f"{label}: {note}." for label, value, note in each if np.isnan(value))
             return Comparison(np.nan, np.nan, np.nan, np.nan, *about, why)
-        numbers, pvalue = self._posterior.pair(units).contrast(
-            self._asked([quantity])[0], ratio, level
+        numbers, pvalue = self._listing.posterior.pair(units).contrast(
+            self._listing.asked([quantity])[0], ratio, level
         )
         estimate, lower, upper = numbers.tolist()
         return Comparison(estimate, lower, upper, pvalue, *about)
 
     def predict(self, x: Any) -> Floats:
-        """Each row's mean, on the curve that its label names. A new subject gets the typical one."""
+        """Each row's mean, on the curve of its label. A new subject's is the typical one."""
         return self._on_rows(x, lambda rows: self._eta.mean(rows) * rows.get(TRIALS, 1.0))
 
     def predict_dist(self, x: Any, noise: bool = True, *, sigma: Any = None) -> Distribution:
@@ -299,17 +294,17 @@ class Curves(Predictor):
             replicates, level, sigma: As for one curve.
         """
         if is_table(y):
-            table, name = self._fit.features.schema.table(y), self._column.name
+            table, name = self._fit.features.schema.table(y), self._listing.column.name
             rows = Source(table, {self.target: "number", name: "level"}).gathered()
             y, by = rows[self.target].values, rows[name].texts()
         if by is None and self._fit.request.by:
             raise InputError(
-                f"Each reading needs its level of {self._column.name!r}. Give them in `by`."
+                f"Each reading needs its level of {self._listing.column.name!r}. Give them in `by`."
             )
         if by is None:
             return self.typical.invert(y, replicates=replicates, level=level, sigma=sigma)
         labels = [by] * np.size(y) if np.ndim(by) == 0 else [*by]
-        codes = self._column.read(labels).astype(int)
+        codes = self._listing.column.read(labels).astype(int)
         texts = [
             str(self.levels[k] if k >= 0 else label) for k, label in zip(codes, labels, strict=True)
         ]
@@ -319,10 +314,14 @@ class Curves(Predictor):
 
     def calibrations(self, columns: list[str]) -> tuple[CurveState, Any]:
         """Return what `invert_table` reads from, for a table that has these columns."""
-        if self._column.name not in columns and not self._fit.request.by:
+        if self._listing.column.name not in columns and not self._fit.request.by:
             return self.typical.state, None
-        first = self._member(self._listed[0] if self._fit.population else self._fit.fitted[0])
-        return first.state, (self._column.name, self._state_of)
+        first = Curve(
+            self._listing.member(
+                self._listing.listed[0] if self._fit.population else self._fit.fitted[0]
+            )
+        )
+        return first.state, (self._listing.column.name, self._state_of)
 
     def _state_of(self, label: str) -> CurveState | None:
         try:
@@ -350,7 +349,7 @@ class Curves(Predictor):
     def page(self) -> Page:
         typical = None
         if self._fit.population and not self._fit.request.by:
-            typical = self._measured(self._headline, self.coef_names, PROFILED)
+            typical = self._listing.measured(self._listing.headline, self.coef_names, PROFILED)
         return summaries.page(self._eta, self.table(), typical, self.warnings)
 
     def record(self, rows: bool) -> Record:
@@ -382,107 +381,19 @@ class Curves(Predictor):
         }
 
     @cached_property
-    def _posterior(self) -> Posterior:
-        return Posterior.of(self._fit)
+    def _listing(self) -> Listing:
+        return Listing(Posterior.of(self._fit))
 
     @cached_property
     def _eta(self) -> ManyPredictor:
-        return ManyPredictor(self._posterior)
+        return ManyPredictor(self._listing.posterior)
 
     @cached_property
     def _diagnostics(self) -> dict[str, Any] | None:
         return checks.diagnostics() if (checks := applying.checks(self._fit)) else None
 
-    @cached_property
-    def _usual(self) -> Measured:
-        """The coefficients of every unit that is listed, at the usual level. They are slow to find."""
-        asked = self._asked(self.coef_names)
-        return quantities.of_many(self._posterior, self._listed, asked, PROFILED)
-
-    @property
-    def _column(self) -> Variable:
-        column = self._fit.request.by or self._fit.request.groups
-        assert column
-        return column
-
-    @property
-    def _headline(self) -> Ints:
-        """The units that `coef` and `derive` are about."""
-        count = self._fit.n_curves
-        return (
-            np.arange(count, len(self._posterior.dof)) if self._fit.population else np.arange(count)
-        )
-
-    @property
-    def _listed(self) -> Ints:
-        """The units that have a row in the table."""
-        return self._headline if self._fit.request.by else np.arange(self._fit.n_curves)
-
     def _shaped(self, by_unit: Floats) -> Floats:
         return np.moveaxis(by_unit, -1, 0).copy() if self._fit.request.by else by_unit[..., 0]
 
-    def _asked(self, texts: Sequence[str]) -> list[Quantity]:
-        fit = self._fit
-        return [Quantity.of(text, fit.law.names, fit.law, fit.span.along) for text in texts]
-
-    def _measured(self, units: Ints, texts: Sequence[str], level: float) -> Measured:
-        tails(level)
-        size, listed = len(self.coef_names), self._listed
-        if (
-            level != PROFILED
-            or texts[:size] != self.coef_names
-            or not listed[0] <= units[0] <= listed[-1]
-        ):
-            return quantities.of_many(self._posterior, units, self._asked(texts), level)
-        more = self._asked(texts[size:])
-        found = Measured(*(column[..., units - listed[0]] for column in self._usual))
-        return (
-            found.joined(quantities.of_many(self._posterior, units, more, level)) if more else found
-        )
-
-    def _judged(
-        self, units: Ints, texts: Sequence[str], level: float
-    ) -> tuple[Measured, Floats, list[str]]:
-        fit, found = self._fit, self._measured(units, texts, level)
-        x = fit.features.names[fit.span.along]
-        estimates, notes = quantities.judged(found, self._asked(texts), fit.law, x)
-        of_curves = np.flatnonzero(units < fit.n_curves)
-        for k in of_curves[np.isin(units[of_curves], fit.outlying_curves)]:
-            notes[k] = "; ".join(filter(None, [notes[k], "an outlier is set aside"]))
-        for k in of_curves[~np.isin(units[of_curves], fit.fitted)]:
-            notes[k] = quantities.why_unfitted(self._posterior, units[k])
-        return found, estimates, notes
-
-    def _unit(self, label: Any) -> int:
-        fit, (by, groups) = self._fit, (self._fit.request.by, self._fit.request.groups)
-        if not (isinstance(label, tuple) and len(label) == 2 and by and groups and fit.population):
-            return int(self._listed[_code(self._column, label)])
-        theirs = (fit.population.levels == _code(by, label[0])) & (
-            fit.population.subjects == _code(groups, label[1])
-        )
-        if not theirs.any():
-            raise InputError(f"The subject {label[1]!r} has no rows in the level {label[0]!r}.")
-        return int(theirs.argmax())
-
-    def _member(self, unit: int) -> Curve:
-        if unit < self._fit.n_curves and np.isnan(self._fit.points[:, unit]).any():
-            reason = quantities.why_unfitted(self._posterior, unit)
-            raise InputError(f"{self.levels[unit]!r} has no curve ({reason}). Give it other rows.")
-        found = self._measured(np.array([unit]), self.coef_names, PROFILED)
-        return Curve(member(self._posterior, unit, np.hstack([found.lower, found.upper]).T))
-
     def _on_rows(self, x: Any, task: Any, sigma: Any = False) -> Floats:
         return np.concatenate([*applying.by_chunk(self._fit, x, task, sigma)], axis=-1)
-
-
-class NoSuchCurveError(InputError, KeyError):
-    """So that `curves[label]` fails both as a dict does and as any bad input does."""
-
-    __str__ = InputError.__str__
-
-
-def _code(column: Variable, label: Any) -> int:
-    if np.ndim(label) or (code := int(column.read([label])[0])) < 0:
-        absent = no_such("level", str(label), map(str, column.labels))
-        raise NoSuchCurveError(f"In {column.name!r}: {absent}")
-    return code

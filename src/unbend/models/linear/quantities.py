@@ -75,10 +75,12 @@ class Comparison:
         return dict(jsonable(asdict(self)))
 
     def __repr__(self) -> str:
-        what = f"{self.quantity} of {self.second} {'over' if self.ratio else 'less'} that of {self.first}"
+        way = "over" if self.ratio else "less"
+        what = f"{self.quantity} of {self.second} {way} that of {self.first}"
         if np.isnan(self.estimate):
             return printable(f"{what} is not determined. {self.note}")
         estimate, lower, upper = to_error(self.estimate, self.lower, self.upper)
         return printable(
-            f"{what} is {estimate} ({self.level:.0%} interval: {lower} to {upper}; p = {self.pvalue:.2g})."
+            f"{what} is {estimate} ({self.level:.0%} interval: {lower} to {upper}; "
+            f"p = {self.pvalue:.2g})."
         )
