@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from unbend.models.fit import ace, fit
     from unbend.models.linear.fitting import curve_prior, fit_curve, fit_linear, linear_prior
     from unbend.models.loading import load
+    from unbend.models.suggest import suggest
     from unbend.passes.threads import set_threads
     from unbend.reader.opening import open_file, read_table
 
@@ -34,6 +35,7 @@ __all__ = [
     "read_table",
     "scan",
     "set_threads",
+    "suggest",
 ]
 
 _MODULES = {
@@ -42,6 +44,7 @@ _MODULES = {
     "models.fit": ["ace", "fit"],
     "models.linear.fitting": ["curve_prior", "fit_curve", "fit_linear", "linear_prior"],
     "models.loading": ["load"],
+    "models.suggest": ["suggest"],
     "passes.threads": ["set_threads"],
     "reader.opening": ["open_file", "read_table"],
 }

@@ -17,6 +17,9 @@ MOST_DEPTH = 100  # of nesting in a law
 MOST_UNKNOWNS = 30  # coefficients in a law
 MOST_KEPT = 10_000_000  # rows of a law, or of a curve with a spread: both hold all their rows
 MOST_DRAWS = 10**8  # draws times rows, in one call of `simulate`: 800 MB
+MOST_FACTORS = 30  # columns that `suggest` sets
+MOST_RUNS = 1_000_000  # rows of its runs, or of its candidates
+MOST_SUGGESTED = 1_000  # runs at a time
 MOST_PAIR_LEVELS = 1_000_000  # on one side of `maximal_correlation`
 MOST_PAIR_SLOTS = 2_500  # in a named interaction: levels by levels, or by 13 for a number
 

@@ -87,3 +87,10 @@ def test_what_a_curve_lacks_is_nan_with_the_reason():
     ]:
         with pytest.raises(unbend.InputError, match=message):
             curve.derive(quantity)
+
+
+def test_an_area_that_may_never_end_has_no_upper_bound():
+    data = real("datasets", "Indometh")
+    law = "a*exp(-k1*x) + b*exp(-k2*x)"
+    curve = unbend.fit_curve("time", "conc", data=data, law=law, by="Subject")[4]
+    assert curve.derive("area(0, inf)").upper == curve.derive("a/k1 + b/k2").upper == np.inf

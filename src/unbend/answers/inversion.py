@@ -161,7 +161,7 @@ def check_one_input(state: CurveState, what: str) -> None:
     if not state.has_one_input:
         raise InputError(
             f"{what} needs a curve in one column, and this law has {listed(state.features.names)}. "
-            "Fit it to the rows that share one value of the others."
+            "Give `invert` a `column`, and the others in `given`."
         )
 
 

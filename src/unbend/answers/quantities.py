@@ -208,9 +208,12 @@ def _note(name: str, found: Measured, place: tuple[int, int], withheld: bool) ->
         return f"{name} is extrapolated" if beyond else ""
     if below and above:
         return f"{name} is not determined"
-    if above or (beyond > 0 and not below):
-        return f"{name} is above {figures(lower)}"
-    return f"{name} is below {figures(upper)}"
+    bound = (
+        f"above {figures(lower)}"
+        if above or (beyond > 0 and not below)
+        else f"below {figures(upper)}"
+    )
+    return f"{name} is {bound}" + ("" if below or above else ", and outside the doses")
 
 
 def columns(

@@ -7,7 +7,7 @@ from unbend.cli import flags
 from unbend.cli.command import command
 from unbend.cli.flags import JSON, MODES, OUT, OUTPUTS, REPORT, REQUIRED, SEED, WEIGHTING, Flag
 from unbend.cli.output import Outputs, print_text
-from unbend.errors import InputError
+from unbend.errors import InputError, listed
 
 if TYPE_CHECKING:
     from unbend.reader.series import File
@@ -156,6 +156,11 @@ def curve(table: "File", outputs: Outputs, wide: bool, level: float, **options: 
     if wide:
         used = [*options["x"], *(k for k in options.values() if isinstance(k, str))]
         options["y"] = [k for k in table.names if not (k in used or table.numbers_rows(k))]
+        if labels := [k for k in options["y"] if table.kind(k) != "number"]:
+            raise InputError(
+                f"--wide takes each other column as a curve, and {listed(labels)} holds no numbers. "
+                "Name the curves in --y instead."
+            )
     fitted = unbend.fit_curve(data=table, **options)
     columns = fitted.table(*derived, level=level) if derived or outputs.out else {}
     if outputs.out:

@@ -26,6 +26,9 @@ Saved = Annotated[str, Argument(metavar="MODEL", help="A file that --model wrote
 _FORMS = "CSV, TSV, Excel or Parquet; a folder or glob; or - for stdin."
 _File = Annotated[str, Argument(metavar="FILE", help=_FORMS)]
 _FILE = Parameter("file", Parameter.POSITIONAL_OR_KEYWORD, annotation=_File)
+_OPTIONAL = _FILE.replace(
+    default=None, annotation=Annotated[str | None, Argument(metavar="[FILE]", help=_FORMS)]
+)
 _KEPT = "These lines are data, not units or totals."
 _READING = (
     Flag("sep", str, "The file's separator.", "CHAR"),
@@ -50,7 +53,9 @@ _RUNNING = (
 )
 
 
-def command(*flags: Flag, file_flag: Flag | None = None) -> Callable[[Command], Command]:
+def command(
+    *flags: Flag, file_flag: Flag | None = None, optional_file: bool = False
+) -> Callable[[Command], Command]:
     """Make a command that takes FILE, these flags and the reader's.
 
     The function gets the open table, the `Outputs`, and its other flags as Python's arguments.
@@ -83,7 +88,9 @@ def command(*flags: Flag, file_flag: Flag | None = None) -> Callable[[Command], 
 
         declared = signature(function).parameters.values()
         parameters = [p for p in declared if get_origin(p.annotation) is Annotated]
-        parameters.append(file_flag.parameter() if file_flag else _FILE)
+        parameters.append(
+            file_flag.parameter() if file_flag else _OPTIONAL if optional_file else _FILE
+        )
         parameters += [flag.parameter() for flag in (*flags, *_READING, *_RUNNING)]
         run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {p.name: p.annotation for p in parameters}

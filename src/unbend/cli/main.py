@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from unbend import __version__
-from unbend.cli import analyses, models
+from unbend.cli import analyses, decisions, models
 from unbend.cli.output import print_text
 from unbend.cli.terminal import say
 from unbend.errors import DataWarning, InputError
@@ -26,10 +26,12 @@ app = typer.Typer(
 for command in (
     *(analyses.scan, analyses.corr, analyses.fit, models.predict, models.update),
     *(models.estimate, models.simulate),
-    *(analyses.ace, analyses.curve, models.derive, models.compare, models.invert, models.export),
+    *(analyses.ace, analyses.curve, models.invert, models.export),
+    *(decisions.optimize, decisions.suggest),
 ):
     app.command()(command)
-app.command(context_settings={"ignore_unknown_options": True})(models.effect)  # -5 is a value
+for command in (models.effect, models.derive, models.compare):  # -5 and -log10(ec50) are no flags
+    app.command(context_settings={"ignore_unknown_options": True})(command)
 
 
 def _version(asked: bool) -> None:

@@ -35,7 +35,7 @@ _Level = Annotated[float, Option(help=LEVEL.help)]
 _Json = Annotated[bool, Option("--json", help=JSON.help)]
 _FORMULA = "A formula in the coefficients, such as 'log(2)/rate', 'ec(90)' or 'area(0, 24)'."
 _MAKERS = {
-    **dict.fromkeys(["invert", "derive"], "`unbend curve`"),
+    "derive": "`unbend curve`",
     "compare": "`unbend curve --by`",
     **dict.fromkeys(["explain", "estimate", "simulate"], "`unbend fit`"),
 }
@@ -60,7 +60,7 @@ def predict(table: "File", outputs: Outputs, saved: Saved, sigma: Any, **wanted:
     outside, joint, explain, of_class = map(wanted.pop, ["outside", "joint", "explain", "of_class"])
     if of_class is not None and not explain:
         raise InputError("--of-class says which probability to explain. Give --explain too.")
-    fitted = _load(saved, "explain" if explain else "predict")
+    fitted = load_for(saved, "explain" if explain else "predict")
     marked = fitted.outside(table, joint=joint) if outside or joint else None
     forecasts = fitted.forecasts(table, **_noise(fitted, sigma))
     chunks = _columns(fitted.target, forecasts, outside=marked, **wanted)
@@ -86,7 +86,7 @@ def estimate(table: "File", outputs: Outputs, saved: Saved, **given: Any) -> Non
 
     Example: unbend estimate motors.unbend new.csv --quantile 0.1
     """
-    fitted = _load(saved, "estimate")
+    fitted = load_for(saved, "estimate")
     result = fitted.estimate(table, **given)
     if outputs.json:
         print_json(result.to_dict())
@@ -107,7 +107,7 @@ def simulate(table: "File", outputs: Outputs, saved: Saved, size: int, seed: int
     """
     from unbend.arguments import whole
 
-    fitted = _load(saved, "simulate")
+    fitted = load_for(saved, "simulate")
     draws = fitted.simulate(table, size, None if seed is None else whole("seed", seed))
     columns = {f"{fitted.target}_{k}": draw for k, draw in enumerate(draws, 1)}
     if outputs.json:
@@ -154,13 +154,14 @@ def update(table: "File", outputs: Outputs, saved: Saved, weights: str | None, s
 
     Example: unbend update cars.unbend more.csv
     """
-    fitted = _load(saved, "update")
+    fitted = load_for(saved, "update")
     fitted.update(table, weights=weights, **_noise(fitted, sigma))
     outputs.deliver(fitted)
 
 
 @command(
     Flag("y", str, "The readings.", "COL", REQUIRED),
+    Flag("column", str, "The predictor to read back. FILE then has the others.", "COL"),
     Flag("by", str, "Rows that share this are replicates.", "COL"),
     Flag("replicates", int, "How many readings each row is the mean of.", default=1),
     SIGMA,
@@ -177,7 +178,11 @@ def invert(table: "File", outputs: Outputs, saved: Saved, **given: Any) -> None:
     from unbend.answers.inversion import invert_table
     from unbend.models.linear.curve import Inversion
 
-    curve, among = _load(saved, "invert").calibrations(table.names)
+    fitted, column = load_for(saved, "invert"), given.pop("column")
+    if column or not hasattr(fitted, "calibrations"):
+        _read_back(fitted, table, outputs, column, **given)
+        return
+    curve, among = fitted.calibrations(table.names)
     repeats = given.pop("replicates")
     unknowns, samples, columns = invert_table(curve, table, repeats=repeats, among=among, **given)
     if outputs.report:
@@ -188,6 +193,38 @@ def invert(table: "File", outputs: Outputs, saved: Saved, **given: Any) -> None:
         outputs.write_rows(None, [samples | columns])
     else:
         outputs.write_rows(table, [columns])
+
+
+def _read_back(
+    fitted: Any,
+    table: "File",
+    outputs: Outputs,
+    column: str | None,
+    y: str,
+    level: float,
+    **more: Any,
+) -> None:
+    from unbend.tables.source import Source
+
+    if (
+        not column
+        or more != {"by": None, "replicates": 1, "sigma": None}
+        or hasattr(fitted, "levels")
+    ):
+        raise InputError(
+            "A model of several columns needs --column, the one to read back. --by, --replicates "
+            "and --sigma are for curves in one column, which need no --column."
+        )
+    readings = Source(table, {y: "number"}).gathered()[y].values
+    found = fitted.invert(readings, column=column, given=table, level=level)
+    if outputs.report:
+        found.report(outputs.report)
+    if outputs.json:
+        print_json(found.to_dict())
+    answers = {f"{column}_{name}": getattr(found, name) for name in ("estimate", "lower", "upper")}
+    outputs.write_rows(
+        table, [answers | {f"{column}_note": getattr(found, "notes", [""] * len(readings))}]
+    )
 
 
 @command(
@@ -213,7 +250,7 @@ def effect(
 
     Example: unbend effect cars.unbend weight 2000 3000
     """
-    fitted, ratio, points = _load(saved, "effect"), given.pop("ratio"), given.pop("points")
+    fitted, ratio, points = load_for(saved, "effect"), given.pop("ratio"), given.pop("points")
     if len(ends or ()) != 2 and (ends or ratio):
         raise InputError(f"Give two values of {column!r}, or none and no --ratio for its profile.")
     if ends:
@@ -243,7 +280,7 @@ def derive(
     Example: unbend derive plate.unbend 'ec(90)' 'area(0, 10)' --out potencies.xlsx
     """
     (outputs := Outputs(out, None, None, json, None)).check([], saved, True)
-    columns = _load(saved, "derive").table(*quantities or (), level=level)
+    columns = load_for(saved, "derive").table(*quantities or (), level=level)
     if json:
         print_json(columns)
     outputs.write_table(columns)
@@ -262,7 +299,7 @@ def compare(
 
     Example: unbend compare lots.unbend ec50 reference test --ratio
     """
-    answer = _load(saved, "compare").compare(quantity, first, second, ratio=ratio, level=level)
+    answer = load_for(saved, "compare").compare(quantity, first, second, ratio=ratio, level=level)
     if json:
         print_json(answer.to_dict())
     else:
@@ -285,10 +322,12 @@ def export(
     """
     if Path(out).expanduser().resolve() == Path(saved).expanduser().resolve():
         raise InputError(f"Writing {out} would replace the model. Name another file.")
-    _load(saved, "export").export(out, level=level, table=table, outside=outside, dialect=dialect)
+    load_for(saved, "export").export(
+        out, level=level, table=table, outside=outside, dialect=dialect
+    )
 
 
-def _load(path: str, verb: str) -> Any:
+def load_for(path: str, verb: str) -> Any:
     model = unbend.load(path)
     if not hasattr(model, verb):
         makers = _MAKERS.get(verb, "`unbend fit` or `unbend curve`")

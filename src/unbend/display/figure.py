@@ -230,7 +230,9 @@ def _labels(axes: Any, layer: page.Labels) -> Any:
 
 def _heat(axes: Any, layer: page.Heat) -> None:
     low, high = layer.limits or (0, None)
-    colours = mpl.colormaps["RdBu_r" if low < 0 else "Blues"].with_extremes(bad="#d5d5d5")
+    colours = mpl.colormaps["RdBu_r" if high and low == -high else "Blues"].with_extremes(
+        bad="#d5d5d5"
+    )
     sides = layer.across, layer.down
     x, y = (side if isinstance(side, np.ndarray) else range(len(side)) for side in sides)
     mesh = axes.pcolormesh(x, y, layer.values, cmap=colours, vmin=low, vmax=high, rasterized=True)

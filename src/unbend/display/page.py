@@ -60,7 +60,7 @@ class Labels:
 
 @dataclass(frozen=True)
 class Heat:
-    """Values in colour, about white at 0 if the limits straddle it.
+    """Values in colour, about white at 0 if the limits are opposites.
 
     Each axis is a list of names, the first at the left or on top, or else an array of places.
     """

@@ -127,7 +127,7 @@ class Batch:
             push = times(precision, points - centre) + pull
             deviance = deviance + dot(points - centre, push + pull)
             score, information = score - push, information + precision
-        is_finite = np.isfinite(deviance + diagonal(information).sum(axis=0))
+        is_finite = np.isfinite(deviance + (diagonal(information) + points).sum(axis=0))
         return Local(points, np.where(is_finite, deviance, np.inf), score, information)
 
 

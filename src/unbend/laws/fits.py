@@ -19,6 +19,7 @@ from unbend.solve.stacked import dot, times
 
 NO_EFFECT = 0.03  # a curve is flat unless the chance of so good a fit to noise is below this
 _WEAK = 5.0  # a coordinate's sd under the prior that tames a search's start
+_RUNAWAY = 1e7  # times the size that the data give a coefficient
 _LEVELS = np.geomspace(0.02, 40, 48)  # values of t, at which a contrast is profiled for its p-value
 
 
@@ -121,6 +122,7 @@ class Fits:
         )
         vanishes = ends.is_open & (np.abs(ends.values) < 1e-6 * np.abs(estimate))
         lower, upper = np.where(vanishes, 0, ends.values)
+        estimate = np.where(np.isnan(lower) | np.isinf(estimate), np.nan, estimate)
         return Interval(estimate, lower, upper, np.isinf(ends.values) | vanishes)
 
     def coefficients(self, level: float) -> tuple[Interval, Floats]:
@@ -136,6 +138,9 @@ class Fits:
         vars(copies).update(best=taken(self.best, each), _start=(taken(start, each), more[each]))
         ends = copies.ends(measure, level, space.logged[which])
         sides = ends.values.reshape(2, size, count)
+        # So far out, it is only rounding that stops a search.
+        far = (np.abs(sides) > _RUNAWAY) & (np.abs(sides) > 1e3 * np.abs(sides[::-1]))
+        sides = np.where(far, np.copysign(np.inf, sides), sides)
         with np.errstate(all="ignore"):
             low, high = np.sort([space.coef(side) for side in sides], axis=0)
         lowest, highest = space.law.ends[:, :, None]

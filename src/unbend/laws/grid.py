@@ -22,7 +22,7 @@ def grid(space: LawCoordinates, x: Floats, y: Floats, size: int) -> Floats:
     starts = [Starts.of(law, x, y, k) for k in range(len(x))]
     coef = drawn(starts, np.random.default_rng(0), size, 0 * y)
     coef[0] = [law.start.get(name, value) for name, value in zip(law.names, coef[0], strict=True)]
-    return space.of(coef.T)
+    return space.of(np.where(np.abs(coef) < 1e200, coef, np.nanmedian(coef, axis=0)).T)
 
 
 @np.errstate(all="ignore")

@@ -1,7 +1,7 @@
 """A law: a formula in some columns, and bounds on its coefficients."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, Self
@@ -105,7 +105,13 @@ class Law:
     @property
     def is_ordered(self) -> bool:
         """Whether it has such plateaus, and no bounds that may rule their order out."""
-        return bool(self.plateaus) and not self.bounds.keys() & {"bottom", "top", "hill"}
+        bottom, top, hill = map(self.bounds.get, ["bottom", "top", "hill"])
+        return bool(self.plateaus) and bottom == top and hill is None
+
+    def of_chances(self) -> Self:
+        """Return it with any plateaus between 0 and 1, unless the user has bounded them."""
+        ends = {self.names[j]: (0.0, 1.0) for j in self.plateaus}
+        return replace(self, bounds=ends | dict(self.bounds)) if ends else self
 
     @cached_property
     def factors(self) -> Bools:

@@ -41,6 +41,7 @@ class _Climb(NamedTuple):
     damping: Floats
     stride: Floats  # how far the first step went that was taken
     earlier: Floats  # the value some steps before the last
+    is_lost: Bools  # whether a step met a good fit that has no such quantity
 
 
 @np.errstate(all="ignore")
@@ -59,7 +60,7 @@ def profile(
     batch, now, rise = batch.take(twice), taken(best, twice), rise[twice]
     at = _Climb(
         *(np.arange(2 * count), sides, now.deviance + rise, rise, value, value, gradient),
-        *(np.full(2 * count, 1e-6), 0 * value, value),
+        *(np.full(2 * count, 1e-6), 0 * value, value, np.zeros(2 * count, bool)),
     )
     ends = Ends(np.full(2 * count, np.nan), now.points.copy(), np.zeros(2 * count, bool))
     going, is_log = np.isfinite(at.limit + value), np.broadcast_to(is_log, count)[twice]
@@ -79,7 +80,7 @@ def profile(
         stuck, has_room = at.damping > descent.STUCK, ~arrived & (step.reach > 0)
         is_moving = (at.value - at.earlier > gone / 50) & (not steps_left)
         is_going = (is_moving | stuck & (slack > at.rise / 20)) & (gone >= 3 * at.stride)
-        endless = has_room & ((at.value > far) | is_going)
+        endless = has_room & ((at.value > far) | is_going | at.is_lost)
         done = going & (arrived | endless | stuck | (not steps_left))
         value = np.where(endless, np.inf, at.value + np.where(arrived, onward, 0))
         found = at.side * np.maximum(value, at.start), now.points, endless | (slack > at.rise / 2)
@@ -117,6 +118,7 @@ def _moved(
     return chosen(better, trial, now), at._replace(
         value=np.where(better, value, at.value),
         gradient=np.where(better, gradient, at.gradient),
+        is_lost=~np.isfinite(value) & (trial.deviance < at.limit),
         damping=descent.redamped(at.damping, better),
         stride=np.where(better & (at.stride == 0), np.abs(value - at.start), at.stride),
     )

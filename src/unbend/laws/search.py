@@ -130,12 +130,16 @@ def _plainest(squares: Squares, starts: Starts, given: Floats, pool: Floats, rss
     law, most = squares.law, rss.min() * (1 + _ALIKE) + _EXACT
     places, known = np.flatnonzero(law.free & ~squares.linear), ~np.isnan(given)
     rank = np.arange(len(given), 0, -1)
+    # The law of an oral dose cannot tell its two rates apart, and absorption is taken as the faster.
+    smaller = np.where(
+        [name.lower() in ("ka", "k_a", "kabs", "lka") for name in law.names], 0, rank
+    )
 
     def cost(points: Floats) -> Floats:
         logs = np.log(np.abs(points).clip(1e-300))
         apart = (logs - np.log(np.abs(given).clip(1e-300))) ** 2 + 100 * (points * given < 0)
         plain = np.abs(logs - starts.natural)[:, places].sum(axis=1)
-        plain += 1e-3 * logs[:, places] @ rank[places]
+        plain += 1e-3 * logs[:, places] @ smaller[places]
         return np.asarray(1e3 * apart[:, known].sum(axis=1) + (points < 0) @ (10.0 + rank) + plain)
 
     def alike(points: Floats) -> Floats:

@@ -20,13 +20,13 @@ from unbend.fitting.additive.updating import updated
 from unbend.fitting.evaluation import scored
 from unbend.fitting.model import FittedModel
 from unbend.models.answers import (
-    Answering,
     Estimate,
     Explanation,
     estimate,
     explanations,
     simulation,
 )
+from unbend.models.decisions import Deciding
 from unbend.models.part import Part
 from unbend.models.result import Model, Predictor
 from unbend.models.term import Terms
@@ -71,7 +71,7 @@ class SumOfTerms(Model, Generic[State]):
         return self._state.schema.reading.remarks
 
 
-class AdditiveModel(SumOfTerms[AdditiveFit], Answering, Predictor):
+class AdditiveModel(SumOfTerms[AdditiveFit], Deciding, Predictor):
     """`response`(y) = intercept + Σ terms + noise. For classes, the sum is a log odds.
 
     New data is matched by column name, and extra columns are ignored.

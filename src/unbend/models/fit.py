@@ -11,7 +11,7 @@ from unbend.dependence.ace import SAMPLE_ROWS, alternated
 from unbend.driver.family import Request
 from unbend.errors import InputError, warn
 from unbend.fitting.additive.choice import chosen, expected
-from unbend.fitting.additive.pairs import Pair
+from unbend.fitting.additive.pairs import MOST_PAIRS, Pair
 from unbend.fitting.additive.pipeline import Form, fitted
 from unbend.frames.opening import model_frame, with_groups
 from unbend.frames.options import Options
@@ -20,7 +20,6 @@ from unbend.models.ace import AceResult
 from unbend.models.additive import AdditiveModel
 from unbend.passes.threads import alone, serial_blas
 
-_MOST_PAIRS = 25  # that "auto" adds: more would be slow, and too many to read
 _FEW_ROWS = 2048  # on so few, threads spend more on taking turns at Python than they share out
 
 
@@ -187,7 +186,7 @@ def ace(
 def _pairs(given: Any) -> tuple[list[Pair], int]:
     """Read the `interactions` argument: the named pairs, and how many to look for."""
     if isinstance(given, str) and given == "auto":
-        return [], _MOST_PAIRS
+        return [], MOST_PAIRS
     if isinstance(given, Integral) and given is not True and int(given) >= 0:
         return [], int(given)
     pairs = list(given) if isinstance(given, Iterable) else [given]

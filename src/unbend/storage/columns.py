@@ -24,6 +24,7 @@ def _column_record(column: Variable) -> Record:
         "periodic": column.periodic,
         "ordered": column.ordered,
         "zone": column.zone,
+        "whole": column.whole,
     }
 
 
@@ -31,7 +32,9 @@ def _restored_column(record: Record) -> Variable:
     low, high = record["range"]
     name, kind, levels = record["name"], record["kind"], tuple(record["levels"])
     flags = record["has_missing"], record["periodic"], record.get("ordered", False)
-    return Variable(name, kind, levels, low, high, *flags, record.get("zone"))
+    return Variable(
+        name, kind, levels, low, high, *flags, record.get("zone"), record.get("whole", False)
+    )
 
 
 def _rows_record(rows: Rows) -> Record:

@@ -116,7 +116,7 @@ def _sharing(fit: Many) -> Iterator[str]:
         return
     shared = f"The curves share {' and '.join(fit.request.shared)}."
     if (test := fit.parallelism) is None:
-        yield f"{shared} The rows are too few to test that."
+        yield f"{shared} There are too few curves or rows to test that."
         return
     verdict = "do not bear that out" if test.pvalue < _DOUBTED else "bear that out"
     gain = "clearly better" if test.pvalue < _DOUBTED else "no better than chance would have it"

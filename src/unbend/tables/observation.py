@@ -22,7 +22,7 @@ X_SHIFT, Y_SHIFT, X_NOISE = "\0x_shift", "\0y_shift", "\0x_noise"
 _SIZES = {"trials": TRIALS, "exposure": EXPOSURE}
 _FLAGS = "event", "below_limit"
 ROLES = *_SIZES, *_FLAGS
-_TRUTH = {"true": 1, "yes": 1, "t": 1, "y": 1, "1": 1, "false": 0, "no": 0, "f": 0, "n": 0, "0": 0}
+TRUTH = {"true": 1, "yes": 1, "t": 1, "y": 1, "1": 1, "false": 0, "no": 0, "f": 0, "n": 0, "0": 0}
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Observation:
             return np.full(len(chunk), np.nan)
         column = chunk[name].as_kind("level", name)
         words = (str(spelled(str(label))).lower() for label in column.labels)
-        flags = column.recode(_TRUTH.get(word, -1) for word in words)
+        flags = column.recode(TRUTH.get(word, -1) for word in words)
         fault = f"`{role}` names {name!r}, which is neither true nor false"
         refuse(chunk, flags < 0, fault, "Give it as true and false, yes and no, or 1 and 0.")
         return flags

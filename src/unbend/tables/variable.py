@@ -33,6 +33,7 @@ class Variable:
     periodic: bool = False
     ordered: bool = False  # whether its levels are in an order that the table or the user gave
     zone: clock.Zone = None  # of dates: whose clock their cycles follow
+    whole: bool = False  # whether it counts something, so that a setting must be a whole number
 
     def including(self, tally: Tally) -> Self:
         """Extend the range or levels to these rows. Old levels keep their codes."""
@@ -140,3 +141,11 @@ class Variable:
             return exact.get(value, UNSEEN) if str(value).lower() == text else UNSEEN
 
         return [exact[label] if label in exact else respelled(label) for label in labels]
+
+
+def are_counts(values: Floats) -> bool:
+    """Whole numbers are not, if they are the few levels of a design, such as -1, 0 and 1."""
+    values = np.unique(values[~np.isnan(values)])
+    if not len(values) or np.any(values % 1):
+        return False
+    return len(values) >= (4 if values[0] >= 0 else 6) or values.tolist() == [0, 1]

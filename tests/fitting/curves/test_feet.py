@@ -54,3 +54,13 @@ def test_what_it_cannot_go_with_is_refused():
         unbend.fit_curve("x", "y", data=YORK, sigma_x="sx", spread=True)
     with pytest.raises(unbend.InputError, match="missing or negative at row 0"):
         unbend.fit_curve(YORK["x"], YORK["y"], sigma_x=-YORK["sx"].to_numpy())
+
+
+def test_the_plain_call_keeps_a_line_and_finds_a_law():
+    rng, true = np.random.default_rng(0), np.linspace(0, 10, 40)
+    x, noise = true + rng.normal(0, 0.2, 40), rng.normal(0, 0.4, 40)
+    line = unbend.fit_curve(x, 2 * true + noise, sigma_x=0.2)
+    assert (line.degree, line.diagnostics["coverage"] > 0.8) == (1, True)
+    assert unbend.fit_curve(x, 30 / (1 + np.exp(10 - 2 * true)) + noise, sigma_x=0.2).law
+    with pytest.warns(unbend.DataWarning, match="accounts for all the scatter"):
+        unbend.fit_curve(x, 2 * true + noise, degree=1, sigma_x=5)

@@ -269,3 +269,36 @@ def test_a_report_of_very_many_is_small_and_keeps_text_as_text(tmp_path):
     fit_plate(data).report(report := tmp_path / "r.html")
     assert report.stat().st_size < 5e6
     assert "<b>" not in report.read_text(encoding="utf-8")
+
+
+@slips
+def test_duds_in_molar_units_with_a_blank_are_only_duds():
+    x = np.r_[0, 1e-9 * 3.0 ** np.arange(8)].repeat(2)
+    y = np.random.default_rng(0).normal(100, 3, (100, 18))
+    table = fit_plate(
+        {"id": np.arange(100).repeat(18), "x": np.tile(x, 100), "y": y.ravel()}
+    ).table()
+    assert not any("finite" in note for note in table["note"])
+
+
+def test_the_plateaus_of_a_chance_stay_within_0_and_1():
+    data = real("drc", "daphnids")
+    curves = unbend.fit_curve("dose", "no", data=data, law="4pl", by="time", trials="total")
+    assert np.all((curves.coef[:, :2] >= 0) & (curves.coef[:, :2] <= 1))
+    assert 4000 < curves.coef[0, 2] < 7000
+
+
+@slips
+def test_coefficients_that_can_be_exchanged_have_one_order_in_all():
+    rng, x = np.random.default_rng(0), np.tile(np.geomspace(0.2, 24, 12), 80)
+    y = 10 * (np.exp(-0.1 * x) - np.exp(-1.5 * x)) + rng.normal(0, 0.2, 960)
+    law = "a*ka/(ka - ke)*(exp(-ke*x) - exp(-ka*x))"
+    table = unbend.fit_curve(x, y, law=law, by=np.arange(80).repeat(12)).table()
+    assert_allclose([table["ka"], table["ke"]], np.outer([1.5, 0.1], np.ones(80)), rtol=0.2)
+
+
+def test_a_wide_fit_learns_from_a_wide_table():
+    x = np.arange(8.0)
+    wide = {"x": x, "a": 2 * x + np.sin(5 * x), "b": 3 * x + np.cos(5 * x)}
+    (curves := unbend.fit_curve("x", ["a", "b"], data=wide, degree=1)).update(wide)
+    assert curves.table()["n_rows"].tolist() == [16, 16]

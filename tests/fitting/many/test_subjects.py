@@ -62,10 +62,11 @@ def test_intervals_hold_for_the_typical_curve_and_for_a_new_subject():
 
 def test_the_evidence_chooses_what_varies_for_counts_too(tmp_path):
     data = decays(150, rng := np.random.default_rng(1))
+    size = data["mean"][::10].std()  # of these subjects' own amplitudes
     data["count"] = rng.poisson(30 * data["mean"])
     for curve, unit in [(fitted(data), 1), (fitted(data, "count", family="count"), 30)]:
-        expected = {"amplitude": 1.5 * unit, "rate": 0.25, "offset": 0}
-        assert curve.group_sd == pytest.approx(expected, rel=0.15, abs=0.08 * (unit > 1) * unit)
+        expected = {"amplitude": size * unit, "rate": 0.25, "offset": 0}
+        assert curve.group_sd == pytest.approx(expected, rel=0.12)
         curve.save(tmp_path / "m")
         assert unbend.load(tmp_path / "m").to_dict() == curve.to_dict()
 

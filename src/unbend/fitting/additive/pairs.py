@@ -20,6 +20,7 @@ from unbend.terms.pair import Margin, PairTerm
 
 Pair = tuple[str, str]
 
+MOST_PAIRS = 25  # that "auto" adds: more would be slow, and too many to read
 _CHANGING = 2.0  # in log evidence, for a cycle that changes its shape, as most real ones do
 # These bound the search's time.
 _AT_A_TIME = 12

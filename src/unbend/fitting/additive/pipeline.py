@@ -1,6 +1,6 @@
 """A whole fit: choose the model's form on the sample, pass over all rows, and check it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,11 +16,12 @@ from unbend.driver.irls import Fit, Stream, irls
 from unbend.driver.penalised.inference import finished
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.regression import LEAST_GAIN, Learned, Regression
+from unbend.driver.predictor import MEAN
 from unbend.errors import InputError
-from unbend.fitting.additive import drifting, means, neighbours
+from unbend.fitting.additive import drifting, experiment, means, neighbours
 from unbend.fitting.additive.cautions import cautions
 from unbend.fitting.additive.model import AdditiveFit
-from unbend.fitting.additive.pairs import Pair, PairSearch
+from unbend.fitting.additive.pairs import MOST_PAIRS, Pair, PairSearch
 from unbend.fitting.additive.remainder import Remainder
 from unbend.fitting.additive.retesting import retested
 from unbend.fitting.additive.screening import screened
@@ -36,7 +37,7 @@ from unbend.limits import check_coefficients
 from unbend.passes.progress import announce, unheard
 from unbend.passes.threads import in_order
 from unbend.tables.survey import plotted_rows
-from unbend.tables.variable import UNSEEN, Variable
+from unbend.tables.variable import UNSEEN, Variable, are_counts
 from unbend.terms.design import Design
 from unbend.terms.spline import SplineTerm
 
@@ -63,6 +64,11 @@ class Form:
     drifts: bool = True  # whether a `time` does
     finds_groups: bool = True
 
+    @property
+    def weighs_all(self) -> bool:
+        """Whether a table of few runs may have any number of pairs, and nothing besides."""
+        return self.most_pairs >= MOST_PAIRS and not self.remainder
+
 
 @dataclass(frozen=True)
 class _Unchecked:
@@ -76,6 +82,8 @@ class _Unchecked:
     by_folds: HeldOut | None  # where the rows are taken to be independent
     remainder: Remainder | None = None
     with_remainder: HeldOut | None = None  # the same, for some of the rows
+    reason: str = ""
+    warnings: Sequence[str] = ()
 
     @np.errstate(all="ignore")
     def on(self, chunk: Chunk, units: object = np.nan) -> HeldOut:
@@ -130,11 +138,17 @@ def fitted(given: ModelFrame, form: Form) -> AdditiveFit:
     checked = model.with_remainder or held
     checks = Checks.of(family, checked, place, given.survey.n_rows, question, frame.encode.groups)
     if isinstance(family, Continuous) and not (form.remainder or frame.options.monotone):
-        checks.scores["remainder_would_help"] = neighbours.are_alike(frame, first, held)
+        checks.scores["remainder_would_help"] = not model.reason and neighbours.are_alike(
+            frame, first, held
+        )
     worst = worst_rows(model.on(kept.aside), place) if kept.aside else []
     sample = replace(frame.sample, weights=kept.frame.sample.weights)
+    counts = (
+        replace(v, whole=v.kind == "number" and are_counts(sample.x[v.name]))
+        for v in frame.schema.variables
+    )
     return AdditiveFit(
-        frame.schema,
+        replace(frame.schema, variables=(*counts,)),
         family,
         model.eta,
         sample.take(plotted_rows(len(sample))),
@@ -142,8 +156,15 @@ def fitted(given: ModelFrame, form: Form) -> AdditiveFit:
         {part: Learned(last.sums, last.tuned.precision) for part, last in model.final.items()},
         replace(checks, worst=(worst + checks.worst)[: len(checks.worst)]),
         given.n_dropped,
-        [*frame.warnings, *kept.warnings, *cautions(family, frame, model.fit, checked), *alike],
+        [
+            *frame.warnings,
+            *kept.warnings,
+            *cautions(family, frame, model.fit, checked),
+            *alike,
+            *model.warnings,
+        ],
         model.remainder,
+        model.reason,
     ).familiar_with(frame.sample)
 
 
@@ -167,6 +188,14 @@ def _unchecked(form: Form, given: ModelFrame) -> _Unchecked:
     fit = _selected(frame, PairSearch(frame, form.most_pairs), first)
     fit = whole = averaged(frame, _reduced(sample, fit, partial(without_weak_cycles, frame)))
     family = fit.likelihood
+    if (
+        form.weighs_all
+        and isinstance(family, Continuous)
+        and (small := experiment.surface(frame, fit, form.pairs))
+    ):
+        final = dict(small.fit.solutions)
+        fitted = small.fit, final, small.fit.likelihood, {MEAN: small.eta}, small.held
+        return _Unchecked(frame, *fitted, reason=experiment.REASON, warnings=small.warnings)
     every: Rows | Stream = sample
     if len(sample) < frame.survey.n_rows:
         every = Stream(frame.ordered, replace(frame.encode, divisor=frame.encode.divisor * divisor))

@@ -13,7 +13,7 @@ from unbend.fitting.curves.sums import rows_of
 from unbend.likelihoods.gaussian import Gaussian
 from unbend.solve import serial, student
 from unbend.solve.posterior import explaining, first_undetermined, keeping
-from unbend.tables.observation import SIGMA
+from unbend.tables.observation import SIGMA, X_NOISE
 from unbend.tables.source import Source
 
 FALSE_ALARMS = 1e-3  # the share of sound fits that a significance test may warn of
@@ -49,6 +49,11 @@ def cautions(state: CurveState) -> Iterator[str]:
             f"The evidence chose degree {fit.by_degree.argmax()}, the highest that is tried, "
             "so a polynomial may not suit these data. Try law='auto' or basis='spline'."
         )
+    if state.features.sigma_x and settings.relative and _is_all_from_x(state):
+        yield (
+            "`sigma_x` alone accounts for all the scatter, so y is taken as exact, and the errors "
+            "follow the scatter itself. Check `sigma_x`, or give `sigma` too."
+        )
     if state.n_fitted <= 1:
         return
     if isinstance(state.learned, Statistics) and not state.is_curve:
@@ -56,6 +61,11 @@ def cautions(state: CurveState) -> Iterator[str]:
     elif settings.forgetting == 1:
         yield from _of_law(state, fit) if isinstance(fit, LawPosterior) else _swings(state)
         yield from _misses(state)
+
+
+def _is_all_from_x(state: CurveState) -> bool:
+    x = state.sample.x
+    return bool(np.median(x[X_NOISE] / x[SIGMA]) > 1e4)
 
 
 def neighbours(state: CurveState, source: Source) -> list[str]:
@@ -101,7 +111,10 @@ def _of_law(state: CurveState, fit: LawPosterior) -> list[str]:
             "`coef_interval`, or widen the bound."
         )
     loose = ~fit.tangled & (np.abs(fit.interval - fit.coef).max(axis=0) > _LOPSIDED * guesses)
-    for j in np.flatnonzero(loose)[:1]:
+    if loose.any():
+        j = int(
+            np.argmax(np.where(loose, np.abs(fit.interval - fit.coef).max(axis=0) / guesses, 0))
+        )
         warnings.append(
             f"The data do not pin down {listed(names[loose].tolist())}: the {PROFILED:.0%} "
             f"interval of {law.names[j]!r} runs from {fit.interval[0, j]:.4g} to "

@@ -33,6 +33,7 @@ def checks(state: CurveState) -> Checks | None:
             left = rows.repeats - np.bincount(split.test, split.repeats, len(rows))
             rest = kept.refitted(state, rows.take(left > 0, left[left > 0]), near=True)
             rest.require_noise()
+            test = kept.at_feet(rest, test) if state.features.sigma_x else test
         else:
             x, repeats = state.features.expand(test.x), share * test.repeats
             weights = repeats / state.family.sd(state.eta(test.x), test.x) ** 2  # type: ignore[attr-defined]

@@ -12,7 +12,7 @@ from unbend.arrays import Bools, Floats
 from unbend.bases.quantiles import are_far
 from unbend.bases.response import IDENTITY
 from unbend.columns.table import Chunk
-from unbend.driver.conjugate.posterior import CurvePosterior, Settings
+from unbend.driver.conjugate.posterior import Settings
 from unbend.driver.curve import ConjugateSolver, CurveSolution
 from unbend.driver.irls import Fit
 from unbend.driver.nonlinear import PROFILED, LawPosterior, LawSolver
@@ -96,19 +96,22 @@ def refitted(state: CurveState, rows: Rows | None = None, near: bool = False) ->
     learned = learned if rows is None else replace(learned, rows=rows)
     state = _refitted(state, learned, near)
     for turn in range(feet.TURNS if state.features.sigma_x else 0):
-        before, rows = state.posterior, cast(Kept, state.learned).rows
-        curve = partial(_in_one_column, before)
-        moved = feet.moved(rows, state.features, curve, np.nan_to_num(before.variance, nan=1))
-        state = _refitted(
-            state, replace(learned, rows=moved), near or (turn > 1 and isinstance(learned.law, Law))
-        )
-        if feet.have_settled(rows, moved):
+        rows, chances = cast(Kept, state.learned).rows, cast(Kept, state.learned).probabilities
+        moved = at_feet(state, rows)
+        state = _refitted(state, replace(learned, rows=moved), near or turn > 0)
+        if state.kept and not state.kept.probabilities:  # a law that is near is not ranked again
+            learned_now = replace(state.kept, probabilities=chances)
+            state = replace(state, learned=learned_now).with_posterior(state.posterior)
+        if feet.have_settled(rows, moved) or (learned.law == QUICK and not state.law):
             break
     return state
 
 
-def _in_one_column(posterior: CurvePosterior, x: Floats) -> Floats:
-    return posterior.curve([x])
+def at_feet(state: CurveState, rows: Rows) -> Rows:
+    """Return rows that have errors in x, with their feet on this curve."""
+    posterior = state.posterior
+    dispersion = np.nan_to_num(posterior.variance, nan=1)
+    return feet.moved(rows, state.features, lambda x: posterior.curve([x]), dispersion)
 
 
 def _refitted(state: CurveState, learned: Kept, near: bool) -> CurveState:

@@ -80,7 +80,21 @@ def _fitted(empty: CurveState, source: Source, form: Form) -> CurveState:
     family = kept.family_for(form.family, rows, state.settings, form.spread)
     state = replace(state, learned=Kept(rows, empty.learned.basis, form.law, family))
     _check_varies(state)
-    return kept.refitted(state)
+    state = kept.refitted(state)
+    return _orthogonal(state) if form.law is None and state.features.sigma_x else state
+
+
+def _orthogonal(state: CurveState) -> CurveState:
+    """With errors in x, the evidence only chooses the shape. A prior would flatten it again."""
+    assert state.kept
+    plain, state = state.plain, replace(state, plain=False).with_posterior(state.posterior)
+    if plain and shape.may_be_law(state) and (law := shape.as_law(state, state.kept.rows, False)):
+        return law
+    if state.settings.alpha is not None or isinstance(state.learned.basis, SplineBasis):
+        return state
+    settings = replace(state.settings, alpha=0.0, choose_degree=False)
+    learned = replace(state.kept, basis=state.posterior.basis)
+    return kept.refitted(replace(state, settings=settings, learned=learned))
 
 
 def _with_spread(state: CurveState, source: Source) -> CurveState:

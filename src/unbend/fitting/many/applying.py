@@ -23,8 +23,9 @@ from unbend.frames.rows import Rows
 from unbend.passes.threads import serial_blas
 from unbend.tables.observation import CURVE
 from unbend.tables.source import Source
-from unbend.tables.variable import UNSEEN
+from unbend.tables.variable import UNSEEN, Variable
 from unbend.tables.weights import joining
+from unbend.tables.wide import Stacked
 
 Out = TypeVar("Out")
 
@@ -105,6 +106,8 @@ def labelled(
 ) -> tuple[Rows, Chunk, Source, list[str]]:
     """Read new rows with their targets."""
     state, table = as_one(fit), fit.features.table(data)
+    if y is None and (by := fit.request.by) and not {by.name, fit.features.target} & {*table.names}:
+        table = _stacked(fit, by, table)
     column, number = state.sigma_for(sigma, table.names)
     if column is None and number is None:
         raise InputError("Each row of this model has its own sigma. Give `sigma` for the new rows.")
@@ -127,6 +130,20 @@ def labelled(
         state, fit.family, source, roles, chunk := source.gathered(), number
     )
     return rows, chunk, source, notes
+
+
+def _stacked(fit: Many, by: Variable, table: Table) -> Table:
+    """Curves that came from a wide table take more rows in that form, under their own names."""
+    schema = fit.features.schema
+    others = [
+        *fit.features.names,
+        *fit.features.roles.values(),
+        *schema.observation.columns.values(),
+    ]
+    if not (curves := [name for name in table.names if name in by.labels]):
+        return table
+    long = Stacked(table, curves, [name for name in others if name in table.names])
+    return long if (long.by, long.target) == (by.name, fit.features.target) else table
 
 
 def updated(fit: Many, data: Any, y: Any, weights: Any, sigma: Any) -> tuple[Many, list[str]]:

@@ -172,6 +172,7 @@ def _fitted(fit: Many, levels: Ints, subjects: Ints, judged: int) -> tuple[Many,
             fit = _calmed(
                 separate.searched(fit, curves, np.zeros(len(fit.points), bool), True), False
             )
+    fit = fit if fit.population else separate.aligned(fit)
     if fit.population or not fit.shared.any():
         return fit, far
     tied = sharing.tied(fit, np.flatnonzero(sizes >= max(np.sum(~fit.shared), 1)))

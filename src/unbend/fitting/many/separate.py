@@ -6,6 +6,7 @@ curve that then fits badly tries the large one too.
 
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from typing import cast
 
 import numpy as np
@@ -23,6 +24,7 @@ _STEPS = 80
 _GRID = 1024
 _PILOTS = 64
 _SEARCHED = 12  # curves that get a whole search each, as one curve alone does
+_EXCHANGED = 4  # nonlinear coefficients, among which exchanges are tried
 _STARTS = 3
 _SAMPLE = 2048  # rows, which tell the sizes of the coefficients
 _LOOSE = 1.0  # an error in a nonlinear coordinate, at which other valleys may lie near
@@ -53,6 +55,28 @@ def searched(fit: Many, curves: Ints, held: Bools | None = None, keep: bool = Fa
     for block, found in fit.run("Fitting the curves", task, blocks, items):
         points[:, block] = found
     return replace(fit, points=points)
+
+
+@np.errstate(all="ignore")
+def aligned(fit: Many) -> Many:
+    """Where two coefficients can be exchanged, order them in every curve as a whole search does."""
+    space, (nonlinear,) = fit.coordinates, np.nonzero(~fit.coordinates.linear)
+    if fit.law.plateaus or len(nonlinear) < 2 or not len(fit.fitted):
+        return fit
+    if not (model := space.coef(_alone(fit, _evenly(fit.fitted, 1)))).size:
+        return fit
+    for i, j in combinations(np.flatnonzero(fit.law.free)[nonlinear][:_EXCHANGED], 2):
+        coef = space.coef(fit.points)
+        curves = np.flatnonzero((coef[i] - coef[j]) * (model[i] - model[j]) < 0)
+        coef[[i, j]] = coef[[j, i]]
+        for block in fit.blocks(curves):
+            batch, start = fit.batch(block), space.of(coef[:, block]).clip(*space.ends[..., None])
+            other = descended(batch, start, 3, 0.0, ~space.linear)
+            is_same = np.isclose(other.deviance, fit.local.deviance[block], rtol=1e-5, atol=0)
+            fit = (
+                fit.with_points(block[is_same], other.points[:, is_same]) if is_same.any() else fit
+            )
+    return fit
 
 
 def moved(fit: Many, held: Bools | None = None) -> Many:

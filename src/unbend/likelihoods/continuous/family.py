@@ -62,7 +62,7 @@ class Continuous(Family):
             design = Regression.on(design, Working(rows, rows.y - rows.mean(rows.y))).design
         family = cls(request, frame.target.high, median)
         fit = family._transformed(frame, design)
-        if request.heavy_tails and (far := _outliers(fit.solutions[MEAN])).any():
+        if request.heavy_tails and (far := first_outliers(fit.solutions[MEAN])).any():
             return family._transformed(frame, design, ~far, np.where(far, FAINT, 1))
         return fit
 
@@ -307,7 +307,7 @@ class Continuous(Family):
         return Fit(replace(self, link=link, origin=origin), {}).having({MEAN: solution})
 
 
-def _outliers(solution: Regression) -> Bools:
+def first_outliers(solution: Regression) -> Bools:
     """Find them in a first fit, whose weights are all 1. Student's weights may bring them back."""
     rows, z, even = solution.sample.rows, solution.sample.z, solution.sample.precision
 

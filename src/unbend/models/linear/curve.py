@@ -144,12 +144,20 @@ class Curve(LinearModel):
         return Quantity.of(given, self.coef_names, state.law, along)
 
     def invert(
-        self, y: Any, *, replicates: Any = 1, level: float = 0.95, sigma: Any = None
-    ) -> Inversion:
+        self,
+        y: Any,
+        *,
+        column: str | None = None,
+        given: Any = None,
+        replicates: Any = 1,
+        level: float = 0.95,
+        sigma: Any = None,
+    ) -> Any:
         """From readings back to x: the roots of mean(x) = y, and the x that could have given y.
 
         Args:
             y: Each unknown's mean reading.
+            column, given: For a law of several columns: the one to read back, and a table of the others.
             replicates: How many readings each mean is of.
             level: The probability that an interval holds the true x.
             sigma: The standard deviation of one reading, if it is not the model's own.
@@ -161,6 +169,14 @@ class Curve(LinearModel):
             >>> print(f"{unknown.estimate:.2f} ({unknown.lower:.2f} to {unknown.upper:.2f})")
             2.51 (2.39 to 2.63)
         """
+        if column is not None and not (
+            self.state.has_one_input and column == self.state.features.names[0]
+        ):
+            if sigma is not None or np.any(np.not_equal(replicates, 1)):
+                raise InputError(
+                    "`replicates` and `sigma` are for a curve in one column. Leave them out."
+                )
+            return super().invert(y, column=column, given=given, level=level)
         return Inversion(invert(self.state, y, replicates, level, sigma), np.ndim(y) == 0)
 
     def detection_limits(self, level: float = 0.95, replicates: int = 1) -> dict[str, float]:

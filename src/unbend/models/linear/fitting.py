@@ -17,13 +17,14 @@ from unbend.driver.conjugate.statistics import Basis
 from unbend.errors import InputError, listed, no_such, warn
 from unbend.fitting.curves import pipeline, sums
 from unbend.fitting.curves.ranking import POLYNOMIAL
-from unbend.fitting.curves.state import QUICK, CurveState
+from unbend.fitting.curves.state import CurveState
 from unbend.fitting.many import pipeline as many
 from unbend.fitting.many.state import Request
 from unbend.frames.features import Features, Roles, training_source, usable_variables
 from unbend.laws.law import Law
 from unbend.laws.named import polynomial
 from unbend.likelihoods import able_to_take
+from unbend.likelihoods.binary import Binary
 from unbend.likelihoods.gaussian import Gaussian
 from unbend.likelihoods.glm import MeanGlm
 from unbend.limits import MOST_COLUMNS, MOST_DEGREE, MOST_FEATURES
@@ -148,9 +149,8 @@ def fit_curve(
         data, y, by = _stacked(data, x, y, by, [groups, *observed.values()])
     if (by is not None or groups is not None) and law is None:
         law = _law_of_many(None if free_shape else degree, intercept, spline or conjugate)
-    if sigma_x is not None:
-        law, uneven, plain = QUICK if plain and law is None else law, False, False
-    if law is not None or (sigma_x is not None and not auto and settings.alpha is None):
+    uneven = uneven if sigma_x is None else False
+    if law is not None:
         settings = replace(settings, alpha=0.0, choose_degree=False)
     table, inputs, target = _opened(x, y, data)
     if inputs[1:] and (law is None or _is(law, "auto")):
@@ -163,7 +163,7 @@ def fit_curve(
             "`sigma_x` is for a curve in one column, with no `spread` and no `forgetting`. Leave "
             "one or the other out."
         )
-    if law is not None and not (_is(law, "auto") or law is QUICK):
+    if law is not None and not _is(law, "auto"):
         law = Law.of(law, inputs, start, bounds, table.names if data is not None else ())  # type: ignore[assignment]
     table, roles = with_roles(table, target=target, by=by, groups=groups, **observed)
     labels = {
@@ -188,6 +188,8 @@ def fit_curve(
         functions = SplineBasis.of(source, source.survey(0, 0), inputs[0], settings.alpha is None)
     empty = sums.prior(features, functions, settings)
     empty = replace(empty, robust=robust and kind is Gaussian, plain=plain)
+    if isinstance(law, Law) and issubclass(kind, Binary):
+        law = law.of_chances()  # type: ignore[assignment]
     form, common = pipeline.Form(law, kind, uneven), _shared(shared, law, bool(labels))
     if labels:
         request = Request(labels.get("by"), labels.get("groups"), common, uneven, empty.robust)

@@ -36,7 +36,7 @@ from unbend.tables.source import Source
 from unbend.tables.sources import is_table
 
 # What a population answers as its typical curve does, and what needs one level of `by`.
-_OF_ONE = "effect", "profile", "formula", "detection_limits", "sample", "sample_coef"
+_OF_ONE = "effect", "profile", "optimize", "formula", "detection_limits", "sample", "sample_coef"
 
 
 class Curves(Predictor):

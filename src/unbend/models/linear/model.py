@@ -29,7 +29,7 @@ from unbend.fitting.curves.rank_one import add_row
 from unbend.fitting.curves.state import CurveState
 from unbend.fitting.curves.updating import merged, updated
 from unbend.fitting.model import FittedModel
-from unbend.models.answers import Answering
+from unbend.models.decisions import Deciding
 from unbend.models.result import Predictor
 from unbend.predictive.distribution import Distribution
 from unbend.storage.columns import CHECKS
@@ -46,7 +46,7 @@ _FACTS = (
 )
 
 
-class LinearModel(Answering, Predictor):
+class LinearModel(Deciding, Predictor):
     """y = wᵀφ(x) + noise, with the posterior w ~ N(`coef`, `coef_cov`).
 
     Where the noise is estimated, the posterior is Student's t with `dof` degrees of freedom,
