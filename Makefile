@@ -38,13 +38,14 @@ lint: .venv/test .venv/lint
 # Some need R, and the last three the public tables: see docs/benchmarks.md.
 bench: .venv/bench
 	for name in ace ace_shapes additive linear dependence kernel scale shapes files \
-			workbook model_file alike alike_speed series families families_speed targets laws many_curves effects \
+			workbook model_file alike alike_speed series families families_speed targets laws many_curves designs effects \
 			remainder first_use release; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	$(BIN)/python benchmarks/sweep.py fit
 	$(BIN)/python benchmarks/sweep.py curve
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/accuracy.py $(UNBEND_DATA)/uci)
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/refits.py)
+	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/campaigns.py replay)
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/nist_nonlinear.py $(UNBEND_DATA)/nist_nonlinear)
 
 .venv/core: pyproject.toml

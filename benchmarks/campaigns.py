@@ -120,7 +120,8 @@ def functions(pool, seeds, method):
     ]:
         gaps = [*pool.map(partial(minimised, function, size, noise, method), seeds)]
         print(
-            f"{function.__name__}, noise {noise}: median {np.median(gaps):.3g}, mean {np.mean(gaps):.3g}",
+            f"{function.__name__}, noise {noise}: median {np.median(gaps):.3g}, mean "
+            f"{np.mean(gaps):.3g}",
             flush=True,
         )
 

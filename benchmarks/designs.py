@@ -94,7 +94,8 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     tables = int(sys.argv[1]) if sys.argv[1:] else 100
     print(
-        "design | noise | error over the quadratic's | claimed RMSE over true | 90% held | best held"
+        "design | noise | error over the quadratic's | claimed RMSE over true | 90% held | best "
+        "held"
     )
     for (name, runs), noise in product(DESIGNS.items(), (0.5, 3)):
         print(f"{name} | {noise} | {surfaces(runs, tables, noise)}", flush=True)

@@ -173,7 +173,7 @@ def _linear_rows(model, x, y, extra):
     }
     if getattr(model, "law", None) in (None, "polynomial"):
         found["design_matrix"] = model.design_matrix(x)
-    if hasattr(model, "invert") and model.n_rows:
+    if hasattr(model, "detection_limits") and model.n_rows:
         noise = {name: sigma[0] for name, sigma in extra.items()}
         found["invert"] = findings(model.invert(y[:4], replicates=2, level=0.9, **noise))
     return found

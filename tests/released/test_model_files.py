@@ -77,7 +77,7 @@ def test_a_file_gives_the_answers_saved_with_it(name):
         if kind_of(model) == "ace":
             theta = model.response(rows[model.target])
             return np.r_[model.transform(rows).ravel(), theta, model.r2_cv]
-        given = rows["a"] if hasattr(model, "invert") else rows
+        given = rows["a"] if hasattr(model, "detection_limits") else rows
         return model.predict_quantiles(given, [0.05, 0.5]).ravel()
 
     now = heard(lambda: {"answers": ask()})

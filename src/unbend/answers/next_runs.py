@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -18,7 +18,9 @@ _MOST_ROWS = 200  # that the processes read: the best half of them, and the rest
 _ALL = 5000  # settings: a space with no more is listed whole
 _DIGITS = 4  # of a range, to which a setting is rounded
 _HOPELESS = 1e-4  # the chance of meeting the limits, at the likeliest settings
-_BOLDNESS = 1.0
+# The expected improvement counts only the last run's gain, and so explores more than a campaign of
+# a few dozen runs can repay. It is worked out with this share of each sd.
+_BOLDNESS = 0.5
 
 
 class Response(NamedTuple):
@@ -101,7 +103,8 @@ def _process(campaign: Campaign, response: Response, rng: np.random.Generator) -
     rows = np.flatnonzero(~np.isnan(response.values))
     if len(rows) < _FEWEST:
         raise InputError(
-            f"{response.name!r} has {counted(len(rows), 'result')}, and a limit needs {_FEWEST}. Fill them in."
+            f"{response.name!r} has {counted(len(rows), 'result')}, and a limit needs {_FEWEST}. "
+            "Fill them in."
         )
     if len(rows) > _MOST_ROWS:
         rows = rows[
@@ -221,7 +224,7 @@ def _filling(
     pool = rng.permutation(pool)[: max(4096, 4 * count)]
     x = campaign.scaled(pool).astype(np.float32)
 
-    def likeness(points: Floats) -> Floats:
+    def likeness(points: Any) -> Floats:
         total, alone = (
             np.ones((len(points), len(x)), np.float32),
             np.zeros((len(points), len(x)), np.float32),

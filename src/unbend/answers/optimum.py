@@ -136,7 +136,8 @@ def best(search: Search) -> tuple[Floats, Floats, Search]:
             for k in search.limits
         )
         raise InputError(
-            f"No settings meet the limits. At the nearest, {' and '.join(each)}. Loosen a limit, or "
+            f"No settings meet the limits. At the nearest, {' and '.join(each)}. Loosen a limit, "
+            "or "
             "widen `bounds`."
         )
     return point, np.vstack([point, tried[search.excess(tried) == 0][:_RIVALS]]), search
@@ -169,7 +170,8 @@ def _searched(search: Search) -> tuple[Floats, Floats]:
         return tried[ranked(tried).argmin()], tried
     starts = np.vstack([space.shares(tried), _rows(search)]).clip(0, 1)
     size = int(np.clip(12 * len(space.factors), 40, 200))
-    evolved: Any = differential_evolution(
+    evolve: Any = differential_evolution
+    evolved = evolve(
         lambda shares: ranked(space.at(shares.T)),
         [(0, 1)] * len(space.factors),
         init=starts[np.argsort(ranked(space.at(starts)))[: 4 * size : 4]],

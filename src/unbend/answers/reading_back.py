@@ -56,7 +56,8 @@ def read_back(model: FittedModel, given_y: Any, column: Any, given: Any, level: 
         count,
     }:
         raise InputError(
-            f"`given` and `y` differ in length. Give a row for each of the {counted(len(y), 'reading')}, or one for all."
+            "`given` and `y` differ in length. Give a row for each of the "
+            f"{counted(len(y), 'reading')}, or one for all."
         )
     y, x = np.broadcast_to(y, count), {name: np.broadcast_to(v, count) for name, v in x.items()}
     parts = [slice(k, k + _READINGS) for k in range(0, count, _READINGS)]
@@ -71,11 +72,11 @@ def read_back(model: FittedModel, given_y: Any, column: Any, given: Any, level: 
         "beyond": np.isnan(estimate) & ~np.isnan(y),
         "extrapolated": variable.outside(estimate),
         "ambiguous": crossings > 1,
-        "unbounded": np.isinf(lower) | np.isinf(upper),
+        "unbounded": np.isinf([lower, upper]).any(axis=0) & ~np.isnan(estimate),
     }
     warnings = [
-        f"The reading {y[rows][0]:g}{f' (and {rows.sum() - 1:,} more)' if rows.sum() > 1 else ''} is "
-        + _NOTES[note].format(repr(variable.name))
+        f"The reading {y[rows][0]:g}{f' (and {rows.sum() - 1:,} more)' if rows.sum() > 1 else ''} "
+        "is " + _NOTES[note].format(repr(variable.name))
         for note, rows in applies.items()
         if rows.any()
     ]
@@ -124,6 +125,9 @@ def _some(model: FittedModel, variable: Variable, y: Floats, x: Encoded, shares:
             found[0, j], found[3, j] = roots[np.abs(roots - middle).argmin()], len(roots)
         if len(ends):
             found[1:3, j] = ends.min(), ends.max()
+        elif not np.isnan(gap := np.abs(coarse[0, j])).any() and gap[[0, -1]].min() <= gap.min():
+            # The reading is past all that the model predicts, so the column is past that end too.
+            found[1:3, j] = (-np.inf, variable.low) if gap[0] < gap[-1] else (variable.high, np.inf)
     return found
 
 

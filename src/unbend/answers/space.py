@@ -67,7 +67,8 @@ class Factor:
         low, high = (usual if end is None else self.read(end, argument) for end, usual in ends)
         if not -np.inf < low <= high < np.inf:
             raise InputError(
-                f"`{argument}` gives {bound!r} for {name!r}. Give (lowest, highest), with the lowest "
+                f"`{argument}` gives {bound!r} for {name!r}. Give (lowest, highest), with the "
+                "lowest "
                 "first; None keeps an end that the data have."
             )
         whole = self.whole and all(end is None or isinstance(end, Integral) for end in values)
@@ -107,9 +108,7 @@ class Factor:
     def at(self, shares: Floats) -> Floats:
         """Return the settings that lie these shares of the way along."""
         if self.choices is not None:
-            return self.choices[
-                (shares * len(self.choices)).astype(int).clip(0, len(self.choices) - 1)
-            ]
+            return self.choices.take((shares * len(self.choices)).astype(int), mode="clip")
         low, high = self.low - self.whole / 2, self.high + self.whole / 2
         values = low * (high / low) ** shares if self.is_log else low + shares * (high - low)
         values = np.where(shares <= 0, low, np.where(shares >= 1, high, values))

@@ -158,7 +158,8 @@ def curve(table: "File", outputs: Outputs, wide: bool, level: float, **options: 
         options["y"] = [k for k in table.names if not (k in used or table.numbers_rows(k))]
         if labels := [k for k in options["y"] if table.kind(k) != "number"]:
             raise InputError(
-                f"--wide takes each other column as a curve, and {listed(labels)} holds no numbers. "
+                f"--wide takes each other column as a curve, and {listed(labels)} holds no "
+                "numbers. "
                 "Name the curves in --y instead."
             )
     fitted = unbend.fit_curve(data=table, **options)

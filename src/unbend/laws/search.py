@@ -130,7 +130,8 @@ def _plainest(squares: Squares, starts: Starts, given: Floats, pool: Floats, rss
     law, most = squares.law, rss.min() * (1 + _ALIKE) + _EXACT
     places, known = np.flatnonzero(law.free & ~squares.linear), ~np.isnan(given)
     rank = np.arange(len(given), 0, -1)
-    # The law of an oral dose cannot tell its two rates apart, and absorption is taken as the faster.
+    # The law of an oral dose cannot tell its two rates apart, and absorption is taken as the
+    # faster.
     smaller = np.where(
         [name.lower() in ("ka", "k_a", "kabs", "lka") for name in law.names], 0, rank
     )

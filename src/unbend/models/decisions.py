@@ -27,7 +27,8 @@ class Optimum(Result):
     Attributes:
         settings: A value for each column.
         estimate: The mean, or the chance, there.
-        lower, upper: The ends of its interval at `level`, which allows for its being the best of many.
+        lower, upper: The ends of its interval at `level`, which allows for its being the best of
+            many.
         edges: The columns that stop at an end of their range.
         limits: For each limit, its response's estimate there, and the ends of that one's interval.
     """

@@ -11,7 +11,7 @@ from unbend.answers.space import Factor, Space, by_column, goal_of, limit_of
 from unbend.arguments import Names, names, whole
 from unbend.arrays import Floats
 from unbend.columns.column import Column, Kind
-from unbend.columns.labels import label_order
+from unbend.columns.labels import label_order, spelled
 from unbend.columns.table import Chunk, Table
 from unbend.errors import InputError, listed, warn
 from unbend.limits import MOST_FACTORS, MOST_RUNS, MOST_SUGGESTED
@@ -112,7 +112,8 @@ def _opened(argument: str, data: Any) -> Table | None:
         return None
     if (table := open_table(data)).n_rows > MOST_RUNS:
         raise InputError(
-            f"`{argument}` has {table.n_rows:,} rows, and the limit is {MOST_RUNS:,}. Give a sample."
+            f"`{argument}` has {table.n_rows:,} rows, and the limit is {MOST_RUNS:,}. Give a "
+            "sample."
         )
     if argument == "candidates" and not table.n_rows:
         raise InputError("`candidates` has no rows. List the runs that are possible.")
@@ -154,7 +155,8 @@ def _settings(
         if idle := [k for k in others if _is_bookkeeping(cells[k], cells[results[0]])]:
             warn(
                 [
-                    f"{listed(idle)} looks like a run number, a note or another result, so it is not set. To set it, name it in `features`."
+                    f"{listed(idle)} looks like a run number, a note or another result, so it is "
+                    "not set. To set it, name it in `features`."
                 ]
             )
         chosen = [
@@ -164,7 +166,8 @@ def _settings(
         table.require([*chosen, *bounds])
     if both := [name for name in chosen if name in results]:
         raise InputError(
-            f"{listed(both)} is a result, so it cannot be set. Take it out of `features` and `bounds`."
+            f"{listed(both)} is a result, so it cannot be set. Take it out of `features` and "
+            "`bounds`."
         )
     if not 0 < len(chosen) <= MOST_FACTORS:
         raise InputError(
@@ -240,11 +243,13 @@ def _response(name: str, runs: Chunk, ends: tuple[float, float] | None) -> Respo
     values, limits = column.values, ends or (-np.inf, np.inf)
     if column.kind != "level":
         return Response(
-            name, values, bool(np.isin(values[~np.isnan(values)], (0, 1)).all()), *limits
+            name, values, np.unique(values[~np.isnan(values)]).tolist() == [0, 1], *limits
         )
     if odd := [label for label in column.labels if str(label).lower() not in _TRUTH]:
+        odd.sort(key=lambda label: not isinstance(spelled(str(label)), str))
         raise InputError(
-            f"The results in {name!r} must be numbers, or yes and no, and one is {odd[0]!r}. Correct "
+            f"The results in {name!r} must be numbers, or yes and no, and one is {odd[0]!r}. "
+            "Correct "
             "it, or leave it empty if the run is under way."
         )
     return Response(

@@ -15,11 +15,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import expit, ndtr, ndtri, stdtrit
 
-from unbend.arrays import Bools, Floats
+from unbend.arrays import Bools, Floats, Ints
 
 _DRAWN, _KEPT = 192, 16
-_STAGES, _MOVES = 6, 5  # from the prior to the posterior; Metropolis's steps at each
-_CELLS = 2**18  # sets times points times rows at a time
+_STAGES, _MOVES = 6, 4  # from the prior to the posterior; Metropolis's steps at each
+_CELLS = 2**16  # sets times points times rows at a time
 _LEVEL = 0.25  # the variance of the mean log odds, over the signal's
 _NEWTON = 6  # steps, for a target of yes or no
 
@@ -48,20 +48,39 @@ def kernel(
     sets: Sets, a: Floats, b: Floats, is_level: Bools, precision: type = np.float64
 ) -> Floats:
     """Return it between the rows of a and those of b, whose numbers run from about 0 to 1."""
-    total = np.ones((len(sets.noise), len(a), len(b)), precision)
-    for j in range(a.shape[1]):
-        values, which = np.unique(a[:, j], return_inverse=True)
-        apart = np.abs(values[:, None] - b[:, j]).astype(precision)
-        weight = sets.weights[:, j, None, None].astype(precision)
-        if is_level[j]:
-            factor = 1 - weight * (apart > 0)
-        else:
-            r = (np.sqrt(5) * sets.rates[:, j, None, None]).astype(precision) * apart
-            factor = (1 + r * (1 + r / 3)) * np.exp(-r)
-            factor *= weight
-            factor += 1 - weight
-        total *= factor.take(which, axis=1)
+    apart = np.abs(a.T[:, :, None] - b.T[:, None]).reshape(len(is_level), -1)
+    return _at_distances(sets, apart.astype(precision), is_level).reshape(-1, len(a), len(b))
+
+
+def _at_distances(sets: Sets, apart: Floats, is_level: Bools) -> Floats:
+    total = np.ones((len(sets.noise), apart.shape[1]), apart.dtype)
+    weights, rates = (
+        k.T[..., None].astype(apart.dtype) for k in (sets.weights, np.sqrt(5) * sets.rates)
+    )
+    for weight, rate, distance, is_one in zip(weights, rates, apart, is_level, strict=True):
+        if is_one:
+            total *= 1 - weight * (distance > 0)
+            continue
+        r = rate * distance
+        factor = (weight / 3 * r + weight) * r + weight
+        factor *= np.exp(-r)
+        factor += 1 - weight
+        total *= factor
     return total
+
+
+class Design(NamedTuple):
+    """Some rows, with the distances between each two worked out once."""
+
+    x: Floats
+    is_level: Bools
+    below: tuple[Ints, ...]
+    apart: Floats
+
+    @classmethod
+    def of(cls, x: Floats, is_level: Bools) -> Self:
+        i, j = np.tril_indices(len(x), -1)
+        return cls(x, is_level, (i, j), np.ascontiguousarray(np.abs(x[i] - x[j]).T))
 
 
 @dataclass(frozen=True)
@@ -129,10 +148,10 @@ class Process:
         cls, x: Floats, y: Floats, is_level: Bools, is_binary: bool, rng: np.random.Generator
     ) -> Self:
         """By sequential Monte Carlo, which takes in the likelihood a share at a time."""
-        build = cls._of_chances if is_binary else cls._of_readings
+        build, design = cls._of_chances if is_binary else cls._of_readings, Design.of(x, is_level)
 
         def evidence(coordinates: Floats) -> Floats:
-            return np.nan_to_num(build(Sets.of(coordinates), x, y, is_level)[1], nan=-np.inf)
+            return np.nan_to_num(build(Sets.of(coordinates), design, y)[1], nan=-np.inf)
 
         points = rng.normal(size=(_DRAWN, 2 * x.shape[1] + 4))
         logs, step = evidence(points), 0.45
@@ -148,19 +167,21 @@ class Process:
                 taken = np.log(rng.random(_KEPT)) < power * ((tried := evidence(trial)) - logs)
                 points[taken], logs[taken] = trial[taken], tried[taken]
                 step = min(step * np.exp(taken.mean() - 0.3), 0.9)
-        return build(Sets.of(points), x, y, is_level)[0]
+        return build(Sets.of(points), design, y)[0]
 
     @classmethod
-    def _of_readings(cls, sets: Sets, x: Floats, y: Floats, is_level: Bools) -> tuple[Self, Floats]:
+    def _of_readings(cls, sets: Sets, design: Design, y: Floats) -> tuple[Self, Floats]:
         """The signal's variance is integrated out."""
         scale, count = Scale(float(y.min()), float(y.max()), sets.bend), len(y)
         z, noise = scale(y), sets.noise[:, None] + np.zeros(count)
-        covariance = kernel(sets, x, x, is_level) + noise[:, None] * np.eye(count)
         # One factor of the bordered matrix gives the determinant, the level and the misfit.
-        border = np.stack([np.ones(z.shape), z], axis=1)
-        root = np.linalg.cholesky(
-            np.block([[covariance, border.mT], [border, 1e30 * np.eye(2) + 0 * border[..., :2]]])
+        lower, each = np.zeros((len(z), count + 2, count + 2)), np.arange(count + 2)
+        lower[:, design.below[0], design.below[1]] = _at_distances(
+            sets, design.apart, design.is_level
         )
+        lower[:, each, each] = np.where(each < count, 1 + sets.noise[:, None], 1e30)
+        lower[:, -2, :count], lower[:, -1, :count] = 1, z
+        root = np.linalg.cholesky(lower)
         one, left = root[:, -2, :count], root[:, -1, :count]
         mass = np.sum(one**2, axis=1)
         misfit = np.sum(left**2, axis=1) - np.sum(one * left, axis=1) ** 2 / mass + 1e-12
@@ -168,11 +189,12 @@ class Process:
         evidence = (
             scale.log_slope(y).mean(axis=1) * (count - 1) - logs - (count - 1) / 2 * np.log(misfit)
         )
-        return cls(sets, x, is_level, scale, z, noise, misfit / (count - 1)), evidence
+        return cls(sets, *design[:2], scale, z, noise, misfit / (count - 1)), evidence
 
     @classmethod
-    def _of_chances(cls, sets: Sets, x: Floats, y: Floats, is_level: Bools) -> tuple[Self, Floats]:
+    def _of_chances(cls, sets: Sets, design: Design, y: Floats) -> tuple[Self, Floats]:
         """By Laplace's method, whose working response stands for the readings."""
+        x, is_level = design[:2]
         variance, eye = 9 * np.exp(sets.bend), np.eye(len(y))
         prior, f = (
             variance[:, None, None] * (kernel(sets, x, x, is_level) + _LEVEL),

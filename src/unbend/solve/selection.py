@@ -11,7 +11,7 @@ Several chains of Gibbs's sampler move together. Their first axis runs over the 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from unbend.arrays import Floats, Ints
 _CHAINS, _SWEEPS, _BURNT = 24, 16, 5
 _SIZES = np.array([0, 0.1, 1])  # of a block's variance, over τ
 _TAUS = np.geomspace(1, 1e9, 28)
-_TAU_PRIOR = -np.log(_TAUS) / 5 - 1 / _TAUS
+_TAU_PRIOR = -np.log(_TAUS) / 10 - 1 / _TAUS
 
 
 class Block(NamedTuple):
@@ -58,7 +58,7 @@ class _Chains:
 
     def chance(self, j: int) -> Floats:
         block = self.blocks[j]
-        return np.array(block.chances)[np.sum(self.states[:, [*block.parents]] > 0, axis=1)]
+        return np.take(block.chances, np.sum(self.states[:, [*block.parents]] > 0, axis=1))
 
     def redraw_taus(self) -> None:
         """Also work out K⁻¹ afresh, so that rounding does not build up."""
@@ -101,7 +101,9 @@ class _Chains:
 
 def glance(blocks: Sequence[Block], y: Floats) -> float:
     """Return the log evidence if all the likelier blocks matter, on the scale of a regression's."""
-    likely = [b.features / (np.linalg.norm(b.features) + 1e-300) for b in blocks if b.chances[-1] > 0.2]
+    likely = [
+        b.features / (np.linalg.norm(b.features) + 1e-300) for b in blocks if b.chances[-1] > 0.2
+    ]
     values, axes = np.linalg.eigh((x := np.hstack(likely)) @ x.T)
     totals, dof = 1 + _TAUS[:, None] * values.clip(0), len(y) - 1
     misfits = np.sum((y @ axes) ** 2 / totals, axis=1)
@@ -136,7 +138,7 @@ def averaged(blocks: Sequence[Block], y: Floats) -> Averaged:
     )
 
 
-def _moments(chains: _Chains) -> tuple[Floats, ...]:
+def _moments(chains: _Chains) -> tuple[Any, ...]:
     """Return what each chain now says. A block's size is E |w|² over the noise's variance."""
     count, v = len(chains.y), _SIZES[chains.states] * chains.taus[:, None]
     variances = chains.left @ chains.y / (count - 1)

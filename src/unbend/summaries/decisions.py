@@ -27,7 +27,8 @@ from unbend.errors import counted
 
 _MOST_PANELS, _STEPS = 12, 60
 _GUIDE = (
-    "Each picture moves one setting, with the others at their best. A band holds the true value with "
+    "Each picture moves one setting, with the others at their best. A band holds the true value "
+    "with "
     "probability {:.0%}, and a dot marks the best. The map moves the two numbers that matter most, "
     "and is grey where a limit or the data's support rules them out."
 )
@@ -43,7 +44,10 @@ def cautions(search: Search, point: Floats, estimate: float) -> Iterator[str]:
     if beyond := [
         name for name in beyond if name in {v.name for v in search.question.model.schema.variables}
     ]:
-        yield f"The best settings are outside the training data in {' and '.join(beyond)}. Confirm them with a run."
+        yield (
+            f"The best settings are outside the training data in {' and '.join(beyond)}. Confirm "
+            "them with a run."
+        )
     size = 1.0 if search.question.classes else target.high - target.low
     if not isinstance(search.goal, str) and abs(estimate - search.goal) > size / 100:
         yield f"No allowed settings reach {search.goal:g}. The nearest give {figures(estimate)}."
@@ -61,13 +65,15 @@ def optimum(
     aim = {"max": "highest", "min": "lowest"}.get(str(search.goal)) or f"nearest to {search.goal:g}"
     estimate, lower, upper = to_error(*ends)
     findings = [
-        f"At the best settings the {question.name()} is {estimate} ({level:.0%} interval: {lower} to {upper})."
+        f"At the best settings the {question.name()} is {estimate} ({level:.0%} interval: {lower} "
+        f"to {upper})."
     ]
     if isinstance(search.goal, str):
         findings[0] += " The interval allows for their being the best of many."
     if edges:
         findings.append(
-            f"The best lies on the edge of the range of {' and '.join(edges)}, so better settings may lie beyond."
+            f"The best lies on the edge of the range of {' and '.join(edges)}, so better settings "
+            "may lie beyond."
         )
     if search.strangeness(point[None])[0] > 1:
         findings.append("No training rows are like these settings, so confirm them with a run.")
@@ -112,7 +118,10 @@ def _allowed(factor: Factor) -> str:
         return "fixed"
     if factor.choices is not None:
         return ", ".join(map(show, factor.choices[:6])) + (", …" if len(factor.choices) > 6 else "")
-    return f"{'whole numbers from ' if factor.whole else ''}{show(factor.low, 4)} to {show(factor.high, 4)}"
+    return (
+        f"{'whole numbers from ' if factor.whole else ''}{show(factor.low, 4)} to "
+        f"{show(factor.high, 4)}"
+    )
 
 
 def _around(search: Search, point: Floats, level: float) -> list[Panel]:
@@ -154,7 +163,8 @@ def _around(search: Search, point: Floats, level: float) -> list[Panel]:
     limits = np.nanmin(np.r_[values, best]), np.nanmax(np.r_[values, best])
     across, down = (factors[k].variable.decode(grids[k]) for k in (i, j))
     heat = Heat(values.reshape(len(down), -1), across, down, name, limits)
-    dot = Marks(*(factors[k].variable.decode(point[[k]]) for k in (i, j, j, j)), series=1)
+    x, y = (factors[k].variable.decode(point[[k]]) for k in (i, j))
+    dot = Marks(x, y, y, y, series=1)
     return [
         Panel(
             "The surface",

@@ -7,7 +7,7 @@ the others are judged against. So all are weighed at once, and the likely ones a
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -63,7 +63,7 @@ class Surface(NamedTuple):
 
 
 def surface(
-    frame: ModelFrame, usual: Fit[Continuous, Regression], named: tuple[Pair, ...]
+    frame: ModelFrame, usual: Fit[Any, Regression], named: tuple[Pair, ...]
 ) -> Surface | None:
     """Return it if it is likelier than the `usual` fit, or for a design, not far less likely."""
     rows, variables = frame.sample, frame.variables
@@ -80,7 +80,9 @@ def surface(
     is_designed = _is_balanced(mains, rows)
     if not (is_designed or len(variables) <= _MOST_OBSERVED):
         return None
-    design = Design((*mains, *_pairs(mains, rows, bends=len(mains) <= 4)))
+    # A pair may bend too, if the runs are twice as many as a full quadratic has coefficients.
+    bends = len(mains) <= 4 and len(rows) >= (len(mains) + 1) * (len(mains) + 2)
+    design = Design((*mains, *_pairs(mains, rows, bends)))
     family, solution = usual.likelihood, usual.solutions[MEAN]
     # The usual fit's evidence is at its best smoothness, θ and weights, and not their average.
     bar = family.log_evidence(rows, usual) - solution.edf / 2 - _CLEAR * len(solution.design.pairs)
@@ -89,7 +91,9 @@ def surface(
     if not is_designed:
         blocks = [*_blocks(design, _columns(design, rows))]
         links = ((link, link(rows.y)) for link in _links(frame, family))
-        glances = (selection.glance(blocks, z - z.mean()) + _jacobian(link, rows) for link, z in links)
+        glances = (
+            selection.glance(blocks, z - z.mean()) + _jacobian(link, rows) for link, z in links
+        )
         if max(glances) < bar - _CLEAR - len(design.pairs):
             return None
     tried = [_fitted(frame, family, link, design) for link in _links(frame, family)]
@@ -244,7 +248,7 @@ def _fitted(
 
 
 def _staying(
-    whole: Design, blocks: list[Block], found: selection.Averaged, owners: Floats
+    whole: Design, blocks: list[Block], found: selection.Averaged, owners: Any
 ) -> tuple[Bools, list[str]]:
     """Return which terms stay, and a warning for each likely effect that others could stand for.
 
@@ -260,7 +264,7 @@ def _staying(
         [len(t.columns) == 1 or is_likely[owners == j].any() for j, t in enumerate(whole.fixed)]
     )
     aliases = []
-    for k in np.unique(sets[together > 0.8]):
+    for k in np.unique(sets[together > _KEPT]):
         order = np.flatnonzero(sets == k)[np.argsort(-found.chances[sets == k], kind="stable")]
         if len(alike := [names[j] for j in order if names[j]]) > 1:
             aliases.append(

@@ -86,14 +86,15 @@ def _fitted(empty: CurveState, source: Source, form: Form) -> CurveState:
 
 def _orthogonal(state: CurveState) -> CurveState:
     """With errors in x, the evidence only chooses the shape. A prior would flatten it again."""
-    assert state.kept
+    learned = state.kept
+    assert learned
     plain, state = state.plain, replace(state, plain=False).with_posterior(state.posterior)
-    if plain and shape.may_be_law(state) and (law := shape.as_law(state, state.kept.rows, False)):
+    if plain and shape.may_be_law(state) and (law := shape.as_law(state, learned.rows, False)):
         return law
     if state.settings.alpha is not None or isinstance(state.learned.basis, SplineBasis):
         return state
     settings = replace(state.settings, alpha=0.0, choose_degree=False)
-    learned = replace(state.kept, basis=state.posterior.basis)
+    learned = replace(learned, basis=state.posterior.basis)
     return kept.refitted(replace(state, settings=settings, learned=learned))
 
 

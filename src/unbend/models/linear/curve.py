@@ -157,7 +157,8 @@ class Curve(LinearModel):
 
         Args:
             y: Each unknown's mean reading.
-            column, given: For a law of several columns: the one to read back, and a table of the others.
+            column, given: For a law of several columns: the one to read back, and a table of the
+                others.
             replicates: How many readings each mean is of.
             level: The probability that an interval holds the true x.
             sigma: The standard deviation of one reading, if it is not the model's own.

@@ -189,7 +189,7 @@ def fit_curve(
     empty = sums.prior(features, functions, settings)
     empty = replace(empty, robust=robust and kind is Gaussian, plain=plain)
     if isinstance(law, Law) and issubclass(kind, Binary):
-        law = law.of_chances()  # type: ignore[assignment]
+        law = law.of_chances()
     form, common = pipeline.Form(law, kind, uneven), _shared(shared, law, bool(labels))
     if labels:
         request = Request(labels.get("by"), labels.get("groups"), common, uneven, empty.robust)

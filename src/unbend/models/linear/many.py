@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from unbend.answers.inversion import invert_each
+from unbend.answers.inversion import invert, invert_each
 from unbend.answers.listing import Listing
 from unbend.arguments import flag, tails
 from unbend.arrays import Bools, Floats, Record
@@ -302,7 +302,9 @@ class Curves(Predictor):
                 f"Each reading needs its level of {self._listing.column.name!r}. Give them in `by`."
             )
         if by is None:
-            return self.typical.invert(y, replicates=replicates, level=level, sigma=sigma)
+            return Inversion(
+                invert(self.typical.state, y, replicates, level, sigma), np.ndim(y) == 0
+            )
         labels = [by] * np.size(y) if np.ndim(by) == 0 else [*by]
         codes = self._listing.column.read(labels).astype(int)
         texts = [
