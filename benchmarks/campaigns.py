@@ -94,7 +94,7 @@ def replayed(name, seed):
 
 
 def minimised(function, size, noise, method, seed):
-    """Ten runs at random, and then 40 chosen. Return how far the best run truly is from the least."""
+    """Ten runs at random, and then 40 chosen. Return how far the best run is from the least."""
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(seed)
     x, errors = rng.random((10, size)), noise * rng.normal(size=50)

@@ -35,7 +35,7 @@ def _value(text: str) -> Any:
 
 
 def _pairs(given: _Many, columns: Any = ()) -> dict[str, Any]:
-    """Read NAME=LOW:HIGH as a range, and NAME=A,B,C as values. A comma may also part two columns."""
+    """Read NAME=LOW:HIGH as a range, and NAME=A,B,C as values. A comma may also part columns."""
     by_name: dict[str, Any] = {}
     for text in given or []:
         name = None

@@ -138,7 +138,7 @@ def _settings(
     features: Any,
     bounds: Mapping[str, Any],
 ) -> list[str]:
-    """Return the columns to set. A spreadsheet also gathers run numbers, notes and old forecasts."""
+    """Return the columns to set. A sheet also gathers run numbers, notes and old forecasts."""
     added = [f"{results[0]}_{k}" for k in _ADDED]
     if features is not None:
         chosen = names(features)

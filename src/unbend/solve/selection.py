@@ -58,7 +58,8 @@ class _Chains:
 
     def chance(self, j: int) -> Floats:
         block = self.blocks[j]
-        return np.take(block.chances, np.sum(self.states[:, [*block.parents]] > 0, axis=1))
+        parents = np.sum(self.states[:, [*block.parents]] > 0, axis=1)
+        return np.asarray(np.take(block.chances, parents))
 
     def redraw_taus(self) -> None:
         """Also work out K⁻¹ afresh, so that rounding does not build up."""
