@@ -211,6 +211,11 @@ def _add(axes: Any, layer: page.Layer) -> Any:
         case page.Bars(x, heights):
             axes.set_xticks(x)
             return axes.bar(x, heights, color=BLUE)
+        case page.Rule(x, name):
+            where = {"xycoords": axes.get_xaxis_transform(), "textcoords": "offset points"}
+            style = {"color": ORANGE, "size": 8.5, "rotation": 90, "ha": "right", "va": "top"}
+            axes.annotate(_text(name, 30), (x, 1), (-2, -2), **where, **style)
+            return axes.axvline(x, color=ORANGE, linewidth=1, dashes=(2, 2))
         case page.Labels():
             return _labels(axes, layer)
         case page.Heat():

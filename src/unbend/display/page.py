@@ -7,6 +7,8 @@ from typing import Any
 
 from unbend.arrays import Floats
 
+LEVEL = 0.95  # of every interval on a page, as it is by default of every answer
+
 
 @dataclass(frozen=True)
 class Line:
@@ -90,7 +92,15 @@ class Bars:
     heights: Floats
 
 
-Layer = Line | Band | Marks | Points | Labels | Heat | Estimates | Bars
+@dataclass(frozen=True)
+class Rule:
+    """An upright line that names one value of x."""
+
+    x: float
+    name: str
+
+
+Layer = Line | Band | Marks | Points | Labels | Heat | Estimates | Bars | Rule
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from unbend.arrays import Floats
 from unbend.errors import InputError
 from unbend.predictive.distribution import Distribution
 
-LEVEL = 0.9  # of the intervals that a model checks, and that its summary gives
+LEVEL = 0.9  # of the intervals by which a fit checks itself: few rows can test a higher one
 
 
 @dataclass(frozen=True)
