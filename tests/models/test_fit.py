@@ -218,7 +218,7 @@ def test_bad_input_names_its_cause(options, message):
 
 @pytest.mark.slow
 @extrapolates
-@allowing("the model rules out")
+@allowing("the model rules out", "cannot tell these effects apart")
 @pytest.mark.parametrize(("n", "width"), [(12, 8), (20, 10)])
 def test_a_small_wide_table_is_not_interpolated(n, width):
     held = []
