@@ -2,17 +2,19 @@
 
 import base64
 import html
-import json
-import os
+import io
 import re
-import shutil
-import subprocess
+import unicodedata
 
 import numpy as np
 import pytest
-from support import allowing, mixed
+from matplotlib.image import imread
+from pypdf import PdfReader
+from support import allowing, fit_plate, mixed, plate
 
 import unbend
+from unbend.display.alternative import described
+from unbend.display.page import Line, Panel, Points, Rule
 
 A, B, KIND, Y = "<b>a</b>", "$x$", "[red]kind", "<script>y</script>"
 DATA = dict(zip([A, B, KIND, "a_very_long_name_" * 6, Y], mixed().values(), strict=True))
@@ -24,51 +26,77 @@ RESULTS = {
     "inversion": lambda: unbend.fit_curve(B, Y, data=DATA, degree=2).invert([1.0, 1.5]),
     "pair": lambda: unbend.maximal_correlation(KIND, Y, data=DATA),
     "scan": lambda: unbend.scan(DATA),
+    "many": lambda: fit_plate(plate(12)[0]),
 }
-BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
-
-# A report may run no script, so a page around it takes the measures, at two widths.
-FRAME = """<iframe style="width: {}px" srcdoc="{}" onload="
-const page = this.contentDocument, pictures = [...page.images];
-const spill = each => each ? each.scrollWidth - each.clientWidth : 0;
-(window.seen ??= {{}})[this.clientWidth] = {{
-  title: page.querySelector('h1').textContent,
-  markup: page.querySelectorAll('b, script').length,
-  overflow: spill(page.documentElement) + spill(page.querySelector('.opening .table')),
-  widths: pictures.map(each => each.naturalWidth && each.width),
-  firstScreen: page.querySelector('.warnings')?.getBoundingClientRect().bottom,
-}};
-if (seen[360] && seen[1280]) document.body.textContent = JSON.stringify(seen)"></iframe>"""
+SIDES = "top", "right", "bottom", "left"
+SPILLS = """() => [...document.querySelectorAll("main *")].filter(each => {
+  const box = each.getBoundingClientRect(), width = document.documentElement.clientWidth;
+  return !each.closest("thead, option") && box.width && (box.left < 0 || box.right > width + 0.5);
+}).map(each => each.outerHTML.slice(0, 80))"""
+SMALLEST = """() => Math.min(...[...document.querySelectorAll("body *")]
+  .filter(each => [...each.childNodes].some(own => own.nodeType === 3 && own.data.trim()))
+  .map(each => parseFloat(getComputedStyle(each).fontSize) * (each.getScreenCTM?.().a ?? 1)))"""
+PICTURES = "() => [...document.images].map(each => [each.currentSrc, each.width, each.alt])"
 
 
-def browse(page, *flags):
-    options = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    options += " disable-component-update disable-sync"
-    options += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [BROWSER, *(f"--{k}" for k in options.split()), *flags]
-    command += [f"--user-data-dir={page.parent / 'profile'}", page.as_uri()]
-    return subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+def smallest_in(source, width):
+    """Return the size in pixels of a picture's smallest text, but for exponents."""
+    drawing = base64.b64decode(source.partition(",")[2]).decode()
+    sizes = re.findall(r'<text style="[^"]*font(?:-size)?: [^"]*?([\d.]+)px', drawing)
+    return min(map(float, sizes)) * width / float(re.search(r'viewBox="0 0 ([\d.]+)', drawing)[1])
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(BROWSER is None, reason="Chromium is not installed")
 @pytest.mark.parametrize("kind", RESULTS)
 @allowing("several separate values")
-def test_a_report_in_a_browser(kind, tmp_path):
-    RESULTS[kind]().report(report := tmp_path / "report.html")
-    text = report.read_text(encoding="utf-8")
-    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', text))
-    frames = "".join(FRAME.format(width, html.escape(text)) for width in (360, 1280))
-    (page := tmp_path / "frames.html").write_text(frames, "utf-8-sig")
-    both = json.loads(html.unescape(re.search("<body>(.*)</body>", browse(page, "--dump-dom"))[1]))
-    for seen in both.values():
-        assert (seen["markup"], seen["overflow"]) == (0, 0)
-        assert min(seen["widths"]) > 280
-        assert Y in seen["title"] or kind in ("scan", "inversion")
-    if kind == "fit":
-        assert both["1280"]["firstScreen"] < 800
-        browse(report, f"--print-to-pdf={tmp_path / 'report.pdf'}")
-        assert 1 < len(re.findall(rb"/Type /Page\b", (tmp_path / "report.pdf").read_bytes())) < 8
+def test_a_report_on_a_phone_and_on_paper(kind, opened):
+    page = opened(RESULTS[kind](), width=360)
+    assert not page.locator("b").count()
+    assert page.locator("script").count() <= 1
+    assert Y in page.inner_text("h1") or kind in ("scan", "inversion", "many")
+    printed = PdfReader(io.BytesIO(page.pdf(format="A4", margin=dict.fromkeys(SIDES, "1cm"))))
+    on_paper = squeezed("".join(sheet.extract_text() for sheet in printed.pages))
+    cells = page.locator("td.number, h2, summary, .now data").all_text_contents()
+    assert not [cell for cell in cells if squeezed(cell) not in on_paper]
+    assert len(printed.pages) < 9
+
+    for folded in page.locator("summary").all():
+        folded.press("Enter")
+    assert not page.locator("details:not([open])").count()
+    for width in (360, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.wait_for_function("[...document.images].every(each => each.complete)")
+        page.evaluate("new Promise(requestAnimationFrame)")
+        assert page.evaluate(SPILLS) == []
+        assert page.evaluate(SMALLEST) >= 11.9
+        assert (pictures := page.evaluate(PICTURES))
+        assert min(smallest_in(source, across) for source, across, _ in pictures) > 9
+        assert all(re.search(r"\d", alternative) for *_, alternative in pictures)
+
+
+def squeezed(text):
+    return "".join(unicodedata.normalize("NFKC", text).split())
+
+
+@pytest.mark.slow
+def test_the_dark_theme_follows_the_system_and_is_not_printed(opened):
+    page = opened(RESULTS["curve"](), color_scheme="dark")
+
+    def lightness(selector):
+        return imread(io.BytesIO(page.locator(selector).first.screenshot()))[..., :3].mean()
+
+    assert max(map(lightness, ["header", "#explorer", "img"])) < 0.25
+    page.emulate_media(media="print")
+    assert min(map(lightness, ["header", "#explorer", "img"])) > 0.8
+
+
+def test_a_picture_is_told_in_words():
+    x = np.linspace(0, 4, 5)
+    layers = Points(x, x), Line(x, (x - 1) ** 2), Rule(2.5, "EC50")
+    assert described(Panel("A curve", "dose", "signal", layers)) == (
+        "A curve: signal against dose. It has 5 dots. The line goes from 1 at 0 to 0 at 1 to 9 at "
+        "4. EC50 is marked at 2.50."
+    )
 
 
 @allowing("far from its other values")
@@ -79,7 +107,9 @@ def test_a_manager_can_read_it(tmp_path):
     price = 3000 * area * 1.2**rooms * rng.lognormal(0, 0.1, 400)
     model = unbend.fit({"area": area, "rooms": rooms, "other": other, "price": price}, "price")
     model.report(tmp_path / "report.html")
-    text = re.sub(r'src="[^"]*"', "", (tmp_path / "report.html").read_text("utf-8"))
+    text = re.sub(
+        r'(?s)src(set)?="[^"]*"|<script>.*', "", (tmp_path / "report.html").read_text("utf-8")
+    )
     assert {*re.findall(r"(\d+)% (?:interval|band|from)", text)} == {"90"}
     opening = re.search(r'class="opening".*?</section>', text, re.S)[0]
     assert sum(map(float, re.findall(r">([\d.]+)%<", opening))) == pytest.approx(100)

@@ -52,6 +52,23 @@ def sleep():
     return table[20:], "Reaction", {"groups": "Subject"}, table[::3]
 
 
+def lots():
+    """Numbered lots, whose order as text is not that of their numbers."""
+    rng, wafer = np.random.default_rng(0), np.arange(144) // 4
+    table = pd.DataFrame({"lot": wafer // 3 + 1, "wafer": wafer % 3, "x": rng.normal(size=144)})
+    effects = 3 * rng.normal(size=13)[table.lot] + 2 * rng.normal(size=36)[wafer]
+    table["y"] = effects + table.x + rng.normal(0, 0.3, 144)
+    return table[16:], "y", {"groups": "lot/wafer"}, table[::3]
+
+
+def clinics():
+    """Groups that nobody named, in a column of numbers."""
+    rng, clinic = np.random.default_rng(0), np.arange(1, 21).repeat(15)
+    table = pd.DataFrame({"clinic": clinic, "x": rng.normal(size=300)})
+    table["y"] = 2 * rng.normal(size=21)[clinic] + table.x + rng.normal(size=300)
+    return table[clinic != 7], "y", {}, table[::5]
+
+
 def family(name, size=1, **more):
     rng = np.random.default_rng(1)
     table = pd.DataFrame(mixed(500)).drop(columns=["y", "noise"])
@@ -64,6 +81,7 @@ def family(name, size=1, **more):
 
 
 CASES = {"cars": cars, "dated": dated, "hostile": hostile, "sleep": sleep}
+CASES |= {"lots": lots, "clinics": clinics}
 CASES |= {name: lambda name=name: family(name) for name in FAMILIES if name != "count"}
 CASES |= {
     "counts": lambda: family("count", interactions=0),

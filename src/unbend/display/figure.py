@@ -5,6 +5,8 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from textwrap import fill
 from typing import Any
 
 import matplotlib as mpl
@@ -14,6 +16,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter
+from matplotlib.transforms import ScaledTranslation
 
 from unbend.arrays import Bools, Floats
 from unbend.bases.quantiles import bulk
@@ -80,11 +83,14 @@ def draw(panels: Sequence[page.Panel]) -> Figure:
 
 
 @_default_style(keeping=())
-def svg(panel: page.Panel) -> bytes:
-    """Draw one panel, and leave its text for the browser to set, which has every script's fonts."""
-    figure, image = draw([panel]), io.BytesIO()
+def svg(panel: page.Panel, narrow: bool = False) -> bytes:
+    """Draw one panel, and leave its text for the browser to set, which has every script's fonts.
+
+    A wide one is drawn `narrow` for a phone, where shrinking it would make its text too small.
+    """
+    figure, image = draw([replace(panel, wide=False) if narrow else panel]), io.BytesIO()
     if panel.wide:
-        figure.set_size_inches(6.4, 4.6)
+        figure.set_size_inches(*((_PANEL[0], 4.0) if narrow else (6.4, 4.6)))
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "unbend"}
     with mpl.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
@@ -105,7 +111,7 @@ def _text(text: str, most: int = 40) -> str:
 
 
 def _fill(axes: Any, panel: page.Panel) -> None:
-    title = _text(panel.title, 64 if panel.wide else 38)
+    title = fill(_text(panel.title, 72), 64 if panel.wide else 36)
     axes.set_title(title, loc="left", color=INK, size=10.5, weight="bold")
     axes.set_xlabel(_text(panel.x_label), color=MUTED, size=9.5)
     axes.set_ylabel(_text(panel.y_label, 30), color=MUTED, size=9.5)
@@ -139,7 +145,16 @@ def _fill(axes: Any, panel: page.Panel) -> None:
         elif not isinstance(axis.get_major_locator(), FixedLocator):
             _plain_numbers(axis)
     if legend:
-        axes.legend(*zip(*legend, strict=True), fontsize=8, edgecolor="none", labelcolor=MUTED)
+        _legend(axes, legend, 64 if panel.wide else 40)
+
+
+def _legend(axes: Any, entries: list[tuple[Any, str]], room: int) -> None:
+    """Put it in a box under the axes, where its marks cannot be taken for data."""
+    under = axes.transAxes + ScaledTranslation(0, -0.42, axes.figure.dpi_scale_trans)
+    across = max(room // (6 + max(len(label) for _, label in entries)), 1)
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": under}
+    style = {"fontsize": 8.5, "edgecolor": GRID, "labelcolor": MUTED, "columnspacing": 1}
+    axes.legend(*zip(*entries, strict=True), ncols=across, handlelength=1.4, **place, **style)
 
 
 def _numbers(values: Any) -> Floats:
@@ -245,8 +260,8 @@ def _heat(axes: Any, layer: page.Heat) -> None:
         if places is side:
             (axes.set_xlim if axis is axes.xaxis else axes.set_ylim)(side[0], side[-1])
             continue
-        step = -(-len(side) // 40)
-        names, size = [_text(name, 14) for name in side[::step]], 8.5 if len(side) <= 14 else 6.5
+        step = -(-len(side) // 24)  # more would overlap at a size that can be read
+        names, size = [_text(name, 14) for name in side[::step]], 8.5 if len(side) <= 14 else 8
         crowded = axis is axes.xaxis and len("".join(names)) > 24
         slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
         axis.set_ticks(places[::step], names, size=size, **slanted)

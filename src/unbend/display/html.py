@@ -2,17 +2,22 @@
 
 import base64
 import hashlib
+from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
 from unbend import __version__
 from unbend.arrays import Floats
 from unbend.atomic import FilePath
-from unbend.display.page import Page, Panel, Sketch
+from unbend.display.alternative import described
+from unbend.display.explorer import Explorer
+from unbend.display.page import LEVEL, Page, Panel, Sketch, Table
 from unbend.errors import InputError, printable
 
 # Programs that open these would take a report for a damaged file of their own.
@@ -29,20 +34,42 @@ def check_report(path: FilePath) -> None:
         )
 
 
-def document(page: Page, remarks: list[str]) -> str:
-    report = _TEMPLATES.get_template("report.html")
-    script = _source("sort.js") if any(table.sketches for table in page.tables()) else ""
-    return report.render(page=page, remarks=remarks, version=__version__, script=Markup(script))
+def document(page: Page, remarks: list[str], explorer: Explorer | str = "") -> str:
+    """`explorer` may be the reason why the page has none."""
+    scripts = [_source("sort.js")] if any(table.sketches for table in page.tables()) else []
+    if isinstance(explorer, Explorer):
+        scripts += [_source("chart.js"), _source("explorer.js"), _call(explorer)]
+    shown = {"page": page, "remarks": remarks, "explorer": explorer, "version": __version__}
+    return _TEMPLATES.get_template("report.html").render(shown, script=Markup("".join(scripts)))
 
 
 def fragment(page: Page, remarks: list[str]) -> str:
     return _TEMPLATES.get_template("notebook.html").render(page=page, remarks=remarks)
 
 
-def _image(panel: Panel) -> str:
+def _call(explorer: Explorer) -> str:
+    """Return the statement that starts the explorer. Text in it cannot end the script element."""
+    data: dict[str, Any] = asdict(explorer) | {"level": LEVEL}
+    functions = [data[key].pop("source") for key in ("predict", "read_back") if data[key]]
+    return f"explore({htmlsafe_json_dumps(data)}, {', '.join(functions)});\n"
+
+
+def _image(panel: Panel, narrow: bool = False) -> str:
     from unbend.display.figure import svg
 
-    return "data:image/svg+xml;base64," + base64.b64encode(svg(panel)).decode()
+    return "data:image/svg+xml;base64," + base64.b64encode(svg(panel, narrow)).decode()
+
+
+def _width(shown: Table) -> int:
+    """Return the fewest characters across which a table fits. Only text may take several lines."""
+
+    def least(cell: str, is_number: bool) -> int:
+        return len(cell) if is_number else max([len(cell) // 4, *map(len, cell.split())])
+
+    widths = [least(heading, False) for heading in shown.header]
+    for row in shown.rows:
+        widths = [max(widths[k], least(cell, k in shown.numeric)) for k, cell in enumerate(row)]
+    return sum(widths) + 2 * len(widths) + (14 if shown.sketches else 0)
 
 
 def _source(name: str) -> str:
@@ -74,4 +101,6 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     finalize=lambda value: printable(value) if type(value) is str else value,
 )
-_TEMPLATES.filters.update(image=_image, sketch=_sketch, digest=_digest)
+_TEMPLATES.filters.update(
+    image=_image, described=described, width=_width, sketch=_sketch, digest=_digest
+)

@@ -1,6 +1,7 @@
 """A model from `fit` as a program."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,14 +12,19 @@ from unbend.arguments import tails
 from unbend.arrays import Floats
 from unbend.bases.building import below, labelled, total
 from unbend.bases.expression import Node, node
+from unbend.driver.penalised.mixed import MixedPredictor
 from unbend.driver.penalised.posterior import LinearPredictor
-from unbend.errors import InputError, warn
+from unbend.errors import InputError
 from unbend.export import likelihoods
+from unbend.export.drift import Ahead
 from unbend.export.likelihoods import Export, Written
 from unbend.export.program import Program
 from unbend.export.variance import Reduced, Variance
 from unbend.fitting.additive.model import AdditiveFit
+from unbend.tables import calendar
+from unbend.tables.index import NEVER
 from unbend.tables.symbols import Symbols
+from unbend.tables.variable import UNSEEN
 from unbend.terms.group import GroupEffect
 from unbend.terms.group_levels import GroupLevels
 from unbend.terms.term import Effect
@@ -29,8 +35,6 @@ _CLOSE, _CLOSE_IF_DISCRETE, _TOO_FAR = 0.02, 0.002, 0.1
 
 
 def program(model: AdditiveFit, level: float, outside: bool) -> Program:
-    schema, x = model.schema, Symbols.of(model.schema)
-    tails(level)
     if model.remainder:
         raise InputError(
             "The remainder cannot be exported, since it is a search among the training rows. "
@@ -38,13 +42,22 @@ def program(model: AdditiveFit, level: float, outside: bool) -> Program:
         )
     for term in (term for eta in model.eta.values() for term in eta.design.terms):
         _ = term.factors  # or it refuses to be exported
-    forecast = partial(_forecast, model, _variances(model))
-    trees = likelihoods.columns(model.family, Export(model, x, forecast, level))
+    return ahead(model, level, {}, outside)
+
+
+def ahead(
+    model: AdditiveFit, level: float, chances: Mapping[str, float], outside: bool = True
+) -> Program:
+    """With a drift, it holds only for times after the latest, and until the model is updated."""
+    tails(level)
+    schema, x, (variances, cautions) = model.schema, Symbols.of(model.schema), _variances(model)
+    forecast = partial(_forecast, model, variances)
+    trees = likelihoods.columns(model.family, Export(model, x, forecast, level, chances))
     faults = total(x[key].missing + below(x[key].value, 0) for key in schema.observation.sizes)
     if not model.classes:
         faults = faults + likelihoods.too_far(trees, schema.target.low, schema.target.high)
     if outside:
-        trees["outside"] = x.outside([v.name for v in schema.variables])
+        trees["outside"] = x.outside([v.name for v in schema.variables], _never(x))
     named = {v.name for v in schema.variables} | {*schema.observation.sizes.values()}
     notes = [
         f"A model of {model.n_rows:,} rows, from unbend. Its intervals hold {level:.4g} of the "
@@ -52,9 +65,22 @@ def program(model: AdditiveFit, level: float, outside: bool) -> Program:
         "The error in the model's own coefficients is approximated, so means and limits may differ "
         "from unbend's by a percent or so of the interval's width, and by more far from the data.",
     ]
-    return Program.reading(schema.target.name, x, schema.learned, named, notes).computing(
-        trees, faults
-    )
+    reading = Program.reading(schema.target.name, x, schema.learned, named, notes)
+    return replace(reading, cautions=cautions).computing(trees, faults)
+
+
+def times_ahead(model: AdditiveFit) -> Floats | None:
+    """Return the times worth forecasting: for a quarter as long as each series has gone on."""
+    if (time := model.schema.index.time) is None:
+        return None
+    n_series = len(groups.labels) if (groups := model.schema.index.groups) else 1
+    steps = max(model.n_rows / n_series - 1, 1)
+    spacing = (time.high - time.low) / steps or 1.0
+    return calendar.following(time, spacing, int(np.clip(steps / 4, 8, 120)))
+
+
+def _never(x: Symbols) -> Node:
+    return x[NEVER].value if NEVER in x else node(0)
 
 
 def _forecast(
@@ -65,10 +91,16 @@ def _forecast(
         about = f" for {model.title(part)}" if model.family.parts[1:] else ""
     terms = [labelled(_effect(e, x, about), f"{e.term.name}{about}") for e in eta.fixed_effects]
     z, of_group, between = _groups(eta, x, about)
+    noise = node(1)
+    if drift := Ahead.of(eta):
+        kept = drift.kept(x)
+        z = [*z, *kept] if eta.design.groups else kept
+        terms.append(drift.level(x, kept))
+        between, noise = drift.widened(x, kept, between)
     mean = labelled(total([eta.intercept, *terms, of_group]), f"sum{about}")
     if part not in variances:
         return Written(mean, node(0), between)
-    unseen = []
+    unseen = [2**2 * eta.total_variance * _never(x)] if isinstance(eta, MixedPredictor) else []
     for effect, term in zip(eta.fixed_effects, eta.design.fixed, strict=True):
         is_new = below(0, total(x[name].unknown for name in term.columns))
         added = term.new_value_variance(effect.variance) * is_new
@@ -77,7 +109,7 @@ def _forecast(
         else:
             unseen.append(added)
     variance = total([variances[part].expressed(x, z, f"error{about}"), *unseen])
-    return Written(mean, labelled(variance, f"variance{about}"), between)
+    return Written(mean, labelled(variance, f"variance{about}"), between, noise=noise)
 
 
 def _effect(effect: Effect, x: Symbols, about: str) -> Node:
@@ -108,10 +140,11 @@ def _groups(eta: LinearPredictor, x: Symbols, about: str) -> tuple[list[Node], N
     return z, effect, below(0, by_level("was met", groups.has_rows.astype(float)), 0, new)
 
 
-def _variances(model: AdditiveFit) -> dict[str, Reduced]:
+def _variances(model: AdditiveFit) -> tuple[dict[str, Reduced], list[str]]:
     """Keep the fewest atoms whose predictions are near the exact ones in over nine rows in ten.
 
-    The rows are the training ones and, since new rows fall between those, blends of them.
+    The rows are the training ones and, since new rows fall between those, blends of them. Some
+    are of new groups. Also return a caution if no number of atoms is near enough.
     """
     question, parts, rng = Question(model), model.family.parts, np.random.default_rng(0)
     rows = model.rows.take(np.arange(max(len(model.rows), 600)) % len(model.rows))
@@ -120,7 +153,15 @@ def _variances(model: AdditiveFit) -> dict[str, Reduced]:
         if not v.labels:
             toward = np.nan_to_num(x[v.name][others] - x[v.name])
             x[v.name] = x[v.name] + toward * rng.uniform(0, 0.15, len(rows))
-    forecasts, variances = question.forecasts(x), {k: Variance(model.eta[k], x) for k in parts}
+    for grouping in model.schema.index.groupings:
+        is_new = rng.random(len(rows)) < 0.2
+        x[grouping.variable.name] = np.where(is_new, UNSEEN, x[grouping.variable.name])
+    if (time := model.schema.index.time) and (times := times_ahead(model)) is not None:
+        x |= model.schema.index.implied({time.name: rng.choice(times, len(rows))})
+    forecasts, variances = question.forecasts(x), dict[str, Variance]()
+    for part in parts:
+        drift = Ahead.of(model.eta[part])
+        variances[part] = Variance(model.eta[part], x, drift.tied(x) if drift else None)
     exact = _measures(question.distribution(x, forecasts))
     for size in _SIZES:
         reduced = {part: variances[part].reduced(size // len(parts)) for part in parts}
@@ -129,15 +170,14 @@ def _variances(model: AdditiveFit) -> dict[str, Reduced]:
         errors /= np.maximum(exact[0], 0.3 if model.classes else 1e-300)
         close = _CLOSE_IF_DISCRETE if model.family.discrete else _CLOSE
         if np.quantile(errors, 0.93) < close * min(0.1 + size / 200, 1):  # a few atoms cost little
-            return reduced
-    if (error := np.quantile(errors, 0.9)) > _TOO_FAR:
-        message = (
-            "The model has too many coefficients for the export to hold their errors, so its "
-            f"intervals' widths are off by {error:.0%} or more in one row in ten. Fit fewer "
-            "columns or pairs, or use `predict` where the intervals matter."
-        )
-        warn([message])
-    return reduced
+            return reduced, []
+    error = np.quantile(errors, 0.9)
+    caution = (
+        "The model has too many coefficients for the export to hold their errors, so its "
+        f"intervals' widths are off by {error:.0%} or more in one row in ten. Fit fewer "
+        "columns or pairs, or use `predict` where the intervals matter."
+    )
+    return reduced, [caution] if error > _TOO_FAR else []
 
 
 def _measures(predicted: Any) -> Floats:

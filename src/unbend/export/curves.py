@@ -1,5 +1,6 @@
 """A curve or a linear model as a program."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -31,7 +32,9 @@ _NEAR_ZERO = 1e-100  # of an input's size: it stands for 0, where a law may have
 _STEP = 1e-5  # of a coefficient, for a law's slope in it
 
 
-def program(state: CurveState, level: float, outside: bool) -> Program:
+def program(
+    state: CurveState, level: float, outside: bool, chances: Mapping[str, float] | None = None
+) -> Program:
     tails(level)
     state.require_noise()
     x = Symbols((v.name, Symbol.of(v)) for v in state.schema.variables)
@@ -50,7 +53,9 @@ def program(state: CurveState, level: float, outside: bool) -> Program:
         forecast = Written(mean, above, node(0), below_it)
     else:
         forecast = linked(state.eta, mean, _variance(state, mean, features, x))
-    export = Export(state.model, with_sizes(state, x), lambda part, x: forecast, level)
+    export = Export(
+        state.model, with_sizes(state, x), lambda part, x: forecast, level, chances or {}
+    )
     trees = likelihoods.columns(state.family, export)
     faults = faults + likelihoods.too_far(trees, *state.ranges[:, -1]) if state.law else faults
     trees |= {"outside": x.outside(names)} if outside else {}

@@ -6,7 +6,7 @@ from typing import Any
 
 from unbend.arguments import flag, one_of
 from unbend.atomic import FilePath, replaceable, replacing
-from unbend.errors import InputError
+from unbend.errors import InputError, warn
 from unbend.export.program import Program
 from unbend.passes.threads import serial_blas
 
@@ -33,6 +33,7 @@ def write(
     with serial_blas():
         sheets = programs(flag("outside", outside) or ending == ".xlsx")
     first = next(iter(sheets.values()))
+    warn([*first.cautions])
     if ending == ".xlsx":
         content = workbook.workbook(sheets)
     else:

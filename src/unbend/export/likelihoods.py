@@ -1,6 +1,6 @@
 """Each family's predictions as formulas: the columns that `unbend predict` writes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial, singledispatch
 from itertools import combinations, pairwise
@@ -61,6 +61,7 @@ class Export:
     x: Symbols
     forecast: Callable[[str, Symbols], Written]  # of a part
     level: float
+    chances: Mapping[str, float] = field(default_factory=dict)  # of further quantiles, by name
     _written: dict[str, Written] = field(default_factory=dict)
 
     def __getitem__(self, part: str) -> Written:
@@ -88,7 +89,7 @@ class Export:
 
     def at_quantiles(self, ppf: Ppf) -> Columns:
         chances = {"median": 0.5, "lower": (1 - self.level) / 2, "upper": (1 + self.level) / 2}
-        return {name: ppf(q) for name, q in chances.items()}
+        return {name: ppf(q) for name, q in {**chances, **self.chances}.items()}
 
 
 def too_far(trees: Columns, low: float, high: float) -> Node:
@@ -126,12 +127,13 @@ def noise_ratio(family: Gaussian, mean: Node, x: Symbols) -> Node:
 @columns.register
 def _of_continuous(family: Continuous, export: Export) -> Columns:
     """The mean is not made to keep a `monotone` direction."""
-    (mean, variance, between, *_), eta, link = export[MEAN], export.model.eta, family.link
+    (mean, variance, between, _, ahead), eta, link = export[MEAN], export.model.eta, family.link
     centre, noise = family.origin + mean, node(eta[MEAN].dispersion)
     median = link.expressed(centre)
     if SPREAD in eta:
         log_sd = export.forecast(SPREAD, export.x.having(family.median, median)).mean
         noise = noise / family.noise.typical * exp(2 * clip(log_sd, *family.noise.limits))
+    noise = noise * clip(ahead, high=1) + eta[MEAN].dispersion * clip(node(ahead) - 1, 0)
     noise = noise + between / family.widening(eta) ** 2
     scale = clip(family.width * apply("sqrt", variance + noise), family.least_scale)
     like = family.distribution(np.ones((2, 1)), eta)

@@ -31,6 +31,7 @@ class Program:
     inputs: Mapping[str, Input]
     optional: Sequence[str]  # the inputs that a row may lack
     notes: Sequence[str]  # what a reader should know. They quote nothing of the user's
+    cautions: Sequence[str] = ()  # where it is too far from the model
     steps: list[Node] = field(default_factory=list)
     outputs: dict[str, Node] = field(default_factory=dict)
 

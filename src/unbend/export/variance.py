@@ -2,12 +2,12 @@
 
 Exactly, it is a quadratic form in all the features, which may be thousands. Each term is turned to
 the axes of its covariance over the rows, here called *atoms*: functions of one column or, in a
-pair, products of two. The form is kept on the largest atoms, and the rest add their mean.
+pair, products of two. The form is kept on the largest atoms, and the rest add their median.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 from operator import mul
 
@@ -49,7 +49,7 @@ class Tied:
     Each level has an effect for each of the columns Z, which for a factor is just 1.
     """
 
-    name: str
+    name: str | None  # None if there is only the one series of a drift
     codes: Floats  # on the rows
     z: Floats
     within: Floats  # levels by Z by Z: their covariance
@@ -73,7 +73,7 @@ class Reduced:
         args = [node(1), *(reduce(mul, (by_axis[a] for a in atom.axes)) for atom in self.atoms)]
         within = []
         if tied := self.tied:
-            by_level, size = x[tied.name].by_level, range(len(z))
+            by_level, size = partial(x.by_level, tied.name), range(len(z))
             for r, loading in enumerate(np.moveaxis(self.loadings, -1, 0), len(axes) + 1):
                 args.append(total(z[k] * by_level(f"{title} {r}", loading[:, k]) for k in size))
             within = [
@@ -89,9 +89,9 @@ class Reduced:
 class Variance:
     """The variance of η on some training rows x, and its atoms with the largest first."""
 
-    def __init__(self, eta: LinearPredictor, x: Encoded) -> None:
+    def __init__(self, eta: LinearPredictor, x: Encoded, tied: Tied | None = None) -> None:
         self.eta, self.x, self._exact = eta, x, eta.forecast(x).variance
-        self._tied, atoms = _tied(eta, x), []
+        self._tied, atoms = tied or _tied(eta, x), []
         for effect, features in zip(eta.fixed_effects, eta.design.features, strict=True):
             if features != eta.covariance.span:
                 atoms += _atoms(effect, features, eta.covariance.block(features), x)

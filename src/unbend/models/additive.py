@@ -11,6 +11,7 @@ from unbend.answers import stand_ins
 from unbend.arguments import flag, tails
 from unbend.arrays import Bools, Floats, Record
 from unbend.dependence.ace import Ace
+from unbend.display.explorer import Explorer
 from unbend.display.page import Page
 from unbend.errors import InputError, warn
 from unbend.export import additive
@@ -34,6 +35,7 @@ from unbend.passes.threads import serial_blas
 from unbend.predictive.distribution import Distribution
 from unbend.storage.additive import additive_record, restored_additive
 from unbend.summaries.additive import page
+from unbend.summaries.explorer import of_additive
 from unbend.tables.applying import by_chunk, on_rows
 
 State = TypeVar("State", AdditiveFit, Ace)
@@ -342,6 +344,9 @@ class AdditiveModel(SumOfTerms[AdditiveFit], Deciding, Predictor):
     def explanations(self, data: Any, of_class: Any) -> Iterator[Explanation]:
         """Yield `explain` for each chunk of rows, and give no warnings."""
         return explanations(self._state, data, of_class, quiet=True)
+
+    def explorer(self) -> Explorer:
+        return of_additive(self._state)
 
     def programs(self, level: float, outside: bool) -> dict[str, Program]:
         return {"Predict": additive.program(self._state, level, outside)}

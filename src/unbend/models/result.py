@@ -12,10 +12,12 @@ import numpy as np
 from unbend.arguments import flag
 from unbend.arrays import Record
 from unbend.atomic import FilePath, locked, replacing
+from unbend.display.explorer import Explorer
 from unbend.display.page import Page
 from unbend.errors import InputError
 from unbend.export import files
 from unbend.export.program import Program
+from unbend.passes.threads import serial_blas
 from unbend.storage import archive
 
 if TYPE_CHECKING:
@@ -47,6 +49,10 @@ class Result(ABC):
     def page(self) -> Page:
         """Return the findings, for the summary, the figure and the report."""
 
+    def explorer(self) -> Explorer | None:
+        """Return the part of the report that predicts, if this result does."""
+        return None
+
     @abstractmethod
     def _facts(self) -> dict[str, Any]:
         """What `to_dict` holds besides the attributes that all results have."""
@@ -64,11 +70,16 @@ class Result(ABC):
         return draw(self.page().panels())
 
     def report(self, path: FilePath) -> None:
-        """Write one HTML file that works offline."""
+        """Write one HTML file that works offline. A model's predicts for its reader's settings."""
         from unbend.display.html import check_report, document
 
         check_report(path)
-        text = document(self.page(), self.remarks)
+        try:
+            with serial_blas():
+                explorer: Explorer | str = self.explorer() or ""
+        except InputError as error:
+            explorer = f"This page cannot predict for other settings. {error}"
+        text = document(self.page(), self.remarks, explorer)
         with replacing(path) as file:
             file.write(text.encode(errors="replace"))
 

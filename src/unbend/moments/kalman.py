@@ -74,6 +74,11 @@ class States:
     def __len__(self) -> int:
         return len(self.time)
 
+    @property
+    def removed(self) -> Floats:
+        """`known`, as a matrix for each state."""
+        return self.known[:, _SQUARE]
+
     def take(self, which: Ints) -> Self:
         return type(self)(*(array[which] for array in vars(self).values()))
 
@@ -109,7 +114,7 @@ class States:
     def ahead(self, process: Process, time: Floats) -> tuple[Floats, Floats]:
         """Forecast a row at a later time from each state: its columns, and its variance."""
         kept = process.carries(time - self.time)[:, :2].sum(axis=1)
-        removed = np.einsum("ij,ijk,ik->i", kept, self.known[:, _SQUARE], kept)
+        removed = np.einsum("ij,ijk,ik->i", kept, self.removed, kept)
         variance = np.maximum(process.variance - removed, process.white)
         return np.einsum("ik,ikc->ic", kept, self.levels), variance
 
@@ -123,7 +128,7 @@ class States:
         follows = (series >= 0) & (series == np.roll(series, 1)) & (time >= np.roll(time, 1))
         follows &= (origins.time == np.roll(origins.time, 1)) & (np.arange(len(time)) > 0)
         carries = process.carries(time - np.where(follows, np.roll(time, 1), origins.time))
-        known = np.where(follows[:, None, None], prior, origins.known[:, _SQUARE])
+        known = np.where(follows[:, None, None], prior, origins.removed)
         scales = np.sqrt(prior.diagonal()) + 1e-150  # the slope's units are far from the levels'
         sizes, axes = np.linalg.eigh(
             (prior - carries @ known @ carries.mT) / scales / scales[:, None]

@@ -7,11 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.bases.building import floor, modulo
+from unbend.bases.building import Cells, Lookup, floor, modulo
 from unbend.bases.expression import Node
 from unbend.tables.variable import UNSEEN, Variable
 
 _YEAR = 365.2425
+_STEPS = np.array(
+    [1 / 86_400, 1 / 1440, 1 / 96, 1 / 48, 1 / 24, 1, 7, _YEAR / 12, _YEAR / 4, _YEAR]
+)
 _DAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
 
 
@@ -24,8 +27,17 @@ class Cycle(NamedTuple):
 
     def part(self, days: Floats) -> Floats:
         """Return the hour, the weekday or the month, from 0. The slack is for a month's start."""
-        place = self.place(days) - (0 if self.column.labels else self.column.low - 0.1)
-        return np.floor(place) % self.n_parts
+        return np.floor(self.place(days) - self._start) % self.n_parts
+
+    def is_among(self, days: Node, parts: tuple[int, ...]) -> Node:
+        """Express whether a time's `part` is one of these."""
+        marks = np.isin(np.arange(self.n_parts), parts).astype(float)
+        part = modulo(floor(self.expressed(days) - self._start), self.n_parts)
+        return Cells(Lookup(self.column.name, range(self.n_parts)), "never seen", marks)(part)
+
+    @property
+    def _start(self) -> float:
+        return 0 if self.column.labels else self.column.low - 0.1
 
     @property
     def n_parts(self) -> int:
@@ -69,6 +81,21 @@ def trend_of(time: Variable) -> Variable:
 def has_calendar(time: Variable) -> bool:
     """Whether it holds dates, or numbers that may be years, such as 2024.25."""
     return time.kind == "date" or 1500 < time.low < time.high < 2200
+
+
+def following(time: Variable, spacing: float, count: int) -> Floats:
+    """Return so many times after the last, at the round step that is nearest to this spacing."""
+    steps = np.arange(1, count + 1)
+    if time.kind != "date":
+        step = max(round(spacing), 1) if time.whole else float(f"{spacing:.3g}")
+        return np.round(time.high + step * steps, 3 - int(np.floor(np.log10(step))))
+    step = _STEPS[np.abs(np.log(_STEPS / spacing)).argmin()]
+    if step < 28:
+        return np.asarray(time.high + step * steps)
+    month = np.datetime64(int(np.floor(time.high)), "D").astype("M8[M]")
+    months = month + np.r_[0, steps] * np.timedelta64(round(step / _YEAR * 12), "M")
+    starts = months.astype("M8[D]").astype(float)
+    return np.asarray(starts[1:] + min(time.high - starts[0], 27))  # a day that every month has
 
 
 def never(cycle: Cycle, days: Floats) -> tuple[int, ...]:

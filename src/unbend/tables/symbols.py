@@ -25,9 +25,11 @@ from unbend.bases.building import (
 from unbend.bases.expression import Node, node
 from unbend.bases.spline import Spline
 from unbend.columns import clock
+from unbend.columns.column import Column
 from unbend.errors import InputError
 from unbend.tables import calendar
-from unbend.tables.groupings import Grouping, unstepped
+from unbend.tables.groupings import Grouping, step, unstepped
+from unbend.tables.index import NEVER
 from unbend.tables.schema import Schema
 from unbend.tables.variable import Variable
 
@@ -67,8 +69,7 @@ class Symbol:
         v = self.variable
         if v.kind == "level" or v.periodic or v.low > v.high:
             return self.unknown
-        slack = 1e-13 * max(abs(v.low), abs(v.high)) + 1e-9 * (v.kind == "date")  # for rounding
-        beyond = below(self.value, v.low - slack) + below(v.high + slack, self.value)
+        beyond = below(self.value, v.low - _slack(v)) + below(v.high + _slack(v), self.value)
         return below(0, self.missing, self.unknown, beyond)
 
     @cached_property
@@ -105,19 +106,30 @@ class Symbols(dict[str, Symbol]):
     @classmethod
     def of(cls, schema: Schema) -> Self:
         x, index = cls((v.name, Symbol.of(v)) for v in schema.variables), schema.index
-        for grouping in index.groupings:
-            x.update(_of_groups(grouping))
         if index.time and index.trend:
             time = x.setdefault(index.time.name, Symbol.of(index.time))
             x.setdefault(index.trend.name, Symbol(index.trend, time.value, time.missing))
-            local = _local(index.time, time.value) if index.cycles else time.value
+            cycles, has_cycles = calendar.cycles(index.time), index.cycles or index.never
+            local = _local(index.time, time.value) if has_cycles else time.value
             for v in index.cycles:
-                place = calendar.cycles(index.time)[v.name].expressed(local)
+                place = cycles[v.name].expressed(local)
                 place = below(0, time.missing, 0, place + 1) if v.labels else place
                 x[v.name] = Symbol(v, place, time.missing)
+            if any(index.never.values()):
+                marks = total(cycles[k].is_among(local, parts) for k, parts in index.never.items())
+                never = below(0, time.missing, 0, below(0, marks))
+                x[NEVER] = Symbol(Variable(NEVER, "number"), never, time.missing)
+        read = dict(x)
+        for grouping in sorted(index.groupings, key=lambda grouping: len(grouping.path)):
+            x[grouping.variable.name] = _of_groups(grouping, read)
+        x.update({f"\0{name}": symbol for name, symbol in read.items()})  # so that each is `read`
         for key, name in schema.observation.sizes.items():
             x[key] = Symbol.of(Variable(name, "number"))
         return x
+
+    def by_level(self, column: str | None, name: str, values: Floats) -> Node:
+        """Look up a column's level in `values`. With no column, there is only the one value."""
+        return self[column].by_level(name, values) if column else node(values[0])
 
     def having(self, name: str, value: Node) -> Self:
         return type(self)({**self, name: Symbol(Variable(name, "number"), value, node(0))})
@@ -149,22 +161,46 @@ def _local(time: Variable, days: Node) -> Node:
     return days + Cells(table, "days ahead of UTC", ahead + 1e-9)(Node("find", (days,), table))
 
 
-def _of_groups(grouping: Grouping) -> dict[str, Symbol]:
-    """A nested group's code is looked up by a number that has a digit for each step of its path."""
-    groups = grouping.variable
-    if len(grouping.path) == 1:
-        return {groups.name: Symbol.of(replace(groups, name=grouping.column))}
-    x, key, keys = dict[str, Symbol](), node(0), np.zeros(len(groups.labels))
-    steps = zip(*(str(label).split("/") for label in groups.labels), strict=True)
-    for name, texts in zip(grouping.path, steps, strict=True):
-        labels, digits = np.unique(texts, return_inverse=True)
-        column = Variable(name, "level", tuple(map(unstepped, labels.tolist())))
-        x[f"\0{groups.name} in {name}"] = last = Symbol.of(column)
-        key, keys = key * (len(labels) + 1) + last.value, keys * (len(labels) + 1) + digits + 1
+def _of_groups(grouping: Grouping, read: dict[str, Symbol]) -> Symbol:
+    """Return the symbol of a group's code. `read` holds each column's one symbol, and gains more.
+
+    The code is looked up by a number that has a digit for each step of the group's path.
+    """
+    groups, is_nested = grouping.variable, len(grouping.path) > 1
+    if not (is_nested or grouping.column in read):
+        return read.setdefault(grouping.column, Symbol.of(replace(groups, name=grouping.column)))
+    paths = (str(label).split("/") if is_nested else [step(label)] for label in groups.labels)
+    key, keys = node(0), np.zeros(len(groups.labels))
+    for name, texts in zip(grouping.path, zip(*paths, strict=True), strict=True):
+        steps, digits = np.unique(texts, return_inverse=True)
+        labels = tuple(map(unstepped, steps.tolist()))
+        column = read.setdefault(name, Symbol.of(Variable(name, "level", labels)))
+        key = key * (len(steps) + 1) + _digit(column, f"in {groups.name}", steps.tolist())
+        keys = keys * (len(steps) + 1) + digits + 1
+    return Symbol(groups, _place(groups.name, key, keys, 0.5), column.missing)
+
+
+def _digit(column: Symbol, title: str, steps: list[str]) -> Node:
+    """Express the place of a column's value among these, counted from 1, or else 0."""
+    if (v := column.variable).kind == "level":
+        places = {text: place for place, text in enumerate(steps, 1)}
+        return column.by_level(title, np.array([places.get(step(k), 0.0) for k in v.labels], float))
+    values = Column("level", np.arange(float(len(steps))), (*steps,)).as_kind(v.kind, v.name).values
+    return below(0, column.missing, 0, _place(title, column.value, values, _slack(v)))
+
+
+def _place(title: str, value: Node, keys: Floats, slack: float) -> Node:
+    """Express the place of the key that is within `slack` of a value, from 1, or else 0."""
     order = np.argsort(keys)
-    table = Lookup(groups.name, np.r_[LOWEST, keys[order]], "from")
-    row = Node("find", (key,), table)
-    nearest, code = (
-        Cells(table, k, np.r_[0, v])(row) for k, v in [("key", keys[order]), ("group", order + 1)]
+    table = Lookup(title, np.r_[LOWEST, keys[order] - slack], "from")
+    row = Node("find", (value,), table)
+    end, place = (
+        Cells(table, name, np.r_[0, column])(row)
+        for name, column in [("to", keys[order] + slack), ("place", order + 1)]
     )
-    return x | {groups.name: Symbol(groups, below(nearest, key, 0, code), last.missing)}
+    return below(end, value, 0, place)
+
+
+def _slack(v: Variable) -> float:
+    """Return by how much an export's reading of a number or a date may be rounded."""
+    return 1e-13 * max(abs(v.low), abs(v.high)) + (1e-9 if v.kind == "date" else 0)

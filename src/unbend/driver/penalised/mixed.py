@@ -237,10 +237,19 @@ class MixedPredictor(LinearPredictor):
 
     def group_cross_covariances(self, directions: Floats) -> Floats:
         """Return b's covariance with some mixes of the coefficients: groups by Z by mixes."""
+        moved, half = self.moved(directions), self.mixed.half
+        return np.asarray(-half.mT @ half @ (self.mixed.sums[:, :, : len(moved)] @ moved))
+
+    def moved(self, directions: Floats) -> Floats:
+        """Return the uncentred coefficients' covariance with some mixes of the coefficients."""
         moved = self.covariance.dense @ directions
         moved[-1] -= self.centre @ moved[:-1]
-        half = self.mixed.half
-        return np.asarray(-half.mT @ half @ (self.mixed.sums[:, :, : len(moved)] @ moved))
+        return np.asarray(moved)
+
+    def of_tile(self, series: Ints, tile: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return each row's mean, and its error's loadings on the coefficients and on its group."""
+        codes = self._known(series)
+        return self._mean(codes, tile), *self._given_groups(codes, tile)
 
     def squares(self, products: Gram, design: Design) -> float:
         total = super().squares(products, design)
@@ -306,7 +315,7 @@ class MixedPredictor(LinearPredictor):
     def _moments(self, codes: Ints, tile: Floats) -> tuple[Floats, Floats]:
         """Return that mean and its variance, in which b is correlated with the coefficients."""
         rows, inner = self._given_groups(codes, tile)
-        variance = np.einsum("ic,ic->i", rows @ self._uncentred_covariance, rows).clip(0)
+        variance = np.einsum("ic,ic->i", rows @ self.uncentred_covariance, rows).clip(0)
         return self._mean(codes, tile), variance + self.unit * np.sum(inner**2, axis=1)
 
     def _given_groups(self, codes: Ints, tile: Floats) -> tuple[Floats, Floats]:
@@ -319,13 +328,13 @@ class MixedPredictor(LinearPredictor):
         return rows, inner
 
     @cached_property
-    def _uncentred_covariance(self) -> Floats:
+    def uncentred_covariance(self) -> Floats:
         return uncentred(self.covariance.dense, self.centre)
 
     @cached_property
     def _moved(self) -> tuple[Floats, Floats]:
         """Each group's CS and CSCᵀ, as in `Mixed`."""
-        moved = self.mixed.moved(self._uncentred_covariance)
+        moved = self.mixed.moved(self.uncentred_covariance)
         return moved, np.einsum("gic,gjc->gij", moved, self.mixed.cross[:, :, : moved.shape[2]])
 
     def _without_drift(self, x: Encoded) -> Forecast:
@@ -353,7 +362,7 @@ class MixedPredictor(LinearPredictor):
     def _group_covariances(self, codes: Ints) -> Floats:
         mixed = Mixed(self.mixed.sums[codes], self.mixed.covariance)
         given_fixed = np.einsum("gki,gkj->gij", mixed.half, mixed.half)
-        of_fixed = given_fixed @ mixed.score_covariances(self._uncentred_covariance) @ given_fixed
+        of_fixed = given_fixed @ mixed.score_covariances(self.uncentred_covariance) @ given_fixed
         return np.asarray(self.unit * given_fixed + of_fixed)
 
     def _state_of_errors(self, n_series: int) -> Filter | None:

@@ -12,6 +12,7 @@ from unbend.answers.inversion import invert, invert_each
 from unbend.answers.listing import Listing
 from unbend.arguments import flag, tails
 from unbend.arrays import Bools, Floats, Record
+from unbend.display.explorer import Explorer
 from unbend.display.page import Page
 from unbend.driver.nonlinear import PROFILED
 from unbend.errors import InputError, warn
@@ -31,6 +32,7 @@ from unbend.predictive.scores import Scores
 from unbend.predictive.student import Predictive
 from unbend.storage.many import MANY
 from unbend.summaries import many as summaries
+from unbend.summaries.explorer import of_curves
 from unbend.tables.observation import CURVE, TRIALS
 from unbend.tables.source import Source
 from unbend.tables.sources import is_table
@@ -344,6 +346,9 @@ class Curves(Predictor):
     def copy(self) -> Self:
         """A model that learns apart from this one."""
         return type(self)(self._fit).came_from(self._origin, self._keeps_rows)
+
+    def explorer(self) -> Explorer:
+        return of_curves(self._eta)
 
     def programs(self, level: float, outside: bool) -> dict[str, Program]:
         return {"Predict": exported.program(self._eta, level, outside)}

@@ -12,6 +12,7 @@ import numpy as np
 from unbend.answers import stand_ins
 from unbend.arguments import flag, tails
 from unbend.arrays import Bools, Floats, Record
+from unbend.display.explorer import Explorer
 from unbend.display.page import Page
 from unbend.driver.conjugate.posterior import CurvePosterior, to_raw
 from unbend.driver.nonlinear import LawPosterior
@@ -36,6 +37,7 @@ from unbend.storage.columns import CHECKS
 from unbend.storage.curves import curve_record, restored_curve
 from unbend.storage.layout import optional
 from unbend.summaries.curve import page
+from unbend.summaries.explorer import of_curve
 from unbend.tables.familiar import Familiar
 from unbend.tables.observation import TRIALS, Observation
 
@@ -181,6 +183,9 @@ class LinearModel(Deciding, Predictor):
             '=1.0+2.0*A2'
         """
         return formula(self.state, cells)
+
+    def explorer(self) -> Explorer:
+        return of_curve(self.state)
 
     def programs(self, level: float, outside: bool) -> dict[str, Program]:
         programs = {"Predict": curves.program(self.state, level, outside)}
