@@ -18,14 +18,18 @@ cat(seconds, sqrt(mean((fitted(found) - d$truth)^2)))
 """
 
 
-def main():
-    x, truth, y = wang_murphy(1_000_000)
-    table, cores = x | {"y": y, "truth": truth}, str(os.cpu_count())
-    # The cores go to bam's own threads or to BLAS's, whichever is quicker.
-    peer_seconds, peer_error = min(
+def of_bam(table):
+    """Its time and error. The cores go to its own threads or to BLAS's, whichever is quicker."""
+    cores = str(os.cpu_count())
+    return min(
         in_r(BAM, table, THREADS=own, OPENBLAS_NUM_THREADS=blas)
         for own, blas in [(cores, "1"), ("1", cores)]
     )
+
+
+def main():
+    x, truth, y = wang_murphy(1_000_000)
+    peer_seconds, peer_error = of_bam(x | {"y": y, "truth": truth})
     for name, options in [("default fit", {}), ("plain fit", PLAIN)]:
         seconds, model = best_time(partial(unbend.fit, x, y, **options), 3)
         compare(name, seconds, "bam", peer_seconds)

@@ -5,10 +5,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
+ROOT = Path(__file__).parents[1]
 PLAIN = {"interactions": 0, "spread": False, "heavy_tails": False}
 
 
@@ -50,6 +52,15 @@ def peak_memory(code):
     """The most gigabytes that a fresh Python holds while it runs the code. It needs Linux."""
     status = "; print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     return int(subprocess.check_output([sys.executable, "-c", code + status]).split()[-1]) / 976_562
+
+
+@contextmanager
+def checked_out(commit):
+    """Yield a folder from which to import unbend as it was at a commit of this repository."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", commit, "src"], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        yield f"{folder}/src"
 
 
 def compare(task, ours, peer, theirs):

@@ -9,15 +9,12 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from harness import PLAIN, best_time, wang_murphy
+from harness import PLAIN, ROOT, best_time, checked_out, wang_murphy
 
-HERE = Path(__file__).parent
 RELEASE = "609a746"
 
 
@@ -54,15 +51,13 @@ def jobs():
 
 
 def seconds(folder):
-    settings = os.environ | {"PYTHONPATH": str(Path(folder) / "src")}
+    settings = os.environ | {"PYTHONPATH": str(folder)}
     return json.loads(subprocess.check_output([sys.executable, __file__, "--time"], env=settings))
 
 
 def compare(commit):
-    with tempfile.TemporaryDirectory() as earlier:
-        archive = subprocess.check_output(["git", "archive", commit, "src"], cwd=HERE.parent)
-        subprocess.run(["tar", "-x", "-C", earlier], input=archive, check=True)
-        runs = [seconds(folder) for folder in [HERE.parent, earlier] * 2]
+    with checked_out(commit) as earlier:
+        runs = [seconds(folder) for folder in [ROOT / "src", earlier] * 2]
     for name in runs[0]:
         now, then = (min(run[name] for run in runs[k::2]) for k in (0, 1))
         print(f"{name}: {now:.3f} s, and {then:.3f} s at {commit}: {now / then:.2f} of the time")

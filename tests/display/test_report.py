@@ -110,7 +110,7 @@ def test_a_manager_can_read_it(tmp_path):
     text = re.sub(
         r'(?s)src(set)?="[^"]*"|<script>.*', "", (tmp_path / "report.html").read_text("utf-8")
     )
-    assert {*re.findall(r"(\d+)% (?:interval|band|from)", text)} == {"90"}
+    assert {*re.findall(r"(\d+)% (?:interval|band|from)", text)} == {"95"}
     opening = re.search(r'class="opening".*?</section>', text, re.S)[0]
     assert sum(map(float, re.findall(r">([\d.]+)%<", opening))) == pytest.approx(100)
     assert "(noise)" in opening
