@@ -7,17 +7,19 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.bases.quantiles import bulk
-from unbend.display.page import Line, Page, Panel, Section, Table
+from unbend.display.page import LEVEL, Line, Page, Panel, Section, Table
 from unbend.driver.correction import CORRECTION
 from unbend.driver.predictor import MEAN
 from unbend.errors import counted
 from unbend.fitting.additive.model import AdditiveFit
+from unbend.likelihoods.censored import Censored
 from unbend.likelihoods.continuous.family import Continuous
 from unbend.passes.threads import serial_blas
-from unbend.predictive.scores import LEVEL
-from unbend.summaries import alike, checks, targets, terms
+from unbend.summaries import alike, checks, survival, targets, terms
 from unbend.summaries.answers import MOST_CLASSES, Answers
+from unbend.tables.variable import Variable
 
+_TO_FIND = 3  # columns beside each of the rows that fit worst
 _MOST_PRINTED = 6  # parts in the printed summary; the report has the rest
 _PAIRS = (
     "A map shows what two columns do together, on top of their own effects. Trust it where there "
@@ -39,25 +41,46 @@ def page(model: AdditiveFit) -> Page:
     opening, residuals = _transform(model) if isinstance(family, Continuous) else ([], None)
     answers, in_units = Answers(model, residuals), len(model.classes) <= MOST_CLASSES
     additive = _additive_scale(model, opening, residuals, folded=in_units)
-    headline, held_out = checks.described(family, target, model.checks)
+    headline, held_out = checks.described(family, target, model.checks, _landmarks(model, answers))
     sections = [held_out, *alike.sections(model)]
     if in_units:
         sections = [answers.shapes(), *answers.small(), *sections, additive]
     else:
         sections.insert(0, additive)
+    findings = answers.findings() if in_units else _leading(model)
+    if isinstance(family, Censored) and family.lifetime:
+        curve = survival.Survival(model)
+        findings, sections[0] = [curve.finding(), *findings], _with_survival(sections[0], curve)
     further = [part for part in model.eta if part not in (*family.parts, CORRECTION)]
-    details = [model.reason, targets.scale(model, family.parts[0]).sentence, _remainder(model)]
+    scale = targets.scale(model, family.parts[0])
+    details = [terms.IMPORTANCE, model.reason, scale.sentence, scale.ratio and terms.RATIOS]
+    details.append(_remainder(model))
     return Page(
         f"A model of {target.name}",
         f"{counted(model.n_rows, 'row')}, {counted(len(answers.importances), 'term')}",
-        [headline, question, *(answers.findings() if in_units else _leading(model))],
+        [*findings, f"{headline} {question}"],
         model.warnings,
         [*sections, *(_further(model, part) for part in further)],
         terms.handling(model.schema, model.n_rows, model.n_dropped),
         opening=answers.opening() if in_units else None,
-        caveats=[*caveats, *answers.twins(), _ALWAYS],
+        caveats=[*caveats, *answers.doubts(), *answers.twins(), _ALWAYS],
         details=[*filter(None, details), *alike.findings(model), *targets.noise(model)],
     )
+
+
+def _landmarks(model: AdditiveFit, answers: Answers) -> list[Variable]:
+    """Return the columns by which to know a row: its groups and time, then the leading ones."""
+    index, predictors = model.schema.index, {v.name: v for v in model.schema.variables}
+    given = [*(grouping.variable for grouping in index.named), *filter(None, [index.time])]
+    ranked = [predictors[name] for name in answers.importances if name in predictors]
+    columns = {v.name: v for v in (*given, *ranked)}
+    return [*columns.values()][: max(_TO_FIND, len(given) + 1)]
+
+
+def _with_survival(shapes: Section, curve: survival.Survival) -> Section:
+    guide = [survival.GUIDE, *(k.replace("Each picture", "Each other one") for k in shapes.guide)]
+    tables = [curve.table(), *shapes.tables]
+    return Section("Survival, and shapes", guide, tables, lambda: [curve.panel(), *shapes.panels()])
 
 
 def _transform(model: AdditiveFit) -> tuple[list[Panel], Floats | None]:

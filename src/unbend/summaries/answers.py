@@ -11,13 +11,12 @@ import numpy as np
 from unbend.answers.averages import Averaging, main_effect
 from unbend.answers.question import Question
 from unbend.arrays import Encoded, Floats
-from unbend.display.page import Band, Panel, Section, Table, figures
+from unbend.display.page import LEVEL, Band, Panel, Section, Table, to_error
 from unbend.errors import counted
 from unbend.fitting.additive.model import AdditiveFit
-from unbend.predictive.scores import LEVEL
 from unbend.summaries import terms
 from unbend.tables.variable import Variable
-from unbend.terms.term import Effect
+from unbend.terms.term import FEW_VALUES, Effect
 
 MOST_CLASSES = 12  # the time grows with the cube of their number
 _LISTED, _DRAWN = 6, 18  # terms on the first screen, and pictures
@@ -42,20 +41,10 @@ def sentence(
         does = "is multiplied by"
     else:
         change = (change if change[0] >= 0 else -change[[0, 2, 1]]) * (100 if unit else 1)
-    wide = ratio and not change[2] < 2 * change[1]
-    size, low, high = map(figures, change) if wide else _together(change)
+    size, low, high = to_error(*change)
     return (
         f"{way}, the {question.name(k)} {does} {size}{unit} ({level:.0%} interval {low} to {high})."
     )
-
-
-def _together(values: Floats, sign: str = "") -> list[str]:
-    """Write an estimate and its interval to the place of the second digit of its width."""
-    size = max(np.ptp(values), 1e-4 * np.abs(values).max())
-    if not 1e-5 < size < 1e9:
-        return [f"{value:{sign}.4g}" for value in values]
-    places = 1 - int(np.floor(np.log10(size)))
-    return [f"{round(value, places) + 0:{sign},.{max(places, 0)}f}" for value in values]
 
 
 class Answers:
@@ -72,18 +61,29 @@ class Answers:
             for effect, share in zip(effects, terms.importances(effects), strict=False):
                 shares[effect.term.name] += share / len(self._parts)
         self.importances = dict(sorted(shares.items(), key=lambda item: -item[1]))
-        matter = {e.term.name: e for part in self._parts for e in part if terms.matters(e, part)}
+        every = [(effect, part) for part in self._parts for effect in part]
+        sure = {e.term.name: e for e, part in every if terms.matters(e, part)}
+        large = {e.term.name: e for e, part in every if terms.may_matter(e, part)}
+        self.unsure, matter = large.keys() - sure.keys(), large | sure
         self.leading = [matter[name] for name in self.importances if name in matter]
 
     def findings(self) -> list[str]:
-        if not self.leading:
-            return ["No column has a clear effect."]
-        term = self.leading[0].term
-        opening = f"{term.name} matters most"
+        """Give the largest effect and, if chance could explain that, the largest clear one too."""
+        sure = [effect for effect in self.leading if effect.term.name not in self.unsure]
+        if sure and sure[0] is self.leading[0]:
+            return [self._finding(sure[0], "matters most")]
+        large = [self._finding(e, "may matter most, but is unsure") for e in self.leading[:1]]
+        if not sure:
+            return ["No column has a clear effect.", *large]
+        return [*large, self._finding(sure[0], "has the largest clear effect")]
+
+    def _finding(self, effect: Effect, claim: str) -> str:
+        term = effect.term
         if not term.is_simple:
-            return [f"{opening}: {terms.shape(self.leading[0])}."]
+            return f"{term.name} {claim}: {term.describe(effect)}."
         at, k, change = self._compared(term.name)
-        return [f"{opening}. {sentence(self.question, term.variables[0], at, change, LEVEL, k)}"]
+        said = sentence(self.question, term.variables[0], at, change, LEVEL, k)
+        return f"{term.name} {claim}. {said}"
 
     def opening(self) -> Section:
         listed, several = self.leading[:_LISTED], len(self.question.classes) > 1
@@ -100,7 +100,7 @@ class Answers:
         rows = [[name, f"{s:.1%}", *cells] for s, (name, *cells) in zip(shares, rows, strict=True)]
         what = "probability, in points" if self.question.classes else self.question.name()
         header = ["term", "importance", "from, to", f"change in {what} ({LEVEL:.0%} interval)"]
-        guide = "Each change is an average over the rows, with their other columns as they are."
+        guide = "Importance is a share of the variation. Each change is an average over the rows."
         guide += " It is for the class that changes most." if several else ""
         return Section("What matters most", [guide], [Table(header, rows, (1,), bars=shares)])
 
@@ -113,7 +113,8 @@ class Answers:
         if self.residuals is not None:
             guide += f" A dot is one row: the average plus what the model missed. {terms.FAR}"
         drawn = self.leading[:_DRAWN] or [e for e in self._parts[0] if e.term.is_simple][:3]
-        return Section("Shapes", [guide], [], lambda: [*map(self._panel, drawn)])
+        tables = [*filter(None, map(self._crossed, drawn))]
+        return Section("Shapes", [guide], tables, lambda: [*map(self._panel, drawn)])
 
     def small(self) -> list[Section]:
         names = {effect.term.name for effect in self.leading}
@@ -123,6 +124,16 @@ class Answers:
         title = f"{counted(len(rest), 'term')} too small or too unsure to matter"
         table = Table(["term", "effect"], rows, brief=False)
         return [Section(title, [], [table], folded=True)] if rest else []
+
+    def doubts(self) -> list[str]:
+        """The largest of many changes may seem clear by chance, so its interval is no test."""
+        names = [e.term.name for e in self.leading[:_LISTED] if e.term.name in self.unsure]
+        if not names:
+            return []
+        return [
+            f"Chance could explain all that {' or '.join(names)} seems to do, even if the largest "
+            "change looks clear."
+        ]
 
     def twins(self) -> list[str]:
         """Warn of leading columns that move together."""
@@ -145,13 +156,37 @@ class Answers:
         ]
 
     def _cells(self, effect: Effect) -> list[str]:
+        doubt = ", unsure" if effect.term.name in self.unsure else ""
         if not effect.term.is_simple:
-            return ["", terms.shape(effect)]
+            return ["", effect.term.describe(effect) + doubt]
         at, k, change = self._compared(effect.term.name)
-        size, low, high = _together(self._unit * change, "+")
+        numbers = to_error(*self._unit * change)
+        size, low, high = (f"+{n}" if x > 0 else n for x, n in zip(change, numbers, strict=True))
         which = f"{self.model.classes[k]}: " if self.question.classes[1:] else ""
         ends = " to ".join(terms.shown(effect.term.variables[0], value) for value in at)
-        return [ends, f"{which}{size} ({low} to {high})"]
+        return [ends, f"{which}{size} ({low} to {high}){doubt}"]
+
+    def _crossed(self, effect: Effect) -> Table | None:
+        """Give the answer for each combination of a pair's values, if both have only a few."""
+        term, rows = effect.term, self.model.rows
+        if not (term.columns[1:] and {*term.columns} <= self.importances.keys()):
+            return None
+        mains = [main_effect(self.model, name) for name in term.columns]
+        both = [(e.term.variables[0], e.term.shown(e, rows.x, 50)) for e in mains]
+        (across, tops), (down, sides) = sorted(both, key=lambda each: len(each[1]))
+        if len(tops) > _LINES or len(sides) > FEW_VALUES:
+            return None
+        k, t = self._compared(down.name)[1], self._full.critical_value(down.name, LEVEL)
+        settings = {down.name: sides.repeat(len(tops)), across.name: np.tile(tops, len(sides))}
+        band = self._unit * self._full.band(self._full(settings), t, k)
+        cells = np.reshape(
+            ["{} ({} to {})".format(*to_error(*b)) for b in band.T], (len(sides), -1)
+        )
+        header = [f"{self._label(k)}, with {LEVEL:.0%} interval"]
+        header += [f"{across.name} = {terms.shown(across, top)}" for top in tops]
+        names = [f"{down.name} = {terms.shown(down, side)}" for side in sides]
+        lines = [[name, *line] for name, line in zip(names, cells.tolist(), strict=True)]
+        return Table(header, lines, range(1, len(header)))
 
     @cached_property
     def _quick(self) -> Averaging:

@@ -1,22 +1,22 @@
-"""How a model did on held-out rows: a headline, the worst rows, and pictures for its family."""
+"""How a model did on held-out rows: a headline, and pictures for its family."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from unbend.arrays import Record
 from unbend.bases.quantiles import bulk
-from unbend.display.page import Line, Panel, Points, Section, Table, figures
+from unbend.display.page import LEVEL, Line, Panel, Points, Section, figures
 from unbend.driver.family import Family
 from unbend.errors import counted
 from unbend.fitting.checks.checks import Checks
-from unbend.fitting.checks.holdout import LEVELS
+from unbend.fitting.checks.holdout import LEVELS, SHOWN
 from unbend.likelihoods.amounts import Amounts
 from unbend.likelihoods.binary import Binary
 from unbend.likelihoods.categorical import Categorical
 from unbend.likelihoods.censored import Censored
 from unbend.likelihoods.ordinal import Ordinal
-from unbend.predictive.scores import LEVEL
+from unbend.summaries import worst
 from unbend.summaries.targets import event
 from unbend.tables.variable import Variable
 
@@ -26,7 +26,7 @@ _BY_TENTHS = (
 )
 _SURVIVAL = (
     "The line is the share of rows that the model expects above each value, and the dots are "
-    "Kaplan and Meier's estimate of it, which assumes no shape."
+    "the share counted from the rows, with no model and allowing for the bounds (Kaplan-Meier)."
 )
 _SCALED = (
     "A scaled error is the error over the size that the model expected of it. A cross at the edge "
@@ -34,23 +34,24 @@ _SCALED = (
 )
 
 
-def described(family: Family, target: Variable, checks: Checks) -> tuple[str, Section]:
-    """Return the headline, and the report's section."""
+def described(
+    family: Family, target: Variable, checks: Checks, columns: Sequence[Variable] = ()
+) -> tuple[str, Section]:
+    """Return the headline, and the report's section. `columns` help to find the worst rows."""
     scores, name, guide = checks.scores, target.name, _BY_TENTHS
     scope, unseen = {
         "new group": (f"held-out groups of {checks.groups}", f"any row of its {checks.groups}"),
         "future": ("later rows", "it or any later row"),
     }.get(checks.question, ("held-out rows", "it"))
-    columns = {"predicted": "median", f"{LEVEL:.0%} from": "lower", "to": "upper"}
     match family:
         case Binary():
             share, what, unit = scores["share"], event(target), "row" if target.labels else "trial"
             headline = (
                 f"The model gives the probability that {what}, true of {100 * share:.3g}% of "
                 f"{unit}s. On {scope} it ranks such a {unit} above another {scores['auc']:.0%} of "
-                f"the time (AUC), and {_log_loss(scores, [share, 1 - share])} for that rate alone."
+                f"the time (AUC; a coin gets 50%), and {_log_loss(scores, [share, 1 - share])} "
+                "for that rate alone."
             )
-            columns = {f"probability that {what}" if target.labels else "predicted": "mean"}
             panels = [_agreement("Reliability", what, scores["reliability"])]
         case Categorical() | Ordinal():
             shares = scores["share"]
@@ -60,7 +61,6 @@ def described(family: Family, target: Variable, checks: Checks) -> tuple[str, Se
                 f"class is right in {scores['accuracy']:.0%} of rows, against {shares.max():.0%} "
                 "for the commonest."
             )
-            columns = {"its probability": "density"}
             panels = [_agreement("Reliability", "came true", scores["reliability"])]
         case Amounts():
             total, zeros = scores["total"], scores["zeros"]
@@ -68,9 +68,8 @@ def described(family: Family, target: Variable, checks: Checks) -> tuple[str, Se
                 f"On {scope} the predictions of {name} add up to {figures(total['predicted'])}, "
                 f"against a real {figures(total['actual'])}, and expect 0 in "
                 f"{zeros['predicted']:.1%} of rows, against {zeros['actual']:.1%}. The typical "
-                f"error (RMSE) is {figures(scores['rmse'])}, and the {_coverage(scores)}."
+                f"error (RMSE) is {_error(scores['rmse'], scores)}, and the {_coverage(checks)}."
             )
-            columns["predicted"] = "mean"
             totals = _agreement("Totals", f"mean of {name}", scores["means"], 1)
             panels = [totals, _agreement("Zeros", f"{name} is 0", scores["reliability"])]
         case Censored():
@@ -78,38 +77,46 @@ def described(family: Family, target: Variable, checks: Checks) -> tuple[str, Se
             k = len(at) * 3 // 4
             headline = (
                 f"{name} is only a bound in {scores['censored']:.0%} of rows, and the model "
-                f"predicts its true value. On {scope} it puts {scores['concordance']:.0%} of pairs "
-                f"in the right order (concordance). It expects {predicted[k]:.0%} of rows to pass "
-                f"{target.show(at[k], 3)}, where Kaplan-Meier gives {actual[k]:.0%}."
+                f"predicts its true value. On {scope} "
+                f"it tells which of two has the greater {name} in {scores['concordance']:.0%} of "
+                f"pairs (concordance; a coin gets 50%). It expects {predicted[k]:.0%} of rows to "
+                f"pass {target.show(at[k], 3)}, and a count that allows for the bounds "
+                f"(Kaplan-Meier) gives {actual[k]:.0%}."
             )
-            title = "Survival" if family.lifetime else "The share above each value"
+            title = (
+                "Survival, on held-out rows" if family.lifetime else "The share above each value"
+            )
             layers = Points(at, 100 * actual), Line(at, 100 * predicted)
             panels = [Panel(title, name, "rows above (%)", layers, target.wants_log(at))]
         case _:
             headline = f"On {scope} the model predicts {name} with {_rmse(scores)}. "
-            headline += f"Its {_coverage(scores)}."
+            headline += f"Its {_coverage(checks)}."
             guide, panels = _SCALED if checks.has_rows else "", _of_measurements(target, checks)
-    rows = [
-        [row["place"].partition(" (")[0], target.show(row["actual"], 4)]
-        + [figures(row[key], 4) for key in columns.values()]
-        for row in checks.worst[:5]
-        if checks.has_rows
-    ]
-    header = ["fits worst", name, *columns]
-    table = Table(header, rows, range(2 if target.labels else 1, len(header)))
     checked = counted(checks.n_checked, "row")
-    guide = f"Each of {checked} was predicted by a fit that had not seen {unseen}. {guide}"
-    guide = f"{guide} The table lists the largest surprises." if rows else guide.strip()
-    return headline, Section("Checks", [guide], [table] if rows else [], lambda: panels)
+    guides = [
+        f"Each of {checked} was predicted by a fit that had not seen {unseen}. {guide}".strip()
+    ]
+    if not checks.has_rows:
+        return headline, Section("Checks", guides, [], lambda: panels)
+    table = worst.table(family, target, checks, columns)
+    return headline, Section("Checks", [*guides, worst.GUIDE], [table], lambda: panels)
 
 
 def _log_loss(scores: Record, shares: Iterable[float]) -> str:
     guessing = -sum(p * np.log(p) for p in shares if p)
-    return f"its log loss is {figures(scores['log_loss'])}, against {figures(guessing)}"
+    return (
+        f"its surprise at what happened (log loss; less is better) is "
+        f"{_error(scores['log_loss'], scores)}, against {_error(guessing, scores)}"
+    )
 
 
-def _coverage(scores: Record) -> str:
-    return f"{LEVEL:.0%} intervals hold {scores['coverage']:.0%} of those rows"
+def _error(value: float, scores: Record) -> str:
+    """With under 100 trials, chance moves an average error by a tenth, so two digits are enough."""
+    return figures(value, 2 if scores.get("n_trials", 100) < 100 else 3)
+
+
+def _coverage(checks: Checks) -> str:
+    return f"{LEVEL:.0%} intervals hold {checks.coverage[SHOWN]:.0%} of those rows"
 
 
 def _rmse(scores: Record) -> str:
@@ -117,8 +124,8 @@ def _rmse(scores: Record) -> str:
     if r2 >= 1 - 1e-12:
         rival = ""
     elif r2 >= 0.005:
-        rival = f", against {figures(error / np.sqrt(1 - r2))} for guessing its mean"
-    return f"a typical error (RMSE) of {figures(error)}{rival}"
+        rival = f", against {_error(error / np.sqrt(1 - r2), scores)} for guessing its mean"
+    return f"a typical error (RMSE) of {_error(error, scores)}{rival}"
 
 
 def _agreement(title: str, what: str, pair: Record, factor: float = 100) -> Panel:

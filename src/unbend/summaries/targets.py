@@ -45,7 +45,10 @@ def scale(model: AdditiveFit, part: str) -> Scale:
             axis = "log(sd)" if part == SPREAD else form.format(name)
             return Scale(axis, scale_sentence(name, family.link.closest))
         case Binary():
-            doubles = "The effects add up on the scale of log odds: a rise of 0.7 doubles the odds."
+            doubles = (
+                "The effects add up on the scale of log odds: a rise of 0.7 doubles the odds, "
+                "which are the chance for over the chance against."
+            )
             return Scale("log odds", doubles, "odds ratio")
         case Ordinal():
             order = " < ".join(map(target.show, range(len(target.labels))))
@@ -99,8 +102,8 @@ def noise(model: FittedModel) -> Iterator[str]:
                 )
             if family.tail_dof <= 10:  # with more, t is hard to tell from the normal
                 yield (
-                    f"The errors have heavy tails (t with {family.tail_dof:g} degrees of freedom): "
-                    "a few rows miss by much more than the rest."
+                    "The errors have heavy tails: a few rows miss by much more than the rest "
+                    f"(Student's t with {family.tail_dof:g} degrees of freedom; fewer is heavier)."
                 )
         case Binomial() if family.correlation:
             yield (
@@ -109,17 +112,21 @@ def noise(model: FittedModel) -> Iterator[str]:
             )
         case Count() if family.overdispersion:
             times = figures(1 + family.overdispersion * family.typical, 2)
-            yield f"At their mean, the counts have {times} times the variance of Poisson's."
+            yield (
+                f"At their mean, the counts have {times} times the variance that independent "
+                "events would give (Poisson's)."
+            )
         case Count():
-            yield "The counts vary no more than Poisson's would."
+            yield "The counts vary no more than independent events would (Poisson's)."
         case Censored() if family.bend:
             yield (
-                "The hazard has a shape of its own, as when some fail early and the rest late or "
-                f"never. A life of {figures(family.bend.never)} or more stands for one that was "
-                "not seen to end."
+                "The hazard has a shape of its own: the risk of ending changes with age, as when "
+                "some fail early and the rest late or never. A life of "
+                f"{figures(family.bend.never)} or more stands for one that was not seen to end."
             )
         case Censored() if family.is_log:
             yield (
-                f"The noise is a generalised gamma, with the scale {figures(family.sigma, 2)} and "
-                f"the shape {family.noise.shape:.2f}. The shape 0 is lognormal, and 1 is Weibull."
+                "Rows that are alike still differ by chance. That noise is a generalised gamma, "
+                f"with the scale {figures(family.sigma, 2)} (its width, in logs) and the shape "
+                f"{family.noise.shape:.1f} (its lean: 0 is lognormal, and 1 is Weibull)."
             )

@@ -15,16 +15,16 @@ from unbend.terms.term import FEW_VALUES, Effect
 
 SHAPES = "Each picture shows one column's effect with the others held fixed, and its {:.0%} band."
 IMPORTANCE = (
-    "Importance is a term's variance, as a share of that of all the terms and the noise. Its "
+    "Importance is a term's share of the variation, out of all the terms and the noise. Its "
     "p-value is the chance of so clear an effect if it had none."
 )
 FAR = "A cross at the edge is a row that lies far beyond it."
 NOISE, REMAINDER, UNCLEAR = "(noise)", "(remainder)", "no clear effect"
 RATIOS = (
-    "A ratio compares a column's most and least favourable values, among its levels or the middle "
-    "90% of its numbers, with the other columns held fixed."
+    "A ratio is the factor between a column's two named values, with the other columns held fixed."
 )
 _MIDDLE = np.linspace(0.05, 0.95, 19)
+_WIDER = np.r_[0.01, _MIDDLE, 0.99]
 DOTS = "A dot is one row: the effect plus what the model missed there."
 MOST_PANELS = 23  # with θ's, six rows of four
 
@@ -48,8 +48,15 @@ def matters(effect: Effect, among: Sequence[Effect]) -> bool:
     return large or (is_real(effect) and size >= min(total / 100, (1 - total) / 2**2))
 
 
-def shape(effect: Effect) -> str:
-    return effect.term.describe(effect) if is_real(effect) else UNCLEAR
+def may_matter(effect: Effect, among: Sequence[Effect]) -> bool:
+    """A term is shown, however unsure, if it is a tenth of the terms and 1% of the whole."""
+    return effect.importance >= max(sum(e.importance for e in among) / 10, 0.01)
+
+
+def shape(effect: Effect, among: Sequence[Effect] = ()) -> str:
+    if is_real(effect):
+        return effect.term.describe(effect)
+    return "may be large, but unsure" if among and may_matter(effect, among) else UNCLEAR
 
 
 def rounded(shares: Sequence[float]) -> list[float]:
@@ -76,23 +83,35 @@ def round_values(column: Variable, x: Floats, shares: Floats) -> Floats:
 
 
 def typical(effect: Effect) -> Floats:
-    """Return the values to compare: levels, or the middle 90% of its numbers."""
+    """Return the values to compare: levels, or the middle 90% of its numbers if that will do."""
     (column,), at = effect.term.variables, effect.term.shown(effect, {}, 2 * FEW_VALUES)
     if not isinstance(effect.term, SplineTerm):
         return at
-    middle = np.unique(round_values(column, effect.term.folded(effect.term.quantiles), _MIDDLE))
-    size = np.ptp(effect({column.name: middle}))
-    # Where the effect is mostly in the tails, or in a missing value, the middle would hide it.
-    return middle if size > np.ptp(effect({column.name: at})) / 10 else at
+    # Values that span under two of the term's sds cannot hold its variance. It is then mostly in
+    # the tails or in a missing value, and the middle would hide it.
+    least = max(np.ptp(effect({column.name: at})) / 10, 2 * np.sqrt(effect.variance))
+    x = effect.term.folded(effect.term.quantiles)
+    middle, wider = (np.unique(round_values(column, x, shares)) for shares in (_MIDDLE, _WIDER))
+    missing = [] if effect.missing is None else [np.nan]
+    tries = middle, np.r_[middle, missing], wider
+    if len(at) > FEW_VALUES:
+        grid = at[~np.isnan(at)]
+        at = np.r_[np.unique(round_values(column, grid, np.linspace(0, 1, len(grid)))), missing]
+    return next((k for k in tries if np.ptp(effect({column.name: k})) > least), at)
 
 
 def leading(effects: Sequence[Effect]) -> list[str]:
-    if not (clear := [effect for effect in ranked(effects) if is_real(effect)]):
+    if not any(map(is_real, effects)):
         return ["No column has a clear effect."]
-    first, *rest = clear[:3]
-    names = " and ".join(f"{effect.term.name} ({_percent(effect)})" for effect in rest)
-    sentences = [f"{first.term.name} matters most (importance {_percent(first)}): {shape(first)}."]
-    return [*sentences, f"Next {'come' if rest[1:] else 'comes'} {names}."] if rest else sentences
+    first, *rest = [e for e in ranked(effects) if is_real(e) or may_matter(e, effects)][:3]
+    names = " and ".join(
+        f"{e.term.name} ({_percent(e)}{'' if is_real(e) else ', but unsure'})" for e in rest
+    )
+    name, share = first.term.name, f"({_percent(first)} of the variation)"
+    opening = f"{name} matters most {share}: {shape(first)}."
+    if not is_real(first):
+        opening = f"{name} may matter most {share}, but chance could explain it."
+    return [opening, f"Next {'come' if rest[1:] else 'comes'} {names}."] if rest else [opening]
 
 
 def table(
@@ -104,7 +123,8 @@ def table(
     """Tabulate the terms. A named `ratio` adds a column."""
     *shares, noise = importances(effects)
     rows = [
-        [e.term.name, f"{share:.1%}", _pvalue(e.pvalue), shape(e)] + ([_ratio(e)] if ratio else [])
+        [e.term.name, f"{share:.1%}", _pvalue(e.pvalue), shape(e, effects)]
+        + ([_ratio(e, effects)] if ratio else [])
         for e, share in sorted(zip(effects, shares, strict=True), key=lambda k: -k[0].importance)
     ]
     header = [f"term for {part}" if part else "term", "importance", "p-value", "shape"]
@@ -112,15 +132,20 @@ def table(
     return Table(header, [*rows, [rest, f"{noise:.1%}", *[""] * (len(header) - 2)]], (1, 2))
 
 
-def _ratio(effect: Effect) -> str:
+def _ratio(effect: Effect, among: Sequence[Effect]) -> str:
     """Describe the ratio between the highest and the lowest of a term's typical values."""
     column = effect.term.variables[0]
-    if not (effect.term.is_simple and is_real(effect)):
+    if not (effect.term.is_simple and (is_real(effect) or may_matter(effect, among))):
         return ""
     values = effect({column.name: (at := typical(effect))})
     high, low = (shown(column, at[k]) for k in (values.argmax(), values.argmin()))
-    ratio = figures(np.exp(np.ptp(values))) if np.ptp(values) < np.log(1000) else "over 1,000"
+    ratio = _factor(np.exp(np.ptp(values))) if np.ptp(values) < np.log(1000) else "over 1,000"
     return f"{ratio} for {high} against {low}" if high != low else ""
+
+
+def _factor(ratio: float) -> str:
+    """Keep two digits of the distance from 1, where there is no effect."""
+    return figures(ratio, 3 if ratio < 2 else 2)
 
 
 def shown(column: Variable, value: float) -> str:

@@ -8,13 +8,14 @@ import numpy as np
 
 from unbend.arrays import Bools, Floats
 from unbend.bases.quantiles import distinct
+from unbend.display import page
 from unbend.driver import outliers
 from unbend.driver.family import Family
 from unbend.driver.irls import Fit
 from unbend.driver.penalised.regression import Regression
 from unbend.driver.predictor import MEAN
 from unbend.errors import counted, listed
-from unbend.fitting.checks.holdout import HeldOut
+from unbend.fitting.checks.holdout import SHOWN, HeldOut
 from unbend.fitting.checks.scores import survival
 from unbend.frames.frame import ModelFrame
 from unbend.likelihoods.amounts import Amounts
@@ -134,12 +135,16 @@ def _of_bounds(family: Censored, frame: ModelFrame, fit: AnyFit, held: HeldOut) 
 
 
 def _shortfall(frame: ModelFrame, held: HeldOut) -> Iterator[str]:
-    """Warn of coverage that is low by enough to matter, and past chance."""
-    coverage = held.average(held.covered)
-    if coverage < LEVEL - 0.03 - 2 * np.sqrt(LEVEL * (1 - LEVEL) / held.n_units):
+    """Warn of coverage that is low by enough to matter, and past chance.
+
+    The test is at the fit's own level, where more rows fall outside. The words are at a page's.
+    """
+    coverage, shown = held.average(held.covered), held.average(held.inside[:, SHOWN])
+    low = coverage < LEVEL - 0.03 - 2 * np.sqrt(LEVEL * (1 - LEVEL) / held.n_units)
+    if low and shown < page.LEVEL - 0.005:  # or it would print as the level itself
         yield (
-            f"On held-out rows, the {LEVEL:.0%} intervals for {frame.target.name!r} held only "
-            f"{coverage:.0%}. Ask for a higher level, and look at the rows that fit worst."
+            f"On held-out rows, the {page.LEVEL:.0%} intervals for {frame.target.name!r} held only "
+            f"{shown:.0%}. Ask for a higher level, and look at the rows that fit worst."
         )
 
 

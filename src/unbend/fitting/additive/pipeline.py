@@ -142,6 +142,7 @@ def fitted(given: ModelFrame, form: Form) -> AdditiveFit:
             frame, first, held
         )
     worst = worst_rows(model.on(kept.aside), place) if kept.aside else []
+    checks = replace(checks, worst=(worst + checks.worst)[: len(checks.worst)])
     sample = replace(frame.sample, weights=kept.frame.sample.weights)
     counts = (
         replace(v, whole=v.kind == "number" and are_counts(sample.x[v.name]))
@@ -154,7 +155,7 @@ def fitted(given: ModelFrame, form: Form) -> AdditiveFit:
         sample.take(plotted_rows(len(sample))),
         given.survey.n_rows,
         {part: Learned(last.sums, last.tuned.precision) for part, last in model.final.items()},
-        replace(checks, worst=(worst + checks.worst)[: len(checks.worst)]),
+        checks.with_columns(frame.encode(kept.aside) if kept.aside else None, frame.sample),
         given.n_dropped,
         [
             *frame.warnings,

@@ -12,6 +12,7 @@ from unbend.driver.outliers import Errors
 from unbend.fitting.checks.holdout import LEVELS, HeldOut
 from unbend.fitting.checks.scores import scores
 from unbend.frames.blends import in_tens
+from unbend.frames.rows import Rows
 from unbend.moments.folds import N_FOLDS
 from unbend.predictive.scores import LEVEL, Scores
 from unbend.solve import student
@@ -23,6 +24,9 @@ _POOLED = (
     *("concordance", "censored"),
 )
 _TABLES = "reliability", "means", "survival"
+# The key of what only a page shows of a worst row: its "interval" at the page's level, its "size"
+# as in `HeldOut`, and its "columns". A file from an earlier release has none.
+DETAIL = "detail"
 
 Place = Callable[[int], str]  # from a row's number to where the user finds it
 
@@ -124,10 +128,24 @@ class Checks:
             dots=np.array([held.y, held.median, held.errors]),
         )
 
+    def with_columns(self, *samples: Rows | None) -> Self:
+        """Return the checks with the encoded columns of each worst row that is in a sample."""
+        columns = {
+            int(rows.numbers[k]): [[name, float(x[k])] for name, x in rows.x.items()]
+            for rows in filter(None, samples)
+            for k in np.flatnonzero(np.isin(rows.numbers, [row["row"] for row in self.worst]))
+        }
+        worst = [
+            row | {DETAIL: row[DETAIL] | {"columns": columns.get(row["row"], [])}}
+            for row in self.worst
+        ]
+        return replace(self, worst=worst)
+
     def without_rows(self) -> Self:
         """Return the checks with only the places of the worst rows, and the dots' distributions."""
         worst = [
-            dict.fromkeys(row, np.nan) | {k: row[k] for k in ("row", "place")} for row in self.worst
+            dict.fromkeys(row, np.nan) | {k: row[k] for k in ("row", "place")}
+            for row in self.diagnostics()["worst_rows"]
         ]
         return replace(self, worst=worst, dots=np.array([*map(in_tens, self.dots)]))
 
@@ -140,11 +158,20 @@ class Checks:
         """What the checks answer for: "new row", "new group" or "future"."""
         return str(self.scores["question"])
 
+    def rmse_interval(self, level: float) -> Floats:
+        """Return the interval at another level. It is Student's, on a log scale."""
+        ends, dof = np.array(self.scores["rmse_interval"]), self.scores["n_trials"] - 1
+        if not ends[0]:
+            return ends
+        power = student.critical_value(level, dof) / student.critical_value(LEVEL, dof)
+        centre = np.sqrt(ends).prod()
+        return np.asarray(centre * (ends / centre) ** power)
+
     def diagnostics(self) -> Record:
         return self.scores | {
             "level": LEVEL,
             "calibration": {"level": LEVELS, "coverage": self.coverage},
-            "worst_rows": self.worst,
+            "worst_rows": [{k: row[k] for k in row if k != DETAIL} for row in self.worst],
             "groups": self.groups,
             "n_rows": self.n_checked,
         }
@@ -157,7 +184,9 @@ def worst_rows(held: HeldOut, place: Place) -> list[dict[str, Any]]:
     order = np.argsort(-np.abs(held.errors), kind="stable")[: N_FOLDS * _WORST]
     order = order[np.sort(np.unique(held.numbers[order], return_index=True)[1])][:_WORST]
     return [
-        {"row": row, "place": place(row)} | {key: float(columns[key][k]) for key in columns}
+        {"row": row, "place": place(row)}
+        | {key: float(columns[key][k]) for key in columns}
+        | {DETAIL: {"interval": held.shown[k].tolist(), "size": float(held.sizes[k])}}
         for k, row in zip(order, held.numbers[order].tolist(), strict=True)
         if row >= 0
     ]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from unbend.arrays import Floats, Ints
+from unbend.display import page
 from unbend.driver.family import Family
 from unbend.errors import InputError
 from unbend.frames.rows import Rows
@@ -25,6 +26,7 @@ from unbend.tables.observation import TRIALS
 from unbend.tables.ordering import RUN, spread_evenly
 
 LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
+SHOWN = [*LEVELS].index(page.LEVEL)  # the place of the level that a page reports
 # So many rows, in so many groups, tell an error to within about 2%, so later folds are left out.
 _ENOUGH_ROWS, _ENOUGH_GROUPS = 10_000, 1_000
 _FEW_GROUPS, _REFITTED = 12, 50_000  # and the rows of all their refits, which bounds the time
@@ -98,6 +100,7 @@ class HeldOut:
     median: Floats
     lower: Floats  # of the interval at LEVEL
     upper: Floats
+    shown: Floats  # rows by the two ends of the interval at a page's level
     inside: Floats  # rows by LEVELS. A bound is inside by some probability
     errors: Floats  # over the size that was expected
     squares: Floats  # of the errors in the target's units; NaN for a bound
@@ -116,9 +119,10 @@ class HeldOut:
             chances = predicted.cdf(0)[:, None]
         given = rows.numbers, y, rows.repeats, rows.x.get(BOUND, rows.x.get(TRIALS, 1 + 0 * y))
         said = predicted.mean(), predicted.median(), *predicted.interval(LEVEL)
+        shown = np.column_stack(predicted.interval(page.LEVEL))
         judged = predicted.holds(y, LEVELS), predicted.residuals(y), predicted.squared_errors(y)
         more = predicted.logpdf(y), predicted.measured(y), chances, units + np.zeros(len(y))
-        return cls(*given, *said, *judged, *more)
+        return cls(*given, *said, shown, *judged, *more)
 
     @classmethod
     def stack(cls, parts: Sequence[Self]) -> Self:
