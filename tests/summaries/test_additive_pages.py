@@ -93,7 +93,7 @@ def test_the_largest_term_is_named_first_even_if_it_is_unsure():
     rng = np.random.default_rng(0)
     a, b, other, noise = np.linalg.qr(rng.normal(size=(200, 4)))[0].T * 200**0.5
     twin = a + 0.1 * other  # so neither can be told from the other
-    data = {"a": a, "twin": twin, "b": b, "y": 0.6 * (a + twin) + 0.35 * b + 1.5 * noise}
+    data = {"a": a, "twin": twin, "b": b, "y": 0.4 * (a + twin) + 0.35 * b + 1.5 * noise}
     model = unbend.fit(data, "y")
     assert re.search(r"(a|twin) may matter most, but is unsure\. With ", said(model))
     assert "b has the largest clear effect. With " in said(model)
@@ -110,6 +110,27 @@ def test_groups_are_in_the_targets_units_with_whole_slopes(sleep, tmp_path):
     assert means == pytest.approx([k["Reaction"].mean() for k in own], rel=0.06)
     assert slopes.mean() == pytest.approx(10.47, rel=0.1)
     assert np.corrcoef(slopes, lines)[0, 1] > 0.9
+
+
+def test_a_slope_between_two_levels_is_their_whole_difference(tmp_path):
+    rng = np.random.default_rng(0)
+    ward, treated, gains = np.arange(600) % 12, rng.random(600) < 0.5, np.linspace(2, 8, 12)
+    y = rng.normal(size=12)[ward] + gains[ward] * treated + rng.normal(0, 0.3, 600)
+    data = {"ward": ward, "arm": np.where(treated, "drug", "control"), "y": y}
+    model = unbend.fit(data, "y", groups="ward", response="identity")
+    header, rows = table_with("slope in arm", reported(model, tmp_path))
+    assert header[2] == "slope in arm, control to drug"
+    for group, _, slope in rows:
+        assert numbers(slope)[0] == pytest.approx(gains[int(group)], abs=0.3)
+
+
+def test_a_row_that_was_set_aside_is_listed_with_its_columns(tmp_path):
+    rng = np.random.default_rng(0)
+    y = (x := np.arange(300.0) % 50) + rng.normal(size=300)
+    y[77] = 1e7
+    with pytest.warns(unbend.DataWarning, match="77"):
+        model = unbend.fit({"x": x, "y": y}, "y")
+    assert table_with("fits worst", reported(model, tmp_path))[1][0][:2] == ["row 77", "27"]
 
 
 def test_the_six_chances_on_the_titanic_are_given_as_numbers(tmp_path):

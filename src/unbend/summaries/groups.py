@@ -12,6 +12,7 @@ from unbend.display.page import LEVEL, Section, Table, figures, to_error
 from unbend.errors import counted
 from unbend.fitting.additive.model import AdditiveFit
 from unbend.solve import student
+from unbend.summaries import terms
 from unbend.tables.variable import Variable
 from unbend.terms.term import Effect
 
@@ -99,10 +100,18 @@ def sections(model: AdditiveFit) -> Iterator[Section]:
         if slopes:
             guide += (
                 " A slope is the group's whole slope, the common part included: the change for "
-                "each unit of the column, or each day of a date, over its whole range."
+                "each unit of the column, or each day of a date, between the two values named."
             )
         title = f"Groups of {name}" if len(by_column) > 1 else "Groups"
         yield Section(title, [guide], [*_tables(model, effects[0], slopes)], folded=True)
+
+
+def _ends(column: Variable, x: Floats) -> Floats:
+    """Return the values between which to take a slope: two levels, or most of a number's range."""
+    if column.labels:
+        return np.array([0.0, 1.0])
+    middle = terms.round_values(column, x, np.array([0.05, 0.95]))
+    return middle if np.ptp(middle) > 0 else np.array([column.low, column.high])
 
 
 def _tables(model: AdditiveFit, effect: Effect, slopes: list[Variable]) -> Iterator[Table]:
@@ -115,26 +124,27 @@ def _tables(model: AdditiveFit, effect: Effect, slopes: list[Variable]) -> Itera
         student.critical_value(LEVEL, effect.dof),
         range(len(question.classes[:PARTS]) or 1),
     )
+    ranges = [(v, _ends(v, model.rows.x[v.name])) for v in slopes]
 
     def cells(some: Floats) -> Floats:
         """Return answers, by groups, by the level and each slope, by the estimate and its ends."""
         levels = averaging({column.name: some})
         columns = [[averaging.band(levels, t, k).T for k in answers]]
-        for v in slopes:
-            ends = averaging(
-                {column.name: some.repeat(2), v.name: np.tile([v.low, v.high], len(some))}
-            )
+        for v, at in ranges:
+            ends = averaging({column.name: some.repeat(2), v.name: np.tile(at, len(some))})
             spans = (slice(j, j + 2) for j in range(0, 2 * len(some), 2))
             pairs = [Averages(ends.values[:, j], ends.deviations[:, j], 1.0) for j in spans]
             changes = [np.array([averaging.change(p, t, k=k) for p in pairs]) for k in answers]
-            columns.append([change / (v.high - v.low) for change in changes])
+            columns.append([change / np.ptp(at) for change in changes])
         return factor * np.moveaxis(np.array(columns), 0, 2)
 
     lines = np.hstack([*map(cells, np.array_split(codes, -(-len(codes) // _AT_ONCE)))])
     for k in answers:
         what = question.name(k) + (", %" if question.classes else "")
         header = [column.name, f"{what} ({LEVEL:.0%} interval)"]
-        header += [f"slope in {v.name}" for v in slopes]
+        header += [
+            f"slope in {v.name}, {terms.shown(v, a)} to {terms.shown(v, b)}" for v, (a, b) in ranges
+        ]
         rows = [
             [column.show(code), *("{} ({} to {})".format(*to_error(*cell)) for cell in numbers)]
             for code, numbers in zip(codes, lines[k], strict=True)

@@ -15,7 +15,7 @@ from unbend.summaries.targets import event
 from unbend.summaries.terms import shown
 from unbend.tables.variable import Variable
 
-GUIDE = "The table lists the largest surprises. A line is a line of the file, whose first is 1."
+GUIDE = "The table lists the largest surprises."
 _LISTED, _FROM_0 = 5, " (counting from 0)"
 
 

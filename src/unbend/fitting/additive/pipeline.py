@@ -155,7 +155,7 @@ def fitted(given: ModelFrame, form: Form) -> AdditiveFit:
         sample.take(plotted_rows(len(sample))),
         given.survey.n_rows,
         {part: Learned(last.sums, last.tuned.precision) for part, last in model.final.items()},
-        checks.with_columns(frame.encode(kept.aside) if kept.aside else None, frame.sample),
+        checks.with_columns(frame.rows_of(kept.aside) if kept.aside else None, frame.sample),
         given.n_dropped,
         [
             *frame.warnings,
