@@ -102,7 +102,8 @@ def test_a_slope_of_the_smaller_grouping_is_found_and_reported(tmp_path):
     wide, narrow = model.predict_dist({"subject": [0, 0], "item": [99, 99], "x": [4, 0]}).std()
     assert wide == pytest.approx(np.hypot(narrow, 4 * model.group_sd["item:x"]), rel=0.1)
     model.report(tmp_path / "r.html")
-    assert "Groups of item:x" in (tmp_path / "r.html").read_text()
+    text = (tmp_path / "r.html").read_text()
+    assert "slope in x" in text.partition("Groups of item")[2].partition("</table>")[0]
 
 
 @unchecked
