@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import CARS, allowing, extrapolates, real
+from support import CARS, FAMILIES, allowing, extrapolates, family_table, real
 
 import unbend
 
@@ -177,6 +177,17 @@ def test_the_worst_rows_can_be_found_and_are_not_saved(sleep, tmp_path):
     assert b"detail" not in zipfile.ZipFile(tmp_path / "bare.unbend").read("model.json")
     assert "fits worst" not in str(unbend.load(tmp_path / "bare.unbend"))
     assert str(unbend.load(tmp_path / "kept.unbend")) == str(model)
+
+
+@pytest.mark.parametrize("name", ["count", "hurdle", "trials"])
+def test_a_worst_row_of_a_large_table_has_its_own_interval(name, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": (x := rng.normal(size=3000))} | family_table(name, rng, x)[0])
+    model = unbend.fit(table, "y", **FAMILIES[name])
+    ends = np.transpose(model.predict_dist(table).interval(0.95))
+    for place, *_, cell in table_with("fits worst", reported(model, tmp_path))[1]:
+        row = int(place.removeprefix("row "))
+        assert numbers(cell)[1:] == pytest.approx(ends[row], rel=0.25, abs=1)
 
 
 def test_one_level_serves_the_page(cancer, sleep, tmp_path):

@@ -111,7 +111,7 @@ def _ends(column: Variable, x: Floats) -> Floats:
     if column.labels:
         return np.array([0.0, 1.0])
     middle = terms.round_values(column, x, np.array([0.05, 0.95]))
-    return np.array(middle if np.ptp(middle) > 0 else [column.low, column.high])
+    return np.where(np.ptp(middle) > 0, middle, [column.low, column.high])
 
 
 def _tables(model: AdditiveFit, effect: Effect, slopes: list[Variable]) -> Iterator[Table]:

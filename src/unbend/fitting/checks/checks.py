@@ -9,16 +9,14 @@ import numpy as np
 from unbend.arrays import Bools, Floats, Record
 from unbend.driver.family import Family
 from unbend.driver.outliers import Errors
-from unbend.fitting.checks.holdout import LEVELS, HeldOut
+from unbend.fitting.checks.holdout import LEVELS, WORST, HeldOut, largest
 from unbend.fitting.checks.scores import scores
 from unbend.frames.blends import in_tens
 from unbend.frames.rows import Rows
-from unbend.moments.folds import N_FOLDS
 from unbend.predictive.scores import LEVEL, Scores
 from unbend.solve import student
 from unbend.tables.survey import PLOTTED, plotted_rows
 
-_WORST = 10  # rows to name
 _POOLED = (
     *("rmse", "rmse_of_all", "nll", "coverage", "log_loss", "brier", "auc", "accuracy", "share"),
     *("concordance", "censored"),
@@ -181,8 +179,8 @@ def worst_rows(held: HeldOut, place: Place) -> list[dict[str, Any]]:
     columns = {key: getattr(held, key) for key in ("median", "lower", "upper", "mean")}
     columns = {"actual": held.y} | columns | {"density": np.exp(held.log_density)}
     # A weighted row may stand in every fold, and is named once.
-    order = np.argsort(-np.abs(held.errors), kind="stable")[: N_FOLDS * _WORST]
-    order = order[np.sort(np.unique(held.numbers[order], return_index=True)[1])][:_WORST]
+    order = largest(held.errors)
+    order = order[np.sort(np.unique(held.numbers[order], return_index=True)[1])][:WORST]
     return [
         {"row": row, "place": place(row)}
         | {key: float(columns[key][k]) for key in columns}

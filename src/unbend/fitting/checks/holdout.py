@@ -5,7 +5,7 @@ of its sums. Otherwise the whole fit is run again without the fold.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from unbend.errors import InputError
 from unbend.frames.rows import Rows
 from unbend.moments.folds import N_FOLDS
 from unbend.passes.threads import in_order
+from unbend.predictive.discrete import Discrete
 from unbend.predictive.distribution import Distribution
 from unbend.predictive.scores import LEVEL
 from unbend.predictive.skewed import SHARES
@@ -27,6 +28,7 @@ from unbend.tables.ordering import RUN, spread_evenly
 
 LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 SHOWN = [*LEVELS].index(page.LEVEL)  # the place of the level that a page reports
+WORST = 10  # rows to name
 # So many rows, in so many groups, tell an error to within about 2%, so later folds are left out.
 _ENOUGH_ROWS, _ENOUGH_GROUPS = 10_000, 1_000
 _FEW_GROUPS, _REFITTED = 12, 50_000  # and the rows of all their refits, which bounds the time
@@ -100,7 +102,9 @@ class HeldOut:
     median: Floats
     lower: Floats  # of the interval at LEVEL
     upper: Floats
-    shown: Floats  # rows by the two ends of the interval at a page's level
+    shown: (
+        Floats  # rows by the two ends of the interval at a page's level, for the `largest` errors
+    )
     inside: Floats  # rows by LEVELS. A bound is inside by some probability
     errors: Floats  # over the size that was expected
     squares: Floats  # of the errors in the target's units; NaN for a bound
@@ -119,8 +123,8 @@ class HeldOut:
             chances = predicted.cdf(0)[:, None]
         given = rows.numbers, y, rows.repeats, rows.x.get(BOUND, rows.x.get(TRIALS, 1 + 0 * y))
         said = predicted.mean(), predicted.median(), *predicted.interval(LEVEL)
-        shown = np.column_stack(predicted.interval(page.LEVEL))
         judged = predicted.holds(y, LEVELS), predicted.residuals(y), predicted.squared_errors(y)
+        shown = _shown(predicted, largest(judged[1]))
         more = predicted.logpdf(y), predicted.measured(y), chances, units + np.zeros(len(y))
         return cls(*given, *said, shown, *judged, *more)
 
@@ -141,6 +145,28 @@ class HeldOut:
         """How many independent trials these rows are."""
         alone = np.isnan(self.units)
         return float(self.repeats[alone].sum() + len(np.unique(self.units[~alone])))
+
+
+def largest(errors: Floats) -> Ints:
+    """Return the places of the largest errors: enough, though a weighted row is in every fold."""
+    return np.argsort(-np.abs(errors), kind="stable")[: N_FOLDS * WORST]
+
+
+def _shown(predicted: Distribution, which: Ints) -> Floats:
+    """A count's quantiles take a search, so they are found only for these rows."""
+    if not (isinstance(predicted, Discrete) and is_dataclass(predicted)):
+        return np.column_stack(predicted.interval(page.LEVEL))
+    ends = np.full((len(predicted), 2), np.nan)
+    ends[which] = np.column_stack(_taken(predicted, which).interval(page.LEVEL))
+    return ends
+
+
+def _taken(predicted: Any, which: Ints) -> Any:
+    """Return the distribution of some rows. Each of its arrays has a line for each row."""
+    parts = {field.name: getattr(predicted, field.name) for field in fields(predicted)}
+    arrays = {k: v[which] for k, v in parts.items() if isinstance(v, np.ndarray) and v.ndim}
+    inner = {k: _taken(v, which) for k, v in parts.items() if isinstance(v, Distribution)}
+    return replace(predicted, **arrays, **inner)
 
 
 def held_out(folds: Sequence[Split], predict: Callable[[Split], HeldOut]) -> HeldOut | None:
