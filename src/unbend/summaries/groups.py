@@ -136,7 +136,7 @@ def _tables(model: AdditiveFit, effect: Effect, slopes: list[Variable]) -> Itera
             pairs = [Averages(ends.values[:, j], ends.deviations[:, j], 1.0) for j in spans]
             changes = [np.array([averaging.change(p, t, k=k) for p in pairs]) for k in answers]
             columns.append([change / np.ptp(at) for change in changes])
-        return factor * np.moveaxis(np.array(columns), 0, 2)
+        return np.asarray(factor * np.moveaxis(np.array(columns), 0, 2))
 
     lines = np.hstack([*map(cells, np.array_split(codes, -(-len(codes) // _AT_ONCE)))])
     for k in answers:
