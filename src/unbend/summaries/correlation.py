@@ -6,14 +6,16 @@ from unbend.arrays import Floats
 from unbend.dependence.correlation import SIGNIFICANCE, Correlation
 from unbend.dependence.crosstab import Axis
 from unbend.dependence.spectrum import decompose, oriented
-from unbend.display.page import Estimates, Labels, Line, Page, Panel, Points, Section, Table
+from unbend.display.page import LEVEL, Estimates, Labels, Line, Page, Panel, Points, Section, Table
 from unbend.errors import counted
 from unbend.summaries.crosstab import commonest, pvalue_text, raw_panel
+from unbend.summaries.numbers import percent
 
 _MOST_LISTED, _MOST_CELLS, _MOST_LABELS = 200, 400, 15  # beyond these, nothing can be read
 _GUIDE = (
-    "f and g rescale the two columns so that they correlate as strongly as they can. On a map, "
-    "levels that lie the same way from the centre go together."
+    "f and g rescale the two columns so that they correlate as strongly as they can: a straight f "
+    "or g means that its column needs no rescaling. On a map, each axis is one pattern that links "
+    "the columns, and levels that lie the same way from the centre go together."
 )
 
 
@@ -38,22 +40,32 @@ def page(pair: Correlation) -> Page:
 
 def _findings(pair: Correlation) -> list[str]:
     names = f"{pair.table.x.name} and {pair.table.y.name}"
-    findings = [f"The maximal correlation of {names} is rho = {pair.rho:.4f}."]
+    findings, decimals = [], 4  # a table of probabilities has no error to round to
     if pair.independence is not None:
-        lower, upper = pair.strength.interval(0.975) if pair.strength else (0, 1)
-        p = f"p = {pvalue_text(pair.independence)}".replace("= <", "<")
+        lower, upper = pair.strength.interval((1 + LEVEL) / 2) if pair.strength else (0, 1)
+        decimals = int(np.clip(1 - np.floor(np.log10(max(upper - lower, 1e-4))), 2, 4))
         if pair.rho_adjusted:
-            verdict = f"They depend on each other ({p})."
+            verdict = f"{names} depend on each other"
         elif pair.independence <= SIGNIFICANCE:
-            verdict = f"They seem dependent ({p}), but too few rows carry it to say how strongly."
+            verdict = f"{names} seem dependent, but too few rows carry it to say how strongly"
         else:
-            verdict = f"That could well be chance ({p})."
-        findings.append(
-            f"{verdict} Less what chance adds, it is rho_adjusted = {pair.rho_adjusted:.3f}, "
-            f"with a 95% interval from {lower:.3f} to {upper:.3f}."
-        )
+            verdict = f"Any link between {names} could well be chance"
+        p = f"p = {pvalue_text(pair.independence)}".replace("= <", "<")
+        findings += [
+            f"{verdict}. On a scale from 0 (independent) to 1, the strength is rho_adjusted = "
+            f"{pair.rho_adjusted:.{decimals}f} ({percent()} interval {lower:.{decimals}f} to "
+            f"{upper:.{decimals}f}).",
+            f"Independent columns would look so dependent with probability {p}.",
+        ]
+    findings.append(
+        f"The maximal correlation of {names} is rho = {pair.rho:.{decimals}f}: the highest "
+        "correlation that any rescaling of the two can give."
+    )
+    if pair.independence is not None:
+        findings[-1] += " rho_adjusted is that, less what chance adds."
     if len(pair.spectrum) > 1:
-        findings.append(f"Further modes have {', '.join(f'{s:.4f}' for s in pair.spectrum[1:])}.")
+        further = ", ".join(f"{s:.{decimals}f}" for s in pair.spectrum[1:])
+        findings.append(f"Further modes, or patterns unrelated to the first, have {further}.")
     return findings
 
 
@@ -62,10 +74,10 @@ def _tables(pair: Correlation) -> list[Table]:
     for axis, n, scores, name in zip(axes, pair.table.totals, pair.scores, "fg", strict=True):
         if axis.scale != "bins" and len(n) <= _MOST_LISTED:
             rows = [
-                [axis.variable.show(point), f"{share:.1%}", f"{score:.3f}"]
+                [axis.variable.show(point), f"{share:.1%}", f"{score:.2f}"]
                 for point, share, score in zip(axis.points, n / n.sum(), scores[:, 0], strict=True)
             ]
-            tables.append(Table([axis.name, "share", name], rows, numeric=(1, 2)))
+            tables.append(Table([axis.name, "share", f"rescaled ({name})"], rows, numeric=(1, 2)))
     return tables
 
 
@@ -115,5 +127,5 @@ def _map(pair: Correlation) -> Panel:
         across, up = (scores[k][shown, :2] * values[:2]).T
         names = [axis.variable.show(point) for point in axis.points[shown]]
         layers.append(Labels(across, up, names, axis.name, second=k == 1))
-    labels = f"mode 1 ({values[0]:.2f})", f"mode 2 ({values[1]:.2f})"
+    labels = f"pattern 1 (rho {values[0]:.2f})", f"pattern 2 (rho {values[1]:.2f})"
     return Panel("Map of the levels", *labels, layers)

@@ -1,5 +1,6 @@
 """Warnings about a table of counts, and its picture, for a pair's page and a scan's."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from unbend.arrays import Floats, Ints
 from unbend.columns.labels import is_identifier
 from unbend.dependence.crosstab import FEWEST_LEVEL_ROWS, Axis, Crosstab
-from unbend.display.page import Heat, Panel, Points
+from unbend.display.page import Heat, Line, Panel, Points
 from unbend.errors import counted, listed
 
 
@@ -67,6 +68,50 @@ def raw_panel(title: str, table: Crosstab, dots: Floats | None) -> Panel:
     counts = (columns @ table.counts @ rows.T).T[::-1]
     shares = counts / counts.sum(axis=0).clip(1e-300)
     return Panel(title, x.name, y.name, [Heat(shares, across, down[::-1], "share of the column")])
+
+
+def trend_panel(table: Crosstab, dots: Floats, may_turn: bool) -> Panel:
+    """Draw a pair, and through a scatter its trend. A U on its side has none, so it is turned."""
+    if "levels" not in table.scales and may_turn:
+        turned = Crosstab(table.y, table.x, table.counts.T)
+        if _trend(turned)[1] > _trend(table)[1] + 0.1:
+            table, dots = turned, dots[::-1]
+    panel = raw_panel(f"{table.x.name} and {table.y.name}", table, dots)
+    if not isinstance(panel.layers[0], Points):
+        return panel
+    heights = table.y.variable.decode(_trend(table)[0])
+    return replace(
+        panel, layers=[*panel.layers, Line(table.x.variable.decode(table.x.points), heights)]
+    )
+
+
+def _trend(table: Crosstab) -> tuple[Floats, float]:
+    """Return the mean of y along x, on the scales of the picture, and the share that it explains.
+
+    It comes from the counts, so every row takes part with its weight. Across bins it is a local
+    straight line, whose neighbours are the nearest in rank.
+    """
+    logs = [axis.variable.wants_log(axis.points) for axis in (table.x, table.y)]
+    x, y = (
+        np.log(axis.points) if log else axis.points
+        for axis, log in zip((table.x, table.y), logs, strict=True)
+    )
+    low, span = y[0], np.ptp(y)
+    x, y = (x - x[0]) / np.ptp(x), (y - low) / span  # so that no square overflows
+    rows, columns = table.totals
+    means = table.counts @ y / rows
+    if table.x.scale == "bins":
+        ranks = (np.cumsum(rows) - rows / 2) / rows.sum()
+        width = max(0.25 * rows.sum() ** -0.2, 1 / len(x))  # more rows bear finer detail
+        weights = rows * np.exp(-(((ranks[:, None] - ranks) / width) ** 2) / 2)
+        weights /= weights.sum(axis=1, keepdims=True)
+        apart = x - (weights @ x)[:, None]
+        slopes = (weights * apart) @ means / ((weights * apart**2).sum(axis=1) + 1e-30)
+        means = (weights @ means + slopes * apart.diagonal()).clip(0, 1)
+    centre = columns @ y / columns.sum()
+    share = rows @ (means - centre) ** 2 / (columns @ (y - centre) ** 2)
+    heights = low + span * means
+    return np.exp(heights) if logs[1] else heights, float(share)
 
 
 def commonest(counts: Floats, most: int) -> Ints:

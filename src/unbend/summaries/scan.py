@@ -4,19 +4,45 @@ from typing import Any
 
 import numpy as np
 
+from unbend.arrays import Ints
 from unbend.dependence.correlation import SIGNIFICANCE
 from unbend.dependence.crosstab import SurveyedColumns
 from unbend.dependence.scan import PairwiseDependence, discoveries, missed_by_pearson
 from unbend.display.page import Estimates, Heat, Page, Panel, Section, Table
 from unbend.errors import counted, listed
-from unbend.summaries.crosstab import commonest, pvalue_text, rare_levels, raw_panel
+from unbend.summaries.crosstab import commonest, pvalue_text, rare_levels, trend_panel
 
 _MOST_MAPPED, _MOST_BARS = 40, 16  # columns whose names can still be read
+_NAMED = 3  # pairs in a sentence
 _GUIDE = (
-    "Strength is rho_adjusted: 0 for independent columns, and 1 where a function of one is a "
-    "function of the other. The pictures show only the pairs with a q-value of 0.05 or less, of "
-    "which about one in twenty may be chance. Dependence is not cause."
+    f"The pictures show only the pairs with a qvalue of {SIGNIFICANCE:g} or less. A line through "
+    "the dots is the trend: the average height at each place across. Dependence is not cause."
 )
+_TERMS = (
+    "rho_adjusted is the strength of a link of any shape, less what chance adds: 0 for independent "
+    "columns, and 1 where one, rescaled, matches the other. pearson is the usual correlation, "
+    "which sees only straight lines. qvalue is the share of flukes to expect among the pairs that "
+    "are at least as clear."
+)
+
+
+def curved(pairs: dict[str, Any]) -> Ints:
+    """Return the pairs of numbers that are clearly not straight, the most curved first.
+
+    rho_adjusted² - pearson² is the share of the variance that a straight line leaves to a curve.
+    The gap must pass twice the standard error of Pearson's correlation, and be big enough to see.
+    """
+    strength, straight = pairs["rho_adjusted"], np.abs(pairs["pearson"])
+    error = (1 - straight**2) / np.sqrt(pairs["n_rows"].clip(1))
+    is_clear = discoveries(pairs) & (strength - straight > np.maximum(2 * error, 0.03))
+    found = np.flatnonzero(is_clear | missed_by_pearson(pairs))
+    return found[np.argsort((straight**2 - strength**2)[found], kind="stable")]
+
+
+def pictured(pairs: dict[str, Any]) -> list[int]:
+    """Return the pairs to draw: the most curved, which the page names, and then the strongest."""
+    chosen = [*curved(pairs)[:_NAMED], *np.flatnonzero(discoveries(pairs))[: 2 * _NAMED]]
+    return [*dict.fromkeys(map(int, chosen))][: 2 * _NAMED]
 
 
 def cautions(columns: SurveyedColumns, pairs: dict[str, Any]) -> list[str]:
@@ -41,7 +67,7 @@ def page(scan: PairwiseDependence) -> Page:
     return Page(
         "What depends on what" if scan.target is None else f"What {scan.target} depends on",
         f"{counted(scan.n_rows, 'row')}, {counted(len(scan.columns), 'column')}",
-        _findings(scan.pairs),
+        [*_findings(scan.pairs), _TERMS],
         scan.warnings,
         [Section("The pairs", [_GUIDE], [_table(scan)], lambda: _panels(scan))],
         handling + [f"{name} {fault}: left out." for name, fault in scan.skipped.items()],
@@ -53,8 +79,8 @@ def _findings(pairs: dict[str, Any]) -> list[str]:
     tested = counted(np.isfinite(pairs["pvalue"]).sum(), "pair")
     if not len(real) and (pairs["qvalue"] <= SIGNIFICANCE).any():
         return [
-            f"Of {tested}, none is established. Some have a small q-value, but on too few "
-            "rows, or too rare levels, to tell the strength."
+            f"Of {tested}, none is established. Some are unlikely to be flukes, but rest on too "
+            "few rows, or too rare levels, to tell the strength."
         ]
     if not len(real):
         return [f"Of {tested}, none shows more dependence than chance would give."]
@@ -62,15 +88,23 @@ def _findings(pairs: dict[str, Any]) -> list[str]:
     def named(k: int) -> str:
         return f"{pairs['x'][k]} with {pairs['y'][k]} ({pairs['rho_adjusted'][k]:.2f}"
 
-    findings = [
-        f"Of {tested}, {len(real):,} {'shows' if len(real) == 1 else 'show'} dependence, at a "
-        f"false discovery rate of {SIGNIFICANCE:.0%}.",
-        f"Strongest: {'; '.join(f'{named(k)})' for k in real[:3])}.",
-    ]
+    def compared(some: Ints) -> str:
+        each = (f"{named(k)}, Pearson {pairs['pearson'][k]:.2f})" for k in some[:_NAMED])
+        return "; ".join(each) + (
+            f"; and {len(some) - _NAMED:,} more" if some[_NAMED:].size else ""
+        )
+
+    findings = [f"Strongest, from 0 to 1: {'; '.join(f'{named(k)})' for k in real[:_NAMED])}."]
+    if len(bent := curved(pairs)):
+        findings.append(f"Most curved, so that a straight line understates them: {compared(bent)}.")
+    elif np.isfinite(pairs["pearson"][real]).any():
+        findings.append("No pair of numbers is clearly curved.")
     if len(missed := np.flatnonzero(missed_by_pearson(pairs))):
-        examples = "; ".join(f"{named(k)}, Pearson {pairs['pearson'][k]:.2f})" for k in missed[:3])
-        more = f"; and {len(missed) - 3:,} more" if len(missed) > 3 else ""
-        findings.append(f"Pearson's correlation misses {examples}{more}.")
+        findings.append(f"Pearson's correlation misses much of {compared(missed)}.")
+    findings.append(
+        f"Of {tested}, {len(real):,} {'shows' if len(real) == 1 else 'show'} dependence. Up to "
+        f"{SIGNIFICANCE:.0%} of such finds are expected to be flukes."
+    )
     return findings
 
 
@@ -97,8 +131,10 @@ def _panels(scan: PairwiseDependence) -> list[Panel]:
         first = Panel("Strength", "", "", [_heat(scan, strength)], wide=True)
     else:
         bars = Estimates(scan.pairs["x"][:_MOST_BARS], np.nan_to_num(strength[:_MOST_BARS]))
-        first = Panel(f"Strength with {scan.target}", "rho_adjusted", "", [bars], wide=True)
-    return [first] + [raw_panel(f"{t.x.name} and {t.y.name}", t, dots) for t, dots in scan.plotted]
+        first = Panel(
+            f"Strength with {scan.target}", "strength (rho_adjusted)", "", [bars], wide=True
+        )
+    return [first] + [trend_panel(table, dots, scan.target is None) for table, dots in scan.plotted]
 
 
 def _heat(scan: PairwiseDependence, strength: Any) -> Heat:
@@ -111,4 +147,4 @@ def _heat(scan: PairwiseDependence, strength: Any) -> Heat:
     distances = 1 - filled[np.ix_(kept, kept)][np.triu_indices(len(kept), 1)]
     kept = kept[leaves_list(linkage(distances, "average", optimal_ordering=True))]
     names = [scan.columns[k] for k in kept]
-    return Heat(matrix[np.ix_(kept, kept)], names, names, "rho_adjusted", (0.0, 1.0))
+    return Heat(matrix[np.ix_(kept, kept)], names, names, "strength (rho_adjusted)", (0.0, 1.0))

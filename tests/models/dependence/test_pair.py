@@ -213,7 +213,8 @@ def test_saves_loads_and_reports(given, tmp_path):
     assert np.array_equal(loaded.history.g, pair.history.g)
     assert np.array_equal(loaded.g(pair.y_levels), pair.g(pair.y_levels))
     loaded.report(tmp_path / "pair.html")
-    assert f"{pair.rho:.4f}" in (tmp_path / "pair.html").read_text(encoding="utf-8")
+    html = (tmp_path / "pair.html").read_text(encoding="utf-8")
+    assert any(f"is rho = {pair.rho:.{decimals}f}:" in html for decimals in (2, 3, 4))
 
 
 def test_a_sparse_table_that_points_outside_itself_is_refused(tmp_path):

@@ -91,7 +91,7 @@ def test_the_commands(run, tmp_path):
     pair = json.loads(run("corr", CARS, "--x", "weight", "--y", "mpg", "--json")[1])
     assert pair["rho"] == pytest.approx(found["pairs"]["rho"][found["pairs"]["x"].index("weight")])
     (tmp_path / "counts.csv").write_text("sent,zero,one\nzero,45,5\none,5,45\n")
-    assert "rho = 0.8000" in run("corr", tmp_path / "counts.csv", "--counts")[1]
+    assert "rho = 0.80:" in run("corr", tmp_path / "counts.csv", "--counts")[1]
     assert run("corr", CARS, "--x", "weight")[0] == 2
 
 
