@@ -74,12 +74,6 @@ def formula(state: CurveState, cells: Sequence[str]) -> str:
     return text
 
 
-def terms_of(state: CurveState, x: str) -> list[tuple[float, str]]:
-    """Return each coefficient of a polynomial, and what it multiplies."""
-    tree, write = mean_tree(state, [Node("name", value=x)]), Spreadsheet()
-    return [(k.args[0].value, write(k.args[1])) if k.args else (k.value, "") for k in tree.args]
-
-
 def _reference(name: str) -> str:
     """Keep a plain name. Any other would be run, so quote it as a table's column."""
     if re.fullmatch(r"[^\W\d][\w.]*", name) and not _RESERVED.fullmatch(name):

@@ -7,35 +7,38 @@ import numpy as np
 from scipy.special import chdtrc
 
 from unbend.answers import quantities
-from unbend.answers.detection import is_calibration
-from unbend.bases.polynomial import Affine, Polynomial
-from unbend.display.page import Page, Section, Table, figures, to_error
+from unbend.display.page import LEVEL, Page, Section, Table, figures
 from unbend.driver.conjugate.spline import SplineBasis
 from unbend.errors import counted
-from unbend.export.spreadsheet import terms_of
 from unbend.fitting.checks.checks import Checks
 from unbend.fitting.curves.kept import coef_interval
 from unbend.fitting.curves.state import CurveState
-from unbend.frames.features import Features
-from unbend.laws.law import Law
 from unbend.laws.quantity import Quantity
-from unbend.likelihoods.binary import Binary
 from unbend.likelihoods.gaussian import Gaussian
-from unbend.likelihoods.glm import MeanGlm
-from unbend.summaries import checks, curve_pictures, targets
+from unbend.summaries import checks, curve_pictures, equations, landmarks, targets
+from unbend.summaries.numbers import cells, percent
 
 _RANKED = 5  # laws in the ranking
 _CURVE = (
     "The dark band holds the curve itself, and any light band a new reading, each with probability "
-    "95%. If the shape is right, the residuals show no pattern."
+    f"{percent()}."
 )
 _SEVERAL = (
     "Each curve runs along one column, with the others at a value that they have in the data. Its "
-    "band holds the curve with probability 95%. If the law is right, the residuals show no pattern."
+    f"band holds the curve with probability {percent()}."
 )
 _LINEAR = (
-    "A coefficient times half its feature's range shows how much that feature matters, with its "
-    "95% interval. If the model is right, the residuals show no pattern."
+    "A coefficient times half its column's range shows how much that column matters, with its "
+    f"{percent()} interval."
+)
+_RESIDUALS = (
+    "A residual is a reading less the fit. If the shape is right, the residuals show no pattern. "
+    "Where they are divided by sigma, the noise expected of each, about 19 in 20 lie within ±2."
+)
+_ERRORS = "A standard error is how far an estimate would typically move with fresh data."
+_CHOICE = (
+    "Each shape's probability weighs how closely it fits against how many coefficients it needs. "
+    "It compares only the shapes that were tried."
 )
 
 
@@ -47,71 +50,69 @@ def page(state: CurveState, warnings: list[str], held: Checks | None) -> Page:
         guide = _CURVE if state.has_one_input else _SEVERAL
     if reason := state.why_unsolved:
         return Page(title, rows, [reason], [], [Section("Fit", [], [])], [])
-    pictures = partial(curve_pictures.panels, state)
-    sections = [Section("The fit", [guide], [*_tables(state)], pictures)]
+    tables = [*_tables(state)]
+    guides = [guide, _RESIDUALS, _ERRORS] if tables else [guide, _RESIDUALS]
+    sections = [Section("The fit", guides, tables, partial(curve_pictures.panels, state))]
+    if ranking := [*_ranking(state)]:
+        sections.append(Section("How the law was chosen", [_CHOICE], ranking))
     findings = [*_findings(state)]
     if held:
         headline, held_out = checks.described(state.family, state.schema.target, held)
         findings.append(headline)
         sections.append(held_out)
     subtitle = f"{rows}, {counted(len(state.posterior.coef), 'coefficient')}"
-    return Page(title, subtitle, findings, warnings, sections, [*_handling(state)])
+    return Page(
+        title,
+        subtitle,
+        findings,
+        warnings,
+        sections,
+        [*_handling(state)],
+        details=[*_choice(state)],
+    )
 
 
 def _findings(state: CurveState) -> Iterator[str]:
+    yield from (sentence for _, sentence in landmarks.halfway(state))
+    yield from equations.fitted(state)
+    if landmarks.rises_from_blank(state):
+        at = landmarks.limits(state, LEVEL)
+        yield from landmarks.limit_sentences(at, state.features.names[0], LEVEL)
+    if not np.isnan(state.posterior.variance):
+        yield from _noise(state)
+
+
+def _choice(state: CurveState) -> Iterator[str]:
     fit, settings = state.posterior, state.settings
+    weighed = "Weighing closeness of fit against simplicity favours"
     if state.kept and (chances := state.kept.probabilities):
         (best, chance), *others = chances.items()
-        favoured = f"the law {best}, with probability {chance:.0%}"
-        yield f"The evidence favours {favoured} among those tried."
+        yield f"{weighed} the law {_law(best)}, with probability {chance:.0%} among those tried."
         if fit.rivals:
-            near = [name for name, other in others if other > chance / 20] or ["other degrees"]
+            near = [_law(name) for name, other in others if other > chance / 20]
             yield (
-                f"Nearly as good: {', '.join(near)}. Predictions and readings allow for that, but "
-                "the coefficients' intervals take the law as right."
+                f"Nearly as good: {', '.join(near) or 'other degrees'}. Predictions and readings "
+                "allow for that, but the coefficients' intervals take the law as right."
             )
-    yield from _equation(state)
-    shrunk = fit.edf < 0.95 * fit.basis.size  # by over 5%, which shows in the second digit
-    if not state.is_curve and settings.alpha is None and shrunk:
-        yield "The prior pulls weak coefficients toward 0, which helps prediction. " + (
-            "It may understate a strong one among them."
-            if fit.wide_root is None
-            else "Their errors allow for that."
-        )
     if settings.choose_degree and not state.law:
         by_degree = fit.degree_probabilities
         yield (
-            f"The evidence favours degree {by_degree.argmax()}, with probability "
-            f"{by_degree.max():.0%} among the degrees up to {len(by_degree) - 1}."
+            f"{weighed} degree {by_degree.argmax()} (the highest power of "
+            f"{state.features.names[0]}), with probability {by_degree.max():.0%} among the degrees "
+            f"up to {len(by_degree) - 1}."
         )
-    if not np.isnan(fit.variance):
-        yield from _noise(state)
-    # A curve that falls from its blank is more often a response to a dose than a calibration.
-    if is_calibration(state) and np.diff(fit.curve([state.ranges[:, 0]]))[0] > 0:
-        yield from curve_pictures.limits(state)
+    shrunk = fit.edf < 0.95 * fit.basis.size  # by over 5%, which shows in the second digit
+    if not state.is_curve and settings.alpha is None and shrunk:
+        yield "Weak coefficients are pulled toward 0, which helps prediction. " + (
+            "That may understate a strong one among them."
+            if fit.wide_root is None
+            else "Their errors allow for that."
+        )
 
 
-def equation(law: Law, features: Features, family: MeanGlm) -> str:
-    target, x = features.target, features.names[0]
-    if isinstance(family, Binary):
-        target = f"The probability that {targets.event(features.schema.target)}"
-    elif not isinstance(family, Gaussian):
-        target = f"The mean of {target}"
-    where = f", where x is {x}" if law.inputs[0] != x else ""
-    return f"{target} = {law.text.rpartition('=')[2].strip()}{where}"
-
-
-def _equation(state: CurveState) -> Iterator[str]:
-    fit, names, target = state.posterior, state.features.names, state.features.target
-    if law := state.law:
-        yield equation(law, state.features, state.family)
-    elif isinstance(fit.basis, SplineBasis):
-        yield f"The curve is a spline with {fit.edf:.1f} effective coefficients."
-    elif isinstance(fit.basis, Polynomial) or fit.basis.size <= 12:  # a longer one is hard to read
-        terms = [*zip(fit.coef, ["", *names] if fit.basis.intercept else names, strict=False)]
-        terms = terms if isinstance(fit.basis, Affine) else terms_of(state, names[0])
-        written = " + ".join(f"{value:.6g} {factor}".strip() for value, factor in terms)
-        yield f"{target} = {written.replace('+ -', '- ')}"
+def _law(name: str) -> str:
+    spelled = {"4pl": "four", "4pl_log": "four", "5pl": "five"}.get(name)
+    return f"{name} (an S-shaped curve with {spelled} coefficients)" if spelled else name
 
 
 def _noise(state: CurveState) -> Iterator[str]:
@@ -119,13 +120,20 @@ def _noise(state: CurveState) -> Iterator[str]:
         yield from targets.noise(state.model)
         return
     fit, settings = state.posterior, state.settings
-    how = f"estimated on {fit.dof:,.1f} degrees of freedom" if settings.relative else "given"
+    # An sd that rests on ν degrees of freedom has a relative error of 1 / √(2ν).
+    doubt = 1 / np.sqrt(2 * fit.dof)
+    digits = 2 if doubt > 0.02 else 3
+    how = f"give or take {figures(100 * doubt, 2)}%" if doubt else "as given"
     typically = "typically " if settings.sigma is None or family.spread else ""
-    yield f"The noise has a standard deviation of {typically}{figures(state.noise_sd, 4)} ({how})."
+    yield (
+        f"The noise, or scatter about the fit, has a standard deviation of {typically}"
+        f"{figures(state.noise_sd, digits)}, {how}."
+    )
     if settings.stated == "sigma" and (dof := state.count - fit.edf) > 0:
         yield (
-            f"χ² = {figures(fit.residual, 4)} on {dof:,.1f} degrees of freedom "
-            f"(chance of as much or more: {chdtrc(dof, fit.residual):.2g})."
+            f"The squared misses, in units of the given sigma, add up to χ² = "
+            f"{figures(fit.residual)}. If sigma and the shape are right, about {figures(dof)} is "
+            f"expected, and the chance of as much or more is {chdtrc(dof, fit.residual):.2g}."
         )
     if family.spread:
         mean = state.eta(state.sample.x)
@@ -133,31 +141,40 @@ def _noise(state: CurveState) -> Iterator[str]:
         least, most = np.sqrt(state.noise_variance(ends))
         yield (
             f"The noise changes with the mean: its standard deviation is {figures(least, 2)} where "
-            f"that is {figures(ends[0])}, and {figures(most, 2)} where it is {figures(ends[1])}."
+            f"{state.features.target} is {figures(ends[0])}, and {figures(most, 2)} where "
+            f"it is {figures(ends[1])}."
         )
 
 
 def _tables(state: CurveState) -> Iterator[Table]:
     if isinstance((fit := state.posterior).basis, SplineBasis):
         return  # its coefficients mean nothing one by one
-    lower, upper = coef_interval(state, 0.95)
-    columns = zip(state.coef_names, fit.coef, fit.coef_sd, lower, upper, strict=False)
-    rows = [[name, *(f"{number:.6g}" for number in numbers)] for name, *numbers in columns]
-    yield Table(["coefficient", "estimate", "error", "95% from", "to"], rows, (1, 2, 3, 4))
+    lower, upper = coef_interval(state, LEVEL)
+    rows, interval = [], f"{percent()} interval"
+    for name, sd, *ends in zip(state.coef_names, fit.coef_sd, fit.coef, lower, upper, strict=False):
+        value, between = cells(*ends)
+        rows.append([name, value, _error(sd), between])
+    yield Table(["coefficient", "estimate", "standard error", interval], rows, (1, 2, 3))
     if (derived := quantities.usual([], state.law)) and not np.isnan(fit.variance):
         asked = [Quantity.of(name, state.coef_names, state.law) for name in derived]
-        found = zip(asked, *quantities.of_curve(state, asked, 0.95)[:3], strict=True)
-        rows = [
-            [quantity.text, *to_error(*(k[0] for k in numbers))] for quantity, *numbers in found
-        ]
-        yield Table(["width or area", "estimate", "95% from", "to"], rows, (1, 2, 3))
+        found = zip(asked, *quantities.of_curve(state, asked, LEVEL)[:3], strict=True)
+        rows = [[quantity.text, *cells(*(k[0] for k in numbers))] for quantity, *numbers in found]
+        yield Table(["area, or width at half height", "estimate", interval], rows, (1, 2))
+
+
+def _error(sd: float) -> str:
+    if not np.isfinite(sd):
+        return "" if np.isnan(sd) else "∞"
+    return figures(float(f"{sd:.2g}"), 2) if sd else "fixed"
+
+
+def _ranking(state: CurveState) -> Iterator[Table]:
     if state.kept and (chances := state.kept.probabilities):
-        best = max(chances.values())
         rows = [
-            [name, f"{chance:.1%}", f"{np.log(best / chance):.1f}" if chance else "over 700"]
+            [name, f"{chance:.1%}" if chance >= 0.001 else "under 0.1%"]
             for name, chance in [*chances.items()][:_RANKED]
         ]
-        yield Table(["law", "probability", "log evidence behind"], rows, (1, 2))
+        yield Table(["law", "probability"], rows, (1,))
 
 
 def _handling(state: CurveState) -> Iterator[str]:
@@ -168,12 +185,15 @@ def _handling(state: CurveState) -> Iterator[str]:
     if state.n_outliers:
         yield f"Set aside as outliers: {counted(state.n_outliers, 'row')}."
     if settings.alpha is None and not state.law:
-        yield "The prior's precision was chosen by evidence."
+        yield "The data chose how strongly the coefficients are pulled toward 0."
     elif settings.alpha:
-        yield f"The prior's precision is {settings.alpha:g}."
+        yield f"The coefficients are pulled toward 0 with the given strength, {settings.alpha:g}."
     else:
-        method = "least squares" if isinstance(state.family, Gaussian) else "likelihood"
-        yield f"The fit is by {method}."
+        yield (
+            "The fit is by least squares: it makes the sum of the squared misses smallest."
+            if isinstance(state.family, Gaussian)
+            else "The fit is by likelihood: it makes the readings as probable as they can be."
+        )
     if state.kept:
         yield "The curve and its file keep every row, since an update must fit them again."
     if settings.forgetting < 1:

@@ -21,16 +21,17 @@ from unbend.display.page import (
     Section,
     Table,
     figures,
-    to_error,
 )
 from unbend.errors import counted
+from unbend.summaries import readings as read
+from unbend.summaries.numbers import percent, with_interval
 
 _MOST_PANELS, _STEPS = 12, 60
+_MOST_NAMED = 6  # settings in a sentence; the table has them all
 _GUIDE = (
     "Each picture moves one setting, with the others at their best. A band holds the true value "
-    "with "
-    "probability {:.0%}, and a dot marks the best. The map moves the two numbers that matter most, "
-    "and is grey where a limit or the data's support rules them out."
+    "with probability {}, and a dot marks the best. The map moves the two numbers that matter "
+    "most, and is grey where a limit rules them out, or where the data have no rows like them."
 )
 
 
@@ -63,13 +64,14 @@ def optimum(
 ) -> Page:
     question, factors = search.question, search.space.factors
     aim = {"max": "highest", "min": "lowest"}.get(str(search.goal)) or f"nearest to {search.goal:g}"
-    estimate, lower, upper = to_error(*ends)
+    chosen = [_setting(k, value) for k, value in zip(factors, point, strict=True)]
+    free = [f"{k.name} = {text}" for k, text in zip(factors, chosen, strict=True) if k.count != 1]
+    named = f" ({', '.join(free)})" if 0 < len(free) <= _MOST_NAMED else ""
     findings = [
-        f"At the best settings the {question.name()} is {estimate} ({level:.0%} interval: {lower} "
-        f"to {upper})."
+        f"At the best settings{named} the {question.name()} is {with_interval(*ends, level)}."
     ]
     if isinstance(search.goal, str):
-        findings[0] += " The interval allows for their being the best of many."
+        findings[0] += " The best of many tends to look too good, and the interval allows for that."
     if edges:
         findings.append(
             f"The best lies on the edge of the range of {' and '.join(edges)}, so better settings "
@@ -80,18 +82,19 @@ def optimum(
     elif search.needs_support and search.strangeness(point[None])[0] > 0.97:
         findings.append("The best lies on the edge of the combinations that the data support.")
     for other, low, high in search.limits:
-        value, lower, upper = to_error(*search.band(other, point[None], level)[:, 0].tolist())
+        value, lower, upper = search.band(other, point[None], level)[:, 0].tolist()
         allowed = " and ".join(
             f"{word} {end:g}"
             for word, end in [("at least", low), ("at most", high)]
             if np.isfinite(end)
         )
         findings.append(
-            f"The {other.name()}, which must be {allowed}, is {value} ({lower} to {upper})."
+            f"The {other.name()}, which must be {allowed}, is "
+            f"{with_interval(value, lower, upper, level)}."
         )
     rows = [
-        [k.name, k.variable.show(value, 4), _allowed(k), "on the edge" if k.name in edges else ""]
-        for k, value in zip(factors, point, strict=True)
+        [k.name, text, _allowed(k), "on the edge" if k.name in edges else ""]
+        for k, text in zip(factors, chosen, strict=True)
     ]
     table = Table(["column", "best", "allowed", ""], rows, (1,))
     return Page(
@@ -102,7 +105,7 @@ def optimum(
         [
             Section(
                 "Around the best",
-                [_GUIDE.format(level)],
+                [_GUIDE.format(percent(level))],
                 [],
                 partial(_around, search, point, level),
             )
@@ -110,6 +113,15 @@ def optimum(
         [f"The model was fitted to {counted(question.model.n_rows, 'row')}."],
         opening=Section("The settings", [], [table]),
     )
+
+
+def _setting(factor: Factor, value: float) -> str:
+    """Round a number that is free to three digits of its range, or on a log scale of itself."""
+    if factor.count == 1 or factor.choices is not None or factor.whole or not value:
+        return factor.variable.show(value)
+    span = abs(value) if factor.is_log else factor.high - factor.low
+    digits = np.floor(np.log10(abs(value))) - np.floor(np.log10(span)) + 3
+    return factor.variable.show(value, int(np.clip(digits, 2, 15)))
 
 
 def _allowed(factor: Factor) -> str:
@@ -181,23 +193,14 @@ def _around(search: Search, point: Floats, level: float) -> list[Panel]:
 
 def readings(found: ReadBack, target: str, level: float) -> Page:
     x = found.variable
-
-    def shown(ends: Floats) -> list[str]:
-        if x.kind == "date":
-            return [x.show(end) if np.isfinite(end) else "" for end in ends]
-        return [*to_error(*ends.tolist())]
-
-    rows = [
-        [f"{y:.6g}", *shown(ends), note]
-        for y, ends, note in zip(found.readings, found.ends.T, found.notes, strict=True)
-    ]
-    table = Table([target, x.name, f"{level:.0%} from", "to", "note"], rows, (0, 1, 2, 3))
+    notes = [note.split() for note in found.notes]
+    table = read.table(x, target, found.readings, found.ends, notes, level)
     told = np.flatnonzero(np.isfinite(found.ends).all(axis=0))[:500]
     marks = Marks(found.readings[told], *map(x.decode, found.ends[:, told]))
     return Page(
         f"From {target} back to {x.name}",
-        counted(len(rows), "reading"),
-        [f"Each interval holds the true {x.name} with probability {level:.0%}."],
+        counted(len(table.rows), "reading"),
+        [*read.findings(table, level)],
         found.warnings,
         [
             Section(

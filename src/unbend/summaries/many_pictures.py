@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Encoded, Floats, Ints
-from unbend.display.page import Band, Estimates, Layer, Line, Panel, Points, Sketch
+from unbend.display.page import LEVEL, Band, Estimates, Layer, Line, Panel, Points, Sketch
 from unbend.fitting.many.applying import as_one
 from unbend.fitting.many.predictor import ManyPredictor
 from unbend.likelihoods.binary import Binary, trials
 from unbend.predictive.student import Predictive
 from unbend.summaries.curve_pictures import grid, height, log_floor, placed
+from unbend.summaries.numbers import percent
 from unbend.tables.observation import CURVE
 
 OVERLAID = 8  # curves: as many as there are colours that can be told apart
@@ -22,7 +23,7 @@ _STEPS, _SKETCHED_DOTS = 24, 24
 def panels(eta: ManyPredictor, table: Mapping[str, Any]) -> list[Panel]:
     posterior, fit = eta.posterior, eta.posterior.fit
     variable, label = fit.features.schema.variables[fit.span.along], next(iter(table))
-    floor, layers = log_floor(fit.rows.thinned(4096).x[variable.name]), list[Layer]()
+    floor, layers = _floor(eta), list[Layer]()
     units = _units(eta, np.arange(len(table[label])))
 
     def line(unit: int, **style: Any) -> Line:
@@ -31,7 +32,7 @@ def panels(eta: ManyPredictor, table: Mapping[str, Any]) -> list[Panel]:
 
     def band(unit: int, **style: Any) -> Band:
         mean, variance = eta.moments(x := _along(eta, unit, floor))
-        ends = Predictive(mean, np.sqrt(variance), eta.dof, eta.link).interval()
+        ends = Predictive(mean, np.sqrt(variance), eta.dof, eta.link).interval(LEVEL)
         return Band(variable.decode(x[variable.name]), *ends, **style)
 
     def dots(unit: int, most: int, series: int | None) -> Points:
@@ -54,7 +55,7 @@ def panels(eta: ManyPredictor, table: Mapping[str, Any]) -> list[Panel]:
             layers.append(
                 Band(
                     variable.decode(x[variable.name]),
-                    *eta.model.predictive(x).interval(),
+                    *eta.model.predictive(x).interval(LEVEL),
                     "a new subject",
                     True,
                 )
@@ -73,7 +74,7 @@ def panels(eta: ManyPredictor, table: Mapping[str, Any]) -> list[Panel]:
 def sketches(eta: ManyPredictor, order: Ints) -> list[Sketch]:
     """They share one scale of y if the curves are of like size, so that a dud looks flat."""
     fit, units, drawn = eta.posterior.fit, _units(eta, order), list[Sketch]()
-    floor = log_floor(fit.rows.thinned(4096).x[fit.features.names[fit.span.along]])
+    floor = _floor(eta)
     readings = [_readings(eta, unit, _SKETCHED_DOTS) for unit in units.tolist()]
     ends = np.array([(y.min(), y.max()) for _, y in readings if len(y)] or [(0, 1)])
     least, most = np.quantile(ends[:, 0], 0.1), np.quantile(ends[:, 1], 0.9)
@@ -89,6 +90,18 @@ def sketches(eta: ManyPredictor, order: Ints) -> list[Sketch]:
         line, heights = ((k - low) / (high - low or 1) for k in (eta.mean(at), y))
         drawn.append(Sketch(line, (places - across[0]) / (np.ptp(across) or 1), heights))
     return drawn
+
+
+def _floor(eta: ManyPredictor) -> float:
+    """Return `log_floor` for all of the curves, as judged from a few of them."""
+    fit = eta.posterior.fit
+    name = fit.features.names[fit.span.along]
+
+    def curves(x: Floats) -> Floats:
+        units = fit.fitted[:: -(-len(fit.fitted) // OVERLAID)].tolist()
+        return np.array([eta.mean({**_along(eta, unit, 0, len(x)), name: x}) for unit in units])
+
+    return log_floor(fit.rows.thinned(4096).x[name], curves)
 
 
 def _units(eta: ManyPredictor, rows: Ints) -> Ints:
@@ -125,5 +138,7 @@ def _estimates(eta: ManyPredictor, table: Mapping[str, Any]) -> list[Panel]:
         if (told := np.isfinite(values + lower + upper)).sum() > 1 and np.ptp(values[told]) > 0:
             layer = Estimates([*map(str, labels[told])], values[told], lower[told], upper[told])
             is_wide = bool(0 < 10 * lower[told].min() < upper[told].max())
-            drawn.append(Panel(f"{name}, with its 95% interval", name, "", [layer], log_x=is_wide))
+            drawn.append(
+                Panel(f"{name}, with its {percent()} interval", name, "", [layer], log_x=is_wide)
+            )
     return drawn[:2]

@@ -12,8 +12,7 @@ from unbend.answers.inversion import invert, invert_each
 from unbend.answers.listing import Listing
 from unbend.arguments import flag, tails
 from unbend.arrays import Bools, Floats, Record
-from unbend.display.page import Page
-from unbend.driver.nonlinear import PROFILED
+from unbend.display.page import LEVEL, Page
 from unbend.errors import InputError, warn
 from unbend.export import many as exported
 from unbend.export.program import Program
@@ -351,8 +350,8 @@ class Curves(Predictor):
     def page(self) -> Page:
         typical = None
         if self._fit.population and not self._fit.request.by:
-            typical = self._listing.measured(self._listing.headline, self.coef_names, PROFILED)
-        return summaries.page(self._eta, self.table(), typical, self.warnings)
+            typical = self._listing.measured(self._listing.headline, self.coef_names, LEVEL)
+        return summaries.page(self._eta, self.table(level=LEVEL), typical, self.warnings)
 
     def record(self, rows: bool) -> Record:
         """A law keeps its points."""
