@@ -83,6 +83,14 @@ def test_an_assay_leads_with_its_ec50_and_marks_it_with_the_limits(assay):
     assert "hill is the steepness" in said(assay)
 
 
+@allowing("")
+def test_a_flat_response_is_given_no_ec50():
+    noise = np.random.default_rng(0).normal(0, 0.1, 30)
+    page = unbend.fit_curve(np.r_[0, np.geomspace(0.01, 100, 9)].repeat(3), noise, law="4pl").page()
+    assert "is not determined" in page.findings[0]
+    assert not layers(page.panels()[0], Rule)
+
+
 def test_an_assays_estimates_are_rounded_to_their_errors(assay):
     for row, value, sd in zip(
         assay.page().tables()[0].rows, assay.coef, assay.coef_sd, strict=True

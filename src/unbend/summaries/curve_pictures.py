@@ -41,7 +41,7 @@ def panels(state: CurveState) -> list[Panel]:
     start = low if state.law else low - room  # a law may have a pole just outside its data
     at = landmarks.limits(state, LEVEL) if landmarks.rises_from_blank(state) else {}
     limits, ends = landmarks.limit_marks(at), (start, high + room)
-    floor, marks = _floor(state, limits), [mark for mark, _ in landmarks.halfway(state)]
+    floor, marks = _floor(state, limits), [mark for mark, _ in landmarks.halfway(state) if mark]
     title = f"The curve, with its {percent()} bands"
     drawn = _marked(state, title, ends, floor, LEVEL, marks, limits)
     if state.n_rows and state.sample.are_real:

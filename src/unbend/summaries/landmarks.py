@@ -18,8 +18,8 @@ _LIMITS = {
 }
 
 
-def halfway(state: CurveState) -> Iterator[tuple[Rule, str]]:
-    """Yield a named law's halfway point, if it has one, as a mark and as a sentence."""
+def halfway(state: CurveState) -> Iterator[tuple[Rule | None, str]]:
+    """Yield any halfway point of a named law, as a sentence and, if it is known, a mark."""
     x, law = state.schema.variables[0], state.law
     if not (law and law.named and x.kind == "number") or np.isnan(state.posterior.variance):
         return
@@ -27,10 +27,11 @@ def halfway(state: CurveState) -> Iterator[tuple[Rule, str]]:
         if name not in HALFWAY:
             continue
         ends = np.r_[state.posterior.coef[k], coef_interval(state, LEVEL)[:, k]]
-        said = (
-            f"The {HALFWAY[name]}, where {state.features.target} has made half of its change, is "
-            f"at {x.name} = {with_interval(*ends)}."
-        )
+        subject = f"The {HALFWAY[name]}, where the curve has made half of its change,"
+        if not law.ends[0, k] < ends[1] <= ends[2] < law.ends[1, k] and law.free[k]:
+            yield None, f"{subject} is not determined: its {percent()} interval is open-ended."
+            continue
+        said = f"{subject} is at {x.name} = {with_interval(*ends)}."
         if name == "log_ec50":
             with np.errstate(over="ignore"):
                 said += f" The EC50 is 10 to that power: {with_interval(*10**ends)}."

@@ -32,6 +32,9 @@ def table(
     def shown(estimate: float, lower: float, upper: float) -> tuple[str, str]:
         if x.kind != "date":
             return cells(estimate, lower, upper)
+        # A day, an hour, a minute or a second: the longest that is small beside the interval.
+        if parts := next((k for k in (1, 24, 1440, 86400) if (upper - lower) * k > 10), 0):
+            estimate, lower, upper = np.round(np.array([estimate, lower, upper]) * parts) / parts
         low, high = (x.show(end) if np.isfinite(end) else "any date" for end in (lower, upper))
         value = x.show(estimate) if np.isfinite(estimate) else ""
         return value, "" if np.isnan(lower) else f"{low} to {high}"

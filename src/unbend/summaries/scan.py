@@ -13,7 +13,7 @@ from unbend.errors import counted, listed
 from unbend.summaries.crosstab import commonest, pvalue_text, rare_levels, trend_panel
 
 _MOST_MAPPED, _MOST_BARS = 40, 16  # columns whose names can still be read
-_NAMED = 3  # pairs in a sentence
+_NAMED, _DRAWN = 3, 5  # pairs in a sentence, and pictures that fill the rows beside the map
 _GUIDE = (
     f"The pictures show only the pairs with a qvalue of {SIGNIFICANCE:g} or less. A line through "
     "the dots is the trend: the average height at each place across. Dependence is not cause."
@@ -41,8 +41,8 @@ def curved(pairs: dict[str, Any]) -> Ints:
 
 def pictured(pairs: dict[str, Any]) -> list[int]:
     """Return the pairs to draw: the most curved, which the page names, and then the strongest."""
-    chosen = [*curved(pairs)[:_NAMED], *np.flatnonzero(discoveries(pairs))[: 2 * _NAMED]]
-    return [*dict.fromkeys(map(int, chosen))][: 2 * _NAMED]
+    chosen = [*curved(pairs)[:_NAMED], *np.flatnonzero(discoveries(pairs))[:_DRAWN]]
+    return [*dict.fromkeys(map(int, chosen))][:_DRAWN]
 
 
 def cautions(columns: SurveyedColumns, pairs: dict[str, Any]) -> list[str]:

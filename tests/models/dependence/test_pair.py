@@ -214,7 +214,9 @@ def test_saves_loads_and_reports(given, tmp_path):
     assert np.array_equal(loaded.g(pair.y_levels), pair.g(pair.y_levels))
     loaded.report(tmp_path / "pair.html")
     html = (tmp_path / "pair.html").read_text(encoding="utf-8")
-    assert any(f"is rho = {pair.rho:.{decimals}f}:" in html for decimals in (2, 3, 4))
+    width = np.ptp(pair.interval()) if pair.n_rows else 0  # two of its digits are shown
+    decimals = 2 if width >= 0.1 else 3 if width >= 0.01 else 4
+    assert f"is rho = {pair.rho:.{decimals}f}:" in html
 
 
 def test_a_sparse_table_that_points_outside_itself_is_refused(tmp_path):
