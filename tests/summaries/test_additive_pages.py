@@ -195,3 +195,13 @@ def test_one_level_serves_the_page(cancer, sleep, tmp_path):
         text = reported(model, tmp_path) + said(model)
         assert {*re.findall(r"(\d+)% (?:interval|band|from)", text)} == {"95"}
         assert said(model).index("matters most") < said(model).index("held")
+
+
+def test_a_trend_leads_and_does_not_swamp_the_seasons_interval():
+    table = real("datasets", "AirPassengers")
+    dates = np.arange("1949-01", "1961-01", dtype="datetime64[M]")
+    model = unbend.fit({"month": dates, "passengers": table.value}, "passengers", time="month")
+    assert model.page().findings[0].startswith("There is a trend. With month = 1960-12-01")
+    by_month = table.value.to_numpy().reshape(12, 12).mean(axis=0)
+    fall = model.effect("month (month of year)", 7, 11)
+    assert fall.lower < by_month[10] - by_month[6] < fall.upper < fall.lower + 40

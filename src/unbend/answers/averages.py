@@ -236,7 +236,9 @@ class Averaging:
                         etas = question.model.eta
                         before = family.distribution(family.parameters(some, etas), etas)
                         columns = family.correction.columns(some, before)
-                    white = self._of_coefficients(part, columns, codes, slopes, random)
+                    drifts = isinstance(eta, MixedPredictor) and eta.design.drift
+                    following = cast(MixedPredictor, eta) if drifts else random
+                    white = self._of_coefficients(part, columns, codes, slopes, following)
                     shrinkage += white[..., :1]
                     deviations.append(white[..., 1:])
             for other in () if refitted else family.perturbed(question.model.n_rows):
@@ -269,7 +271,8 @@ class Averaging:
     ) -> Floats:
         """Find them from the slope of each answer in each row's η.
 
-        Random effects are held, unless their own column is set.
+        The groups' effects are held, unless their own column is set. A drift is never held: it may
+        be so free that the intercept alone is hardly known.
         """
         model, size = cast(AdditiveFit, self.question.model), int(codes.max(initial=0)) + 1
         eta = model.eta[part]

@@ -27,7 +27,7 @@ class PairwiseDependence:
     target: str | None
     pairs: dict[str, Any]
     skipped: dict[str, str]
-    plotted: list[tuple[Crosstab, Floats]]  # the strongest pairs, each with a few of its rows
+    plotted: list[tuple[Crosstab, Floats]]  # the pairs to draw, each with a few of its rows
     n_rows: int
     n_dropped: int
     warnings: list[str]

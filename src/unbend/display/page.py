@@ -175,9 +175,17 @@ def figures(value: float, digits: int = 3) -> str:
 
 
 def to_error(estimate: float, lower: float, upper: float) -> tuple[str, str, str]:
-    """Format an estimate and its interval, to two digits of the nearer end's distance."""
+    """Format an estimate and its interval, to two digits of the nearer end's distance.
+
+    Unless the interval is lopsided, all three get the same number of decimals.
+    """
     values = estimate, lower, upper
     reaches = [abs(end - estimate) for end in (lower, upper) if 0 < abs(end - estimate) < math.inf]
+
+    if len(reaches) == 2 and max(reaches) < 3 * min(reaches) and 1e-5 < min(reaches) < 1e8:
+        decimals = 1 - math.floor(math.log10(max(min(reaches), 1e-9 * abs(estimate))))
+        first, second, third = (f"{round(x, decimals) + 0:,.{max(decimals, 0)}f}" for x in values)
+        return first, second, third
 
     def shown(value: float) -> str:
         if not math.isfinite(value):
@@ -187,16 +195,11 @@ def to_error(estimate: float, lower: float, upper: float) -> tuple[str, str, str
         digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(min(reaches))) + 2
         # A far end needs no more digits than its own distance calls for.
         digits = min(digits, 3) if abs(value - estimate) > abs(value) / 2 else digits
-        digits = min(max(digits, 2), 15)
-        rounded, decimals = (
-            float(f"{value:.{digits}g}"),
-            digits - 1 - math.floor(math.log10(abs(value))),
-        )
-        return (
-            f"{rounded:,.{max(decimals, 0)}f}"
-            if 1e-4 <= abs(value) < 1e9
-            else figures(value, digits)
-        )
+        digits = min(max(digits, 2), 10)  # more would only show the rounding of an exact fit
+        if not 1e-4 <= abs(value) < 1e9:
+            return figures(value, digits)
+        decimals = digits - 1 - math.floor(math.log10(abs(value)))
+        return f"{round(value, decimals):,.{max(decimals, 0)}f}"
 
     first, second, third = map(shown, values)
     return first, second, third

@@ -47,7 +47,7 @@ def page(model: AdditiveFit) -> Page:
         sections = [answers.shapes(), *answers.small(), *sections, additive]
     else:
         sections.insert(0, additive)
-    findings = answers.findings() if in_units else _leading(model)
+    findings = [*answers.trend(), *answers.findings()] if in_units else _leading(model)
     if isinstance(family, Censored) and family.lifetime:
         curve = survival.Survival(model)
         findings, sections[0] = [curve.finding(), *findings], _with_survival(sections[0], curve)

@@ -15,6 +15,7 @@ from unbend.display.page import LEVEL, Band, Panel, Section, Table, to_error
 from unbend.errors import counted
 from unbend.fitting.additive.model import AdditiveFit
 from unbend.summaries import terms
+from unbend.tables.calendar import has_calendar
 from unbend.tables.variable import Variable
 from unbend.terms.term import FEW_VALUES, Effect
 
@@ -76,6 +77,19 @@ class Answers:
         if not sure:
             return ["No column has a clear effect.", *large]
         return [*large, self._finding(sure[0], "has the largest clear effect")]
+
+    def trend(self) -> list[str]:
+        """A drift is no term, so say where it has gone. A whole number of years hides no season."""
+        time, eta = self.model.schema.index.time, self.model.eta[self.model.family.parts[0]]
+        if not (time and eta.design.has_trend):
+            return []
+        year, span = 365.2425 if time.kind == "date" else 1, time.high - time.low
+        is_yearly = has_calendar(time) and span >= year
+        start = time.high - span // year * year if is_yearly else time.low
+        at = np.array([np.round(start) if is_yearly and time.kind == "date" else start, time.high])
+        t = self._quick.critical_value(time.name, LEVEL)
+        change = self._quick.change(self._quick({time.name: at}), t)
+        return [f"There is a trend. {sentence(self.question, time, at, change, LEVEL)}"]
 
     def _finding(self, effect: Effect, claim: str) -> str:
         term = effect.term

@@ -87,7 +87,7 @@ function answer(model, result) {
   }
   const life = (value, reach) =>
     value >= (model.never ?? Infinity) ? `over ${written(model.longest, 3)}` : rounded(value, reach);
-  const range = interval(result, key, `${100 * model.level}% of new cases fall from`, life);
+  const range = interval(result, key, `${100 * model.level}% of new cases: from`, life);
   const parts = [make("p", {}, `The predicted ${name}`), make("p", {}, ...range)];
   if ("p" in result) parts.push(chances([["p", "Chance that one trial succeeds", result.p]]));
   if ("p_zero" in result) parts.push(chances([["p_zero", "Chance that it is 0", result.p_zero]]));
@@ -167,8 +167,8 @@ function along(svg, model, predict, control, row, pinned) {
   const key = (own, text) => make("span", { class: `key ${own}` }, text);
   return [
     make("div", {}, ...(drawn.length > 1 ? drawn.map(([, label], k) => key(`series${k}`, label)) : []),
-      ...(compared ? [key("pinned", "the pinned settings")] : [])),
-    `Along ${control.name}, with the other settings as they are. A large dot is the answer above.`,
+      ...(before ? [key("pinned", "the pinned settings")] : [])),
+    `Along ${control.name}, with any other settings as they are. A large dot is an answer above.`,
     model.are_chances ? "" : ` The ${isMenu ? "bars hold" : "band holds"} ${100 * model.level}% of new cases.`,
     x.seen && (x.low < x.seen[0] || x.high > x.seen[1]) ? " The shaded ends are outside the data." : "",
   ];

@@ -13,7 +13,7 @@ from unbend.columns.column import Kind
 from unbend.columns.table import Chunk
 from unbend.dependence import neighbours
 from unbend.dependence.crosstab import SAMPLE_ROWS, SurveyedColumns
-from unbend.dependence.scan import PairwiseDependence, discoveries, measure_pairs, missed_by_pearson
+from unbend.dependence.scan import PairwiseDependence, measure_pairs, missed_by_pearson
 from unbend.display.page import Page
 from unbend.errors import InputError, counted, warn
 from unbend.limits import MOST_LEVELS
@@ -27,7 +27,6 @@ from unbend.tables.usable import unusable
 from unbend.tables.weights import weighed
 
 _SAMPLE_CELLS = 2**23  # 64 MB, unless that leaves under 256 rows to a bin
-_PICTURES = 5  # pairs that the page draws one by one
 
 
 class Scan(PairwiseDependence, Result):
@@ -126,8 +125,8 @@ def scan(
         pairs = list(combinations(used, 2)) if y is None else [(name, y) for name in used]
         inflations = neighbours.inflations(columns, pairs)
         measures = measure_pairs(columns, pairs, seed, inflations)
-        strongest = np.flatnonzero(discoveries(measures))[:_PICTURES]
-        tables = columns.crosstabs([(measures["x"][k], measures["y"][k]) for k in strongest])
+        drawn = summary.pictured(measures)
+        tables = columns.crosstabs([(measures["x"][k], measures["y"][k]) for k in drawn])
         plotted = [(t, columns.plotted(t.x.name, t.y.name)) for t in tables]
     n_rows, remarks = (
         columns.survey.n_rows,
