@@ -175,7 +175,7 @@ class Answers:
             return ["", effect.term.describe(effect) + doubt]
         at, k, change = self._compared(effect.term.name)
         numbers = to_error(*self._unit * change)
-        size, low, high = (f"+{n}" if x > 0 else n for x, n in zip(change, numbers, strict=True))
+        size, low, high = (f"+{n}" if n.strip("0.") and n[0] != "-" else n for n in numbers)
         which = f"{self.model.classes[k]}: " if self.question.classes[1:] else ""
         ends = " to ".join(terms.shown(effect.term.variables[0], value) for value in at)
         return [ends, f"{which}{size} ({low} to {high}){doubt}"]

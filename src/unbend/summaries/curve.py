@@ -20,7 +20,7 @@ from unbend.summaries.numbers import cells, percent
 
 _RANKED = 5  # laws in the ranking
 _CURVE = (
-    "The dark band holds the curve itself, and any light band a new reading, each with probability "
+    "The inner band holds the curve itself, and any outer one a new reading, each with probability "
     f"{percent()}."
 )
 _SEVERAL = (

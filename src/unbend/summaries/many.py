@@ -23,7 +23,7 @@ _MOST_CELLS = 24_000  # in the table, which keeps a report under 5 MB
 _MOST_LISTED, _LONGEST_TEXT = 2000, 160
 _FEW = f"Each band holds its curve with probability {percent()}."
 _SUBJECTS = (
-    "The dark band holds the typical curve, and the light band a new subject's reading, each with "
+    "The inner band holds the typical curve, and the outer one a new subject's reading, each with "
     f"probability {percent()}. Each dashed line is one subject."
 )
 _MANY = (

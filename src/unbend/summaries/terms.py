@@ -9,6 +9,7 @@ from unbend.arrays import Encoded, Floats
 from unbend.display.page import Panel, Table, figures
 from unbend.errors import counted
 from unbend.tables.schema import Schema
+from unbend.tables import calendar
 from unbend.tables.variable import Variable
 from unbend.terms.spline import SplineTerm
 from unbend.terms.term import FEW_VALUES, Effect
@@ -151,6 +152,8 @@ def _factor(ratio: float) -> str:
 def shown(column: Variable, value: float) -> str:
     if np.isnan(value):
         return "(missing)"
+    if in_words := calendar.in_words(column, value):
+        return in_words
     large = column.kind == "number" and 1e4 <= abs(value) < 1e15
     return f"{value:,.15g}" if large else column.show(value)
 

@@ -15,6 +15,10 @@ _YEAR = 365.2425
 _STEPS = np.array(
     [1 / 86_400, 1 / 1440, 1 / 96, 1 / 48, 1 / 24, 1, 7, _YEAR / 12, _YEAR / 4, _YEAR]
 )
+_MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
 _DAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
 
 
@@ -71,6 +75,16 @@ def cycles(time: Variable) -> dict[str, Cycle]:
     """Return a time's cycles by the names of their columns, such as 'date (day of week)'."""
     every = _CYCLES if time.kind == "date" else (_OF_YEARS,)
     return {f"{time.name} ({cycle.column.name})": cycle for cycle in every}
+
+
+def in_words(column: Variable, place: float) -> str:
+    """Return a place in the day as 14:30, or one in the year as 'mid-July'; or else nothing."""
+    if column.name.endswith(f" ({_HOUR.name})"):
+        return "{:02d}:{:02d}".format(*divmod(round(60 * place) % 1440, 60))
+    if column.name.endswith(f" ({_MONTH.name})"):
+        month, third = divmod(int(3 * (place - 1)) % 36, 3)
+        return ("early ", "mid-", "late ")[third] + _MONTHS[month]
+    return ""
 
 
 def trend_of(time: Variable) -> Variable:
