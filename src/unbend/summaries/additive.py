@@ -26,8 +26,8 @@ _PAIRS = (
     "are dots."
 )
 _ALWAYS = (
-    "An effect is how the rows differ, and need not be what a change would cause. Rows unlike "
-    "these are extrapolated."
+    "The model tells how rows with other values differ. Changing a value on purpose may do "
+    "something else, unless the data came from an experiment."
 )
 
 

@@ -29,13 +29,13 @@ def checks(model: AdditiveFit) -> Iterator[str]:
     held, time, scores = model.checks, model.schema.index.time, model.checks.scores
     if held.question == "future" and time:
         yield (
-            f"These checks answer for the future: each tenth of the later half of {time.name} was "
-            "forecast from all that came before it."
+            "These checks answer for the future: the later half of the rows was forecast in five "
+            f"stretches of {time.name}, each from all that came before it."
         )
     elif held.question == "new group":
-        yield f"These checks answer for a new group of {held.groups}, which the fit has not seen."
+        yield f"These checks answer for a new {held.groups}, which the fit has not seen."
     else:
-        yield "These checks answer for a new row, like these and independent of them."
+        yield "These checks answer for a fresh row from the same source."
     if held.question != "new row" and scores.get("n_trials", _FEW) < _FEW:
         low, high = (figures(end, 2) for end in held.rmse_interval(LEVEL))
         trials = counted(scores["n_trials"], "period" if held.question == "future" else "group")
@@ -60,8 +60,8 @@ def findings(model: AdditiveFit) -> Iterator[str]:
     if (factor := max(factors, default=1)) > 1.5:  # less widens no band by a quarter
         yield (
             "Neighbouring rows are alike, so the p-values and the bands allow for that, and are up "
-            f"to {figures(factor**0.5, 2)} times as wide. To forecast, give `time`. If the rows "
-            "come in batches, give `groups`."
+            f"to {figures(factor**0.5, 2)} times as wide. To forecast, fit again with `time`, or "
+            "if the rows come in batches, with `groups`."
         )
     if time is None:
         return
@@ -85,7 +85,7 @@ def findings(model: AdditiveFit) -> Iterator[str]:
         what = groups.asked(model)[1]
         sd = groups.in_units(model, model.family.parts[0], drift.process.fast**0.5)
         yield (
-            f"{what[0].upper()}{what[1:]} drifts by an sd of {sd}, and most of a departure fades "
+            f"{what[0].upper()}{what[1:]} drifts by an sd of {sd}, and most of a swing fades "
             f"in {lasting}. A forecast starts from {start}."
         )
     elif wider < 1.05 and not drift.process.slope:  # which shows as 1.0
@@ -93,12 +93,12 @@ def findings(model: AdditiveFit) -> Iterator[str]:
     else:
         ahead = f", and far ahead its noise is {figures(wider, 2)} times as wide as one step ahead"
         yield (
-            f"The noise drifts, and most of a departure fades in {lasting}. A forecast starts from "
+            f"The noise drifts, and most of a swing fades in {lasting}. A forecast starts from "
             f"{start}{'' if drift.process.slope else ahead}."
         )
     if drift.process.slope:
         half = _span(np.log(2) / drift.process.slope_rate, time)
-        yield f"The trend changes too. A forecast goes on with the latest, which halves in {half}."
+        yield f"The trend changes too. A forecast goes on at the latest rate, halved after {half}."
 
 
 def sections(model: AdditiveFit) -> Iterator[Section]:

@@ -72,7 +72,10 @@ class Answers:
         """Give the largest effect and, if chance could explain that, the largest clear one too."""
         sure = [effect for effect in self.leading if effect.term.name not in self.unsure]
         if sure and sure[0] is self.leading[0]:
-            return [self._finding(sure[0], "matters most")]
+            plain = [e for e in sure if not e.term.drawn][:1] if sure[0].term.drawn else []
+            return [self._finding(sure[0], "matters most")] + [
+                self._finding(effect, "matters most of the other columns") for effect in plain
+            ]
         large = [self._finding(e, "may matter most, but is unsure") for e in self.leading[:1]]
         if not sure:
             return ["No column has a clear effect.", *large]
@@ -97,6 +100,8 @@ class Answers:
             return f"{term.name} {claim}: {term.describe(effect)}."
         at, k, change = self._compared(term.name)
         said = sentence(self.question, term.variables[0], at, change, LEVEL, k)
+        if len(term.variables[0].labels) > 2:
+            said += " Those two are the furthest apart."
         return f"{term.name} {claim}. {said}"
 
     def opening(self) -> Section:
@@ -114,7 +119,13 @@ class Answers:
         rows = [[name, f"{s:.1%}", *cells] for s, (name, *cells) in zip(shares, rows, strict=True)]
         what = "probability, in points" if self.question.classes else self.question.name()
         header = ["term", "importance", "from, to", f"change in {what} ({LEVEL:.0%} interval)"]
-        guide = "Importance is a share of the variation. Each change is an average over the rows."
+        guide = (
+            "Each change is between the two values at which the average prediction differs most, "
+            'and "(missing)" is an empty cell. Importance is a share of the variation among these '
+            "rows, so a large change at rare values counts for little."
+        )
+        if self.model.eta[self.model.family.parts[0]].design.has_trend:
+            guide += " The drifting trend is not counted."
         guide += " It is for the class that changes most." if several else ""
         return Section("What matters most", [guide], [Table(header, rows, (1,), bars=shares)])
 

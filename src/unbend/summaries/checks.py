@@ -47,10 +47,10 @@ def described(
         case Binary():
             share, what, unit = scores["share"], event(target), "row" if target.labels else "trial"
             headline = (
-                f"The model gives the probability that {what}, true of {100 * share:.3g}% of "
-                f"{unit}s. On {scope} it ranks such a {unit} above another {scores['auc']:.0%} of "
-                f"the time (AUC; a coin gets 50%), and {_log_loss(scores, [share, 1 - share])} "
-                "for that rate alone."
+                f"In {100 * share:.3g}% of {unit}s, {what}. On {scope}, given one such {unit} and "
+                f"one other, the model tells which is which {scores['auc']:.0%} of the time (AUC; "
+                f"a coin gets 50%), and {_log_loss(scores, [share, 1 - share])} for guessing by "
+                "that share alone."
             )
             panels = [_agreement("Reliability", what, scores["reliability"])]
         case Categorical() | Ordinal():
@@ -76,8 +76,9 @@ def described(
             guide, (at, predicted, actual) = _SURVIVAL, scores["survival"].values()
             k = len(at) * 3 // 4
             headline = (
-                f"{name} is only a bound in {scores['censored']:.0%} of rows, and the model "
-                f"predicts its true value. On {scope} "
+                f"In {scores['censored']:.0%} of rows, {name} is known only to be "
+                f"{'longer' if family.lifetime else 'lower'} than what is recorded, and the model "
+                f"allows for that. On {scope} "
                 f"it tells which of two has the greater {name} in {scores['concordance']:.0%} of "
                 f"pairs (concordance; a coin gets 50%). It expects {predicted[k]:.0%} of rows to "
                 f"pass {target.show(at[k], 3)}, and a count that allows for the bounds "

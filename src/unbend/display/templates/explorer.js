@@ -87,7 +87,7 @@ function answer(model, result) {
   }
   const life = (value, reach) =>
     value >= (model.never ?? Infinity) ? `over ${written(model.longest, 3)}` : rounded(value, reach);
-  const range = interval(result, key, `${100 * model.level}% of new cases: from`, life);
+  const range = interval(result, key, `${100 * model.level}% of new cases:`, life);
   const parts = [make("p", {}, `The predicted ${name}`), make("p", {}, ...range)];
   if ("p" in result) parts.push(chances([["p", "Chance that one trial succeeds", result.p]]));
   if ("p_zero" in result) parts.push(chances([["p_zero", "Chance that it is 0", result.p_zero]]));
@@ -103,12 +103,17 @@ function cautions(controls, row, result) {
   const said = [];
   for (const control of controls) {
     const { name, low, high } = control, value = row[control.place];
+    if (Number.isNaN(value) && result.outside) said.push(`${name} is empty`);
+    if (control.ahead && value > control.stops.at(-1)) said.push(`${name} is very far ahead`);
     if (low !== null && (value < low || value > high)) {
       const ends = [low, high].map((end) => shown(control, control.kind === "date" ? end : +end.toPrecision(6)));
       said.push(`${name} ran only from ${ends[0]} to ${ends[1]}`);
     }
   }
-  if (!(said.length || result.outside)) return "";
+  const empty = controls.filter((own) => Number.isNaN(row[own.place])).map((own) => own.name);
+  if (!(said.length || result.outside)) {
+    return empty.length ? `This is for a row that lacks ${empty.join(" and ")}.` : "";
+  }
   const why = said.join(", and ") || "no row had such a value";
   return `These settings are outside the data: ${why}. Trust the prediction less.`;
 }
@@ -156,7 +161,8 @@ function along(svg, model, predict, control, row, pinned) {
   const x = { name: control.name, log, low: places[0] - isMenu / 2, high: places.at(-1) + isMenu / 2 };
   const count = Math.floor(svg.parentNode.clientWidth / (control.kind === "date" ? 170 : 90));
   const every = (n) => places.filter((_, k) => k % Math.ceil(places.length / n) === 0);
-  const marks = isMenu ? every(2 * count) : control.kind === "date" ? every(count + 1) : ticks(x.low, x.high, count, log);
+  const wholeDay = (at) => (x.high - x.low > 20 ? Math.round(at) : at);
+  const marks = isMenu ? every(2 * count) : control.kind === "date" ? every(count + 1).map(wholeDay) : ticks(x.low, x.high, count, log);
   x.ticks = marks.map((at) => [at, shown(control, isMenu ? at : +at.toPrecision(15))]);
   x.room = isMenu && 1 / marks.length;
   x.seen = control.low !== null && [control.low, control.high];
