@@ -8,8 +8,8 @@ import numpy as np
 from unbend.arrays import Encoded, Floats
 from unbend.display.page import Panel, Table, figures
 from unbend.errors import counted
-from unbend.tables.schema import Schema
 from unbend.tables import calendar
+from unbend.tables.schema import Schema
 from unbend.tables.variable import Variable
 from unbend.terms.spline import SplineTerm
 from unbend.terms.term import FEW_VALUES, Effect
