@@ -64,6 +64,11 @@ class Family(Likelihood):
     # Reading the target
 
     @classmethod
+    def n_shares(cls, target: Variable) -> int:
+        """Return among how many free predictors the rows' information is divided."""
+        return 1
+
+    @classmethod
     def reads(cls, target: Variable, y: Floats) -> Variable:
         """Return the target as this family reads it, or raise an InputError if it cannot."""
         if target.kind != "number":

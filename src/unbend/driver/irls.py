@@ -122,7 +122,7 @@ def irls(
             if gain < -_ROUNDING * abs(before) and (halvings := halvings + 1) <= _MOST_HALVINGS:
                 eta = {**eta, **{k: eta[k].halfway_from(accepted[0][k]) for k in designs}}
                 continue
-            calm = not halvings and gain < _CALM + fit.solutions[next(iter(designs))].edf / 4
+            calm = not halvings and gain < _CALM + sum(fit.solutions[k].edf for k in designs) / 4
         guarded, tune = np.isfinite([*deviances.values()]).all(), calm and steps > 0
         tasks = (
             (fit, part, designs[part], summed[part], ROUGH * fine if tune else None)

@@ -201,7 +201,8 @@ class ModelFrame:
             self._terms[key] = term_for(column, intervals, main)
         return self._terms[key]
 
-    def main_effects(self) -> Design:
+    def main_effects(self, n_shares: int = 1) -> Design:
+        """A spline has at most an interval for every four rows in one of so many shares."""
         for v in (self.target, *self.variables):
             check_range(v.name, 0 if v.labels else float(v.high) - float(v.low))
         mass, n_smooth = self.survey.mass, sum(not v.labels for v in self.variables)
@@ -209,7 +210,7 @@ class ModelFrame:
             _INTERVALS_IN_ALL / (len(self.variables) or 1), n_intervals(0), n_intervals(mass)
         )
         wanted = min(np.clip(_FEATURES_A_ROW * mass, *_FEATURES_WANTED), self.room / 2)
-        intervals = int(np.clip(min(wanted // max(1, n_smooth) - 2, mass / 4), 3, most))
+        intervals = int(np.clip(min(wanted // max(1, n_smooth) - 2, mass / n_shares / 4), 3, most))
         check_coefficients(sum(len(v.labels) or intervals + 3 for v in self.variables))
         terms = [self.term(v.name, intervals, True) for v in self.variables]
         design, levels = Design(tuple(terms)), {v.name for v in self.variables if v.labels}

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -41,6 +42,11 @@ class Rows:
 
     def mean(self, values: Any) -> float:
         return float(np.average(values, weights=self.weights))
+
+    @cached_property
+    def feature_sums(self) -> WeakKeyDictionary[Any, Any]:
+        """Each term's own sums on these rows, which every step of a fit would find again."""
+        return WeakKeyDictionary()
 
     def take(self, which: Any, weights: Floats | None = None) -> "Rows":
         """Return some of the rows, with other weights if those are given."""

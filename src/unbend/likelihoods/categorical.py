@@ -45,6 +45,10 @@ class Categorical(Family):
         return tuple(f"class {k}" for k in range(len(self.skews)))
 
     @classmethod
+    def n_shares(cls, target: Variable) -> int:
+        return max(len(target.labels) - 1, 1)
+
+    @classmethod
     def reads(cls, target: Variable, y: Floats) -> Variable:
         check_classes(target.name, len(target.labels))
         return Variable(target.name, "level", tuple(sorted(target.labels, key=label_order)))

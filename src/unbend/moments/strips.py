@@ -2,10 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from unbend.arrays import Floats, Ints, Slots
 from unbend.bases.arrowhead import Arrowhead, diagonal_span
@@ -114,6 +117,87 @@ class DenseStrips(Strips):
         self.loops.copy_columns(self.x, rows, slot, starts, values)
 
 
+class ColumnStrips(Strips):
+    """The constant 1, u = (x - middle) · scale and, with `gap`, the indicator of a missing x.
+
+    A missing x has u = 0, and without `gap` it has all zeros.
+    """
+
+    def __init__(self, x: Floats, middle: float, scale: float, gap: bool) -> None:
+        super().__init__(x, 2 + gap)
+        self.middle, self.scale = middle, scale
+
+    def columns(self, rows: Ints | slice) -> list[Floats]:
+        """Return u, and the indicator of a missing x if it may be other than 0."""
+        u = (self.x[rows] - self.middle) * self.scale
+        if not self.has_gaps:
+            return [u]
+        return [np.where(missing := np.isnan(u), 0, u), missing.astype(float)]
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return self.size > 2 or bool(np.isnan(self.x).any())
+
+    @property
+    def mixing(self) -> Floats:
+        """Its slots, as mixes of 1 and its `columns`."""
+        if self.has_gaps and self.size == 2:
+            return np.array([[1.0, 0], [0, 1], [-1, 0]])
+        return np.eye(self.size)
+
+    def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
+        starts[0], values[0] = slot, 0
+        values[0, :, : self.size] = (
+            np.column_stack([np.ones(len(rows)), *self.columns(rows)]) @ self.mixing
+        )
+
+    def add_form(self, coefficients: Floats, out: Floats) -> None:
+        constant, *weights = self.mixing @ coefficients[: self.size]
+        out += constant
+        for weight, column in zip(weights, self.columns(slice(None)), strict=True):
+            out += weight * column
+
+
+class _Packed(Strips):
+    """Many `ColumnStrips` as one basis: they share the constant, and stand four to a strip."""
+
+    def __init__(self, members: Sequence[ColumnStrips]) -> None:
+        size = 1 + sum(1 + member.has_gaps for member in members)
+        super().__init__(members[0].x, size, -(-size // 4))
+        self.members = members
+
+    def fill(self, rows: Ints, slot: int, starts: Slots, values: Floats) -> None:
+        starts[:], values[-1] = slot + 4 * np.arange(self.count)[:, None], 0
+        values[0, :, 0] = 1
+        is_run = rows[-1] - rows[0] == len(rows) - 1 and bool(np.all(np.diff(rows) == 1))
+        which = slice(rows[0], rows[-1] + 1) if is_run else rows
+        columns = (column for member in self.members for column in member.columns(which))
+        for k, column in enumerate(columns, 1):
+            values[k // 4, :, k % 4] = column
+
+
+def _packed(bases: Sequence[Strips]) -> tuple[list[Strips], csr_array] | None:
+    """Return fewer bases X′ and the P for which X = X′P, if several are of single columns."""
+    members = [basis for basis in bases if isinstance(basis, ColumnStrips)]
+    if len(members) < 2:
+        return None
+    fewer = [_Packed(members), *(basis for basis in bases if not isinstance(basis, ColumnStrips))]
+    entries, column, own, other = list[tuple[int, int, float]](), 0, 0, fewer[0].size
+    for basis in bases:
+        if isinstance(basis, ColumnStrips):
+            mixing = basis.mixing
+            entries += [
+                (j and own + j, column + k, mixing[j, k]) for j, k in np.argwhere(mixing).tolist()
+            ]
+            own += len(mixing) - 1
+        else:
+            entries += [(other + k, column + k, 1.0) for k in range(basis.size)]
+            other += basis.size
+        column += basis.size
+    rows, columns, values = zip(*entries, strict=True)
+    return fewer, csr_array((values, (rows, columns)), (other, column))
+
+
 def products(bases: Sequence[Strips], weights: Floats | None, rows: Ints | None = None) -> Floats:
     """Return XᵀWX over the given rows, or all. Each row used has a weight of at least 0."""
     return _products(bases, slice(0, 0), weights, rows).dense
@@ -146,6 +230,8 @@ def _products(
     n_skipped: int = 0,
 ) -> Arrowhead:
     dense, last = _split_at_diagonal(bases, span)
+    if packed := _packed(dense):
+        dense, n_skipped = packed[0], 0
     size, count = sum(basis.size for basis in dense), sum(basis.count for basis in dense)
     half = np.zeros((size + _SPARE, size + _SPARE))
     cross, diagonal = np.zeros((n := span.stop - span.start, size + _SPARE)), np.zeros(n)
@@ -157,8 +243,10 @@ def _products(
             kernels.add_products(starts[:count], values[:count], half, n_skipped)
         if last:
             kernels.add_border(starts, values, size, cross, diagonal)
-    half = half[:size, :size]
-    return Arrowhead(half + half.T, cross[:, :size], diagonal, span.start)
+    half, cross = half[:size, :size], cross[:, :size]
+    if packed:
+        half, cross = packed[1].T @ half @ packed[1], cross @ packed[1]
+    return Arrowhead(half + half.T, cross, diagonal, span.start)
 
 
 def by_level(bases: Sequence[Strips], codes: Ints, n_levels: int, factors: Floats) -> Floats:
@@ -182,8 +270,15 @@ def linear_form(bases: Sequence[Strips], coefficients: Floats) -> Floats:
 def both_forms(bases: Sequence[Strips], coefficients: Floats, matrix: Arrowhead) -> Floats:
     """Return X c and diag(X M Xᵀ): the mean and variance of X w, where w ~ N(c, M)."""
     dense, last = _split_at_diagonal(bases, matrix.span)
+    outside, inside = matrix.split(coefficients)
+    if packed := _packed(dense):
+        dense, mixing = packed
+        outside = mixing @ outside
+        matrix = replace(
+            matrix, dense=mixing @ matrix.dense @ mixing.T, cross=matrix.cross @ mixing.T
+        )
     size, count = len(matrix.dense), sum(basis.count for basis in dense)
-    coefficients = _padded(bases, np.concatenate(matrix.split(coefficients)))
+    coefficients = _padded(dense + last, np.r_[outside, inside])
     square, cross = _padded(dense, matrix.dense), np.zeros((len(matrix.diagonal), size + _SPARE))
     cross[:, :size], diagonal = matrix.cross, _padded(last, matrix.diagonal)
     mean, variance = both = np.zeros((2, len(bases[0].x)))

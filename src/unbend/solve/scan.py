@@ -23,7 +23,12 @@ def roughness(means: Floats, weights: Floats) -> Floats:
 
 
 def surprise(
-    place: Floats, weights: Floats, scores: Floats, squares: Floats, least: float
+    place: Floats,
+    weights: Floats,
+    scores: Floats,
+    squares: Floats,
+    least: float,
+    unit: float = np.inf,
 ) -> float:
     """Return the largest z²/2 - log(number of tests), over windows of every width.
 
@@ -31,6 +36,9 @@ def surprise(
     for the sum over a window, or the contrast of its halves. Its variance is the least that the
     neighbours or the scores' `squares` show there, but no less than the noise gives on average.
     A window must explain a square of `least`.
+
+    Exact weights are the scores' variances, and may grow e-fold with each `unit` of η. Scores of
+    rare events are skewed, so z²/2 is then replaced by Poisson's log likelihood ratio.
     """
     cells = np.minimum((place * _CELLS).astype(np.int64), _CELLS - 1)
     sums = np.zeros((4, _CELLS + 1))
@@ -41,6 +49,7 @@ def surprise(
     mass = sums[0, used]
     sums[3, used] = mass * (noise := roughness(sums[1, used] / mass, mass))
     typical = min(noise.mean(), sums[2].sum() / mass.sum())
+    typical = typical if np.isinf(unit) else max(typical, 1)
     edges, looks = _windows()
     low, middle, high = sums.cumsum(axis=1).take(edges, axis=1).swapaxes(0, 1)
     whole = high - low
@@ -48,6 +57,9 @@ def surprise(
     variance = np.maximum(floor, np.minimum(whole[2], 2 * whole[3] - floor))
     square = (np.abs(high[1] - middle[1]) + np.abs(middle[1] - low[1])) ** 2
     square *= square > least * whole[0]
+    if unit < np.inf:
+        steps = (np.sqrt(square) / (unit * whole[0] + 1e-300)).clip(1e-4, 1e100)
+        square *= 2 * ((1 + steps) * np.log1p(steps) - steps) / steps**2
     return float(np.max(square / (2 * variance + 1e-12 * sums[2].sum() + 1e-300) - looks))
 
 

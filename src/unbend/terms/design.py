@@ -132,6 +132,8 @@ class Design:
 
     def carried(self, old: "Design", values: Floats, fill: float, by_block: bool = False) -> Floats:
         """Rearrange the old design's values by feature or block, with `fill` for new ones."""
+        if old.fixed == self.fixed:
+            return values.copy()
         size = len if by_block else sum
         spans = _slices(size(term.blocks) for term in old.fixed)
         by_name = {term.name: values[span] for term, span in zip(old.fixed, spans, strict=True)}

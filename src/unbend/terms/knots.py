@@ -47,6 +47,7 @@ class Residuals:
     repeats: Floats
     precision: Floats
     least_noise: float = 0.0  # 1 where the precisions are exact, however small the residuals are
+    unit: float = np.inf  # the change in η over which exact precisions may grow e-fold
 
     @cached_property
     def weights(self) -> Floats:
@@ -73,7 +74,11 @@ class Residuals:
         place, sums = strips.linear_form([strips.SplineStrips(spline, x)], rising), self._scanned
         if spline.missing:
             sums = sums[0] * (present := ~np.isnan(x)), sums[1] * present, sums[2] * present
-        return scan.surprise(place, *sums, self.negligible) - float(np.log(n_columns)) - _ALARM
+        return (
+            scan.surprise(place, *sums, self.negligible, self.unit)
+            - float(np.log(n_columns))
+            - _ALARM
+        )
 
 
 class _CellFit(NamedTuple):

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
 
-from unbend.arrays import Encoded, Floats, Record
+from unbend.arrays import Bools, Encoded, Floats, Record
 from unbend.bases.expression import Node
 from unbend.bases.quantiles import blurred, bulk, quantile_knots, quantiles
 from unbend.bases.spline import Spline
@@ -49,14 +50,23 @@ class SplineTerm(MainEffect):
             knots = np.r_[knots, knots[0] + max(1.0, abs(knots[0]))]
         return Spline(knots, extends=main, missing=column.variable.has_missing)
 
+    @property
+    def bends(self) -> bool:
+        return self.blocks[0] < sum(self.blocks) - self.spline.missing
+
+    @property
+    def long_tails(self) -> Bools:
+        """Whether it bends and has a long tail, below and above."""
+        low, high = self.quantiles[np.array([1, 9]) * len(self.quantiles) // 10]
+        tails = np.array([low - self.spline.knots[0], self.spline.knots[-1] - high])
+        return np.asarray((tails > _LONG * (high - low)) & self.bends)
+
     def held_past_tails(self) -> Self:
         """Return the term holding still past any long tail, where few rows set its slope."""
-        if not self.spline.extends or self.blocks[0] == sum(self.blocks) - self.spline.missing:
-            return self  # it holds still already, or it is a line and nothing else
-        low, high = np.quantile(self.quantiles, [0.1, 0.9])
-        tails = np.array([low - self.spline.knots[0], self.spline.knots[-1] - high])
+        if not (self.spline.extends and self.long_tails.any()):
+            return self
         features = self.features.copy()
-        features[np.array([0, self.spline.n_splines + 1])[tails > _LONG * (high - low)]] = 0
+        features[np.array([0, self.spline.n_splines + 1])[self.long_tails]] = 0
         return replace(self, features=features)
 
     def refined(self, spline: Spline, features: Floats, blocks: tuple[int, ...]) -> Self:
@@ -97,6 +107,10 @@ class SplineTerm(MainEffect):
         return self.direction * self.spline.rises() @ self.features
 
     def block_variances(self) -> Floats:
+        return self._block_variances
+
+    @cached_property
+    def _block_variances(self) -> Floats:
         values = matrix(self.spline, np.r_[self.quantiles, self.landmarks()]) @ self.features
         return np.add.reduceat(values.var(axis=0), np.cumsum(self.blocks) - self.blocks)
 

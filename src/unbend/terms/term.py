@@ -35,6 +35,7 @@ class Term(ABC):
 
     kind: ClassVar[str]  # its name in the model file
     random: ClassVar[bool] = False  # whether the solver integrates it out, so it has no features
+    simplified: ClassVar[bool] = False  # whether a richer form of it was tested, and left out
     drawn: ClassVar[bool] = False  # whether its levels are drawn from a population, of mean 0
 
     variables: tuple[Variable, ...]

@@ -19,6 +19,7 @@ from unbend.terms.group_levels import GroupLevels
 from unbend.terms.term import Term
 
 _NUDGE = 1.01
+_SHARED = 1.5  # raises the p-value of a line, since its bends had their own chance to seem real
 _FEWEST_STRETCHES = 12  # of two correlation times. Where there are fewer, the steps tell its size
 
 
@@ -62,6 +63,10 @@ def pvalues(
         for span, dof, factor in zip(
             design.features, dofs, factors + 0 * dofs.clip(max=1), strict=True
         )
+    ]
+    values = [
+        -np.expm1(_SHARED * np.log1p(-p)) if t.simplified else p
+        for t, p in zip(design.fixed, values, strict=True)
     ]
     return np.column_stack([values, dofs])
 

@@ -50,11 +50,11 @@ class FeatureSums:
 
     @classmethod
     def of_rows(cls, design: Design, rows: Rows) -> Self:
-        sums, squares = [], []
-        for term in design.fixed:
+        known = rows.feature_sums
+        for term in (term for term in design.fixed if term not in known):
             products = strips.arrowhead([term.strips(rows.x)], rows.weights)
-            sums.append(term.to_features(products @ term.unit))
-            squares.append(Design((term,)).reduce(products))
+            known[term] = term.to_features(products @ term.unit), Design((term,)).reduce(products)
+        sums, squares = ([known[term][k] for term in design.fixed] for k in (0, 1))
         return cls(float(rows.repeats.sum()), np.concatenate([[], *sums]), tuple(squares))
 
     def merge(self, other: Self) -> Self:

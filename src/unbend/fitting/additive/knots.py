@@ -6,6 +6,7 @@ from dataclasses import replace
 from unbend.driver.family import Family
 from unbend.driver.irls import Fit
 from unbend.driver.penalised.regression import Regression
+from unbend.likelihoods.glm import LARGEST_EFFECT
 from unbend.terms.design import Design
 from unbend.terms.knots import MOST_DETAILS, Residuals, Smooth, refined
 from unbend.terms.spline import SplineTerm
@@ -22,23 +23,28 @@ def with_knots(
     for _ in range(_ROUNDS):
         finer = design
         for part in fit.likelihood.parts:
-            finer = _refined(finer, fit.solutions[part], most)
+            finer = _refined(finer, fit.solutions[part], most, len(fit.likelihood.parts))
         if finer is design:
             break
         design, fit = finer, start(finer)
     return fit
 
 
-def _refined(design: Design, solution: Regression, most: int) -> Design:
+def residuals_of(solution: Regression) -> Residuals:
+    working, scale = solution.sample, solution.scale
+    exactness = float(scale.dispersion is not None), scale.largest_effect / LARGEST_EFFECT
+    left = working.z - solution.fitted
+    return Residuals(working.z, left, working.rows.repeats, working.precision, *exactness)
+
+
+def _refined(design: Design, solution: Regression, most: int, n_parts: int) -> Design:
     """Columns take turns, the most suspect first, so that two alike do not both take one step."""
-    working, rows = solution.sample, solution.sample.rows
+    rows, residuals = solution.sample.rows, residuals_of(solution)
     terms = enumerate(design.terms)
     splines = {j: t for j, t in terms if isinstance(t, SplineTerm) and len(t.spline.knots) > 2}
-    left, exact = working.z - solution.fitted, solution.scale.dispersion is not None
-    residuals = Residuals(working.z, left, rows.repeats, working.precision, float(exact))
 
     def alarm(j: int) -> float:
-        return residuals.alarm(splines[j].spline, rows.x[splines[j].name], len(splines))
+        return residuals.alarm(splines[j].spline, rows.x[splines[j].name], n_parts * len(splines))
 
     for strength, j in sorted(((alarm(j), j) for j in splines), reverse=True):
         if strength <= 0 or alarm(j) <= 0:

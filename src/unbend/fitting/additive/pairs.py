@@ -33,12 +33,13 @@ _MOST_SLOTS = 400  # in a pair that the user did not name
 class PairSearch:
     """Adds at most `most` pairs. It keeps only the bases that it has built."""
 
-    def __init__(self, frame: ModelFrame, most: int) -> None:
+    def __init__(self, frame: ModelFrame, most: int, n_shares: int = 1) -> None:
         self.frame, self.most, self.rows = frame, most, frame.sample
         self.variables = {v.name: v for v in frame.variables}
         # A product could undo a monotone column's direction.
         self.free = [name for name in self.variables if name not in frame.options.monotone]
         self.n_pairs = len(self.free) * (len(self.free) - 1) / 2
+        self.n_shares = n_shares  # of the family: each has its own search, and its own chance finds
         # A cycle may also change its shape as time goes on.
         self.changing: list[Pair] = []
         if (trend := frame.index.trend) and trend.name not in self.variables:
@@ -121,7 +122,9 @@ class PairSearch:
     @cached_property
     def _bar(self) -> float:
         """The log evidence that a pair must add: odds of 90 to 1, times the number of pairs."""
-        return max(4.5 + float(np.log(max(self.n_pairs, 3))), LEAST_GAIN * self.mass)
+        return max(
+            4.5 + float(np.log(max(self.n_pairs, 3) * self.n_shares)), LEAST_GAIN * self.mass
+        )
 
     def _ranked(self, eta: LinearPredictor, working: Working, left: Floats) -> list[Pair]:
         """Return all the pairs or, of many, the best by their three simplest functions."""

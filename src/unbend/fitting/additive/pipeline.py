@@ -19,6 +19,7 @@ from unbend.driver.penalised.regression import LEAST_GAIN, Learned, Regression
 from unbend.driver.predictor import MEAN
 from unbend.errors import InputError
 from unbend.fitting.additive import drifting, experiment, means, neighbours
+from unbend.fitting.additive.bends import with_bends
 from unbend.fitting.additive.cautions import cautions
 from unbend.fitting.additive.model import AdditiveFit
 from unbend.fitting.additive.pairs import MOST_PAIRS, Pair, PairSearch
@@ -178,15 +179,16 @@ def _unchecked(form: Form, given: ModelFrame) -> _Unchecked:
     if not kind.discrete:
         sample, divisor = tempered(sample)
     frame = frame if sample is frame.sample else replace(frame, sample=sample)
-    design = frame.main_effects().with_terms(*map(PairSearch(frame, 0).named, form.pairs))
+    design = frame.main_effects(kind.n_shares(frame.target))
+    design = design.with_terms(*map(PairSearch(frame, 0).named, form.pairs))
     check_coefficients(design.n_features)
     design = design.with_terms(drifting.guess(sample, frame.index) if form.drifts else None)
     start = partial(started, kind, form.request)
-    first = with_structure(frame, partial(start, frame), design)
+    first = with_structure(frame, partial(start, frame), with_bends(partial(start, frame), design))
     frame, first = with_common_shocks(frame, start, first)
     frame, first = with_knots_or_groups(frame, start, first, form.finds_groups)
     sample = frame.sample
-    fit = _selected(frame, PairSearch(frame, form.most_pairs), first)
+    fit = _selected(frame, PairSearch(frame, form.most_pairs, kind.n_shares(frame.target)), first)
     fit = whole = averaged(frame, _reduced(sample, fit, partial(without_weak_cycles, frame)))
     family = fit.likelihood
     if (

@@ -18,6 +18,7 @@ from unbend.driver.outliers import VAGUE, Errors, lone
 from unbend.driver.penalised.regression import Regression
 from unbend.driver.predictor import Etas, Working
 from unbend.errors import InputError, counted
+from unbend.fitting.additive.bends import straightened, with_bends
 from unbend.fitting.additive.model import AdditiveFit
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Encoder, Rows
@@ -112,7 +113,10 @@ def screened(frame: ModelFrame, kind: type[Family], request: Request) -> Screene
         bulk = frame.within(Screen(fences=_fences(gaps))(sample))
         bulk = bulk.targeting(frame.target) if frame.target.labels else bulk  # with every class
         bulk = bulk.read_by(kind.reads)
-        first = kind.start(bulk, bulk.main_effects(), request)
+        first = with_bends(
+            lambda design: kind.start(bulk, design, request),
+            bulk.main_effects(kind.n_shares(bulk.target)),
+        )
     except InputError:  # the far rows are all that there is to learn from
         return Screened(frame, None, [])
     columns, usual = (bulk.target, *bulk.variables), bulk.sample.thinned(1000)
@@ -195,7 +199,7 @@ def _foreseeable(frame: ModelFrame, fences: Fences, group: Bools) -> bool:
     tested = members[np.argsort(rows.y[members], kind="stable")[::2]]
     training = np.setdiff1d(np.arange(len(rows)), tested)
     working = Working(rows.take(training), group[training].astype(float))
-    solution = Regression.on(frame.main_effects(), working)
+    solution = Regression.on(straightened(frame.main_effects()), working)
     # Rows that are scattered at random get the group's share, which is at most a tenth.
     return bool(solution.eta(rows.take(tested).x).mean() > 0.25)
 

@@ -59,10 +59,12 @@ def refitted(
 
 
 def with_structure(
-    frame: ModelFrame, start: Callable[[Design], Fit[Family, Regression]], design: Design
+    frame: ModelFrame,
+    start: Callable[[Design], Fit[Family, Regression]],
+    fit: Fit[Family, Regression],
 ) -> Fit[Family, Regression]:
     """Fit the drift and the slopes in turn with the terms. θ is chosen afresh each time."""
-    fit = start(design)
+    design = fit.solutions[fit.likelihood.parts[0]].design
     for step in range(0 if design.independent else _ROUNDS):
         solution = fit.solutions[fit.likelihood.parts[0]]
         design, gain = drifting.retuned(solution)

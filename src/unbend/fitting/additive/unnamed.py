@@ -78,7 +78,7 @@ def with_common_shocks(
         frame.grouped(grouping),
         solution.design.with_terms(GroupLevels.on(grouping.variable)),
     )
-    return frame, with_structure(frame, partial(start, frame), design)
+    return frame, with_structure(frame, partial(start, frame), start(frame, design))
 
 
 def _sets_another(frame: ModelFrame, name: str) -> bool:

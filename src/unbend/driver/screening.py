@@ -1,0 +1,42 @@
+"""A score test: what a term could add to a fit, judged on the residuals and with no new solve."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from unbend.arrays import Encoded, Floats
+from unbend.driver.penalised.regression import Regression
+from unbend.driver.predictor import Working
+from unbend.moments import strips
+from unbend.solve import evidence
+from unbend.terms.term import Term
+
+
+@dataclass(frozen=True)
+class ScoreTest:
+    x: Encoded
+    weights: Floats
+    left: strips.DenseStrips  # the residuals, scaled to have the variance 1 / weights
+
+    @classmethod
+    def of(cls, solution: Regression, working: Working) -> Self:
+        weights, left = working.rows.repeats * working.precision, working.z - solution.fitted
+        left -= np.average(left, weights=weights)
+        if not solution.scale.dispersion:
+            left /= np.sqrt(weights @ left**2 / solution.eta.dof) + 1e-300
+        return cls(working.rows.x, weights, strips.DenseStrips(left))
+
+    def promise(self, term: Term, fitted: int = 0) -> float:
+        """Return the most log evidence that it could add, past its first `fitted` features."""
+        products = strips.products([term.strips(self.x), self.left], self.weights)
+        summed = term.features.T @ products[:-2]
+        xx = np.block(
+            [
+                [products[-2:-1, -2:-1], summed[None, :, -2]],
+                [summed[:, -2:-1], summed[:, :-2] @ term.features],
+            ]
+        )
+        xr, k = np.r_[products[-2, -1], summed[:, -1]], 1 + fitted
+        slopes = np.linalg.lstsq(xx[:k, :k], xx[:k, k:])[0].T
+        return evidence.promise(xx[k:, k:] - slopes @ xx[:k, k:], xr[k:] - slopes @ xr[:k])

@@ -1,0 +1,80 @@
+"""On a wide table each number starts as a straight line, and a score test admits its bends.
+
+Most columns of such a table do little, and a spline for each would make every solve large.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from unbend.arrays import Floats
+from unbend.driver.family import Family
+from unbend.driver.irls import Fit
+from unbend.driver.penalised.regression import Regression
+from unbend.driver.screening import ScoreTest
+from unbend.fitting.additive.knots import residuals_of
+from unbend.passes.threads import in_order
+from unbend.terms.design import Design
+from unbend.terms.line import LineTerm
+from unbend.terms.spline import SplineTerm
+
+_FEW = 20  # numbers: a spline for each of so few is quick
+_PROMISE = 1.0  # in log evidence, which about one useless column in twenty passes
+_AT_FIRST = 8  # at a time, or as many as bend already: columns that are alike promise alike
+_ROUNDS = 3  # of the family's own start, whose θ and weights hold only for the terms that it had
+
+SampleFit = Fit[Family, Regression]
+
+
+def straightened(design: Design) -> Design:
+    """Return the design with a line for each plain spline, if those are many."""
+    splines = [t for t in design.terms if type(t) is SplineTerm and not t.direction]
+    if len(splines) <= _FEW:
+        return design
+    # Past a long tail a spline may hold still, where a line would go on.
+    return design.with_terms(*(LineTerm.within(t) for t in splines if not t.long_tails.any()))
+
+
+def with_bends(start: Callable[[Design], SampleFit], design: Design) -> SampleFit:
+    """Return the first fit, with those of the design's splines that the rows call for."""
+    lean = straightened(design)
+    curves = {t.name: t for t in design.fixed if isinstance(t, SplineTerm) and t.bends}
+    fit = start(lean)
+    for _ in range(_ROUNDS if lean is not design else 0):
+        admitted = [
+            t for part in fit.likelihood.parts for t in _admitted(fit.solutions[part], curves)
+        ]
+        if not admitted:
+            break
+        fit = start(fit.eta[fit.likelihood.parts[0]].design.with_terms(*admitted))
+    return fit
+
+
+def _admitted(solution: Regression, curves: dict[str, SplineTerm]) -> list[SplineTerm]:
+    """Admit them in turns, with the working response held, until none is left that promises."""
+    admitted = list[SplineTerm]()
+    while True:
+        lines = (t.name for t in solution.design.fixed if isinstance(t, LineTerm))
+        waiting = [curves[name] for name in lines if name in curves]
+        gains = _gains(solution, waiting)
+        best = np.argsort(-gains)[: max(_AT_FIRST, len(curves) - len(waiting))]
+        if not (more := [waiting[k] for k in best if gains[k] > 0]):
+            return admitted
+        admitted += more
+        # What is left of chance alone can wait for the next start, which is needed anyway.
+        if gains.max() < 5 * _PROMISE:
+            return admitted
+        solution = solution.with_terms(*more)
+
+
+def _gains(solution: Regression, terms: list[SplineTerm]) -> Floats:
+    """Return a score that is positive where a line leaves a curve, or else a step or a peak."""
+    working, test = solution.sample, ScoreTest.of(solution, solution.sample)
+    residuals = residuals_of(solution)
+
+    def gain(term: SplineTerm) -> float:
+        if (smooth := test.promise(term, fitted=1) - _PROMISE) > 0:
+            return smooth
+        return residuals.alarm(term.spline, working.rows.x[term.name], len(terms))
+
+    return np.array([*in_order(gain, terms)])
