@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from unbend.bases.quantiles import distinct
-from unbend.driver.penalised.regression import Regression
 from unbend.driver.predictor import Working
+from unbend.driver.screening import ScoreTest
 from unbend.frames.frame import ModelFrame
 from unbend.frames.rows import Rows
 from unbend.tables.variable import Variable
@@ -30,8 +30,8 @@ def coarse_design(frame: ModelFrame, scores: Working, rivals: Sequence[str] = ()
     terms = [term for term in common if all(term.blocks)]
     if len(terms) > _MOST_COLUMNS or len(rivals) > 1:
         some = replace(rows, y=scores.z).thinned(2**13)
-        alone = {t: Regression.on(Design((t,)), Working(some, some.y)).tuned for t in terms}
-        best = sorted(terms, key=lambda term: -alone[term].log_evidence)[:_MOST_COLUMNS]
+        best = sorted(terms, key=ScoreTest.unfitted(Working(some, some.y)).promise)[::-1]
+        best = best[:_MOST_COLUMNS]
         beaten = [term for term in best if term.name in rivals][1:]
         terms = [term for term in terms if term in best and term not in beaten]
     for name in rows.x.keys() - frame.sample.x.keys():

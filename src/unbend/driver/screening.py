@@ -27,16 +27,24 @@ class ScoreTest:
             left /= np.sqrt(weights @ left**2 / solution.eta.dof) + 1e-300
         return cls(working.rows.x, weights, strips.DenseStrips(left))
 
+    @classmethod
+    def unfitted(cls, working: Working) -> Self:
+        """Take the residuals about the mean alone, and their own variance."""
+        rows = working.rows
+        left = working.z - rows.mean(working.z)
+        left = left / (np.sqrt(rows.mean(left**2)) + 1e-300)
+        return cls(rows.x, rows.repeats, strips.DenseStrips(left))
+
+    def thinned(self, most: int) -> Self:
+        every = slice(None, None, -(-len(self.weights) // most))
+        x = {name: column[every] for name, column in self.x.items()}
+        return type(self)(x, self.weights[every], strips.DenseStrips(self.left.x[every, 1]))
+
     def promise(self, term: Term, fitted: int = 0) -> float:
         """Return the most log evidence that it could add, past its first `fitted` features."""
         products = strips.products([term.strips(self.x), self.left], self.weights)
-        summed = term.features.T @ products[:-2]
-        xx = np.block(
-            [
-                [products[-2:-1, -2:-1], summed[None, :, -2]],
-                [summed[:, -2:-1], summed[:, :-2] @ term.features],
-            ]
-        )
-        xr, k = np.r_[products[-2, -1], summed[:, -1]], 1 + fitted
+        mixes = np.column_stack([term.unit, term.features])
+        xx, xr = mixes.T @ products[:-2, :-2] @ mixes, products[-1, :-2] @ mixes
+        k = 1 + fitted
         slopes = np.linalg.lstsq(xx[:k, :k], xx[:k, k:])[0].T
         return evidence.promise(xx[k:, k:] - slopes @ xx[:k, k:], xr[k:] - slopes @ xr[:k])

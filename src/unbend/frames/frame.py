@@ -198,7 +198,7 @@ class ModelFrame:
         if (key := (name, intervals, main)) not in self._terms:
             trend = self.index.trend if name not in self.covariates else None
             column = self.covariate(trend) if trend else self.covariates[name]
-            self._terms[key] = term_for(column, intervals, main)
+            self._terms[key] = term_for(column if main else column.coarse, intervals, main)
         return self._terms[key]
 
     def main_effects(self, n_shares: int = 1) -> Design:

@@ -231,7 +231,11 @@ def _products(
 ) -> Arrowhead:
     dense, last = _split_at_diagonal(bases, span)
     if packed := _packed(dense):
-        dense, n_skipped = packed[0], 0
+        # The packed basis comes first, and can be skipped only if all its members could.
+        ends = accumulate(basis.count for basis in dense)
+        rest = [basis for basis, end in zip(dense, ends, strict=True) if end > n_skipped]
+        dense, is_whole = packed[0], not any(isinstance(basis, ColumnStrips) for basis in rest)
+        n_skipped = sum(b.count for b in dense) - sum(b.count for b in rest) if is_whole else 0
     size, count = sum(basis.size for basis in dense), sum(basis.count for basis in dense)
     half = np.zeros((size + _SPARE, size + _SPARE))
     cross, diagonal = np.zeros((n := span.stop - span.start, size + _SPARE)), np.zeros(n)

@@ -145,7 +145,7 @@ class Variable:
 
 def are_counts(values: Floats) -> bool:
     """Whole numbers are not, if they are the few levels of a design, such as -1, 0 and 1."""
-    values = np.unique(values[~np.isnan(values)])
-    if not len(values) or np.any(values % 1):
+    if not len(values := values[~np.isnan(values)]) or np.any(values != np.floor(values)):
         return False
+    values = np.unique(values)
     return len(values) >= (4 if values[0] >= 0 else 6) or values.tolist() == [0, 1]

@@ -34,7 +34,7 @@ class LineTerm(SplineTerm):
 
     @property
     def unit(self) -> Floats:
-        return np.eye(len(self.features))[0]
+        return np.eye(1, len(self.features)).ravel()
 
     def strips(self, x: Encoded) -> Strips:
         return ColumnStrips(x[self.name], *self._scaling, self.spline.missing)

@@ -20,6 +20,7 @@ from unbend.tables.symbols import Symbols
 from unbend.tables.variable import Variable
 
 FEW_VALUES = 8  # of a number: so few are drawn as points, since nothing is known between them
+_RUNS = 4096  # of a column's values, which is plenty to place a few knots by
 _MOST_NAMES = 12  # of levels in a picture
 
 Common = tuple[tuple[Variable, ...], Floats, tuple[int, ...]]  # the fields that every term has
@@ -182,6 +183,18 @@ class Covariate:
     straight: bool = False
     direction: int = 0
     period: float = 0.0
+
+    @cached_property
+    def coarse(self) -> "Covariate":
+        """The column with its values in runs, if they are many. Each run stands at its heaviest."""
+        size = len(self.values) // _RUNS
+        if size < 2 or self.variable.labels:
+            return self
+        end = 1 + (len(self.values) - 2) // size * size  # the first and the last stay
+        runs = self.mass[1:end].reshape(-1, size)
+        places = np.r_[0, np.arange(1, end, size) + runs.argmax(axis=1), end : len(self.values)]
+        mass = np.r_[self.mass[0], runs.sum(axis=1), self.mass[end:]]
+        return replace(self, values=self.values[places], mass=mass)
 
 
 class RandomTerm(Term):

@@ -30,7 +30,7 @@ from unbend.terms.drift import DriftTerm
 _SLOW = 10.0  # spans: the slow level's correlation time, so that it is nearly a random walk
 _LEAST_STRIDE = 8  # steps; in a shorter series, the single steps show all the drift that there is
 _FEWEST_STRETCHES = 4  # behind the drift's variance, or a far interval would have no bound
-_CELLS, _MIXES = 2e5, (3, 40)  # rows times mixes. Many rows fix the coefficients well
+_CELLS, _MIXES = 2.4e4, (8, 40)  # rows times mixes. Many rows fix the coefficients well
 _DAMPED = 2.0  # spans: the correlation time of a slope
 _CHANGE = np.array([-1.0, 2.0])  # in the log of the noise over a latent drift
 _SLOPE_ODDS = 1.0  # in log evidence: Akaike's charge
@@ -106,9 +106,7 @@ def retuned(solution: Regression, sloped: bool = False) -> tuple[Design, float]:
         return judged(_process(point, span))[0]
 
     bounds, now = np.array([np.log([step / 2, span]), _WHITE, _TREND]), drift.process
-    white = known or now.white
-    trend = 2 * now.slow / _SLOW / (white + now.fast)
-    points = [np.log([drift.correlation_time, white / now.fast, trend]).clip(*bounds.T)]
+    white, points = known or now.white, [_point(now, known).clip(*bounds.T)]
     ratios = np.array([-3.0, 1.0])
     if known:  # z and W hold only near the drift that gave them, so it may change only so much
         bounds[1], bounds[2, 1] = points[0][1] + _CHANGE, max(points[0][2] + 1, 0)
@@ -118,8 +116,7 @@ def retuned(solution: Regression, sloped: bool = False) -> tuple[Design, float]:
     settings: Any = {"eps": 1e-4, "ftol": 0, "gtol": 0.02, "maxfun": 100, "maxls": 6}
     start, limits = min(points, key=cost), bounds.tolist()
     best = minimize(cost, start, method="L-BFGS-B", bounds=limits, options=settings)
-    # A slope shows as a slow level, or as a fast one that lasts.
-    if now.slope or (sloped and (best.x[2] > -2 or best.x[0] > np.log(span / 20))):
+    if now.slope or (sloped and _hints_at_slope(best.x, span)):
         ends, slope = np.array([*limits, _SLOPE]), now.slope * span**2 / (white + now.fast)
         tried = [*_with_slopes(best.x, step, span), np.r_[points[0], np.log(slope + 1e-9)]]
         start = min((point.clip(*ends.T) for point in tried), key=cost)
@@ -129,6 +126,25 @@ def retuned(solution: Regression, sloped: bool = False) -> tuple[Design, float]:
     before, (after, process) = judged(now)[0], judged(_process(best.x, span))
     widening = _widening(process, len(np.unique(series + 1j * time)) * step)
     return design.with_terms(replace(drift, process=process, widening=widening)), before - after
+
+
+def may_slope(drift: DriftTerm, solution: Regression) -> bool:
+    """Whether a drift that was tuned to this fit is worth trying with a slope."""
+    scales = _scales(drift, solution.sample.rows)
+    point = _point(drift.process, solution.scale.dispersion)
+    return bool(scales and (drift.process.slope or _hints_at_slope(point, scales[1])))
+
+
+def _hints_at_slope(point: Floats, span: float) -> bool:
+    """A slope shows as a slow level, or as a fast one that lasts."""
+    return bool(point[2] > -2 or point[0] > np.log(span / 20))
+
+
+def _point(process: Process, known: float | None) -> Floats:
+    """Return where the search has this process, but for its slope. It inverts `_process`."""
+    white = known or process.white
+    trend = 2 * process.slow / _SLOW / (white + process.fast)
+    return np.log([1 / process.fast_rate, white / process.fast, trend])
 
 
 def _with_slopes(point: Floats, step: float, span: float) -> Iterator[Floats]:
@@ -180,7 +196,7 @@ def _reduced(solution: Regression) -> tuple[Floats, Floats]:
     p, w = design.n_features, ridge.coefficients(np.ones(1))
     count = min(p, int(np.clip(_CELLS / len(rows), *_MIXES)))
     root = np.linalg.cholesky(ridge.covariance.dense[:p, :p])
-    moves = (design.matrix(rows.thinned(2048).x, p) - solution.eta.centre) @ root
+    moves = (design.matrix(rows.thinned(512).x, p) - solution.eta.centre) @ root
     mixes = root @ eigh(moves.T @ moves, subset_by_index=[p - count, p - 1])[1] if p else root
     onto = np.column_stack([mixes, np.zeros(p), -w])
     pieces = []

@@ -10,6 +10,7 @@ from unbend.arrays import Floats
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.regression import LEAST_GAIN, Regression
 from unbend.driver.predictor import Working
+from unbend.driver.screening import ScoreTest
 from unbend.errors import InputError, no_such
 from unbend.frames.frame import ModelFrame
 from unbend.limits import MOST_PAIR_SLOTS
@@ -74,9 +75,8 @@ class PairSearch:
         room = min(self.most - len(had), _AT_A_TIME, spare)
         if room <= 0 or not (self.n_pairs or self.changing) or self.frame.is_wide:
             return []
-        weights, left = working.rows.repeats * working.precision, working.z - solution.fitted
-        left -= np.average(left, weights=weights)
-        left /= 1 if solution.scale.dispersion else np.sqrt(weights @ left**2 / eta.dof) + 1e-300
+        test = ScoreTest.of(solution, working)
+        weights, left = test.weights, test.left.x[:, 1]
         pairs = [
             pair
             for pair in [*self.changing, *self._ranked(eta, working, weights * left)]
@@ -135,14 +135,15 @@ class PairSearch:
         small = [name for name in self.free if 2 * len(self.variables[name].labels) <= _MOST_SLOTS]
         leading = sorted(small, key=lambda name: -sizes[name])[:_MOST_COLUMNS]
         names, step = [name for name in self.free if name in leading], -(-len(left) // _ROWS)
-        scores = np.zeros((len(names), 3, len(left[::step])))
+        scores = np.zeros((len(names), 3, len(left[::step])), np.float32)  # enough to rank by
         for functions, margin in zip(scores, map(self._margin, names), strict=True):
             basis = margin.term.strips({k: working.rows.x[k][::step] for k in margin.term.columns})
             for score, function in zip(functions, margin.functions.T, strict=False):
                 score[:] = strips.linear_form([basis], function)
         flat = scores.reshape(-1, scores.shape[2])
-        flat /= flat.std(axis=1, keepdims=True) + 1e-300
-        sums = ((flat * left[::step]) @ flat.T) ** 2 / (flat**2 @ flat.T**2 + 1e-300)
+        flat /= flat.std(axis=1, keepdims=True) + 1e-30
+        left, squares = left[::step] / (np.abs(left).max() or 1), flat * flat
+        sums = ((flat * left.astype(np.float32)) @ flat.T) ** 2 / (squares @ squares.T + 1e-30)
         i, j = np.triu_indices(len(names), 1)
         order = np.argsort(-sums.reshape(len(names), 3, len(names), 3).sum(axis=(1, 3))[i, j])
         return [(names[i[k]], names[j[k]]) for k in order[: 4 * _MOST_TRIED]]

@@ -43,6 +43,8 @@ from unbend.terms.design import Design
 from unbend.terms.spline import SplineTerm
 
 _ROUNDS = 4  # enough to add 25 pairs, and then to settle
+_SETTLED = 500  # rows, which tell the drift and the noise nearly as well as twice so many
+_MOST_OUTSIDE = 0.02  # the share of rows that may lie past a column's knots, in a form that is kept
 _TRIAL_ROWS, _TRIAL_RUN = 2**14, 2**11
 _UNCHECKED = "Too few rows are left to fit once some are held out by `{0}`. Leave `{0}` out."
 _TIMED = (
@@ -86,6 +88,22 @@ class _Unchecked:
     reason: str = ""
     warnings: Sequence[str] = ()
 
+    @property
+    def names(self) -> set[tuple[str, str]]:
+        """Each part's terms. The spread's are left out, since they matter little to an error."""
+        return {(k, term.name) for k in self.family.parts for term in self.eta[k].design.terms}
+
+    def carried_on(self, chunk: Chunk) -> "_Unchecked | None":
+        """Return the same form fitted to more rows, unless those have values that it has not."""
+        rows, parts = self.frame.rows_of(chunk), self.family.parts
+        groups = (grouping.variable for grouping in self.frame.index.groupings)
+        for v in (*self.frame.encode.variables, *groups):
+            if v.unknown(x := rows.x[v.name]).any() or v.outside(x).mean() > _MOST_OUTSIDE:
+                return None
+        fit = irls(rows, self.fit, _designs(self.fit))
+        eta = {**self.eta, **{k: finished(fit.solutions[k], self.family.inflation) for k in parts}}
+        return replace(self, family=self.family.calibrated(fit, eta, []), eta=eta)
+
     @np.errstate(all="ignore")
     def on(self, chunk: Chunk, units: object = np.nan) -> HeldOut:
         """Return what it says of some rows of the survey."""
@@ -125,9 +143,8 @@ def fitted(given: ModelFrame, form: Form) -> AdditiveFit:
         with suppress(InputError):  # as for a file too large to sort. Its bands allow for the drift
             timed = fitted(given.timed(date.name), form)
             return replace(timed, reason=_TIMED.format(date.name))
-    held = (
-        _by_refits(form, kept.frame) if frame.index.time or frame.index.groups else model.by_folds
-    )
+    are_alike = frame.index.time or frame.index.groups
+    held = _by_refits(form, kept.frame, model) if are_alike else model.by_folds
     if held is None:
         raise InputError(_UNCHECKED.format("time" if frame.index.time else "groups"))
     question = "future" if frame.index.time else "new group" if frame.encode.groups else "new row"
@@ -323,16 +340,30 @@ def _as_new(
     return x, changed
 
 
-def _by_refits(form: Form, frame: ModelFrame) -> HeldOut | None:
-    """For rows in groups or in time, the whole fit is run again without each fold."""
-    sample = frame.survey.sample
+def _by_refits(form: Form, frame: ModelFrame, whole: _Unchecked) -> HeldOut | None:
+    """For rows in groups or in time, the whole fit is run again without each fold.
+
+    If a long series' first half already gives the terms of the whole, later folds keep its form.
+    """
+    sample, folds = frame.survey.sample, splits(frame.sample, frame.seed, frame.index)
+
+    def training(split: Split) -> Chunk:
+        return sample.take(thinned(split.training, frame.sample, frame.index))
+
+    def afresh(split: Split) -> _Unchecked:
+        # It knows which values the target can take, or it might rule out a held-out row.
+        return _unchecked(form, frame.within(training(split)).targeting(frame.target))
 
     def refitted(split: Split) -> HeldOut:
         with unheard():
-            rest = frame.within(sample.take(thinned(split.training, frame.sample, frame.index)))
-            # It knows which values the target can take, or it might rule out a held-out row.
-            model = _unchecked(form, rest.targeting(frame.target))
-            return model.on(sample.take(split.test), split.units)
+            model = first if split is folds[0] else None
+            if first and not model and first.names == whole.names:
+                model = first.carried_on(training(split))
+            return (model or afresh(split)).on(sample.take(split.test), split.units)
 
     announce("Checking by fitting again")
-    return held_out(splits(frame.sample, frame.seed, frame.index), refitted)
+    first = None
+    if frame.index.time and not form.remainder and len(folds[0].training) >= _SETTLED:
+        with unheard(), suppress(InputError):
+            first = afresh(folds[0])
+    return held_out(folds, refitted)

@@ -76,7 +76,10 @@ def with_structure(
             break
         fit = start(design)
     # A slope comes last, or it would hide a straight trend.
-    design = drifting.retuned(fit.solutions[fit.likelihood.parts[0]], sloped=True)[0]
+    solution = fit.solutions[fit.likelihood.parts[0]]
+    if not (design.drift and drifting.may_slope(design.drift, solution)):
+        return fit
+    design = drifting.retuned(solution, sloped=True)[0]
     return start(design) if design.drift and design.drift.process.slope else fit
 
 

@@ -50,7 +50,10 @@ def splits(rows: Rows, seed: int, index: Index | None = None) -> list[Split]:
         return [*_forward(rows, rows.x[index.time.name])]
     folds = [*rows.folds(seed)]
     others = (np.concatenate([f[0] for f in folds if f is not fold]) for fold in folds)
-    plain = [Split(np.flatnonzero(np.bincount(rest, minlength=1)), *fold) for rest, fold in zip(others, folds, strict=True)]
+    plain = [
+        Split(np.flatnonzero(np.bincount(rest, minlength=1)), *fold)
+        for rest, fold in zip(others, folds, strict=True)
+    ]
     if index is None or not index.named:
         return plain
     return [*_by_group(rows, plain, rows.x[index.named[0].variable.name])]
