@@ -16,7 +16,6 @@ import warnings
 from functools import partial
 from pathlib import Path
 
-import accuracy
 import ace
 import additive
 import numpy as np
@@ -87,7 +86,10 @@ def power():
 
 
 def ngboost():
-    return seconds(accuracy.ngboost, *power(), repeats=1)
+    """With its default 500 trees, which is quicker than growing them until they stop helping."""
+    from ngboost import NGBRegressor
+
+    return seconds(NGBRegressor(verbose=False).fit, *power(), repeats=1)
 
 
 def bam():
