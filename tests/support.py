@@ -80,17 +80,7 @@ def real(package, name):
 
 def skip_refits(patch):
     """Where a test reads no diagnostics, a fit of groups or time serves for its own refits."""
-    unchecked, last = pipeline._unchecked, []
-
-    def once(form, frame):
-        if not last or last[0] is not frame:
-            last[:] = frame, unchecked(form, frame)
-        return last[1]
-
-    patch.setattr(pipeline, "_unchecked", once)
-    patch.setattr(
-        pipeline, "_by_refits", lambda form, frame: once(form, frame).on(frame.survey.sample)
-    )
+    patch.setattr(pipeline, "_by_refits", lambda form, frame, whole: whole.on(frame.survey.sample))
 
 
 def allowing(*patterns):

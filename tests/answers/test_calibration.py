@@ -18,7 +18,7 @@ def test_the_limits_of_din_32645():
     falling = unbend.fit_curve(DIN[0], -np.array(DIN[1]), law="a + b*x")
     assert falling.detection_limits(0.99) == pytest.approx(wanted, abs=1e-5)
     assert line.detection_limits(0.99, 4)["decision"] < 0.06
-    assert "its detection limit 0.0866" in " ".join(str(line).split())
+    assert "The detection limit is x = 0.087:" in " ".join(str(line).split())
     with pytest.warns(DataWarning, match="The reading 3100 is below the detection limit"):
         table = str(line.invert([3100, 3700, 5000])).splitlines()
     assert [row.split()[4:] for row in table if row[:4].isdigit()] == [

@@ -57,7 +57,7 @@ def sleep():
 def test_survival_leads_and_is_near_kaplan_and_meiers(cancer, tmp_path):
     table, model = cancer
     text, time, died = reported(model, tmp_path), table["time"], table["status"]
-    assert re.search(r'<img[^>]* alt="([^"]*)', text)[1] == "Survival"
+    assert re.search(r'<img[^>]* alt="([^"]*)', text)[1].startswith("Survival: ")
     curve = stats.ecdf(stats.CensoredData(time[died], right=time[~died])).sf
     ends = curve.confidence_interval(0.95)
     for when, cell in table_with("still going, %", text)[1]:

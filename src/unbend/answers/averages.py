@@ -236,8 +236,7 @@ class Averaging:
                         etas = question.model.eta
                         before = family.distribution(family.parameters(some, etas), etas)
                         columns = family.correction.columns(some, before)
-                    drifts = isinstance(eta, MixedPredictor) and eta.design.drift
-                    following = cast(MixedPredictor, eta) if drifts else random
+                    following = random or _roaming(eta)
                     white = self._of_coefficients(part, columns, codes, slopes, following)
                     shrinkage += white[..., :1]
                     deviations.append(white[..., 1:])
@@ -271,8 +270,7 @@ class Averaging:
     ) -> Floats:
         """Find them from the slope of each answer in each row's η.
 
-        The groups' effects are held, unless their own column is set. A drift is never held: it may
-        be so free that the intercept alone is hardly known.
+        Random effects are held, unless their own column is set or they are `_roaming`.
         """
         model, size = cast(AdditiveFit, self.question.model), int(codes.max(initial=0)) + 1
         eta = model.eta[part]
@@ -337,6 +335,13 @@ def _sets_random(eta: Predictor, settings: Settings) -> MixedPredictor | None:
     if not isinstance(eta, MixedPredictor):
         return None
     return eta if any(t.random and t.columns[0] in settings for t in eta.design.terms) else None
+
+
+def _roaming(eta: Predictor) -> MixedPredictor | None:
+    """Return η if its drift is so free that the intercept alone is hardly known."""
+    if isinstance(eta, MixedPredictor) and eta.design.drift and eta.design.drift.roams:
+        return eta
+    return None
 
 
 def _of_random(

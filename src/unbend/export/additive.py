@@ -21,6 +21,7 @@ from unbend.export.likelihoods import Export, Written
 from unbend.export.program import Program
 from unbend.export.variance import Reduced, Variance
 from unbend.fitting.additive.model import AdditiveFit
+from unbend.moments.strips import FEW_ROWS
 from unbend.tables import calendar
 from unbend.tables.index import NEVER
 from unbend.tables.symbols import Symbols
@@ -147,7 +148,7 @@ def _variances(model: AdditiveFit) -> tuple[dict[str, Reduced], list[str]]:
     are of new groups. Also return a caution if no number of atoms is near enough.
     """
     question, parts, rng = Question(model), model.family.parts, np.random.default_rng(0)
-    rows = model.rows.take(np.arange(max(len(model.rows), 600)) % len(model.rows))
+    rows = model.rows.take(np.arange(max(len(model.rows), FEW_ROWS)) % len(model.rows))
     x, others = dict(rows.x), rng.permutation(len(rows))
     for v in model.schema.variables:
         if not v.labels:

@@ -8,7 +8,6 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from unbend.arrays import Floats, Ints, Slots
 from unbend.bases.arrowhead import Arrowhead, diagonal_span
@@ -176,11 +175,13 @@ class _Packed(Strips):
             values[k // 4, :, k % 4] = column
 
 
-def _packed(bases: Sequence[Strips]) -> tuple[list[Strips], csr_array] | None:
+def _packed(bases: Sequence[Strips]) -> tuple[list[Strips], Any] | None:
     """Return fewer bases X′ and the P for which X = X′P, if several are of single columns."""
     members = [basis for basis in bases if isinstance(basis, ColumnStrips)]
     if len(members) < 2:
         return None
+    from scipy.sparse import csr_array
+
     fewer = [_Packed(members), *(basis for basis in bases if not isinstance(basis, ColumnStrips))]
     entries, column, own, other = list[tuple[int, int, float]](), 0, 0, fewer[0].size
     for basis in bases:
