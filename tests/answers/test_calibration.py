@@ -21,7 +21,7 @@ def test_the_limits_of_din_32645():
     assert "The detection limit is x = 0.087:" in " ".join(str(line).split())
     with pytest.warns(DataWarning, match="The reading 3100 is below the detection limit"):
         table = str(line.invert([3100, 3700, 5000])).splitlines()
-    assert [row.split()[4:] for row in table if row[:4].isdigit()] == [
+    assert [row.split()[5:] for row in table if row[:4].isdigit()] == [
         ["below-detection"],
         ["below-quantitation"],
         [],
