@@ -1,4 +1,4 @@
-"""A formula as a tree, with its values and its derivatives. It is data, and never runs as code."""
+"""A formula as a tree, and the rules for its derivatives. It is data, and never runs as code."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from scipy.special import erf, wofz
 
 
 def _off_zero(u: Any, slope: Any, limit: Any) -> Any:
-    return slope if np.all(u) else np.where(u == 0, limit, slope)
+    return slope if np.asarray(u).all() else np.where(u == 0, limit, slope)
 
 
 # Each function, and its derivative from its argument u and its value f.
@@ -88,31 +88,6 @@ class Node:
         yield self
         for arg in self.args:
             yield from arg
-
-    def at(
-        self, values: Mapping[str, Any], wanted: Mapping[str, Any]
-    ) -> tuple[Any, dict[str, Any]]:
-        """Return the value, and its derivative in each `wanted` name that it depends on.
-
-        Each derivative is multiplied by that name's entry in `wanted`.
-        """
-        if self.op == "number":
-            return np.float64(self.value), {}
-        if self.op == "name":
-            name = self.value
-            return values[name], {name: wanted[name]} if name in wanted else {}
-        args, inner = zip(*[arg.at(values, wanted) for arg in self.args], strict=True)
-        if self.op == "negative":
-            return -args[0], {name: -slope for name, slope in inner[0].items()}
-        rule: Any = OPERATIONS.get(self.op) or FUNCTIONS[self.op]
-        function, *derivatives = rule
-        value, slopes = function(*args), dict[str, Any]()
-        for derivative, arg_slopes in zip(derivatives, inner, strict=True):
-            factor = derivative(*args, value) if arg_slopes else None
-            for name, slope in arg_slopes.items():
-                term = slope if isinstance(factor, float) and factor == 1 else factor * slope
-                slopes[name] = slopes[name] + term if name in slopes else term
-        return value, slopes
 
     def filled(self, values: Mapping[str, "Node"]) -> "Node":
         """Return the tree with these trees in place of their names."""

@@ -4,9 +4,10 @@ Each coefficient is a linear predictor that has only an intercept, so its design
 in it. Those slopes, side by side, give the one joint covariance.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -71,13 +72,28 @@ class Borrowed:
     between: Between | None = None
 
 
+class Profiles(NamedTuple):
+    interval: Floats  # the profile intervals at PROFILED
+    edges: Floats  # the fits at their ends, and those that are lowest and highest at the anchors
+    anchors: Floats | None = None  # values of x, where the law is far from linear
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """The profiles of a law so nearly linear that they can warn of nothing, made at first use."""
+
+    work: Callable[[], Profiles]
+
+    @cached_property
+    def profiles(self) -> Profiles:
+        return self.work()
+
+
 @dataclass(frozen=True, kw_only=True)
 class LawPosterior(CurvePosterior):
     basis: Tangent
     tangled: Bools  # the coefficients that the data cannot tell apart
-    interval: Floats  # the profile intervals at PROFILED
-    edges: Floats  # the fits at their ends, and those that are lowest and highest at the anchors
-    anchors: Floats | None = None  # values of x, where the law is far from linear
+    limits: Profiles | Deferred
     borrowed: Borrowed | None = None
 
     @classmethod
@@ -87,7 +103,7 @@ class LawPosterior(CurvePosterior):
     ) -> Self | None:
         """Fit by least squares, or return None if the law is not defined in every row.
 
-        The noise is estimated unless it is `known`. The result is not yet `profiled`.
+        The noise is estimated unless it is `known`. The result has no `limits` yet.
         """
         y, roots = working.z, np.sqrt(working.rows.repeats * working.precision)
         squares = squares_of(law, x, y, roots)
@@ -99,7 +115,7 @@ class LawPosterior(CurvePosterior):
             return None
         free, size = np.flatnonzero(law.free), len(law.names)
         value, slopes = law.at(x, point[None], free)
-        matrix = np.vstack(slopes) * roots
+        matrix = slopes[:, 0] * roots
         lengths = np.abs(matrix).max(axis=1)
         lengths[~(lengths > _FLAT)] = np.inf
         _, sizes, axes = np.linalg.svd(np.linalg.qr((matrix / lengths[:, None]).T, mode="r"))
@@ -119,13 +135,28 @@ class LawPosterior(CurvePosterior):
             coef=point,
             by_degree=np.zeros(0),
             tangled=tangled,
-            interval=np.full((2, size), np.nan),
-            edges=np.zeros((0, size)),
+            limits=Profiles(np.full((2, size), np.nan), np.zeros((0, size))),
         )
 
     @property
     def law(self) -> Law:
         return self.basis.law
+
+    @property
+    def profiles(self) -> Profiles:
+        return self.limits.profiles if isinstance(self.limits, Deferred) else self.limits
+
+    @property
+    def interval(self) -> Floats:
+        return self.profiles.interval
+
+    @property
+    def edges(self) -> Floats:
+        return self.profiles.edges
+
+    @property
+    def anchors(self) -> Floats | None:
+        return self.profiles.anchors
 
     @property
     def coef_sd(self) -> Floats:
@@ -213,8 +244,8 @@ class LawPosterior(CurvePosterior):
         return Fits(batch, point, dof, span, between=borrowed.between)
 
     @np.errstate(all="ignore")
-    def profiled(self, fits: Fits, level: float, x: Floats | None) -> Self:
-        """Return it with profile intervals.
+    def profiled(self, fits: Fits, level: float, x: Floats | None) -> Profiles:
+        """Work out the profile intervals.
 
         Given its values of `x`, a law that is far from linear gets its band by profile too.
         """
@@ -223,11 +254,11 @@ class LawPosterior(CurvePosterior):
         space = fits.batch.coordinates
         assert isinstance(space, LawCoordinates)
         if np.sum((fits.batch.y * fits.batch.roots) ** 2) > _EXACT:
-            return replace(self, interval=interval)
+            return Profiles(interval, np.zeros((0, len(self.coef))))
         ends, points = fits.coefficients(level)
         interval = np.where(self.tangled, interval, np.hstack([ends.lower, ends.upper]).T)
         edges = space.coef(points[..., ~self.tangled[self.law.free]].reshape(len(points), -1)).T
-        fit = replace(self, interval=interval, edges=edges)
+        fit = Profiles(interval, edges)
         if x is None or not np.isfinite(guesses).all():
             return fit
         if np.all(np.abs(np.abs(interval - self.coef) - guesses) <= _LINEAR * guesses):
@@ -238,7 +269,7 @@ class LawPosterior(CurvePosterior):
         copies = replace(fits.take(np.zeros(len(anchors), int)), tolerance=1e-5)
         outermost = copies.ends(lambda u, k: copies.along(u, k).at((anchors[k], 0.0)), level).points
         edges = np.vstack([edges, space.coef(outermost.reshape(len(points), -1)).T])
-        return replace(fit, edges=edges, anchors=anchors)
+        return Profiles(interval, edges, anchors)
 
 
 @dataclass(frozen=True)

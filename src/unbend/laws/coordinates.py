@@ -48,7 +48,7 @@ class LawCoordinates:
     @classmethod
     def natural(cls, law: Law, x: Floats, y: Floats) -> Self:
         """Take the units from the data. A positive coefficient is logged, unless it is linear."""
-        logged = (law.ends[0] >= 0) & ~law.linear(law.free)
+        logged = (law.ends[0] >= 0) & ~law.solvable
         units = np.exp(Starts.of(law, x, y, 0).natural.clip(-3 * MOST_LOG, 3 * MOST_LOG))
         return cls(law, units[law.free], logged[law.free])
 
@@ -70,7 +70,7 @@ class LawCoordinates:
 
     @cached_property
     def linear(self) -> Bools:
-        return self.law.linear(self.law.free)[self.law.free] & ~self.logged
+        return self.law.solvable[self.law.free] & ~self.logged
 
     @np.errstate(all="ignore")
     def of(self, coef: Floats) -> Floats:
@@ -91,11 +91,13 @@ class LawCoordinates:
 
     def at(self, x: Floats, points: Floats, slopes: bool = True) -> tuple[Floats, list[Any]]:
         free, seeds = self._free(points)
-        values = dict(zip(self.law.names, self.law.ends[0], strict=True))
-        values |= dict(zip((*self.names, *self.law.inputs), (*free, *x), strict=True))
-        wanted = dict(zip(self.names, seeds, strict=True)) if slopes else {}
-        value, by_name = self.law.tree.at(values, wanted)
-        return value, [by_name[name] for name in wanted]
+        coef, places = [*self.law.ends[0]], self.law.free.nonzero()[0]
+        for j, values in zip(places, free, strict=True):
+            coef[j] = values
+        if not slopes:
+            return self.law.tape(())(*coef, *x)[0], []
+        value, *each = self.law.tape(places, seeded=True)(*coef, *x, *seeds)
+        return value, each
 
     def coefficient(self, name: str, points: Floats) -> Dual:
         is_it = np.equal(self.names, name)[:, None]

@@ -2,18 +2,23 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
-from unbend.arrays import Bools, Floats
+from unbend.arrays import Bools, Floats, Ints
 from unbend.bases.expression import Node
 from unbend.errors import InputError, listed, no_such
 from unbend.laws.named import NAMED, Named, named
 from unbend.laws.parsing import parse
+from unbend.laws.tape import Tape
 from unbend.limits import MOST_UNKNOWNS
+
+REMEMBERED = 256  # formulas, of which what follows from the text alone is worked out once
+
+_parsed = lru_cache(REMEMBERED)(parse)
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Law:
         start: Any = None,
         bounds: Any = None,
         others: Collection[str] = (),
-    ) -> Self:
+    ) -> "Law":
         """Check the user's arguments. The formula uses `columns`, and `others` are in the table."""
         if not isinstance(given, str):
             raise InputError(f"`law` must be text, such as 'a*exp(-x/tau)+c'; it is {given!r}.")
@@ -45,8 +50,8 @@ class Law:
             raise InputError(
                 f"{absent} Give 'auto', a formula in x, or one of: {', '.join(NAMED)}."
             )
-        inputs = _inputs(given, text, columns)
-        names = cls(name, text, inputs).names
+        law = _plain(name, text, _inputs(given, text, (*columns,)), positive)
+        names = law.names
         if not 1 <= len(names) <= MOST_UNKNOWNS:
             raise InputError(
                 f"The formula has {len(names)} coefficients, and must have from 1 to "
@@ -60,9 +65,10 @@ class Law:
                 "coefficient."
             )
         ends = {k: _ends(k, pair) for k, pair in _by_name("bounds", bounds, names).items()}
-        ends = dict.fromkeys(positive, (0.0, np.inf)) | ends
+        ends = {**law.bounds, **ends}
         starts = {k: _within(k, at, ends) for k, at in _by_name("start", start, names).items()}
-        if not (law := cls(name, text, inputs, ends, starts)).free.any():
+        law = replace(law, bounds=ends, start=starts) if bounds or start else law
+        if not law.free.any():
             raise InputError(
                 "`bounds` fix every coefficient, so there is nothing to fit. Free one."
             )
@@ -70,7 +76,7 @@ class Law:
 
     @cached_property
     def tree(self) -> Node:
-        return parse(self.text)
+        return _parsed(self.text)
 
     @cached_property
     def named(self) -> Named | None:
@@ -133,6 +139,16 @@ class Law:
             and not linear.all()
         )
 
+    @cached_property
+    def solvable(self) -> Bools:
+        """Some free coefficients, in which together the formula is linear."""
+        return self.linear(self.free)
+
+    @cached_property
+    def nonlinear(self) -> Ints:
+        """The places of the other free coefficients, which need a start."""
+        return np.flatnonzero(self.free & ~self.solvable)
+
     def linear(self, among: Bools) -> Bools:
         """Return some of these coefficients, in which together the formula is linear."""
         chosen: list[str] = []
@@ -141,24 +157,41 @@ class Law:
                 chosen.append(name)
         return np.isin(self.names, chosen)
 
+    def tape(self, wanted: Any, seeded: bool = False, zeroed: bool = False) -> Tape:
+        """Return it as a function of the coefficients and then the inputs."""
+        places = (*np.asarray(wanted).tolist(),)
+        return _tape(self.text, (*self.names, *self.inputs), places, seeded, zeroed)
+
     @np.errstate(all="ignore")
-    def at(self, x: Any, points: Floats, wanted: Any = ()) -> tuple[Floats, list[Floats]]:
+    def at(self, x: Any, points: Floats, wanted: Any = ()) -> tuple[Floats, Floats]:
         """Return the values at x, and the slopes in the `wanted` coefficients, for each point.
 
         x is inputs by rows, and `points` is any number of rows of coefficients. A slope that is not
         finite, as on a plateau that overflows, has the limit 0.
         """
-        values = dict(zip(self.names, points.T[:, :, None], strict=True))
-        values |= dict(zip(self.inputs, np.atleast_2d(x), strict=True))
-        names = [self.names[j] for j in wanted]
-        value, slopes = self.tree.at(values, dict.fromkeys(names, 1.0))
-        full = (np.broadcast_to(slopes[name], value.shape) for name in names)
-        return value, [s if np.isfinite(s.sum()) else np.where(np.isfinite(s), s, 0) for s in full]
+        value, *slopes = self.tape(wanted)(*points.T[:, :, None], *np.atleast_2d(x))
+        full = np.empty((len(slopes), *value.shape))
+        for k, slope in enumerate(slopes):
+            full[k] = slope
+        if slopes and not np.isfinite(full.sum()):
+            full[~np.isfinite(full)] = 0
+        return value, full
 
 
-def _inputs(given: str, text: str, columns: Sequence[str]) -> tuple[str, ...]:
+@lru_cache(REMEMBERED)
+def _plain(name: str, text: str, inputs: tuple[str, ...], positive: tuple[str, ...]) -> Law:
+    return Law(name, text, inputs, dict.fromkeys(positive, (0.0, np.inf)))
+
+
+@lru_cache(8 * REMEMBERED)
+def _tape(text: str, names: tuple[str, ...], wanted: tuple[int, ...], *options: bool) -> Tape:
+    return Tape(_parsed(text), names, [names[j] for j in wanted], *options)
+
+
+@lru_cache(REMEMBERED)
+def _inputs(given: str, text: str, columns: tuple[str, ...]) -> tuple[str, ...]:
     """Return the formula's name for each column. A single column may be called x."""
-    used = {node.value for node in parse(text) if node.op == "name"}
+    used = {node.value for node in _parsed(text) if node.op == "name"}
     if len(columns) == 1 and "x" in used:
         return ("x",)
     if len(columns) == 1 and columns[0] not in used:

@@ -34,7 +34,7 @@ def found(whole: Squares, search: Callable[[Squares], Floats | None]) -> Floats 
         own = law.names[: _first(law, count)]
         ends = {k: pair for k, pair in law.bounds.items() if k not in own}
         part = replace(part, bounds=ends | dict.fromkeys(positive, (0.0, np.inf)))
-        return replace(whole, law=part, linear=part.linear(part.free))
+        return replace(whole, law=part, linear=part.solvable)
 
     def settled(options: list[list[Peak]], background: Floats) -> tuple[float, list[Peak], Floats]:
         n = len(options[0])

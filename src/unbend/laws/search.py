@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Floats, Ints
-from unbend.laws import peaks
+from unbend.laws import peaks, single
 from unbend.laws.descent import LEAST_DAMPING
+from unbend.laws.glance import glance, is_adequate, suits
 from unbend.laws.law import Law
+from unbend.laws.named import NAMED
 from unbend.laws.squares import Squares
 from unbend.laws.starts import Starts, drawn
 
 SEARCH_ROWS = 600  # in which a peak a hundredth as wide as the data still shows
 _CELLS = 2**17  # starts times rows at a time, which stay in the cache
 _MOST_ROUNDS = 8
+_STEPS = 40  # of one descent, which needs more only along a valley with no clear floor
+_SETTLED = 1e-15  # of the RSS: a step that could gain less moves by under a millionth of an error
 _LIGHT_DAMPING = 1e-9  # keeps a step finite where the data cannot tell coefficients apart
 _ALIKE = 1e-7  # of the RSS: fits this close are one fit, written two ways
 _EXACT = 1e-26  # of y's own squares: what rounding leaves of a perfect fit
@@ -24,7 +28,7 @@ _EXACT = 1e-26  # of y's own squares: what rounding leaves of a perfect fit
 def squares_of(law: Law, x: Any, y: Floats, roots: Floats) -> Squares:
     """Return the problem with its weights scaled so that the squares of y add up to 1."""
     size = np.hypot.reduce(y * roots) or 1.0
-    return Squares(law, np.atleast_2d(x), y, roots / size, law.linear(law.free))
+    return Squares(law, np.atleast_2d(x), y, roots / size, law.solvable)
 
 
 def spread_rows(x: Floats, count: int) -> Ints:
@@ -42,6 +46,8 @@ def best_fit(squares: Squares, earlier: Floats | None = None) -> Floats | None:
     its bound is treated like the others.
     """
     low, high = squares.law.ends
+    if earlier is None and (point := _at_once(squares)) is not None:
+        return point
     while True:
         point = earlier if earlier is not None else _in_order(squares)
         if point is None or (point := _polished(squares, point.clip(low, high))) is None:
@@ -58,12 +64,34 @@ def one_step(squares: Squares, point: Floats) -> Floats:
     return np.asarray(moved[0] if np.isfinite(squares.projected(moved).rss[0]) else point)
 
 
-def glance(squares: Squares) -> float:
-    """Return a quick bound on the least RSS, for a formula with few coefficients."""
-    starts = Starts.of(squares.law, squares.x, squares.y, 0)
-    points = starts.drawn(np.random.default_rng(0), 96, squares.y - np.median(squares.y))
-    best = np.argsort(squares.projected(points).rss)[:4]
-    return float(squares.descended(points[best], 12, 1e-2)[1].min())
+def _at_once(whole: Squares) -> Floats | None:
+    """Return the minimum that a glance leads to, if it is adequate."""
+    law = whole.law
+    if not suits(law):
+        return None
+    is_sample = len(whole.y) > SEARCH_ROWS
+    squares = whole.on(spread_rows(whole.x[0], SEARCH_ROWS)) if is_sample else whole
+    point, _, is_settled = glance(squares, _STEPS, _SETTLED)
+    if not (is_settled and is_adequate(squares, point)):
+        return None
+    end = plainest(squares, point)
+    if is_sample or end is not point:
+        end = _polished(whole, end)
+    if end is None or np.any((end < law.ends[0]) | (end > law.ends[1])):
+        return None
+    return end if not is_sample or is_adequate(whole, end) else None
+
+
+def plainest(squares: Squares, point: Floats) -> Floats:
+    """Return the plainest way to write one fit. Most named laws' bounds leave only one way."""
+    law = squares.law
+    is_single = law.name in NAMED and law.name not in ("biexponential", "sine")
+    if is_single and law.named and all(law.bounds[k][0] >= 0 for k in law.named.positive):
+        return point
+    given = np.array([law.start.get(name, np.nan) for name in law.names])
+    starts, rss = Starts.of(law, squares.x, squares.y, 0), squares.projected(point[None]).rss
+    plain = _plainest(squares, starts, given, point[None], rss)
+    return point if np.array_equal(plain, point) else plain
 
 
 def _in_order(squares: Squares) -> Floats | None:
@@ -163,16 +191,20 @@ def _plainest(squares: Squares, starts: Starts, given: Floats, pool: Floats, rss
     for _ in range(len(places) + 1):
         point = pool[cost(pool).argmin()]
         unit = np.eye(len(point))
-        variants = [point, *(point * (1 - 2 * unit[places])), *(point + np.pi * unit[places])]
+        variants = [*(point * (1 - 2 * unit[places])), *(point + np.pi * unit[places])]
         for i, j in combinations(places, 2):  # exchanged
             variants.append(point + (point[j] - point[i]) * (unit[i] - unit[j]))
-        pool = np.vstack([point, alike(np.array(variants))])
+        pool = np.vstack([point, alike(np.array(variants).reshape(-1, len(point)))])
+        if not cost(pool).argmin():
+            break
     return wrapped(pool[cost(pool).argmin()])
 
 
 def _polished(squares: Squares, point: Floats) -> Floats | None:
     """Descend on all the rows. The last steps, too small for the RSS to judge, are trusted."""
     small = len(squares.y) <= 10 * SEARCH_ROWS
+    if small and (end := single.descended(squares, point, _STEPS, _SETTLED)).is_settled:
+        return end.point
     # Among many rows a step lands so close that one worth a standard error can be the last.
     steps, tolerance = (300, 1e-14) if small else (30, 1 / len(squares.y))
     points, rss = squares.descended(point[None], steps, tolerance)

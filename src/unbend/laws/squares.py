@@ -13,7 +13,7 @@ from unbend.arrays import Bools, Floats
 from unbend.laws.descent import LEAST_DAMPING, STUCK
 from unbend.laws.law import Law
 
-_LOST = 1e-11  # of a column's length: what is left of it once others explain it, to rounding
+LOST = 1e-11  # of a column's length: what is left of it once others explain it, to rounding
 
 
 class Projected(NamedTuple):
@@ -27,7 +27,7 @@ class Projected(NamedTuple):
 
 
 def _dot(a: Floats, b: Floats) -> Floats:
-    return np.asarray(np.einsum("sn,sn->s", a, b))
+    return np.asarray(np.vecdot(a, b))
 
 
 def _unit(column: Floats) -> tuple[Floats, Floats]:
@@ -54,8 +54,8 @@ class Squares:
     @np.errstate(all="ignore")
     def projected(self, points: Floats, free: Any = True) -> Projected:
         """Solve the linear coefficients that are `free`, by modified Gram-Schmidt."""
-        places = np.flatnonzero(self.linear)
-        solved = np.broadcast_to(self.linear & free, points.shape)
+        places = self.linear.nonzero()[0]
+        solved = np.atleast_2d(self.linear & free)
         points = np.where(solved, 0.0, points)
         value, columns = self.law.at(self.x, points, places)
         left, count = (self.y - value) * self.roots, len(places)
@@ -68,7 +68,7 @@ class Squares:
                 upper[i, k] = _dot(axes[:, i], column)
                 column -= upper[i, k][:, None] * axes[:, i]
             length = np.sqrt(_dot(column, column))
-            upper[k, k] = np.where(solved[:, j] & (length > _LOST), length, np.inf)
+            upper[k, k] = np.where(solved[:, j] & (length > LOST), length, np.inf)
             axes[:, k] = column / upper[k, k][:, None]
             upper[k, -1] = _dot(axes[:, k], left)
             left -= upper[k, -1][:, None] * axes[:, k]
@@ -78,7 +78,7 @@ class Squares:
             points[:, places[k]] += coefficient / sizes[k]
         rss = _dot(left, left) + 0 * points.sum(axis=1)
         if self.ordered:
-            rss[np.diff(points[:, self.law.plateaus])[:, 0] < 0] = np.inf
+            rss[np.greater(*points.T[self.law.plateaus])] = np.inf
         return Projected(points, left, np.where(rss >= 0, rss, np.inf), axes)
 
     @np.errstate(all="ignore")
@@ -109,13 +109,14 @@ class Squares:
     def step(self, now: Projected, free: Bools, damping: Floats) -> tuple[Floats, Floats]:
         """Return the next points, and about what an undamped step would gain."""
         places = np.flatnonzero(~self.linear & self.law.free)
-        slopes = np.stack(self.law.at(self.x, now.points, places)[1], axis=1)
-        slopes *= self.roots
+        slopes = np.multiply(
+            self.law.at(self.x, now.points, places)[1].swapaxes(0, 1), self.roots, order="C"
+        )
         sizes = np.abs(slopes).max(axis=2).clip(1e-300)
         slopes /= sizes[:, :, None]
         slopes -= slopes @ now.axes.swapaxes(1, 2) @ now.axes  # Kaufman's (1975) Jacobian
         lengths = np.sqrt(np.einsum("sjn,sjn->sj", slopes, slopes))
-        moving = free[:, places] & (lengths > _LOST)
+        moving = free[:, places] & (lengths > LOST)
         slopes *= np.where(moving, 1 / lengths, 0)[:, :, None]
         sizes *= np.where(moving, lengths, 1)
         square, gradient = slopes @ slopes.swapaxes(1, 2), slopes @ now.left[:, :, None]

@@ -6,22 +6,26 @@ c · X^p · Y^q, and a start draws X from the lengths that x could show. Where a
 inputs, each is x in turn, and the others are numbers of their typical size.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any, Self
 
 import numpy as np
 
 from unbend.arrays import Floats
 from unbend.bases.expression import Node
-from unbend.laws.law import Law
+from unbend.laws.law import REMEMBERED, Law
+from unbend.laws.tape import Tape
 
 _MOST_CYCLES = 2000  # in a periodogram
 _PEAKS = 4
+_BLOCK = 500  # frequencies at a time
 
 
-def dimensions(law: Law, others: Mapping[str, float]) -> Floats:
-    """Return log c, p and q, by coefficients. `others` are the sizes of the inputs besides x."""
+@lru_cache(REMEMBERED)
+def dimensions(text: str, inputs: tuple[str, ...], *sizes: tuple[str, float]) -> Floats:
+    """Return log c, p and q, by coefficients. The `sizes` are those of the inputs besides x."""
+    law, others = Law(text, text, inputs), dict(sizes)
     count = len(law.names)
     unit = np.eye(count + 3)  # for the log of each coefficient's size, 1, log X and log Y
     equations = [np.zeros(count + 3)]
@@ -46,9 +50,7 @@ def dimensions(law: Law, others: Mapping[str, float]) -> Floats:
                 equations.append(sizes[0] - sizes[1])
                 return sizes[0] if sizes[1][:count].any() else sizes[1]
             case "^" if not node.args[1].degree([*law.inputs, *law.names]):
-                return np.asarray(
-                    sizes[0] * np.nan_to_num(node.args[1].at({}, {})[0]).clip(-99, 99)
-                )
+                return np.asarray(sizes[0] * np.nan_to_num(Tape(node.args[1])()[0]).clip(-99, 99))
             case "^":  # an unknown power is taken to be about 1
                 equations.append(sizes[1])
                 return sizes[0]
@@ -68,29 +70,52 @@ class Starts:
     x: Floats
     height: float  # Y
     powers: Floats  # from `dimensions`
+    span: float
     gap: float  # the typical step between the values of x
     finest: float  # the shortest length that x could show
 
     @classmethod
     def of(cls, law: Law, inputs: Floats, y: Floats, which: int) -> Self:
         """`inputs` are by rows, and `which` of them is x."""
-        x, others = inputs[which], dict(zip(law.inputs, np.abs(inputs).mean(axis=1), strict=True))
-        del others[law.inputs[which]]
-        gaps = np.diff(np.unique(x)) if np.ptp(x) else np.abs(x[:1]) + (x[0] == 0)
-        least = np.abs(x[x != 0]).min(initial=np.inf)
-        gap, height = float(np.median(gaps)), float(np.abs(y).max()) or 1.0
-        return cls(
-            law, x, height, dimensions(law, others), gap, min(gap, max(least, gaps.min())) / 3
-        )
-
-    @property
-    def span(self) -> float:
-        return float(np.ptp(self.x)) or self.gap
+        x = inputs[which]
+        others = [
+            (name, np.abs(inputs[k]).mean()) for k, name in enumerate(law.inputs) if k != which
+        ]
+        ordered, sizes = np.sort(x), np.abs(x)
+        gaps = np.sort(ordered[1:] - ordered[:-1])
+        gaps = gaps[gaps > 0] if ordered[-1] > ordered[0] else sizes[:1] + (x[0] == 0)
+        gap = float(gaps[len(gaps) // 2] + gaps[(len(gaps) - 1) // 2]) / 2
+        finest = min(gap, max(sizes[sizes > 0].min(initial=np.inf), gaps[0])) / 3
+        height, span = float(np.abs(y).max()) or 1.0, float(ordered[-1] - ordered[0]) or gap
+        return cls(law, x, height, dimensions(law.text, law.inputs, *others), span, gap, finest)
 
     @property
     def natural(self) -> Floats:
         """The log of each coefficient's size, where X is the span of x."""
         return np.asarray(np.log([np.e, self.span, self.height]) @ self.powers)
+
+    def spread(self, count: int, left: Floats) -> Floats:
+        """Return a few starts, evenly over the likeliest values of the nonlinear coefficients."""
+        law, (offset, p, q) = self.law, self.powers
+        (low, high), nonlinear = law.ends, law.free & ~law.solvable
+        is_signed = low < 0
+        # A positive number without units, such as an asymmetry, starts at 1 if there are others.
+        is_one = ~is_signed & (p == 0) & (len(law.nonlinear) > 2)
+        shares, twice, signs = _lattice(count, (*(nonlinear & ~is_one).tolist(),))
+        shares, signs = np.where(is_signed, twice, shares), np.where(is_signed, signs, 1)
+        lengths = np.log(2 * self.finest) + shares * np.log(1.5 * self.span / self.finest)
+        if law.is_periodic:
+            waves = self.frequencies(left)
+            lengths = -np.log(waves[(shares * len(waves)).astype(int)])
+        logs = np.where(p == 0, 3.5 * (shares - 0.5) * ~is_one, p * lengths) + (
+            offset + q * np.log(self.height)
+        )
+        points = signs * np.exp(logs)
+        if (is_place := (p == 1) & (q == 0) & ~law.factors & is_signed & nonlinear).any():
+            along = (shares + (signs < 0)) * (len(self.x) - 1) / 2
+            places = np.interp(along, np.arange(len(self.x)), np.sort(self.x))
+            points = np.where(is_place, np.exp(offset) * places, points)
+        return points.clip(low, high)
 
     @np.errstate(all="ignore")
     def drawn(self, rng: np.random.Generator, count: int, left: Floats) -> Floats:
@@ -131,8 +156,11 @@ class Starts:
         left = left / (np.abs(left).max() or 1)
         left = left - left.mean() - u * (u @ left) / (u @ u or 1)
         tried = 2 * np.pi * np.arange(0.5, max(cycles, 1), 0.2)
-        pieces = np.array_split(tried, len(tried) // 500 + 1)
-        power = np.concatenate([np.abs(np.exp(1j * np.outer(piece, u)) @ left) for piece in pieces])
+        power, turn = np.empty(len(tried)), np.exp(0.4j * np.pi * u)
+        for k in range(0, len(tried), _BLOCK):  # each wave is the last one turned a little further
+            waves = np.tile(turn, (len(tried[k : k + _BLOCK]), 1))
+            waves[0] = np.exp(1j * tried[k] * u)
+            power[k : k + _BLOCK] = np.abs(np.cumprod(waves, axis=0, out=waves) @ left)
         peaks = power * (power >= np.r_[0, power[:-1]]) * (power >= np.r_[power[1:], 0])
         return np.asarray(tried[np.argsort(-peaks)[:_PEAKS]] / self.span)
 
@@ -144,6 +172,18 @@ class Starts:
         )
         between = low + rng.random(points.shape) * (high - low)
         return np.where((low <= inside) & (inside <= high), inside, between)
+
+
+@cache
+def _lattice(count: int, used: tuple[bool, ...]) -> tuple[Floats, Floats, Floats]:
+    """Return points that fill a cube evenly; and those as a share of either half, with its sign.
+
+    The first axis is in equal steps, and the others in multiples of irrational numbers.
+    """
+    steps = np.zeros(len(used))
+    steps[[*used]] = [1 / count, *np.resize([0.618034, 0.414214, 0.302776], sum(used))][: sum(used)]
+    shares = np.outer(np.arange(count) + 0.5, steps) % 1
+    return shares, 2 * shares % 1, np.where(shares < 0.5, 1.0, -1.0)
 
 
 def drawn(starts: list[Starts], rng: np.random.Generator, count: int, left: Floats) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from unbend.arrays import Encoded, Floats
 from unbend.bases.response import IDENTITY
@@ -58,13 +58,20 @@ class PowerSpread:
             return None  # so little is misfit, and no noise
         ends = (mean.min(), mean.max()) if mean.std() > residuals.std() else ()
         origins = 0.0, *map(float, ends)
+        sizes = np.abs(residuals) / np.sqrt(1 - leverage.clip(max=0.99))
+        ranks = np.array(
+            [np.sort(v).searchsorted(v) for v in (sizes, *(abs(mean - at) for at in origins))]
+        )
+        ranks = ranks - ranks.sum(axis=1, keepdims=True) / len(mean)
+        ranks /= np.sqrt(np.vecdot(ranks, ranks))[:, None]
+        z = ranks[1:] @ ranks[0] * np.sqrt(len(mean) - 1)
+        if not (z > 1.3).any():  # as in most tables, which then need no more
+            return None
         fits = [cls.fitted(mean, residuals, leverage, np.ones(len(mean)), at) for at in origins]
         gains = [gain - _OTHER_ORIGIN * (k > 0) for k, (_, gain) in enumerate(fits)]
-        sds = (spread := fits[int(np.argmax(gains))][0])(mean)
-        sizes = np.abs(residuals) / np.sqrt(1 - leverage.clip(max=0.99))
-        a, b = (np.searchsorted(np.sort(v), v) + 0.0 for v in (sds, sizes))
-        z = np.corrcoef(a, b)[0, 1] * np.sqrt(len(mean) - 1)
-        return spread if max(gains) > _CLEAR and sds.max() > 1.5 * sds.min() and z > 1.3 else None
+        sds = (spread := fits[best := int(np.argmax(gains))][0])(mean)
+        is_clear = gains[best] > _CLEAR and sds.max() > 1.5 * sds.min() and z[best] > 1.3
+        return spread if is_clear else None
 
     @classmethod
     def fitted(
@@ -88,7 +95,7 @@ class PowerSpread:
         floor, power = np.exp(near.sum(axis=0) @ np.log(floors)), near.sum(axis=1) @ _POWERS
         typical = np.sqrt(np.average(cls(top, floor, power)(mean) ** 2, weights=repeats))
         spread = cls(top, float(floor), float(power), float(typical), origin)
-        return spread, float(logsumexp(fits) - np.log(fits.size))
+        return spread, float(np.logaddexp.reduce(fits.ravel()) - np.log(fits.size))
 
 
 @dataclass(frozen=True)

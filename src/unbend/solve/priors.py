@@ -71,7 +71,7 @@ def given_prior(data: FactoredData, alpha: float, rows: Floats) -> Posterior:
         about_prior = data.upper @ np.r_[np.linalg.solve(rows[:, :-1], rows[:, -1]), -1]
         most = max(2 * about_prior @ about_prior / data.count, 2 * least)
         grid = np.linspace(np.log(least), np.log(most), 16)  # few, since each costs a QR
-        best = peak(lambda v: at(v)[0], slope, grid)
+        best = peak([at(v)[0] for v in grid], slope, grid)
     log_evidence, fit = at(best)
     dof = np.inf if data.known_noise else max(data.count - fit.edf, 0.0)
     variance = float(np.exp(best)) if dof > 1e-6 else np.nan  # less is an exact fit, to rounding
@@ -144,17 +144,13 @@ def _shrinkage(data: FactoredData, upper: Floats, count: float) -> float:
     axes, singular, _ = np.linalg.svd(upper[:-1, :-1])
     eigenvalues, along, beyond = singular**2, (axes.T @ upper[:-1, -1]) ** 2, upper[-1, -1] ** 2
 
-    def shrunk(log_shrinkage: float) -> Floats:
+    def shrunk(log_shrinkage: float | Floats) -> Floats:
         return np.asarray(1 / (1 + eigenvalues * np.exp(-log_shrinkage)))
-
-    def value(log_shrinkage: float) -> float:
-        lost = shrunk(log_shrinkage)
-        return float(_fit_term(data, beyond + along @ lost, count) + np.log(lost).sum() / 2)
 
     def slope(log_shrinkage: float) -> float:
         lost = shrunk(log_shrinkage)
         variance = 1 if data.known_noise else (beyond + along @ lost) / count + data.floor
-        return float(np.sum(1 - lost) - along @ (lost * (1 - lost)) / variance)
+        return float((1 - lost).sum() - along @ (lost * (1 - lost)) / variance)
 
     # At the top, the prior still allows an effect of one standard error: the evidence alone
     # would shrink a weak effect to 0, and its error with it.
@@ -167,7 +163,10 @@ def _shrinkage(data: FactoredData, upper: Floats, count: float) -> float:
     interpolates = count - np.sum(1 - shrunk(low)) < 0.5  # not one whole row is left for the noise
     if not data.known_noise and interpolates and spare_dof(low) < 0:
         low = root(spare_dof, low, high) if spare_dof(high) > 0 else high
-    return float(np.exp(peak(value, slope, np.linspace(low, high, 60))))  # steps of 2.4 times
+    grid = np.linspace(low, high, 60)  # steps of 2.4 times
+    lost = shrunk(grid[:, None])
+    values = _fit_term(data, beyond + lost @ along, count) + np.log(lost).sum(axis=1) / 2
+    return float(np.exp(peak(values, slope, grid)))
 
 
 def _block_shrinkage(data: FactoredData, upper: Floats, blocks: Ints) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unbend.arrays import Floats
 
@@ -22,8 +23,8 @@ def root(function: Function, a: float, b: float) -> float:
     return float(b)
 
 
-def peak(value: Function, slope: Function, grid: Floats) -> float:
-    """Find the maximum: first on the grid, and then exactly as the root of the slope."""
-    best = int(np.argmax([value(point) for point in grid]))
+def peak(values: ArrayLike, slope: Function, grid: Floats) -> float:
+    """Find the maximum: first among the grid's `values`, and then as the root of the slope."""
+    best = int(np.argmax(values))
     low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
     return root(slope, low, high) if slope(low) > 0 > slope(high) else float(grid[best])

@@ -10,7 +10,7 @@ from unbend.bases.spline import Spline
 from unbend.driver.conjugate.posterior import CurvePosterior, Settings
 from unbend.driver.conjugate.spline import SplineBasis
 from unbend.driver.conjugate.statistics import REPEATS, SAMPLE_ROWS, Basis, Statistics
-from unbend.driver.nonlinear import Borrowed, LawPosterior, Tangent
+from unbend.driver.nonlinear import Borrowed, LawPosterior, Profiles, Tangent
 from unbend.errors import known_kind
 from unbend.fitting.curves.state import CurveState, Kept
 from unbend.frames.features import Features
@@ -167,7 +167,8 @@ def _restored_posterior(record: Record, width: int) -> CurvePosterior:
         law = _restored_law(record["basis"])
         values["basis"] = Tangent(law, shaped(values["coef"], len(law.names)))
         values["borrowed"] = _BORROWED.read(record.get("borrowed"))
-        fit: CurvePosterior = LawPosterior(**values, **{key: record[key] for key in _PROFILED})
+        tangled, *limits = (record[key] for key in _PROFILED)
+        fit: CurvePosterior = LawPosterior(**values, tangled=tangled, limits=Profiles(*limits))
     else:
         fit = CurvePosterior(**values, basis=_restored_basis(record["basis"], width))
     for column in (fit.mean, fit.coef, fit.root.sum(axis=1), fit.root_of_coef.sum(axis=1)):

@@ -15,7 +15,7 @@ from unbend.columns.table import Chunk
 from unbend.driver.conjugate.posterior import Settings
 from unbend.driver.curve import ConjugateSolver, CurveSolution
 from unbend.driver.irls import Fit
-from unbend.driver.nonlinear import PROFILED, LawPosterior, LawSolver
+from unbend.driver.nonlinear import PROFILED, Deferred, LawPosterior, LawSolver, Profiles
 from unbend.driver.outliers import GAP, Errors, lone, outliers
 from unbend.driver.predictor import MEAN, Working
 from unbend.errors import InputError
@@ -27,18 +27,23 @@ from unbend.frames.features import Roles
 from unbend.frames.rows import Rows
 from unbend.laws.batch import RowLikelihood
 from unbend.laws.fits import Fits
+from unbend.laws.glance import bend
 from unbend.laws.law import Law
 from unbend.likelihoods.censored import check_durations
 from unbend.likelihoods.gaussian import Gaussian, PowerSpread
 from unbend.likelihoods.glm import MeanGlm
 from unbend.limits import MOST_KEPT, MOST_LEVELS
+from unbend.passes.threads import serial_blas
 from unbend.predictive.student import Predictive
+from unbend.solve.student import critical_value
 from unbend.tables.marks import BOUND
 from unbend.tables.observation import SIGMA, X_NOISE
 from unbend.tables.source import Source, naming_rows
 from unbend.tables.survey import Tally
 
 _MANY = 10_000  # rows, among which none that the fit has seen has a leverage that matters
+# Three times as far out as its intervals' ends, a law that bends less has no interval so long.
+_REACH, _STRAIGHT = 3.0, 0.4
 
 CurveFit = Fit[MeanGlm, CurveSolution]
 
@@ -191,25 +196,41 @@ def _in_mean(family: MeanGlm, y: Floats, marks: Mapping[str, Floats], means: Flo
     return np.asarray(np.reshape(derivatives, (3, *y.shape)) + 0 * means)
 
 
-def profiled(state: CurveState, level: float = PROFILED) -> CurveState:
-    """Return the state with a law's profile intervals."""
+def profiled(state: CurveState) -> CurveState:
+    """Return the state with a law's profile intervals, which wait if no warning needs them."""
     kept, posterior = state.kept, state.posterior
     if kept is None or not isinstance(posterior, LawPosterior) or np.isnan(posterior.variance):
         return state
+    later = Deferred(partial(_profiles, state.with_posterior(posterior), PROFILED))
+    limits = later if _is_straight(state, kept, posterior) else later.profiles
+    return state.with_posterior(replace(posterior, limits=limits))
+
+
+def _is_straight(state: CurveState, kept: Kept, fit: LawPosterior) -> bool:
+    if not isinstance(kept.family, Gaussian) or state.features.sigma_x or kept.precision is None:
+        return False
+    x, reach = state.features.expand(kept.rows.x), _REACH * critical_value(PROFILED, fit.dof)
+    roots = np.sqrt(kept.rows.repeats * kept.precision / fit.variance)
+    return not fit.tangled.any() and bend(fit.law, x, roots, fit.coef, reach) < _STRAIGHT
+
+
+@serial_blas()
+def _profiles(state: CurveState, level: float) -> Profiles:
+    kept, posterior = cast(Kept, state.kept), cast(LawPosterior, state.posterior)
     family, x = kept.family, kept.rows.x[state.features.names[0]]
     band = state.settings.guarded and level == PROFILED and isinstance(family, Gaussian)
-    posterior = posterior.profiled(fits(state), level, x if band and state.has_one_input else None)
-    if family.link != IDENTITY:  # the band is then on the link's scale, which keeps it in range
-        posterior = replace(posterior, edges=posterior.edges[:0])
-    return state.with_posterior(posterior)
+    profiles = posterior.profiled(fits(state), level, x if band and state.has_one_input else None)
+    # With a link the band is on its scale, which keeps it in range.
+    return profiles if family.link == IDENTITY else profiles._replace(edges=profiles.edges[:0])
 
 
 def coef_interval(state: CurveState, level: float) -> Floats:
     tails(level)
-    fit = (state if level == PROFILED else profiled(state, level)).posterior
-    if isinstance(fit, LawPosterior):
+    if not isinstance(fit := state.posterior, LawPosterior):
+        return np.array(Predictive(fit.coef, fit.coef_sd, fit.dof).interval(level))
+    if level == PROFILED or state.kept is None or np.isnan(fit.variance):
         return fit.interval.copy()
-    return np.array(Predictive(fit.coef, fit.coef_sd, fit.dof).interval(level))
+    return _profiles(state, level).interval
 
 
 def outlying(state: CurveState, rows: Rows) -> list[int]:

@@ -18,9 +18,10 @@ from unbend.driver.nonlinear import LawPosterior
 from unbend.driver.predictor import MEAN, Assumed, Forecast, Working
 from unbend.errors import InputError
 from unbend.frames.rows import Rows
+from unbend.laws.glance import glance, is_adequate, leaves_noise
 from unbend.laws.law import Law
 from unbend.laws.named import RANKED
-from unbend.laws.search import SEARCH_ROWS, glance, spread_rows, squares_of
+from unbend.laws.search import SEARCH_ROWS, plainest, spread_rows, squares_of
 from unbend.likelihoods.gaussian import Gaussian
 from unbend.likelihoods.glm import MeanGlm
 from unbend.solve.posterior import keeping
@@ -29,6 +30,8 @@ POLYNOMIAL = "polynomial"
 _WINDOW = 20.0  # Occam's (Madigan and Raftery 1994): a law this much less likely is no rival
 _GLANCED, _MOST_GLANCED = 4.0, 4  # how far behind the best a law may look, and how many may
 _GLANCE_ROWS = 200
+_TRIES = 4  # descents of each law in a second glance, which then misses under one best fit in 25
+_PLAIN = 3  # coefficients: no law has so many fewer as to gain 20 to 1 on a polynomial that fits
 _OUT = 30.0  # in log evidence on a sample: a law this far behind is not fitted to the other rows
 _SPARE = 2  # rows beyond its coefficients, without which a law's fit says nothing
 _TOO_FEW = "There are too few rows to choose a law by. Give more, or name the law."
@@ -105,14 +108,15 @@ class _Ranking:
         most = min(values - 1, int(rows.repeats.sum()) - (0 if known else _SPARE))
         laws = tried = _laws(most)
         polynomials = _polynomials(self.exact, working, max(most, min(values, 2)))
-        if self.quick:
-            laws = tried = [law for law in laws if law.name in self.earlier] or _at_a_glance(
-                laws, x, working, known, polynomials
-            )
-        elif len(rows) > 10 * SEARCH_ROWS:
-            laws = _promising(laws, x, working, known)
-        each = (LawPosterior.of(law, x, working, known, self.earlier.get(law.name)) for law in laws)
-        fits = [fit for fit in each if fit and not (self.quick and _is_misnamed(fit, x))]
+        if self.quick and not self.earlier:
+            laws, fits = _glanced(laws, x, working, known, polynomials)
+            tried = laws
+        else:
+            if self.quick:
+                laws = tried = [law for law in laws if law.name in self.earlier]
+            elif len(rows) > 10 * SEARCH_ROWS:
+                laws = _promising(laws, x, working, known)
+            fits = _fits(laws, x, working, known, self.earlier, self.quick)
         every = [*fits, *polynomials]
         _, posterior, probabilities = _chosen(every, _scored(every, working, known), values)
         probabilities |= {law.name: 0.0 for law in tried if law not in laws}
@@ -171,20 +175,62 @@ def _is_misnamed(fit: LawPosterior, x: Floats) -> bool:
     return bool(np.abs(np.diff(curve)).sum() < 1.2 * np.ptp(curve))
 
 
-def _at_a_glance(
+def _fits(
+    laws: list[Law],
+    x: Floats,
+    working: Working,
+    known: bool,
+    starts: Mapping[str, Floats],
+    quick: bool,
+) -> list[LawPosterior]:
+    each = (LawPosterior.of(law, x, working, known, starts.get(law.name)) for law in laws)
+    return [fit for fit in each if fit and not (quick and _is_misnamed(fit, x))]
+
+
+def _glanced(
     laws: list[Law], x: Floats, working: Working, known: bool, polynomials: list[CurvePosterior]
-) -> list[Law]:
-    """Return the few laws for which a brief search comes near the best fit, or beats it."""
+) -> tuple[list[Law], list[LawPosterior]]:
+    """Return the laws that promise well, and their fits.
+
+    One descent of each law will do, if the best fit then leaves nothing to search for.
+    """
+    starts = _at_a_glance(laws, x, working, known, polynomials, 1)
+    near = [law for law in laws if law.name in starts]
+    every = [*(fits := _fits(near, x, working, known, starts, True)), *polynomials]
+    best = every[int(_scored(every, working, known).argmax())]
+    roots = np.sqrt(working.rows.repeats * working.precision)
+    if isinstance(best, LawPosterior):
+        if is_adequate(squares_of(best.law, x, working.z, roots), best.coef):
+            return near, fits
+    elif _size(best) <= _PLAIN and leaves_noise(x[0], working.z, roots, best.curve(x), _size(best)):
+        return near, fits
+    starts = _at_a_glance(laws, x, working, known, polynomials, _TRIES)
+    near = [law for law in laws if law.name in starts]
+    return near, _fits(near, x, working, known, {}, True)
+
+
+def _at_a_glance(
+    laws: list[Law],
+    x: Floats,
+    working: Working,
+    known: bool,
+    polynomials: list[CurvePosterior],
+    tries: int,
+) -> dict[str, Floats]:
+    """Return the coefficients of the few laws that come near the best fit at a glance."""
     which = spread_rows(x[0], _GLANCE_ROWS)
     y, repeats = working.z[which], working.rows.repeats[which]
     roots = np.sqrt(repeats * working.precision[which])
     whole = np.sum((y * roots) ** 2)
-    rss = [whole * glance(squares_of(law, x[:, which], y, roots)) for law in laws]
+    problems = [squares_of(law, x[:, which], y, roots) for law in laws]
+    ends = [glance(squares, 12, 1e-2, tries) for squares in problems]
+    rss = [whole * end.rss for end in ends]
     rss += [np.sum(((y - fit.curve(x[:, which])) * roots) ** 2) for fit in polynomials]
     sizes = np.array([*(len(law.names) for law in laws), *map(_size, polynomials)])
     logs = log_evidence(np.clip(rss, 1e-24 * whole + 1e-300, 1e300), sizes, repeats.sum(), known)
     best = np.argsort(-logs[: len(laws)])[:_MOST_GLANCED]
-    return [laws[k] for k in sorted(best) if logs[k] > logs.max() - _GLANCED]
+    near = [k for k in best if logs[k] > logs.max() - _GLANCED]
+    return {laws[k].name: plainest(problems[k], ends[k].point) for k in near}
 
 
 def _promising(laws: list[Law], x: Floats, working: Working, known: bool) -> list[Law]:

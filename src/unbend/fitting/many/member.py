@@ -6,7 +6,7 @@ import numpy as np
 
 from unbend.arrays import Floats
 from unbend.bases.polynomial import Polynomial
-from unbend.driver.nonlinear import Borrowed, LawPosterior, Tangent
+from unbend.driver.nonlinear import Borrowed, LawPosterior, Profiles, Tangent
 from unbend.fitting.curves.state import CurveState, Kept
 from unbend.fitting.many.posterior import Posterior
 from unbend.solve.stacked import RIDGE
@@ -51,8 +51,9 @@ def member(posterior: Posterior, unit: int, interval: Floats) -> CurveState:
         coef=coef,
         by_degree=np.zeros(0),
         tangled=tangled,
-        interval=np.where(np.isnan(interval), fit.law.ends, interval),
-        edges=np.zeros((0, len(coef))),
+        limits=Profiles(
+            np.where(np.isnan(interval), fit.law.ends, interval), np.zeros((0, len(coef)))
+        ),
         borrowed=borrowed,
     )
     learned = Kept(rows, Polynomial(0, True), fit.law, fit.family, None, fit.precision[which])
