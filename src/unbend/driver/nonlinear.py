@@ -80,9 +80,10 @@ class Profiles(NamedTuple):
 
 @dataclass(frozen=True)
 class Deferred:
-    """The profiles of a law so nearly linear that they can warn of nothing, made at first use."""
+    """Profiles that are made at first use. Their intervals wait only if they can warn of nothing."""
 
     work: Callable[[], Profiles]
+    interval: Floats | None = None
 
     @cached_property
     def profiles(self) -> Profiles:
@@ -148,7 +149,7 @@ class LawPosterior(CurvePosterior):
 
     @property
     def interval(self) -> Floats:
-        return self.profiles.interval
+        return self.profiles.interval if self.limits.interval is None else self.limits.interval
 
     @property
     def edges(self) -> Floats:
@@ -244,11 +245,8 @@ class LawPosterior(CurvePosterior):
         return Fits(batch, point, dof, span, between=borrowed.between)
 
     @np.errstate(all="ignore")
-    def profiled(self, fits: Fits, level: float, x: Floats | None) -> Profiles:
-        """Work out the profile intervals.
-
-        Given its values of `x`, a law that is far from linear gets its band by profile too.
-        """
+    def profiled(self, fits: Fits, level: float) -> Profiles:
+        """Work out the profile intervals."""
         guesses = student.critical_value(level, self.dof) * self.coef_sd
         interval = np.clip([self.coef - guesses, self.coef + guesses], *self.law.ends)
         space = fits.batch.coordinates
@@ -258,17 +256,24 @@ class LawPosterior(CurvePosterior):
         ends, points = fits.coefficients(level)
         interval = np.where(self.tangled, interval, np.hstack([ends.lower, ends.upper]).T)
         edges = space.coef(points[..., ~self.tangled[self.law.free]].reshape(len(points), -1)).T
-        fit = Profiles(interval, edges)
-        if x is None or not np.isfinite(guesses).all():
-            return fit
+        return Profiles(interval, edges)
+
+    @np.errstate(all="ignore")
+    def banded(self, fits: Fits, profiles: Profiles, x: Floats) -> Profiles:
+        """Give a law that is far from linear its band by profile too, over these values of x."""
+        (interval, edges, _), space = profiles, fits.batch.coordinates
+        assert isinstance(space, LawCoordinates)
+        guesses = student.critical_value(PROFILED, self.dof) * self.coef_sd
+        if not (len(edges) and np.isfinite(guesses).all()):
+            return profiles
         if np.all(np.abs(np.abs(interval - self.coef) - guesses) <= _LINEAR * guesses):
-            return fit
+            return profiles
         values = np.unique(x)
         places = np.linspace(0, len(values) - 1, min(2 * len(values) - 1, _ANCHORS))
         anchors = np.interp(places, np.arange(len(values)), values)
         copies = replace(fits.take(np.zeros(len(anchors), int)), tolerance=1e-5)
-        outermost = copies.ends(lambda u, k: copies.along(u, k).at((anchors[k], 0.0)), level).points
-        edges = np.vstack([edges, space.coef(outermost.reshape(len(points), -1)).T])
+        outermost = copies.ends(lambda u, k: copies.along(u, k).at((anchors[k], 0.0)), PROFILED)
+        edges = np.vstack([edges, space.coef(outermost.points.reshape(len(fits.points), -1)).T])
         return Profiles(interval, edges, anchors)
 
 

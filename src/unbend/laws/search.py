@@ -46,15 +46,23 @@ def best_fit(squares: Squares, earlier: Floats | None = None) -> Floats | None:
     its bound is treated like the others.
     """
     low, high = squares.law.ends
-    if earlier is None and (point := _at_once(squares)) is not None:
-        return point
+    seen = None
+    if earlier is None and suits(squares.law):
+        sample = (
+            squares.on(spread_rows(squares.x[0], SEARCH_ROWS))
+            if len(squares.y) > SEARCH_ROWS
+            else squares
+        )
+        seen = glance(sample, _STEPS, _SETTLED)
+        if seen.is_settled and (point := _if_adequate(squares, sample, seen.point)) is not None:
+            return point
     while True:
-        point = earlier if earlier is not None else _in_order(squares)
+        point = earlier if earlier is not None else _in_order(squares, seen)
         if point is None or (point := _polished(squares, point.clip(low, high))) is None:
             return None
         if not (past := (point < low) | (point > high)).any():
             return point
-        squares = replace(squares, linear=squares.linear & ~past)
+        squares, seen = replace(squares, linear=squares.linear & ~past), None
 
 
 def one_step(squares: Squares, point: Floats) -> Floats:
@@ -64,22 +72,16 @@ def one_step(squares: Squares, point: Floats) -> Floats:
     return np.asarray(moved[0] if np.isfinite(squares.projected(moved).rss[0]) else point)
 
 
-def _at_once(whole: Squares) -> Floats | None:
-    """Return the minimum that a glance leads to, if it is adequate."""
-    law = whole.law
-    if not suits(law):
+def _if_adequate(whole: Squares, sample: Squares, point: Floats) -> Floats | None:
+    """Return a sample's minimum as the fit to all the rows, unless a search might do better."""
+    if not is_adequate(sample, point):
         return None
-    is_sample = len(whole.y) > SEARCH_ROWS
-    squares = whole.on(spread_rows(whole.x[0], SEARCH_ROWS)) if is_sample else whole
-    point, _, is_settled = glance(squares, _STEPS, _SETTLED)
-    if not (is_settled and is_adequate(squares, point)):
-        return None
-    end = plainest(squares, point)
-    if is_sample or end is not point:
+    end: Floats | None = plainest(sample, point)
+    if end is not None and (sample is not whole or end is not point):
         end = _polished(whole, end)
-    if end is None or np.any((end < law.ends[0]) | (end > law.ends[1])):
+    if end is None or ((end < whole.law.ends[0]) | (end > whole.law.ends[1])).any():
         return None
-    return end if not is_sample or is_adequate(whole, end) else None
+    return end if sample is whole or is_adequate(whole, end) else None
 
 
 def plainest(squares: Squares, point: Floats) -> Floats:
@@ -94,14 +96,14 @@ def plainest(squares: Squares, point: Floats) -> Floats:
     return point if np.array_equal(plain, point) else plain
 
 
-def _in_order(squares: Squares) -> Floats | None:
+def _in_order(squares: Squares, seen: single.End | None) -> Floats | None:
     """Search with a logistic's top above its bottom, unless the user's bounds rule that out."""
     law = squares.law
     if law.named and law.named.peaks:
         return peaks.found(squares.on(spread_rows(squares.x[0], 3 * SEARCH_ROWS)), _searched)
     if not law.plateaus:
-        return _searched(squares)
-    point = _searched(replace(squares, ordered=True))
+        return _searched(squares, seen)
+    point = _searched(replace(squares, ordered=True), seen)
     if law.is_ordered:
         return point
     points = [p for p in (point, _searched(squares)) if p is not None]
@@ -112,8 +114,11 @@ def _in_order(squares: Squares) -> Floats | None:
     return points[int(free < ordered / 2)]
 
 
-def _searched(whole: Squares) -> Floats | None:
-    """Later rounds keep part of a good fit and redraw the rest, which parts overlapping peaks."""
+def _searched(whole: Squares, seen: single.End | None = None) -> Floats | None:
+    """Later rounds keep part of a good fit and redraw the rest, which parts overlapping peaks.
+
+    A minimum that was `seen` at a glance counts as a round, which the first may only confirm.
+    """
     law, rng = whole.law, np.random.default_rng(0)
     squares = whole.on(spread_rows(whole.x[0], SEARCH_ROWS))
     starts = [Starts.of(law, squares.x, squares.y, k) for k in range(len(law.inputs))]
@@ -135,6 +140,8 @@ def _searched(whole: Squares) -> Floats | None:
         points, reached = squares.descended(points[chosen], 12, 1e-4)
         chosen = np.union1d([0], np.argsort(reached)[: 2 + 2 * size])
         points, reached = squares.descended(points[chosen], 100)
+        if seen and seen.is_settled and not len(pool):
+            pool, rss = seen.point[None], np.array([seen.rss])
         quiet = 0 if reached.min() < rss.min(initial=np.inf) * (1 - 1e-5) - _EXACT else quiet + 1
         pool, rss = np.vstack([pool, points]), np.r_[rss, reached]
         order = np.argsort(rss, kind="stable")[: np.isfinite(rss).sum()]
@@ -203,10 +210,12 @@ def _plainest(squares: Squares, starts: Starts, given: Floats, pool: Floats, rss
 def _polished(squares: Squares, point: Floats) -> Floats | None:
     """Descend on all the rows. The last steps, too small for the RSS to judge, are trusted."""
     small = len(squares.y) <= 10 * SEARCH_ROWS
-    if small and (end := single.descended(squares, point, _STEPS, _SETTLED)).is_settled:
-        return end.point
     # Among many rows a step lands so close that one worth a standard error can be the last.
     steps, tolerance = (300, 1e-14) if small else (30, 1 / len(squares.y))
+    if small and (end := single.descended(squares, point, steps, _SETTLED)).rss < np.inf:
+        if end.is_settled:
+            return end.point
+        point = end.point  # it may be at a bound, or have lost a linear coefficient
     points, rss = squares.descended(point[None], steps, tolerance)
     if not (small and np.isfinite(rss[0])):
         return np.asarray(points[0]) if np.isfinite(rss[0]) else None

@@ -3,7 +3,7 @@
 On a few rows a step costs what its calls cost, so this one leaves nearly all to two of LAPACK's.
 """
 
-from math import sqrt
+from math import expm1, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +16,13 @@ from unbend.laws.squares import LOST, Squares
 _ROUNDING = 1e-15  # of y's length: what rounding may add to that of the residuals
 _TINY = 1e-290  # a column's length, under which it has lost digits, or LAPACK takes it as 0
 _LONGEST = 2.3  # a step in a log: tenfold
+_DISTINCT = 1e-6  # of a slope: where the others leave less of it, the fit has run to a limit
 
 
 class End(NamedTuple):
     point: Floats
     rss: float  # infinite where the formula is not defined, or its linear part is not determined
-    is_settled: bool = False  # whether it is a minimum, inside the bounds
+    is_settled: bool = False  # whether it is a minimum inside the bounds, which determines them all
 
 
 @np.errstate(all="ignore")
@@ -73,9 +74,7 @@ def descended(squares: Squares, start: Floats, steps: int, tolerance: float) -> 
         step, at = lapack.dposv(square + damping * eye, gradient)[1], point[moving]
         change = step / lengths
         for j in logged:  # a positive coefficient moves by its log, in which valleys are straighter
-            change /= max(abs(change[j] / at[j]) / _LONGEST, 1)
-        for j in logged:
-            change[j] = at[j] * np.expm1(change[j] / at[j])
+            change[j] = at[j] * expm1(min(max(change[j] / at[j], -_LONGEST), _LONGEST))
         trial = point.copy()
         trial[moving] = at + (
             change.clip(0.9 * (low - at), 0.9 * (high - at)) if is_bounded else change
@@ -85,7 +84,8 @@ def descended(squares: Squares, start: Floats, steps: int, tolerance: float) -> 
         if is_new := reached <= rss + 2 * _ROUNDING * sqrt(rss):
             point, rss, matrix = trial, reached, its_matrix
         if promise <= tolerance * rss + _ROUNDING**2 / 10:
-            return End(point, rss, True)
+            upper = np.abs(upper[:size, :size]) * np.tri(size).T
+            return End(point, rss, bool((upper.diagonal() > _DISTINCT * upper.max(axis=0)).all()))
         damping = max(damping * (0.1 if is_new else 10.0), LEAST_DAMPING)
         if damping > STUCK or abs(step.dot(gradient)) * (1 + 1e3 * damping) < tolerance * rss / 100:
             break

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from unbend.driver.conjugate.statistics import Statistics
-from unbend.driver.nonlinear import PROFILED, Deferred, LawPosterior
+from unbend.driver.nonlinear import PROFILED, LawPosterior
 from unbend.errors import listed
 from unbend.fitting.curves.state import NO_RESIDUAL, CurveState
 from unbend.fitting.curves.sums import rows_of
@@ -110,7 +110,7 @@ def _of_law(state: CurveState, fit: LawPosterior) -> list[str]:
             f"The fit is held at the bound of {listed(held)}, so the errors are only a guide. Use "
             "`coef_interval`, or widen the bound."
         )
-    if isinstance(fit.limits, Deferred):
+    if fit.limits.interval is None:  # the law is so straight that none is lopsided
         return warnings
     loose = ~fit.tangled & (np.abs(fit.interval - fit.coef).max(axis=0) > _LOPSIDED * guesses)
     if loose.any():

@@ -42,8 +42,9 @@ from unbend.tables.source import Source, naming_rows
 from unbend.tables.survey import Tally
 
 _MANY = 10_000  # rows, among which none that the fit has seen has a leverage that matters
-# Three times as far out as its intervals' ends, a law that bends less has no interval so long.
-_REACH, _STRAIGHT = 3.0, 0.4
+# A warning needs an interval three times the classical one. In simulations, a law that bent so
+# little at that reach had none over 1.3 times.
+_REACH, _STRAIGHT = 3.0, 0.6
 
 CurveFit = Fit[MeanGlm, CurveSolution]
 
@@ -201,8 +202,10 @@ def profiled(state: CurveState) -> CurveState:
     kept, posterior = state.kept, state.posterior
     if kept is None or not isinstance(posterior, LawPosterior) or np.isnan(posterior.variance):
         return state
-    later = Deferred(partial(_profiles, state.with_posterior(posterior), PROFILED))
-    limits = later if _is_straight(state, kept, posterior) else later.profiles
+    state = state.with_posterior(posterior)  # a copy, which no update will change
+    is_straight = _is_straight(state, kept, posterior)
+    known = None if is_straight else posterior.profiled(fits(state), PROFILED)
+    limits = Deferred(partial(_profiles, state, known), known.interval if known else None)
     return state.with_posterior(replace(posterior, limits=limits))
 
 
@@ -215,11 +218,12 @@ def _is_straight(state: CurveState, kept: Kept, fit: LawPosterior) -> bool:
 
 
 @serial_blas()
-def _profiles(state: CurveState, level: float) -> Profiles:
-    kept, posterior = cast(Kept, state.kept), cast(LawPosterior, state.posterior)
-    family, x = kept.family, kept.rows.x[state.features.names[0]]
-    band = state.settings.guarded and level == PROFILED and isinstance(family, Gaussian)
-    profiles = posterior.profiled(fits(state), level, x if band and state.has_one_input else None)
+def _profiles(state: CurveState, known: Profiles | None) -> Profiles:
+    posterior, family, batch = cast(LawPosterior, state.posterior), state.family, fits(state)
+    profiles = known or posterior.profiled(batch, PROFILED)
+    if state.settings.guarded and isinstance(family, Gaussian) and state.has_one_input:
+        x = cast(Kept, state.kept).rows.x[state.features.names[0]]
+        return posterior.banded(batch, profiles, x)
     # With a link the band is on its scale, which keeps it in range.
     return profiles if family.link == IDENTITY else profiles._replace(edges=profiles.edges[:0])
 
@@ -230,7 +234,7 @@ def coef_interval(state: CurveState, level: float) -> Floats:
         return np.array(Predictive(fit.coef, fit.coef_sd, fit.dof).interval(level))
     if level == PROFILED or state.kept is None or np.isnan(fit.variance):
         return fit.interval.copy()
-    return _profiles(state, level).interval
+    return fit.profiled(fits(state), level).interval
 
 
 def outlying(state: CurveState, rows: Rows) -> list[int]:

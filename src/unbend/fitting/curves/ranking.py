@@ -29,7 +29,7 @@ from unbend.solve.posterior import keeping
 POLYNOMIAL = "polynomial"
 _WINDOW = 20.0  # Occam's (Madigan and Raftery 1994): a law this much less likely is no rival
 _GLANCED, _MOST_GLANCED = 4.0, 4  # how far behind the best a law may look, and how many may
-_GLANCE_ROWS = 200
+_GLANCE_ROWS, _GLANCE_STEPS = 200, 12
 _TRIES = 4  # descents of each law in a second glance, which then misses under one best fit in 25
 _PLAIN = 3  # coefficients: no law has so many fewer as to gain 20 to 1 on a polynomial that fits
 _OUT = 30.0  # in log evidence on a sample: a law this far behind is not fitted to the other rows
@@ -106,20 +106,18 @@ class _Ranking:
         x = np.array(self.exact.features.expand(rows.x))
         values = len(np.unique(x))
         most = min(values - 1, int(rows.repeats.sum()) - (0 if known else _SPARE))
-        laws = tried = _laws(most)
         polynomials = _polynomials(self.exact, working, max(most, min(values, 2)))
-        if self.quick and not self.earlier:
-            laws, fits = _glanced(laws, x, working, known, polynomials)
-            tried = laws
+        problem = _Problem(x, working, known, polynomials, self.quick)
+        if self.earlier:
+            fits = problem.fits(
+                [law for law in _laws(most) if law.name in self.earlier], self.earlier
+            )
+            out = [name for name, chance in self.probabilities.items() if not chance]
         else:
-            if self.quick:
-                laws = tried = [law for law in laws if law.name in self.earlier]
-            elif len(rows) > 10 * SEARCH_ROWS:
-                laws = _promising(laws, x, working, known)
-            fits = _fits(laws, x, working, known, self.earlier, self.quick)
+            fits, out = problem.searched(_laws(most))
         every = [*fits, *polynomials]
         _, posterior, probabilities = _chosen(every, _scored(every, working, known), values)
-        probabilities |= {law.name: 0.0 for law in tried if law not in laws}
+        probabilities |= {name: 0.0 for name in out if name not in probabilities}
         # The first weights may change which valley is deepest, and later ones will not.
         earlier = {fit.law.name: fit.coef for fit in fits} if self.probabilities else {}
         eta = CurvePredictor(self.exact.features, posterior)
@@ -175,70 +173,71 @@ def _is_misnamed(fit: LawPosterior, x: Floats) -> bool:
     return bool(np.abs(np.diff(curve)).sum() < 1.2 * np.ptp(curve))
 
 
-def _fits(
-    laws: list[Law],
-    x: Floats,
-    working: Working,
-    known: bool,
-    starts: Mapping[str, Floats],
-    quick: bool,
-) -> list[LawPosterior]:
-    each = (LawPosterior.of(law, x, working, known, starts.get(law.name)) for law in laws)
-    return [fit for fit in each if fit and not (quick and _is_misnamed(fit, x))]
+@dataclass(frozen=True)
+class _Problem:
+    """Some weighted rows, on which to spend no more search than it takes to rank the laws."""
 
+    x: Floats
+    working: Working
+    known: bool
+    polynomials: list[CurvePosterior]
+    quick: bool
 
-def _glanced(
-    laws: list[Law], x: Floats, working: Working, known: bool, polynomials: list[CurvePosterior]
-) -> tuple[list[Law], list[LawPosterior]]:
-    """Return the laws that promise well, and their fits.
+    def fits(self, laws: list[Law], starts: Mapping[str, Floats]) -> list[LawPosterior]:
+        """A law that has no start is searched for."""
+        x, working, known = self.x, self.working, self.known
+        each = (LawPosterior.of(law, x, working, known, starts.get(law.name)) for law in laws)
+        return [fit for fit in each if fit and not (self.quick and _is_misnamed(fit, x))]
 
-    One descent of each law will do, if the best fit then leaves nothing to search for.
-    """
-    starts = _at_a_glance(laws, x, working, known, polynomials, 1)
-    near = [law for law in laws if law.name in starts]
-    every = [*(fits := _fits(near, x, working, known, starts, True)), *polynomials]
-    best = every[int(_scored(every, working, known).argmax())]
-    roots = np.sqrt(working.rows.repeats * working.precision)
-    if isinstance(best, LawPosterior):
-        if is_adequate(squares_of(best.law, x, working.z, roots), best.coef):
-            return near, fits
-    elif _size(best) <= _PLAIN and leaves_noise(x[0], working.z, roots, best.curve(x), _size(best)):
-        return near, fits
-    starts = _at_a_glance(laws, x, working, known, polynomials, _TRIES)
-    near = [law for law in laws if law.name in starts]
-    return near, _fits(near, x, working, known, {}, True)
+    def searched(self, laws: list[Law]) -> tuple[list[LawPosterior], list[str]]:
+        """Return the fits of the laws that promise well. Unless it is quick, name those ruled out.
 
+        A glance will do, if the best fit then leaves nothing to search for.
+        """
+        out = []
+        if not self.quick and len(self.working.z) > 10 * SEARCH_ROWS:
+            promising = self._promising(laws)
+            laws, out = promising, [law.name for law in laws if law not in promising]
+        starts, behind = self._at_a_glance(laws, 1 if self.quick else _TRIES)
+        fits = self.fits([law for law in laws if law.name in starts], starts)
+        every = [*fits, *self.polynomials]
+        if self._is_adequate(every[int(_scored(every, self.working, self.known).argmax())]):
+            return fits, [] if self.quick else out + behind
+        if self.quick:
+            starts, _ = self._at_a_glance(laws, _TRIES)
+            laws = [law for law in laws if law.name in starts]
+        return self.fits(laws, {}), out
 
-def _at_a_glance(
-    laws: list[Law],
-    x: Floats,
-    working: Working,
-    known: bool,
-    polynomials: list[CurvePosterior],
-    tries: int,
-) -> dict[str, Floats]:
-    """Return the coefficients of the few laws that come near the best fit at a glance."""
-    which = spread_rows(x[0], _GLANCE_ROWS)
-    y, repeats = working.z[which], working.rows.repeats[which]
-    roots = np.sqrt(repeats * working.precision[which])
-    whole = np.sum((y * roots) ** 2)
-    problems = [squares_of(law, x[:, which], y, roots) for law in laws]
-    ends = [glance(squares, 12, 1e-2, tries) for squares in problems]
-    rss = [whole * end.rss for end in ends]
-    rss += [np.sum(((y - fit.curve(x[:, which])) * roots) ** 2) for fit in polynomials]
-    sizes = np.array([*(len(law.names) for law in laws), *map(_size, polynomials)])
-    logs = log_evidence(np.clip(rss, 1e-24 * whole + 1e-300, 1e300), sizes, repeats.sum(), known)
-    best = np.argsort(-logs[: len(laws)])[:_MOST_GLANCED]
-    near = [k for k in best if logs[k] > logs.max() - _GLANCED]
-    return {laws[k].name: plainest(problems[k], ends[k].point) for k in near}
+    def _is_adequate(self, fit: CurvePosterior) -> bool:
+        x, y, size = self.x, self.working.z, _size(fit)
+        roots = np.sqrt(self.working.rows.repeats * self.working.precision)
+        if isinstance(fit, LawPosterior):
+            return is_adequate(squares_of(fit.law, x, y, roots), fit.coef)
+        return size <= _PLAIN and leaves_noise(x[0], y, roots, fit.curve(x), size)
 
+    def _at_a_glance(self, laws: list[Law], tries: int) -> tuple[dict[str, Floats], list[str]]:
+        """Return the coefficients of the laws that come near the best fit, and the others' names."""
+        which, working = spread_rows(self.x[0], _GLANCE_ROWS), self.working
+        x, y, repeats = self.x[:, which], working.z[which], working.rows.repeats[which]
+        roots = np.sqrt(repeats * working.precision[which])
+        whole, problems = np.sum((y * roots) ** 2), [squares_of(law, x, y, roots) for law in laws]
+        ends = [glance(squares, _GLANCE_STEPS, 1e-2, tries) for squares in problems]
+        rss = [whole * end.rss for end in ends]
+        rss += [np.sum(((y - fit.curve(x)) * roots) ** 2) for fit in self.polynomials]
+        sizes = np.array([*(len(law.names) for law in laws), *map(_size, self.polynomials)])
+        least = 1e-24 * whole + 1e-300
+        logs = log_evidence(np.clip(rss, least, 1e300), sizes, repeats.sum(), self.known)
+        best = np.argsort(-logs[: len(laws)])[: _MOST_GLANCED if self.quick else None]
+        near = [k for k in best if logs[k] > logs.max() - (_GLANCED if self.quick else _OUT)]
+        behind = [laws[k].name for k in best if k not in near and ends[k].rss < np.inf]
+        return {laws[k].name: plainest(problems[k], ends[k].point) for k in near}, behind
 
-def _promising(laws: list[Law], x: Floats, working: Working, known: bool) -> list[Law]:
-    which = spread_rows(x[0], 5 * SEARCH_ROWS)
-    some = Working(working.rows.take(which), working.z[which], working.precision[which])
-    fits = [fit for law in laws if (fit := LawPosterior.of(law, x[:, which], some, known))]
-    logs = _scored(fits, some, known)
-    return [fit.law for fit, log in zip(fits, logs, strict=True) if log > logs.max() - _OUT]
+    def _promising(self, laws: list[Law]) -> list[Law]:
+        which, working = spread_rows(self.x[0], 5 * SEARCH_ROWS), self.working
+        some = Working(working.rows.take(which), working.z[which], working.precision[which])
+        fits = replace(self, x=self.x[:, which], working=some).fits(laws, {})
+        logs = _scored(fits, some, self.known)
+        return [fit.law for fit, log in zip(fits, logs, strict=True) if log > logs.max() - _OUT]
 
 
 def _polynomials(exact: ConjugateSolver, working: Working, most: int) -> list[CurvePosterior]:
