@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import lapack
 
 from unbend.arrays import Bools, Floats
 from unbend.bases.response import IDENTITY, Response
@@ -80,7 +81,7 @@ class Profiles(NamedTuple):
 
 @dataclass(frozen=True)
 class Deferred:
-    """Profiles that are made at first use. Their intervals wait only if they can warn of nothing."""
+    """Profiles that are made at first use. Intervals wait only if they can warn of nothing."""
 
     work: Callable[[], Profiles]
     interval: Floats | None = None
@@ -119,7 +120,10 @@ class LawPosterior(CurvePosterior):
         matrix = slopes[:, 0] * roots
         lengths = np.abs(matrix).max(axis=1)
         lengths[~(lengths > _FLAT)] = np.inf
-        _, sizes, axes = np.linalg.svd(np.linalg.qr((matrix / lengths[:, None]).T, mode="r"))
+        upper = np.tri(len(free), min(matrix.shape)).T
+        _, sizes, axes = np.linalg.svd(
+            lapack.dgeqrf((matrix / lengths[:, None]).T)[0][: len(free)] * upper
+        )
         rank = int(np.sum(sizes > _LOST * sizes[0]))
         root, tangled = np.zeros((size, rank)), np.zeros(size, bool)
         root[free] = axes[:rank].T / sizes[:rank] / lengths[:, None]
@@ -162,6 +166,9 @@ class LawPosterior(CurvePosterior):
     @property
     def coef_sd(self) -> Floats:
         return np.where(self.tangled, np.inf, super().coef_sd)
+
+    def gradient(self, x: Floats | Sequence[Floats]) -> Floats:
+        return self.law.at(x, self.coef[None], range(len(self.coef)))[1][:, 0]
 
     def curve(self, x: Floats | Sequence[Floats]) -> Floats:
         value = self.law.at(x, self.coef[None])[0][0]

@@ -169,7 +169,9 @@ class Law:
         x is inputs by rows, and `points` is any number of rows of coefficients. A slope that is not
         finite, as on a plateau that overflows, has the limit 0.
         """
-        value, *slopes = self.tape(wanted)(*points.T[:, :, None], *np.atleast_2d(x))
+        coef = points[0] if len(points) == 1 else points.T[:, :, None]  # numbers are quicker
+        value, *slopes = self.tape(wanted)(*coef, *np.atleast_2d(x))
+        value = value[None] if len(points) == 1 else value
         full = np.empty((len(slopes), *value.shape))
         for k, slope in enumerate(slopes):
             full[k] = slope

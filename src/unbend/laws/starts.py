@@ -115,7 +115,7 @@ class Starts:
             along = (shares + (signs < 0)) * (len(self.x) - 1) / 2
             places = np.interp(along, np.arange(len(self.x)), np.sort(self.x))
             points = np.where(is_place, np.exp(offset) * places, points)
-        return points.clip(low, high)
+        return np.asarray(points.clip(low, high))
 
     @np.errstate(all="ignore")
     def drawn(self, rng: np.random.Generator, count: int, left: Floats) -> Floats:

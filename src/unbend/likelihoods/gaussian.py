@@ -54,9 +54,10 @@ class PowerSpread:
         some = np.arange(0, len(mean), -(-len(mean) // _ROWS))
         some = some[np.unique(mean[some] + 1j * residuals[some], return_index=True)[1]]  # no copies
         mean, residuals, leverage = mean[some], residuals[some], leverage[some]
-        if np.sum(1 - leverage) < _FEWEST_DOF or not residuals.std() > 1e-4 * mean.std() > 0:
+        noise, signal = np.std([residuals, mean], axis=1)
+        if np.sum(1 - leverage) < _FEWEST_DOF or not noise > 1e-4 * signal > 0:
             return None  # so little is misfit, and no noise
-        ends = (mean.min(), mean.max()) if mean.std() > residuals.std() else ()
+        ends = (mean.min(), mean.max()) if signal > noise else ()
         origins = 0.0, *map(float, ends)
         sizes = np.abs(residuals) / np.sqrt(1 - leverage.clip(max=0.99))
         ranks = np.array(

@@ -34,9 +34,10 @@ def posterior(upper: Floats, prior: Floats) -> Posterior:
     # columns pivoted, each keeps its own digits (Cox and Higham 1998).
     order = np.argsort(-np.abs(rows[:, :-1]).max(axis=1, initial=0), kind="stable")
     q, r, pivots = qr(rows[order, :-1], mode="economic", pivoting=True, check_finite=False)
-    mean, root = np.empty(size), np.empty((size, size))
-    mean[pivots] = solve_triangular(r, q.T @ rows[order, -1], check_finite=False)
-    root[pivots] = solve_triangular(r, np.eye(size), check_finite=False)
+    both = np.empty((size, size + 1))
+    rights = np.column_stack([np.eye(size), q.T @ rows[order, -1]])
+    both[pivots] = solve_triangular(r, rights, check_finite=False)
+    mean, root = both[:, -1].copy(), both[:, :-1].copy()
     # Projecting is safer than subtracting Pv, whose terms may be huge and cancel.
     squares = (rows[order, -1] - q @ (q.T @ rows[order, -1])) ** 2
     data = order < len(upper)
@@ -62,5 +63,9 @@ def explaining(upper: Floats, feature: int) -> list[int]:
 
 def keeping(upper: Floats, features: Ints) -> Floats:
     """Return the factor of these features and the target alone."""
+    if (size := len(features)) < len(upper) and np.array_equal(features, np.arange(size)):
+        few = upper[: size + 1, : size + 1].copy()  # the first features are triangular already
+        few[:size, -1], few[-1, -1] = upper[:size, -1], np.hypot.reduce(np.abs(upper[size:, -1]))
+        return few
     kept = qr(upper[:, np.r_[features, -1]], mode="r", check_finite=False)[0]
     return np.asarray(kept[: len(features) + 1], float)

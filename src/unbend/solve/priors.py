@@ -1,15 +1,17 @@
 """The three meanings of `alpha`: each gives a posterior, the noise and the log evidence."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import lgamma
 from typing import Any
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from unbend.arrays import Floats, Ints
 from unbend.bases.arrowhead import Arrowhead
 from unbend.solve import evidence
-from unbend.solve.posterior import Posterior, keeping, posterior
+from unbend.solve.posterior import Posterior, first_undetermined, keeping, posterior
 from unbend.solve.ridge import Centred
 from unbend.solve.scalar import peak, root
 from unbend.solve.student import critical_value
@@ -37,6 +39,18 @@ class FactoredData:
 def least_squares(data: FactoredData) -> Posterior:
     fit = posterior(data.upper, data.upper[:0])
     return _with_noise(data, fit, len(fit.mean))
+
+
+def nested(data: FactoredData, most: int) -> Iterator[Posterior]:
+    """Yield least squares on the first feature, the first two, and so on, from one inverse."""
+    upper, lost = data.upper, first_undetermined(data.upper)
+    most = most if lost is None else min(most, lost)
+    inverse = solve_triangular(upper[:most, :most], np.eye(most), check_finite=False)
+    log_dets = 2 * np.log(np.abs(upper.diagonal()[:most])).cumsum()
+    for size, log_det in enumerate(log_dets.tolist(), 1):
+        root, rss = inverse[:size, :size], float(upper[size:, -1] @ upper[size:, -1])
+        fit = Posterior(root @ upper[:size, -1], root, rss, size, misfit=rss, log_det=log_det)
+        yield _with_noise(data, fit, size)
 
 
 def _with_noise(data: FactoredData, fit: Posterior, edf: float) -> Posterior:
@@ -94,7 +108,7 @@ def by_evidence(data: FactoredData, blocks: Ints | None = None) -> Posterior:
     else:
         by_block = _block_shrinkage(data, centred, blocks)
         shrinkage, roots = by_block[-1], np.sqrt(np.repeat(by_block, blocks))
-    fit = posterior(upper, np.pad(np.diag(roots), [(0, 0), (first, 1)]))
+    fit = posterior(upper, roots[:, None] * np.eye(len(roots), upper.shape[1], first))
     fit = _with_noise(data, fit, fit.edf)
     occam = float(np.log(roots).sum()) - fit.log_det / 2
     log_evidence = occam + float(_fit_term(data, fit.misfit, count))
@@ -124,7 +138,7 @@ def limited(data: FactoredData, ridge: Posterior) -> Posterior:
         return ridge
     squares = plain.mean**2 / plain.variance - 4 * np.sum(plain.root**2, axis=1)
     roots = np.maximum(1 / (shrinkage * sds**2), squares[first:]) ** -0.5
-    fit = posterior(upper, np.pad(np.diag(roots), [(0, 0), (first, 1)]))
+    fit = posterior(upper, roots[:, None] * np.eye(len(roots), upper.shape[1], first))
     fit = _with_noise(data, fit, fit.edf)
     fewer_dof = critical_value(0.95, plain.dof) / critical_value(0.95, fit.dof)
     wide = np.column_stack([fewer_dof * plain.variance**0.5 * plain.root, fit.mean - plain.mean])

@@ -1,5 +1,6 @@
 """From the sufficient statistics and the prior to the posterior, choosing the degree if asked."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
@@ -136,11 +137,7 @@ def solve(statistics: Statistics, settings: Settings, names: list[str]) -> Curve
             f"Too few rows: the model has {counted(factor.count, 'row')} to learn from. "
             "Give it more, or give numbers for both `alpha` and `beta`."
         )
-    largest = 1.0  # of the target, in units of the smallest sigma
-    if statistics.n_rows:
-        largest = np.abs(statistics.seen[:2, Y]).max() / statistics.seen[0, SD]
-    floor = max(float(np.finfo(float).eps * largest / 4) ** 2, 1e-300)  # rounding in y; never 0
-    data = FactoredData(factor.upper, factor.count, basis.intercept, not settings.relative, floor)
+    data = _factored(statistics, settings)
 
     by_degree = np.zeros(0)
     if isinstance(basis, Polynomial):
@@ -173,6 +170,33 @@ def solve(statistics: Statistics, settings: Settings, names: list[str]) -> Curve
     return CurvePosterior(
         **vars(estimate), basis=basis, origin=statistics.origin, coef=coef, by_degree=by_degree
     )
+
+
+def _factored(statistics: Statistics, settings: Settings) -> FactoredData:
+    largest = 1.0  # of the target, in units of the smallest sigma
+    if statistics.n_rows:
+        largest = np.abs(statistics.seen[:2, Y]).max() / statistics.seen[0, SD]
+    floor = max(float(np.finfo(float).eps * largest / 4) ** 2, 1e-300)  # rounding in y; never 0
+    factor, intercept = statistics.factor, statistics.basis.intercept
+    return FactoredData(factor.upper, factor.count, intercept, not settings.relative, floor)
+
+
+def nested_polynomials(
+    statistics: Statistics, settings: Settings, most: int
+) -> Iterator[CurvePosterior]:
+    """Yield least squares for each degree from 0 that the rows fix, up to `most` coefficients."""
+    basis, origin = statistics.basis.on(*statistics.span()), statistics.origin
+    assert isinstance(basis, Polynomial)
+    statistics, raw = statistics.moved(basis, origin), to_raw(basis)
+    for degree, fit in enumerate(
+        priors.nested(_factored(statistics, settings), min(most, basis.size))
+    ):
+        own, coef = replace(basis, degree=degree), raw[: degree + 1, : degree + 1] @ fit.mean
+        if np.isnan(fit.variance) or (degree > 2 and swings(fit, own, statistics)):
+            return
+        coef[0] += origin
+        by_degree = np.append(np.full(degree, -np.inf), 0.0)
+        yield CurvePosterior(**vars(fit), basis=own, origin=origin, coef=coef, by_degree=by_degree)
 
 
 def _estimate(

@@ -70,18 +70,21 @@ def _is_all_from_x(state: CurveState) -> bool:
 
 def neighbours(state: CurveState, source: Source) -> list[str]:
     """Warn of errors that are alike in the order of the rows: in the sample, or the first rows."""
-    if state.settings.forgetting < 1 or (state.is_curve and state.n_fitted > 1 and _misses(state)):
-        return []  # forgetting is itself for a drift, and a stiff curve has its own warning
+    if state.settings.forgetting < 1:
+        return []  # it is itself for a drift
     samples = [sample := state.sample]
     if state.n_fitted > len(sample):
         samples.append(
             state.kept.rows.take(slice(2048)) if state.kept else rows_of(state, source.head())
         )
     errors = [state.residuals(rows) for rows in samples]
-    if not np.mean(errors[0] ** 2) > serial.EXACT * _spread_of_target(state):
+    alike = max(map(serial.of_errors, errors, (rows.y for rows in samples)))
+    if not (alike and np.mean(errors[0] ** 2) > serial.EXACT * _spread_of_target(state)):
         return []
+    if state.is_curve and _misses(state):
+        return []  # a stiff curve has its own warning
     remedy = "If they follow each other or come in batches, use `fit` with `time` or `groups`."
-    return serial.warning(max(map(serial.of_errors, errors, (rows.y for rows in samples))), remedy)
+    return serial.warning(alike, remedy)
 
 
 @np.errstate(all="ignore")
@@ -146,13 +149,16 @@ def likeness(state: CurveState, least: float = 0.4, errors: float = 4.5) -> floa
 
     It is 0 unless it is at least so large, and so many standard errors from 0.
     """
-    residuals = state.residuals(sample := state.sample)
-    floor = max(state.posterior.variance / 2, 1e-6 * _spread_of_target(state))
-    if not np.mean(residuals**2) > floor:
-        return 0.0  # well within the noise, or under a thousandth of the spread of y
-    ordered = (residuals[np.argsort(x, kind="stable")] for x in state.features.expand(sample.x))
-    alike = max(1 - np.sum(np.diff(along) ** 2) / (2 * np.sum(along**2)) for along in ordered)
-    return float(alike) if alike >= max(least, errors / np.sqrt(len(sample))) else 0.0
+    if (least := max(least, errors / len(sample := state.sample) ** 0.5)) >= 1:
+        return 0.0
+    residuals, columns = state.residuals(sample), state.features.expand(sample.x)
+    if not (squares := residuals @ residuals) > state.posterior.variance / 2 * len(sample):
+        return 0.0  # well within the noise
+    steps = (np.diff(residuals[x.argsort(kind="stable")]) for x in columns)
+    if (alike := 1 - min(step @ step for step in steps) / (2 * squares)) < least:
+        return 0.0
+    # Under a thousandth of the spread of y, a pattern does no harm.
+    return float(alike) if squares > 1e-6 * _spread_of_target(state) * len(sample) else 0.0
 
 
 def _misses(state: CurveState) -> list[str]:

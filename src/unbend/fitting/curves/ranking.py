@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from unbend.arrays import Floats
-from unbend.driver.conjugate.posterior import CurvePosterior, solve, swings
+from unbend.driver.conjugate.posterior import CurvePosterior, nested_polynomials
 from unbend.driver.curve import ConjugateSolver, CurvePredictor, CurveSolution
 from unbend.driver.irls import Fit
 from unbend.driver.likelihood import Scale
@@ -24,7 +24,6 @@ from unbend.laws.named import RANKED
 from unbend.laws.search import SEARCH_ROWS, plainest, spread_rows, squares_of
 from unbend.likelihoods.gaussian import Gaussian
 from unbend.likelihoods.glm import MeanGlm
-from unbend.solve.posterior import keeping
 
 POLYNOMIAL = "polynomial"
 _WINDOW = 20.0  # Occam's (Madigan and Raftery 1994): a law this much less likely is no rival
@@ -106,7 +105,9 @@ class _Ranking:
         x = np.array(self.exact.features.expand(rows.x))
         values = len(np.unique(x))
         most = min(values - 1, int(rows.repeats.sum()) - (0 if known else _SPARE))
-        polynomials = _polynomials(self.exact, working, max(most, min(values, 2)))
+        statistics, most_powers = self.exact.statistics(working), max(most, min(values, 2))
+        if not (polynomials := [*nested_polynomials(statistics, self.exact.settings, most_powers)]):
+            raise InputError(_TOO_FEW)
         problem = _Problem(x, working, known, polynomials, self.quick)
         if self.earlier:
             fits = problem.fits(
@@ -216,7 +217,7 @@ class _Problem:
         return size <= _PLAIN and leaves_noise(x[0], y, roots, fit.curve(x), size)
 
     def _at_a_glance(self, laws: list[Law], tries: int) -> tuple[dict[str, Floats], list[str]]:
-        """Return the coefficients of the laws that come near the best fit, and the others' names."""
+        """Return the coefficients of the laws that come near the best, and the others' names."""
         which, working = spread_rows(self.x[0], _GLANCE_ROWS), self.working
         x, y, repeats = self.x[:, which], working.z[which], working.rows.repeats[which]
         roots = np.sqrt(repeats * working.precision[which])
@@ -238,22 +239,3 @@ class _Problem:
         fits = replace(self, x=self.x[:, which], working=some).fits(laws, {})
         logs = _scored(fits, some, self.known)
         return [fit.law for fit, log in zip(fits, logs, strict=True) if log > logs.max() - _OUT]
-
-
-def _polynomials(exact: ConjugateSolver, working: Working, most: int) -> list[CurvePosterior]:
-    """Fit them by least squares, with up to `most` coefficients."""
-    statistics, fits = exact.statistics(working), list[CurvePosterior]()
-    basis: Any = statistics.basis
-    for size in range(1, min(most, basis.size) + 1):
-        factor = replace(statistics.factor, upper=keeping(statistics.factor.upper, np.arange(size)))
-        nested = replace(statistics, basis=replace(basis, degree=size - 1), factor=factor)
-        try:
-            fit = solve(nested, exact.settings, [""] * size)
-        except InputError:  # these values of x fix no higher degree
-            break
-        if (size > 3 and swings(fit, fit.basis, statistics)) or np.isnan(fit.variance):
-            break
-        fits.append(fit)
-    if not fits:
-        raise InputError(_TOO_FEW)
-    return fits

@@ -141,15 +141,15 @@ class CurveState:
         """The lowest and the highest value of each feature, and then of the target."""
         if isinstance(self.learned, Statistics):
             return self.learned.seen[:2, : Y + 1]
-        columns = [*self.features.expand(self.learned.rows.x), self.learned.rows.y]
-        return np.array([(column.min(), column.max()) for column in columns]).T
+        columns = np.array([*self.features.expand(self.learned.rows.x), self.learned.rows.y])
+        return np.array([columns.min(axis=1), columns.max(axis=1)])
 
     @property
     def sample(self) -> Rows:
         """Some of the rows, evenly spread."""
         if isinstance(self.learned, Kept):
-            size = min(self.n_fitted, SAMPLE_ROWS)
-            return self.learned.rows.take(np.arange(size) * self.n_fitted // size)
+            rows, size = self.learned.rows, SAMPLE_ROWS
+            return rows.take(np.arange(size) * len(rows) // size) if len(rows) > size else rows
         sample = self.learned.sample.T.copy()
         sigma = np.ones(sample.shape[1]) if self.spread else sample[SD]
         x = self.features.collapse(sample) | {SIGMA: sigma}
