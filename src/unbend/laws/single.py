@@ -17,6 +17,7 @@ _ROUNDING = 1e-15  # of y's length: what rounding may add to that of the residua
 _TINY = 1e-290  # a column's length, under which it has lost digits, or LAPACK takes it as 0
 _LONGEST = 2.3  # a step in a log: tenfold
 _DISTINCT = 1e-6  # of a slope: where the others leave less of it, the fit has run to a limit
+_NEAR = 1e-14  # of the RSS: a descent that can go no further, with less to gain, is at a minimum
 
 
 class End(NamedTuple):
@@ -60,7 +61,7 @@ def descended(squares: Squares, start: Floats, steps: int, tolerance: float) -> 
     rss, matrix = projected(point)
     if rss == np.inf or k == size:
         return End(point, rss, rss < np.inf)
-    for _ in range(steps):
+    for steps_left in reversed(range(steps)):
         if is_new:
             for j, slope in enumerate(slopes_at(*point, *x)[1:], k):
                 np.multiply(slope, roots, matrix[j])
@@ -83,7 +84,8 @@ def descended(squares: Squares, start: Floats, steps: int, tolerance: float) -> 
         # The last steps are too small for the RSS to judge, and are trusted.
         if is_new := reached <= rss + 2 * _ROUNDING * sqrt(rss):
             point, rss, matrix = trial, reached, its_matrix
-        if promise <= tolerance * rss + _ROUNDING**2 / 10:
+        enough = tolerance if is_new and steps_left else max(tolerance, _NEAR)
+        if promise <= enough * rss + _ROUNDING**2 / 10:
             upper = np.abs(upper[:size, :size]) * np.tri(size).T
             return End(point, rss, bool((upper.diagonal() > _DISTINCT * upper.max(axis=0)).all()))
         damping = max(damping * (0.1 if is_new else 10.0), LEAST_DAMPING)
