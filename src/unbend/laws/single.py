@@ -77,9 +77,9 @@ def descended(squares: Squares, start: Floats, steps: int, tolerance: float) -> 
         for j in logged:  # a positive coefficient moves by its log, in which valleys are straighter
             change[j] = at[j] * expm1(min(max(change[j] / at[j], -_LONGEST), _LONGEST))
         trial = point.copy()
-        trial[moving] = at + (
-            change.clip(0.9 * (low - at), 0.9 * (high - at)) if is_bounded else change
-        )
+        if is_bounded:  # a step goes at most nine tenths of the way to a bound
+            change = change.clip(0.9 * (low - at), 0.9 * (high - at))
+        trial[moving] = at + change
         reached, its_matrix = projected(trial)
         # The last steps are too small for the RSS to judge, and are trusted.
         if is_new := reached <= rss + 2 * _ROUNDING * sqrt(rss):

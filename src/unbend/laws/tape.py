@@ -20,7 +20,7 @@ Step = tuple[Callable[..., Any], tuple[int, ...]]  # a function, and its argumen
 class Tape:
     """From the values of the `names` to the formula's, and its slopes in those that are `wanted`.
 
-    If it is `seeded`, a factor for each slope follows the values. Names that are `zeroed` are 0.
+    If it is `seeded`, a factor for each slope follows the values. If `zeroed`, the wanted are 0.
     """
 
     def __init__(
@@ -80,9 +80,7 @@ class Tape:
         return self._applied("*", self._step(rule[1 + k], *args, value), slope)
 
     def _applied(self, op: str, *args: int) -> int:
-        if op in ("*", "negative") and _ZERO in args:
-            return _ZERO
-        if op == "/" and args[0] == _ZERO:
+        if (op in ("*", "negative") and _ZERO in args) or (op == "/" and args[0] == _ZERO):
             return _ZERO
         if op in _IDENTITIES and args[1] == _IDENTITIES[op]:
             return args[0]

@@ -29,7 +29,7 @@ POLYNOMIAL = "polynomial"
 _WINDOW = 20.0  # Occam's (Madigan and Raftery 1994): a law this much less likely is no rival
 _GLANCED, _MOST_GLANCED = 4.0, 4  # how far behind the best a law may look, and how many may
 _GLANCE_ROWS, _GLANCE_STEPS = 200, 12
-_TRIES = 4  # descents of each law in a second glance, which then misses under one best fit in 25
+_TRIES = 4  # descents of each law in a careful glance, which misses about one best fit in 50
 _PLAIN = 3  # coefficients: no law has so many fewer as to gain 20 to 1 on a polynomial that fits
 _OUT = 30.0  # in log evidence on a sample: a law this far behind is not fitted to the other rows
 _SPARE = 2  # rows beyond its coefficients, without which a law's fit says nothing
@@ -115,7 +115,9 @@ class _Ranking:
             )
             out = [name for name, chance in self.probabilities.items() if not chance]
         else:
-            fits, out = problem.searched(_laws(most))
+            # A second search has a spread's weights, under which the valleys are narrower.
+            tries = 1 if self.quick and not self.probabilities else _TRIES
+            fits, out = problem.searched(_laws(most), tries)
         every = [*fits, *polynomials]
         _, posterior, probabilities = _chosen(every, _scored(every, working, known), values)
         probabilities |= {name: 0.0 for name in out if name not in probabilities}
@@ -190,7 +192,7 @@ class _Problem:
         each = (LawPosterior.of(law, x, working, known, starts.get(law.name)) for law in laws)
         return [fit for fit in each if fit and not (self.quick and _is_misnamed(fit, x))]
 
-    def searched(self, laws: list[Law]) -> tuple[list[LawPosterior], list[str]]:
+    def searched(self, laws: list[Law], tries: int) -> tuple[list[LawPosterior], list[str]]:
         """Return the fits of the laws that promise well. Unless it is quick, name those ruled out.
 
         A glance will do, if the best fit then leaves nothing to search for.
@@ -199,13 +201,13 @@ class _Problem:
         if not self.quick and len(self.working.z) > 10 * SEARCH_ROWS:
             promising = self._promising(laws)
             laws, out = promising, [law.name for law in laws if law not in promising]
-        starts, behind = self._at_a_glance(laws, 1 if self.quick else _TRIES)
+        starts, behind = self._at_a_glance(laws, tries)
         fits = self.fits([law for law in laws if law.name in starts], starts)
         every = [*fits, *self.polynomials]
         if self._is_adequate(every[int(_scored(every, self.working, self.known).argmax())]):
             return fits, [] if self.quick else out + behind
         if self.quick:
-            starts, _ = self._at_a_glance(laws, _TRIES)
+            starts = self._at_a_glance(laws, _TRIES)[0] if tries < _TRIES else starts
             laws = [law for law in laws if law.name in starts]
         return self.fits(laws, {}), out
 
