@@ -100,3 +100,12 @@ def test_a_lopsided_interval_is_warned_of_at_the_fit():
     y = 4 * x / (8 + x) + np.random.default_rng(0).normal(0, 0.02, 12)
     with pytest.warns(DataWarning, match="pin down"):
         unbend.fit_curve(x, y, law="michaelis_menten")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_coefficient_that_a_linear_one_repeats_does_not_run_away(seed):
+    x = (rng := np.random.default_rng(seed)).uniform(0, 1, 12)
+    y = 1 + 2 * x + rng.normal(0, 0.1, 12)
+    with pytest.warns(DataWarning, match="cannot tell 'p', 'q' apart"):
+        curve = unbend.fit_curve(x, y, law="c + p*q*x", **LEAST_SQUARES)
+    assert np.abs(curve.coef).max() < 1e6

@@ -69,7 +69,9 @@ def descended(squares: Squares, start: Floats, steps: int, tolerance: float) -> 
             if not abs(upper[size, size]) < np.inf:  # a slope that is not finite has the limit 0
                 upper = lapack.dgeqrf(np.where(np.isfinite(matrix), matrix, 0).T)[0]
             slopes, left = upper[k:size, k:size] * is_upper, upper[k:size, size]  # Kaufman's
-            lengths = np.hypot.reduce(slopes) + 1e-300
+            lengths = np.hypot.reduce(slopes, initial=0)
+            # A coefficient stays where the linear ones can do all that it does.
+            lengths[lengths <= LOST * np.hypot.reduce(upper[:k, k:size], initial=_TINY)] = np.inf
             slopes /= lengths
             square, gradient, promise = slopes.T.dot(slopes), left.dot(slopes), left.dot(left)
         step, at = lapack.dposv(square + damping * eye, gradient)[1], point[moving]
