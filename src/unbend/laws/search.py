@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 
 from unbend.arrays import Floats, Ints
-from unbend.laws import peaks
+from unbend.laws import peaks, single
 from unbend.laws.descent import LEAST_DAMPING
+from unbend.laws.glance import glance, is_adequate, suits
 from unbend.laws.law import Law
+from unbend.laws.named import NAMED
 from unbend.laws.squares import Squares
 from unbend.laws.starts import Starts, drawn
 
 SEARCH_ROWS = 600  # in which a peak a hundredth as wide as the data still shows
 _CELLS = 2**17  # starts times rows at a time, which stay in the cache
 _MOST_ROUNDS = 8
+_STEPS = 40  # of one descent, which needs more only along a valley with no clear floor
+_SETTLED = 1e-21  # of the RSS: a step that could gain less changes about the eleventh digit
 _LIGHT_DAMPING = 1e-9  # keeps a step finite where the data cannot tell coefficients apart
 _ALIKE = 1e-7  # of the RSS: fits this close are one fit, written two ways
 _EXACT = 1e-26  # of y's own squares: what rounding leaves of a perfect fit
@@ -24,7 +28,7 @@ _EXACT = 1e-26  # of y's own squares: what rounding leaves of a perfect fit
 def squares_of(law: Law, x: Any, y: Floats, roots: Floats) -> Squares:
     """Return the problem with its weights scaled so that the squares of y add up to 1."""
     size = np.hypot.reduce(y * roots) or 1.0
-    return Squares(law, np.atleast_2d(x), y, roots / size, law.linear(law.free))
+    return Squares(law, np.atleast_2d(x), y, roots / size, law.solvable)
 
 
 def spread_rows(x: Floats, count: int) -> Ints:
@@ -42,13 +46,23 @@ def best_fit(squares: Squares, earlier: Floats | None = None) -> Floats | None:
     its bound is treated like the others.
     """
     low, high = squares.law.ends
+    seen = None
+    if earlier is None and suits(squares.law):
+        sample = (
+            squares.on(spread_rows(squares.x[0], SEARCH_ROWS))
+            if len(squares.y) > SEARCH_ROWS
+            else squares
+        )
+        seen = glance(sample, _STEPS, _SETTLED)
+        if seen.is_settled and (point := _if_adequate(squares, sample, seen.point)) is not None:
+            return point
     while True:
-        point = earlier if earlier is not None else _in_order(squares)
+        point = earlier if earlier is not None else _in_order(squares, seen)
         if point is None or (point := _polished(squares, point.clip(low, high))) is None:
             return None
         if not (past := (point < low) | (point > high)).any():
             return point
-        squares = replace(squares, linear=squares.linear & ~past)
+        squares, seen = replace(squares, linear=squares.linear & ~past), None
 
 
 def one_step(squares: Squares, point: Floats) -> Floats:
@@ -58,22 +72,38 @@ def one_step(squares: Squares, point: Floats) -> Floats:
     return np.asarray(moved[0] if np.isfinite(squares.projected(moved).rss[0]) else point)
 
 
-def glance(squares: Squares) -> float:
-    """Return a quick bound on the least RSS, for a formula with few coefficients."""
-    starts = Starts.of(squares.law, squares.x, squares.y, 0)
-    points = starts.drawn(np.random.default_rng(0), 96, squares.y - np.median(squares.y))
-    best = np.argsort(squares.projected(points).rss)[:4]
-    return float(squares.descended(points[best], 12, 1e-2)[1].min())
+def _if_adequate(whole: Squares, sample: Squares, point: Floats) -> Floats | None:
+    """Return a sample's minimum as the fit to all the rows, unless a search might do better."""
+    if not is_adequate(sample, point):
+        return None
+    end: Floats | None = plainest(sample, point)
+    if end is not None and (sample is not whole or end is not point):
+        end = _polished(whole, end)
+    if end is None or ((end < whole.law.ends[0]) | (end > whole.law.ends[1])).any():
+        return None
+    return end if sample is whole or is_adequate(whole, end) else None
 
 
-def _in_order(squares: Squares) -> Floats | None:
+def plainest(squares: Squares, point: Floats) -> Floats:
+    """Return the plainest way to write one fit. Most named laws' bounds leave only one way."""
+    law = squares.law
+    is_single = law.name in NAMED and law.name not in ("biexponential", "sine")
+    if is_single and law.named and all(law.bounds[k][0] >= 0 for k in law.named.positive):
+        return point
+    given = np.array([law.start.get(name, np.nan) for name in law.names])
+    starts, rss = Starts.of(law, squares.x, squares.y, 0), squares.projected(point[None]).rss
+    plain = _plainest(squares, starts, given, point[None], rss)
+    return point if np.array_equal(plain, point) else plain
+
+
+def _in_order(squares: Squares, seen: single.End | None) -> Floats | None:
     """Search with a logistic's top above its bottom, unless the user's bounds rule that out."""
     law = squares.law
     if law.named and law.named.peaks:
         return peaks.found(squares.on(spread_rows(squares.x[0], 3 * SEARCH_ROWS)), _searched)
     if not law.plateaus:
-        return _searched(squares)
-    point = _searched(replace(squares, ordered=True))
+        return _searched(squares, seen)
+    point = _searched(replace(squares, ordered=True), seen)
     if law.is_ordered:
         return point
     points = [p for p in (point, _searched(squares)) if p is not None]
@@ -84,8 +114,11 @@ def _in_order(squares: Squares) -> Floats | None:
     return points[int(free < ordered / 2)]
 
 
-def _searched(whole: Squares) -> Floats | None:
-    """Later rounds keep part of a good fit and redraw the rest, which parts overlapping peaks."""
+def _searched(whole: Squares, seen: single.End | None = None) -> Floats | None:
+    """Later rounds keep part of a good fit and redraw the rest, which parts overlapping peaks.
+
+    A minimum that was `seen` at a glance counts as a round, which the first may only confirm.
+    """
     law, rng = whole.law, np.random.default_rng(0)
     squares = whole.on(spread_rows(whole.x[0], SEARCH_ROWS))
     starts = [Starts.of(law, squares.x, squares.y, k) for k in range(len(law.inputs))]
@@ -107,6 +140,8 @@ def _searched(whole: Squares) -> Floats | None:
         points, reached = squares.descended(points[chosen], 12, 1e-4)
         chosen = np.union1d([0], np.argsort(reached)[: 2 + 2 * size])
         points, reached = squares.descended(points[chosen], 100)
+        if seen and seen.is_settled and not len(pool):
+            pool, rss = seen.point[None], np.array([seen.rss])
         quiet = 0 if reached.min() < rss.min(initial=np.inf) * (1 - 1e-5) - _EXACT else quiet + 1
         pool, rss = np.vstack([pool, points]), np.r_[rss, reached]
         order = np.argsort(rss, kind="stable")[: np.isfinite(rss).sum()]
@@ -163,10 +198,12 @@ def _plainest(squares: Squares, starts: Starts, given: Floats, pool: Floats, rss
     for _ in range(len(places) + 1):
         point = pool[cost(pool).argmin()]
         unit = np.eye(len(point))
-        variants = [point, *(point * (1 - 2 * unit[places])), *(point + np.pi * unit[places])]
+        variants = [*(point * (1 - 2 * unit[places])), *(point + np.pi * unit[places])]
         for i, j in combinations(places, 2):  # exchanged
             variants.append(point + (point[j] - point[i]) * (unit[i] - unit[j]))
-        pool = np.vstack([point, alike(np.array(variants))])
+        pool = np.vstack([point, alike(np.array(variants).reshape(-1, len(point)))])
+        if not cost(pool).argmin():
+            break
     return wrapped(pool[cost(pool).argmin()])
 
 
@@ -175,6 +212,10 @@ def _polished(squares: Squares, point: Floats) -> Floats | None:
     small = len(squares.y) <= 10 * SEARCH_ROWS
     # Among many rows a step lands so close that one worth a standard error can be the last.
     steps, tolerance = (300, 1e-14) if small else (30, 1 / len(squares.y))
+    if small and (end := single.descended(squares, point, steps, _SETTLED)).rss < np.inf:
+        if end.is_settled:
+            return end.point
+        point = end.point  # it may be at a bound, or have lost a linear coefficient
     points, rss = squares.descended(point[None], steps, tolerance)
     if not (small and np.isfinite(rss[0])):
         return np.asarray(points[0]) if np.isfinite(rss[0]) else None

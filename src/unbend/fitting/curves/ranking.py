@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from unbend.arrays import Floats
-from unbend.driver.conjugate.posterior import CurvePosterior, solve, swings
+from unbend.driver.conjugate.posterior import CurvePosterior, nested_polynomials
 from unbend.driver.curve import ConjugateSolver, CurvePredictor, CurveSolution
 from unbend.driver.irls import Fit
 from unbend.driver.likelihood import Scale
@@ -18,17 +18,19 @@ from unbend.driver.nonlinear import LawPosterior
 from unbend.driver.predictor import MEAN, Assumed, Forecast, Working
 from unbend.errors import InputError
 from unbend.frames.rows import Rows
+from unbend.laws.glance import glance, is_adequate, leaves_noise
 from unbend.laws.law import Law
 from unbend.laws.named import RANKED
-from unbend.laws.search import SEARCH_ROWS, glance, spread_rows, squares_of
+from unbend.laws.search import SEARCH_ROWS, plainest, spread_rows, squares_of
 from unbend.likelihoods.gaussian import Gaussian
 from unbend.likelihoods.glm import MeanGlm
-from unbend.solve.posterior import keeping
 
 POLYNOMIAL = "polynomial"
 _WINDOW = 20.0  # Occam's (Madigan and Raftery 1994): a law this much less likely is no rival
 _GLANCED, _MOST_GLANCED = 4.0, 4  # how far behind the best a law may look, and how many may
-_GLANCE_ROWS = 200
+_GLANCE_ROWS, _GLANCE_STEPS = 200, 12
+_TRIES = 4  # descents of each law in a careful glance, which misses about one best fit in 50
+_PLAIN = 3  # coefficients: no law has so many fewer as to gain 20 to 1 on a polynomial that fits
 _OUT = 30.0  # in log evidence on a sample: a law this far behind is not fitted to the other rows
 _SPARE = 2  # rows beyond its coefficients, without which a law's fit says nothing
 _TOO_FEW = "There are too few rows to choose a law by. Give more, or name the law."
@@ -103,19 +105,22 @@ class _Ranking:
         x = np.array(self.exact.features.expand(rows.x))
         values = len(np.unique(x))
         most = min(values - 1, int(rows.repeats.sum()) - (0 if known else _SPARE))
-        laws = tried = _laws(most)
-        polynomials = _polynomials(self.exact, working, max(most, min(values, 2)))
-        if self.quick:
-            laws = tried = [law for law in laws if law.name in self.earlier] or _at_a_glance(
-                laws, x, working, known, polynomials
+        statistics, most_powers = self.exact.statistics(working), max(most, min(values, 2))
+        if not (polynomials := [*nested_polynomials(statistics, self.exact.settings, most_powers)]):
+            raise InputError(_TOO_FEW)
+        problem = _Problem(x, working, known, polynomials, self.quick)
+        if self.earlier:
+            fits = problem.fits(
+                [law for law in _laws(most) if law.name in self.earlier], self.earlier
             )
-        elif len(rows) > 10 * SEARCH_ROWS:
-            laws = _promising(laws, x, working, known)
-        each = (LawPosterior.of(law, x, working, known, self.earlier.get(law.name)) for law in laws)
-        fits = [fit for fit in each if fit and not (self.quick and _is_misnamed(fit, x))]
+            out = [name for name, chance in self.probabilities.items() if not chance]
+        else:
+            # A second search has a spread's weights, under which the valleys are narrower.
+            tries = 1 if self.quick and not self.probabilities else _TRIES
+            fits, out = problem.searched(_laws(most), tries)
         every = [*fits, *polynomials]
         _, posterior, probabilities = _chosen(every, _scored(every, working, known), values)
-        probabilities |= {law.name: 0.0 for law in tried if law not in laws}
+        probabilities |= {name: 0.0 for name in out if name not in probabilities}
         # The first weights may change which valley is deepest, and later ones will not.
         earlier = {fit.law.name: fit.coef for fit in fits} if self.probabilities else {}
         eta = CurvePredictor(self.exact.features, posterior)
@@ -171,44 +176,68 @@ def _is_misnamed(fit: LawPosterior, x: Floats) -> bool:
     return bool(np.abs(np.diff(curve)).sum() < 1.2 * np.ptp(curve))
 
 
-def _at_a_glance(
-    laws: list[Law], x: Floats, working: Working, known: bool, polynomials: list[CurvePosterior]
-) -> list[Law]:
-    """Return the few laws for which a brief search comes near the best fit, or beats it."""
-    which = spread_rows(x[0], _GLANCE_ROWS)
-    y, repeats = working.z[which], working.rows.repeats[which]
-    roots = np.sqrt(repeats * working.precision[which])
-    whole = np.sum((y * roots) ** 2)
-    rss = [whole * glance(squares_of(law, x[:, which], y, roots)) for law in laws]
-    rss += [np.sum(((y - fit.curve(x[:, which])) * roots) ** 2) for fit in polynomials]
-    sizes = np.array([*(len(law.names) for law in laws), *map(_size, polynomials)])
-    logs = log_evidence(np.clip(rss, 1e-24 * whole + 1e-300, 1e300), sizes, repeats.sum(), known)
-    best = np.argsort(-logs[: len(laws)])[:_MOST_GLANCED]
-    return [laws[k] for k in sorted(best) if logs[k] > logs.max() - _GLANCED]
+@dataclass(frozen=True)
+class _Problem:
+    """Some weighted rows, on which to spend no more search than it takes to rank the laws."""
 
+    x: Floats
+    working: Working
+    known: bool
+    polynomials: list[CurvePosterior]
+    quick: bool
 
-def _promising(laws: list[Law], x: Floats, working: Working, known: bool) -> list[Law]:
-    which = spread_rows(x[0], 5 * SEARCH_ROWS)
-    some = Working(working.rows.take(which), working.z[which], working.precision[which])
-    fits = [fit for law in laws if (fit := LawPosterior.of(law, x[:, which], some, known))]
-    logs = _scored(fits, some, known)
-    return [fit.law for fit, log in zip(fits, logs, strict=True) if log > logs.max() - _OUT]
+    def fits(self, laws: list[Law], starts: Mapping[str, Floats]) -> list[LawPosterior]:
+        """A law that has no start is searched for."""
+        x, working, known = self.x, self.working, self.known
+        each = (LawPosterior.of(law, x, working, known, starts.get(law.name)) for law in laws)
+        return [fit for fit in each if fit and not (self.quick and _is_misnamed(fit, x))]
 
+    def searched(self, laws: list[Law], tries: int) -> tuple[list[LawPosterior], list[str]]:
+        """Return the fits of the laws that promise well. Unless it is quick, name those ruled out.
 
-def _polynomials(exact: ConjugateSolver, working: Working, most: int) -> list[CurvePosterior]:
-    """Fit them by least squares, with up to `most` coefficients."""
-    statistics, fits = exact.statistics(working), list[CurvePosterior]()
-    basis: Any = statistics.basis
-    for size in range(1, min(most, basis.size) + 1):
-        factor = replace(statistics.factor, upper=keeping(statistics.factor.upper, np.arange(size)))
-        nested = replace(statistics, basis=replace(basis, degree=size - 1), factor=factor)
-        try:
-            fit = solve(nested, exact.settings, [""] * size)
-        except InputError:  # these values of x fix no higher degree
-            break
-        if (size > 3 and swings(fit, fit.basis, statistics)) or np.isnan(fit.variance):
-            break
-        fits.append(fit)
-    if not fits:
-        raise InputError(_TOO_FEW)
-    return fits
+        A glance will do, if the best fit then leaves nothing to search for.
+        """
+        out = []
+        if not self.quick and len(self.working.z) > 10 * SEARCH_ROWS:
+            promising = self._promising(laws)
+            laws, out = promising, [law.name for law in laws if law not in promising]
+        starts, behind = self._at_a_glance(laws, tries)
+        fits = self.fits([law for law in laws if law.name in starts], starts)
+        every = [*fits, *self.polynomials]
+        if self._is_adequate(every[int(_scored(every, self.working, self.known).argmax())]):
+            return fits, [] if self.quick else out + behind
+        if self.quick:
+            starts = self._at_a_glance(laws, _TRIES)[0] if tries < _TRIES else starts
+            laws = [law for law in laws if law.name in starts]
+        return self.fits(laws, {}), out
+
+    def _is_adequate(self, fit: CurvePosterior) -> bool:
+        x, y, size = self.x, self.working.z, _size(fit)
+        roots = np.sqrt(self.working.rows.repeats * self.working.precision)
+        if isinstance(fit, LawPosterior):
+            return is_adequate(squares_of(fit.law, x, y, roots), fit.coef)
+        return size <= _PLAIN and leaves_noise(x[0], y, roots, fit.curve(x), size)
+
+    def _at_a_glance(self, laws: list[Law], tries: int) -> tuple[dict[str, Floats], list[str]]:
+        """Return the coefficients of the laws that come near the best, and the others' names."""
+        which, working = spread_rows(self.x[0], _GLANCE_ROWS), self.working
+        x, y, repeats = self.x[:, which], working.z[which], working.rows.repeats[which]
+        roots = np.sqrt(repeats * working.precision[which])
+        whole, problems = np.sum((y * roots) ** 2), [squares_of(law, x, y, roots) for law in laws]
+        ends = [glance(squares, _GLANCE_STEPS, 1e-2, tries) for squares in problems]
+        rss = [whole * end.rss for end in ends]
+        rss += [np.sum(((y - fit.curve(x)) * roots) ** 2) for fit in self.polynomials]
+        sizes = np.array([*(len(law.names) for law in laws), *map(_size, self.polynomials)])
+        least = 1e-24 * whole + 1e-300
+        logs = log_evidence(np.clip(rss, least, 1e300), sizes, repeats.sum(), self.known)
+        best = np.argsort(-logs[: len(laws)])[: _MOST_GLANCED if self.quick else None]
+        near = [k for k in best if logs[k] > logs.max() - (_GLANCED if self.quick else _OUT)]
+        behind = [laws[k].name for k in best if k not in near and ends[k].rss < np.inf]
+        return {laws[k].name: plainest(problems[k], ends[k].point) for k in near}, behind
+
+    def _promising(self, laws: list[Law]) -> list[Law]:
+        which, working = spread_rows(self.x[0], 5 * SEARCH_ROWS), self.working
+        some = Working(working.rows.take(which), working.z[which], working.precision[which])
+        fits = replace(self, x=self.x[:, which], working=some).fits(laws, {})
+        logs = _scored(fits, some, self.known)
+        return [fit.law for fit, log in zip(fits, logs, strict=True) if log > logs.max() - _OUT]
