@@ -87,6 +87,10 @@ class Table(ABC):
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
         """Yield the named columns, read as the given kinds. An empty table has one empty part."""
 
+    def views(self, kinds: Mapping[str, Kind]) -> Iterator[Part] | None:
+        """Yield parts that copy nothing, whatever the strides, if the table is in memory."""
+        return None
+
     def place(self, row: int) -> str:
         """Say where the user will find a row."""
         return f"row {row} (counting from 0)"
@@ -170,17 +174,28 @@ class Frame(Table):
         return held.labels == given.labels and np.array_equal(held.values, given.values, True)
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        return (partial(_packed, part) for part in self._cuts(kinds, len(kinds)))
+
+    def views(self, kinds: Mapping[str, Kind]) -> Iterator[Part] | None:
+        return self._cuts(kinds, 1)  # they take no memory, so a wide table's are as long as any
+
+    def _cuts(self, kinds: Mapping[str, Kind], width: int) -> Iterator[Part]:
         columns = {name: self.column(name, kind) for name, kind in kinds.items()}
-        for span in spans(self.n_rows, len(kinds)):
+        for span in spans(self.n_rows, width):
             yield partial(_cut, columns, *span)
 
 
 def _cut(columns: Mapping[str, Column], first: int, stop: int) -> Chunk:
     cut = {name: column.take(slice(first, stop)) for name, column in columns.items()}
+    return Chunk(np.arange(first, stop), cut)
+
+
+def _packed(part: Part) -> Chunk:
+    cut = dict((chunk := part()).columns)
     for name, column in cut.items():
         if not column.values.flags.c_contiguous:
             cut[name] = replace(column, values=np.ascontiguousarray(column.values))
-    return Chunk(np.arange(first, stop), cut)
+    return Chunk(chunk.rows, cut)
 
 
 class Matrix(Frame):
@@ -198,6 +213,9 @@ class Matrix(Frame):
         if {*kinds.values()} != {"number"} or 4 * len(kinds) < len(self.names):
             return super().parts(kinds)
         return (partial(self._transposed, kinds, *span) for span in spans(self.n_rows, len(kinds)))
+
+    def views(self, kinds: Mapping[str, Kind]) -> Iterator[Part] | None:
+        return super().views(kinds) if self.array.dtype == float else None
 
     def _transposed(self, names: Iterable[str], first: int, stop: int) -> Chunk:
         # A column at a time would read the whole chunk from memory again for each column.
@@ -240,8 +258,15 @@ class Joined(Table):
         return {name: kind for name, kind in kinds.items() if name not in self.beside.names}
 
     def parts(self, kinds: Mapping[str, Kind]) -> Iterator[Part]:
+        return self._with_beside(self.table.parts(self._table_kinds(kinds)), kinds)
+
+    def views(self, kinds: Mapping[str, Kind]) -> Iterator[Part] | None:
+        parts = self.table.views(self._table_kinds(kinds))
+        return None if parts is None else self._with_beside(parts, kinds)
+
+    def _with_beside(self, parts: Iterator[Part], kinds: Mapping[str, Kind]) -> Iterator[Part]:
         more = {k: self.beside.column(k, kinds[k]) for k in self.beside.names if k in kinds}
-        for part in self.table.parts(self._table_kinds(kinds)):
+        for part in parts:
             yield partial(_join, part, more)
 
     def place(self, row: int) -> str:

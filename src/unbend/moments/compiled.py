@@ -21,13 +21,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _primitive: Callable[[Any], Callable[..., Any]] = intrinsic  # which comes with no types
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **more: Any) -> Function:
     """Compile a serial loop that releases the GIL, and cache it where a folder is writable."""
-    options = {"nopython": True, "nogil": True, "error_model": "numpy"}
+    options = {"nopython": True, "nogil": True, "error_model": "numpy", **more}
     compiled = _Kernel(function, targetoptions=options)
     with suppress(RuntimeError):
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def summing(function: Function) -> Function:
+    """Compile a kernel whose sums may be taken in any fixed order, so that they vectorise."""
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 class _Kernel(CPUDispatcher):
@@ -137,3 +142,26 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
         return builder.call(function, args)
 
     return _FOUR(a, b, c), build
+
+
+@_primitive
+def read(_: Any, address: Any) -> Any:
+    """The double at an address, which need not be aligned."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.inttoptr(args[0], ir.DoubleType().as_pointer()), align=1)
+
+    return types.float64(types.intp), build
+
+
+@_primitive
+def prefetch(_: Any, address: Any) -> Any:
+    """Ask for an address to be brought into the second-level cache. Any address is harmless."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [builder.inttoptr(args[0], pointer), word(0), word(2), word(1)])
+
+    return types.void(types.intp), build

@@ -3,6 +3,7 @@
 Unlike the Gram matrix itself, it keeps every digit that the rows determine.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -41,16 +42,35 @@ class Factor:
         cls, columns: Floats, weights: Floats | None, sigma: Floats | float, forgetting: float
     ) -> Self:
         """Factorise the rows, given as the transpose of [Φ t], which is overwritten."""
-        n_rows = columns.shape[1]
-        faded = np.ones(n_rows) if weights is None else weights
-        steps = float(faded.sum())
-        if forgetting < 1:  # a weight counts as that many rows, one after another
-            later = np.cumsum(faded[::-1])[::-1] - faded
-            faded = forgetting**later * -np.expm1(faded * np.log(forgetting)) / (1 - forgetting)
-        if weights is not None or forgetting < 1 or np.any(sigma != 1):
-            columns *= np.sqrt(faded) / sigma
-        sums = [faded.sum(), np.sum(faded * 2 * np.log(sigma)), np.sum(faded * sigma**2)]
-        return cls(_upper(columns), np.array([*sums, steps, n_rows]), forgetting)
+        (size, n_rows), upper = columns.shape, None
+        roots, sums = _weighed(n_rows, weights, sigma, forgetting)
+        if len(roots):
+            columns *= roots
+        if n_rows >= max(_MANY_ROWS, 4 * size):
+            upper = _cholesky(
+                columns @ columns.T, lambda b: np.sum((columns[-1] - b @ columns[:-1]) ** 2)
+            )
+        return cls(_householder(columns) if upper is None else upper, sums, forgetting)
+
+    @classmethod
+    def in_place(
+        cls,
+        columns: Sequence[Floats],
+        centres: Floats,
+        weights: Floats | None,
+        sigma: Floats | float,
+        forgetting: float,
+    ) -> tuple[Self | None, Floats]:
+        """Return the factor of the columns less their centres, and their ranges, with no copy.
+
+        There is no factor if some value is not finite, or if Cholesky would lose digits.
+        """
+        from unbend.moments.dense import products
+
+        roots, sums = _weighed(len(columns[0]), weights, sigma, forgetting)
+        gram, ends = products(columns, centres, roots, np.zeros(0))
+        upper = _cholesky(gram, lambda b: products(columns, centres, roots, b)[0][-1, -1])
+        return None if upper is None else cls(upper, sums, forgetting), ends
 
     @property
     def count(self) -> float:
@@ -71,24 +91,37 @@ class Factor:
         return type(self)(self.upper @ change, self.sums.copy(), self.forgetting)
 
 
-def _upper(columns: Floats) -> Floats:
-    """Cholesky is several times as fast as Householder, and is used where it is as good."""
-    size, n_rows = columns.shape
-    if n_rows >= max(_MANY_ROWS, 4 * size):
-        gram = columns @ columns.T
-        lengths = np.sqrt(np.diag(gram)[:-1]).clip(1 / LARGEST)
-        scaled, failed = lapack.dpotrf(gram[:-1, :-1] / np.outer(lengths, lengths))
-        if not failed and np.isfinite(gram).all() and np.linalg.cond(scaled) < _WELL_CONDITIONED:
-            upper = np.zeros((size, size))
-            upper[:-1, :-1] = scaled * lengths
-            coefficients = lapack.dpotrs(upper[:-1, :-1], gram[:-1, -1])[0]
-            upper[:-1, -1] = upper[:-1, :-1] @ coefficients
-            residual = gram[-1, -1] - upper[:-1, -1] @ upper[:-1, -1]
-            if residual < _CLOSE * gram[-1, -1]:
-                residual = np.sum((columns[-1] - coefficients @ columns[:-1]) ** 2)
-            upper[-1, -1] = np.sqrt(residual)
-            return upper
-    return _householder(columns)
+def _weighed(
+    n_rows: int, weights: Floats | None, sigma: Floats | float, forgetting: float
+) -> tuple[Floats, Floats]:
+    """Return what to multiply each row by, which is empty if that is 1, and `Factor.sums`."""
+    if weights is None and forgetting == 1 and np.all(sigma == 1):
+        return np.zeros(0), np.array([n_rows, 0.0, n_rows, n_rows, n_rows])
+    faded = np.ones(n_rows) if weights is None else weights
+    steps = float(faded.sum())
+    if forgetting < 1:  # a weight counts as that many rows, one after another
+        later = np.cumsum(faded[::-1])[::-1] - faded
+        faded = forgetting**later * -np.expm1(faded * np.log(forgetting)) / (1 - forgetting)
+    sums = [faded.sum(), np.sum(faded * 2 * np.log(sigma)), np.sum(faded * sigma**2)]
+    return np.sqrt(faded) / sigma, np.array([*sums, steps, n_rows])
+
+
+def _cholesky(gram: Floats, misfit: Callable[[Floats], float]) -> Floats | None:
+    """Return the factor, if it is as good as Householder's, which is several times as slow.
+
+    `misfit` sums the squared residuals of some coefficients over the rows themselves.
+    """
+    lengths = np.sqrt(np.diag(gram)[:-1]).clip(1 / LARGEST)
+    scaled, failed = lapack.dpotrf(gram[:-1, :-1] / np.outer(lengths, lengths))
+    if failed or not np.isfinite(gram).all() or np.linalg.cond(scaled) >= _WELL_CONDITIONED:
+        return None
+    upper = np.zeros(gram.shape)
+    upper[:-1, :-1] = scaled * lengths
+    coefficients = lapack.dpotrs(upper[:-1, :-1], gram[:-1, -1])[0]
+    upper[:-1, -1] = upper[:-1, :-1] @ coefficients
+    residual = gram[-1, -1] - upper[:-1, -1] @ upper[:-1, -1]
+    upper[-1, -1] = np.sqrt(misfit(coefficients) if residual < _CLOSE * gram[-1, -1] else residual)
+    return upper
 
 
 def _householder(columns: Floats) -> Floats:

@@ -1,7 +1,8 @@
 """The rows that an analysis can use, and passes over them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -103,21 +104,42 @@ class Source:
     screen: Screen = Screen()
     warnings: tuple[str, ...] = ()  # about which columns were taken
 
-    def map(self, task: Callable[[Chunk], Out], n_parts: int | None = None) -> Iterator[Out]:
-        """Yield the task's result for each chunk of usable rows, or for the first `n_parts`."""
+    def map(self, task: Callable[[Chunk], Out]) -> Iterator[Out]:
+        """Yield the task's result for each chunk of usable rows."""
         self.table.require(self.kinds)
+        yield from self._over(self.table.parts(self._stored), self.screen, task)
+
+    def _over(
+        self, parts: Iterable[Part], screen: Callable[[Chunk], Chunk], task: Callable[[Chunk], Out]
+    ) -> Iterator[Out]:
+        run = partial(_run, self.table.learned, screen, task)
         with naming_rows(self.table):
-            parts = islice(self.table.parts(self._stored), n_parts)
-            for done, result in self.table.run(
-                partial(_run, self.table.learned, self.screen, task), parts
-            ):
+            for done, result in self.table.run(run, parts):
                 announce("Working through the rows", done / max(self.table.n_rows, 1))
                 yield result
             announce("Solving")
 
+    def unscreened(self, task: Callable[[Chunk], Moments | None]) -> Moments | None:
+        """Return the total of a task that reads the rows where they lie, or None if it cannot.
+
+        The task stands in for the screen, so it must give None if any value is not finite.
+        """
+        self.table.require(self.kinds)
+        plain = self.screen == Screen(self.screen.needed) and "level" not in self.kinds.values()
+        if not plain or (parts := self.table.views(self.kinds)) is None:
+            return None
+        total: Moments | None = None
+        for more in self._over(parts, copy, task):
+            if more is None:
+                return None
+            total = more if total is None else total.merge(more)
+        return total
+
     def head(self) -> Chunk:
         """Return the first few thousand usable rows."""
-        return Chunk.stack(self.map(lambda chunk: chunk.take(slice(_HEAD)), n_parts=1))
+        self.table.require(self.kinds)
+        parts = self.table.views(self._stored) or self.table.parts(self._stored)
+        return Chunk.stack(self._over(islice(parts, 1), partial(_first, self.screen), copy))
 
     @property
     def _stored(self) -> Mapping[str, Kind]:
@@ -159,8 +181,16 @@ class Source:
         return notes
 
 
+def _first(screen: Screen, chunk: Chunk) -> Chunk:
+    """Screen no more of the chunk than it takes to find the head."""
+    size = _HEAD
+    while len(usable := screen(chunk.take(slice(size)))) < _HEAD and size < len(chunk):
+        size *= 4
+    return usable.take(slice(_HEAD))
+
+
 def _run(
-    reading: Reading, screen: Screen, task: Callable[[Chunk], Out], part: Part
+    reading: Reading, screen: Callable[[Chunk], Chunk], task: Callable[[Chunk], Out], part: Part
 ) -> tuple[int, Out]:
     """Return how many of the table's rows are now done, and the task's result."""
     chunk = part()

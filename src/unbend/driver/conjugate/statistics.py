@@ -38,9 +38,7 @@ class Statistics:
 
     @classmethod
     def empty(cls, basis: Basis, forgetting: float) -> Self:
-        width = len(basis.centre) if isinstance(basis, Affine) else 1
-        seen = np.zeros((2 + SAMPLE_ROWS, width - Y))
-        seen[0], seen[1] = np.inf, -np.inf
+        seen = _blank(len(basis.centre) if isinstance(basis, Affine) else 1)
         return cls(basis, 0.0, Factor.empty(basis.size + 1, forgetting), seen)
 
     @classmethod
@@ -49,27 +47,37 @@ class Statistics:
         cls, basis: Any, forgetting: float, x: Sequence[Floats], rows: Rows, sigma: Floats | float
     ) -> Self:
         """Sum the features x in the basis that suits them, so that no pass has to come first."""
-        n_rows, blank = len(rows), cls.empty(basis, forgetting)
-        if not n_rows:
-            return blank
-        seen, shown = blank.seen, _spread(n_rows, SAMPLE_ROWS)
-        sample = seen[2 : 2 + len(shown)]
-        for j, column in enumerate([*x, rows.y, np.broadcast_to(sigma, n_rows)]):
-            seen[:2, j], sample[:, j] = (column.min(), column.max()), column[shown]
-        sample[:, REPEATS] = 1 if rows.weights is None else rows.weights[shown]
-        sample[:, NUMBER] = rows.numbers[shown]
-        if isinstance(basis, Affine):  # a typical value, where the midpoint may be far from all
-            typical = np.median(sample[:31, :Y], axis=0)  # a few will do
-            basis = basis.on(typical, typical)
+        if not len(rows):
+            return cls.empty(basis, forgetting)
+        seen = _sampled(x, rows, sigma)
+        seen[:2, :SD] = np.transpose([(column.min(), column.max()) for column in (*x, rows.y)])
+        if isinstance(basis, Affine):
+            basis = _on_typical(basis, seen[2 : 2 + len(rows)])
         else:
             basis = basis.on(*(seen[:2] if forgetting == 1 else _recent_range(x[0], forgetting)))
         origin = float(rows.y[-1]) if basis.intercept else 0.0
-        columns = np.empty((basis.size + 1, n_rows))
+        columns = np.empty((basis.size + 1, len(rows)))
         for j, column in enumerate(basis.columns(x)):
             columns[j] = column
         columns[-1] = rows.y - origin
         factor = Factor.of(columns, rows.weights, sigma, forgetting)
         return cls(basis, origin, factor, seen)
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def in_place(
+        cls, basis: Any, forgetting: float, x: Sequence[Floats], rows: Rows, sigma: Floats | float
+    ) -> Self | None:
+        """Do as `of` does for an affine basis, in one reading. See `Factor.in_place` for None."""
+        if not len(rows):
+            return None
+        seen, ones = _sampled(x, rows, sigma), np.broadcast_to(1.0, len(rows))
+        basis = _on_typical(basis, seen[2 : 2 + len(rows)])
+        origin, first = (float(rows.y[-1]), 0) if basis.intercept else (0.0, 1)
+        columns, centres = [ones, *x, rows.y][first:], np.r_[0, basis.centre, origin][first:]
+        factor, ends = Factor.in_place(columns, centres, rows.weights, sigma, forgetting)
+        seen[:2, :SD] = ends[:, 1 - first :]
+        return None if factor is None else cls(basis, origin, factor, seen)
 
     @property
     def n_rows(self) -> int:
@@ -141,6 +149,30 @@ class Statistics:
                 ends = basis.centre + mean + _REMEMBERED * abs(sd) * np.array([[-1], [1]])
                 return ends[0].clip(self.low, self.high), ends[1].clip(self.low, self.high)
         return self.low, self.high
+
+
+def _blank(n_features: int) -> Floats:
+    seen = np.zeros((2 + SAMPLE_ROWS, n_features - Y))
+    seen[0], seen[1] = np.inf, -np.inf
+    return seen
+
+
+def _sampled(x: Sequence[Floats], rows: Rows, sigma: Floats | float) -> Floats:
+    """Return `Statistics.seen`, but for the ranges of the features and y."""
+    seen, shown = _blank(len(x)), _spread(len(rows), SAMPLE_ROWS)
+    sample = seen[2 : 2 + len(shown)]
+    for j, column in enumerate([*x, rows.y, np.broadcast_to(sigma, len(rows))]):
+        sample[:, j] = column[shown]
+    sample[:, REPEATS] = 1 if rows.weights is None else rows.weights[shown]
+    sample[:, NUMBER] = rows.numbers[shown]
+    seen[:2, SD] = np.min(sigma), np.max(sigma)
+    return seen
+
+
+def _on_typical(basis: Affine, sample: Floats) -> Affine:
+    """Centre the basis on a typical value, since the midpoint may be far from all."""
+    typical = np.median(sample[:31, :Y], axis=0)  # a few will do
+    return basis.on(typical, typical)
 
 
 def _spread(n: int, size: int) -> Any:

@@ -1,11 +1,13 @@
 """Curves that keep only sums: the first rows, more of them, and those of another model."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from unbend.bases.polynomial import Polynomial
+from unbend.bases.polynomial import Affine, Polynomial
 from unbend.columns.table import Chunk
 from unbend.driver.conjugate import posterior
 from unbend.driver.conjugate.posterior import Settings
@@ -18,10 +20,12 @@ from unbend.frames.rows import Rows
 from unbend.moments.factor import LARGEST
 from unbend.passes.threads import serial_blas
 from unbend.tables.observation import SIGMA
-from unbend.tables.source import Source
+from unbend.tables.source import Out, Source
 from unbend.terms import knots
 
 _MOST_REFINED = 1_000_000  # rows times coefficients: all are held at once, as pairs of floats
+_MANY_CELLS = 2**24  # NumPy sums fewer in a tenth of a second, which is less than Numba takes to load
+_WIDEST = 128  # columns: more spill from the kernel's cache, and BLAS is as quick
 
 
 def prior(features: Features, basis: Basis, settings: Settings) -> CurveState:
@@ -80,15 +84,24 @@ def of_rows(
     """Take one pass, and return the state of these rows alone."""
     features, basis, forgetting = like.features, like.learned.basis, like.settings.forgetting
 
-    def task(chunk: Chunk) -> Statistics:
+    large = source.table.n_rows * basis.size >= _MANY_CELLS
+    compiled = large and isinstance(basis, Affine) and basis.size <= _WIDEST
+
+    def summed(how: Callable[..., Out], chunk: Chunk) -> Out:
         rows = features.rows(roles, strict, chunk, source.screen.unit)
         x, sigmas = features.expand(rows.x), rows.x.get(SIGMA, sigma or 1.0)
         if like.spread:
             sigmas = like.spread(like.posterior.curve(x))
-        return Statistics.of(basis, forgetting, x, rows, sigmas)
+        return how(basis, forgetting, x, rows, sigmas)
+
+    def either(*given: Any) -> Statistics:
+        return (Statistics.in_place(*given) if compiled else None) or Statistics.of(*given)
 
     with serial_blas():
-        total = source.total(task)
+        total = None
+        if compiled and not (strict or like.spread or "sigma" in roles):  # which read rows first
+            total = source.unscreened(partial(summed, Statistics.in_place))
+        total = total or source.total(partial(summed, either))
     if not np.all(np.abs(total.factor.upper) < LARGEST) or abs(total.origin) > LARGEST:
         raise InputError("The values are so large that their squares overflow. Change their units.")
     n_dropped, notes = source.table.n_rows - total.n_rows, (*source.notes(),)
