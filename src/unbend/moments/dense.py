@@ -26,8 +26,8 @@ def products(
     places = np.array([(c.ctypes.data, c.strides[0]) for c in columns], np.int64)
     height = -(-size // 4) * 4
     # Each column begins on a cache line, and a spare line keeps them from the same cache set.
-    tile = np.zeros(height * (_TILE + _LINE) + _LINE)
-    tile = tile[-tile.ctypes.data % 64 // 8 :][: len(tile) - _LINE].reshape(height, -1)
+    room = np.zeros(height * (_TILE + _LINE) + _LINE)
+    tile = room[-room.ctypes.data % 64 // 8 :][: len(room) - _LINE].reshape(height, -1)
     gram, ends = np.zeros((height, height)), np.repeat([[np.inf], [-np.inf]], size, axis=1)
     _add_rows(places, n_rows, centres, roots, slopes, tile, gram, ends)
     return np.triu(gram[:size, :size]) + np.triu(gram[:size, :size], 1).T, ends

@@ -39,14 +39,22 @@ class Factor:
 
     @classmethod
     def of(
-        cls, columns: Floats, weights: Floats | None, sigma: Floats | float, forgetting: float
+        cls,
+        columns: Floats,
+        weights: Floats | None,
+        sigma: Floats | float,
+        forgetting: float,
+        hard: bool = False,
     ) -> Self:
-        """Factorise the rows, given as the transpose of [Φ t], which is overwritten."""
+        """Factorise the rows, given as the transpose of [Φ t], which is overwritten.
+
+        With `hard`, Cholesky is already known not to do.
+        """
         (size, n_rows), upper = columns.shape, None
         roots, sums = _weighed(n_rows, weights, sigma, forgetting)
         if len(roots):
             columns *= roots
-        if n_rows >= max(_MANY_ROWS, 4 * size):
+        if not hard and n_rows >= max(_MANY_ROWS, 4 * size):
             upper = _cholesky(
                 columns @ columns.T, lambda b: np.sum((columns[-1] - b @ columns[:-1]) ** 2)
             )

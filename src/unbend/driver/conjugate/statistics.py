@@ -44,7 +44,13 @@ class Statistics:
     @classmethod
     @np.errstate(all="ignore")  # the pass refuses an overflow, with its remedy
     def of(
-        cls, basis: Any, forgetting: float, x: Sequence[Floats], rows: Rows, sigma: Floats | float
+        cls,
+        basis: Any,
+        forgetting: float,
+        x: Sequence[Floats],
+        rows: Rows,
+        sigma: Floats | float,
+        hard: bool = False,
     ) -> Self:
         """Sum the features x in the basis that suits them, so that no pass has to come first."""
         if not len(rows):
@@ -60,7 +66,7 @@ class Statistics:
         for j, column in enumerate(basis.columns(x)):
             columns[j] = column
         columns[-1] = rows.y - origin
-        factor = Factor.of(columns, rows.weights, sigma, forgetting)
+        factor = Factor.of(columns, rows.weights, sigma, forgetting, hard)
         return cls(basis, origin, factor, seen)
 
     @classmethod

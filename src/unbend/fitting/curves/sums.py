@@ -24,7 +24,9 @@ from unbend.tables.source import Out, Source
 from unbend.terms import knots
 
 _MOST_REFINED = 1_000_000  # rows times coefficients: all are held at once, as pairs of floats
-_MANY_CELLS = 2**24  # NumPy sums fewer in a tenth of a second, which is less than Numba takes to load
+_MANY_CELLS = (
+    2**24
+)  # NumPy sums fewer in a tenth of a second, which is less than Numba takes to load
 _WIDEST = 128  # columns: more spill from the kernel's cache, and BLAS is as quick
 
 
@@ -95,7 +97,8 @@ def of_rows(
         return how(basis, forgetting, x, rows, sigmas)
 
     def either(*given: Any) -> Statistics:
-        return (Statistics.in_place(*given) if compiled else None) or Statistics.of(*given)
+        quick = Statistics.in_place(*given) if compiled else None
+        return quick or partial(Statistics.of, hard=compiled)(*given)
 
     with serial_blas():
         total = None
