@@ -39,11 +39,10 @@ def quantiles(values: Floats, mass: Floats, count: int = 200) -> Floats:
 
 def blurred(marks: Floats, n_rows: float) -> Floats:
     """Return quantiles that run straight between means of ten rows, so are no row's own."""
-    runs = np.array_split(
-        places := np.arange(len(marks)), max(int(min(n_rows / 10, len(marks))), 1)
-    )
-    if len(runs) == len(marks) or len(np.unique(marks)) <= 12:  # values that many rows share
+    places, n_runs = np.arange(len(marks)), max(int(min(n_rows / 10, len(marks))), 1)
+    if n_runs == len(marks) or len(np.unique(marks)) <= 12:  # values that many rows share
         return marks
+    runs = np.array_split(places, n_runs)
     centres, means = np.array([(run.mean(), marks[run].mean()) for run in runs]).T
     return np.asarray(
         np.interp(places, np.r_[-1, centres, len(marks)], np.r_[marks[0], means, marks[-1]])

@@ -68,7 +68,7 @@ class _Problem:
     """A design, and a term of the target whose features are the functions that θ may mix."""
 
     def __init__(self, design: Design, column: Covariate, mass: float) -> None:
-        self.design = design
+        self.design, self.constraints = design, design.constraints()
         self.upward: Floats | None = None  # the mix that is y itself
         self.scale: Scale | None = None  # for a target with too many values to score each one
         if column.variable.labels:
@@ -120,7 +120,7 @@ class _Problem:
         """Return the fit and γ of the best mode among `white`, with precisions tuned or `held`."""
         tuned = fitted(data, self.design.blocks, held, best_response(white))
         mix = self._oriented(data, tuned.mix / np.sqrt(data.square_y(tuned.mix)))
-        if len(constraints := self.design.constraints()):
+        if len(constraints := self.constraints):
             mixes = [mix] if self.upward is not None else [mix, -mix]
             mixes = [_alternate(tuned, start, white, constraints) for start in mixes]
             ridge = tuned.ridge
@@ -217,7 +217,7 @@ def _cross_validated_r2(problem: _Problem, folded: Folded, precision: Floats) ->
         if np.trace(rest.yy) < 1e-12 * rest.mass:  # the target varies only inside this fold
             return 0.0
         tuned, mix, _ = problem.first(rest, held)
-        w = tuned.ridge.coefficients(mix, problem.design.constraints())
+        w = tuned.ridge.coefficients(mix, problem.constraints)
         return _correlation(problem.centred(folded.folds[fold]), mix, w)
 
     correlations = [*in_order(correlation, (k for k, count in enumerate(counts) if count >= 2))]

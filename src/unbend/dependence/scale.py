@@ -72,12 +72,13 @@ class Scale:
         self.n_bends = n_bends  # that a fold may have; none if θ has to be monotone
         self.y = quantiles(basis.values, basis.mass)
         self.steps = basis.at(self.y)  # Y at those evenly spaced quantiles
+        self._start: Floats | None = None  # the curve of all the rows, from which the folds set out
 
     def rising(
         self, data: Centred, blocks: Ints, held: Floats | None
     ) -> tuple[Tuned | None, Floats]:
         """Return the fit of a rising θ, or None if θ should fold, and the mixes for a fold."""
-        likeliest = self.basis.likeliest()
+        likeliest = self.basis.likeliest(start=self._start)
         # With a fold held out, a step may have lost all its rows. Half a row keeps it finite.
         stand_in = np.diag((0.5 - np.diag(data.yy)).clip(0))
 
@@ -89,10 +90,18 @@ class Scale:
         folds, bends = self._fold(curved)
         if folds:
             return None, bends
-        if held is None:
-            curved = evidence.tune(data, blocks, respond)
         line = best_response(self.line[:, None])
-        straight = fitted(data, blocks, held, line, start=curved.precision)
+        if held is not None:  # the same precisions give the same factor
+            mix, value = line(curved.ridge.misfit, data.count - 1)
+            straight = Tuned(held, curved.ridge, mix, value + curved.ridge.log_occam)
+        else:
+            curved = evidence.tune(data, blocks, respond)
+            self._start = curved.mix
+            # No tuning can bring y itself up to its unsmoothed fit with the features for free.
+            loosest = evidence.tune(data, blocks, line, np.zeros(len(blocks)), tolerance=np.inf)
+            if self._bending_pays(loosest, curved, -loosest.ridge.log_occam):
+                return curved, bends
+            straight = evidence.tune(data, blocks, line, curved.precision)
         return curved if self._bending_pays(straight, curved) else straight, bends
 
     def _hinges(self, mix: Floats, tail: float) -> Floats:
@@ -122,7 +131,7 @@ class Scale:
                 best, choice = gained, (True, bends)
         return choice
 
-    def _bending_pays(self, straight: Tuned, curved: Tuned) -> bool:
+    def _bending_pays(self, straight: Tuned, curved: Tuned, handicap: float = 0.0) -> bool:
         """Whether the curve is clearly likelier than y itself, and not only by taming the noise.
 
         The likelihood takes the noise as normal, so it also bends θ to draw in long-tailed
@@ -138,7 +147,7 @@ class Scale:
 
         fit, jacobian = evidence_and_jacobian(curved) - evidence_and_jacobian(straight)
         gain = fit + self._curvature(curved.mix) * jacobian
-        return bool(gain > len(self.line))  # Akaike's charge
+        return bool(gain - handicap > len(self.line))  # Akaike's charge
 
     def _curvature(self, mix: Floats) -> float:
         """Score θ from 0, if it is straight over the bulk, to 1, if plainly bent or a log."""

@@ -8,18 +8,26 @@ import numpy as np
 from unbend.arrays import Floats, Ints
 
 N_FOLDS = 5
+_TURNS: Ints = (np.arange(N_FOLDS)[:, None] + np.arange(N_FOLDS)) % N_FOLDS
 
 
 def fold_of(rows: Ints, seed: int) -> Ints:
     """Each run of five rows covers the five folds, from a pseudo-random one onward."""
-    runs = rows // N_FOLDS
-    # A hash: multiply, fold the bits, and multiply again.
+    first, last = (rows.min() // N_FOLDS, rows.max() // N_FOLDS) if len(rows) else (0, 0)
+    if last - first < len(rows) / 2:  # as in a chunk, where each run need be hashed only once
+        folds = _TURNS.take(_turn(np.arange(first, last + 1), seed), axis=0)
+        return folds.ravel().take(rows - N_FOLDS * first)
+    return _TURNS[_turn(rows // N_FOLDS, seed), rows % N_FOLDS]
+
+
+def _turn(runs: Ints, seed: int) -> Ints:
+    """Return each run's first fold, by a hash: multiply, fold the bits, and multiply again."""
     mixed = (runs + (seed * 0x2545F491 + 1) % 2**32).astype(np.uint64)
     mixed *= np.uint64(0x9E3779B97F4A7C15)
     mixed ^= mixed >> np.uint64(31)
     mixed *= np.uint64(0xBF58476D1CE4E5B9)
-    total = ((mixed >> np.uint64(40)).view(np.int64) + rows - N_FOLDS * runs).astype(np.int32)
-    return (total - total // N_FOLDS * N_FOLDS).astype(np.int64)  # far quicker than %
+    top = (mixed >> np.uint64(40)).astype(np.int32)
+    return (top - top // N_FOLDS * N_FOLDS).astype(np.int64)  # far quicker than %
 
 
 @dataclass(frozen=True)
