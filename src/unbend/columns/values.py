@@ -20,6 +20,8 @@ _NOT_NUMBERS = str, dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta6
 
 def to_column(values: Any, name: str, kind: Kind | None = None) -> Column:
     """Read `values` as `kind`, or as what they are. Durations and times of day become seconds."""
+    if hasattr(type(values), "iat") and values.ndim == 1 and values.dtype is np.dtype(float):
+        values = values.to_numpy()  # a plain pandas series, for which Narwhals is the only cost
     if not isinstance(values, np.ndarray | list | tuple | range):
         import narwhals as nw
 

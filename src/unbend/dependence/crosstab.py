@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
-from operator import add
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -117,7 +117,7 @@ class Crosstab:
         return type(self)(self.x, self.y, counts).with_totals(*self.totals)
 
     def with_totals(self, rows: Floats, columns: Floats) -> Self:
-        """Give blurred counts their exact margins, which their sums miss by a rounding."""
+        """Give the counts margins that are known, which their sums may miss by a rounding."""
         vars(self)["totals"] = rows, columns
         return self
 
@@ -175,10 +175,7 @@ class SurveyedColumns:
             cells += min(len(batch[-1][0].points) * len(batch[-1][1].points), 16 * LARGEST_DENSE)
             if cells > _CELLS_A_PASS or len(axes) > _AXES_A_PASS or count == len(pairs):
                 source = _only(self.source, {axis.name for axis in axes})
-                chunks = source.map(partial(_count, source.screen, batch))
-                tables = reduce(lambda total, more: list(map(add, total, more)), chunks)
-                for pair, counts in zip(batch, tables, strict=True):
-                    yield Crosstab(*pair, counts).without_empty()
+                yield from source.total(partial(_Counted.of, source.screen, batch)).tables(batch)
                 batch, cells, axes = [], 0, set()
 
     def plotted(self, x: str, y: str) -> Floats:
@@ -217,22 +214,53 @@ def _only(source: Source, names: set[str]) -> Source:
     return replace(source, kinds={k: kind for k, kind in source.kinds.items() if k in used})
 
 
-def _count(screen: Screen, pairs: Sequence[tuple[Axis, Axis]], chunk: Chunk) -> list[Counts]:
-    axes = dict.fromkeys(axis for pair in pairs for axis in pair)
-    coded = in_order(lambda axis: axis.codes(axis.variable.encode(chunk[axis.name])), axes)
-    codes, weights = dict(zip(axes, coded, strict=True)), screen.weights_of(chunk)
-    return [_cross(codes[x], codes[y], (len(x.points), len(y.points)), weights) for x, y in pairs]
+@dataclass(frozen=True)
+class _Counted:
+    """The tables of many pairs. The dense ones share an array, so that they merge in one step."""
+
+    plan: Ints  # as `kernels.count` takes it
+    cells: Floats
+    sparse: dict[int, Counts]  # by the pair's place
+
+    @classmethod
+    def of(cls, screen: Screen, pairs: Sequence[tuple[Axis, Axis]], chunk: Chunk) -> Self:
+        axes = {axis: k for k, axis in enumerate(dict.fromkeys(chain(*pairs)))}
+        coded = in_order(lambda axis: axis.codes(axis.variable.encode(chunk[axis.name])), axes)
+        codes, weights = np.empty((len(axes), len(chunk)), np.uint32), screen.weights_of(chunk)
+        for row, values in zip(codes, coded, strict=True):
+            row[:] = values
+        plan = np.array([(axes[x], axes[y], len(x.points), len(y.points), 0) for x, y in pairs])
+        dense = plan[:, 2] * plan[:, 3] <= LARGEST_DENSE
+        sizes = np.where(dense, (plan[:, 2] + 1) * (plan[:, 3] + 1) - 1, 0)
+        plan[:, 4], cells = np.cumsum(sizes) - sizes, np.zeros(sizes.sum())
+        repeats = np.zeros(0) if weights is None else np.array(weights)
+        if dense.any():
+            loops(len(chunk)).count(codes, plan[dense], repeats, cells)
+        large = np.flatnonzero(~dense).tolist()
+        sparse = {k: _sparse(codes[plan[k, :2]], plan[k, 2:4].tolist(), weights) for k in large}
+        return cls(plan, cells, sparse)
+
+    def merge(self, other: Self) -> Self:
+        sparse = {k: self.sparse[k] + other.sparse[k] for k in self.sparse}
+        return replace(self, cells=self.cells + other.cells, sparse=sparse)
+
+    def tables(self, pairs: Sequence[tuple[Axis, Axis]]) -> Iterator[Crosstab]:
+        for k, (_, _, height, width, at) in enumerate(self.plan.tolist()):
+            if k in self.sparse:
+                yield Crosstab(*pairs[k], self.sparse[k]).without_empty()
+                continue
+            end = at + height * width
+            table = Crosstab(*pairs[k], self.cells[at:end].reshape(height, width))
+            totals = self.cells[end : end + height + width]
+            table = table.with_totals(totals[:height], totals[height:])
+            yield table if np.count_nonzero(totals) == len(totals) else table.without_empty()
 
 
-def _cross(x: Slots, y: Slots, shape: tuple[int, int], weights: Floats | None) -> Counts:
-    """Count each pair of codes. A code one past the last stands for a missing value."""
-    height, width = shape
-    if height * width <= LARGEST_DENSE:
-        cells = np.zeros((height + 1, width + 1))
-        loops(len(x)).count(x, y, np.zeros(0) if weights is None else np.array(weights), cells)
-        return cells[:-1, :-1].copy()
+def _sparse(codes: Slots, shape: list[int], weights: Floats | None) -> Counts:
+    """Count two rows of codes. A code one past the last stands for a missing value."""
     from scipy.sparse import csr_array
 
-    both = (x < height) & (y < width)
+    both = (codes[0] < shape[0]) & (codes[1] < shape[1])
     repeats = np.ones(np.count_nonzero(both)) if weights is None else weights[both]
-    return csr_array((repeats, (x[both].astype(np.int32), y[both].astype(np.int32))), shape=shape)
+    x, y = codes[:, both].astype(np.int32)
+    return csr_array((repeats, (x, y)), shape=(shape[0], shape[1]))

@@ -1,7 +1,8 @@
 """One margin of a table of counts, and the functions that it may be scored by."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -139,13 +140,18 @@ def smoothed(table: Counts, x: Margin, y: Margin, least: int = 1) -> tuple[Margi
     """Return the margins with as many functions on their bins as `best_sizes` chooses."""
     if "bins" not in (x.scale, y.scale):
         return x, y
-    i, j = best_sizes(table, x, y, least)
+    i, j = best_sizes(partial(chi_squares, table, x, y), x, y, least)
     return x.first(i), y.first(j)
 
 
-def best_sizes(table: Counts, x: Margin, y: Margin, least: int = 1) -> tuple[Any, Any]:
-    """Choose how many functions each margin keeps, by Akaike's rule. Tables may be stacked."""
+def best_sizes(
+    squares: Callable[[Ints, Ints], Floats], x: Margin, y: Margin, least: int = 1
+) -> tuple[Any, Any]:
+    """Choose how many functions each margin keeps, by Akaike's rule.
+
+    `squares` gives `chi_squares` at some sizes, for one table or for a stack.
+    """
     i, j = (np.arange(least if s.scale == "bins" else s.size, s.size + 1) for s in (x, y))
-    gain = chi_squares(table, x, y, i, j) - 2 * np.outer(i, j)
+    gain = squares(i, j) - 2 * np.outer(i, j)
     row, column = np.divmod(gain.reshape(*gain.shape[:-2], -1).argmax(axis=-1), len(j))
     return i[row], j[column]

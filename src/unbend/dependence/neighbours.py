@@ -95,9 +95,17 @@ def _without_copies(x: dict[str, Floats]) -> dict[str, Floats]:
     """Keep one row from each run of copies, as if the run's length were given as a weight."""
     bits = np.array([*x.values()], float).view(np.int64)  # so that NaN equals NaN
     new = np.r_[True, np.any(bits[:, 1:] != bits[:, :-1], axis=0)][: bits.shape[1]]
-    return {name: column[new] for name, column in x.items()}
+    return dict(
+        zip(x, (bits if new.all() else bits.compress(new, axis=1)).view(float), strict=True)
+    )
 
 
 def _ranks(x: Floats) -> Floats:
-    _, which, counts = np.unique(x, return_inverse=True, return_counts=True)
-    return np.where(np.isnan(x), np.nan, (np.cumsum(counts) - counts / 2)[which])
+    order, ranks = np.argsort(x), np.empty(len(x))
+    ordered = x[order]
+    ranks[order] = np.arange(0.5, len(x))
+    if (tied := ordered[1:] == ordered[:-1]).any():
+        edges = np.flatnonzero(np.r_[True, ~tied, True])
+        ranks[order] = np.repeat((edges[:-1] + edges[1:]) / 2, np.diff(edges))
+    ranks[np.isnan(x)] = np.nan
+    return ranks

@@ -1,6 +1,6 @@
 """The maximal correlation of many pairs, from a few passes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -8,15 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from unbend.arrays import Bools, Floats
+from unbend.arrays import Bools, Floats, Ints
 from unbend.columns.table import Chunk
 from unbend.dependence.correlation import SIGNIFICANCE, inference, top_mode
 from unbend.dependence.crosstab import Axis, Crosstab, Pair, SurveyedColumns
 from unbend.dependence.independence import DRAWS, is_smooth, null_distribution
 from unbend.dependence.margins import best_sizes
+from unbend.passes.threads import in_order
 from unbend.tables.source import Screen
 
 _STACK = 32  # tables: a megabyte, which stays in the cache
+_FEW_FUNCTIONS = 4  # most unrelated pairs keep no more, and are spared the others' larger SVD
+
+Run = dict[int, Crosstab]  # by the pair's place
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -90,17 +94,28 @@ def _correlations(
 ) -> Floats:
     """Return three rows, of rho, rho_adjusted and the p-value, with a column for each pair."""
     measures, floored = np.full((3, len(pairs)), np.nan), []
-    varied = (numbered for numbered in enumerate(columns.crosstabs(pairs)) if numbered[1].varies)
-    for _, run in groupby(varied, lambda numbered: (numbered[1].margins(), numbered[0] // _STACK)):
-        places, tables = zip(*run, strict=True)
-        measures[:, places] = _measure_unrelated(tables).T
-        for k, table in zip(places, tables, strict=True):
+
+    def finish(run: Run, unrelated: Floats) -> None:
+        measures[:, [*run]] = unrelated.T
+        for k, table in run.items():
             if np.isnan(measures[0, k]) or pairs[k] in inflations:
                 top, inflation = top_mode(table, seed), inflations.get(pairs[k], 1.0)
                 pvalue, strength = inference(table, top, seed, DRAWS, SIGNIFICANCE, inflation)
                 measures[:, k] = top.values[0], strength.adjusted if strength else 0, pvalue.value
                 if pvalue.at_floor:
                     floored.append(k)
+
+    def long_runs() -> Iterator[Run]:
+        """Yield those that are worth a thread, and finish the others on the way."""
+        varied = ((k, table) for k, table in enumerate(columns.crosstabs(pairs)) if table.varies)
+        for _, numbered in groupby(varied, lambda each: (each[1].margins(), each[0] // _STACK)):
+            if len(run := dict(numbered)) > _STACK / 2:
+                yield run
+            else:
+                finish(*_measure_unrelated(run))
+
+    for measured in in_order(_measure_unrelated, long_runs()):
+        finish(*measured)
     # A few real pairs among many need more draws: enough for the floor's q-value to reach 0.01.
     rank = np.count_nonzero(measures[2] <= measures[2, floored].max(initial=0))
     if floored and (draws := int(100 * len(pairs) // rank)) > DRAWS:
@@ -109,37 +124,43 @@ def _correlations(
     return measures
 
 
-def _measure_unrelated(tables: Sequence[Crosstab]) -> Floats:
-    """Return rho, rho_adjusted and p for tables with equal margins, or NaN if one may be related.
+def _measure_unrelated(run: Run) -> tuple[Run, Floats]:
+    """Give rho, rho_adjusted and p to tables with equal margins, or NaN if one may be related.
 
     Most pairs of a wide table are unrelated numbers, which are far quicker to measure as a stack.
     """
-    measures, (x, y) = np.full((len(tables), 3), np.nan), tables[0].margins()
+    measures, (x, y) = np.full((len(run), 3), np.nan), next(iter(run.values())).margins()
     if x.functions is None or y.functions is None or not is_smooth(x, y):
-        return measures
-    null, stack = null_distribution(x, y), np.array([table.counts for table in tables])
-    pvalues = null.pvalue(null.statistic(stack))
-    if (kept := pvalues > SIGNIFICANCE).any():
-        stack = stack[kept]
-        i, j = (size[:, None, None] for size in best_sizes(stack, x, y))
-        f = x.functions[:, : i.max()] * (np.arange(i.max()) < i)
-        g = y.functions[:, : j.max()] * (np.arange(j.max()) < j)
-        rho = np.linalg.matrix_norm(f.mT @ stack @ g, ord=2) / x.counts.sum()
-        measures[kept] = np.column_stack([rho.clip(0, 1), np.zeros(len(rho)), pvalues[kept]])
-    return measures
+        return run, measures
+    n, stack = x.counts.sum(), np.array([table.counts for table in run.values()])
+    correlations = x.functions.T / n @ (stack @ y.functions)
+
+    def squares(i: Ints, j: Ints) -> Floats:
+        rows, columns = np.arange(x.size) < i[:, None], np.arange(y.size)[:, None] < j
+        return np.asarray(n * rows @ correlations**2 @ columns.astype(float))
+
+    pvalues = null_distribution(x, y).pvalue(squares(x.blocks, y.blocks))
+    i, j = (size[:, None, None] for size in best_sizes(squares, x, y))
+    correlations *= (np.arange(x.size)[:, None] < i) & (np.arange(y.size) < j)
+    few = np.maximum(i, j).ravel() <= _FEW_FUNCTIONS
+    for kept in few & (pvalues > SIGNIFICANCE), ~few & (pvalues > SIGNIFICANCE):
+        if kept.any():
+            rho = np.linalg.matrix_norm(correlations[kept, : i[kept].max(), : j[kept].max()], ord=2)
+            measures[kept] = np.column_stack([rho.clip(0, 1), np.zeros_like(rho), pvalues[kept]])
+    return run, measures
 
 
 def _pair_sums(screen: Screen, axes: list[Axis], chunk: Chunk) -> Floats:
     """Return the count, weight, Σx, Σx² and Σxy, for each x and y over the rows that have both."""
-    x, weights = np.array([chunk[axis.name].values for axis in axes]), screen.weights_of(chunk)
+    x, weights = np.empty((len(axes), len(chunk))), screen.weights_of(chunk)
     for k, axis in enumerate(axes):
-        if axis.scale != "levels":  # move it near 0, so that its squares do not cancel
-            x[k] -= axis.points[len(axis.points) // 2]
+        # Move it near 0, so that its squares do not cancel.
+        np.subtract(chunk[axis.name].values, axis.points[len(axis.points) // 2], out=x[k])
+        if axis.scale != "levels":
             x[k] /= axis.variable.high - axis.variable.low
-    missing = np.isnan(x)
-    gaps = bool(missing.any())
-    present = ~missing * 1.0 if gaps else np.ones((1, x.shape[1]))
-    x = np.where(missing, 0, x) if gaps else x
+    present = np.ones((1, len(chunk)))
+    if gaps := any(axis.variable.has_missing for axis in axes):
+        present, x = ~(missing := np.isnan(x)) * 1.0, np.where(missing, 0, x)
     counted, weighted = (present, x) if weights is None else (present * weights, x * weights)
     products, sums = weighted @ x.T, [left @ present.T for left in (present, counted, weighted)]
     squares = (weighted * x) @ present.T if gaps else products.diagonal()[:, None]

@@ -8,7 +8,7 @@ A strip may overhang the last slot with zeros, so arrays of slots carry three sp
 import numpy as np
 
 from unbend.arrays import Cubics, Floats, Ints, Slots
-from unbend.moments.compiled import fma, kernel, load, splat, splats, store
+from unbend.moments.compiled import fma, kernel, load, splat, splats, store, summing
 
 _RUN = 512  # rows whose search stays in the first-level cache
 _States = tuple[Floats, Floats, Floats]  # the `time`, `known` and `levels` of a filter's states
@@ -16,21 +16,24 @@ _States = tuple[Floats, Floats, Floats]  # the `time`, `known` and `levels` of a
 
 @kernel
 def _find_pieces(x: Floats, knots: Floats, pieces: Ints) -> None:
-    """Count the knots at or below each x: that vectorises, and has no branch to mispredict."""
-    last = len(knots) - 1
+    """Count the knots at or below each x, by bisecting eight at a time in registers.
+
+    That vectorises, and has no branch to mispredict.
+    """
     for i in range(len(x)):
-        pieces[i] = 0 if x[i] == x[i] else last + 2
-    for k in range(0, last - 6, 8):
-        a, b, c, d = knots[k], knots[k + 1], knots[k + 2], knots[k + 3]
-        e, f, g, h = knots[k + 4], knots[k + 5], knots[k + 6], knots[k + 7]
+        pieces[i] = 0 if x[i] == x[i] else len(knots) + 1
+    eight = np.empty(8)
+    for first in range(0, len(knots), 8):
+        for k in range(8):
+            eight[k] = knots[first + k] if first + k < len(knots) else np.nan  # which none reaches
+        a, b, c, d = eight[0], eight[1], eight[2], eight[3]
+        e, f, g, h = eight[4], eight[5], eight[6], eight[7]
         for i in range(len(x)):
             v = x[i]
-            low = np.int64(v >= a) + np.int64(v >= b) + np.int64(v >= c) + np.int64(v >= d)
-            high = np.int64(v >= e) + np.int64(v >= f) + np.int64(v >= g) + np.int64(v >= h)
-            pieces[i] += low + high
-    for knot in knots[len(knots) // 8 * 8 :]:
-        for i in range(len(x)):
-            pieces[i] += x[i] >= knot
+            upper = v >= d
+            low, middle, high = (e if upper else a), (f if upper else b), (g if upper else c)
+            above = v >= middle
+            pieces[i] += 4 * upper + 2 * above + (v >= (high if above else low)) + (v >= h)
 
 
 @kernel
@@ -269,16 +272,31 @@ def add_by_level(starts: Slots, values: Floats, codes: Ints, factors: Floats, su
                 store(sums, at, fma(factor, four, load(sums, at)))
 
 
-@kernel
-def count(x: Slots, y: Slots, weights: Floats, cells: Floats) -> None:
-    if len(weights):
-        for i in range(len(x)):
+@summing
+def count(codes: Slots, plan: Ints, weights: Floats, out: Floats) -> None:
+    """Count pairs of rows of `codes`. The plan gives both, the table's shape, and its place.
+
+    Each table is followed in `out` by its two margins. A code one past the last is left out.
+    """
+    for k in range(len(plan)):
+        x, y = codes[plan[k, 0]], codes[plan[k, 1]]
+        height, width, at = plan[k, 2], plan[k, 3], plan[k, 4]
+        # Whole numbers are half the size, so they stay in the nearest cache.
+        whole = np.zeros((height + 1, width + 1), np.uint32)
+        cells = np.zeros((height + 1, width + 1 if len(weights) else 0))
+        for i in range(len(weights)):
             cells[x[i], y[i]] += weights[i]
-        return
-    whole = np.zeros(cells.shape, np.uint32)  # half the size, so it stays in the nearest cache
-    for i in range(len(x)):
-        whole[x[i], y[i]] += np.uint32(1)
-    cells += whole
+        for i in range(0 if len(weights) else len(x)):
+            whole[x[i], y[i]] += np.uint32(1)
+        margins = out[at + height * width :]
+        columns = margins[height : height + width]
+        for a in range(height):
+            row, total = out[at + a * width : at + (a + 1) * width], 0.0
+            for b in range(width):
+                row[b] = cells[a, b] if len(weights) else whole[a, b]
+                columns[b] += row[b]
+                total += row[b]
+            margins[a] = total
 
 
 @kernel

@@ -109,8 +109,13 @@ def add_by_level(starts: Slots, values: Floats, codes: Ints, factors: Floats, su
         sums[:, k] += np.bincount(places, weighted, n_levels * width).reshape(n_levels, width)
 
 
-def count(x: Slots, y: Slots, weights: Floats, cells: Floats) -> None:
-    np.add.at(cells, (x, y), weights if len(weights) else 1.0)
+def count(codes: Slots, plan: Ints, weights: Floats, out: Floats) -> None:
+    for x, y, height, width, at in plan.tolist():
+        cells = np.zeros((height + 1, width + 1))
+        np.add.at(cells, (codes[x], codes[y]), weights if len(weights) else 1.0)
+        table = cells[:-1, :-1]
+        parts = table.ravel(), table.sum(axis=1), table.sum(axis=0)
+        np.concatenate(parts, out=out[at : at + table.size + height + width])
 
 
 def bin_codes(x: Floats, lows: Floats) -> Slots:
