@@ -57,14 +57,15 @@ def quantile_knots(values: Floats, mass: Floats, intervals: int, tails: bool = F
     if len(values) <= intervals + 1:
         return _apart(values)
     # A heavy tie counts as one interval's worth, or it would swallow the knots.
-    heaviest = np.sort(np.partition(mass, -intervals)[-intervals:])[::-1]
-    rest = mass.sum() - np.cumsum(heaviest) + heaviest
-    mass = np.minimum(mass, np.min(rest / np.arange(intervals, 0, -1)))
+    if mass.max() * intervals > (total := mass.sum()):
+        heaviest = np.sort(np.partition(mass, -intervals)[-intervals:])[::-1]
+        rest = total - np.cumsum(heaviest) + heaviest
+        mass = np.minimum(mass, np.min(rest / np.arange(intervals, 0, -1)))
     ranks = np.cumsum(mass) - mass / 2
     shares = np.linspace(0, 1, intervals + 1)
     if tails:
         shares = np.sin(np.pi / 2 * shares) ** 2
-    return _apart(np.interp(shares, (ranks - ranks[0]) / np.ptp(ranks), values))
+    return _apart(np.interp(shares, (ranks - ranks[0]) / (ranks[-1] - ranks[0]), values))
 
 
 def _apart(knots: Floats) -> Floats:

@@ -6,6 +6,7 @@ last few. More rows only make it worse. The likelihood has the term Σ log θ'(y
 a flat θ, so it chooses the rising curve; the eigenproblem is kept for a θ that has to fold.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,9 @@ _BULK = slice(20, -20)  # of 200 quantiles: all but a tenth of the rows at each 
 # noise more often, and more would miss mild transforms.
 _BENT = 0.2
 _FOLD_GAIN = 1.25  # a fold loses θ's inverse, so it must tell this many times as much
+# With so many rows, the last tenth of a unit of log evidence takes a third of the steps, and moves
+# the shapes by a small part of their standard errors.
+_MANY_ROWS, _ROUGH = 100_000, 0.1
 
 
 def whitening(yy: Floats, within: Floats, taken: Floats | None = None) -> Floats:
@@ -95,13 +99,15 @@ class Scale:
             mix, value = line(curved.ridge.misfit, data.count - 1)
             straight = Tuned(held, curved.ridge, mix, value + curved.ridge.log_occam)
         else:
-            curved = evidence.tune(data, blocks, respond)
+            tune = partial(evidence.tune, data, blocks)
+            tune = partial(tune, tolerance=_ROUGH) if data.count >= _MANY_ROWS else tune
+            curved = tune(respond)
             self._start = curved.mix
             # No tuning can bring y itself up to its unsmoothed fit with the features for free.
-            loosest = evidence.tune(data, blocks, line, np.zeros(len(blocks)), tolerance=np.inf)
+            loosest = tune(line, np.zeros(len(blocks)), tolerance=np.inf)
             if self._bending_pays(loosest, curved, -loosest.ridge.log_occam):
                 return curved, bends
-            straight = evidence.tune(data, blocks, line, curved.precision)
+            straight = tune(line, curved.precision)
         return curved if self._bending_pays(straight, curved) else straight, bends
 
     def _hinges(self, mix: Floats, tail: float) -> Floats:
