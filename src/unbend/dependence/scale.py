@@ -76,13 +76,12 @@ class Scale:
         self.n_bends = n_bends  # that a fold may have; none if θ has to be monotone
         self.y = quantiles(basis.values, basis.mass)
         self.steps = basis.at(self.y)  # Y at those evenly spaced quantiles
-        self._start: Floats | None = None  # the curve of all the rows, from which the folds set out
 
     def rising(
         self, data: Centred, blocks: Ints, held: Floats | None
     ) -> tuple[Tuned | None, Floats]:
         """Return the fit of a rising θ, or None if θ should fold, and the mixes for a fold."""
-        likeliest = self.basis.likeliest(start=self._start)
+        likeliest = self.basis.likeliest()
         # With a fold held out, a step may have lost all its rows. Half a row keeps it finite.
         stand_in = np.diag((0.5 - np.diag(data.yy)).clip(0))
 
@@ -102,7 +101,6 @@ class Scale:
             tune = partial(evidence.tune, data, blocks)
             tune = partial(tune, tolerance=_ROUGH) if data.count >= _MANY_ROWS else tune
             curved = tune(respond)
-            self._start = curved.mix
             # No tuning can bring y itself up to its unsmoothed fit with the features for free.
             loosest = tune(line, np.zeros(len(blocks)), tolerance=np.inf)
             if self._bending_pays(loosest, curved, -loosest.ridge.log_occam):

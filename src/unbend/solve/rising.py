@@ -74,12 +74,11 @@ class RisingBasis:
         slopes, mass = self._binned
         return float(np.average(np.log(slopes @ mix), weights=mass))
 
-    def likeliest(self, columns: Ints | slice = np.s_[:], start: Floats | None = None) -> Respond:
+    def likeliest(self, columns: Ints | slice = np.s_[:]) -> Respond:
         """Return the rule that picks γ for a given misfit Q, among these columns of Y."""
         slopes, mass = self._binned
         slopes = slopes[:, columns]
-        # Each call starts from the last one's answer.
-        mix = np.ones(slopes.shape[1]) if start is None else start
+        mix = np.ones(slopes.shape[1])  # each call starts from the last one's answer
 
         def respond(misfit: Floats, dof: float) -> tuple[Floats, float]:
             nonlocal mix
