@@ -8,7 +8,7 @@ from twins import arrowhead, dense_levels, dense_product, dense_spline
 
 from unbend.bases.arrowhead import Arrowhead
 from unbend.bases.spline import Spline
-from unbend.moments import strips
+from unbend.moments import kernels, strips
 
 
 def spline(x, knots, **options):
@@ -84,3 +84,26 @@ def test_a_diagonal_block_kept_as_a_vector_matches_the_dense_twin(others, few, m
     root, coefficients = rng.normal(size=gram.shape), rng.normal(size=len(gram))
     both = strips.both_forms(inputs, coefficients, arrowhead(root @ root.T, found.span))
     assert_allclose(both, [dense @ coefficients, np.sum((dense @ root) ** 2, axis=1)], 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize("n_knots", [1, 7, 8, 9, 16, 21, 63])
+def test_the_search_finds_every_bin_at_its_very_edges(n_knots):
+    lows = np.r_[-9, np.sort(np.random.default_rng(n_knots).normal(size=n_knots))]
+    x = np.r_[lows, np.nextafter(lows, -np.inf), -np.inf, np.inf, np.nan]
+    expected = np.r_[np.sum(x[:-1, None] >= lows[1:], axis=1), len(lows)]
+    assert kernels.bin_codes(x, lows).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("n", [100, 1000])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_counts_come_with_their_margins_and_without_missing_values(n, weighted):
+    rng, sizes = np.random.default_rng(n), (3, 11, 5)
+    codes = np.array([rng.integers(0, size + 1, n) for size in sizes], np.uint32)
+    weights, plan, expected = rng.random(n) if weighted else np.ones(n), [], []
+    for x, y in (0, 1), (2, 1), (0, 2):
+        plan.append((x, y, sizes[x], sizes[y], len(expected)))
+        table = np.eye(sizes[x] + 1)[:-1, codes[x]] * weights @ np.eye(sizes[y] + 1)[codes[y], :-1]
+        expected += [*table.flat, *table.sum(axis=1), *table.sum(axis=0)]
+    out = np.zeros(len(expected))
+    strips.loops(n).count(codes, np.array(plan), weights if weighted else np.zeros(0), out)
+    assert np.allclose(out, expected, rtol=1e-12)

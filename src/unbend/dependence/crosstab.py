@@ -1,7 +1,7 @@
 """Pairs of columns as tables of counts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Self
@@ -153,6 +153,7 @@ class SurveyedColumns:
     sample: dict[str, Floats]  # encoded, with NaN where a value is missing
     weights: Floats | None
     axes: dict[str, Axis]
+    _last: dict[Pair, Crosstab] = field(default_factory=dict)  # those of the latest pass
 
     @classmethod
     def of(cls, source: Source, survey: Survey, rows: Chunk, names: Sequence[str]) -> Self:
@@ -166,6 +167,9 @@ class SurveyedColumns:
 
     def crosstabs(self, pairs: Sequence[Pair]) -> Iterator[Crosstab]:
         """Count pairs, as many to a pass as fit in memory, over the rows that have both values."""
+        if all(pair in self._last for pair in pairs):  # copied, since they share one large array
+            yield from (replace(self._last[k], counts=self._last[k].counts.copy()) for k in pairs)
+            return
         batch: list[tuple[Axis, Axis]] = []
         cells, axes = 0, set[Axis]()
         for count, (x, y) in enumerate(pairs, 1):
@@ -175,7 +179,11 @@ class SurveyedColumns:
             cells += min(len(batch[-1][0].points) * len(batch[-1][1].points), 16 * LARGEST_DENSE)
             if cells > _CELLS_A_PASS or len(axes) > _AXES_A_PASS or count == len(pairs):
                 source = _only(self.source, {axis.name for axis in axes})
-                yield from source.total(partial(_Counted.of, source.screen, batch)).tables(batch)
+                self._last.clear()
+                counted = source.total(partial(_Counted.of, source.screen, batch))
+                for table in counted.tables(batch):
+                    self._last[table.x.name, table.y.name] = table
+                    yield table
                 batch, cells, axes = [], 0, set()
 
     def plotted(self, x: str, y: str) -> Floats:

@@ -292,8 +292,11 @@ def count(codes: Slots, plan: Ints, weights: Floats, out: Floats) -> None:
         columns = margins[height : height + width]
         for a in range(height):
             row, total = out[at + a * width : at + (a + 1) * width], 0.0
+            for b in range(width if len(weights) else 0):
+                row[b] = cells[a, b]
+            for b in range(0 if len(weights) else width):
+                row[b] = whole[a, b]
             for b in range(width):
-                row[b] = cells[a, b] if len(weights) else whole[a, b]
                 columns[b] += row[b]
                 total += row[b]
             margins[a] = total
