@@ -83,17 +83,14 @@ def _fetch(places: Ints, first: int, count: int, tile: Floats) -> None:
 
 @summing
 def _add_upper(tile: Floats, count: int, gram: Floats) -> None:
-    """Add the products on and above the diagonal, with sixteen sums at a time in registers."""
+    """Add the products on and above the diagonal, with eight sums at a time in registers."""
     for a in range(0, len(tile), 4):
-        for b in range(a, len(tile), 4):
-            pt = pu = pv = pw = qt = qu = qv = qw = rt = ru = rv = rw = st = su = sv = sw = 0.0
+        for b in range(a, len(tile), 2):
+            pu = pv = qu = qv = ru = rv = su = sv = 0.0
             for i in range(count):
                 p, q, r, s = tile[a, i], tile[a + 1, i], tile[a + 2, i], tile[a + 3, i]
-                t, u, v, w = tile[b, i], tile[b + 1, i], tile[b + 2, i], tile[b + 3, i]
-                pt, pu, pv, pw = pt + p * t, pu + p * u, pv + p * v, pw + p * w
-                qt, qu, qv, qw = qt + q * t, qu + q * u, qv + q * v, qw + q * w
-                rt, ru, rv, rw = rt + r * t, ru + r * u, rv + r * v, rw + r * w
-                st, su, sv, sw = st + s * t, su + s * u, sv + s * v, sw + s * w
-            sums = pt, pu, pv, pw, qt, qu, qv, qw, rt, ru, rv, rw, st, su, sv, sw
-            for k in range(16):
-                gram[a + k // 4, b + k % 4] += sums[k]
+                u, v = tile[b, i], tile[b + 1, i]
+                pu, pv, qu, qv = pu + p * u, pv + p * v, qu + q * u, qv + q * v
+                ru, rv, su, sv = ru + r * u, rv + r * v, su + s * u, sv + s * v
+            for k, total in enumerate((pu, pv, qu, qv, ru, rv, su, sv)):
+                gram[a + k // 2, b + k % 2] += total
