@@ -6,6 +6,7 @@ last few. More rows only make it worse. The likelihood has the term Σ log θ'(y
 a flat θ, so it chooses the rising curve; the eigenproblem is kept for a θ that has to fold.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,9 @@ _BULK = slice(20, -20)  # of 200 quantiles: all but a tenth of the rows at each 
 # noise more often, and more would miss mild transforms.
 _BENT = 0.2
 _FOLD_GAIN = 1.25  # a fold loses θ's inverse, so it must tell this many times as much
+# With so many rows, the last tenth of a unit of log evidence takes a third of the steps, and moves
+# the shapes by a small part of their standard errors.
+_MANY_ROWS, _ROUGH = 100_000, 0.1
 
 
 def whitening(yy: Floats, within: Floats, taken: Floats | None = None) -> Floats:
@@ -89,10 +93,19 @@ class Scale:
         folds, bends = self._fold(curved)
         if folds:
             return None, bends
-        if held is None:
-            curved = evidence.tune(data, blocks, respond)
         line = best_response(self.line[:, None])
-        straight = fitted(data, blocks, held, line, start=curved.precision)
+        if held is not None:  # the same precisions give the same factor
+            mix, value = line(curved.ridge.misfit, data.count - 1)
+            straight = Tuned(held, curved.ridge, mix, value + curved.ridge.log_occam)
+        else:
+            tune = partial(evidence.tune, data, blocks)
+            tune = partial(tune, tolerance=_ROUGH) if data.count >= _MANY_ROWS else tune
+            curved = tune(respond)
+            # No tuning can bring y itself up to its unsmoothed fit with the features for free.
+            loosest = tune(line, np.zeros(len(blocks)), tolerance=np.inf)
+            if self._bending_pays(loosest, curved, -loosest.ridge.log_occam):
+                return curved, bends
+            straight = tune(line, curved.precision)
         return curved if self._bending_pays(straight, curved) else straight, bends
 
     def _hinges(self, mix: Floats, tail: float) -> Floats:
@@ -122,7 +135,7 @@ class Scale:
                 best, choice = gained, (True, bends)
         return choice
 
-    def _bending_pays(self, straight: Tuned, curved: Tuned) -> bool:
+    def _bending_pays(self, straight: Tuned, curved: Tuned, handicap: float = 0.0) -> bool:
         """Whether the curve is clearly likelier than y itself, and not only by taming the noise.
 
         The likelihood takes the noise as normal, so it also bends θ to draw in long-tailed
@@ -138,7 +151,7 @@ class Scale:
 
         fit, jacobian = evidence_and_jacobian(curved) - evidence_and_jacobian(straight)
         gain = fit + self._curvature(curved.mix) * jacobian
-        return bool(gain > len(self.line))  # Akaike's charge
+        return bool(gain - handicap > len(self.line))  # Akaike's charge
 
     def _curvature(self, mix: Floats) -> float:
         """Score θ from 0, if it is straight over the bulk, to 1, if plainly bent or a log."""
