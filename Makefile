@@ -35,7 +35,7 @@ lint: .venv/test .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Some need R, and the last three the public tables: see docs/benchmarks.md.
+# Some need R, and the last five the public tables: see docs/benchmarks.md.
 bench: .venv/bench
 	for name in ace ace_shapes additive linear dependence kernel scale shapes files \
 			workbook model_file alike alike_speed series families families_speed targets laws many_curves designs effects \
@@ -44,6 +44,7 @@ bench: .venv/bench
 	$(BIN)/python benchmarks/sweep.py fit
 	$(BIN)/python benchmarks/sweep.py curve
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/accuracy.py $(UNBEND_DATA)/uci)
+	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/speed.py --against 609a746)
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/refits.py)
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/campaigns.py replay)
 	$(if $(UNBEND_DATA),$(BIN)/python benchmarks/nist_nonlinear.py $(UNBEND_DATA)/nist_nonlinear)

@@ -7,11 +7,14 @@ from typing import Self
 import numpy as np
 
 from unbend.arrays import Encoded, Floats
+from unbend.bases.arrowhead import Arrowhead
 from unbend.bases.building import below
 from unbend.bases.expression import Node
 from unbend.moments.strips import ColumnStrips, Strips
 from unbend.tables.symbols import Symbols
 from unbend.terms.spline import SplineTerm
+
+_HIDDEN = 1.25  # squared standard errors: a band then holds weak bends as often as a spline's
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,16 @@ class LineTerm(SplineTerm):
     @cached_property
     def _block_variances(self) -> Floats:
         return np.array([np.var(self.quantiles * self._scaling[1]), 0.01])[: len(self.blocks)]
+
+    def simplification_variance(self, x: Encoded, covariance: Arrowhead) -> Floats:
+        """Allow for a parabola and a wave too weak to find, each known as well as the slope."""
+        marks = self.quantiles * self._scaling[1]
+        at = x[self.name].clip(*self.spline.knots) * self._scaling[1]
+        parabola = np.nan_to_num((at - marks.mean()) ** 2 - marks.var())
+        # A column of two clumps says nothing of a parabola, so it counts as one of three.
+        size = max(np.var((marks - marks.mean()) ** 2), marks.var() ** 2 / 2)
+        error = covariance.dense[0, 0] * marks.var()  # of the line, over the rows
+        return np.asarray(_HIDDEN * error * (1 + parabola**2 / size))
 
     def grown(self) -> Self:
         if self.spline.missing or not self.variable.has_missing:

@@ -155,6 +155,10 @@ class Term(ABC):
         """Return the variance of f at a value never met, given its variance over the rows."""
         return variance
 
+    def simplification_variance(self, x: Encoded, covariance: Arrowhead) -> Floats | float:
+        """Return the variance of what a `simplified` term leaves out, given that of its w."""
+        return 0.0
+
     def with_variables(self, variables: Mapping[str, Variable]) -> Self:
         """Return the same function of columns whose ranges and levels have grown."""
         return replace(self, variables=tuple(variables.get(v.name, v) for v in self.variables))
@@ -272,7 +276,8 @@ class Effect:
     def band(self, x: Encoded, level: float = 0.95) -> Floats:
         """Return f, and the lower and upper ends of its pointwise interval."""
         value, variance = self.moments(x)
-        sd = np.sqrt(variance + self.unseen_variance(x))
+        left_out = self.term.simplification_variance(x, self.covariance)
+        sd = np.sqrt(variance + left_out + self.unseen_variance(x))
         lower, upper = np.outer(stdtrit(self.dof, tails(level)), sd)
         centre = value
         if self.shrinkage is not None:

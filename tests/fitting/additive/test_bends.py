@@ -56,6 +56,17 @@ def test_useless_columns_keep_their_level_and_their_bands(family):
     assert np.mean(held) > 0.94
 
 
+def test_the_band_of_a_line_holds_a_bend_too_weak_to_find():
+    x, rng = wide(4, 600, 40)
+    bends = (x[:, 1:] ** 2 - (x[:, 1:] ** 2).mean(axis=0)) / 1.2 * 1.5 / np.sqrt(600)
+    model = unbend.fit(x, x[:, 0] + bends.sum(axis=1) + rng.normal(size=600), **PLAIN)
+    lines = [k for k in range(1, 40) if kinds(model)[f"x{k}"] == "line"]
+    bands = np.array([model.terms[f"x{k}"].band(x[:, k]) for k in lines])
+    truth = bends[:, np.subtract(lines, 1)].T
+    assert len(lines) > 20
+    assert np.mean((bands[:, 0] < truth) & (truth < bands[:, 1])) > 0.93
+
+
 @extrapolates
 @pytest.mark.filterwarnings("ignore::unbend.DataWarning")
 def test_lines_are_saved_updated_and_exported(tmp_path):
@@ -89,7 +100,8 @@ def test_packed_lines_have_the_products_and_forms_of_their_matrix(n):
     blocks = [np.column_stack([present[:, k], u[:, k]]) for k in range(7)]
     blocks[0] = np.column_stack([np.ones(n), u[:, 0], ~present[:, 0]])
     matrix = np.hstack([*blocks[:3], np.eye(3)[codes], *blocks[3:]])
-    assert (square := strips.products(bases, weights)) == pytest.approx(matrix.T * weights @ matrix)
+    square = strips.products(bases, weights)
+    assert square == pytest.approx(matrix.T * weights @ matrix)
     w = rng.normal(size=len(square))
     mean, variance = strips.both_forms(bases, w, strips.Arrowhead.of(square))
     assert mean == pytest.approx(matrix @ w)

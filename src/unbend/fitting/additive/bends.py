@@ -31,7 +31,7 @@ SampleFit = Fit[Family, Regression]
 
 def straightened(design: Design) -> Design:
     """Return the design with a line for each plain spline, if those are many."""
-    splines = [t for t in design.terms if type(t) is SplineTerm and not t.direction]
+    splines = [t for t in design.terms if type(t) is SplineTerm and t.bends and not t.direction]
     if len(splines) <= _FEW:
         return design
     # Past a long tail a spline may hold still, where a line would go on.
