@@ -206,16 +206,15 @@ class Spline:
 
 def _cubics(padded: Floats) -> Floats:
     """Run the Cox-de Boor recursion on each interval's polynomials in its local position."""
-    at = np.arange(3, len(padded) - 4)
+    at = np.arange(3, len(padded) - 4)[:, None, None]
     left, width = padded[at], padded[at + 1] - padded[at]
     cubics = np.zeros((len(at), 4, 4))
     cubics[:, 0, 0] = 1
     for degree in range(1, 4):
-        lower, cubics = cubics, np.zeros_like(cubics)
-        for k in range(degree):
-            first, last = padded[at - degree + 1 + k], padded[at + 1 + k]
-            share = lower[:, :, k] / (last - first)[:, None]
-            times_u = share[:, [3, 0, 1, 2]] * width[:, None]
-            cubics[:, :, k] += share * (last - left)[:, None] - times_u
-            cubics[:, :, k + 1] += share * (left - first)[:, None] + times_u
+        ends = at + np.arange(1, degree + 1)
+        first, last = padded[ends - degree], padded[ends]
+        share = cubics[:, :, :degree] / (last - first)
+        times_u = share[:, [3, 0, 1, 2]] * width
+        cubics[:, :, :degree] = share * (last - left) - times_u
+        cubics[:, :, 1 : degree + 1] += share * (left - first) + times_u
     return cubics

@@ -124,6 +124,9 @@ def add_products(starts: Slots, values: Floats, half: Floats, n_skipped: int) ->
     for a in range(n_strips):
         for b in range(max(a, n_skipped), n_strips):
             share, height = 0.5 if b == a else 1.0, span[a] + 3
+            if span[a] == span[b] == 1:
+                _add_block(values[a], values[b], share, sums, low[a] * width + low[b], width)
+                continue
             if height * span[b] > 2 * n_rows:
                 _scatter(starts[a], values[a], starts[b], values[b], share, sums, 0, width, 1)
                 continue
@@ -186,6 +189,17 @@ def _scatter(
         store(sums, at + down, fma(b, four, load(sums, at + down)))
         store(sums, at + 2 * down, fma(c, four, load(sums, at + 2 * down)))
         store(sums, at + 3 * down, fma(d, four, load(sums, at + 3 * down)))
+
+
+@kernel
+def _add_block(left: Floats, right: Floats, share: float, sums: Floats, at: int, down: int) -> None:
+    """Do what `_scatter` does for strips that never move, with the sums held in registers."""
+    p = q = r = s = splat(0.0)
+    for i in range(len(left)):
+        (a, b, c, d), four = splats(load(left, 4 * i)), load(right, 4 * i)
+        p, q, r, s = fma(a, four, p), fma(b, four, q), fma(c, four, r), fma(d, four, s)
+    for k, total in enumerate((p, q, r, s)):
+        store(sums, at + k * down, fma(total, splat(share), load(sums, at + k * down)))
 
 
 @kernel

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from unbend.arrays import Bools, Floats, Ints
 from unbend.solve.ridge import Centred, Ridge
@@ -179,7 +180,24 @@ def _derivatives(tuned: Tuned, blocks: Ints) -> tuple[Floats, Floats, Floats]:
 
 def _newton(gradient: Floats, curvature: Floats) -> Floats:
     """Return Newton's step, turned uphill and kept short along each axis of the curvature."""
+    if len(gradient) > _FEW_BLOCKS:
+        return _newton_by_blocks(gradient, curvature)
     eigenvalues, axes = np.linalg.eigh(curvature)
     slopes = axes.T @ gradient
-    divisors = np.hypot(np.hypot(eigenvalues, slopes / _LONGEST_STEP), 1e-4)  # never 0 if flat
-    return np.asarray(axes @ (slopes / divisors))
+    return np.asarray(axes @ (slopes / _damped(eigenvalues, slopes)))
+
+
+def _newton_by_blocks(gradient: Floats, curvature: Floats) -> Floats:
+    """Damp the step along each block, since with many the axes take longer to find than the fit."""
+    diagonal = _damped(np.diag(curvature), gradient)
+    for coupling in (1, 0.5, 0.25):  # less of it, until the matrix is definite
+        matrix = coupling * curvature
+        np.fill_diagonal(matrix, diagonal)
+        _, step, failed = lapack.dposv(matrix.T, gradient, overwrite_a=True)
+        if not failed:
+            return np.asarray(step.clip(-_LONGEST_STEP, _LONGEST_STEP))
+    return gradient / diagonal
+
+
+def _damped(curvatures: Floats, slopes: Floats) -> Floats:
+    return np.hypot(np.hypot(curvatures, slopes / _LONGEST_STEP), 1e-4)  # never 0 if flat
