@@ -153,6 +153,7 @@ def in_libreoffice(jobs):
 
 
 ALL = {"python": "py", "sqlite": "sql", "duckdb": "sql", "postgres": "sql", "libreoffice": "xlsx"}
+EACH = [pytest.param(name, marks=pytest.mark.slow if name == "libreoffice" else ()) for name in ALL]
 
 
 def run(engine, jobs):

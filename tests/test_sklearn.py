@@ -36,6 +36,7 @@ def expected_failures(estimator):
     return {"check_sample_weight_equivalence_on_dense_data": reason} if failing else {}
 
 
+@pytest.mark.slow
 # scikit-learn's checks use tiny tables, class labels as targets, and rows beyond the data.
 @pytest.mark.filterwarnings("ignore:Column .* is outside the range")
 @pytest.mark.filterwarnings("ignore:Columns .* are duplicates, and one is the target")

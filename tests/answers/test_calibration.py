@@ -57,6 +57,7 @@ def test_a_spread_holds_at_both_ends(options):
     assert_allclose(np.mean(held, axis=0), 0.9, atol=0.05)
 
 
+@pytest.mark.slow
 @allowing("eighbouring", "miss the curve", "misses 'y'")
 def test_a_spread_is_learned_only_where_the_residuals_ask_for_one():
     x, noise = np.linspace(0, 10, 40), np.random.default_rng(0).normal(size=(200, 40))

@@ -31,6 +31,7 @@ CASES = {  # the distribution at η, and the arguments of `fit`
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_the_intervals_hold_the_true_means_and_quantiles(name):
     (truth, options), at, held = CASES[name], np.linspace(-1.5, 1.5, 7), []

@@ -52,6 +52,7 @@ def test_a_lines_root_has_fiellers_interval():
     assert_allclose(numbers(line.derive("where(1.2)", level=0.9)), [-a / b, *ends], rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_spline_has_a_peak_and_a_band():
     rng, held = np.random.default_rng(0), []
     for _ in range(60):

@@ -108,7 +108,7 @@ def exported(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("exports")
-@pytest.mark.parametrize("engine", engines.ALL)
+@pytest.mark.parametrize("engine", engines.EACH)
 def test_every_family_agrees_with_the_model(engine, exported):
     found = engines.run(engine, [(folder, new) for _, new, folder in exported.values()])
     for (name, (model, new, _)), out in zip(exported.items(), found, strict=True):

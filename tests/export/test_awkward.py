@@ -112,7 +112,7 @@ def jobs(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("awkward")
-@pytest.mark.parametrize("engine", engines.ALL)
+@pytest.mark.parametrize("engine", engines.EACH)
 def test_awkward_rows_get_what_predict_gives_or_nothing(engine, jobs):
     rows, jobs = jobs
     sizes = rows[["a", "b"]].apply(pd.to_numeric, errors="coerce").abs().max(axis=1)
@@ -146,7 +146,7 @@ def medians(engine, folder, rows):
     return out.filter(regex="median$").iloc[:, -1].to_numpy(float)
 
 
-@pytest.mark.parametrize("engine", engines.ALL)
+@pytest.mark.parametrize("engine", engines.EACH)
 def test_the_readers_codes_and_case_hold_in_an_export(engine, saved, tmp_path):
     table = pd.DataFrame(mixed(200)).replace({"p": "North", "q": "Süd", "r": "east"})
     table.loc[::9, "a"], table.loc[::11, "b"] = -7, -999
@@ -161,7 +161,7 @@ def test_the_readers_codes_and_case_hold_in_an_export(engine, saved, tmp_path):
     assert_allclose(medians(engine, exported(model, tmp_path), new), true, atol=1e-4)
 
 
-@pytest.mark.parametrize("engine", engines.ALL)
+@pytest.mark.parametrize("engine", engines.EACH)
 def test_levels_that_are_numbers_or_times_match_however_they_are_held(engine, tmp_path):
     k, days = np.arange(90), pd.to_datetime(["2024-01-01", "2024-02-29", "2024-03-05"])
     table = {"dose": np.array([1, 2.5, 10])[k % 3], "day": days[k // 3 % 3], "at": days[k // 9 % 3]}
@@ -186,7 +186,7 @@ def test_postgres_reads_times_under_any_date_style(tmp_path):
         assert run(usual, new, settings="SET DateStyle = 'Postgres';")["y_mean"].isna().all()
 
 
-@pytest.mark.parametrize("engine", engines.ALL)
+@pytest.mark.parametrize("engine", engines.EACH)
 def test_names_never_collide(engine, tmp_path):
     rng, long = np.random.default_rng(0), "é" * 66
     x = rng.normal(size=200)

@@ -69,7 +69,7 @@ def jobs(tmp_path_factory):
         return [(*case, tmp_path_factory.mktemp("curve")) for case in cases()]
 
 
-@pytest.mark.parametrize("engine", engines.ALL)
+@pytest.mark.parametrize("engine", engines.EACH)
 def test_curves_agree_with_the_model(engine, jobs):
     for model, _, folder in jobs:
         model.export(folder / f"m.{engines.ALL[engine]}", outside=True)

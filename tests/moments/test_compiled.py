@@ -51,6 +51,7 @@ def test_kernels_run_where_numba_is_switched_off(saved):
     assert printed.split() == [b"12.0", b"1"]
 
 
+@pytest.mark.slow
 def test_a_small_table_never_loads_numba(tmp_path):
     program = f"""
 import sys, unbend

@@ -85,6 +85,7 @@ def test_streamed(analysis, source, table, in_memory, tmp_path, small_chunks):
     np.testing.assert_allclose(ANALYSES[analysis](data), wanted, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("dask")
 @pytest.mark.parametrize("analysis", ["fit", "ace", "curve", "spline", "linear", "pair", "scan"])
 def test_on_dask(analysis, table, in_memory, client):
@@ -92,6 +93,7 @@ def test_on_dask(analysis, table, in_memory, client):
     np.testing.assert_allclose(found, in_memory(analysis), rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "analysis", ["fit", "binary", "groups", "time", "classes", "hurdle", "bounds"]
@@ -104,6 +106,7 @@ def test_the_driver_runs_its_passes_on_dask(analysis, table, client, monkeypatch
     np.testing.assert_allclose(found, ANALYSES[analysis](table), rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("dask")
 def test_dask_series_and_empty_partitions(table, client):
     frame, kept = in_partitions(table), table.filter(pl.col("kind") != "q")
@@ -112,6 +115,7 @@ def test_dask_series_and_empty_partitions(table, client):
     assert found == pytest.approx(unbend.fit_curve(kept["a"], kept["y"], degree=3).coef)
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("dask")
 def test_the_command_line_on_a_scheduler(table, client, tmp_path, run):
     command = (
@@ -129,6 +133,7 @@ def test_the_command_line_on_a_scheduler(table, client, tmp_path, run):
     assert json.loads(there[1])["r2"] == pytest.approx(json.loads(run(*command)[1])["r2"])
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("dask")
 def test_a_killed_worker_changes_nothing(table, client, tmp_path):
     def fatal_once(part):

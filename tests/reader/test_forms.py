@@ -167,6 +167,7 @@ def outcome(path):
     return result, [str(warning.message) for warning in caught]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("header", ["id,a,b", "id,0.50,b", "id,a,0.50"])
 @pytest.mark.parametrize(
     "odd",

@@ -100,6 +100,7 @@ def test_a_file_saved_again_gives_the_same_answers(name, tmp_path):
     assert_answers(saved_again(unbend.load(FILES[name]), tmp_path), name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in FILES if "updated" in STORED[name]])
 def test_a_file_goes_on_learning(name, tmp_path):
     model, then = unbend.load(FILES[name]), STORED[name]["updated"]
@@ -122,6 +123,7 @@ def test_a_file_goes_on_learning(name, tmp_path):
         assert_allclose(moved, 0, atol=0.02, err_msg=f"{key}, in predictive sds")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DRAWN)
 def test_a_file_is_reported(name, tmp_path):
     unbend.load(FILES[name]).report(tmp_path / "report.html")

@@ -20,6 +20,7 @@ def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", sorted(RELEASE.glob("manual/*.md")), ids=lambda page: page.name)
 def test_a_page_of_the_manual_runs(page, run):
     blocks, scope = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M), {}

@@ -30,6 +30,24 @@ def test_the_precisions_maximise_the_dense_marginal_likelihood():
     assert_allclose(tuned.log_evidence - 79 / 2 * np.log(2 * np.pi), -best.fun, atol=1e-3)
 
 
+def test_many_precisions_of_alike_columns_reach_the_optimum_of_a_dense_search():
+    rng, n, width = np.random.default_rng(0), 1000, 120
+    x = rng.normal(size=(n, width)) + rng.normal(size=(n, 4)) @ rng.normal(0, 0.5, (4, width))
+    y = x @ rng.choice([-1, 0.4, 2], width) + rng.normal(size=n)
+    matrix, x, y = np.column_stack([x, np.ones(n), y]), x - x.mean(axis=0), y - y.mean()
+    data = Centred.of(Arrowhead.of(matrix.T @ matrix), n, np.eye(2))
+    tuned = evidence.tune(data, np.ones(width, int), evidence.known_noise, tolerance=1e-9)
+
+    def loss(logs):
+        inverse = np.linalg.inv(x.T @ x + np.diag(precision := np.exp(logs)))
+        w = inverse @ x.T @ y
+        value = y @ (y - x @ w) - logs.sum() - np.linalg.slogdet(inverse)[1]
+        return value / 2, (precision * (w**2 + np.diag(inverse)) - 1) / 2
+
+    best = optimize.minimize(loss, np.zeros(width), jac=True, method="L-BFGS-B")
+    assert_allclose(tuned.precision, np.exp(best.x), rtol=0.02)
+
+
 def test_constrained_coefficients_match_bounded_least_squares():
     x, y, data = planted()
     stacked, target = np.vstack([x - x.mean(axis=0), np.eye(9)]), np.r_[y - y.mean(), np.zeros(9)]

@@ -57,15 +57,16 @@ def quantile_knots(values: Floats, mass: Floats, intervals: int, tails: bool = F
     """
     if len(values) <= intervals + 1:
         return _apart(values)
-    # A heavy tie counts as one interval's worth, or it would swallow the knots.
-    heaviest = np.sort(np.partition(mass, -intervals)[-intervals:])[::-1]
-    rest = mass.sum() - np.cumsum(heaviest) + heaviest
-    mass = np.minimum(mass, np.min(rest / np.arange(intervals, 0, -1)))
+    if mass.max() * intervals > mass.sum():
+        # A heavy tie counts as one interval's worth, or it would swallow the knots.
+        heaviest = np.sort(np.partition(mass, -intervals)[-intervals:])[::-1]
+        rest = mass.sum() - np.cumsum(heaviest) + heaviest
+        mass = np.minimum(mass, np.min(rest / np.arange(intervals, 0, -1)))
     ranks = np.cumsum(mass) - mass / 2
     shares = np.linspace(0, 1, intervals + 1)
     if tails:
         shares = np.sin(np.pi / 2 * shares) ** 2
-    return _apart(np.interp(shares, (ranks - ranks[0]) / np.ptp(ranks), values))
+    return _apart(np.interp(shares, (ranks - ranks[0]) / (ranks[-1] - ranks[0]), values))
 
 
 def _apart(knots: Floats) -> Floats:
@@ -87,11 +88,16 @@ def far_gaps(values: Floats, mass: Floats) -> tuple[float, Floats]:
     At a gap, the distance grows over fivefold from one value to the next. By chance that parts the
     largest value from 1 column in 100 of t with 3 degrees of freedom, and from none of the normal.
     """
-    centre = float(quantiles(values, mass, 1)[0])
+    total = np.cumsum(mass)
+    most = max(total[-1] / 10, 1)  # beyond a gap
+    places = np.searchsorted(total, [1.01 * most, total[-1] / 2, total[-1] - 1.01 * most])
+    low, centre, high = values.take(places, mode="clip").tolist()
+    if max(centre - values[0], values[-1] - centre) <= 5 * max(centre - low, high - centre):
+        return centre, np.zeros(0)  # a gap would lie past `low` and `high`, and there is no room
     distance = np.abs(values - centre)  # two runs, which a stable sort only has to merge
     order = np.argsort(distance, kind="stable")[1:]  # a tie at the median is no spread
     distance, beyond = distance[order], np.cumsum(mass[order][::-1])[::-1]
-    few = beyond[1:] <= np.minimum(max(mass.sum() / 10, 1), beyond[:1] / 2)
+    few = beyond[1:] <= np.minimum(most, beyond[:1] / 2)
     return centre, 2 * distance[:-1][few & (distance[1:] > 5 * distance[:-1])]
 
 

@@ -38,6 +38,7 @@ def test_centre_points_show_a_curvature_but_not_whose():
         assert unbend.fit(runs, y).predict(np.zeros((1, 4))) == pytest.approx(50, abs=1)
 
 
+@pytest.mark.slow
 @allowing("")
 @pytest.mark.parametrize(("pairs", "most"), [([4, -3, 0], 1.15), ([0, 0, 0], 1.0)])
 def test_a_box_behnken_design_beside_the_full_quadratic(pairs, most):
@@ -61,6 +62,7 @@ def test_a_box_behnken_design_beside_the_full_quadratic(pairs, most):
     assert 0.86 < held < 0.97
 
 
+@pytest.mark.slow
 @allowing("")
 def test_noise_alone_seldom_makes_a_pair():
     rng = np.random.default_rng(0)

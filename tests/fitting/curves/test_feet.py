@@ -39,6 +39,7 @@ def test_a_law_is_fitted_by_orthogonal_distance_alone_and_among_many():
     assert_allclose(both.coef[1], best.x[:2], rtol=1e-3)
 
 
+@pytest.mark.slow
 @allowing("by far more")
 def test_the_slope_is_not_flattened_where_the_noise_in_y_is_unknown():
     rng, true, held = np.random.default_rng(0), np.linspace(0, 10, 60), []
