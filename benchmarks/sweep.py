@@ -56,7 +56,8 @@ def task(kind, name, seed):
     if not (inputs := [k for k in numbers(table, 4) if k != target]):
         return None
     x = str(rng.choice(inputs))
-    table = table[[x, target]].dropna()
+    # drc gives its controls a `pct` of 999, which unbend reads as missing and cannot predict.
+    table = table[[x, target]].replace({"pct": {999: np.nan}}).dropna()
     return (table, target, x) if len(table) >= FEWEST_CURVE_ROWS else None
 
 
