@@ -79,7 +79,7 @@ def corrected(
         delta = LinearPredictor.constant(delta.intercept)
     family, eta = _with(family, correction), eta | {CORRECTION: delta}
     slips = np.setdiff1d(frame.sample.thinned(_ROWS).numbers, rows.numbers)
-    for _ in range(_TURNS if isinstance(every, Rows) else 0):
+    for _ in range(_TURNS if isinstance(every, Rows) and correction.ceiling < np.inf else 0):
         eta = _totalled(family, eta, every, slips)[1]
     return Corrected(*_totalled(family, eta, every, slips), folds)
 
