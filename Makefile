@@ -38,8 +38,8 @@ lint: .venv/test .venv/lint
 # Some need R, and the last five the public tables: see docs/benchmarks.md.
 bench: .venv/bench
 	for name in ace ace_shapes additive linear dependence kernel scale shapes files \
-			workbook model_file alike alike_speed series families families_speed targets laws many_curves designs effects \
-			remainder first_use release; do \
+			workbook model_file alike alike_speed series families families_speed targets laws \
+			many_curves designs effects remainder first_use growth release; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	$(BIN)/python benchmarks/sweep.py fit
 	$(BIN)/python benchmarks/sweep.py curve
