@@ -9,11 +9,10 @@ from functools import partial
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.driver.family import Family
-from unbend.driver.irls import Fit
 from unbend.driver.penalised.regression import Regression
 from unbend.driver.screening import ScoreTest
 from unbend.fitting.additive.knots import residuals_of
+from unbend.fitting.additive.structure import SampleFit
 from unbend.passes.threads import in_order
 from unbend.terms.design import Design
 from unbend.terms.line import LineTerm
@@ -25,8 +24,6 @@ _PLAIN = 8.0  # and which hardly one in ten thousand does
 _GLANCE = 2**12  # rows
 _AT_FIRST = 8  # at a time, or as many as bend already: columns that are alike promise alike
 _ROUNDS = 3  # of the family's own start, whose θ and weights hold only for the terms that it had
-
-SampleFit = Fit[Family, Regression]
 
 
 def straightened(design: Design) -> Design:

@@ -12,7 +12,7 @@ from unbend.arrays import Encoded
 from unbend.columns.table import Chunk
 from unbend.driver.correction import CORRECTION
 from unbend.driver.family import Family, Fold, Request
-from unbend.driver.irls import Fit, Stream, irls
+from unbend.driver.irls import Stream, irls
 from unbend.driver.penalised.inference import finished
 from unbend.driver.penalised.posterior import LinearPredictor
 from unbend.driver.penalised.regression import LEAST_GAIN, Learned, Regression
@@ -26,7 +26,13 @@ from unbend.fitting.additive.pairs import MOST_PAIRS, Pair, PairSearch
 from unbend.fitting.additive.remainder import Remainder
 from unbend.fitting.additive.retesting import retested
 from unbend.fitting.additive.screening import screened
-from unbend.fitting.additive.structure import averaged, started, with_structure, without_weak_cycles
+from unbend.fitting.additive.structure import (
+    SampleFit,
+    averaged,
+    started,
+    with_structure,
+    without_weak_cycles,
+)
 from unbend.fitting.additive.unnamed import with_common_shocks, with_knots_or_groups
 from unbend.fitting.checks.checks import Checks, worst_rows
 from unbend.fitting.checks.holdout import HeldOut, Split, held_out, splits, thinned
@@ -51,8 +57,6 @@ _TIMED = (
     "The rows drift along {0}, so it is taken as their `time`. To keep it as a predictor, name it "
     "in `features`."
 )
-
-SampleFit = Fit[Family, Regression]
 
 
 @dataclass(frozen=True)

@@ -26,10 +26,10 @@ _SLOW_STEPS = 40  # the averages and the groups' variance each wait on the other
 _SURE = 0.01  # a group's variance given its rows, over the noise's: Laplace is then off by 1%
 _SUSPECT = 1.5  # standard errors of the score test: a false alarm costs only time
 
+SampleFit = Fit[Family, Regression]
 
-def started(
-    kind: type[Family], request: Request, frame: ModelFrame, design: Design
-) -> Fit[Family, Regression]:
+
+def started(kind: type[Family], request: Request, frame: ModelFrame, design: Design) -> SampleFit:
     """Return a family's first fit. A latent drift needs a good start, so it is added after."""
     drift = design.drift
     if drift is None or not kind.discrete:
@@ -45,8 +45,8 @@ def started(
 
 
 def refitted(
-    frame: ModelFrame, fit: Fit[Family, Regression], designs: Mapping[str, Design], rounds: int
-) -> Fit[Family, Regression]:
+    frame: ModelFrame, fit: SampleFit, designs: Mapping[str, Design], rounds: int
+) -> SampleFit:
     """Fit other random terms, in turn with the family's own parameters."""
     eta = {k: MixedPredictor.having(fit.eta[k], design) for k, design in designs.items()}
     fit = irls(frame.sample, replace(fit, eta={**fit.eta, **eta}), designs)
@@ -60,9 +60,9 @@ def refitted(
 
 def with_structure(
     frame: ModelFrame,
-    start: Callable[[Design], Fit[Family, Regression]],
-    fit: Fit[Family, Regression],
-) -> Fit[Family, Regression]:
+    start: Callable[[Design], SampleFit],
+    fit: SampleFit,
+) -> SampleFit:
     """Fit the drift and the slopes in turn with the terms. θ is chosen afresh each time."""
     design = fit.solutions[fit.likelihood.parts[0]].design
     for step in range(0 if design.independent else _ROUNDS):
@@ -83,7 +83,7 @@ def with_structure(
     return start(design) if design.drift and design.drift.process.slope else fit
 
 
-def averaged(frame: ModelFrame, fit: Fit[Family, Regression]) -> Fit[Family, Regression]:
+def averaged(frame: ModelFrame, fit: SampleFit) -> SampleFit:
     """Average the likelihood over the groups' effects, where their rows leave those unsure."""
     designs = {part: fit.eta[part].design for part in fit.likelihood.parts}
     if not fit.likelihood.discrete or any(not d.groups or d.drift for d in designs.values()):

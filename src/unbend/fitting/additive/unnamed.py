@@ -6,12 +6,10 @@ from functools import partial
 import numpy as np
 
 from unbend.arrays import Floats
-from unbend.driver.family import Family
-from unbend.driver.irls import Fit
-from unbend.driver.penalised.regression import LEAST_GAIN, Regression
+from unbend.driver.penalised.regression import LEAST_GAIN
 from unbend.fitting.additive import neighbours
 from unbend.fitting.additive.knots import with_knots
-from unbend.fitting.additive.structure import with_structure
+from unbend.fitting.additive.structure import SampleFit, with_structure
 from unbend.frames.frame import ModelFrame
 from unbend.limits import MOST_LEVELS
 from unbend.solve import serial
@@ -28,7 +26,6 @@ _MOST = 2  # columns, since each takes another fit
 _MOST_FEATURES = 600  # where they cannot be eliminated: the solve grows with their cube
 _MOST_TIMES = 500  # since the filter runs over a column for each
 
-SampleFit = Fit[Family, Regression]
 Start = Callable[[ModelFrame, Design], SampleFit]
 
 

@@ -24,9 +24,7 @@ from unbend.tables.source import Out, Source
 from unbend.terms import knots
 
 _MOST_REFINED = 1_000_000  # rows times coefficients: all are held at once, as pairs of floats
-_MANY_CELLS = (
-    2**24
-)  # NumPy sums fewer in a tenth of a second, which is less than Numba takes to load
+_MANY_CELLS = 2**24  # NumPy sums fewer in less time than Numba takes to load
 _WIDEST = 128  # columns: more spill from the kernel's cache, and BLAS is as quick
 
 
